@@ -1,0 +1,72 @@
+import { AsyncResource } from 'node:async_hooks';
+
+export interface BatcherOptions<Item> {
+  /** Sends one batch and settles its items. It must not reject. */
+  send(items: Item[]): Promise<void>;
+  /** How much of `maxWeight` an item takes. */
+  weigh(item: Item): number;
+  /** A batch ends at this weight. A heavier item goes alone. */
+  maxWeight: number;
+  /** Batches under way at once. With 1, the default, items are sent in order. */
+  parallel?: number;
+}
+
+/** Batches without waiting: items go out at once when nothing is in flight, and collect otherwise. */
+export class Batcher<Item> {
+  // A batch serves many callers, so it must not run in the async context (and with it the ambient
+  // transaction) of the one that came first.
+  private readonly context = new AsyncResource('PgQueueBatch');
+  private waiting: Item[] = [];
+  private inFlight = 0;
+  private scheduled = false;
+  private onIdle: (() => void)[] = [];
+  /** The weight of what waits or is in flight. Owners bound it. */
+  backlog = 0;
+
+  constructor(private readonly options: BatcherOptions<Item>) {}
+
+  add(item: Item): void {
+    this.waiting.push(item);
+    this.backlog += this.options.weigh(item);
+    this.schedule();
+  }
+
+  /** Resolves when nothing waits and nothing is in flight. */
+  idle(): Promise<void> {
+    if (this.inFlight === 0 && this.waiting.length === 0) return Promise.resolve();
+    return new Promise((resolve) => this.onIdle.push(resolve));
+  }
+
+  private get hasRoom(): boolean {
+    return this.inFlight < (this.options.parallel ?? 1);
+  }
+
+  private schedule(): void {
+    if (this.scheduled || !this.hasRoom) return;
+    this.scheduled = true;
+    // The callers that the last batch released get to add their next items first.
+    this.context.runInAsyncScope(() => setImmediate(() => this.flush()));
+  }
+
+  private flush(): void {
+    this.scheduled = false;
+    while (this.waiting.length > 0 && this.hasRoom) void this.sendNext();
+  }
+
+  private async sendNext(): Promise<void> {
+    let count = 0;
+    let weight = 0;
+    for (const item of this.waiting) {
+      const next = weight + this.options.weigh(item);
+      if (count > 0 && next > this.options.maxWeight) break;
+      weight = next;
+      count++;
+    }
+    this.inFlight++;
+    await this.options.send(this.waiting.splice(0, count));
+    this.inFlight--;
+    this.backlog -= weight;
+    if (this.waiting.length > 0) this.schedule();
+    else if (this.inFlight === 0) for (const resolve of this.onIdle.splice(0)) resolve();
+  }
+}

@@ -1,0 +1,22 @@
+/** Parameters go as text, so that an app's own pg type settings cannot change them. */
+export type SqlValue = string | number | boolean | null;
+
+/** Somewhere to run a statement: the pool, the listener's connection or a caller's transaction. */
+export interface Executor {
+  /**
+   * Runs one statement and gives the first column of its first row as text, or null.
+   * Operations that return more than one value return JSON.
+   */
+  query(sql: string, values?: readonly SqlValue[], options?: QueryOptions): Promise<string | null>;
+}
+
+export interface QueryOptions {
+  /** How long to wait for the reply before the connection counts as dead. */
+  timeoutMs?: number;
+}
+
+/** A transaction that the caller opened and will end. */
+export interface CallerTransaction extends Executor {
+  /** Runs `action` after the outermost commit. */
+  afterCommit(action: () => void): void;
+}

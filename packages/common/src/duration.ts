@@ -1,0 +1,20 @@
+import ms from 'ms';
+import { invalidOption, type Rule } from './options.js';
+
+/** Milliseconds, or text such as `'30s'`, `'15m'` or `'7d'`. */
+export type Duration = number | string;
+
+export const MAX_DURATION_MS = ms('100y');
+
+/** Node fires a longer timer at once. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** A rule that gives whole milliseconds. */
+export function duration(min = 0, max = MAX_DURATION_MS): Rule<number> {
+  return (value, name) => {
+    const parsed = typeof value === 'string' && value !== '' ? ms(value as ms.StringValue) : value;
+    if (typeof parsed === 'number' && parsed >= min && parsed <= max) return Math.ceil(parsed);
+    const expected = `milliseconds or text such as '30s', from ${ms(min)} to ${ms(max)}`;
+    throw invalidOption(name, expected, value);
+  };
+}

@@ -1,0 +1,106 @@
+import { PgQueueError } from './error.js';
+
+/** Far above real documents, and far below the depth at which Postgres runs out of stack. */
+export const MAX_JSON_DEPTH = 1000;
+
+export interface JsonLimits {
+  /** Names the value in errors, such as `The payload for "email"`. */
+  subject: string;
+  maxBytes: number;
+}
+
+/** Finds what `JSON.stringify` would refuse or silently change. */
+class JsonCheck {
+  private readonly ancestors: object[] = [];
+  private readonly path: (string | number)[] = [];
+  private minBytes = 0;
+
+  constructor(private readonly limits: JsonLimits) {}
+
+  visit(value: unknown): void {
+    // Counting stops a small object graph that expands to gigabytes before it is expanded.
+    this.minBytes += typeof value === 'string' ? value.length + 1 : 1;
+    if (this.minBytes > this.limits.maxBytes) throw tooLarge(this.limits);
+    switch (typeof value) {
+      case 'string':
+      case 'boolean':
+        return;
+      case 'number':
+        if (!Number.isFinite(value)) this.refuse(String(value));
+        return;
+      case 'object':
+        if (value !== null) this.visitObject(value);
+        return;
+      case 'undefined':
+        return this.refuse('undefined (use null)');
+      default:
+        this.refuse(typeof value === 'bigint' ? 'a BigInt' : `a ${typeof value}`);
+    }
+  }
+
+  private visitObject(value: object): void {
+    if (this.ancestors.push(value) > MAX_JSON_DEPTH) this.refuseDepth();
+    if (Array.isArray(value)) {
+      for (let index = 0; index < value.length; index++) this.visitMember(index, value[index]);
+    } else if ('toJSON' in value && typeof value.toJSON === 'function') {
+      const replacement: unknown = (value as { toJSON(): unknown }).toJSON();
+      if (replacement === null && kindOf(value) === 'Date') this.refuse('an invalid Date');
+      this.visit(replacement);
+    } else {
+      if (value.constructor !== Object && kindOf(value) !== 'Object') {
+        this.refuse(`an instance of ${kindOf(value)}`);
+      }
+      for (const key of Object.keys(value)) {
+        const member = (value as Record<string, unknown>)[key];
+        if (member === undefined) continue;
+        this.minBytes += key.length;
+        this.visitMember(key, member);
+      }
+    }
+    this.ancestors.pop();
+  }
+
+  private visitMember(key: string | number, member: unknown): void {
+    this.path.push(key);
+    this.visit(member);
+    this.path.pop();
+  }
+
+  private refuseDepth(): never {
+    const distinct = new Set(this.ancestors).size;
+    if (distinct < this.ancestors.length) {
+      this.path.length = Math.min(distinct, this.path.length);
+      this.refuse('a circular reference');
+    }
+    const message = `${this.limits.subject} is nested deeper than ${MAX_JSON_DEPTH} levels.`;
+    throw new PgQueueError('INVALID_PAYLOAD', message);
+  }
+
+  private refuse(what: string): never {
+    const where = this.path.length > 0 ? `"${this.path.join('.').slice(0, 200)}"` : 'it';
+    const message = `${this.limits.subject} is not JSON: ${where} is ${what}.`;
+    throw new PgQueueError('INVALID_PAYLOAD', message);
+  }
+}
+
+function kindOf(value: object): string {
+  return Object.prototype.toString.call(value).slice('[object '.length, -1);
+}
+
+function tooLarge({ subject, maxBytes }: JsonLimits): PgQueueError {
+  return new PgQueueError(
+    'PAYLOAD_TOO_LARGE',
+    `${subject} is larger than the limit of ${maxBytes} bytes. Store the data elsewhere and pass its key.`,
+  );
+}
+
+/** JSON text for `value`, or an error that says where it is not JSON. Errors never quote values. */
+export function encodeJson(value: unknown, limits: JsonLimits): string {
+  new JsonCheck(limits).visit(value);
+  const json = JSON.stringify(value);
+  // A UTF-16 unit takes at most three bytes, so short text needs no measuring.
+  if (json.length * 3 > limits.maxBytes && Buffer.byteLength(json) > limits.maxBytes) {
+    throw tooLarge(limits);
+  }
+  return json;
+}

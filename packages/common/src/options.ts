@@ -1,0 +1,130 @@
+import { closest, distance } from 'fastest-levenshtein';
+import { PgQueueError } from './error.js';
+
+/** Checks one option and returns it in the form the code works with. `name` is for the error. */
+export type Rule<T> = (value: unknown, name: string) => T;
+
+/** What {@link parseOptions} returns for a set of rules. */
+export type Parsed<Rules> = {
+  [Key in keyof Rules]?: Rules[Key] extends Rule<infer T> ? T : never;
+};
+
+const SHOWN_CHARACTERS = 60;
+
+/** Objects are only named, since they may hold credentials or payloads. */
+function show(value: unknown): string {
+  if (typeof value === 'string') {
+    return value.length > SHOWN_CHARACTERS
+      ? `a string of ${value.length} characters`
+      : JSON.stringify(value);
+  }
+  if (typeof value === 'function') return 'a function';
+  if (typeof value !== 'object' || value === null) return String(value);
+  return Array.isArray(value) ? 'an array' : 'an object';
+}
+
+export function invalidOption(name: string, expected: string, value: unknown): PgQueueError {
+  return new PgQueueError('INVALID_OPTION', `${name} must be ${expected}, but got ${show(value)}.`);
+}
+
+/** " Did you mean …?" for a likely typo, otherwise the list of known words. */
+export function suggest(word: string, known: readonly string[]): string {
+  if (known.length === 0) return '';
+  const typed = word.slice(0, 100);
+  const nearest = closest(typed, known);
+  return distance(typed.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, typed.length / 3)
+    ? ` Did you mean "${nearest}"?`
+    : ` Expected one of: ${known.slice(0, 30).join(', ')}.`;
+}
+
+export const record: Rule<Record<string, unknown>> = (value, name) => {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) {
+    throw invalidOption(name, 'an object', value);
+  }
+  return value as Record<string, unknown>;
+};
+
+/** Applies a rule to each option that is set, and refuses options that have no rule. */
+export function parseOptions<Rules extends Record<string, Rule<unknown>>>(
+  options: unknown,
+  rules: Rules,
+  name: string,
+): Parsed<Rules> {
+  const parsed: Record<string, unknown> = {};
+  if (options === undefined) return parsed as Parsed<Rules>;
+  const given = record(options, name);
+  for (const key of Object.keys(given)) {
+    const rule = Object.hasOwn(rules, key) ? rules[key] : undefined;
+    if (!rule) {
+      throw new PgQueueError(
+        'INVALID_OPTION',
+        `${name} has no option ${show(key)}.${suggest(key, Object.keys(rules))}`,
+      );
+    }
+    if (given[key] !== undefined) parsed[key] = rule(given[key], `${name}.${key}`);
+  }
+  return parsed as Parsed<Rules>;
+}
+
+/** A nested object, of which the `required` options must be set. */
+export function shape<Rules extends Record<string, Rule<unknown>>, Key extends keyof Rules = never>(
+  rules: Rules,
+  required: readonly Key[] = [],
+): Rule<Parsed<Rules> & Required<Pick<Parsed<Rules>, Key>>> {
+  return (value, name) => {
+    const parsed = parseOptions(record(value, name), rules, name);
+    const missing = required.find((key) => parsed[key] === undefined);
+    if (missing !== undefined) throw invalidOption(`${name}.${String(missing)}`, 'set', undefined);
+    return parsed as Parsed<Rules> & Required<Pick<Parsed<Rules>, Key>>;
+  };
+}
+
+export function integer(min: number, max: number): Rule<number> {
+  return (value, name) => {
+    if (typeof value === 'number' && Number.isInteger(value) && value >= min && value <= max) {
+      return value;
+    }
+    throw invalidOption(name, `a whole number from ${min} to ${max}`, value);
+  };
+}
+
+export function oneOf<const Word extends string>(words: readonly Word[]): Rule<Word> {
+  return (value, name) => {
+    if (words.includes(value as Word)) return value as Word;
+    throw invalidOption(name, `one of ${words.map((word) => `'${word}'`).join(', ')}`, value);
+  };
+}
+
+export const flag: Rule<boolean> = (value, name) => {
+  if (typeof value !== 'boolean') throw invalidOption(name, 'true or false', value);
+  return value;
+};
+
+export function callback<Fn extends (...args: never[]) => unknown>(): Rule<Fn> {
+  return (value, name) => {
+    if (typeof value !== 'function') throw invalidOption(name, 'a function', value);
+    return value as Fn;
+  };
+}
+
+/** For an option that the code which uses it checks. */
+export const unchecked: Rule<unknown> = (value) => value;
+
+// With the `u` flag, the surrogate range matches only halves that have no partner.
+const UNSTORABLE = /[\0\ud800-\udfff]/gu;
+
+/** Replaces what Postgres `text` cannot hold: NUL and unpaired surrogates. */
+export function storable(value: string): string {
+  return value.replace(UNSTORABLE, '\ufffd');
+}
+
+/** Non-empty text that Postgres stores unchanged. */
+export function text(maxBytes: number, code: 'INVALID_OPTION' | 'INVALID_NAME' = 'INVALID_OPTION') {
+  return (value: unknown, name: string): string => {
+    if (typeof value === 'string' && value !== '' && Buffer.byteLength(value) <= maxBytes) {
+      if (storable(value) === value) return value;
+    }
+    const expected = `text of 1 to ${maxBytes} bytes, without NUL or half a surrogate pair`;
+    throw new PgQueueError(code, invalidOption(name, expected, value).message);
+  };
+}

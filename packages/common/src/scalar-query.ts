@@ -1,0 +1,21 @@
+import type { ClientBase } from 'pg';
+import type { SqlValue } from './database.js';
+
+// Apps replace pg's type parsers for the whole process; raw text is immune to that.
+const RAW_TEXT = { getTypeParser: () => (value: string) => value };
+
+/** Implements `Executor.query` on a pg client. The statement is unnamed, so any pooler takes it. */
+export async function scalarQuery(
+  client: ClientBase,
+  sql: string,
+  values: readonly SqlValue[] = [],
+): Promise<string | null> {
+  const result = await client.query<(string | null)[]>({
+    text: sql,
+    values: values as SqlValue[],
+    rowMode: 'array',
+    types: RAW_TEXT,
+  });
+  // A script of several statements gives a list of results, and no caller reads those.
+  return Array.isArray(result) ? null : (result.rows[0]?.[0] ?? null);
+}
