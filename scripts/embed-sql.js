@@ -1,0 +1,22 @@
+// Turns the engine's .sql files into a module, so that the package reads no files at run time
+// and survives bundlers.
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join, sep } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const source = fileURLToPath(new URL('../packages/queue/src', import.meta.url));
+const target = join(source, 'schema', 'sql.generated.ts');
+mkdirSync(dirname(target), { recursive: true });
+
+const files = readdirSync(source, { recursive: true })
+  .filter((path) => path.endsWith('.sql'))
+  .map((path) => path.replaceAll(sep, '/'))
+  .sort()
+  .map((path) => [path, readFileSync(join(source, path), 'utf8').replace(/\r\n?/g, '\n')]);
+
+const text = `// Written by scripts/embed-sql.js from the .sql files. Do not edit.
+export const SQL_FILES: Record<string, string> = ${JSON.stringify(Object.fromEntries(files), null, 2)};
+`;
+
+// An untouched file keeps incremental builds, and tests that are reading it, undisturbed.
+if (!existsSync(target) || readFileSync(target, 'utf8') !== text) writeFileSync(target, text);

@@ -1,0 +1,53 @@
+import { randomBytes } from 'node:crypto';
+import pg from 'pg';
+import { disposable } from './cleanup.js';
+import { atPort } from './ports.js';
+
+export interface TestDatabase {
+  name: string;
+  /** What an app connects to: PgBouncer when `TEST_POOLER` is set, else the same as `directUrl`. */
+  url: string;
+  /** Postgres itself, for the listener and for anything else that needs a session. */
+  directUrl: string;
+  /** Runs SQL on a direct connection of its own, and returns the rows. */
+  query<Row = Record<string, unknown>>(sql: string, values?: unknown[]): Promise<Row[]>;
+  drop(): Promise<void>;
+}
+
+/** Runs SQL on a connection made for it, so that no fault a test causes can break a later call. */
+export async function query<Row = Record<string, unknown>>(
+  url: string,
+  sql: string,
+  values?: unknown[],
+): Promise<Row[]> {
+  const client = new pg.Client(url).on('error', () => undefined);
+  await client.connect();
+  try {
+    return [await client.query(sql, values)].flat().at(-1)!.rows as Row[];
+  } finally {
+    await client.end();
+  }
+}
+
+/** An empty database on the run's shared server, or on `server`. */
+export async function createDatabase(server?: { url: string }): Promise<TestDatabase> {
+  const serverUrl = server?.url ?? process.env.TEST_SERVER_URL;
+  if (!serverUrl) throw new Error('Outside Jest, pass createDatabase() a cluster or { url }.');
+
+  const name = `pg_queue_test_${randomBytes(6).toString('hex')}`;
+  await query(serverUrl, `CREATE DATABASE ${name}`);
+  const directUrl = Object.assign(new URL(serverUrl), { pathname: name }).href;
+  const poolerPort = server ? undefined : process.env.TEST_POOLER_PORT;
+  return {
+    name,
+    url: poolerPort ? atPort(directUrl, Number(poolerPort)) : directUrl,
+    directUrl,
+    query: (sql, values) => query(directUrl, sql, values),
+    drop: disposable(() =>
+      query(serverUrl, `DROP DATABASE IF EXISTS ${name} WITH (FORCE)`).catch((error) => {
+        // A test may leave a cluster of its own stopped; the database then goes with its files.
+        if (!server) throw error;
+      }),
+    ),
+  };
+}

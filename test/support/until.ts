@@ -1,0 +1,26 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+type Truthy<T> = Exclude<T, false | 0 | '' | null | undefined>;
+
+/**
+ * Polls until `condition` gives something truthy, and returns that. A condition that throws is
+ * tried again, and its last error is part of the timeout's.
+ */
+export async function until<T>(
+  condition: () => T | Promise<T>,
+  { timeout = 30_000, interval = 20 } = {},
+): Promise<Truthy<T>> {
+  // Made here, so that its stack points at the caller.
+  const failure = new Error(`Not true within ${timeout} ms: ${condition.toString()}`);
+  const deadline = performance.now() + timeout;
+  for (let pause = interval; ; pause = Math.max(interval, Math.min(pause * 1.2, 100))) {
+    try {
+      const value = await condition();
+      if (value) return value as Truthy<T>;
+    } catch (error) {
+      failure.cause = error;
+    }
+    if (performance.now() > deadline) throw failure;
+    await sleep(pause);
+  }
+}
