@@ -12,6 +12,7 @@ export default {
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },
   globalSetup: '<rootDir>/test/support/jest/global-setup.js',
+  globalTeardown: '<rootDir>/test/support/jest/global-teardown.js',
   testEnvironment: '<rootDir>/test/support/jest/environment.js',
   setupFilesAfterEnv: ['<rootDir>/test/support/jest/after-each-file.ts'],
   // The fault tests mostly wait, so more workers than cores still pays.

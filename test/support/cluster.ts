@@ -57,8 +57,7 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
       apt: 'postgresql',
       brew: 'postgresql@17',
     }));
-  const settings = { fsync: false, max_connections: 400, ...options.settings };
-  if (options.fsync) settings.fsync = true;
+  const settings = { fsync: options.fsync ?? false, max_connections: 400, ...options.settings };
   const initdb = ['initdb', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--locale=C', '-N'];
   return launch(bin, initdb, settings);
 }

@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import pg from 'pg';
 import { disposable } from './cleanup.js';
-import { atPort } from './ports.js';
 
 export interface TestDatabase {
   name: string;
@@ -36,11 +35,11 @@ export async function createDatabase(server?: { url: string }): Promise<TestData
 
   const name = `pg_queue_test_${randomBytes(6).toString('hex')}`;
   await query(serverUrl, `CREATE DATABASE ${name}`);
-  const directUrl = Object.assign(new URL(serverUrl), { pathname: name }).href;
-  const poolerPort = server ? undefined : process.env.TEST_POOLER_PORT;
+  const on = (url: string): string => Object.assign(new URL(url), { pathname: name }).href;
+  const directUrl = on(serverUrl);
   return {
     name,
-    url: poolerPort ? atPort(directUrl, Number(poolerPort)) : directUrl,
+    url: on(server?.url ?? process.env.TEST_POOLER_URL ?? serverUrl),
     directUrl,
     query: (sql, values) => query(directUrl, sql, values),
     drop: disposable(() =>

@@ -1,6 +1,9 @@
 import { startCluster } from '../cluster.js';
+import { startPooler } from '../pooler.js';
 
-/** Starts what all test files share. It goes when this process does. */
+/** Starts what all test files share, and tells them through the environment. */
 export async function shareServers(): Promise<void> {
-  process.env.TEST_SERVER_URL = process.env.DATABASE_URL || (await startCluster()).url;
+  const url = process.env.DATABASE_URL || (await startCluster()).url;
+  process.env.TEST_SERVER_URL = url;
+  if (process.env.TEST_POOLER) process.env.TEST_POOLER_URL = (await startPooler(url)).url;
 }
