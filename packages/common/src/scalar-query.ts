@@ -16,6 +16,6 @@ export async function scalarQuery(
     rowMode: 'array',
     types: RAW_TEXT,
   });
-  // A script of several statements gives a list of results, and no caller reads those.
-  return Array.isArray(result) ? null : (result.rows[0]?.[0] ?? null);
+  // A script of several statements gives a list of results, of which the last counts.
+  return [result].flat().at(-1)?.rows[0]?.[0] ?? null;
 }

@@ -1,0 +1,144 @@
+import pg from 'pg';
+import type { Executor, QueryOptions, SqlValue } from '../../../common/src/index.js';
+import { messageOf, PgQueueError, scalarQuery, withDeadline } from '../../../common/src/index.js';
+
+/** How quickly a silent connection is noticed, in milliseconds. */
+export interface SessionTiming {
+  /** A ping goes out after this long without a reply. */
+  pingAfterMs: number;
+  /** The default deadline for a reply. */
+  replyMs: number;
+  connectMs: number;
+}
+
+const APPLICATION_NAME = 'nestjs-pg-queue listener';
+const READ_ONLY_TRANSACTION = '25006';
+const LAST_CHANCE_MS = 1000;
+const GOODBYE_MS = 200;
+
+const ignore = (): void => {};
+
+/** Whether `work` settles within `ms`. */
+export function settlesWithin(work: Promise<unknown>, ms: number): Promise<boolean> {
+  return withDeadline(work.then(ignore, ignore), ms, () => new Error('late')).then(
+    () => true,
+    () => false,
+  );
+}
+
+/** One socket to Postgres, from connecting until it fails. It runs one statement at a time. */
+export class Session implements Executor {
+  /** Resolves, with the reason, when the session is over. */
+  readonly ended: Promise<string>;
+  onNotification: (channel: string, payload: string) => void = ignore;
+
+  private readonly client: pg.Client;
+  private failure?: PgQueueError;
+  private markEnded: (reason: string) => void = ignore;
+  private interrupt: (error: Error) => void = ignore;
+  private lastInLine: Promise<void> = Promise.resolve();
+  private pingTimer?: NodeJS.Timeout;
+  private notificationsSeen = 0;
+
+  constructor(
+    config: pg.ClientConfig,
+    private readonly timing: SessionTiming,
+  ) {
+    this.ended = new Promise((resolve) => (this.markEnded = resolve));
+    this.client = new pg.Client({
+      ...config,
+      // A pool hides the password from spreading.
+      password: config.password,
+      application_name: config.application_name ?? APPLICATION_NAME,
+      // pg's own timeouts mistake a blocked event loop for a dead server.
+      connectionTimeoutMillis: 0,
+      query_timeout: undefined,
+    });
+    this.client.on('error', (error) => this.drop(messageOf(error)));
+    this.client.on('notification', ({ channel, payload = '' }) => {
+      this.notificationsSeen++;
+      if (this.alive) this.onNotification(channel, payload);
+    });
+  }
+
+  get alive(): boolean {
+    return this.failure === undefined;
+  }
+
+  /** The process id that the other end announced. A pooler makes one up. */
+  get announcedPid(): string {
+    return String((this.client as pg.Client & { processID?: number }).processID);
+  }
+
+  async connect(): Promise<void> {
+    await this.awaitReply(this.client.connect(), this.timing.connectMs);
+  }
+
+  query(sql: string, values?: readonly SqlValue[], options?: QueryOptions): Promise<string | null> {
+    const result = this.lastInLine.then(() => {
+      if (this.failure) throw this.failure;
+      const reply = scalarQuery(this.client, sql, values);
+      return this.awaitReply(reply, options?.timeoutMs ?? this.timing.replyMs);
+    });
+    this.lastInLine = result.then(
+      () => void this.pingTimer?.refresh(),
+      (error: { code?: unknown }) => {
+        // The primary may have moved, and only a new connection can follow it.
+        if (error.code === READ_ONLY_TRANSACTION) this.drop('the server became read-only');
+        this.pingTimer?.refresh();
+      },
+    );
+    return result;
+  }
+
+  /** Pings whenever no other statement has been answered for a while. */
+  startPinging(): void {
+    if (!this.alive) return;
+    const ping = (): void => void this.query('SELECT 1').catch(ignore);
+    this.pingTimer = setTimeout(ping, this.timing.pingAfterMs);
+  }
+
+  /** Ends the session without a word to the server. */
+  drop(reason: string): void {
+    this.end(reason);
+    this.client.connection.stream.destroy();
+  }
+
+  /** Says goodbye, so that the server has let go of the session, but never waits long for it. */
+  async close(): Promise<void> {
+    if (!this.alive) return;
+    this.end('it was closed');
+    await settlesWithin(this.client.end(), GOODBYE_MS);
+    this.client.connection.stream.destroy();
+  }
+
+  private end(reason: string): void {
+    if (this.failure) return;
+    this.failure = new PgQueueError(
+      'DATABASE_UNAVAILABLE',
+      `The listener connection ended: ${reason}.`,
+    );
+    clearTimeout(this.pingTimer);
+    this.pingTimer = undefined;
+    this.markEnded(reason);
+    this.interrupt(this.failure);
+  }
+
+  private async awaitReply<T>(work: Promise<T>, timeoutMs: number): Promise<T> {
+    const reply = new Promise<T>((resolve, reject) => {
+      this.interrupt = reject;
+      work.then(resolve, reject);
+    });
+    // The last part of the wait has its own timer, so it is whole even after a blocked event loop.
+    // It repeats while notifications come in, because the reply may be queued behind them.
+    const lastChance = Math.min(LAST_CHANCE_MS, timeoutMs / 2);
+    let wait = timeoutMs - lastChance;
+    let seen: number | undefined;
+    while (!(await settlesWithin(reply, wait))) {
+      if (seen === this.notificationsSeen) this.drop(`no reply within ${timeoutMs} ms`);
+      seen = this.notificationsSeen;
+      wait = lastChance;
+    }
+    return reply;
+  }
+}

@@ -1,0 +1,31 @@
+export type { CacheKey, CacheOptions, NotifiedCache } from './cache/notified-cache.js';
+export { notifyTrigger } from './cache/notify-trigger.js';
+export type { NotifyTriggerOptions, NotifyTriggerSql } from './cache/notify-trigger.js';
+export { payloads } from './channels/channel-event.js';
+export type {
+  ChannelEvent,
+  ChannelGap,
+  ChannelMessage,
+  GapReason,
+} from './channels/channel-event.js';
+export { checkChannel, defineChannel } from './channels/channel.js';
+export type {
+  Channel,
+  ChannelInput,
+  ChannelPayload,
+  ChannelRef,
+  CheckedChannel,
+} from './channels/channel.js';
+export { ListenerConnection } from './connection/listener-connection.js';
+export type { ListenerConnectionOptions } from './connection/listener-connection.js';
+export type { NotificationSource, SourceStatus } from './connection/notification-source.js';
+export type { NotifierCounters } from './counters.js';
+export { checkSubscribeOptions, Notifier } from './notifier.js';
+export type {
+  ChannelSubscription,
+  NotifierWiring,
+  NotifyOptions,
+  SubscribeOptions,
+} from './notifier.js';
+export type { NotificationSender } from './sending/batch-sender.js';
+export type { NotifierState } from './subscriptions/subscriptions.js';

@@ -1,0 +1,67 @@
+import { Batcher, PgQueueError, type Executor } from '../../../common/src/index.js';
+import { toPieces } from '../channels/pieces.js';
+import { isUntranslatable } from '../channels/untranslatable.js';
+import { sendEach, sendTogether, type WireNotification } from './send-notifications.js';
+
+/** Where `notify` puts checked payloads. A test double can stand in for it. */
+export interface NotificationSender {
+  send(channel: string, text: string, transaction?: Executor): Promise<void>;
+  /** Resolves when everything sent outside a transaction has been answered. */
+  flush(): Promise<void>;
+}
+
+interface Call {
+  notifications: WireNotification[];
+  weight: number;
+  resolve(): void;
+  reject(error: unknown): void;
+}
+
+// Weights are characters, plus roughly what a waiting call costs in memory.
+const CALL_WEIGHT = 200;
+const MAX_BATCH_WEIGHT = 512 * 1024;
+const MAX_BACKLOG_WEIGHT = 64 * 1024 * 1024;
+
+/** Sends in the caller's transaction, or else in ordered batches that all callers share. */
+export class BatchSender implements NotificationSender {
+  private readonly batcher = new Batcher<Call>({
+    send: (calls) => this.sendBatch(calls),
+    weigh: (call) => call.weight,
+    maxWeight: MAX_BATCH_WEIGHT,
+  });
+
+  constructor(private readonly pool: Executor) {}
+
+  send(channel: string, text: string, transaction?: Executor): Promise<void> {
+    const notifications = toPieces(text).map((piece): WireNotification => [channel, piece]);
+    if (transaction) return sendTogether(transaction, notifications);
+    const weight = text.length + CALL_WEIGHT;
+    return new Promise((resolve, reject) => {
+      if (this.batcher.backlog + weight > MAX_BACKLOG_WEIGHT) {
+        throw new PgQueueError(
+          'BACKLOG_FULL',
+          'Too many notifications are waiting for the database. Await notify() before sending more.',
+        );
+      }
+      this.batcher.add({ notifications, weight, resolve, reject });
+    });
+  }
+
+  flush(): Promise<void> {
+    return this.batcher.idle();
+  }
+
+  private async sendBatch(calls: Call[]): Promise<void> {
+    const notifications = calls.flatMap((call) => call.notifications);
+    try {
+      await sendEach(this.pool, notifications);
+      for (const call of calls) call.resolve();
+    } catch (error) {
+      if (calls.length > 1 && isUntranslatable(error)) {
+        for (const call of calls) await this.sendBatch([call]);
+      } else {
+        for (const call of calls) call.reject(error);
+      }
+    }
+  }
+}

@@ -1,0 +1,127 @@
+import { messageOf, type Logger, type PgQueueError } from '../../../common/src/index.js';
+import { gap, type ChannelEvent } from '../channels/channel-event.js';
+import type { CheckedChannel } from '../channels/channel.js';
+import { decodePayload, isThenable } from '../channels/payload.js';
+import type { NotifierCounters } from '../counters.js';
+import { EventBuffer } from './event-buffer.js';
+
+export const DEFAULT_BUFFER_SIZE = 1000;
+
+export interface SubscriberOptions {
+  channel: CheckedChannel;
+  handler(event: ChannelEvent<unknown>): unknown;
+  /** Called if the notifier ends the subscription: with the reason, or with none on closing. */
+  onEnd(error?: PgQueueError): void;
+  bufferSize?: number;
+}
+
+/** Hands one channel's events to one handler, one at a time, and never makes the sender wait. */
+export class Subscriber {
+  private readonly buffer: EventBuffer;
+  private readonly warned = new Set<string>();
+  private busy = false;
+  private stopped = false;
+  private draining?: Promise<void>;
+
+  constructor(
+    private readonly options: SubscriberOptions,
+    private readonly logger: Logger,
+    private readonly counters: NotifierCounters,
+  ) {
+    this.buffer = new EventBuffer(options.bufferSize ?? DEFAULT_BUFFER_SIZE, (messages) => {
+      counters.dropped += messages;
+      this.warnOnce('fell behind and lost notifications. Make it faster or raise its bufferSize');
+    });
+  }
+
+  push(event: ChannelEvent): void {
+    if (this.stopped) return;
+    if (this.busy) return this.buffer.add(event);
+    this.busy = true;
+    const work = this.handleUntilAsync(event);
+    if (work) this.draining = this.drain(work);
+    else this.busy = false;
+  }
+
+  /** Resolves when the handler has finished with every event so far. */
+  async idle(): Promise<void> {
+    await this.draining;
+  }
+
+  stop(): void {
+    this.stopped = true;
+    this.buffer.clear();
+  }
+
+  end(error?: PgQueueError): void {
+    if (this.stopped) return;
+    this.stop();
+    this.options.onEnd(error);
+  }
+
+  private async drain(first: PromiseLike<unknown>): Promise<void> {
+    let work: PromiseLike<unknown> | undefined = first;
+    while (work) {
+      try {
+        await work;
+      } catch (error) {
+        this.report(error);
+      }
+      work = this.handleUntilAsync(this.buffer.take());
+    }
+    this.busy = false;
+  }
+
+  /** Handles `first` and what is buffered, up to the first call that gives a promise. */
+  private handleUntilAsync(first: ChannelEvent | undefined): PromiseLike<unknown> | undefined {
+    for (let event = first; event; event = this.buffer.take()) {
+      try {
+        const result = this.handle(event);
+        if (isThenable(result)) return result;
+      } catch (error) {
+        this.report(error);
+      }
+    }
+    return undefined;
+  }
+
+  // Each subscriber decodes for itself, so that none sees another's changes to a payload.
+  private handle(event: ChannelEvent): unknown {
+    const { channel } = this.options;
+    if (!channel.json || event.type === 'gap') return this.call(event);
+    let decoded: unknown;
+    try {
+      decoded = decodePayload(channel, event.payload);
+    } catch {
+      return this.refuse();
+    }
+    const accept = (payload: unknown): unknown => this.call({ ...event, payload });
+    return isThenable(decoded) ? decoded.then(accept, () => this.refuse()) : accept(decoded);
+  }
+
+  private call(event: ChannelEvent<unknown>): unknown {
+    return this.stopped ? undefined : this.options.handler(event);
+  }
+
+  // The parser's and the schema's own messages may quote the payload, so they are not logged.
+  private refuse(): unknown {
+    this.counters.invalid++;
+    this.warnOnce('got a gap for a payload that is not JSON or does not match the schema');
+    return this.call(gap(this.options.channel.name, 'invalid'));
+  }
+
+  private report(error: unknown): void {
+    this.counters.handlerErrors++;
+    const stack = (error as { stack?: unknown } | null | undefined)?.stack;
+    this.logger.error(
+      `A handler of channel "${this.options.channel.name}" failed: ${messageOf(error)}`,
+      typeof stack === 'string' ? stack : undefined,
+    );
+  }
+
+  private warnOnce(problem: string): void {
+    if (this.warned.has(problem)) return;
+    this.warned.add(problem);
+    this.logger.warn(`A subscriber of channel "${this.options.channel.name}" ${problem}.`);
+  }
+}
