@@ -1,0 +1,25 @@
+// Runs on any supported Node: prepares the benchmark, then hands over to its own Node 22.
+import { spawnSync } from 'node:child_process';
+import { existsSync, symlinkSync } from 'node:fs';
+import process from 'node:process';
+import { fileURLToPath, URL } from 'node:url';
+
+function run(program, ...args) {
+  const { status, error } = spawnSync(program, args, { stdio: 'inherit' });
+  if (error) throw error;
+  if (status !== 0) process.exit(status ?? 1);
+}
+
+const args = process.argv.slice(2);
+process.chdir(fileURLToPath(new URL('.', import.meta.url)));
+
+if (!existsSync('node_modules/.bin/node')) run('npm', 'ci', '--loglevel=error');
+// Linked here because a "file:" dependency would copy the root's manifest into this lock file.
+if (!existsSync('node_modules/nestjs-pg-queue')) {
+  symlinkSync('../../..', 'node_modules/nestjs-pg-queue');
+}
+if (!args.some((arg) => ['--no-build', '--render', '--help', '-h'].includes(arg))) {
+  run('npm', 'run', '--silent', '--prefix', '../..', 'build');
+}
+run(process.execPath, '../../node_modules/typescript/bin/tsc', '--noCheck');
+run('node_modules/.bin/node', 'dist/bench/src/main.js', ...args);

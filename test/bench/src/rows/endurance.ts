@@ -1,0 +1,163 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from '../measure.js';
+import { awaitCalls, awaitFinish, drain } from '../trial/drain.js';
+import type { Trial } from '../trial/trial.js';
+import { draining, JOBS_PER_SECOND, OF_PLAIN_DRAIN, type Figures, type Row } from './row.js';
+import { summarise } from './waiting.js';
+
+const PEAK_MEMORY = { figure: 'peakMb', unit: 'MB', atMost: 300 };
+
+const SCHEMA_MB = `
+  SELECT sum(pg_total_relation_size(oid)) / 1e6 FROM pg_class
+  WHERE relnamespace = 'pgqueue'::regnamespace AND relkind = 'r'`;
+
+async function steady(trial: Trial): Promise<Figures> {
+  const seconds = trial.scaled(300, 2);
+  const count = seconds * 5000;
+  await trial.prepare();
+  await trial.holdSnapshot();
+  const worker = await trial.worker({ concurrency: 24, archive: true });
+  const producer = await trial.producer();
+
+  const lastFifthAt = now() + seconds * 800;
+  await producer.sendTimed(count, 5000);
+  const backlog = await trial.unfinished();
+  await awaitFinish(trial, [worker], count);
+  return { backlog, ...summarise(await worker.waits(lastFifthAt)) };
+}
+
+async function backlog(trial: Trial): Promise<Figures> {
+  const probes = { statsMs: 0, healthMs: 0 };
+  const before = async (): Promise<void> => {
+    const inspector = trial.spawn('inspector');
+    probes.statsMs = await inspector.statsMs();
+    probes.healthMs = await inspector.healthMs();
+  };
+  return { ...(await drain(trial, { count: trial.scaled(10_000_000), before })), ...probes };
+}
+
+async function growth(trial: Trial): Promise<Figures> {
+  const count = trial.scaled(10_000_000, 10_000);
+  await trial.prepare();
+  const worker = await trial.worker({ concurrency: 24 });
+  const producer = await trial.producer();
+  const sizesAfter = async (calls: number): Promise<{ mb: number; rssMb: number }> => {
+    await awaitCalls([worker], calls);
+    return { mb: await trial.number(SCHEMA_MB), rssMb: (await worker.memory()).rssMb };
+  };
+
+  const [early] = await Promise.all([sizesAfter(count / 10), producer.sendPaced(count, 50_000)]);
+  const late = await sizesAfter(count);
+  const { firstAt, endedAt } = await awaitFinish(trial, [worker], count);
+  return {
+    rate: (count / (endedAt - firstAt)) * 1000,
+    ...late,
+    sizeGrowth: late.mb / early.mb,
+    memoryGrowth: late.rssMb / early.rssMb,
+  };
+}
+
+async function idleQueues(trial: Trial): Promise<Figures> {
+  await trial.prepare();
+  const worker = await trial.worker({ concurrency: 10, idleQueues: 199 });
+  // Past the statements of start-up.
+  await sleep(2000);
+  const seconds = trial.scaled(20, 2);
+  return { statements: (await worker.statementsDuring(seconds * 1000)) / seconds };
+}
+
+export const endurance: Row[] = [
+  {
+    name: 'steady',
+    rounds: 1,
+    runs: { ours: steady },
+    lines: [
+      {
+        work: '5,000 a second in and out for 5 minutes, snapshot held: unfinished at the end',
+        figure: 'backlog',
+        unit: 'jobs',
+        // No backlog: what arrives within the 100 ms that a job may wait.
+        atMost: 500,
+      },
+      {
+        work: "The same: the last minute's 99th percentile wait",
+        figure: 'p99',
+        unit: 'ms',
+        atMost: 100,
+      },
+    ],
+  },
+  {
+    name: 'backlog',
+    rounds: 1,
+    runs: { ours: backlog },
+    lines: [
+      { work: 'Drain 10 million waiting jobs', ...OF_PLAIN_DRAIN, atLeast: 0.85 },
+      { work: "That worker's peak resident memory", ...PEAK_MEMORY },
+      { work: '`stats` with 10 million waiting', figure: 'statsMs', unit: 'ms' },
+      {
+        work: 'The slowest health probe with 10 million waiting, uncached',
+        figure: 'healthMs',
+        unit: 'ms',
+        atMost: 50,
+      },
+    ],
+  },
+  {
+    name: 'scheduled',
+    runs: {
+      ours: draining({
+        count: 200_000,
+        behind: { count: 1_000_000, delay: 86_400_000, priorities: [-1] },
+      }),
+    },
+    lines: [
+      {
+        work: 'Drain 200,000 beside 1 million scheduled for later at a higher priority',
+        ...OF_PLAIN_DRAIN,
+        atLeast: 0.85,
+      },
+    ],
+  },
+  {
+    name: 'growth',
+    rounds: 1,
+    runs: { ours: growth },
+    lines: [
+      { work: '10 million jobs in and out, offered at 50,000 a second', ...JOBS_PER_SECOND },
+      { work: 'Tables and indexes after them', figure: 'mb', unit: 'MB' },
+      {
+        work: 'The same, against their size after the first million',
+        figure: 'sizeGrowth',
+        unit: 'times',
+        atMost: 2,
+      },
+      { work: "The worker's resident memory after them", figure: 'rssMb', unit: 'MB', atMost: 300 },
+      {
+        work: 'The same, against after the first million',
+        figure: 'memoryGrowth',
+        unit: 'times',
+        atMost: 1.2,
+      },
+    ],
+  },
+  {
+    name: 'idle-queues',
+    rounds: 1,
+    runs: { ours: idleQueues },
+    lines: [
+      {
+        work: '200 queues in one process, idle',
+        figure: 'statements',
+        unit: 'statements/s',
+        atMost: 2,
+      },
+    ],
+  },
+  {
+    name: 'payload-1mb',
+    rounds: 1,
+    runs: { ours: draining({ count: 500, shape: { bytes: 1_000_000 } }) },
+    lines: [{ work: 'Peak resident memory while draining 500 payloads of 1 MB', ...PEAK_MEMORY }],
+  },
+];

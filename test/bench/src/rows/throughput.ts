@@ -1,0 +1,171 @@
+import { POSTGRES_PRODUCERS, POSTGRES_WORKERS } from '../sides/catalog.js';
+import { REDIS, SLOW_PEERS } from '../sides/catalog.js';
+import type { Agent } from '../trial/agent-process.js';
+import { draining, JOBS_PER_SECOND, onEach, RATE, type Row, type Run } from './row.js';
+import { timeWaits } from './waiting.js';
+
+const WORKERS = [...POSTGRES_WORKERS, REDIS];
+const PRODUCERS = [...POSTGRES_PRODUCERS, REDIS];
+const IN_TRANSACTIONS = ['graphile', 'pg-boss'];
+const QUICK_TO_WAKE = ['graphile', 'graphile-500', 'pg-boss', 'bullmq-pg'];
+// Only the faster setting of pg-boss, since each takes most of a minute.
+const UNDER_SNAPSHOT = WORKERS.filter((side) => side !== 'pg-boss');
+
+/** Times one producer's calls on an empty database, for two seconds. */
+export function enqueuing(
+  rateOf: (producer: Agent, ms: number) => Promise<number>,
+  feature?: 'unique',
+): Run {
+  return async (trial) => {
+    trial.setup.feature = feature;
+    await trial.prepare();
+    return { rate: await rateOf(await trial.producer(), trial.scaled(2000, 300)) };
+  };
+}
+
+export const throughput: Row[] = [
+  {
+    name: 'drain',
+    runs: {
+      ours: draining({ count: 200_000 }),
+      'ours-archive': draining({ count: 200_000, work: { archive: true } }),
+      ...onEach(WORKERS, draining({ count: 200_000 })),
+    },
+    lines: [
+      {
+        work: 'Drain 200,000 no-op jobs, one process, concurrency 24',
+        ...JOBS_PER_SECOND,
+        against: WORKERS,
+        atLeast: 2,
+      },
+      {
+        work: 'The same, keeping finished jobs in the archive',
+        ...JOBS_PER_SECOND,
+        side: 'ours-archive',
+        against: ['ours'],
+        atLeast: 0.85,
+      },
+      {
+        work: 'WAL written to enqueue and finish one of those jobs',
+        figure: 'walPerJob',
+        unit: 'bytes',
+        against: POSTGRES_WORKERS,
+      },
+      {
+        work: 'The same, with the archive',
+        figure: 'walPerJob',
+        unit: 'bytes',
+        side: 'ours-archive',
+      },
+    ],
+  },
+  {
+    name: 'snapshot',
+    rounds: 1,
+    runs: {
+      'ours-unheld': draining({ count: 1_000_000 }),
+      ...onEach(
+        ['ours', ...UNDER_SNAPSHOT],
+        draining({ count: 1_000_000, holdSnapshot: true, windowed: [...SLOW_PEERS, REDIS] }),
+      ),
+    },
+    lines: [
+      {
+        work: 'Drain 1,000,000 while a repeatable-read snapshot is held',
+        ...JOBS_PER_SECOND,
+        against: UNDER_SNAPSHOT,
+        atLeast: 3,
+      },
+      {
+        work: 'The same, against no snapshot',
+        ...JOBS_PER_SECOND,
+        against: ['ours-unheld'],
+        atLeast: 0.85,
+      },
+    ],
+  },
+  {
+    name: 'enqueue-many',
+    runs: onEach(
+      ['ours', ...PRODUCERS],
+      enqueuing((producer, ms) => producer.bulkRate(1000, ms, {})),
+    ),
+    lines: [
+      { work: '`enqueueMany`, 1,000 a call', ...JOBS_PER_SECOND, against: PRODUCERS, atLeast: 2.5 },
+    ],
+  },
+  {
+    name: 'enqueue',
+    runs: onEach(
+      ['ours', ...PRODUCERS],
+      enqueuing((producer, ms) => producer.singleRate(32, ms)),
+    ),
+    lines: [
+      {
+        work: '32 callers awaiting single `enqueue`s',
+        ...JOBS_PER_SECOND,
+        against: [REDIS],
+        atLeast: 1.5,
+      },
+      {
+        work: 'The same, against the Postgres peers',
+        ...JOBS_PER_SECOND,
+        against: POSTGRES_PRODUCERS,
+        atLeast: 20,
+      },
+    ],
+  },
+  {
+    name: 'transaction',
+    runs: onEach(
+      ['ours', ...IN_TRANSACTIONS],
+      enqueuing((producer, ms) => producer.transactionRate(16, ms)),
+    ),
+    lines: [
+      {
+        work: '16 callers, each a TypeORM transaction with one insert and one enqueue',
+        figure: RATE,
+        unit: 'commits/s',
+        against: IN_TRANSACTIONS,
+        atLeast: 2,
+      },
+    ],
+  },
+  {
+    name: 'latency',
+    runs: onEach(['ours', ...QUICK_TO_WAKE], async (trial) => {
+      await trial.prepare();
+      // One slot: with more, some peers send a query for each idle slot on every wake-up.
+      const worker = await trial.worker({ concurrency: trial.library === 'ours' ? 10 : 1 });
+      return timeWaits(trial, [worker], trial.scaled(200, 20));
+    }),
+    lines: [
+      {
+        work: 'Enqueue in one process to handler start in another, idle: median',
+        figure: 'median',
+        unit: 'ms',
+        against: QUICK_TO_WAKE,
+        atMost: 0.75,
+      },
+      {
+        work: 'The same: 99th percentile',
+        figure: 'p99',
+        unit: 'ms',
+        against: QUICK_TO_WAKE,
+        bestBy: 'median',
+        atMost: 1,
+      },
+    ],
+  },
+  {
+    name: 'slow-handlers',
+    runs: { ours: draining({ count: 60_000, work: { concurrency: 200, handlerMs: 10 } }) },
+    lines: [
+      {
+        work: '10 ms handlers, concurrency 200, which allow 20,000 a second',
+        ...JOBS_PER_SECOND,
+        atLeast: 18_000,
+      },
+    ],
+  },
+];

@@ -1,0 +1,28 @@
+import { QUEUE } from './side.js';
+
+export type Library = 'ours' | 'graphile' | 'pg-boss' | 'bullmq-pg' | 'bullmq-redis' | 'pg';
+
+/** Sides of one library differ only in how they work jobs, so they can share a filled database. */
+export function libraryOf(side: string): Library {
+  const libraries = ['ours', 'graphile', 'pg-boss', 'bullmq-pg', 'bullmq-redis', 'pg'] as const;
+  const library = libraries.find((name) => side.startsWith(name));
+  if (!library) throw new Error(`No library is known for the side "${side}".`);
+  return library;
+}
+
+/** Counts the due jobs that each library's database does not have as finished. */
+export const UNFINISHED_SQL: Partial<Record<Library, string>> = {
+  ours: `SELECT count(*) FROM pgqueue.jobs
+         WHERE queue = '${QUEUE}' AND state IN ('ready', 'blocked', 'running')`,
+  graphile: 'SELECT count(*) FROM graphile_worker._private_jobs',
+  'pg-boss': `SELECT count(*) FROM pgboss.job WHERE name = '${QUEUE}' AND state <= 'active'`,
+  'bullmq-pg': 'SELECT count(*) FROM bullmq.job',
+};
+
+export const TUNED_GRAPHILE = ['graphile-500', 'graphile-2000'];
+export const PG_BOSS = ['pg-boss', 'pg-boss-4'];
+/** These work one job per statement, too slowly to be given a whole backlog. */
+export const SLOW_PEERS = ['graphile', 'bullmq-pg'];
+export const POSTGRES_WORKERS = [...TUNED_GRAPHILE, ...PG_BOSS, ...SLOW_PEERS];
+export const POSTGRES_PRODUCERS = ['graphile', 'pg-boss', 'bullmq-pg'];
+export const REDIS = 'bullmq-redis';

@@ -1,0 +1,110 @@
+import 'reflect-metadata';
+import { Injectable, Module, Scope } from '@nestjs/common';
+import type { INestApplicationContext, ModuleMetadata, Type } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { TypeOrmModule } from '@nestjs/typeorm';
+import { defineQueue, JobHandler, Notifier, PgQueueModule, QueueService } from 'nestjs-pg-queue';
+import type { Job } from 'nestjs-pg-queue';
+import { DataSource } from 'typeorm';
+import { times } from '../measure.js';
+import { QUEUE, type Handler, type Payload, type WorkOptions } from './side.js';
+import type { NotifySide, QueueSide, Setup } from './side.js';
+
+/** Starts a Nest app as the README does, on default options. */
+export function boot(
+  { url, listenerUrl }: Setup,
+  { imports = [], providers, quiet }: ModuleMetadata & { quiet?: boolean } = {},
+): Promise<INestApplicationContext> {
+  @Module({
+    imports: [
+      TypeOrmModule.forRoot({ type: 'postgres', url }),
+      PgQueueModule.forRoot(listenerUrl ? { listener: listenerUrl } : {}),
+      ...imports,
+    ],
+    providers,
+  })
+  class BenchModule {}
+
+  return NestFactory.createApplicationContext(BenchModule, {
+    logger: quiet ? false : ['error', 'warn'],
+    abortOnError: false,
+  });
+}
+
+function providerOf(
+  [queue, options]: Parameters<typeof JobHandler>,
+  handler: Handler,
+  scope = Scope.DEFAULT,
+): Type {
+  @Injectable({ scope })
+  class BenchHandler {
+    @JobHandler(queue, options)
+    handle(job: Job<Payload>): unknown {
+      return handler(job.payload);
+    }
+  }
+  return BenchHandler;
+}
+
+async function validatedQueue(): Promise<Parameters<typeof JobHandler>[0]> {
+  const { z } = await import('zod');
+  return defineQueue(QUEUE, { schema: z.object({ n: z.int(), text: z.string().optional() }) });
+}
+
+async function providersOf(work: WorkOptions, handler: Handler): Promise<Type[]> {
+  const { archive, requestScoped, validated, failing, idleQueues, limitIdleQueues, ...limits } =
+    work;
+  const options = {
+    ...limits,
+    ...(!archive && { keepFor: 0 }),
+    ...(failing && { backoff: { type: 'fixed', delay: '1h' } as const }),
+  };
+  const idleOptions = limitIdleQueues
+    ? { globalConcurrency: 5, groupConcurrency: 1, rateLimit: { max: 100, per: 1000 } }
+    : {};
+  const queue = validated ? await validatedQueue() : QUEUE;
+  return [
+    providerOf([queue, options], handler, requestScoped ? Scope.REQUEST : Scope.DEFAULT),
+    ...times(idleQueues ?? 0, (index) => providerOf([`idle-${index}`, idleOptions], handler)),
+  ];
+}
+
+export function open(setup: Setup): QueueSide {
+  return {
+    async producer() {
+      const app = await boot(setup);
+      const queue = app.get(QueueService);
+      return {
+        enqueue: ({ payload, ...options }) => queue.enqueue(QUEUE, payload, options),
+        enqueueMany: (jobs) => queue.enqueueMany(QUEUE, jobs),
+        dataSource: app.get(DataSource),
+        enqueueIn: (manager, { payload }) => queue.enqueue(QUEUE, payload, { manager }),
+        enqueueFlow: (graph) =>
+          queue.enqueueFlow(
+            Object.fromEntries(
+              Object.entries(graph).map(([name, after], n) => [
+                name,
+                { queue: QUEUE, payload: { n }, after },
+              ]),
+            ),
+          ),
+        close: () => app.close(),
+      };
+    },
+
+    async work(options, handler) {
+      await boot(setup, { providers: await providersOf(options, handler), quiet: options.failing });
+    },
+  };
+}
+
+export async function openNotifier(setup: Setup): Promise<NotifySide> {
+  const notifier = (await boot(setup)).get(Notifier);
+  return {
+    subscribe: (channel, onMessage) =>
+      notifier.subscribe(channel, (event) => {
+        if (event.type === 'message') onMessage();
+      }),
+    notify: (channel, payload) => notifier.notify(channel, payload),
+  };
+}
