@@ -13,7 +13,10 @@ export const MAX_TIMER_MS = 2 ** 31 - 1;
 export function duration(min = 0, max = MAX_DURATION_MS): Rule<number> {
   return (value, name) => {
     const parsed = typeof value === 'string' && value !== '' ? ms(value as ms.StringValue) : value;
-    if (typeof parsed === 'number' && parsed >= min && parsed <= max) return Math.ceil(parsed);
+    if (typeof parsed === 'number' && parsed >= min && parsed <= max) {
+      // Text is rounded, because '1.1h' multiplies out to a hair over its whole milliseconds.
+      return typeof value === 'string' ? Math.round(parsed) : Math.ceil(parsed);
+    }
     const expected = `milliseconds or text such as '30s', from ${ms(min)} to ${ms(max)}`;
     throw invalidOption(name, expected, value);
   };

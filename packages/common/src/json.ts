@@ -17,10 +17,29 @@ class JsonCheck {
 
   constructor(private readonly limits: JsonLimits) {}
 
-  visit(value: unknown): void {
+  check(root: unknown): void {
+    try {
+      this.visit(this.resolve(root, ''));
+    } catch (error) {
+      if (error instanceof PgQueueError) throw error;
+      this.refuse('an object whose toJSON or getter throws', { cause: error });
+    }
+  }
+
+  /** What `JSON.stringify` writes in place of `value`. */
+  private resolve(value: unknown, key: string | number): unknown {
+    if (typeof value !== 'object' || value === null) return value;
+    const { toJSON } = value as { toJSON?: unknown };
+    if (typeof toJSON !== 'function') return value;
+    const replacement: unknown = toJSON.call(value, String(key));
+    if (replacement === null && kindOf(value) === 'Date') this.refuse('an invalid Date');
+    return replacement;
+  }
+
+  private visit(value: unknown): void {
     // Counting stops a small object graph that expands to gigabytes before it is expanded.
     this.minBytes += typeof value === 'string' ? value.length + 1 : 1;
-    if (this.minBytes > this.limits.maxBytes) throw tooLarge(this.limits);
+    if (this.minBytes > this.limits.maxBytes) this.refuseExcess(tooLarge(this.limits));
     switch (typeof value) {
       case 'string':
       case 'boolean':
@@ -39,22 +58,18 @@ class JsonCheck {
   }
 
   private visitObject(value: object): void {
-    if (this.ancestors.push(value) > MAX_JSON_DEPTH) this.refuseDepth();
+    if (this.ancestors.push(value) > MAX_JSON_DEPTH) {
+      const message = `${this.limits.subject} is nested deeper than ${MAX_JSON_DEPTH} levels.`;
+      this.refuseExcess(new PgQueueError('INVALID_PAYLOAD', message));
+    }
     if (Array.isArray(value)) {
       for (let index = 0; index < value.length; index++) this.visitMember(index, value[index]);
-    } else if ('toJSON' in value && typeof value.toJSON === 'function') {
-      const replacement: unknown = (value as { toJSON(): unknown }).toJSON();
-      if (replacement === null && kindOf(value) === 'Date') this.refuse('an invalid Date');
-      this.visit(replacement);
     } else {
       if (value.constructor !== Object && kindOf(value) !== 'Object') {
         this.refuse(`an instance of ${kindOf(value)}`);
       }
       for (const key of Object.keys(value)) {
-        const member = (value as Record<string, unknown>)[key];
-        if (member === undefined) continue;
-        this.minBytes += key.length;
-        this.visitMember(key, member);
+        this.visitMember(key, (value as Record<string, unknown>)[key]);
       }
     }
     this.ancestors.pop();
@@ -62,24 +77,28 @@ class JsonCheck {
 
   private visitMember(key: string | number, member: unknown): void {
     this.path.push(key);
-    this.visit(member);
+    const value = this.resolve(member, key);
+    // An undefined property is left out, but in an array it would turn into null.
+    if (typeof key === 'number') this.visit(value);
+    else if (value !== undefined) {
+      this.minBytes += key.length;
+      this.visit(value);
+    }
     this.path.pop();
   }
 
-  private refuseDepth(): never {
-    const distinct = new Set(this.ancestors).size;
-    if (distinct < this.ancestors.length) {
-      this.path.length = Math.min(distinct, this.path.length);
-      this.refuse('a circular reference');
-    }
-    const message = `${this.limits.subject} is nested deeper than ${MAX_JSON_DEPTH} levels.`;
-    throw new PgQueueError('INVALID_PAYLOAD', message);
+  /** A cycle runs into one limit or the other, so only then is it looked for. */
+  private refuseExcess(error: PgQueueError): never {
+    const repeat = this.ancestors.findIndex((one, depth) => this.ancestors.indexOf(one) < depth);
+    if (repeat < 0) throw error;
+    this.path.length = repeat;
+    this.refuse('a circular reference');
   }
 
-  private refuse(what: string): never {
+  private refuse(what: string, options?: ErrorOptions): never {
     const where = this.path.length > 0 ? `"${this.path.join('.').slice(0, 200)}"` : 'it';
     const message = `${this.limits.subject} is not JSON: ${where} is ${what}.`;
-    throw new PgQueueError('INVALID_PAYLOAD', message);
+    throw new PgQueueError('INVALID_PAYLOAD', message, options);
   }
 }
 
@@ -96,7 +115,7 @@ function tooLarge({ subject, maxBytes }: JsonLimits): PgQueueError {
 
 /** JSON text for `value`, or an error that says where it is not JSON. Errors never quote values. */
 export function encodeJson(value: unknown, limits: JsonLimits): string {
-  new JsonCheck(limits).visit(value);
+  new JsonCheck(limits).check(value);
   const json = JSON.stringify(value);
   // A UTF-16 unit takes at most three bytes, so short text needs no measuring.
   if (json.length * 3 > limits.maxBytes && Buffer.byteLength(json) > limits.maxBytes) {

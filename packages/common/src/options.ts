@@ -11,13 +11,15 @@ export type Parsed<Rules> = {
 
 const SHOWN_CHARACTERS = 60;
 
-/** Objects are only named, since they may hold credentials or payloads. */
+/** Objects and URLs are only named, since they may hold credentials or payloads. */
 function show(value: unknown): string {
   if (typeof value === 'string') {
+    if (value.includes('://')) return 'a URL';
     return value.length > SHOWN_CHARACTERS
       ? `a string of ${value.length} characters`
       : JSON.stringify(value);
   }
+  if (typeof value === 'bigint') return `${value}n`;
   if (typeof value === 'function') return 'a function';
   if (typeof value !== 'object' || value === null) return String(value);
   return Array.isArray(value) ? 'an array' : 'an object';
