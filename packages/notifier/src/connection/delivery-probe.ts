@@ -22,8 +22,7 @@ export async function deliversNotifications(
   pool: Executor,
   direct: boolean,
 ): Promise<boolean> {
-  // Two clients on one backend settle it without a LISTEN on a connection that others share.
-  if (!direct && (await session.query(PID)) === (await pool.query(PID))) return false;
+  if (!direct && (await sharesBackends(session, pool))) return false;
 
   const channel = `pgqueue_probe_${randomBytes(8).toString('hex')}`;
   let arrived = false;
@@ -51,6 +50,12 @@ export async function deliversNotifications(
   } finally {
     await unlisten(session, channel, backend);
   }
+}
+
+/** Most transaction poolers show here, which spares their shared backends a LISTEN. */
+async function sharesBackends(session: Session, pool: Executor): Promise<boolean> {
+  const backend = await session.query(PID);
+  return backend !== (await session.query(PID)) || backend === (await pool.query(PID));
 }
 
 /** A transaction pooler picks the backend, so ask until it picks the one that listens. */

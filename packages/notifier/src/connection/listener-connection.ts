@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ClientConfig } from 'pg';
-import { BehaviorSubject, Subject, type Observable } from 'rxjs';
+import { BehaviorSubject, Observable, Subject, type Observer } from 'rxjs';
 import type { Executor, Logger, QueryOptions, SqlValue } from '../../../common/src/index.js';
 import { hasCode, messageOf, PgQueueError } from '../../../common/src/index.js';
 import type { ChannelEvent } from '../channels/channel-event.js';
@@ -40,7 +40,8 @@ export class ListenerConnection implements Executor, NotificationSource {
   private readonly closing = new AbortController();
   private readonly status = new BehaviorSubject<SourceStatus>('connecting');
   private readonly connects = new Subject<void>();
-  private readonly events = new Subject<ChannelEvent>();
+  // Not a Subject, whose `next` costs about as much as the rest of a notification's way.
+  private receivers: Observer<ChannelEvent>[] = [];
   private started?: Promise<void>;
   private closed?: Promise<void>;
   /** The latest session, perhaps still connecting. */
@@ -54,7 +55,10 @@ export class ListenerConnection implements Executor, NotificationSource {
   /** Emits after each connect and reconnect, once `query` works. */
   readonly connects$: Observable<void> = this.connects.asObservable();
   readonly status$: Observable<SourceStatus> = this.status.asObservable();
-  readonly events$: Observable<ChannelEvent> = this.events.asObservable();
+  readonly events$ = new Observable<ChannelEvent>((receiver) => {
+    this.receivers = [...this.receivers, receiver];
+    return () => (this.receivers = this.receivers.filter((other) => other !== receiver));
+  });
 
   constructor(private readonly options: ListenerConnectionOptions) {
     if (!options.listen) this.disable(SWITCHED_OFF);
@@ -90,7 +94,7 @@ export class ListenerConnection implements Executor, NotificationSource {
     this.closing.abort();
     this.closed = this.opening?.close() ?? Promise.resolve();
     this.status.next('closed');
-    for (const subject of [this.status, this.connects, this.events]) subject.complete();
+    for (const subject of [this.status, this.connects, ...this.receivers]) subject.complete();
     return this.closed;
   }
 
@@ -162,7 +166,9 @@ export class ListenerConnection implements Executor, NotificationSource {
 
   /** Puts a session to use, and gives the reason why it ended. */
   private serve(session: Session): Promise<string> {
-    const joiner = new PieceJoiner((event) => this.events.next(event));
+    const joiner = new PieceJoiner((event) => {
+      for (const receiver of this.receivers) receiver.next(event);
+    });
     session.onNotification = (channel, payload) => joiner.add(channel, payload);
     session.startPinging();
     this.session = session;

@@ -8,7 +8,7 @@ export type SourceStatus = 'connecting' | 'connected' | 'reconnecting' | 'disabl
 export interface NotificationSource {
   /** Starts with the current status. Each `connected` is a new session that listens to nothing. */
   readonly status$: Observable<SourceStatus>;
-  /** Whole payloads as text, and gaps that concern one channel. */
+  /** Whole payloads as text, and gaps of one channel. Handlers run in the emitter's async context. */
   readonly events$: Observable<ChannelEvent>;
   /** Set before the status becomes `disabled`. */
   readonly unavailableReason: string | undefined;

@@ -21,7 +21,7 @@ export class Subscriber {
   private readonly warned = new Set<string>();
   private busy = false;
   private stopped = false;
-  private draining?: Promise<void>;
+  private readonly onIdle: (() => void)[] = [];
 
   constructor(
     private readonly options: SubscriberOptions,
@@ -38,14 +38,12 @@ export class Subscriber {
     if (this.stopped) return;
     if (this.busy) return this.buffer.add(event);
     this.busy = true;
-    const work = this.handleUntilAsync(event);
-    if (work) this.draining = this.drain(work);
-    else this.busy = false;
+    this.work(event);
   }
 
   /** Resolves when the handler has finished with every event so far. */
   async idle(): Promise<void> {
-    await this.draining;
+    if (this.busy) await new Promise<void>((resolve) => this.onIdle.push(resolve));
   }
 
   stop(): void {
@@ -59,31 +57,26 @@ export class Subscriber {
     this.options.onEnd(error);
   }
 
-  private async drain(first: PromiseLike<unknown>): Promise<void> {
-    let work: PromiseLike<unknown> | undefined = first;
-    while (work) {
-      try {
-        await work;
-      } catch (error) {
-        this.report(error);
-      }
-      work = this.handleUntilAsync(this.buffer.take());
-    }
-    this.busy = false;
-  }
-
-  /** Handles `first` and what is buffered, up to the first call that gives a promise. */
-  private handleUntilAsync(first: ChannelEvent | undefined): PromiseLike<unknown> | undefined {
+  /** Handles `first` and what is buffered, pausing at each call that gives a promise. */
+  private work(first: ChannelEvent | undefined): void {
     for (let event = first; event; event = this.buffer.take()) {
       try {
         const result = this.handle(event);
-        if (isThenable(result)) return result;
+        if (isThenable(result)) return void Promise.resolve(result).then(this.goOn, this.recover);
       } catch (error) {
         this.report(error);
       }
     }
-    return undefined;
+    this.busy = false;
+    while (this.onIdle.length > 0) this.onIdle.pop()?.();
   }
+
+  private readonly goOn = (): void => this.work(this.buffer.take());
+
+  private readonly recover = (error: unknown): void => {
+    this.report(error);
+    this.goOn();
+  };
 
   // Each subscriber decodes for itself, so that none sees another's changes to a payload.
   private handle(event: ChannelEvent): unknown {

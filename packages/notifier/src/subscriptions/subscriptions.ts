@@ -26,7 +26,7 @@ export function closedError(): PgQueueError {
 /** Keeps the channels that the connection listens to equal to those that have subscribers. */
 export class Subscriptions {
   readonly state = new BehaviorSubject<NotifierState>('connecting');
-  // Handlers must not run in the async context of whoever happened to subscribe or emit.
+  // Handlers must not run in the async context of whoever happened to subscribe or close.
   private readonly context = new AsyncResource('PgQueueNotification');
   private readonly audiences = new Map<string, Audience>();
   private readonly feed = new Subscription();
@@ -39,7 +39,7 @@ export class Subscriptions {
     private readonly logger: Logger,
     private readonly counters: NotifierCounters,
   ) {
-    this.feed.add(source.events$.subscribe(this.context.bind(this.deliver.bind(this))));
+    this.feed.add(source.events$.subscribe((event) => this.deliver(event)));
     this.feed.add(source.status$.subscribe(this.context.bind(this.follow.bind(this))));
   }
 
