@@ -1,0 +1,100 @@
+-- Claims up to `p_limit` jobs of one queue for a process, of which `p_free` will start at once.
+-- With `p_suspect` it claims one suspect instead. Under a rate limit, the process promises to start
+-- the jobs within `p_start_window_ms` of asking, or to hand them back.
+-- Returns JSON text, put together by hand so that payloads are not parsed again; see ClaimReply.
+create or replace function pgqueue.claim_jobs(
+  p_process integer, p_ticket bigint, p_queue text, p_limit integer, p_free integer,
+  p_bytes bigint, p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb,
+  p_suspect boolean, p_start_window_ms integer
+) returns text
+language plpgsql :pinned_plans as $$
+declare
+  v_state record;
+  v_now timestamptz;
+  v_rules jsonb;
+  v_room record;
+  v_ready record;
+  v_limit integer := p_limit;
+  v_tids tid[] := '{}';
+  v_cursors jsonb := p_cursors;
+  v_more boolean := false;
+  v_cut boolean := false;
+  v_next_at timestamptz;
+  v_start_by timestamptz;
+  v_jobs text := '[]';
+begin
+  -- A rescue takes this lock exclusively, so no claim can slip in behind it.
+  perform pg_advisory_xact_lock_shared(hashtext('pgqueue:process'), p_process);
+  select
+    exists (select from pgqueue.process where id = p_process and not lost) as alive,
+    exists (select from pgqueue.order_hint where queue = p_queue) as has_hints,
+    exists (select from pgqueue.job where queue = p_queue and gate in ('timer', 'suspect')) as has_gated,
+    exists (
+      select from pgqueue.policy
+      where queue = p_queue
+        and (paused_until > now() or overrides <> '{}' or declared -> 'limits' <> '{}')
+    ) as has_rules,
+    null::timestamptz as suspect_at
+  into v_state;
+  if not v_state.alive then
+    return null;
+  end if;
+
+  -- Limits and ordering need one claim at a time. Plain queues never take this lock.
+  if v_state.has_rules or v_state.has_hints then
+    perform pg_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(p_queue));
+  end if;
+  v_now := clock_timestamp();
+
+  if v_state.has_hints then
+    v_more := pgqueue.admit_heads(p_queue, v_now);
+  end if;
+  if v_state.has_gated or v_state.has_hints then
+    perform pgqueue.admit_timers(p_queue, v_now);
+    v_next_at := pgqueue.first_gated(p_queue, 'timer');
+    v_state.suspect_at := pgqueue.first_gated(p_queue, 'suspect');
+  end if;
+  if v_state.has_rules then
+    v_rules := pgqueue.queue_rules(p_queue);
+    v_room := pgqueue.room(p_queue, '', v_rules, v_now);
+    v_limit := least(v_limit, v_room.allowance);
+    v_next_at := case when v_limit > 0 then v_next_at else v_room.retry_at end;
+  end if;
+
+  if v_limit > 0 and p_suspect then
+    v_tids := pgqueue.lock_suspect(p_queue, v_rules, v_now);
+    v_more := true;
+  elsif v_limit > 0 then
+    v_ready := pgqueue.lock_ready(
+      p_queue, v_now, v_limit, p_free, p_bytes, p_max_attempts, v_rules, p_cursors
+    );
+    v_tids := v_ready.tids;
+    v_cursors := v_ready.cursors;
+    v_more := v_more or v_ready.more;
+    v_cut := v_ready.cut;
+    v_next_at := least(v_next_at, v_ready.next_at);
+  end if;
+
+  if cardinality(v_tids) > 0 then
+    if (v_rules -> 'rated')::boolean then
+      v_start_by := v_now + p_start_window_ms * interval '1 ms';
+      if not pgqueue.count_starts(p_queue, v_tids, v_rules, v_start_by) then
+        v_start_by := null;
+      end if;
+    end if;
+    v_jobs := pgqueue.take_jobs(
+      v_tids, p_process, p_ticket, p_queue, v_now, v_start_by, p_max_attempts, p_keep_ms
+    );
+  end if;
+
+  return concat('[', json_build_object(
+    'cursors', v_cursors,
+    'more', v_more,
+    'cut', v_cut,
+    'nextInMs', pgqueue.ms_until(v_next_at),
+    'suspects', v_state.suspect_at is not null,
+    'limited', v_rules ? 'running',
+    'rated', v_start_by is not null,
+    'now', (date_part('epoch', v_now) * 1000)::bigint
+  ), ',', v_jobs, ']');
+end $$;

@@ -1,0 +1,49 @@
+-- Makes locked jobs a process's own, and returns them in order as a JSON array of
+-- [id, attempt, created at, due at, payload, extras?], with times in epoch milliseconds.
+create or replace function pgqueue.take_jobs(
+  p_tids tid[], p_process integer, p_ticket bigint, p_queue text, p_now timestamptz,
+  p_start_by timestamptz, p_max_attempts integer, p_keep_ms bigint
+) returns text
+language plpgsql as $$
+declare
+  v_jobs text;
+  v_ids bigint[];
+  v_watched bigint[];
+begin
+  with taken as (
+    update pgqueue.job j set
+      process_id = p_process,
+      ticket = p_ticket,
+      started_at = p_now,
+      attempt = j.attempt + 1,
+      handler_max_attempts = p_max_attempts,
+      handler_keep_ms = p_keep_ms,
+      -- A debounced job that has started can no longer be replaced: the next call makes a new one.
+      dedupe_key = case when starts_with(j.dedupe_key, 'u') then j.dedupe_key end
+    from unnest(p_tids) t (tid)
+    where j.ctid = t.tid
+    returning j.id, j.watched, concat(
+      '["', j.id, '",', j.attempt, ',',
+      (date_part('epoch', j.created_at) * 1000)::bigint, ',',
+      (date_part('epoch', j.run_at) * 1000)::bigint, ',',
+      j.payload,
+      case when j.group_key <> '' or j.has_steps or j.max_attempts is not null or j.meta is not null
+        or j.ordering_key is not null or j.flow_id is not null
+      then ',' || json_build_array(
+        j.group_key, j.max_attempts, j.meta, j.ordering_key, j.flow_id is not null, j.has_steps
+      )::text end,
+      ']'
+    ) as encoded
+  )
+  select string_agg(encoded, ','), array_agg(id), array_agg(id) filter (where watched)
+  into v_jobs, v_ids, v_watched
+  from taken;
+
+  insert into pgqueue.claim (process_id, ticket, queue, start_by, job_ids)
+  values (p_process, p_ticket, p_queue, p_start_by, v_ids);
+
+  if v_watched is not null then
+    perform pgqueue.announce(v_watched);
+  end if;
+  return concat('[', v_jobs, ']');
+end $$;

@@ -1,0 +1,37 @@
+-- The one way in. `p_payloads` is a JSON array; `p_options` is null, or one checked object for each
+-- payload, as insert_with_options reads them. With a `p_sender` it wakes workers on commit;
+-- without, the caller does so afterwards.
+-- Returns {ids, duplicates: positions from 1, from: microseconds}.
+create or replace function pgqueue.enqueue_many(
+  p_queue text, p_payloads json, p_options jsonb, p_sender text
+) returns json
+language plpgsql as $$
+declare
+  -- Not the transaction's start: a job dated back would land behind every cursor.
+  v_now timestamptz := clock_timestamp();
+  v_ids bigint[];
+  v_duplicates integer[] := '{}';
+begin
+  if p_options is null then
+    with inserted as (
+      insert into pgqueue.job (queue, run_at, created_at, payload, payload_bytes)
+      select p_queue, v_now, v_now, payload, octet_length(payload::text)
+      from json_array_elements(p_payloads) payload
+      returning id
+    )
+    select array_agg(id) into v_ids from inserted;
+  else
+    select ids, duplicates into v_ids, v_duplicates
+    from pgqueue.insert_with_options(p_queue, p_payloads, p_options, v_now);
+  end if;
+
+  if p_sender is not null then
+    perform pgqueue.wake(name, v_now, p_sender)
+    from (
+      select distinct coalesce(options ->> 'queue', p_queue)
+      from jsonb_array_elements(coalesce(p_options, '[{}]')) options
+    ) queues (name);
+  end if;
+
+  return json_build_object('ids', v_ids, 'duplicates', v_duplicates, 'from', pgqueue.to_micros(v_now));
+end $$;

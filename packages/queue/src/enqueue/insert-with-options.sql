@@ -1,0 +1,111 @@
+-- Inserts jobs that have options, and settles their unique, debounce and throttle keys.
+create or replace function pgqueue.insert_with_options(
+  p_queue text, p_payloads json, p_options jsonb, p_now timestamptz,
+  out ids bigint[], out duplicates integer[]
+)
+language plpgsql :index_plans as $$
+declare
+  v_new_ids bigint[] := array(
+    select nextval('pgqueue.job_id') from generate_series(1, jsonb_array_length(p_options))
+  );
+  v_refused record;
+  v_id bigint;
+  v_again record;
+begin
+  ids := v_new_ids;
+  duplicates := '{}';
+
+  for v_refused in
+    with given as materialized (
+      select
+        o.position::integer, v_new_ids[o.position] as id, o.payload,
+        coalesce(o.queue, p_queue) as queue,
+        coalesce(o.group_key, '') as group_key,
+        coalesce(o.priority, 0) as priority,
+        greatest(p_now + coalesce(o.delay_ms, 0) * interval '1 ms', o.run_at) as run_at,
+        o.max_attempts, o.keep_ms, o.meta, o.dedupe_key, o.throttle_key, o.throttle_ms,
+        o.ordering_key, o.flow_id, o.blocked is true as blocked
+      from rows from (
+        json_array_elements(p_payloads),
+        jsonb_to_recordset(p_options) as (
+          queue text, group_key text, priority smallint, delay_ms bigint, run_at timestamptz,
+          max_attempts integer, keep_ms bigint, meta jsonb, dedupe_key text, throttle_key text,
+          throttle_ms bigint, ordering_key text, flow_id bigint, blocked boolean
+        )
+      ) with ordinality o (
+        payload, queue, group_key, priority, delay_ms, run_at, max_attempts, keep_ms, meta,
+        dedupe_key, throttle_key, throttle_ms, ordering_key, flow_id, blocked, position
+      )
+      -- Every caller takes keys in the same order, so two bulk enqueues cannot deadlock.
+      order by
+        coalesce(o.dedupe_key, o.throttle_key) collate "C",
+        case when coalesce(o.dedupe_key, o.throttle_key) is not null
+          then coalesce(o.queue, p_queue) || coalesce(o.group_key, '') end collate "C",
+        o.position
+    ), draft as materialized (
+      select given.*, case
+        when throttle_key is null then id
+        else pgqueue.pass_throttle(queue, group_key, throttle_key, throttle_ms, id, p_now)
+      end as accepted_id
+      from given
+    ), inserted as (
+      insert into pgqueue.job (
+        id, queue, group_key, priority, run_at, created_at, payload, payload_bytes, max_attempts,
+        keep_ms, meta, dedupe_key, ordering_key, flow_id, order_seq, gate
+      )
+      select
+        id, queue, group_key, priority, run_at, p_now, payload, octet_length(payload::text),
+        max_attempts, keep_ms, meta, dedupe_key, ordering_key, flow_id,
+        case when ordering_key is not null and not blocked then id end,
+        case
+          when blocked then 'flow'
+          when ordering_key is not null then 'order'
+          else pgqueue.gate_for(group_key, run_at, p_now)
+        end
+      from draft
+      where accepted_id = id
+      on conflict (queue, group_key, dedupe_key) where dedupe_key is not null do nothing
+      returning id, queue, group_key, ordering_key, gate
+    ), hinted as (
+      insert into pgqueue.order_hint (queue, group_keys, ordering_keys)
+      select queue, array_agg(group_key), array_agg(ordering_key)
+      from (select distinct queue, group_key, ordering_key from inserted where gate = 'order') keys
+      group by queue
+    )
+    select * from draft where id not in (select id from inserted) order by position
+  loop
+    if v_refused.throttle_key is not null then
+      v_id := v_refused.accepted_id;
+    elsif starts_with(v_refused.dedupe_key, 'u') then
+      select j.id into v_id from pgqueue.job j
+      where j.queue = v_refused.queue and j.group_key = v_refused.group_key
+        and j.dedupe_key = v_refused.dedupe_key;
+    else
+      update pgqueue.job j set
+        payload = v_refused.payload,
+        payload_bytes = octet_length(v_refused.payload::text),
+        run_at = v_refused.run_at,
+        gate = pgqueue.gate_for(j.group_key, v_refused.run_at, p_now),
+        priority = v_refused.priority,
+        max_attempts = v_refused.max_attempts,
+        keep_ms = v_refused.keep_ms,
+        meta = v_refused.meta
+      where j.queue = v_refused.queue and j.group_key = v_refused.group_key
+        and j.dedupe_key = v_refused.dedupe_key
+      returning j.id into v_id;
+    end if;
+
+    if v_id is null then
+      -- The job that held the key let go of it a moment ago.
+      v_again := pgqueue.insert_with_options(
+        p_queue, json_build_array(v_refused.payload),
+        jsonb_build_array(p_options -> (v_refused.position - 1)), p_now
+      );
+      ids[v_refused.position] := v_again.ids[1];
+      continue when cardinality(v_again.duplicates) = 0;
+    else
+      ids[v_refused.position] := v_id;
+    end if;
+    duplicates := duplicates || v_refused.position;
+  end loop;
+end $$;

@@ -1,0 +1,16 @@
+-- Completes a job inside its handler's own transaction. False means that the process has lost the
+-- job or that it was cancelled, and the transaction must roll back.
+create or replace function pgqueue.complete_owned(
+  p_process integer, p_ticket bigint, p_id bigint, p_result text
+) returns json
+language plpgsql :index_plans as $$
+begin
+  perform from pgqueue.job
+  where id = p_id and process_id = p_process and ticket = p_ticket and cancelling is not true
+  for update;
+  if not found then
+    return 'false';
+  end if;
+  perform pgqueue.end_jobs(array[p_id], 'completed', p_results => jsonb_build_object(p_id, p_result));
+  return 'true';
+end $$;

@@ -1,0 +1,73 @@
+-- The one way a job leaves the live table, whether it completed, died or was cancelled. Ordering
+-- keys, flows, steps and watchers hook in here and nowhere else.
+--
+-- With a `p_process`, only jobs that it still owns under one of `p_tickets` end. Without, the caller
+-- has locked the jobs. `p_results` maps an id to its result's JSON text, or to {error}.
+-- Returns how many ended.
+create or replace function pgqueue.end_jobs(
+  p_ids bigint[], p_state text,
+  p_process integer default null, p_tickets bigint[] default null, p_results jsonb default null
+) returns integer
+language plpgsql as $$
+declare
+  v_now timestamptz := clock_timestamp();
+  v_ended record;
+begin
+  with removed as (
+    delete from pgqueue.job
+    where id = any (p_ids)
+      and (p_process is null or (process_id = p_process and ticket = any (p_tickets)))
+    returning
+      job.*,
+      case when cancelling then 'cancelled' else p_state end as state,
+      -- Whoever waits for a job must be able to fetch its result, whatever its keepFor.
+      greatest(
+        coalesce(keep_ms, handler_keep_ms, pgqueue.declared_keep_ms(queue)),
+        case when watched then 60000 end
+      ) as kept_ms
+  ), stored as (
+    insert into pgqueue.ended_job (
+      id, run_at, created_at, started_at, ended_at, expires_at, attempt, handler_max_attempts,
+      priority, state, queue, group_key, payload, result, result_error, max_attempts, keep_ms, meta,
+      dedupe_key, ordering_key, flow_id, errors, progress, has_steps
+    )
+    select
+      id, run_at, created_at, started_at, v_now,
+      case when state <> 'dead' then v_now + kept_ms * interval '1 ms' end,
+      attempt, handler_max_attempts, priority, state, queue, group_key, payload,
+      case when p_results is not null and cancelling is not true then pgqueue.result_of(p_results, id) end,
+      case when p_results is not null then p_results -> id::text ->> 'error' end,
+      max_attempts, keep_ms, meta, dedupe_key, ordering_key, flow_id, errors, progress, has_steps
+    from removed
+    where kept_ms > 0 or state = 'dead'
+  )
+  select
+    count(*) as total,
+    array_agg(id) filter (where watched) as watched_ids,
+    array_agg(queue) filter (where order_seq is not null) as key_queues,
+    array_agg(group_key) filter (where order_seq is not null) as key_groups,
+    array_agg(ordering_key) filter (where order_seq is not null) as keys,
+    array_agg(id) filter (where has_steps and kept_ms = 0 and state <> 'dead') as step_ids,
+    array_agg(id) filter (where flow_id is not null and state = 'completed') as flow_completed,
+    array_agg(id) filter (where flow_id is not null and state = 'cancelled') as flow_cancelled,
+    max(kept_ms) filter (where flow_id is not null) as flow_keep_ms
+  into v_ended
+  from removed;
+
+  if v_ended.watched_ids is not null then
+    perform pgqueue.announce(v_ended.watched_ids);
+  end if;
+  if v_ended.keys is not null then
+    perform pgqueue.hint_keys(v_ended.key_queues, v_ended.key_groups, v_ended.keys);
+  end if;
+  if v_ended.step_ids is not null then
+    delete from pgqueue.step where job_id = any (v_ended.step_ids);
+  end if;
+  if v_ended.flow_completed is not null then
+    perform pgqueue.settle_nodes(v_ended.flow_completed, 'completed', v_ended.flow_keep_ms, p_results);
+  end if;
+  if v_ended.flow_cancelled is not null then
+    perform pgqueue.settle_nodes(v_ended.flow_cancelled, 'cancelled', v_ended.flow_keep_ms, null);
+  end if;
+  return v_ended.total;
+end $$;

@@ -1,0 +1,81 @@
+-- Takes running jobs from their owner without completing them. `p_returns` maps each id to:
+--   {}                            handed back unstarted: it keeps its place and its attempt
+--   {delayMs}                     snoozed: it keeps its attempt
+--   {delayMs, error, permanent?}  failed
+--   {error, crashed: true}        its process died
+-- Those with no attempt left, and those cancelled meanwhile, end. Returns how many were still owned.
+create or replace function pgqueue.return_jobs(p_process integer, p_tickets bigint[], p_returns jsonb)
+returns integer
+language plpgsql as $$
+declare
+  c_kept_errors constant integer := 100;
+  v_now timestamptz := clock_timestamp();
+  v_ids bigint[];
+  v_unstarted bigint[];
+  v_queue record;
+  v_over bigint[] := '{}';
+  v_total integer := 0;
+begin
+  select array_agg(key::bigint), array_agg(key::bigint) filter (where value = '{}')
+  into v_ids, v_unstarted
+  from jsonb_each(p_returns);
+  if v_unstarted is not null then
+    perform pgqueue.refund_starts(p_process, p_tickets, v_unstarted);
+  end if;
+
+  for v_queue in
+    with returned as (
+      update pgqueue.job j set
+        process_id = null,
+        ticket = null,
+        (attempt, run_at, crashes, errors, gate) = (
+          select
+            next.attempt, next.run_at, next.crashes,
+            case when r.error is null then j.errors else
+              -- The first error often explains the rest, so a long history loses its second.
+              case when jsonb_array_length(j.errors) >= c_kept_errors then j.errors - 1
+                else coalesce(j.errors, '[]') end
+              || (r.error || jsonb_build_object('attempt', j.attempt, 'at', v_now))
+            end,
+            case
+              when next.crashes >= 2 then 'suspect'
+              when next.crashes = 1
+                and next.attempt + 1 >= coalesce(j.max_attempts, j.handler_max_attempts) then 'suspect'
+              else pgqueue.gate_for(j.group_key, next.run_at, v_now)
+            end
+          from jsonb_to_record(p_returns -> j.id::text) r ("delayMs" bigint, error jsonb, crashed boolean)
+          cross join lateral (
+            select
+              j.attempt - (r.error is null)::integer as attempt,
+              coalesce(v_now + r."delayMs" * interval '1 ms', j.run_at) as run_at,
+              case
+                when r.crashed then coalesce(j.crashes, 0) + 1
+                when r."delayMs" is null then j.crashes
+              end as crashes
+          ) next
+        )
+      where j.id = any (v_ids) and j.process_id = p_process and j.ticket = any (p_tickets)
+      returning j.id, j.queue, j.run_at, j.watched, j.cancelling or (
+        p_returns -> j.id::text ? 'error' and (
+          p_returns -> j.id::text @> '{"permanent": true}'
+          or j.attempt >= coalesce(j.max_attempts, j.handler_max_attempts)
+        )
+      ) as is_over
+    )
+    select
+      queue, count(*) as total, least(min(run_at), v_now) as wake_from,
+      array_agg(id) filter (where is_over) as over_ids,
+      array_agg(id) filter (where watched) as watched_ids
+    from returned
+    group by queue
+  loop
+    v_total := v_total + v_queue.total;
+    v_over := v_over || v_queue.over_ids;
+    perform pgqueue.wake(v_queue.queue, v_queue.wake_from), pgqueue.announce(v_queue.watched_ids);
+  end loop;
+
+  if cardinality(v_over) > 0 then
+    perform pgqueue.end_jobs(v_over, 'dead');
+  end if;
+  return v_total;
+end $$;

@@ -1,0 +1,14 @@
+-- The results of the jobs that a flow job came after, as [[name, result], …].
+create or replace function pgqueue.flow_inputs(p_id bigint) returns json
+language plpgsql :pinned_plans as $$
+declare
+  v_parent_ids bigint[] := (select parent_ids from pgqueue.flow_node where job_id = p_id);
+begin
+  return (
+    select coalesce(json_agg(
+      case when result is null then json_build_array(name) else json_build_array(name, result) end
+    ), '[]')
+    from pgqueue.flow_node
+    where job_id = any (v_parent_ids)
+  );
+end $$;

@@ -1,0 +1,19 @@
+-- Public: every job, waiting, running or ended.
+create or replace view pgqueue.jobs as
+select
+  id, queue, pgqueue.state_of(job) as state, payload, priority::integer,
+  nullif(group_key, '') as "group", attempt,
+  coalesce(max_attempts, handler_max_attempts) as max_attempts,
+  created_at, run_at, started_at, null::timestamptz as ended_at,
+  null::json as result, coalesce(errors, '[]') as errors, progress, coalesce(meta, '{}') as meta,
+  ordering_key, flow_id
+from pgqueue.job
+union all
+select
+  id, queue, state, payload, priority::integer,
+  nullif(group_key, ''), attempt,
+  coalesce(max_attempts, handler_max_attempts),
+  created_at, run_at, started_at, ended_at,
+  result, coalesce(errors, '[]'), progress, coalesce(meta, '{}'),
+  ordering_key, flow_id
+from pgqueue.ended_job;

@@ -1,0 +1,18 @@
+-- Puts what live processes declare into force. Runs whenever a process comes or goes.
+-- A queue whose last handler has gone keeps its rules, for those who read it through SQL.
+create or replace function pgqueue.apply_declarations() returns void
+language plpgsql as $$
+declare
+  v_queue text;
+begin
+  perform pg_advisory_xact_lock(hashtext('pgqueue:declarations'), 0);
+  for v_queue in
+    insert into pgqueue.policy as p (queue, group_key, declared)
+    select name, '', definition from pgqueue.live_declaration where kind = 'handler'
+    on conflict (queue, group_key) do update set declared = excluded.declared
+      where p.declared <> excluded.declared
+    returning queue
+  loop
+    perform pgqueue.wake(v_queue, clock_timestamp());
+  end loop;
+end $$;

@@ -1,0 +1,31 @@
+-- Renews a lease. `p_lock` is 'take' or 'held' on the process's own session, and null elsewhere.
+-- Returns null if the lease is lost, otherwise {locked, cancelled: ids, othersExpired}.
+create or replace function pgqueue.renew_lease(
+  p_process integer, p_lock text, p_steady_ms bigint, p_listener text
+) returns json
+language plpgsql :pinned_plans as $$
+declare
+  v_locked boolean := case p_lock
+    when 'held' then true
+    -- This fails while the server has not yet noticed that the previous session is gone.
+    when 'take' then pg_try_advisory_lock(hashtext('pgqueue:session'), p_process)
+    else false
+  end;
+begin
+  update pgqueue.process set
+    renewed_at = clock_timestamp(),
+    locked_at = case when v_locked then clock_timestamp() end,
+    listener = p_listener
+  where id = p_process and not lost;
+  if not found then
+    return null;
+  end if;
+
+  return json_build_object(
+    'locked', v_locked,
+    'cancelled', array(select id::text from pgqueue.job where cancelling and process_id = p_process),
+    'othersExpired', exists (
+      select from pgqueue.process p where p.id <> p_process and pgqueue.is_expired(p, p_steady_ms)
+    )
+  );
+end $$;

@@ -1,0 +1,39 @@
+import { createHash } from 'node:crypto';
+import { SQL_FILES } from './sql.generated.js';
+
+// A queue's statistics are always stale, so functions pin plans that do not depend on them.
+const INDEX_PLANS = `
+set enable_seqscan = off
+set enable_bitmapscan = off
+set plan_cache_mode = force_generic_plan
+set jit = off
+set work_mem = '32MB'`;
+
+// For statements of our own. Those in a caller's transaction keep the caller's lock timeout.
+const PINNED_PLANS = `${INDEX_PLANS}
+set lock_timeout = '5s'`;
+
+const paths = Object.keys(SQL_FILES);
+const isMigration = (path: string): boolean => path.startsWith('schema/migrations/');
+const isView = (path: string): boolean => path.endsWith('.view.sql');
+const textOf = (path: string): string => SQL_FILES[path] ?? '';
+
+/** The numbered table migrations. The schema's version is how many have run. */
+export const MIGRATIONS: readonly string[] = paths.filter(isMigration).map(textOf);
+
+/** Every function, then every view. These are current source, replaced whole by the migrator. */
+export const ROUTINES: string = [
+  ...paths.filter((path) => !isMigration(path) && !isView(path)),
+  ...paths.filter(isView),
+]
+  .map(textOf)
+  .join('\n')
+  .replaceAll(' :index_plans ', `${INDEX_PLANS}\n`)
+  .replaceAll(' :pinned_plans ', `${PINNED_PLANS}\n`);
+
+export const ROUTINES_CHECKSUM = createHash('sha256').update(ROUTINES).digest('hex').slice(0, 16);
+
+/** SQL files name the default schema: `pgqueue.` before objects, `'pgqueue:` in channels and locks. */
+export function inSchema(sql: string, schema: string): string {
+  return sql.replace(/\bpgqueue([.:])/g, (_, mark) => (mark === '.' ? `"${schema}".` : `${schema}:`));
+}

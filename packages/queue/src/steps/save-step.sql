@@ -1,0 +1,16 @@
+-- Stores a step's result, or starts a sleep, if the process still owns the job. The lock on the job
+-- lasts until commit, so no other process can take the job and miss the step.
+create or replace function pgqueue.save_step(
+  p_process integer, p_ticket bigint, p_id bigint, p_name text, p_result json, p_sleep_ms bigint
+) returns json
+language plpgsql :index_plans as $$
+begin
+  update pgqueue.job set has_steps = true
+  where id = p_id and process_id = p_process and ticket = p_ticket and cancelling is not true;
+  if not found then
+    return 'false';
+  end if;
+  insert into pgqueue.step (job_id, name, result, wake_at)
+  values (p_id, p_name, p_result, clock_timestamp() + p_sleep_ms * interval '1 ms');
+  return 'true';
+end $$;

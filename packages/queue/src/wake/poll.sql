@@ -1,0 +1,32 @@
+-- The safety net beneath notifications and cursors: one statement for all of a process's queues.
+-- For each queue with waiting jobs it gives [queue, milliseconds until work, {priority: front}].
+-- It also releases the process's claims whose replies never arrived.
+create or replace function pgqueue.poll(
+  p_queues jsonb, p_process integer, p_last_ticket bigint, p_open_tickets bigint[]
+) returns json
+language plpgsql :pinned_plans as $$
+begin
+  perform pgqueue.release_unheard_claims(p_process, p_last_ticket, p_open_tickets);
+
+  return (
+    select coalesce(json_agg(json_build_array(q.name, pgqueue.ms_until(next.due), lanes.fronts)), '[]')
+    from jsonb_array_elements_text(p_queues) q (name)
+    cross join lateral (
+      select
+        min(case when f.has_groups then now() else f.run_at end) as due,
+        json_object_agg(f.priority, array[pgqueue.to_micros(f.run_at), f.id - 1])
+          filter (where f.id is not null) as fronts
+      from pgqueue.lane_fronts(q.name) f
+    ) lanes
+    cross join lateral (
+      select least(
+        lanes.due,
+        pgqueue.first_gated(q.name, 'timer'),
+        pgqueue.first_gated(q.name, 'suspect'),
+        (select now() from pgqueue.order_hint h where h.queue = q.name limit 1)
+      ) as due
+      offset 0
+    ) next
+    where next.due is not null
+  );
+end $$;
