@@ -10,7 +10,7 @@ create or replace function pgqueue.lock_ready(
 )
 language plpgsql as $$
 declare
-  c_most_turns constant integer := least(p_limit + 1, 64);
+  c_most_turns constant integer := least(p_limit + 2, 64);
   v_known integer[] := array(select key::integer from jsonb_object_keys(cursors) key order by 1);
   v_next_known integer := 1;
   v_priority integer := -32769;
@@ -21,11 +21,12 @@ declare
   v_share integer;
   v_lane record;
   v_bytes bigint := 0;
+  v_priority_done boolean := true;
 begin
   tids := '{}';
   more := false;
   cut := false;
-  while not more loop
+  while v_priority_done loop
     v_priority := coalesce((
       select priority from pgqueue.job
       where queue = p_queue and priority > v_priority
@@ -44,7 +45,8 @@ begin
     v_turns := pgqueue.next_turns(p_queue, v_priority, v_turn, c_most_turns, p_rules, p_now);
     v_count := cardinality(v_turns.groups);
     next_at := least(next_at, v_turns.retry_at);
-    more := v_count = c_most_turns;
+    v_priority_done := v_count < c_most_turns;
+    more := more or not v_priority_done;
 
     for i in 1 .. v_count loop
       v_share := least(
@@ -63,6 +65,9 @@ begin
 
       if cut or cardinality(v_lane.tids) = v_share then
         more := true;
+        -- A group that has reached its limit does not hold up lower priorities.
+        v_priority_done := v_priority_done and not cut and cardinality(tids) < p_limit
+          and v_share is not distinct from v_turns.allowances[i];
         -- Among many groups, each has few dead entries and none needs a cursor.
         if v_lane.next_cursor is not null and (v_turns.groups[i] = '' or v_count <= 32) then
           v_lanes := v_lanes || jsonb_build_object(v_turns.groups[i], v_lane.next_cursor);

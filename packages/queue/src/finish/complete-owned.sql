@@ -1,7 +1,7 @@
 -- Completes a job inside its handler's own transaction. False means that the process has lost the
--- job or that it was cancelled, and the transaction must roll back.
+-- job or that it was cancelled, and the transaction must roll back. `p_result` is as in end_jobs.
 create or replace function pgqueue.complete_owned(
-  p_process integer, p_ticket bigint, p_id bigint, p_result text
+  p_process integer, p_ticket bigint, p_id bigint, p_result jsonb
 ) returns json
 language plpgsql :index_plans as $$
 begin

@@ -1,7 +1,7 @@
 -- Stores progress, given as {id: [ticket, JSON text]}, for the jobs that the process still owns.
 -- It never waits for a lock, and returns the ids that it had to skip.
 create or replace function pgqueue.save_progress(p_process integer, p_updates jsonb) returns json
-language plpgsql :pinned_plans as $$
+language plpgsql :index_plans as $$
 declare
   v_owned bigint[] := array(
     select id from pgqueue.job

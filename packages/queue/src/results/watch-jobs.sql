@@ -24,13 +24,12 @@ begin
     from (
       select
         id::text, pgqueue.state_of(job) as state, attempt, progress::text, watched is true as watched,
-        null as result, null as "resultError", errors -> -1 ->> 'message' as error,
-        case when process_id is null and run_at > now() then pgqueue.ms_until(run_at) end as "dueInMs"
+        null as result, null as "resultError", errors -> -1 ->> 'message' as error
       from pgqueue.job where id = any (p_ids)
       union all
       select
         id::text, state, attempt, progress::text, true,
-        result::text, result_error, errors -> -1 ->> 'message', null
+        result::text, result_error, errors -> -1 ->> 'message'
       from pgqueue.ended_job where id = any (p_ids)
     ) seen
   );

@@ -1,0 +1,50 @@
+import type { StandardSchemaV1 } from '../../../common/src/index.js';
+import {
+  handlerOptions,
+  type HandlerOptions,
+  type ParsedHandlerOptions,
+  type QueueDefinition,
+  queueName,
+  type QueueRef,
+  schemaOf,
+  type Snoozed,
+} from '../../../queue/src/index.js';
+import { MethodMetadata } from '../discovery/method-metadata.js';
+import type { Job } from './job.js';
+
+export interface JobHandlerEntry {
+  queue: string;
+  schema: StandardSchemaV1 | undefined;
+  options: ParsedHandlerOptions;
+}
+
+export const JOB_HANDLERS = new MethodMetadata<JobHandlerEntry>('JobHandler');
+
+/** A decorator that compiles only on a method that takes `Input` and gives `Output`. */
+export type HandlerDecorator<Input, Output> = <Method extends (input: Input) => Output | Promise<Output>>(
+  target: object,
+  key: string | symbol,
+  descriptor: TypedPropertyDescriptor<Method>,
+) => void;
+
+/** Makes a method the batch handler of a queue. A returned list holds each job's result. */
+export function JobHandler<Payload, Result>(
+  queue: QueueDefinition<Payload, Result, unknown>,
+  options: HandlerOptions & Required<Pick<HandlerOptions, 'batch'>>,
+): HandlerDecorator<Job<Payload>[], unknown>;
+/** Makes a method the handler of a queue, with the definition's payload and result types. */
+export function JobHandler<Payload, Result>(
+  queue: QueueDefinition<Payload, Result, unknown>,
+  options?: HandlerOptions,
+): HandlerDecorator<Job<Payload>, Result | Snoozed>;
+/** Makes a method of a provider or controller the handler of a queue. If it throws, the job is retried. */
+export function JobHandler(queue: string, options?: HandlerOptions): MethodDecorator;
+export function JobHandler(queue: QueueRef, options: HandlerOptions = {}): MethodDecorator {
+  const name = queueName(queue);
+  const entry = {
+    queue: name,
+    schema: schemaOf(queue),
+    options: handlerOptions(options, `@JobHandler("${name}")`),
+  };
+  return (target, key) => JOB_HANDLERS.add(target, key, entry);
+}

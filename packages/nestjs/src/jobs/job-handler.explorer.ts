@@ -1,0 +1,37 @@
+import { Injectable } from '@nestjs/common';
+import { PgQueueError, suggest } from '../../../common/src/index.js';
+import { type EngineSettings, type Handler, handlerSettings } from '../../../queue/src/index.js';
+import { MethodExplorer } from '../discovery/method.explorer.js';
+import { JOB_HANDLERS } from './job-handler.decorator.js';
+
+/** Turns the app's `@JobHandler` methods into the engine's handlers. */
+@Injectable()
+export class JobHandlerExplorer {
+  constructor(private readonly methods: MethodExplorer) {}
+
+  find(settings: EngineSettings): Handler[] {
+    const labels = new Map<string, string>();
+    const handlers = this.methods.find(JOB_HANDLERS).map(({ entry, label, call }): Handler => {
+      const { queue, schema, options } = entry;
+      if (labels.has(queue)) {
+        throw new PgQueueError(
+          'DUPLICATE_HANDLER',
+          `The queue "${queue}" has two handlers: ${labels.get(queue)} and ${label}. Keep one, and list ` +
+            'its class as a provider of one module only.',
+        );
+      }
+      labels.set(queue, label);
+      return { queue, schema, options: handlerSettings(queue, options, settings), handle: call };
+    });
+
+    const { workers } = settings;
+    const unhandled = typeof workers === 'boolean' ? undefined : workers.find((queue) => !labels.has(queue));
+    if (unhandled !== undefined) {
+      throw new PgQueueError(
+        'INVALID_OPTION',
+        `PgQueueModule.workers names "${unhandled}", which has no @JobHandler.${suggest(unhandled, [...labels.keys()])}`,
+      );
+    }
+    return handlers;
+  }
+}

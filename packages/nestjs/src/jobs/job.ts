@@ -1,0 +1,19 @@
+import type { EntityManager, ObjectLiteral, QueryRunner, Repository } from 'typeorm';
+import type { Job as EngineJob, JobOptions } from '../../../queue/src/index.js';
+
+/** One attempt at a job, as its handler sees it. */
+export type Job<Payload = unknown> = EngineJob<Payload, EntityManager>;
+
+/** Names the transaction that a call joins. */
+export interface TransactionOptions {
+  /** The transaction's `EntityManager`, or its `Repository` or `QueryRunner`. */
+  manager?: EntityManager | QueryRunner | Pick<Repository<ObjectLiteral>, 'manager'>;
+}
+
+/** The options of `QueueService.enqueue`. */
+export interface EnqueueOptions extends JobOptions, TransactionOptions {}
+
+/** One job of `QueueService.enqueueMany`. */
+export interface BulkJob<Payload = unknown> extends JobOptions {
+  payload: Payload;
+}

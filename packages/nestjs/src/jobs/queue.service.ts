@@ -1,0 +1,72 @@
+import { Injectable } from '@nestjs/common';
+import type { Observable } from 'rxjs';
+import {
+  awaitResult,
+  type Enqueued,
+  type FlowJob,
+  type InputOf,
+  type JobUpdate,
+  QueueEngine,
+  type QueueRef,
+  type ResultOf,
+  type ResultOptions,
+} from '../../../queue/src/index.js';
+import type { BulkJob, EnqueueOptions, TransactionOptions } from './job.js';
+
+/** A job's id. It is a string that remembers, for the compiler only, the type of the job's result. */
+export type JobId<Result = unknown> = string & { readonly '~result'?: Result };
+
+/** What an enqueue gives back. */
+export interface EnqueueResult<Result = unknown> extends Enqueued {
+  id: JobId<Result>;
+}
+
+/** Enqueues jobs, and waits for them. Bad input is refused before any SQL is sent. */
+@Injectable()
+export class QueueService {
+  constructor(private readonly engine: QueueEngine) {}
+
+  /** Resolves once the job is durable or, with `manager`, is part of that transaction. */
+  enqueue<Queue extends QueueRef>(
+    queue: Queue,
+    payload: InputOf<Queue>,
+    options?: EnqueueOptions,
+  ): Promise<EnqueueResult<ResultOf<Queue>>> {
+    return this.engine.enqueuer.enqueue(queue, payload, options);
+  }
+
+  /** Enqueues all of the jobs or none, in one statement. The results are in the same order. */
+  enqueueMany<Queue extends QueueRef>(
+    queue: Queue,
+    jobs: readonly BulkJob<InputOf<Queue>>[],
+    options?: TransactionOptions,
+  ): Promise<EnqueueResult<ResultOf<Queue>>[]> {
+    return this.engine.enqueuer.enqueueMany(queue, jobs, options);
+  }
+
+  /** Enqueues a graph of named jobs, all or none. Each starts once those in its `after` have completed. */
+  enqueueFlow<Queues extends Record<string, QueueRef>>(
+    flow: { [Name in keyof Queues]: FlowJob<Queues[Name]> },
+    options?: TransactionOptions,
+  ): Promise<{ [Name in keyof Queues]: JobId<ResultOf<Queues[Name]>> }> {
+    return this.engine.enqueuer.enqueueFlow(flow, options) as Promise<Record<keyof Queues, string>>;
+  }
+
+  /**
+   * What the job's handler returned, on whichever process. Rejects with `JOB_DEAD`, `JOB_CANCELLED`
+   * or `JOB_NOT_FOUND`.
+   */
+  result<Result = unknown>(id: JobId<Result>, options?: ResultOptions): Promise<Result> {
+    return awaitResult(id, this.watch(id), options) as Promise<Result>;
+  }
+
+  /** The job's state and progress, now and on each change. It completes when the job ends. */
+  watch<Result = unknown>(id: JobId<Result>): Observable<JobUpdate<Result>> {
+    return this.engine.watcher.watch(id) as Observable<JobUpdate<Result>>;
+  }
+
+  /** Stops taking jobs for good, and waits up to `shutdownTimeout` for running ones. Shutdown calls it. */
+  drain(): Promise<void> {
+    return this.engine.drain();
+  }
+}

@@ -1,0 +1,47 @@
+import { Injectable, type OnModuleInit } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
+import { QueueEngine } from '../../../queue/src/index.js';
+import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
+import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
+import { placeHooks } from './hook-order.js';
+import { OutermostHooks } from './outermost-hooks.module.js';
+
+/** Ties the engine to the app's life. It listens before any of the app's hooks, and works after all. */
+@Injectable()
+export class EngineLifecycle implements OnModuleInit {
+  private initializing?: Promise<void>;
+
+  constructor(
+    private readonly engine: QueueEngine,
+    private readonly jobHandlers: JobHandlerExplorer,
+    private readonly subscribers: OnNotifyExplorer,
+    outermost: OutermostHooks,
+    modules: ModulesContainer,
+  ) {
+    placeHooks(modules, EngineLifecycle, 'first to start');
+    outermost.members.push({
+      start: () => this.closingOnFailure(() => engine.startWorking(jobHandlers.find(engine.settings))),
+      drain: () => engine.drain(),
+      close: () => engine.close(),
+    });
+  }
+
+  onModuleInit(): Promise<void> {
+    return (this.initializing ??= this.closingOnFailure(async () => {
+      // Mistakes in handlers fail the boot before anything is opened.
+      this.jobHandlers.find(this.engine.settings);
+      await this.engine.connect();
+      await this.subscribers.subscribeAll(this.engine.notifier);
+    }));
+  }
+
+  /** Nobody closes an app whose boot failed, and an open connection would keep its process alive. */
+  private async closingOnFailure(work: () => Promise<void>): Promise<void> {
+    try {
+      await work();
+    } catch (error) {
+      await this.engine.close();
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,50 @@
+import type { ClientConfig } from 'pg';
+import type { DataSource, EntityManager } from 'typeorm';
+import { callback, invalidOption, parseOptions, type Rule } from '../../../common/src/index.js';
+import {
+  ENGINE_RULES,
+  type EngineOptions,
+  engineSettings,
+  type EngineSettings,
+} from '../../../queue/src/index.js';
+
+/** The options of `PgQueueModule`. It works with none. */
+export interface PgQueueOptions extends EngineOptions<EntityManager> {
+  /** Claims, outcomes and enqueues use its pool. Default: the app's default `DataSource`. */
+  dataSource?: DataSource;
+  /**
+   * A URL or `pg` config for the one LISTEN connection, to bypass a transaction pooler. `false` polls
+   * only. Default: as the `DataSource` connects.
+   */
+  listener?: string | ClientConfig | false;
+  /** Gives the ambient transaction's manager, as for `@nestjs-cls/transactional`. */
+  currentManager?: () => EntityManager | undefined;
+}
+
+export type ModuleSettings = EngineSettings &
+  Pick<PgQueueOptions, 'dataSource' | 'listener' | 'currentManager'>;
+
+const dataSource: Rule<DataSource> = (value, name) => {
+  const isDataSource = typeof (value as Partial<DataSource> | null)?.createQueryRunner === 'function';
+  if (isDataSource) return value as DataSource;
+  throw invalidOption(name, 'a TypeORM DataSource (inject a named one in forRootAsync)', value);
+};
+
+const listener: Rule<string | ClientConfig | false> = (value, name) => {
+  if (value === false || (typeof value === 'object' && value !== null)) return value;
+  if (typeof value === 'string' && /^(postgres(ql)?|socket):/.test(value)) return value;
+  // Text that is no URL may still hold a password, so it is not quoted.
+  throw invalidOption(name, 'a postgres:// URL, a pg config or false', typeof value);
+};
+
+const RULES = {
+  ...ENGINE_RULES,
+  dataSource,
+  listener,
+  currentManager: callback<() => EntityManager | undefined>(),
+};
+
+export function moduleSettings(options: unknown): ModuleSettings {
+  const parsed = parseOptions(options, RULES, 'PgQueueModule');
+  return { ...parsed, ...engineSettings(parsed) };
+}

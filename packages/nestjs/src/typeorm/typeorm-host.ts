@@ -1,0 +1,37 @@
+import { Logger } from '@nestjs/common';
+import type { Pool } from 'pg';
+import type { DataSource } from 'typeorm';
+import { PgQueueError } from '../../../common/src/index.js';
+import type { EngineHost } from '../../../queue/src/index.js';
+import type { ModuleSettings } from '../module/module-options.js';
+import { CallerTransactions } from './caller-transactions.js';
+import { listenerOf } from './listener-config.js';
+
+/** Gives the engine a TypeORM `DataSource`'s pool and transactions. */
+export function typeOrmHost(dataSource: DataSource, settings: ModuleSettings): EngineHost {
+  // `master` is the pool on the primary, with or without replication.
+  const pool = (): Pool | undefined => (dataSource.driver as { master?: Pool }).master;
+  const connectedPool = dataSource.options.type === 'postgres' ? pool() : undefined;
+  if (!connectedPool) {
+    throw new PgQueueError(
+      'INVALID_OPTION',
+      "PgQueueModule needs a dataSource of type 'postgres' that has been initialized.",
+    );
+  }
+  const transactions = new CallerTransactions(dataSource, settings.currentManager);
+
+  return {
+    logger: new Logger('PgQueue'),
+    pool,
+    listener: listenerOf(settings.listener, connectedPool),
+    transactionOf: (manager) => transactions.of(manager),
+    async transact(work) {
+      const runner = dataSource.createQueryRunner('master');
+      try {
+        return await runner.manager.transaction((manager) => work(manager, transactions.join(runner)));
+      } finally {
+        await runner.release();
+      }
+    },
+  };
+}

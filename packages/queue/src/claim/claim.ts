@@ -1,0 +1,68 @@
+import type { Attempt } from '../job/attempt.js';
+import type { LeaseTerm } from '../lease/lease-term.js';
+import type { CursorState } from './cursors.js';
+
+/** A job as take-jobs.sql encodes it. */
+export type ClaimedRow = [
+  id: string,
+  attempt: number,
+  createdAt: number,
+  dueAt: number,
+  payload: unknown,
+  extras?: [
+    group: string,
+    maxAttempts: number | null,
+    meta: Record<string, string> | null,
+    orderingKey: string | null,
+    inFlow: boolean,
+    hasSteps: boolean | null,
+  ],
+];
+
+/** What claim-jobs.sql says besides the jobs. */
+export interface ClaimReply {
+  cursors: CursorState;
+  /** Another claim would probably find more. */
+  more: boolean;
+  /** The batch stopped at the byte budget, or before a job that needs a free slot. */
+  cut: boolean;
+  /** When a job comes due, or a pause or rate limit ends. */
+  nextInMs: number | null;
+  suspects: boolean;
+  /** A concurrency limit applies, so finishing these jobs makes room for others. */
+  limited: boolean | null;
+  /** The jobs were counted against a rate limit. */
+  rated: boolean;
+  /** The database's clock, in epoch milliseconds. */
+  now: number;
+}
+
+/** One batch of jobs, owned under one ticket. Times are on `performance.now()`. */
+export class Claim {
+  readonly ticket: number;
+  attempts: Attempt[] = [];
+  /** Attempts whose outcome the database does not have yet. */
+  unrecorded = 0;
+  receivedAt = 0;
+  /** The database's clock at the claim, in epoch milliseconds. */
+  claimedAt = 0;
+  /** Jobs that have not started by then are handed back. */
+  startBy = 0;
+  /** Its jobs start without waiting for a batch to fill. */
+  isUrgent = false;
+  /** Who may have new work when one of its jobs ends. */
+  wakes: 'nobody' | 'here' | 'everywhere' = 'nobody';
+  onClose?: () => void;
+
+  constructor(
+    readonly term: LeaseTerm,
+    readonly queue: string,
+  ) {
+    this.ticket = term.nextTicket();
+    term.openClaims.add(this);
+  }
+
+  close(): void {
+    if (this.term.openClaims.delete(this)) this.onClose?.();
+  }
+}

@@ -1,0 +1,43 @@
+/** A worker holds only the jobs that it expects to start within this time. */
+const HORIZON_MS = 20;
+const MOST_AHEAD = 5000;
+const SMOOTHING = 0.05;
+
+/** The most payload that one claim brings, and that a worker holds unstarted. */
+export const CLAIM_BYTES = 8 * 2 ** 20;
+
+/**
+ * How far to claim ahead, judged from recent handler times. Slow handlers hold nothing, so no
+ * process hoards and an urgent job does not wait behind a buffer.
+ */
+export class Pace {
+  private runMs = 0;
+  /** Runs behind the estimate. It is trusted a little more with each. */
+  private runs = 0;
+  private bytesPerJob = 1;
+
+  constructor(
+    private readonly concurrency: number,
+    private readonly jobsPerRun: number,
+  ) {}
+
+  get ahead(): number {
+    const runsAhead = Math.min(4 * this.runs, (this.concurrency * HORIZON_MS) / (this.runMs || 1e-6));
+    const jobs = Math.floor(runsAhead) * this.jobsPerRun;
+    return Math.min(jobs, MOST_AHEAD, Math.floor(CLAIM_BYTES / this.bytesPerJob));
+  }
+
+  ran(ms: number): void {
+    this.runs++;
+    this.runMs += (ms - this.runMs) * Math.max(SMOOTHING, 1 / this.runs);
+  }
+
+  claimed(jobs: number, bytes: number): void {
+    this.bytesPerJob = bytes / jobs;
+  }
+
+  /** Jobs sat in the buffer, so the estimate was wrong. */
+  reset(): void {
+    this.runs = 0;
+  }
+}

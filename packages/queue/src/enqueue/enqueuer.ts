@@ -1,0 +1,74 @@
+import { parseOptions, unchecked } from '../../../common/src/index.js';
+import type { QueueDatabase } from '../database/queue-database.js';
+import type { EngineHost } from '../engine/engine-options.js';
+import { draftFlow } from '../flows/flow-graph.js';
+import type { QueueRef } from '../job/queue-definition.js';
+import type { WakeUps } from '../wake/wake-ups.js';
+import { checkSchemas, type Draft, JobDrafter } from './job-drafter.js';
+import { type Enqueued, JobSender } from './job-sender.js';
+import { SharedBatches } from './shared-batches.js';
+
+interface EnqueuerDependencies {
+  database: QueueDatabase;
+  wakeUps: WakeUps;
+  transactionOf: EngineHost['transactionOf'];
+  settings: { maxPayloadBytes: number };
+}
+
+/** Wraps the sending of each call's checked drafts, and may add to their `meta`. */
+export type EnqueueWrapper = (drafts: Draft[], send: () => Promise<Enqueued[]>) => Promise<Enqueued[]>;
+
+const CALL_RULES = { manager: unchecked };
+
+/** Checks jobs, and sends them in the caller's transaction, an ambient one, or none. */
+export class Enqueuer {
+  wrapper?: EnqueueWrapper;
+  private readonly drafter: JobDrafter;
+  private readonly sender: JobSender;
+  private readonly batches: SharedBatches;
+
+  constructor(private readonly deps: EnqueuerDependencies) {
+    this.drafter = new JobDrafter(deps.settings.maxPayloadBytes);
+    this.sender = new JobSender(deps.database, deps.wakeUps);
+    this.batches = new SharedBatches(this.sender);
+  }
+
+  async enqueue(queue: QueueRef, payload: unknown, options?: { manager?: unknown }): Promise<Enqueued> {
+    const draft = this.drafter.one(queue, payload, options);
+    const transaction = this.deps.transactionOf(options?.manager);
+    if (draft.schema) await checkSchemas([draft]);
+    if (!transaction && !this.wrapper) return this.batches.add(draft);
+
+    const [enqueued] = await this.wrapped([draft], async () =>
+      transaction ? this.sender.send([draft], { transaction }) : [await this.batches.add(draft)],
+    );
+    return enqueued as Enqueued;
+  }
+
+  async enqueueMany(queue: QueueRef, jobs: unknown, options?: object): Promise<Enqueued[]> {
+    const drafts = this.drafter.many(queue, jobs);
+    const transaction = this.deps.transactionOf(parseOptions(options, CALL_RULES, 'enqueueMany').manager);
+    if (drafts.length === 0) return [];
+    if (drafts[0]?.schema) await checkSchemas(drafts, (index) => `enqueueMany, job at index ${index}`);
+    return this.wrapped(drafts, () => this.sender.send(drafts, { transaction }));
+  }
+
+  async enqueueFlow(flow: unknown, options?: object): Promise<Record<string, string>> {
+    const { drafts, nodes } = draftFlow(flow, this.drafter);
+    const transaction = this.deps.transactionOf(parseOptions(options, CALL_RULES, 'enqueueFlow').manager);
+    await checkSchemas(drafts, (index) => `enqueueFlow, job "${nodes[index]?.name}"`);
+    const enqueued = await this.wrapped(drafts, () =>
+      this.sender.send(drafts, { transaction, flowNodes: nodes }),
+    );
+    return Object.fromEntries(nodes.map(({ name }, index) => [name, (enqueued[index] as Enqueued).id]));
+  }
+
+  /** Resolves when no shared batch is waiting or under way. */
+  idle(): Promise<void> {
+    return this.batches.idle();
+  }
+
+  private wrapped(drafts: Draft[], send: () => Promise<Enqueued[]>): Promise<Enqueued[]> {
+    return this.wrapper ? this.wrapper(drafts, send) : send();
+  }
+}

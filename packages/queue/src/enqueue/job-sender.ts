@@ -1,0 +1,72 @@
+import type { CallerTransaction, SqlValue } from '../../../common/src/index.js';
+import { type QueueDatabase, timeoutFor } from '../database/queue-database.js';
+import type { WakeUps } from '../wake/wake-ups.js';
+import type { Draft } from './job-drafter.js';
+
+/** What an enqueue gives back. */
+export interface Enqueued {
+  id: string;
+  /** Whether `unique`, `debounce` or `throttle` found another job, whose id this is. */
+  duplicate: boolean;
+}
+
+interface EnqueueReply {
+  ids: number[];
+  duplicates: number[];
+  from: number;
+}
+
+export interface SendOptions {
+  transaction?: CallerTransaction;
+  /** Fail quickly rather than wait for a key that an open transaction holds. */
+  impatient?: boolean;
+  /** The `p_nodes` of enqueue-flow.sql. */
+  flowNodes?: object[];
+}
+
+/** Sends drafts in one statement, and wakes their queues once it has committed. */
+export class JobSender {
+  constructor(
+    private readonly database: QueueDatabase,
+    private readonly wakeUps: WakeUps,
+  ) {}
+
+  async send(drafts: readonly Draft[], how: SendOptions = {}): Promise<Enqueued[]> {
+    const { transaction, impatient, flowNodes } = how;
+    const queues = new Set<string>();
+    let hasOptions = false;
+    const payloads = drafts.map((draft) => {
+      queues.add(draft.queue);
+      hasOptions ||= draft.options !== undefined;
+      return draft.json;
+    });
+    const namesQueues = queues.size > 1 || flowNodes !== undefined;
+    const options = hasOptions || namesQueues ? encodeOptions(drafts, namesQueues) : null;
+    const json = `[${payloads.join()}]`;
+    const sender = transaction ? null : this.wakeUps.takeLeadingEdge();
+
+    const [name, values]: [string, SqlValue[]] = flowNodes
+      ? ['enqueue_flow', [json, options, JSON.stringify(flowNodes), sender]]
+      : [impatient ? 'enqueue_keyed' : 'enqueue_many', [drafts[0]?.queue ?? null, json, options, sender]];
+    const { ids, duplicates, from } = await this.database.call<EnqueueReply>(name, values, {
+      via: transaction,
+      timeoutMs: timeoutFor(json.length, drafts.length),
+    });
+
+    const wake = (): void => {
+      for (const queue of queues) this.wakeUps[sender ? 'here' : 'everywhere'](queue, from);
+    };
+    if (transaction) transaction.afterCommit(wake);
+    else wake();
+
+    const results = ids.map((id) => ({ id: String(id), duplicate: false }));
+    for (const position of duplicates) (results[position - 1] as Enqueued).duplicate = true;
+    return results;
+  }
+}
+
+function encodeOptions(drafts: readonly Draft[], namesQueues: boolean): string {
+  return JSON.stringify(
+    drafts.map(({ queue, options }) => (namesQueues ? { ...options, queue } : (options ?? {}))),
+  );
+}

@@ -1,0 +1,71 @@
+import { hasCode, type Logger } from '../../../common/src/index.js';
+import type { Attempt } from '../job/attempt.js';
+import type { JobServices, StoredResult } from '../job/job-services.js';
+import { retryDelay } from '../worker/backoff.js';
+import type { Handler } from '../worker/handler.js';
+import { errorRecord, type ErrorRecord } from './error-record.js';
+
+/** How an attempt ended. `released` was handed back unstarted. */
+export interface Outcome {
+  attempt: Attempt;
+  kind: 'completed' | 'retried' | 'dead' | 'cancelled' | 'snoozed' | 'released';
+  /** How long its handler ran. */
+  runMs: number;
+  result?: StoredResult;
+  error?: ErrorRecord;
+  delayMs?: number;
+}
+
+/** How a handler's call ended. */
+export type Ending = { value: unknown } | { error: unknown };
+
+/** Decides an attempt's outcome, from how its handler ended and from what it asked for on the way. */
+export class OutcomeJudge {
+  constructor(
+    private readonly handler: Handler,
+    private readonly services: JobServices,
+    private readonly logger: Logger,
+  ) {}
+
+  decide(attempt: Attempt, ending: Ending, runMs: number): Outcome {
+    const { completion, abortReason, sleepMs, snoozeMs } = attempt;
+    const thrown = 'error' in ending ? ending : undefined;
+
+    if (completion === 'committed') {
+      if (thrown) {
+        const { name } = errorRecord(thrown.error);
+        this.logger.error(`${describe(attempt)} threw ${name} after completeWith. It stays completed.`);
+      }
+      return { attempt, kind: 'completed', runMs };
+    }
+    // A handler that returns after an abort may have stopped halfway.
+    if (abortReason) return this.failed(attempt, abortReason, runMs);
+    if (sleepMs !== undefined) return { attempt, kind: 'snoozed', runMs, delayMs: sleepMs };
+
+    const failure = attempt.failure ?? thrown ?? (typeof completion === 'object' ? completion : undefined);
+    if (failure) return this.failed(attempt, failure.error, runMs);
+    if (snoozeMs !== undefined) return { attempt, kind: 'snoozed', runMs, delayMs: snoozeMs };
+
+    const { value } = ending as { value: unknown };
+    const result = value === undefined ? undefined : this.services.encodeResultOrError(value, attempt);
+    return { attempt, kind: 'completed', runMs, result };
+  }
+
+  private failed(attempt: Attempt, thrown: unknown, runMs: number): Outcome {
+    const error = errorRecord(thrown);
+    if (hasCode(attempt.abortReason, 'JOB_CANCELLED')) {
+      return { attempt, kind: 'cancelled', runMs, error, delayMs: 0 };
+    }
+    if (attempt.isLast || error.code === 'PERMANENT_FAILURE') {
+      return { attempt, kind: 'dead', runMs, error, delayMs: 0 };
+    }
+    const delayMs = hasCode(attempt.abortReason, 'SHUTTING_DOWN')
+      ? 0
+      : retryDelay(this.handler, attempt.number, thrown, this.logger);
+    return { attempt, kind: 'retried', runMs, error, delayMs };
+  }
+}
+
+export function describe({ id, claim }: Attempt): string {
+  return `Job ${id} of "${claim.queue}"`;
+}

@@ -1,0 +1,102 @@
+import { invalidOption, PgQueueError, record, type Rule, suggest, text, unchecked } from '../../../common/src/index.js';
+import { JOB_RULES, type JobOptions } from '../enqueue/enqueue-options.js';
+import { atPlace, CallBudget, type Draft, type JobDrafter } from '../enqueue/job-drafter.js';
+import type { InputOf, QueueRef } from '../job/queue-definition.js';
+
+/** One job of a flow. It cannot be deduplicated, since other jobs depend on this very one. */
+export interface FlowJob<Queue extends QueueRef = QueueRef, Name extends string = string>
+  extends Omit<JobOptions, 'unique' | 'debounce' | 'throttle'> {
+  queue: Queue;
+  payload: InputOf<Queue>;
+  /** The names of the jobs that must complete first. */
+  after?: readonly Name[];
+}
+
+/** As enqueue-flow.sql reads it, with positions from 1. */
+export interface FlowNode {
+  name: string;
+  parents: number[];
+  children: number[];
+}
+
+const MOST_JOBS = 200_000;
+const MOST_EDGES = 1_000_000;
+const nodeName = text(200, 'INVALID_NAME');
+
+const notInFlows: Rule<never> = (_, name) => {
+  throw invalidFlow(`${name} cannot be used in a flow, where other jobs depend on this very job.`);
+};
+
+const RULES = {
+  ...JOB_RULES,
+  ...{ unique: notInFlows, debounce: notInFlows, throttle: notInFlows },
+  ...{ queue: unchecked, payload: unchecked, after: unchecked },
+};
+
+function invalidFlow(message: string): PgQueueError {
+  return new PgQueueError('INVALID_FLOW', message);
+}
+
+/** Checks a flow, and gives its drafts and its graph in the same order. */
+export function draftFlow(flow: unknown, drafter: JobDrafter): { drafts: Draft[]; nodes: FlowNode[] } {
+  const jobs = record(flow, 'The flow');
+  const names = Object.keys(jobs);
+  if (names.length === 0 || names.length > MOST_JOBS) {
+    throw invalidFlow(`A flow must have 1 to ${MOST_JOBS} jobs, but this has ${names.length}.`);
+  }
+  const positions = new Map(names.map((name, index) => [nodeName(name, "A flow job's name"), index + 1]));
+  const nodes = names.map((name): FlowNode => ({ name, parents: [], children: [] }));
+  const budget = new CallBudget('enqueueFlow');
+  let edges = 0;
+
+  const drafts = nodes.map((node, index) => {
+    try {
+      const job = record(jobs[node.name], 'The job');
+      const after = job.after ?? [];
+      if (!Array.isArray(after)) throw invalidOption('job.after', 'a list of names', after);
+      if ((edges += after.length) > MOST_EDGES) {
+        throw invalidFlow(`A flow may have at most ${MOST_EDGES} "after" entries.`);
+      }
+      for (const parent of new Set(after as unknown[])) {
+        const name = nodeName(parent, 'A name in job.after');
+        const position = positions.get(name);
+        if (!position) throw invalidFlow(`There is no job "${name}" to come after.${suggest(name, names)}`);
+        node.parents.push(position);
+        nodes[position - 1]?.children.push(index + 1);
+      }
+      const draft = drafter.one(job.queue as QueueRef, job.payload, job, RULES, 'job');
+      if (node.parents.length > 0) draft.options = { ...draft.options, blocked: true };
+      return budget.spend(draft);
+    } catch (error) {
+      throw atPlace(`enqueueFlow, job "${node.name}"`, error);
+    }
+  });
+  assertAcyclic(nodes);
+  return { drafts, nodes };
+}
+
+/** Peels off the jobs that could run. Whatever is left waits on a cycle. */
+function assertAcyclic(nodes: readonly FlowNode[]): void {
+  const at = (position: number): FlowNode => nodes[position - 1] as FlowNode;
+  const waiting = new Map(nodes.map((node) => [node, node.parents.length]));
+  const runnable = nodes.filter((node) => node.parents.length === 0);
+  for (const node of runnable) {
+    waiting.delete(node);
+    for (const child of node.children.map(at)) {
+      const left = (waiting.get(child) ?? 0) - 1;
+      waiting.set(child, left);
+      if (left === 0) runnable.push(child);
+    }
+  }
+
+  const path = new Set<FlowNode>();
+  let [node] = waiting.keys();
+  while (node && !path.has(node)) {
+    path.add(node);
+    node = node.parents.map(at).find((parent) => waiting.has(parent));
+  }
+  if (!node) return;
+  const cycle = [...path].slice([...path].indexOf(node)).concat(node);
+  const shown = cycle.slice(0, 20).map(({ name }) => `"${name}"`);
+  throw invalidFlow(`The flow has a cycle: ${shown.join(' after ')}${cycle.length > 20 ? ' …' : ''}.`);
+}

@@ -1,0 +1,76 @@
+import type { Duration } from '../../../common/src/index.js';
+
+/** Where a job stands. `blocked` waits for a job before it in a flow or in its ordering key. */
+export type JobState =
+  | 'ready'
+  | 'scheduled'
+  | 'blocked'
+  | 'running'
+  | 'completed'
+  | 'dead'
+  | 'cancelled';
+
+export const JOB_STATES: readonly JobState[] = [
+  'ready',
+  'scheduled',
+  'blocked',
+  'running',
+  'completed',
+  'dead',
+  'cancelled',
+];
+
+/** What `job.snooze` returns. A handler may return it in place of its result. */
+export interface Snoozed {
+  readonly snoozedMs: number;
+}
+
+/** One attempt at a job, as its handler sees it. */
+export interface Job<Payload = unknown, Manager = unknown> {
+  readonly id: string;
+  readonly queue: string;
+  readonly payload: Payload;
+  /** Counts from 1. */
+  readonly attempt: number;
+  readonly maxAttempts: number;
+  readonly createdAt: Date;
+  /** The tenant, if the job was enqueued with one. */
+  readonly group: string | undefined;
+  readonly orderingKey: string | undefined;
+  readonly meta: Readonly<Record<string, string>>;
+  /**
+   * Aborts on a timeout, a cancellation, the end of the shutdown timeout or a lost lease. Its
+   * `reason` is a `PgQueueError` that says which. After that, the handler's result is refused.
+   */
+  readonly signal: AbortSignal;
+
+  /** Runs the job again later without using an attempt: `return job.snooze('5m')`. */
+  snooze(duration: Duration): Snoozed;
+  /** Fails this attempt when the handler ends. In a batch, the other jobs are not affected. */
+  fail(error: unknown): void;
+  /** Reports any small JSON value to `watch`, `getJob` and the dashboard. Quick calls coalesce. */
+  progress(value: unknown): void;
+  /**
+   * Runs `work` in a transaction that also completes the job, so both commit or neither does.
+   * Its value is the job's result. A second call throws.
+   */
+  completeWith<T>(work: (manager: Manager) => T | Promise<T>): Promise<T>;
+  /**
+   * Runs `work` in a transaction that also stores its result, so its writes commit exactly once.
+   * A retry gets the stored result instead.
+   */
+  step<T>(
+    name: string,
+    work: (manager: Manager) => T | Promise<T>,
+    options: { transaction: true },
+  ): Promise<T>;
+  /** Runs `work` at least once and stores its JSON result. A retry gets that instead. */
+  step<T>(name: string, work: () => T | Promise<T>, options?: { transaction?: false }): Promise<T>;
+  /**
+   * Ends this run, and starts the handler again after `duration`, when the call returns at once.
+   * It holds no slot and uses no attempt. Put the work before it in steps.
+   */
+  sleep(name: string, duration: Duration): Promise<void>;
+  /** In a flow, the results of the jobs that this one came after, by name. */
+  inputs<Inputs = Record<string, unknown>>(): Promise<Inputs>;
+}

@@ -1,0 +1,37 @@
+import type { SqlValue } from '../../../common/src/index.js';
+import type { Claim } from '../claim/claim.js';
+import { idArray } from '../database/queue-database.js';
+
+/** One unbroken period under one process id, with the claims made in it. Once lost, it stays lost. */
+export class LeaseTerm {
+  isLost = false;
+  /** Set when a claim's reply failed to arrive. */
+  mayHaveUnheardClaims = false;
+  /** Claims that are under way, or that have a job whose outcome is not yet recorded. */
+  readonly openClaims = new Set<Claim>();
+  private lastTicket = 0;
+
+  constructor(
+    readonly processId: number,
+    private safeUntil: number,
+  ) {}
+
+  /** Whether nobody can have taken this term's jobs yet. Jobs start only while that is so. */
+  isSafeAt(now: number): boolean {
+    return !this.isLost && now < this.safeUntil;
+  }
+
+  extend(safeUntil: number): void {
+    this.safeUntil = Math.max(this.safeUntil, safeUntil);
+  }
+
+  nextTicket(): number {
+    return ++this.lastTicket;
+  }
+
+  /** The arguments of release-unheard-claims.sql. */
+  knownClaims(): SqlValue[] {
+    const tickets = Array.from(this.openClaims, (claim) => claim.ticket);
+    return [this.processId, this.lastTicket, idArray(tickets)];
+  }
+}

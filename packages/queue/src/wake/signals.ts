@@ -1,0 +1,55 @@
+import { Subject, Subscription } from 'rxjs';
+import type { Notifier } from '../../../notifier/src/index.js';
+import type { QueueDatabase } from '../database/queue-database.js';
+
+/** How often to look for work while notifications do not arrive. */
+const FAST_POLL_MS = 250;
+
+/** The queue's own notifications. They only make things faster: each has a poll beneath it. */
+export class Signals {
+  /** The text of each wake-up; see wake.sql. */
+  readonly wake$ = new Subject<string>();
+  /** Ids of running jobs that were cancelled. */
+  readonly cancel$ = new Subject<string[]>();
+  /** Ids of watched jobs that changed. */
+  readonly change$ = new Subject<string[]>();
+  /** Signals may have been missed. */
+  readonly gap$ = new Subject<void>();
+  private readonly subscriptions = new Subscription();
+
+  constructor(
+    private readonly notifier: Notifier,
+    private readonly database: QueueDatabase,
+    private readonly pollInterval: number,
+  ) {}
+
+  /** How long a poll beneath these signals should wait. */
+  get pollMs(): number {
+    const isListening = this.notifier.state === 'listening';
+    return isListening ? this.pollInterval : Math.min(this.pollInterval, FAST_POLL_MS);
+  }
+
+  async start(): Promise<void> {
+    if (this.notifier.state === 'disabled') return;
+    await Promise.all([
+      this.listen('wake', (text) => this.wake$.next(text)),
+      this.listen('cancel', (text) => this.cancel$.next(text.split(','))),
+      this.listen('job', (text) => this.change$.next(text.split(','))),
+    ]);
+  }
+
+  stop(): void {
+    this.subscriptions.unsubscribe();
+  }
+
+  private listen(name: 'wake' | 'cancel' | 'job', receive: (text: string) => void): Promise<void> {
+    const channel = this.database.channel(name);
+    this.subscriptions.add(
+      this.notifier.listen(channel).subscribe({
+        next: (event) => (event.type === 'message' ? receive(event.payload) : this.gap$.next()),
+        error: () => this.gap$.next(),
+      }),
+    );
+    return this.notifier.ready(channel);
+  }
+}

@@ -1,0 +1,56 @@
+import {
+  type Duration,
+  duration,
+  type Logger,
+  oneOf,
+  type Rule,
+  shape,
+} from '../../../common/src/index.js';
+
+/**
+ * The wait before a retry: by a formula, or by a function of the attempt that failed and its error.
+ * `max` defaults to an hour, or to `delay` if that is longer. Only `exponential` is jittered.
+ */
+export type Backoff =
+  | { type: 'exponential' | 'linear' | 'fixed'; delay: Duration; max?: Duration }
+  | ((attempt: number, error: unknown) => Duration);
+
+export type BackoffFunction = (attempt: number, error: unknown) => Duration;
+
+const HOUR_MS = 3_600_000;
+const anyDuration = duration();
+const formula = shape(
+  { type: oneOf(['exponential', 'linear', 'fixed']), delay: anyDuration, max: anyDuration },
+  ['type', 'delay'],
+);
+
+function exponential(delay: number, max: number, attempt: number): number {
+  const base = delay * 2 ** Math.min(attempt - 1, 60);
+  // Jitter spreads jobs that failed together: upwards, and at the cap downwards.
+  const jittered = base * (1 + Math.random() / 4);
+  return jittered <= max ? jittered : Math.min(base, max * (1 - Math.random() / 5));
+}
+
+export const defaultBackoff = (attempt: number): number => exponential(1000, HOUR_MS, attempt);
+
+export const backoff: Rule<BackoffFunction> = (value, name) => {
+  if (typeof value === 'function') return value as BackoffFunction;
+  const { type, delay, max = Math.max(HOUR_MS, delay) } = formula(value, name);
+  if (type === 'exponential') return (attempt) => exponential(delay, max, attempt);
+  return (attempt) => Math.min(max, type === 'linear' ? delay * attempt : delay);
+};
+
+/** Whole milliseconds. A function that throws or gives nonsense falls back on the default. */
+export function retryDelay(
+  handler: { queue: string; options: { backoff: BackoffFunction } },
+  attempt: number,
+  error: unknown,
+  logger: Logger,
+): number {
+  try {
+    return anyDuration(handler.options.backoff(attempt, error), 'The backoff');
+  } catch {
+    logger.warn(`The backoff function of "${handler.queue}" threw or gave no duration. Using the default.`);
+    return Math.ceil(defaultBackoff(attempt));
+  }
+}

@@ -1,0 +1,72 @@
+import { applySchema, hasCode, type StandardSchemaV1 } from '../../../common/src/index.js';
+import type { Around } from '../engine/engine-options.js';
+import type { Job } from '../job/job.js';
+import type { Declaration } from '../lease/lease.js';
+import type { HandlerSettings } from './handler-options.js';
+
+/** The code that works one queue. */
+export interface Handler {
+  queue: string;
+  schema?: StandardSchemaV1;
+  options: HandlerSettings;
+  /** Gets a job, or with the `batch` option a list of them. */
+  handle(input: Job | Job[]): unknown;
+}
+
+type OpenJob = Job & { payload: unknown };
+
+/** Runs a handler on one job or a batch. For a batch, it gives one value for each job. */
+export type Invoker = (jobs: OpenJob[]) => unknown;
+
+/** Puts the schema check and the `around` wrappers, outermost first, in front of a handler. */
+export function createInvoker(handler: Handler, wrappers: readonly Around[]): Invoker {
+  const { schema, options } = handler;
+  const subject = `The payload for "${handler.queue}"`;
+  const check = async (job: OpenJob): Promise<OpenJob> => {
+    if (schema) job.payload = await applySchema(schema, job.payload, subject);
+    return job;
+  };
+
+  let invoke: Invoker;
+  if (options.batch) invoke = (jobs) => invokeBatch(handler, jobs, check);
+  else if (schema) invoke = ([job]) => check(job as OpenJob).then((valid) => handler.handle(valid));
+  else invoke = (jobs) => handler.handle(jobs[0] as Job);
+
+  return wrappers.reduceRight<Invoker>(
+    (inner, around) => (jobs) =>
+      around(jobs[0] as Job, () => withoutSleep(inner, jobs), options.batch && jobs),
+    invoke,
+  );
+}
+
+/** A job whose payload is rejected fails alone. A list as long as the batch holds its results. */
+async function invokeBatch(
+  handler: Handler,
+  jobs: OpenJob[],
+  check: (job: OpenJob) => Promise<OpenJob>,
+): Promise<unknown[]> {
+  const checks = jobs.map((job) => check(job).catch((error: unknown) => job.fail(error)));
+  const valid = (await Promise.all(checks)).filter((job) => job !== undefined);
+  const returned = valid.length > 0 ? await handler.handle([...valid]) : undefined;
+  if (!Array.isArray(returned) || returned.length !== valid.length) return [];
+  const results = new Map(valid.map((job, index) => [job, returned[index] as unknown]));
+  return jobs.map((job) => results.get(job));
+}
+
+/** `job.sleep` ends a run by throwing, which is no error for a wrapper to report. */
+async function withoutSleep(inner: Invoker, jobs: OpenJob[]): Promise<unknown> {
+  try {
+    return await inner(jobs);
+  } catch (error) {
+    if (jobs.length === 1 && hasCode(error, 'JOB_SUSPENDED')) return undefined;
+    throw error;
+  }
+}
+
+/** What the database needs to know of a handler, for processes that do not have its code. */
+export function declarationOf({ queue, options }: Handler): Declaration {
+  const { globalConcurrency, groupConcurrency, rateLimit, groupRateLimit } = options;
+  const limits = { globalConcurrency, groupConcurrency, rateLimit, groupRateLimit };
+  const definition = { maxAttempts: options.maxAttempts, keepMs: options.keepFor, limits };
+  return { kind: 'handler', name: queue, definition };
+}

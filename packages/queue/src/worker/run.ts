@@ -1,0 +1,92 @@
+import { AsyncResource } from 'node:async_hooks';
+import type { PgQueueError } from '../../../common/src/index.js';
+import type { Ending, Outcome, OutcomeJudge } from '../finish/outcome.js';
+import type { Attempt } from '../job/attempt.js';
+import type { JobServices } from '../job/job-services.js';
+import { RunningJob } from '../job/running-job.js';
+import type { HandlerSettings } from './handler-options.js';
+import type { Invoker } from './handler.js';
+
+/** What all the runs of one queue share. */
+export interface RunContext {
+  options: HandlerSettings;
+  invoke: Invoker;
+  services: JobServices;
+  judge: OutcomeJudge;
+  record(outcome: Outcome): void;
+  ended(run: Run, now: number): void;
+}
+
+/**
+ * One call of a handler, in one slot: a job or a batch. It ends once: when the handler and its
+ * writes have ended, or when the grace period after an abort has.
+ */
+export class Run {
+  private graceTimer?: NodeJS.Timeout;
+  private hasEnded = false;
+
+  constructor(
+    readonly attempts: readonly Attempt[],
+    readonly startedAt: number,
+    private readonly context: RunContext,
+  ) {}
+
+  start(): void {
+    const { invoke, services } = this.context;
+    const jobs = this.attempts.map((attempt) => {
+      attempt.run = this;
+      return new RunningJob(attempt, services);
+    });
+    let returned: unknown;
+    try {
+      // In a scope of its own, so that an async context that it enters cannot reach the next job.
+      returned = new AsyncResource('PgQueueJob').runInAsyncScope(invoke, undefined, jobs);
+    } catch (error) {
+      // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- as it was thrown
+      returned = Promise.reject(error);
+    }
+    Promise.resolve(returned).then(
+      (value) => this.settle({ value }),
+      (error: unknown) => this.settle({ error }),
+    );
+  }
+
+  abort(reason: PgQueueError): void {
+    for (const attempt of this.attempts) attempt.abort(reason);
+  }
+
+  /** Called by each attempt that aborts. A batch goes on while any of its jobs is still wanted. */
+  attemptAborted(): void {
+    if (this.graceTimer || !this.attempts.every((attempt) => attempt.abortReason)) return;
+    this.graceTimer = setTimeout(() => this.abandon(), this.context.options.abortGrace);
+  }
+
+  /** Stops waiting for an aborted handler. */
+  abandon(): void {
+    this.end({ value: undefined });
+  }
+
+  private settle(ending: Ending): void {
+    let writes: Promise<unknown>[] | undefined;
+    for (const attempt of this.attempts) {
+      if (attempt.hasUnsavedProgress) attempt.awaitWrite(this.context.services.progress.flush(attempt));
+      if (attempt.pendingWrites) (writes ??= []).push(attempt.pendingWrites);
+    }
+    if (writes) void Promise.all(writes).then(() => this.end(ending));
+    else this.end(ending);
+  }
+
+  private end(ending: Ending): void {
+    if (this.hasEnded) return;
+    this.hasEnded = true;
+    if (this.graceTimer) clearTimeout(this.graceTimer);
+    const { context } = this;
+    const now = performance.now();
+    const isList = context.options.batch && 'value' in ending;
+    this.attempts.forEach((attempt, index) => {
+      const own = isList ? { value: (ending.value as unknown[] | undefined)?.[index] } : ending;
+      context.record(context.judge.decide(attempt, own, now - this.startedAt));
+    });
+    context.ended(this, now);
+  }
+}

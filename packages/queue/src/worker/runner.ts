@@ -1,0 +1,162 @@
+import { PgQueueError } from '../../../common/src/index.js';
+import type { Claim } from '../claim/claim.js';
+import { Pace } from '../claim/pace.js';
+import type { Attempt } from '../job/attempt.js';
+import { AttemptBuffer } from './attempt-buffer.js';
+import { Run, type RunContext } from './run.js';
+
+/** Jobs that were claimed ahead and have sat this long go back to the queue, uncounted. */
+const HOLD_MS = 100;
+
+/** Runs one queue's claimed jobs in its slots, and hands back those that cannot start in time. */
+export class Runner {
+  readonly pace: Pace;
+  /** Called whenever there may be room for more jobs. */
+  onRoom: () => void = () => undefined;
+  private readonly context: RunContext;
+  private readonly buffer = new AttemptBuffer();
+  /** In the order of starting, which is also the order of timing out. */
+  private readonly runs = new Set<Run>();
+  private readonly runSize: number;
+  private readonly batchWaitMs: number;
+  private bufferTimer?: NodeJS.Timeout;
+  private timeoutTimer?: NodeJS.Timeout;
+  private onEmpty?: () => void;
+  private isStopped = false;
+
+  constructor(context: Omit<RunContext, 'ended'>) {
+    const { concurrency, batch } = context.options;
+    this.context = { ...context, ended: (run, now) => this.ended(run, now) };
+    this.runSize = batch?.size ?? 1;
+    this.batchWaitMs = batch?.wait ?? 0;
+    this.pace = new Pace(concurrency, this.runSize);
+  }
+
+  /** How many more jobs fit in the free slots. Negative when jobs wait for a slot. */
+  get room(): number {
+    return (this.context.options.concurrency - this.runs.size) * this.runSize - this.buffer.length;
+  }
+
+  /** How many more jobs would start at once. */
+  get free(): number {
+    return Math.max(0, this.room);
+  }
+
+  get running(): number {
+    return this.runs.size;
+  }
+
+  holdUntil(receivedAt: number): number {
+    return receivedAt + this.batchWaitMs + HOLD_MS;
+  }
+
+  accept(claim: Claim): void {
+    this.buffer.add(claim);
+    this.fill(performance.now());
+  }
+
+  /** Starts no more jobs. Resolves when none is running. */
+  stop(): Promise<void> {
+    this.isStopped = true;
+    this.fill(performance.now());
+    return new Promise((resolve) => {
+      this.onEmpty = resolve;
+      this.checkEmpty();
+    });
+  }
+
+  abortAll(reason: PgQueueError): void {
+    for (const run of this.runs) run.abort(reason);
+  }
+
+  abandonAll(): void {
+    for (const run of this.runs) run.abandon();
+  }
+
+  private fill(startOfCall: number): void {
+    const { buffer, runs, context } = this;
+    for (let now = startOfCall; ; now = performance.now()) {
+      while (buffer.first && !this.mayStart(buffer.first, now)) this.handBack(buffer.take(), now);
+      if (runs.size >= context.options.concurrency || !this.hasFullRun(now)) break;
+
+      const attempts = [buffer.take()];
+      while (attempts.length < this.runSize && buffer.first) {
+        if (this.mayStart(buffer.first, now)) attempts.push(buffer.take());
+        else this.handBack(buffer.take(), now);
+      }
+      const run = new Run(attempts, now, context);
+      runs.add(run);
+      run.start();
+      this.watchTimeouts();
+      if (runs.size >= context.options.concurrency) break;
+    }
+    this.watchBuffer();
+    this.onRoom();
+  }
+
+  private mayStart({ claim, abortReason }: Attempt, now: number): boolean {
+    return now <= claim.startBy && !abortReason && !this.isStopped && claim.term.isSafeAt(now);
+  }
+
+  private hasFullRun(now: number): boolean {
+    const { buffer } = this;
+    if (buffer.length >= this.runSize) return true;
+    const waitingSince = buffer.first?.claim.receivedAt;
+    return waitingSince !== undefined && (buffer.hasUrgent || now >= waitingSince + this.batchWaitMs);
+  }
+
+  private handBack(attempt: Attempt, now: number): void {
+    if (now > attempt.claim.startBy) this.pace.reset();
+    attempt.takePayload();
+    this.context.record({ attempt, kind: 'released', runMs: 0 });
+  }
+
+  private ended(run: Run, now: number): void {
+    this.runs.delete(run);
+    this.pace.ran(now - run.startedAt);
+    this.fill(now);
+    if (this.isStopped) this.checkEmpty();
+  }
+
+  private checkEmpty(): void {
+    if (this.runs.size > 0) return;
+    clearTimeout(this.timeoutTimer);
+    clearTimeout(this.bufferTimer);
+    this.onEmpty?.();
+  }
+
+  /** Looks again when the first buffered job's batch has waited enough, or its time is up. */
+  private watchBuffer(): void {
+    const claim = this.buffer.first?.claim;
+    if (this.bufferTimer || !claim) return;
+    const now = performance.now();
+    const batchAt = claim.receivedAt + this.batchWaitMs;
+    const at = now < batchAt || this.room > 0 ? Math.min(batchAt, claim.startBy) : claim.startBy;
+    this.bufferTimer = setTimeout(
+      () => {
+        this.bufferTimer = undefined;
+        this.fill(performance.now());
+      },
+      Math.max(1, at - now + 1),
+    );
+  }
+
+  /** One timer serves all runs, since a timer for each would cost more than a quick job. */
+  private watchTimeouts(): void {
+    const { timeout } = this.context.options;
+    if (this.timeoutTimer || timeout === false) return;
+    const now = performance.now();
+    for (const run of this.runs) {
+      const leftMs = run.startedAt + timeout - now;
+      if (leftMs <= 0) {
+        run.abort(new PgQueueError('JOB_TIMEOUT', `The handler ran past its timeout of ${timeout} ms.`));
+        continue;
+      }
+      this.timeoutTimer = setTimeout(() => {
+        this.timeoutTimer = undefined;
+        this.watchTimeouts();
+      }, Math.ceil(leftMs));
+      return;
+    }
+  }
+}

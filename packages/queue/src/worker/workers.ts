@@ -1,0 +1,165 @@
+import { merge, type Observable } from 'rxjs';
+import { PgQueueError } from '../../../common/src/index.js';
+import type { Claim } from '../claim/claim.js';
+import { Claimer, type ClaimerDependencies } from '../claim/claimer.js';
+import { Turnstile } from '../claim/turnstile.js';
+import type { QueueDatabase } from '../database/queue-database.js';
+import { atMost } from '../engine/at-most.js';
+import type { Around, EngineHost, EngineSettings } from '../engine/engine-options.js';
+import type { Loop } from '../engine/loop.js';
+import { FailureReporter } from '../finish/failure-reporter.js';
+import { OutcomeRecorder } from '../finish/outcome-recorder.js';
+import { type Outcome, OutcomeJudge } from '../finish/outcome.js';
+import { JobServices } from '../job/job-services.js';
+import type { LeaseTerm } from '../lease/lease-term.js';
+import type { Declaration, Lease } from '../lease/lease.js';
+import { ProgressWriter } from '../results/progress-writer.js';
+import { createPoller } from '../wake/poller.js';
+import type { Signals } from '../wake/signals.js';
+import { NO_REWIND, type WakeUps } from '../wake/wake-ups.js';
+import { createInvoker, declarationOf, type Handler } from './handler.js';
+import { Runner } from './runner.js';
+
+interface WorkersDependencies {
+  database: QueueDatabase;
+  lease: Lease;
+  signals: Signals;
+  wakeUps: WakeUps;
+  host: EngineHost;
+  settings: EngineSettings;
+}
+
+const CLAIMS_AT_ONCE = 3;
+/** After the shutdown timeout: how long aborted handlers get, and then how long outcomes do. */
+const SHUTDOWN_GRACE_MS = 1000;
+const SHUTDOWN_FLUSH_MS = 3000;
+
+/** All of a process's workers: a claimer and a runner for each queue, and what they share. */
+export class Workers {
+  readonly poller: Loop;
+  /** Each batch of outcomes, once the database has it. */
+  readonly outcomes$: Observable<readonly Outcome[]>;
+  /** Wrappers around every run, outside the `around` option. Add them before the start. */
+  readonly wrappers: Around[] = [];
+  private readonly claimers = new Map<string, Claimer>();
+  private readonly runners: Runner[] = [];
+  private readonly recorder: OutcomeRecorder;
+  private readonly services: JobServices;
+  private readonly claimerDeps: ClaimerDependencies;
+  private draining?: Promise<void>;
+
+  constructor(private readonly deps: WorkersDependencies) {
+    const { database, lease, signals, host, settings } = deps;
+    const { logger } = host;
+    const recorder = (this.recorder = new OutcomeRecorder(database, logger));
+    const progress = new ProgressWriter(database);
+    this.services = new JobServices(database, progress, host, settings.maxPayloadBytes);
+    this.outcomes$ = recorder.recorded$;
+    this.poller = createPoller(this.claimers, { database, lease, signals, logger });
+    this.claimerDeps = {
+      ...{ database, lease, recorder, logger },
+      claimSlots: new Turnstile(CLAIMS_AT_ONCE),
+      suspectSlot: new Turnstile(1),
+      onUnheardClaim: () => this.poller.trigger(),
+    };
+  }
+
+  get isDraining(): boolean {
+    return this.draining !== undefined;
+  }
+
+  /** The queues that this process works. */
+  get queues(): string[] {
+    return [...this.claimers.keys()];
+  }
+
+  /** Sets up the handlers that the `workers` option allows, and says what they declare. */
+  add(handlers: readonly Handler[]): Declaration[] {
+    const { host, settings } = this.deps;
+    const { workers, around } = settings;
+    const chosen = handlers.filter(({ queue }) =>
+      typeof workers === 'boolean' ? workers : workers.includes(queue),
+    );
+    for (const handler of this.draining ? [] : chosen) {
+      const runner = new Runner({
+        options: handler.options,
+        invoke: createInvoker(handler, around ? [...this.wrappers, around] : this.wrappers),
+        services: this.services,
+        judge: new OutcomeJudge(handler, this.services, host.logger),
+        record: (outcome) => this.recorder.add(outcome),
+      });
+      const claimer = new Claimer(handler, runner, this.claimerDeps);
+      runner.onRoom = () => claimer.consider();
+      this.runners.push(runner);
+      this.claimers.set(handler.queue, claimer);
+    }
+    return chosen.map(declarationOf);
+  }
+
+  start(): void {
+    if (this.claimers.size === 0 || this.draining) return;
+    const { lease, signals, wakeUps, host } = this.deps;
+    const failures = new FailureReporter(host.logger);
+
+    wakeUps.received$.subscribe(({ queue, from }) => {
+      this.claimers.get(queue)?.cursors.rewind(from);
+      this.claimers.get(queue)?.wake();
+    });
+    merge(signals.gap$, lease.lost$).subscribe(() => this.poller.trigger());
+    merge(signals.cancel$, lease.cancelled$).subscribe((ids) => this.cancel(new Set(ids)));
+    lease.lost$.subscribe((term) => abortLost(term));
+    lease.renewed$.subscribe(() => this.considerAll());
+    this.recorder.recorded$.subscribe((outcomes) => failures.report(outcomes));
+    this.recorder.progressed$.subscribe((claims) => this.madeRoom(claims));
+    this.poller.start();
+  }
+
+  drain(): Promise<void> {
+    return (this.draining ??= this.drainInOrder());
+  }
+
+  private async drainInOrder(): Promise<void> {
+    const { settings, host } = this.deps;
+    void this.poller.stop();
+    const claimed = Promise.all([...this.claimers.values()].map((claimer) => claimer.stop()));
+    const finished = Promise.all(this.runners.map((runner) => runner.stop()));
+
+    if (!(await atMost(settings.shutdownTimeout, finished))) {
+      const message = `The process shut down, and the handler outlasted shutdownTimeout (${settings.shutdownTimeout} ms).`;
+      for (const runner of this.runners) runner.abortAll(new PgQueueError('SHUTTING_DOWN', message));
+      await atMost(SHUTDOWN_GRACE_MS, finished);
+      for (const runner of this.runners) runner.abandonAll();
+    }
+    const recorded = claimed.then(() => this.recorder.idle());
+    if (!(await atMost(SHUTDOWN_FLUSH_MS, recorded))) {
+      host.logger.warn('Some outcomes could not be recorded before shutdown. Their jobs will run again.');
+    }
+    this.recorder.abandon();
+    this.services.progress.stop();
+  }
+
+  private considerAll(): void {
+    for (const claimer of this.claimers.values()) claimer.consider();
+  }
+
+  private madeRoom(claims: Iterable<Claim>): void {
+    for (const { wakes, queue } of claims) {
+      if (wakes !== 'nobody') this.deps.wakeUps[wakes](queue, NO_REWIND);
+    }
+    this.considerAll();
+  }
+
+  private cancel(ids: ReadonlySet<string>): void {
+    for (const claim of this.deps.lease.term?.openClaims ?? []) {
+      for (const attempt of claim.attempts) {
+        if (!ids.has(attempt.id)) continue;
+        attempt.abort(new PgQueueError('JOB_CANCELLED', `Job ${attempt.id} was cancelled.`));
+      }
+    }
+  }
+}
+
+function abortLost(term: LeaseTerm): void {
+  const reason = new PgQueueError('JOB_LOST', 'This process lost its lease, and with it the job.');
+  for (const claim of term.openClaims) for (const attempt of claim.attempts) attempt.abort(reason);
+}
