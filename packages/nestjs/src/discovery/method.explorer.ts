@@ -1,4 +1,4 @@
-import { Injectable, type InjectionToken } from '@nestjs/common';
+import { Injectable } from '@nestjs/common';
 import { ContextIdFactory, DiscoveryService, MetadataScanner, ModuleRef } from '@nestjs/core';
 import type { MethodMetadata } from './method-metadata.js';
 
@@ -52,7 +52,7 @@ export class MethodExplorer {
     return async (argument) => {
       const contextId = ContextIdFactory.create();
       hostRef.registerRequestByContextId(argument, contextId);
-      const instance = await hostRef.resolve<Instance>(wrapper.token as InjectionToken, contextId);
+      const instance = await hostRef.resolve<Instance>(wrapper.token, contextId);
       return instance[method]?.(argument);
     };
   }
@@ -64,8 +64,14 @@ function isSingleton(wrapper: Wrapper): boolean {
 
 function prototypeOf(wrapper: Wrapper): object | null {
   // A scoped provider has no instance yet. If a factory makes it, its token may name its class.
-  const source: unknown = isSingleton(wrapper) ? undefined : wrapper.inject ? wrapper.token : wrapper.metatype;
+  const source: unknown = isSingleton(wrapper)
+    ? undefined
+    : wrapper.inject
+      ? wrapper.token
+      : wrapper.metatype;
   if (typeof source === 'function') return source.prototype as object | null;
   const instance: unknown = wrapper.instance;
-  return typeof instance === 'object' && instance ? (Object.getPrototypeOf(instance) as object | null) : null;
+  return typeof instance === 'object' && instance
+    ? (Object.getPrototypeOf(instance) as object | null)
+    : null;
 }

@@ -21,7 +21,9 @@ export interface JobHandlerEntry {
 export const JOB_HANDLERS = new MethodMetadata<JobHandlerEntry>('JobHandler');
 
 /** A decorator that compiles only on a method that takes `Input` and gives `Output`. */
-export type HandlerDecorator<Input, Output> = <Method extends (input: Input) => Output | Promise<Output>>(
+export type HandlerDecorator<Input, Output> = <
+  Method extends (input: Input) => Output | Promise<Output>,
+>(
   target: object,
   key: string | symbol,
   descriptor: TypedPropertyDescriptor<Method>,

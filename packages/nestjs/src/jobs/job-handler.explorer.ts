@@ -25,7 +25,8 @@ export class JobHandlerExplorer {
     });
 
     const { workers } = settings;
-    const unhandled = typeof workers === 'boolean' ? undefined : workers.find((queue) => !labels.has(queue));
+    const unhandled =
+      typeof workers === 'boolean' ? undefined : workers.find((queue) => !labels.has(queue));
     if (unhandled !== undefined) {
       throw new PgQueueError(
         'INVALID_OPTION',

@@ -20,7 +20,8 @@ export class EngineLifecycle implements OnModuleInit {
   ) {
     placeHooks(modules, EngineLifecycle, 'first to start');
     outermost.members.push({
-      start: () => this.closingOnFailure(() => engine.startWorking(jobHandlers.find(engine.settings))),
+      start: () =>
+        this.closingOnFailure(() => engine.startWorking(jobHandlers.find(engine.settings))),
       drain: () => engine.drain(),
       close: () => engine.close(),
     });

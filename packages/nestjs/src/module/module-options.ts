@@ -25,7 +25,8 @@ export type ModuleSettings = EngineSettings &
   Pick<PgQueueOptions, 'dataSource' | 'listener' | 'currentManager'>;
 
 const dataSource: Rule<DataSource> = (value, name) => {
-  const isDataSource = typeof (value as Partial<DataSource> | null)?.createQueryRunner === 'function';
+  const isDataSource =
+    typeof (value as Partial<DataSource> | null)?.createQueryRunner === 'function';
   if (isDataSource) return value as DataSource;
   throw invalidOption(name, 'a TypeORM DataSource (inject a named one in forRootAsync)', value);
 };

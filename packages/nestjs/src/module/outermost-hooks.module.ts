@@ -20,7 +20,9 @@ export interface OutermostMember {
  * on an app that is ready, and running handlers finish before their dependencies are destroyed.
  */
 @Injectable()
-export class OutermostHooks implements OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown {
+export class OutermostHooks
+  implements OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
+{
   readonly members: OutermostMember[] = [];
 
   constructor(modules: ModulesContainer) {

@@ -25,15 +25,22 @@ export interface PgQueueOptionsFactory {
 }
 
 /** The argument of `PgQueueModule.forRootAsync`. */
-export type PgQueueAsyncOptions = ConfigurableModuleAsyncOptions<PgQueueOptions, 'createPgQueueOptions'>;
+export type PgQueueAsyncOptions = ConfigurableModuleAsyncOptions<
+  PgQueueOptions,
+  'createPgQueueOptions'
+>;
 
-const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModuleBuilder<PgQueueOptions>()
-  .setClassMethodName('forRoot')
-  .setFactoryMethodName('createPgQueueOptions')
-  .build();
+const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
+  new ConfigurableModuleBuilder<PgQueueOptions>()
+    .setClassMethodName('forRoot')
+    .setFactoryMethodName('createPgQueueOptions')
+    .build();
 
 /** The schema is ready before anything is injected, so even a provider's factory can enqueue. */
-async function createEngine(options: PgQueueOptions, appDataSource?: DataSource): Promise<QueueEngine> {
+async function createEngine(
+  options: PgQueueOptions,
+  appDataSource?: DataSource,
+): Promise<QueueEngine> {
   const settings = moduleSettings(options);
   const dataSource = settings.dataSource ?? appDataSource;
   if (!dataSource) {
@@ -57,7 +64,11 @@ async function createEngine(options: PgQueueOptions, appDataSource?: DataSource)
       useFactory: createEngine,
       inject: [MODULE_OPTIONS_TOKEN, { token: DataSource, optional: true }],
     },
-    { provide: Notifier, useFactory: (engine: QueueEngine) => engine.notifier, inject: [QueueEngine] },
+    {
+      provide: Notifier,
+      useFactory: (engine: QueueEngine) => engine.notifier,
+      inject: [QueueEngine],
+    },
     QueueService,
     MethodExplorer,
     JobHandlerExplorer,

@@ -42,7 +42,8 @@ export class CallerTransactions {
     afterTransactionRollback: ({ queryRunner }) => void this.end(queryRunner),
     // A COMMIT has been sent while the runner still calls its transaction active.
     beforeQuery: ({ queryRunner, query }) => {
-      const transaction = (query === 'COMMIT' || query === 'ROLLBACK') && this.joined.get(queryRunner);
+      const transaction =
+        (query === 'COMMIT' || query === 'ROLLBACK') && this.joined.get(queryRunner);
       if (transaction) transaction.isOver = true;
     },
   };

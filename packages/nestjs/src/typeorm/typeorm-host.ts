@@ -28,7 +28,9 @@ export function typeOrmHost(dataSource: DataSource, settings: ModuleSettings): E
     async transact(work) {
       const runner = dataSource.createQueryRunner('master');
       try {
-        return await runner.manager.transaction((manager) => work(manager, transactions.join(runner)));
+        return await runner.manager.transaction((manager) =>
+          work(manager, transactions.join(runner)),
+        );
       } finally {
         await runner.release();
       }

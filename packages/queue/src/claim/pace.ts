@@ -22,7 +22,10 @@ export class Pace {
   ) {}
 
   get ahead(): number {
-    const runsAhead = Math.min(4 * this.runs, (this.concurrency * HORIZON_MS) / (this.runMs || 1e-6));
+    const runsAhead = Math.min(
+      4 * this.runs,
+      (this.concurrency * HORIZON_MS) / (this.runMs || 1e-6),
+    );
     const jobs = Math.floor(runsAhead) * this.jobsPerRun;
     return Math.min(jobs, MOST_AHEAD, Math.floor(CLAIM_BYTES / this.bytesPerJob));
   }

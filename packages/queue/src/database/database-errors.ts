@@ -7,7 +7,9 @@ class SqlError extends PgQueueError {
     readonly sqlState: string,
     message: string,
   ) {
-    super(code, `Postgres refused a queue statement: ${message} (SQLSTATE ${sqlState}).`);
+    super(code, `Postgres refused a queue statement: ${message} (SQLSTATE ${sqlState}).`, {
+      cause: { code: sqlState },
+    });
   }
 }
 

@@ -17,7 +17,11 @@ import {
 import type { Job } from '../job/job.js';
 import { queueName, type QueueRef } from '../job/queue-definition.js';
 import { DEFAULT_SCHEMA, schemaName } from '../schema/schema-name.js';
-import { handlerOptions, type HandlerOptions, type ParsedHandlerOptions } from '../worker/handler-options.js';
+import {
+  handlerOptions,
+  type HandlerOptions,
+  type ParsedHandlerOptions,
+} from '../worker/handler-options.js';
 
 /**
  * Wraps every run. It must return what `next()` gives, and rethrow what it throws.

@@ -69,6 +69,9 @@ export class Loop {
     }
     this.round = undefined;
     if (!this.isStarted) return;
-    this.timer = setTimeout(() => this.trigger(), this.runAgain ? 0 : Math.min(waitMs, MAX_TIMER_MS));
+    this.timer = setTimeout(
+      () => this.trigger(),
+      this.runAgain ? 0 : Math.min(waitMs, MAX_TIMER_MS),
+    );
   }
 }

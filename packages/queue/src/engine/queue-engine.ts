@@ -52,7 +52,11 @@ export class QueueEngine {
     const logger = (this.logger = host.logger);
     const pool = (this.pool = new PoolExecutor(() => host.pool()));
     const database = (this.database = new QueueDatabase(pool, settings.schema));
-    const connection = (this.connection = new ListenerConnection({ ...host.listener, pool, logger }));
+    const connection = (this.connection = new ListenerConnection({
+      ...host.listener,
+      pool,
+      logger,
+    }));
     const transactionOf: EngineHost['transactionOf'] = (manager) => host.transactionOf(manager);
     const notifier = (this.notifier = new Notifier({ connection, pool, logger, transactionOf }));
     const signals = (this.signals = new Signals(notifier, database, settings.pollInterval));
@@ -94,7 +98,10 @@ export class QueueEngine {
   }
 
   /** Takes a lease, and starts the workers that the `workers` option allows and the services. */
-  startWorking(handlers: readonly Handler[], declarations: readonly Declaration[] = []): Promise<void> {
+  startWorking(
+    handlers: readonly Handler[],
+    declarations: readonly Declaration[] = [],
+  ): Promise<void> {
     return (this.starting ??= this.connect().then(async () => {
       if (this.closing) return;
       await this.lease.start([...this.workers.add(handlers), ...declarations]);

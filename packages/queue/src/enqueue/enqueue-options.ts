@@ -70,7 +70,8 @@ function toDate(value: unknown): Date | undefined {
 
 const runAt: Rule<string> = (value, name) => {
   const date = toDate(value);
-  if (date && date.getUTCFullYear() >= 1 && date.getUTCFullYear() <= 9999) return date.toISOString();
+  if (date && date.getUTCFullYear() >= 1 && date.getUTCFullYear() <= 9999)
+    return date.toISOString();
   const expected = "a valid Date before the year 10000, or text such as '2030-01-31T09:00:00Z'";
   throw invalidOption(name, expected, value);
 };
@@ -80,7 +81,11 @@ const meta: Rule<Record<string, string>> = (value, name) => {
   let bytes = 0;
   for (const [key, item] of entries) {
     if (typeof item !== 'string' || storable(key + ' ' + item) !== key + ' ' + item) {
-      throw invalidOption(`${name}.${key.slice(0, 60)}`, 'text without NUL or half a surrogate pair', item);
+      throw invalidOption(
+        `${name}.${key.slice(0, 60)}`,
+        'text without NUL or half a surrogate pair',
+        item,
+      );
     }
     bytes += Buffer.byteLength(key + item);
     if (bytes > MAX_META_BYTES) throw invalidOption(name, `at most ${MAX_META_BYTES} bytes`, value);

@@ -16,7 +16,10 @@ interface EnqueuerDependencies {
 }
 
 /** Wraps the sending of each call's checked drafts, and may add to their `meta`. */
-export type EnqueueWrapper = (drafts: Draft[], send: () => Promise<Enqueued[]>) => Promise<Enqueued[]>;
+export type EnqueueWrapper = (
+  drafts: Draft[],
+  send: () => Promise<Enqueued[]>,
+) => Promise<Enqueued[]>;
 
 const CALL_RULES = { manager: unchecked };
 
@@ -33,7 +36,11 @@ export class Enqueuer {
     this.batches = new SharedBatches(this.sender);
   }
 
-  async enqueue(queue: QueueRef, payload: unknown, options?: { manager?: unknown }): Promise<Enqueued> {
+  async enqueue(
+    queue: QueueRef,
+    payload: unknown,
+    options?: { manager?: unknown },
+  ): Promise<Enqueued> {
     const draft = this.drafter.one(queue, payload, options);
     const transaction = this.deps.transactionOf(options?.manager);
     if (draft.schema) await checkSchemas([draft]);
@@ -47,20 +54,27 @@ export class Enqueuer {
 
   async enqueueMany(queue: QueueRef, jobs: unknown, options?: object): Promise<Enqueued[]> {
     const drafts = this.drafter.many(queue, jobs);
-    const transaction = this.deps.transactionOf(parseOptions(options, CALL_RULES, 'enqueueMany').manager);
+    const transaction = this.deps.transactionOf(
+      parseOptions(options, CALL_RULES, 'enqueueMany').manager,
+    );
     if (drafts.length === 0) return [];
-    if (drafts[0]?.schema) await checkSchemas(drafts, (index) => `enqueueMany, job at index ${index}`);
+    if (drafts[0]?.schema)
+      await checkSchemas(drafts, (index) => `enqueueMany, job at index ${index}`);
     return this.wrapped(drafts, () => this.sender.send(drafts, { transaction }));
   }
 
   async enqueueFlow(flow: unknown, options?: object): Promise<Record<string, string>> {
     const { drafts, nodes } = draftFlow(flow, this.drafter);
-    const transaction = this.deps.transactionOf(parseOptions(options, CALL_RULES, 'enqueueFlow').manager);
+    const transaction = this.deps.transactionOf(
+      parseOptions(options, CALL_RULES, 'enqueueFlow').manager,
+    );
     await checkSchemas(drafts, (index) => `enqueueFlow, job "${nodes[index]?.name}"`);
     const enqueued = await this.wrapped(drafts, () =>
       this.sender.send(drafts, { transaction, flowNodes: nodes }),
     );
-    return Object.fromEntries(nodes.map(({ name }, index) => [name, (enqueued[index] as Enqueued).id]));
+    return Object.fromEntries(
+      nodes.map(({ name }, index) => [name, (enqueued[index] as Enqueued).id]),
+    );
   }
 
   /** Resolves when no shared batch is waiting or under way. */

@@ -30,7 +30,13 @@ const BULK_RULES = { ...JOB_RULES, payload: unchecked };
 export class JobDrafter {
   constructor(private readonly maxPayloadBytes: number) {}
 
-  one(queue: QueueRef, payload: unknown, options: unknown, rules: typeof JOB_RULES = SINGLE_RULES, name = 'enqueue'): Draft {
+  one(
+    queue: QueueRef,
+    payload: unknown,
+    options: unknown,
+    rules: typeof JOB_RULES = SINGLE_RULES,
+    name = 'enqueue',
+  ): Draft {
     const queueText = queueName(queue);
     return {
       queue: queueText,
@@ -45,7 +51,11 @@ export class JobDrafter {
     const schema = schemaOf(queueRef);
     const limits = this.limitsFor(queue);
     if (!Array.isArray(jobs) || jobs.length > MOST_JOBS_PER_CALL) {
-      throw invalidOption('The jobs of enqueueMany', `a list of at most ${MOST_JOBS_PER_CALL}`, jobs);
+      throw invalidOption(
+        'The jobs of enqueueMany',
+        `a list of at most ${MOST_JOBS_PER_CALL}`,
+        jobs,
+      );
     }
     const budget = new CallBudget('enqueueMany');
     return Array.from(jobs as unknown[], (job, index) => {
@@ -88,7 +98,10 @@ export function weightOf({ json, options }: Draft): number {
 }
 
 /** Checks each payload as a worker will see it: after its trip through JSON. */
-export async function checkSchemas(drafts: readonly Draft[], placeOf?: (index: number) => string): Promise<void> {
+export async function checkSchemas(
+  drafts: readonly Draft[],
+  placeOf?: (index: number) => string,
+): Promise<void> {
   for (const [index, { schema, json, queue }] of drafts.entries()) {
     try {
       const output = schema && applySchema(schema, JSON.parse(json), `The payload for "${queue}"`);
@@ -101,5 +114,7 @@ export async function checkSchemas(drafts: readonly Draft[], placeOf?: (index: n
 
 /** Says which of a call's jobs an error of ours is about. */
 export function atPlace(place: string, error: unknown): unknown {
-  return error instanceof PgQueueError ? new PgQueueError(error.code, `${place}: ${error.message}`) : error;
+  return error instanceof PgQueueError
+    ? new PgQueueError(error.code, `${place}: ${error.message}`)
+    : error;
 }

@@ -47,7 +47,10 @@ export class JobSender {
 
     const [name, values]: [string, SqlValue[]] = flowNodes
       ? ['enqueue_flow', [json, options, JSON.stringify(flowNodes), sender]]
-      : [impatient ? 'enqueue_keyed' : 'enqueue_many', [drafts[0]?.queue ?? null, json, options, sender]];
+      : [
+          impatient ? 'enqueue_keyed' : 'enqueue_many',
+          [drafts[0]?.queue ?? null, json, options, sender],
+        ];
     const { ids, duplicates, from } = await this.database.call<EnqueueReply>(name, values, {
       via: transaction,
       timeoutMs: timeoutFor(json.length, drafts.length),

@@ -10,7 +10,10 @@ export async function completeWith<T>(
 ): Promise<T> {
   callback()(work, 'The argument of job.completeWith');
   if (attempt.completion) {
-    throw new PgQueueError('INVALID_STATE', `completeWith was already called for job ${attempt.id}.`);
+    throw new PgQueueError(
+      'INVALID_STATE',
+      `completeWith was already called for job ${attempt.id}.`,
+    );
   }
   assertActive(attempt);
   attempt.completion = 'pending';

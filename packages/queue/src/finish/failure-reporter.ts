@@ -19,7 +19,8 @@ export class FailureReporter {
       const cause = error.code ? `${error.name} (${error.code})` : error.name;
       const line = `${describe(attempt)} failed attempt ${attempt.number} of ${attempt.maxAttempts} with ${cause}`;
       const frames = error.stack?.match(/^ {4}at .*:\d+:\d+\)?$/gm)?.join('\n');
-      if (kind === 'dead') this.logger.error(`${line}, and is dead. getJob has its errors.`, frames);
+      if (kind === 'dead')
+        this.logger.error(`${line}, and is dead. getJob has its errors.`, frames);
       else this.logger.warn(`${line}, and will be retried. getJob has its errors.`);
     }
   }
@@ -28,7 +29,9 @@ export class FailureReporter {
     const second = Math.floor(performance.now() / 1000);
     if (second !== this.second) [this.second, this.lines] = [second, 0];
     if (++this.lines === LINES_PER_SECOND + 1) {
-      this.logger.warn('More jobs are failing than can be logged. Their errors are stored with them.');
+      this.logger.warn(
+        'More jobs are failing than can be logged. Their errors are stored with them.',
+      );
     }
     return this.lines <= LINES_PER_SECOND;
   }

@@ -36,7 +36,11 @@ export class OutcomeRecorder {
     logger: Logger,
   ) {
     this.failures = new FailureLog('Recording job outcomes', logger);
-    this.batcher = new Batcher({ send: (batch) => this.send(batch), weigh, maxWeight: BATCH_WEIGHT });
+    this.batcher = new Batcher({
+      send: (batch) => this.send(batch),
+      weigh,
+      maxWeight: BATCH_WEIGHT,
+    });
   }
 
   /** Workers claim nothing while this is so, which bounds the backlog. */
@@ -80,7 +84,9 @@ export class OutcomeRecorder {
     const values = encode(term, outcomes);
     while (!signal.aborted) {
       try {
-        await this.database.call('record_outcomes', values, { timeoutMs: timeoutFor(String(values[3]).length) });
+        await this.database.call('record_outcomes', values, {
+          timeoutMs: timeoutFor(String(values[3]).length),
+        });
         this.failures.succeeded();
         return true;
       } catch (error) {
@@ -116,7 +122,8 @@ export class OutcomeRecorder {
 
 function countByClaim(outcomes: readonly Outcome[]): Map<Claim, number> {
   const counts = new Map<Claim, number>();
-  for (const { attempt } of outcomes) counts.set(attempt.claim, (counts.get(attempt.claim) ?? 0) + 1);
+  for (const { attempt } of outcomes)
+    counts.set(attempt.claim, (counts.get(attempt.claim) ?? 0) + 1);
   return counts;
 }
 
@@ -136,7 +143,8 @@ function encode(term: LeaseTerm, outcomes: readonly Outcome[]): SqlValue[] {
   }
   const counts = [...countByClaim(outcomes)];
   const closed = counts.filter(([claim, count]) => claim.unrecorded === count);
-  const object = (members: string[]): string | null => (members.length ? `{${members.join()}}` : null);
+  const object = (members: string[]): string | null =>
+    members.length ? `{${members.join()}}` : null;
   return [
     term.processId,
     idArray(counts.map(([claim]) => claim.ticket)),

@@ -34,7 +34,9 @@ export class OutcomeJudge {
     if (completion === 'committed') {
       if (thrown) {
         const { name } = errorRecord(thrown.error);
-        this.logger.error(`${describe(attempt)} threw ${name} after completeWith. It stays completed.`);
+        this.logger.error(
+          `${describe(attempt)} threw ${name} after completeWith. It stays completed.`,
+        );
       }
       return { attempt, kind: 'completed', runMs };
     }
@@ -42,12 +44,14 @@ export class OutcomeJudge {
     if (abortReason) return this.failed(attempt, abortReason, runMs);
     if (sleepMs !== undefined) return { attempt, kind: 'snoozed', runMs, delayMs: sleepMs };
 
-    const failure = attempt.failure ?? thrown ?? (typeof completion === 'object' ? completion : undefined);
+    const failure =
+      attempt.failure ?? thrown ?? (typeof completion === 'object' ? completion : undefined);
     if (failure) return this.failed(attempt, failure.error, runMs);
     if (snoozeMs !== undefined) return { attempt, kind: 'snoozed', runMs, delayMs: snoozeMs };
 
     const { value } = ending as { value: unknown };
-    const result = value === undefined ? undefined : this.services.encodeResultOrError(value, attempt);
+    const result =
+      value === undefined ? undefined : this.services.encodeResultOrError(value, attempt);
     return { attempt, kind: 'completed', runMs, result };
   }
 

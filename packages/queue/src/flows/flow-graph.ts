@@ -1,11 +1,21 @@
-import { invalidOption, PgQueueError, record, type Rule, suggest, text, unchecked } from '../../../common/src/index.js';
+import {
+  invalidOption,
+  PgQueueError,
+  record,
+  type Rule,
+  suggest,
+  text,
+  unchecked,
+} from '../../../common/src/index.js';
 import { JOB_RULES, type JobOptions } from '../enqueue/enqueue-options.js';
 import { atPlace, CallBudget, type Draft, type JobDrafter } from '../enqueue/job-drafter.js';
 import type { InputOf, QueueRef } from '../job/queue-definition.js';
 
 /** One job of a flow. It cannot be deduplicated, since other jobs depend on this very one. */
-export interface FlowJob<Queue extends QueueRef = QueueRef, Name extends string = string>
-  extends Omit<JobOptions, 'unique' | 'debounce' | 'throttle'> {
+export interface FlowJob<
+  Queue extends QueueRef = QueueRef,
+  Name extends string = string,
+> extends Omit<JobOptions, 'unique' | 'debounce' | 'throttle'> {
   queue: Queue;
   payload: InputOf<Queue>;
   /** The names of the jobs that must complete first. */
@@ -38,13 +48,18 @@ function invalidFlow(message: string): PgQueueError {
 }
 
 /** Checks a flow, and gives its drafts and its graph in the same order. */
-export function draftFlow(flow: unknown, drafter: JobDrafter): { drafts: Draft[]; nodes: FlowNode[] } {
+export function draftFlow(
+  flow: unknown,
+  drafter: JobDrafter,
+): { drafts: Draft[]; nodes: FlowNode[] } {
   const jobs = record(flow, 'The flow');
   const names = Object.keys(jobs);
   if (names.length === 0 || names.length > MOST_JOBS) {
     throw invalidFlow(`A flow must have 1 to ${MOST_JOBS} jobs, but this has ${names.length}.`);
   }
-  const positions = new Map(names.map((name, index) => [nodeName(name, "A flow job's name"), index + 1]));
+  const positions = new Map(
+    names.map((name, index) => [nodeName(name, "A flow job's name"), index + 1]),
+  );
   const nodes = names.map((name): FlowNode => ({ name, parents: [], children: [] }));
   const budget = new CallBudget('enqueueFlow');
   let edges = 0;
@@ -60,7 +75,8 @@ export function draftFlow(flow: unknown, drafter: JobDrafter): { drafts: Draft[]
       for (const parent of new Set(after as unknown[])) {
         const name = nodeName(parent, 'A name in job.after');
         const position = positions.get(name);
-        if (!position) throw invalidFlow(`There is no job "${name}" to come after.${suggest(name, names)}`);
+        if (!position)
+          throw invalidFlow(`There is no job "${name}" to come after.${suggest(name, names)}`);
         node.parents.push(position);
         nodes[position - 1]?.children.push(index + 1);
       }
@@ -98,5 +114,7 @@ function assertAcyclic(nodes: readonly FlowNode[]): void {
   if (!node) return;
   const cycle = [...path].slice([...path].indexOf(node)).concat(node);
   const shown = cycle.slice(0, 20).map(({ name }) => `"${name}"`);
-  throw invalidFlow(`The flow has a cycle: ${shown.join(' after ')}${cycle.length > 20 ? ' …' : ''}.`);
+  throw invalidFlow(
+    `The flow has a cycle: ${shown.join(' after ')}${cycle.length > 20 ? ' …' : ''}.`,
+  );
 }

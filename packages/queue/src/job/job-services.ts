@@ -1,4 +1,11 @@
-import { encodeJson, type Executor, messageOf, PgQueueError, type SqlValue, storable } from '../../../common/src/index.js';
+import {
+  encodeJson,
+  type Executor,
+  messageOf,
+  PgQueueError,
+  type SqlValue,
+  storable,
+} from '../../../common/src/index.js';
 import { type QueueDatabase } from '../database/queue-database.js';
 import type { EngineHost } from '../engine/engine-options.js';
 import type { ProgressWriter } from '../results/progress-writer.js';

@@ -2,13 +2,7 @@ import type { Duration } from '../../../common/src/index.js';
 
 /** Where a job stands. `blocked` waits for a job before it in a flow or in its ordering key. */
 export type JobState =
-  | 'ready'
-  | 'scheduled'
-  | 'blocked'
-  | 'running'
-  | 'completed'
-  | 'dead'
-  | 'cancelled';
+  'ready' | 'scheduled' | 'blocked' | 'running' | 'completed' | 'dead' | 'cancelled';
 
 export const JOB_STATES: readonly JobState[] = [
   'ready',

@@ -20,11 +20,14 @@ export interface QueueDefinition<Payload = unknown, Result = unknown, Input = Pa
 export type QueueRef = string | QueueDefinition;
 
 /** What may be enqueued on a queue. */
-export type InputOf<Queue> = Queue extends QueueDefinition<unknown, unknown, infer Input> ? Input : unknown;
+export type InputOf<Queue> =
+  Queue extends QueueDefinition<unknown, unknown, infer Input> ? Input : unknown;
 /** What a queue's handler gets. */
-export type PayloadOf<Queue> = Queue extends QueueDefinition<infer Payload, unknown, unknown> ? Payload : unknown;
+export type PayloadOf<Queue> =
+  Queue extends QueueDefinition<infer Payload, unknown, unknown> ? Payload : unknown;
 /** What a queue's handler returns. */
-export type ResultOf<Queue> = Queue extends QueueDefinition<unknown, infer Result, unknown> ? Result : unknown;
+export type ResultOf<Queue> =
+  Queue extends QueueDefinition<unknown, infer Result, unknown> ? Result : unknown;
 
 const checkName = text(200, 'INVALID_NAME');
 

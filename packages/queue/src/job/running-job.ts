@@ -73,7 +73,9 @@ export class RunningJob implements Job {
       const message = `Job ${this.id} has no inputs: it was not enqueued by enqueueFlow.`;
       throw new PgQueueError('INVALID_STATE', message);
     }
-    const entries = await this.#services.database.call<[string, unknown][]>('flow_inputs', [this.id]);
+    const entries = await this.#services.database.call<[string, unknown][]>('flow_inputs', [
+      this.id,
+    ]);
     return Object.fromEntries(entries) as Inputs;
   }
 }

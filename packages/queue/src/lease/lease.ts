@@ -62,7 +62,12 @@ export class Lease {
     const { logger, settings } = deps;
     this.intervalMs = Math.min(LONGEST_RENEWAL_INTERVAL_MS, Math.floor(settings.lease / 5));
     this.failures = new FailureLog('Renewing the lease', logger);
-    this.loop = new Loop({ name: 'Taking a lease', logger, retryMs: RETRY_MS, run: () => this.tick() });
+    this.loop = new Loop({
+      name: 'Taking a lease',
+      logger,
+      retryMs: RETRY_MS,
+      run: () => this.tick(),
+    });
   }
 
   /** Three missed renewals: the least silence after which anyone may take this process's jobs. */

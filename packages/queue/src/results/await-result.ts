@@ -1,4 +1,13 @@
-import { fromEvent, lastValueFrom, map, merge, NEVER, type Observable, takeUntil, timer } from 'rxjs';
+import {
+  fromEvent,
+  lastValueFrom,
+  map,
+  merge,
+  NEVER,
+  type Observable,
+  takeUntil,
+  timer,
+} from 'rxjs';
 import {
   type Duration,
   duration,
@@ -33,10 +42,15 @@ export async function awaitResult(
 ): Promise<unknown> {
   const { timeout, signal } = parseOptions(options, RULES, 'result');
   const abort = (): never => {
-    throw new PgQueueError('WAIT_ABORTED', `Waiting for job ${id} was aborted.`, { cause: signal?.reason });
+    throw new PgQueueError('WAIT_ABORTED', `Waiting for job ${id} was aborted.`, {
+      cause: signal?.reason,
+    });
   };
   const expire = (): never => {
-    throw new PgQueueError('WAIT_TIMEOUT', `Job ${id} did not end within ${timeout} ms. It goes on.`);
+    throw new PgQueueError(
+      'WAIT_TIMEOUT',
+      `Job ${id} did not end within ${timeout} ms. It goes on.`,
+    );
   };
   if (signal?.aborted) abort();
   const givingUp = merge(
@@ -47,6 +61,7 @@ export async function awaitResult(
   const { state, result, error } = await lastValueFrom(updates.pipe(takeUntil(givingUp)));
   if (state === 'dead') throw new PgQueueError('JOB_DEAD', `Job ${id} is dead: ${error}`);
   if (state === 'cancelled') throw new PgQueueError('JOB_CANCELLED', `Job ${id} was cancelled.`);
-  if (error !== undefined) throw new PgQueueError('INVALID_RESULT', `Job ${id} completed. ${error}`);
+  if (error !== undefined)
+    throw new PgQueueError('INVALID_RESULT', `Job ${id} completed. ${error}`);
   return result;
 }

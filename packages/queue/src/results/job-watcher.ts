@@ -73,7 +73,9 @@ export class JobWatcher {
         if (subscribers.size === 0) this.watchers.delete(id);
       };
     }).pipe(
-      distinctUntilChanged((a, b) => a.state === b.state && a.attempt === b.attempt && a.progress === b.progress),
+      distinctUntilChanged(
+        (a, b) => a.state === b.state && a.attempt === b.attempt && a.progress === b.progress,
+      ),
       map(toUpdate),
     );
   }

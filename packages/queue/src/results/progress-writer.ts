@@ -60,7 +60,9 @@ export class ProgressWriter {
     const updates = all.filter(([{ claim }]) => !claim.term.isLost);
     const processId = updates[0]?.[0].claim.term.processId;
     if (processId === undefined) return;
-    const byId = Object.fromEntries(updates.map(([{ id, claim }, json]) => [id, [claim.ticket, json]]));
+    const byId = Object.fromEntries(
+      updates.map(([{ id, claim }, json]) => [id, [claim.ticket, json]]),
+    );
     const values = [processId, JSON.stringify(byId)];
     const skipped = new Set(await this.database.call<string[]>('save_progress', values, { via }));
     for (const [attempt, json] of updates) {

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { dirname } from 'node:path/posix';
 import { SQL_FILES } from './sql.generated.js';
 
 // A queue's statistics are always stale, so functions pin plans that do not depend on them.
@@ -18,8 +19,16 @@ const isMigration = (path: string): boolean => path.startsWith('schema/migration
 const isView = (path: string): boolean => path.endsWith('.view.sql');
 const textOf = (path: string): string => SQL_FILES[path] ?? '';
 
-/** The numbered table migrations. The schema's version is how many have run. */
-export const MIGRATIONS: readonly string[] = paths.filter(isMigration).map(textOf);
+const migrationPaths = paths.filter(isMigration).map((path) => ({ path, folder: dirname(path) }));
+
+/** The table migrations: one for each numbered folder, whose files run in the order of their names. */
+export const MIGRATIONS: readonly string[] = [
+  ...new Set(migrationPaths.map(({ folder }) => folder)),
+].map((migration) =>
+  migrationPaths
+    .flatMap(({ path, folder }) => (folder === migration ? textOf(path) : []))
+    .join('\n'),
+);
 
 /** Every function, then every view. These are current source, replaced whole by the migrator. */
 export const ROUTINES: string = [
@@ -35,5 +44,7 @@ export const ROUTINES_CHECKSUM = createHash('sha256').update(ROUTINES).digest('h
 
 /** SQL files name the default schema: `pgqueue.` before objects, `'pgqueue:` in channels and locks. */
 export function inSchema(sql: string, schema: string): string {
-  return sql.replace(/\bpgqueue([.:])/g, (_, mark) => (mark === '.' ? `"${schema}".` : `${schema}:`));
+  return sql.replace(/\bpgqueue([.:])/g, (_, mark) =>
+    mark === '.' ? `"${schema}".` : `${schema}:`,
+  );
 }

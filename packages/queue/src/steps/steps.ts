@@ -38,7 +38,11 @@ export class Steps {
     this.mayHaveStored = attempt.hasSteps;
   }
 
-  async run<T>(name: string, work: (manager: never) => T | Promise<T>, options?: object): Promise<T> {
+  async run<T>(
+    name: string,
+    work: (manager: never) => T | Promise<T>,
+    options?: object,
+  ): Promise<T> {
     const { transaction } = parseOptions(options, { transaction: flag }, 'job.step');
     callback()(work, 'The second argument of job.step');
     this.reserve(name);
@@ -76,10 +80,15 @@ export class Steps {
     assertActive(this.attempt);
     if (this.attempt.sleepMs !== undefined) throw suspended();
     if (this.names.has(name)) {
-      throw new PgQueueError('INVALID_NAME', `The step name "${name}" is used twice. Give each step its own.`);
+      throw new PgQueueError(
+        'INVALID_NAME',
+        `The step name "${name}" is used twice. Give each step its own.`,
+      );
     }
     if (this.names.size >= MOST_STEPS) {
-      throw new PermanentError(`The step "${name}" is past the limit of ${MOST_STEPS} steps in a job.`);
+      throw new PermanentError(
+        `The step "${name}" is past the limit of ${MOST_STEPS} steps in a job.`,
+      );
     }
     this.names.add(name);
   }

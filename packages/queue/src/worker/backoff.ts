@@ -50,7 +50,9 @@ export function retryDelay(
   try {
     return anyDuration(handler.options.backoff(attempt, error), 'The backoff');
   } catch {
-    logger.warn(`The backoff function of "${handler.queue}" threw or gave no duration. Using the default.`);
+    logger.warn(
+      `The backoff function of "${handler.queue}" threw or gave no duration. Using the default.`,
+    );
     return Math.ceil(defaultBackoff(attempt));
   }
 }

@@ -69,7 +69,8 @@ export class Run {
   private settle(ending: Ending): void {
     let writes: Promise<unknown>[] | undefined;
     for (const attempt of this.attempts) {
-      if (attempt.hasUnsavedProgress) attempt.awaitWrite(this.context.services.progress.flush(attempt));
+      if (attempt.hasUnsavedProgress)
+        attempt.awaitWrite(this.context.services.progress.flush(attempt));
       if (attempt.pendingWrites) (writes ??= []).push(attempt.pendingWrites);
     }
     if (writes) void Promise.all(writes).then(() => this.end(ending));

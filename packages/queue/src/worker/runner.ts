@@ -102,7 +102,9 @@ export class Runner {
     const { buffer } = this;
     if (buffer.length >= this.runSize) return true;
     const waitingSince = buffer.first?.claim.receivedAt;
-    return waitingSince !== undefined && (buffer.hasUrgent || now >= waitingSince + this.batchWaitMs);
+    return (
+      waitingSince !== undefined && (buffer.hasUrgent || now >= waitingSince + this.batchWaitMs)
+    );
   }
 
   private handBack(attempt: Attempt, now: number): void {
@@ -149,7 +151,9 @@ export class Runner {
     for (const run of this.runs) {
       const leftMs = run.startedAt + timeout - now;
       if (leftMs <= 0) {
-        run.abort(new PgQueueError('JOB_TIMEOUT', `The handler ran past its timeout of ${timeout} ms.`));
+        run.abort(
+          new PgQueueError('JOB_TIMEOUT', `The handler ran past its timeout of ${timeout} ms.`),
+        );
         continue;
       }
       this.timeoutTimer = setTimeout(() => {

@@ -126,13 +126,16 @@ export class Workers {
 
     if (!(await atMost(settings.shutdownTimeout, finished))) {
       const message = `The process shut down, and the handler outlasted shutdownTimeout (${settings.shutdownTimeout} ms).`;
-      for (const runner of this.runners) runner.abortAll(new PgQueueError('SHUTTING_DOWN', message));
+      for (const runner of this.runners)
+        runner.abortAll(new PgQueueError('SHUTTING_DOWN', message));
       await atMost(SHUTDOWN_GRACE_MS, finished);
       for (const runner of this.runners) runner.abandonAll();
     }
     const recorded = claimed.then(() => this.recorder.idle());
     if (!(await atMost(SHUTDOWN_FLUSH_MS, recorded))) {
-      host.logger.warn('Some outcomes could not be recorded before shutdown. Their jobs will run again.');
+      host.logger.warn(
+        'Some outcomes could not be recorded before shutdown. Their jobs will run again.',
+      );
     }
     this.recorder.abandon();
     this.services.progress.stop();

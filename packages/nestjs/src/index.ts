@@ -1,0 +1,49 @@
+export { type Duration, PgQueueError, type PgQueueErrorCode } from '../../common/src/index.js';
+export {
+  type CacheOptions,
+  type Channel,
+  type ChannelEvent,
+  type ChannelGap,
+  type ChannelMessage,
+  type ChannelRef,
+  type ChannelSubscription,
+  defineChannel,
+  type GapReason,
+  type NotifiedCache,
+  Notifier,
+  type NotifierState,
+  type NotifyOptions,
+  notifyTrigger,
+  type NotifyTriggerOptions,
+  payloads,
+  type SubscribeOptions,
+} from '../../notifier/src/index.js';
+export {
+  type Backoff,
+  defineQueue,
+  type FlowJob,
+  type HandlerOptions,
+  type InputOf,
+  type JobOptions,
+  type JobState,
+  type JobUpdate,
+  type Limits,
+  type PayloadOf,
+  PermanentError,
+  type QueueDefinition,
+  type QueueRef,
+  type RateLimit,
+  type ResultOf,
+  type ResultOptions,
+  type Snoozed,
+} from '../../queue/src/index.js';
+export { JobHandler } from './jobs/job-handler.decorator.js';
+export type { BulkJob, EnqueueOptions, Job, TransactionOptions } from './jobs/job.js';
+export { type EnqueueResult, type JobId, QueueService } from './jobs/queue.service.js';
+export type { PgQueueOptions } from './module/module-options.js';
+export {
+  type PgQueueAsyncOptions,
+  PgQueueModule,
+  type PgQueueOptionsFactory,
+} from './module/pg-queue.module.js';
+export { OnNotify } from './notifications/on-notify.decorator.js';

@@ -1,0 +1,80 @@
+import {
+  type INestApplicationContext,
+  Injectable,
+  Module,
+  type ModuleMetadata,
+  type Type,
+} from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { TypeOrmModule } from '@nestjs/typeorm';
+import {
+  type HandlerOptions,
+  JobHandler,
+  PgQueueModule,
+  type PgQueueOptions,
+  type QueueRef,
+  QueueService,
+} from 'nestjs-pg-queue';
+import { DataSource } from 'typeorm';
+import { disposable } from './index.js';
+
+/** A provider whose `@JobHandler` is the given function. */
+export function handler(
+  queue: QueueRef,
+  handle: (job: never) => unknown,
+  options: HandlerOptions = {},
+): Type {
+  @Injectable()
+  class Handler {
+    @JobHandler(queue as string, options)
+    handle(job: never): unknown {
+      return handle(job);
+    }
+  }
+  return Handler;
+}
+
+export interface AppOptions extends PgQueueOptions, Pick<ModuleMetadata, 'providers' | 'imports'> {
+  typeorm?: object;
+}
+
+export interface TestApp {
+  app: INestApplicationContext;
+  queue: QueueService;
+  dataSource: DataSource;
+  logs: string[];
+  close(): Promise<void>;
+}
+
+/**
+ * Boots a real Nest app on a database from `createDatabase`. Other keys than the module's metadata
+ * and `typeorm` are options of `PgQueueModule`. What the app logs is in `logs`.
+ */
+export async function startApp(
+  db: { url: string; directUrl: string },
+  { providers = [], imports = [], typeorm = {}, ...options }: AppOptions = {},
+): Promise<TestApp> {
+  const listener = db.directUrl === db.url ? undefined : db.directUrl;
+
+  @Module({
+    imports: [
+      TypeOrmModule.forRoot({ type: 'postgres', url: db.url, retryAttempts: 0, ...typeorm }),
+      PgQueueModule.forRoot({ listener, ...options }),
+      ...imports,
+    ],
+    providers,
+  })
+  class AppModule {}
+
+  const logs: string[] = [];
+  const write = (...parts: unknown[]): void => void logs.push(parts.map(String).join(' '));
+  const logger = { log: write, warn: write, error: write };
+  const app = await NestFactory.createApplicationContext(AppModule, {
+    logger,
+    abortOnError: false,
+  });
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> => (closing ??= app.close());
+  disposable(close);
+  return { app, logs, close, queue: app.get(QueueService), dataSource: app.get(DataSource) };
+}
