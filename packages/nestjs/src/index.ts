@@ -37,6 +37,25 @@ export {
   type ResultOptions,
   type Snoozed,
 } from '../../queue/src/index.js';
+export {
+  type Blocker,
+  type BulkOptions,
+  type GroupOption,
+  type JobDetails,
+  type JobError,
+  type JobFilter,
+  type JobPage,
+  type JobRecord,
+  type JobStep,
+  type LimitOverrides,
+  type ListOptions,
+  type PauseOptions,
+  type Policy,
+  QueueAdmin,
+  type QueuePolicy,
+  type QueueStats,
+  type RedriveOptions,
+} from '../../queue/src/index.js';
 export { JobHandler } from './jobs/job-handler.decorator.js';
 export type { BulkJob, EnqueueOptions, Job, TransactionOptions } from './jobs/job.js';
 export { type EnqueueResult, type JobId, QueueService } from './jobs/queue.service.js';

@@ -1,3 +1,4 @@
+export * from './admin/index.js';
 export { PoolExecutor } from './database/pool-executor.js';
 export { QueueDatabase } from './database/queue-database.js';
 export * from './engine/engine-options.js';

@@ -9,7 +9,7 @@ import { DiscoveryModule } from '@nestjs/core';
 import { DataSource } from 'typeorm';
 import { PgQueueError } from '../../../common/src/index.js';
 import { Notifier } from '../../../notifier/src/index.js';
-import { QueueEngine } from '../../../queue/src/index.js';
+import { QueueAdmin, QueueEngine } from '../../../queue/src/index.js';
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { QueueService } from '../jobs/queue.service.js';
@@ -69,13 +69,18 @@ async function createEngine(
       useFactory: (engine: QueueEngine) => engine.notifier,
       inject: [QueueEngine],
     },
+    {
+      provide: QueueAdmin,
+      useFactory: (engine: QueueEngine) => new QueueAdmin(engine.database),
+      inject: [QueueEngine],
+    },
     QueueService,
     MethodExplorer,
     JobHandlerExplorer,
     OnNotifyExplorer,
     EngineLifecycle,
   ],
-  exports: [QueueEngine, Notifier, QueueService],
+  exports: [QueueEngine, Notifier, QueueService, QueueAdmin],
 })
 export class PgQueueModule extends ConfigurableModuleClass {
   /** A wrong option fails the boot, naming it. */

@@ -1,0 +1,43 @@
+-- Cancels locked jobs, and returns how many of them were waiting, running or dead.
+create or replace function pgqueue.cancel_jobs(p_ids bigint[]) returns integer
+language plpgsql as $$
+declare
+  v_now timestamptz := clock_timestamp();
+  v_waiting bigint[] := array(select id from pgqueue.job where id = any (p_ids) and process_id is null);
+  v_running bigint[];
+  v_dead record;
+begin
+  -- A running job keeps its slot and keys until its handler ends; end_jobs then sees the mark.
+  with marked as (
+    update pgqueue.job set cancelling = true
+    where id = any (p_ids) and process_id is not null and cancelling is not true
+    returning id
+  )
+  select coalesce(array_agg(id), '{}') into v_running from marked;
+  for i in 1 .. cardinality(v_running) by 300 loop
+    perform pg_notify('pgqueue:cancel', array_to_string(v_running[i:i + 299], ','));
+  end loop;
+  perform pgqueue.announce(v_running);
+
+  perform pgqueue.end_jobs(v_waiting, 'cancelled');
+
+  with given_up as (
+    update pgqueue.ended_job set
+      state = 'cancelled',
+      ended_at = v_now,
+      expires_at = v_now + coalesce(keep_ms, pgqueue.declared_keep_ms(queue)) * interval '1 ms'
+    where id = any (p_ids) and state = 'dead'
+    returning id, flow_id, expires_at
+  )
+  select
+    count(*) as total,
+    array_agg(id) filter (where flow_id is not null) as flow_ids,
+    (1000 * extract(epoch from max(expires_at) - v_now))::bigint as keep_ms
+  into v_dead
+  from given_up;
+  if v_dead.flow_ids is not null then
+    perform pgqueue.settle_nodes(v_dead.flow_ids, 'cancelled', v_dead.keep_ms, null);
+  end if;
+
+  return cardinality(v_running) + cardinality(v_waiting) + v_dead.total;
+end $$;

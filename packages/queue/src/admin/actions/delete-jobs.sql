@@ -1,0 +1,20 @@
+-- Deletes locked jobs with their steps. They are cancelled first, which lets their flows, ordering
+-- keys and watchers know. `refused` maps an id to the reason why it stays.
+create or replace function pgqueue.delete_jobs(p_ids bigint[], out changed integer, out refused jsonb)
+language plpgsql as $$
+declare
+  v_ids bigint[];
+begin
+  select jsonb_object_agg(id, case when cancelling then 'stopping' else 'running' end) into refused
+  from pgqueue.job where id = any (p_ids) and process_id is not null;
+  v_ids := array(select id from unnest(p_ids) id where (refused ? id::text) is not true);
+
+  perform pgqueue.cancel_jobs(array(
+    select id from pgqueue.job where id = any (v_ids)
+    union all
+    select id from pgqueue.dead_job where id = any (v_ids) and flow_id is not null
+  ));
+  delete from pgqueue.ended_job where id = any (v_ids);
+  delete from pgqueue.step where job_id = any (v_ids);
+  changed := cardinality(v_ids);
+end $$;

@@ -1,0 +1,105 @@
+import { callback, invalidOption, PgQueueError, type Rule } from '../../../../common/src/index.js';
+import { idArray, type QueueDatabase } from '../../database/queue-database.js';
+import { isJobId } from '../../job/job-id.js';
+import { JOB_STATES, type JobState } from '../../job/job.js';
+import type { JobFilter } from '../search/job-filter.js';
+
+/** Options of an action on many jobs. */
+export interface BulkOptions {
+  /** Called after each chunk, with how many jobs have changed so far. */
+  onProgress?: (changed: number) => void;
+  /** Stops after the chunk under way. The call then resolves to the count so far. */
+  signal?: AbortSignal;
+}
+
+const signal: Rule<AbortSignal> = (value, name) => {
+  if (typeof (value as AbortSignal | null)?.aborted === 'boolean') return value as AbortSignal;
+  throw invalidOption(name, 'an AbortSignal', value);
+};
+
+export const BULK_RULES = { onProgress: callback<(changed: number) => void>(), signal };
+
+type Action = 'retry' | 'cancel' | 'delete';
+
+const REFUSALS = {
+  completed: 'it has completed. Enqueue a new job to do the work again',
+  flow: 'it was cancelled in a flow, along with the jobs after it. Enqueue the flow again',
+  stopping: 'it was cancelled and its handler has not ended yet. Try again when it has',
+  running: 'it is running. Cancel it first',
+  unique: 'another job with its unique key is waiting or running',
+};
+
+/** The reply of change-jobs.sql. */
+interface Changes {
+  changed: number;
+  refused: Record<string, keyof typeof REFUSALS>;
+  busy: string[];
+}
+
+/** The reply of match-jobs.sql. */
+interface Matches {
+  ids: string[];
+  next: object | null;
+  lastId: string;
+}
+
+const CHUNK = 500;
+/** A chunk's payloads are copied, and each may be megabytes. */
+const CHUNK_TIMEOUT_MS = 120_000;
+
+/** Retries, cancels and deletes jobs, by id or by filter. */
+export class JobActions {
+  constructor(private readonly database: QueueDatabase) {}
+
+  async one(action: Action, id: string): Promise<boolean> {
+    if (!isJobId(id)) return false;
+    const { changed, refused } = await this.change(action, [id], JOB_STATES);
+    const reason = refused[id];
+    if (reason === undefined) return changed > 0;
+    throw new PgQueueError('INVALID_STATE', `Cannot ${action} job ${id}: ${REFUSALS[reason]}.`);
+  }
+
+  /**
+   * Works in chunks that each commit, and passes over the jobs that `one` would refuse. It ends
+   * because its cursor only moves on: a job that dies again keeps its id, which is then behind it.
+   */
+  async many(
+    action: Action,
+    states: readonly JobState[],
+    { onProgress, signal, ...filter }: JobFilter & BulkOptions,
+  ): Promise<number> {
+    let changed = 0;
+    let last: Matches | undefined;
+    let lastId: string | undefined;
+    while (last?.next !== null && !signal?.aborted) {
+      last = await this.database.call<Matches>('match_jobs', [
+        // Oldest first, so that retried jobs of one ordering key keep their order.
+        JSON.stringify({ ...filter, states, lastId, oldestFirst: true }),
+        last ? JSON.stringify(last.next) : null,
+        CHUNK,
+      ]);
+      lastId ??= last.lastId;
+      if (last.ids.length > 0) changed += (await this.change(action, last.ids, states)).changed;
+      onProgress?.(changed);
+    }
+    return changed;
+  }
+
+  private async change(
+    action: Action,
+    ids: readonly string[],
+    states: readonly JobState[],
+  ): Promise<Changes> {
+    const changes = await this.database.call<Changes>(
+      'change_jobs',
+      [action, idArray(ids), `{${states.join(',')}}`],
+      { timeoutMs: ids.length > 1 ? CHUNK_TIMEOUT_MS : undefined },
+    );
+    for (const id of changes.busy) {
+      const again = await this.change(action, [id], states);
+      changes.changed += again.changed;
+      Object.assign(changes.refused, again.refused);
+    }
+    return changes;
+  }
+}

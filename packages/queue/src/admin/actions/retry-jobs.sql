@@ -1,0 +1,51 @@
+-- Makes locked jobs due now: scheduled ones where they are, dead and cancelled ones afresh, with
+-- their ids, errors and steps. `refused` maps an id to the reason why it stays as it is.
+create or replace function pgqueue.retry_jobs(p_ids bigint[], out changed integer, out refused jsonb)
+language plpgsql as $$
+declare
+  v_now timestamptz := clock_timestamp();
+  v_watched bigint[];
+  v_revived bigint[];
+begin
+  with hastened as (
+    update pgqueue.job j set run_at = v_now, gate = nullif(gate, 'timer')
+    where id = any (p_ids) and pgqueue.state_of(j) = 'scheduled'
+    returning id, watched
+  )
+  select count(*), array_agg(id) filter (where watched) into changed, v_watched from hastened;
+  perform pgqueue.announce(v_watched);
+
+  with revived as (
+    insert into pgqueue.job (
+      id, queue, group_key, priority, run_at, created_at, payload, payload_bytes, max_attempts,
+      keep_ms, meta, dedupe_key, ordering_key, flow_id, errors, has_steps, gate
+    )
+    select
+      id, queue, group_key, priority, v_now, created_at, payload, octet_length(payload::text), max_attempts,
+      keep_ms, meta,
+      -- A later call must not replace the payload that someone asked to run.
+      case when starts_with(dedupe_key, 'u') then dedupe_key end,
+      ordering_key, flow_id, errors, has_steps, 'flow'
+    from pgqueue.ended_job
+    where id = any (p_ids) and (state = 'dead' or (state = 'cancelled' and flow_id is null))
+    order by id
+    on conflict (queue, group_key, dedupe_key) where dedupe_key is not null do nothing
+    returning id
+  )
+  select coalesce(array_agg(id), '{}') into v_revived from revived;
+  delete from pgqueue.ended_job where id = any (v_revived);
+  perform pgqueue.open_jobs(v_revived);
+  changed := changed + cardinality(v_revived);
+
+  select jsonb_object_agg(id, reason) into refused
+  from (
+    select id, 'stopping' from pgqueue.job where id = any (p_ids) and cancelling is not distinct from true
+    union all
+    select id, case
+      when state = 'completed' then 'completed'
+      when state = 'cancelled' and flow_id is not null then 'flow'
+      else 'unique'
+    end
+    from pgqueue.ended_job where id = any (p_ids)
+  ) left_over (id, reason);
+end $$;

@@ -1,0 +1,159 @@
+import { parseOptions, shape } from '../../../common/src/index.js';
+import type { QueueDatabase } from '../database/queue-database.js';
+import { isJobId } from '../job/job-id.js';
+import { JOB_STATES, type JobState } from '../job/job.js';
+import { queueName, type QueueRef } from '../job/queue-definition.js';
+import { BULK_RULES, type BulkOptions, JobActions } from './actions/job-actions.js';
+import {
+  GROUP_RULES,
+  type GroupOption,
+  limitOverrides,
+  type LimitOverrides,
+  PAUSE_RULES,
+  type PauseOptions,
+  type QueuePolicy,
+} from './policy/queue-policy.js';
+import {
+  encodeCursor,
+  FILTER_RULES,
+  type JobFilter,
+  type JobPage,
+  LIST_RULES,
+  type ListOptions,
+  MATCH_RULES,
+} from './search/job-filter.js';
+import { type JobDetails, type JobRecord, jobWithDates, withDates } from './search/job-record.js';
+import type { QueueStats } from './stats/queue-stats.js';
+
+/** Options of `redrive`. */
+export type RedriveOptions = Omit<JobFilter, 'queue' | 'state'> & BulkOptions;
+
+type Selection<Key extends keyof JobFilter> = JobFilter & Required<Pick<JobFilter, Key>>;
+
+const UNFINISHED: readonly JobState[] = ['blocked', 'scheduled', 'ready', 'running'];
+const SELECTION_RULES = { ...FILTER_RULES, ...BULK_RULES };
+
+/** Looks into queues and mends them. It needs only the database, so it works in any process. */
+export class QueueAdmin {
+  private readonly actions: JobActions;
+
+  constructor(private readonly database: QueueDatabase) {
+    this.actions = new JobActions(database);
+  }
+
+  /** A queue's current counts and lag. A queue that was never used has zeros. */
+  async stats(queue: QueueRef): Promise<QueueStats> {
+    const [stats] = await this.database.call<[QueueStats]>('read_stats', [queueName(queue)]);
+    return stats;
+  }
+
+  /** The stats of every queue that has a handler, rules, or jobs that are unfinished or dead. */
+  queues(): Promise<QueueStats[]> {
+    return this.database.call('read_stats', [null]);
+  }
+
+  /** A job in any state, or null if there is none or it is no longer kept. */
+  async getJob(id: string): Promise<JobDetails | null> {
+    if (!isJobId(id)) return null;
+    const { job, steps, blockedBy } = await this.database.call<
+      { job: JobRecord | null } & Pick<JobDetails, 'steps' | 'blockedBy'>
+    >('get_job', [id]);
+    for (const step of steps) withDates(step, 'savedAt', 'wakeAt');
+    return job && { ...jobWithDates(job), steps, blockedBy };
+  }
+
+  /** One page of the jobs that match. Follow `cursor` until it is null, even past an empty page. */
+  async listJobs(options?: ListOptions): Promise<JobPage> {
+    const { state, limit, cursor, ...filter } = parseOptions(options, LIST_RULES, 'listJobs');
+    const { jobs, next } = await this.database.call<{ jobs: JobRecord[]; next: object | null }>(
+      'list_jobs',
+      [
+        JSON.stringify({ ...filter, states: state ? [state] : JOB_STATES }),
+        cursor ?? null,
+        limit ?? 50,
+      ],
+    );
+    return { jobs: jobs.map(jobWithDates), cursor: encodeCursor(next) };
+  }
+
+  /**
+   * Gives a dead or cancelled job fresh attempts, or runs a scheduled one now. Resolves to whether
+   * that changed anything, and rejects with `INVALID_STATE` for a job that cannot run again.
+   */
+  retry(id: string): Promise<boolean> {
+    return this.actions.one('retry', id);
+  }
+
+  /**
+   * Cancels a waiting, running or dead job, and the jobs after it in its flow. A running job's
+   * signal aborts. Resolves to whether that changed anything.
+   */
+  cancel(id: string): Promise<boolean> {
+    return this.actions.one('cancel', id);
+  }
+
+  /**
+   * Deletes a job, and cancels the jobs after it in its flow. Resolves to whether there was one,
+   * and rejects with `INVALID_STATE` while it runs.
+   */
+  delete(id: string): Promise<boolean> {
+    return this.actions.one('delete', id);
+  }
+
+  /** Retries a queue's dead jobs, each once, and resolves to how many. */
+  async redrive(queue: QueueRef, options?: RedriveOptions): Promise<number> {
+    const filter = parseOptions(options, { ...MATCH_RULES, ...BULK_RULES }, 'redrive');
+    return this.actions.many('retry', ['dead'], { ...filter, queue: queueName(queue) });
+  }
+
+  /** Cancels the jobs that match, and resolves to how many. Dead jobs need `state: 'dead'`. */
+  async cancelMany(options: Selection<'queue'> & BulkOptions): Promise<number> {
+    const { state, ...filter } = shape(SELECTION_RULES, ['queue'])(options, 'cancelMany');
+    return this.actions.many('cancel', state ? [state] : UNFINISHED, filter);
+  }
+
+  /** Deletes the jobs that match and are not running, and resolves to how many. */
+  async deleteMany(options: Selection<'queue' | 'state'> & BulkOptions): Promise<number> {
+    const { state, ...filter } = shape(SELECTION_RULES, ['queue', 'state'])(options, 'deleteMany');
+    return this.actions.many('delete', [state], filter);
+  }
+
+  /** Once this resolves, no process takes another job of the queue or group. Running jobs go on. */
+  async pause(queue: QueueRef, options?: PauseOptions): Promise<void> {
+    const { group, for: pauseMs = null } = parseOptions(options, PAUSE_RULES, 'pause');
+    await this.setPolicy(queue, group, { pauseMs });
+  }
+
+  /** Ends a pause. A queue's pause and those of its groups are separate. */
+  async resume(queue: QueueRef, options?: GroupOption): Promise<void> {
+    await this.setPolicy(queue, parseOptions(options, GROUP_RULES, 'resume').group, { pauseMs: 0 });
+  }
+
+  /** Overrides the handler's limits on all processes. `null` lifts one; those left out stay. */
+  async setLimits(queue: QueueRef, limits: LimitOverrides, options?: GroupOption): Promise<void> {
+    const { group } = parseOptions(options, GROUP_RULES, 'setLimits');
+    await this.setPolicy(queue, group, { limits: limitOverrides(limits, group) });
+  }
+
+  /** Forgets what `setLimits` set, so that a queue has its handler's limits, or a group its queue's. */
+  async resetLimits(queue: QueueRef, options?: GroupOption): Promise<void> {
+    const { group } = parseOptions(options, GROUP_RULES, 'resetLimits');
+    await this.setPolicy(queue, group, { limits: null });
+  }
+
+  /** A queue's pauses and limits. */
+  async getPolicy(queue: QueueRef): Promise<QueuePolicy> {
+    const policy = await this.database.call<QueuePolicy>('get_policy', [queueName(queue)]);
+    for (const group of policy.groups) withDates(group, 'pausedUntil');
+    return withDates(policy, 'pausedUntil');
+  }
+
+  private async setPolicy(
+    queue: QueueRef,
+    group: string | undefined,
+    change: object,
+  ): Promise<void> {
+    await this.database.call('set_policy', [queueName(queue), group ?? '', JSON.stringify(change)]);
+    await this.database.call('await_claims', []);
+  }
+}

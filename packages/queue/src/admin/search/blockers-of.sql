@@ -1,0 +1,33 @@
+-- What a blocked job waits for, as a JSON array of Blocker: the jobs before it in its flow that
+-- have not completed, or the head of its ordering key.
+create or replace function pgqueue.blockers_of(p_id bigint) returns json
+language plpgsql stable as $$
+declare
+  v_job record;
+begin
+  select queue, group_key, ordering_key, gate into v_job from pgqueue.job where id = p_id;
+  return coalesce(case v_job.gate
+    when 'flow' then (
+      select json_agg(json_build_object(
+        'reason', 'flow', 'id', parent.job_id::text, 'queue', parent.queue, 'name', parent.name,
+        'state', (select state from pgqueue.jobs where id = parent.job_id)
+      ) order by parent.job_id)
+      from pgqueue.flow_node parent
+      where parent.job_id = any (array(select unnest(parent_ids) from pgqueue.flow_node where job_id = p_id))
+        and parent.outcome is null
+    )
+    when 'order' then (
+      select json_agg(json_build_object(
+        'reason', 'orderingKey', 'id', head.id::text, 'queue', v_job.queue, 'state', head.state
+      ))
+      from (
+        select j.id, pgqueue.state_of(j) as state from pgqueue.job j
+        where j.queue = v_job.queue and j.group_key = v_job.group_key
+          and j.ordering_key = v_job.ordering_key and j.order_seq is not null
+        order by (j.gate is not distinct from 'order'), j.order_seq
+        limit 1
+      ) head
+      where head.id <> p_id
+    )
+  end, '[]');
+end $$;

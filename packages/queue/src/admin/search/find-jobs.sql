@@ -1,0 +1,87 @@
+-- Finds up to `p_limit` jobs that match {states, queue?, group?, text?, error?, exactError?,
+-- oldestFirst?, lastId?}. It reads queue by queue, and each queue in parts that have an index of
+-- their own. The parts follow a job's life, so a job that moves on meanwhile is still found.
+--
+-- Each job comes with the cursor that goes on after it: {queue, part, after?: place}. A call that
+-- runs out of time ends with a row that has a cursor and no id.
+create or replace function pgqueue.find_jobs(p_filter jsonb, p_cursor jsonb, p_limit integer)
+returns table (id bigint, next jsonb)
+language plpgsql stable as $$
+declare
+  c_deadline constant timestamptz := clock_timestamp() + interval '60 ms';
+  v_states text[] := array(select jsonb_array_elements_text(p_filter -> 'states'));
+  v_group text := p_filter ->> 'group';
+  v_text text := lower(p_filter ->> 'text');
+  v_error text := lower(p_filter ->> 'error');
+  v_exact_error text := p_filter ->> 'exactError';
+  v_last_id bigint := p_filter ->> 'lastId';
+  v_chunk integer := greatest(p_limit, 200);
+  v_left integer := p_limit;
+  v_part record;
+  v_job record;
+  v_after jsonb;
+  v_scanned integer;
+begin
+  for v_part in
+    select q.queue, p.name, jsonb_build_object('queue', q.queue, 'part', p.position) as start
+    from unnest(case when p_filter ? 'queue'
+      then array[p_filter ->> 'queue'] else array(select pgqueue.queue_names(true))
+    end) q (queue)
+    cross join (values
+      (1, 'flow', '{blocked}'::text[]),
+      (2, 'order', '{blocked}'),
+      (3, 'timer', '{ready,scheduled}'),
+      (4, 'suspect', '{ready,scheduled}'),
+      (5, 'lanes', '{ready,scheduled}'),
+      (6, 'running', '{running,cancelled}'),
+      (7, case when p_filter ? 'oldestFirst' then 'oldest dead' else 'newest dead' end, '{dead}'),
+      (8, 'cancelled', '{cancelled}'),
+      (9, 'completed', '{completed}')
+    ) p (position, name, states)
+    where p.states && v_states and (
+      p_cursor is null
+      or (q.queue collate "C", p.position) >= (p_cursor ->> 'queue', (p_cursor ->> 'part')::integer)
+    )
+    order by q.queue collate "C", p.position
+  loop
+    -- However slow the server is, each call gets somewhere.
+    if v_scanned is not null and clock_timestamp() > c_deadline then
+      return query select null::bigint, v_part.start;
+      return;
+    end if;
+    v_after := case when p_cursor @> v_part.start then p_cursor -> 'after' end;
+    loop
+      v_scanned := 0;
+      for v_job in
+        select * from pgqueue.scan_jobs(v_part.queue, v_part.name, v_states, v_group, v_after, v_chunk)
+      loop
+        v_scanned := v_scanned + 1;
+        v_after := v_job.place;
+        if v_job.state = any (v_states)
+          -- The archive's index holds cancelled jobs too, which have had their own part.
+          and (v_part.name <> 'completed' or v_job.state = 'completed')
+          and (v_last_id is null or v_job.id <= v_last_id)
+          and (v_group is null or v_job.group_key = v_group)
+          and (v_exact_error is null or v_job.errors -> -1 ->> 'message' = v_exact_error)
+          and (v_error is null or strpos(lower(v_job.errors -> -1 ->> 'message'), v_error) > 0)
+          and (v_text is null or v_job.id::text = v_text or strpos(
+            lower(concat_ws(e'\n', v_job.payload, v_job.meta, v_job.errors -> -1 ->> 'message')), v_text
+          ) > 0)
+        then
+          id := v_job.id;
+          next := v_part.start || jsonb_build_object('after', v_after);
+          return next;
+          v_left := v_left - 1;
+          if v_left = 0 then
+            return;
+          end if;
+        end if;
+        if v_scanned % 8 = 0 and clock_timestamp() > c_deadline then
+          return query select null::bigint, v_part.start || jsonb_build_object('after', v_after);
+          return;
+        end if;
+      end loop;
+      exit when v_scanned < v_chunk;
+    end loop;
+  end loop;
+end $$;

@@ -1,0 +1,17 @@
+-- One job with all that is known about it, as {job, steps, blockedBy}. `job` is null if there is none.
+create or replace function pgqueue.get_job(p_id bigint) returns json
+language plpgsql stable :pinned_plans as $$
+begin
+  return json_build_object(
+    'job', pgqueue.describe_job(p_id),
+    'blockedBy', pgqueue.blockers_of(p_id),
+    'steps', array(
+      select json_build_object(
+        'name', name, 'result', result,
+        'savedAt', pgqueue.epoch_ms(saved_at), 'wakeAt', pgqueue.epoch_ms(wake_at)
+      )
+      from pgqueue.step where job_id = p_id
+      order by saved_at, name
+    )
+  );
+end $$;

@@ -1,0 +1,95 @@
+import {
+  integer,
+  invalidOption,
+  oneOf,
+  type Rule,
+  shape,
+  text,
+} from '../../../../common/src/index.js';
+import { JOB_STATES, type JobState } from '../../job/job.js';
+import { queueName, type QueueRef } from '../../job/queue-definition.js';
+import { jobKey } from '../../limits/limits.js';
+import type { JobRecord } from './job-record.js';
+
+/** Which jobs to list or act on. A job must match all that is set. */
+export interface JobFilter {
+  queue?: QueueRef;
+  state?: JobState;
+  group?: string;
+  /** The job's id, or part of its payload's JSON, its meta or its last error's message, in any case. */
+  text?: string;
+  /** Part of the last error's message, in any case. */
+  error?: string;
+  /** The whole of the last error's message. */
+  exactError?: string;
+}
+
+/** The argument of `listJobs`. */
+export interface ListOptions extends JobFilter {
+  /** From 1 to 1000. Default 50. */
+  limit?: number;
+  /** The `cursor` of the page before, given with the same filter. */
+  cursor?: string | null;
+}
+
+/** One page of jobs. It may be short or empty and still have a `cursor`. */
+export interface JobPage {
+  jobs: JobRecord[];
+  /** Goes on to the next page. Null after the last. */
+  cursor: string | null;
+}
+
+const searchText = text(8192);
+
+export const MATCH_RULES = {
+  group: jobKey,
+  text: searchText,
+  error: searchText,
+  exactError: searchText,
+};
+
+export const FILTER_RULES = {
+  ...MATCH_RULES,
+  queue: (value: unknown): string => queueName(value as QueueRef),
+  state: oneOf(JOB_STATES),
+};
+
+const digits: Rule<string> = (value, name) => {
+  if (typeof value === 'string' && /^\d{1,18}$/.test(value)) return value;
+  throw invalidOption(name, 'digits', value);
+};
+
+/** A cursor as find-jobs.sql makes it. */
+const cursorShape = shape(
+  {
+    queue: FILTER_RULES.queue,
+    part: integer(1, 9),
+    after: shape(
+      {
+        id: digits,
+        at: digits,
+        priority: integer(-32768, 32767),
+        group: (value, name) => (value === '' ? value : jobKey(value, name)),
+      },
+      ['id'],
+    ),
+  },
+  ['queue', 'part'],
+);
+
+/** Gives the cursor's JSON. Cursors come back through links, so they are checked like any input. */
+const cursor: Rule<string | null> = (value, name) => {
+  if (value === null) return null;
+  try {
+    const json = Buffer.from(searchText(value, name), 'base64url').toString();
+    return JSON.stringify(cursorShape(JSON.parse(json), name));
+  } catch {
+    throw invalidOption(name, 'the cursor of an earlier page', value);
+  }
+};
+
+export const LIST_RULES = { ...FILTER_RULES, limit: integer(1, 1000), cursor };
+
+export function encodeCursor(next: object | null): string | null {
+  return next && Buffer.from(JSON.stringify(next)).toString('base64url');
+}

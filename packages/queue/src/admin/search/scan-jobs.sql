@@ -1,0 +1,70 @@
+-- The next jobs of one part of a queue (see find_jobs), in the order of that part's index. Each
+-- comes with its place, {id, at?, priority?, group?}, from which a later scan goes on as `p_after`.
+create or replace function pgqueue.scan_jobs(
+  p_queue text, p_part text, p_states text[], p_group text, p_after jsonb, p_limit integer
+) returns table (
+  id bigint, state text, group_key text, payload json, errors jsonb, meta jsonb, place jsonb
+)
+language plpgsql stable as $$
+#variable_conflict use_column
+declare
+  c_last_id constant bigint := 9223372036854775807;
+  v_id bigint := p_after ->> 'id';
+  v_at timestamptz := pgqueue.from_micros((p_after ->> 'at')::bigint);
+  v_to timestamptz := 'infinity';
+begin
+  if p_part in ('timer', 'suspect') then
+    v_at := coalesce(v_at, case when 'ready' <> all (p_states) then statement_timestamp() end);
+    v_to := case when 'scheduled' = any (p_states) then v_to else statement_timestamp() end;
+  end if;
+
+  if p_part in ('flow', 'order', 'timer', 'suspect') then
+    return query
+      select id, pgqueue.state_of(j), group_key, payload, errors, meta,
+        jsonb_build_object('id', id::text, 'at', pgqueue.to_micros(run_at)::text)
+      from pgqueue.job j
+      where queue = p_queue and gate = p_part and process_id is null
+        and (run_at, id) > (coalesce(v_at, '-infinity'), coalesce(v_id, 0)) and run_at <= v_to
+      order by run_at, id limit p_limit;
+  elsif p_part = 'lanes' then
+    return query
+      select id, pgqueue.state_of(j), group_key, payload, errors, meta,
+        jsonb_build_object(
+          'id', id::text, 'at', pgqueue.to_micros(run_at)::text, 'priority', priority, 'group', group_key
+        )
+      from pgqueue.scan_lanes(p_queue, p_states, p_group, p_after, p_limit) j;
+  elsif p_part = 'running' then
+    return query
+      select id, pgqueue.state_of(j), group_key, payload, errors, meta, jsonb_build_object('id', id::text)
+      from pgqueue.running_jobs(p_queue) j
+      where id > coalesce(v_id, 0)
+      order by id limit p_limit;
+  elsif p_part = 'completed' then
+    return query
+      select id, state, group_key, payload, errors, meta,
+        jsonb_build_object('id', id::text, 'at', pgqueue.to_micros(expires_at)::text)
+      from pgqueue.archived_job
+      where queue = p_queue and expires_at <= coalesce(v_at, 'infinity')
+        and (expires_at = v_at and id >= v_id) is not true
+      order by expires_at desc, id desc limit p_limit;
+  elsif p_part = 'oldest dead' then
+    -- Here and below, a range of (queue, id) keeps the planner from walking the primary key.
+    return query
+      select id, state, group_key, payload, errors, meta, jsonb_build_object('id', id::text)
+      from pgqueue.dead_job
+      where (queue, id) > (p_queue, coalesce(v_id, 0)) and queue <= p_queue
+      order by queue, id limit p_limit;
+  elsif p_part = 'newest dead' then
+    return query
+      select id, state, group_key, payload, errors, meta, jsonb_build_object('id', id::text)
+      from pgqueue.dead_job
+      where (queue, id) < (p_queue, coalesce(v_id, c_last_id)) and queue >= p_queue
+      order by queue desc, id desc limit p_limit;
+  elsif p_part = 'cancelled' then
+    return query
+      select id, state, group_key, payload, errors, meta, jsonb_build_object('id', id::text)
+      from pgqueue.archived_job
+      where (queue, id) < (p_queue, coalesce(v_id, c_last_id)) and queue >= p_queue and state = 'cancelled'
+      order by queue desc, id desc limit p_limit;
+  end if;
+end $$;

@@ -1,0 +1,68 @@
+-- Counts a queue's waiting jobs by state, each up to `p_cap`. Each state reads index ranges of its
+-- own, so a few ready jobs are counted exactly beside millions of scheduled ones.
+create or replace function pgqueue.count_waiting(
+  p_queue text, p_now timestamptz, p_cap integer,
+  out ready bigint, out scheduled bigint, out blocked bigint, out ready_since timestamptz
+)
+language plpgsql stable as $$
+declare
+  v_priorities smallint[];
+  v_front timestamptz;
+begin
+  select array_agg(f.priority), min(f.run_at) filter (where f.run_at <= p_now)
+  into v_priorities, v_front
+  from pgqueue.lane_fronts(p_queue) f;
+
+  select count(*), least(min(run_at), v_front) into ready, ready_since
+  from (
+    select due.run_at from unnest(array['timer', 'suspect']) g (gate)
+    cross join lateral (
+      select run_at from pgqueue.job
+      where queue = p_queue and gate = g.gate and run_at <= p_now and process_id is null
+      order by run_at limit p_cap
+    ) due
+    union all
+    select due.run_at from unnest(v_priorities) p (priority)
+    cross join lateral (
+      (
+        select run_at from pgqueue.job
+        where queue = p_queue and priority = p.priority and group_key = '' and run_at <= p_now
+          and gate is null and process_id is null
+        order by run_at limit p_cap
+      ) union all (
+        select run_at from pgqueue.job
+        where queue = p_queue and priority = p.priority and group_key > ''
+          and gate is null and process_id is null
+        order by group_key limit p_cap
+      )
+    ) due
+    limit p_cap
+  ) counted;
+
+  select count(*) into scheduled
+  from (
+    select from unnest(array['timer', 'suspect']) g (gate)
+    cross join lateral (
+      select from pgqueue.job where queue = p_queue and gate = g.gate and run_at > p_now
+      order by run_at limit p_cap
+    ) later
+    union all
+    select from unnest(v_priorities) p (priority)
+    cross join lateral (
+      select from pgqueue.job
+      where queue = p_queue and priority = p.priority and group_key = '' and run_at > p_now
+        and gate is null
+      order by run_at limit p_cap
+    ) later
+    limit p_cap
+  ) counted;
+
+  select count(*) into blocked
+  from (
+    select from unnest(array['flow', 'order']) g (gate)
+    cross join lateral (
+      select from pgqueue.job where queue = p_queue and gate = g.gate order by run_at limit p_cap
+    ) held
+    limit p_cap
+  ) counted;
+end $$;
