@@ -1,0 +1,2 @@
+export { PgQueueHealthIndicator } from './pg-queue-health.indicator.js';
+export { PgQueueHealthModule } from './pg-queue-health.module.js';

@@ -1,0 +1,109 @@
+import { HealthIndicatorService } from '@nestjs/terminus';
+import { PgQueueHealthIndicator, PgQueueHealthModule } from 'nestjs-pg-queue/terminus';
+import { QueueEngine } from '../../packages/queue/src/index.js';
+import { createDatabase, startPooler, startProxy, until } from '../support/index.js';
+import { type AppOptions, startApp } from '../support/nest-app.js';
+
+const db = await createDatabase();
+
+async function start(url: string, options: AppOptions = {}) {
+  const started = await startApp(
+    { url, directUrl: url },
+    { imports: [PgQueueHealthModule], ...options },
+  );
+  const health = started.app.get(PgQueueHealthIndicator);
+  const live = async () => (await health.liveness('it')).it;
+  const ready = async () => (await health.readiness('it')).it;
+  const becomes = (status: string, message = /^/) =>
+    until(async () => {
+      const result = await ready();
+      return result.status === status && message.test(result.message ?? '') && result;
+    });
+  return { ...started, health, live, ready, becomes };
+}
+
+test('a healthy process is live and ready, until it drains', async () => {
+  const app = await start(db.directUrl);
+  expect(await app.becomes('up')).toEqual({ status: 'up', listener: 'listening' });
+  await app.queue.drain();
+  expect(await app.ready()).toEqual({ status: 'down', message: 'The process is draining.' });
+  expect(await app.live()).toEqual({ status: 'up' });
+  await app.close();
+});
+
+test('liveness names a stuck loop', async () => {
+  const app = await start(db.directUrl);
+  const stuck = { name: 'Counting sheep', isStuck: true, start() {}, async stop() {} };
+  app.app.get(QueueEngine).addService(stuck);
+  expect(await app.live()).toEqual({ status: 'down', message: 'Counting sheep is stuck.' });
+  await app.close();
+});
+
+test('a busy pool is degraded, and probes do not pile up on it', async () => {
+  const app = await start(db.directUrl, { typeorm: { poolSize: 2 } });
+  const pool = (app.dataSource.driver as any).master;
+  const held = [await pool.connect(), await pool.connect()];
+  await app.becomes('degraded', /poolSize/);
+  await Promise.all(Array.from({ length: 50 }, app.ready));
+  // The probe and the engine's own loops.
+  expect(pool.waitingCount).toBeLessThan(5);
+  for (const client of held) client.release();
+  await app.becomes('up');
+  await app.close();
+});
+
+test.each(['silence', 'refuse'] as const)('%s makes it unready but still live', async (fault) => {
+  const proxy = await startProxy(db.directUrl);
+  const app = await start(proxy.url);
+  await app.becomes('up');
+  proxy[fault]();
+  if (fault === 'refuse') proxy.cut();
+  const down = await app.becomes('down', /Postgres/);
+  expect(JSON.stringify(down)).not.toMatch(/127\.0\.0\.1|postgres:/);
+  expect(await app.live()).toEqual({ status: 'up' });
+  proxy.cut();
+  proxy.resume();
+  await app.becomes('up');
+  await app.close();
+});
+
+test('a lost listener alone is degraded', async () => {
+  const proxy = await startProxy(db.directUrl);
+  const app = await start(db.directUrl, { listener: proxy.url });
+  proxy.refuse();
+  proxy.cut();
+  expect((await app.becomes('degraded', /reconnecting/)).listener).toBe('reconnecting');
+  await app.close();
+});
+
+test('a pool that cannot connect is down although the listener works', async () => {
+  const proxy = await startProxy(db.directUrl);
+  const app = await start(proxy.url, { listener: db.directUrl });
+  proxy.refuse();
+  proxy.cut();
+  expect((await app.becomes('down', /cannot be reached/)).listener).toBe('listening');
+  await app.close();
+});
+
+test('behind a pooler it names the cause and the option, also without `degraded`', async () => {
+  const pooler = await startPooler(db.directUrl);
+  const app = await start(pooler.url);
+  const { message } = await app.becomes('degraded', /transaction pooler.*`listener` option/);
+
+  // What a Terminus 11 session offers.
+  const service = new HealthIndicatorService();
+  const check = (key: string) => {
+    const session = service.check(key);
+    return { up: session.up.bind(session), down: session.down.bind(session) };
+  };
+  const on11 = new PgQueueHealthIndicator(app.app.get(QueueEngine), { check } as never);
+  await until(async () => (await on11.readiness('it')).it.message === message);
+  expect((await on11.readiness('it')).it.status).toBe('up');
+  await app.close();
+});
+
+test('polling by choice is no trouble', async () => {
+  const app = await start(db.directUrl, { listener: false });
+  expect(await app.becomes('up')).toEqual({ status: 'up', listener: 'disabled' });
+  await app.close();
+});
