@@ -46,10 +46,11 @@ async function pgBouncer(trial: Trial): Promise<void> {
 
 async function wakeFifty(trial: Trial): Promise<Figures> {
   await trial.prepare();
-  // Each worker is a Nest app with its own pool and listener; ten share a process.
+  // Each worker is a Nest app with its own pool and listener; ten share a process, which Nest would
+  // warn about.
   const processes = await Promise.all(times(5, () => trial.worker()));
   for (let app = 0; app < trial.scaled(10, 2); app++) {
-    await Promise.all(processes.map((worker) => worker.work({ concurrency: 10 })));
+    await Promise.all(processes.map((worker) => worker.work({ concurrency: 10, quiet: true })));
   }
   const waits = await timeWaits(trial, processes, trial.scaled(100, 20));
 
@@ -85,7 +86,9 @@ export const conditions: Row[] = [
   againstPlain('priorities', 'Drain with ten priorities mixed', {
     shape: { priorities: times(10, (priority) => priority) },
   }),
-  againstPlain('failures', 'Drain with a tenth of the jobs failing', { work: { failing: true } }),
+  againstPlain('failures', 'Drain with a tenth of the jobs failing', {
+    work: { failing: true, quiet: true },
+  }),
   againstPlain('request-scope', 'Drain with a request-scoped handler', {
     work: { requestScoped: true },
   }),

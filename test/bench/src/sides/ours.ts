@@ -4,7 +4,7 @@ import type { INestApplicationContext, ModuleMetadata, Type } from '@nestjs/comm
 import { NestFactory } from '@nestjs/core';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { defineQueue, JobHandler, Notifier, PgQueueModule, QueueService } from 'nestjs-pg-queue';
-import type { Job } from 'nestjs-pg-queue';
+import type { HandlerOptions, Job, QueueDefinition } from 'nestjs-pg-queue';
 import { DataSource } from 'typeorm';
 import { times } from '../measure.js';
 import { QUEUE, type Handler, type Payload, type WorkOptions } from './side.js';
@@ -32,13 +32,15 @@ export function boot(
 }
 
 function providerOf(
-  [queue, options]: Parameters<typeof JobHandler>,
+  queue: QueueDefinition<Payload> | string,
+  options: HandlerOptions,
   handler: Handler,
   scope = Scope.DEFAULT,
 ): Type {
   @Injectable({ scope })
   class BenchHandler {
-    @JobHandler(queue, options)
+    // No single overload takes both a name and a definition.
+    @JobHandler(queue as string, options)
     handle(job: Job<Payload>): unknown {
       return handler(job.payload);
     }
@@ -46,7 +48,7 @@ function providerOf(
   return BenchHandler;
 }
 
-async function validatedQueue(): Promise<Parameters<typeof JobHandler>[0]> {
+async function validatedQueue(): Promise<QueueDefinition<Payload>> {
   const { z } = await import('zod');
   return defineQueue(QUEUE, { schema: z.object({ n: z.int(), text: z.string().optional() }) });
 }
@@ -64,8 +66,8 @@ async function providersOf(work: WorkOptions, handler: Handler): Promise<Type[]>
     : {};
   const queue = validated ? await validatedQueue() : QUEUE;
   return [
-    providerOf([queue, options], handler, requestScoped ? Scope.REQUEST : Scope.DEFAULT),
-    ...times(idleQueues ?? 0, (index) => providerOf([`idle-${index}`, idleOptions], handler)),
+    providerOf(queue, options, handler, requestScoped ? Scope.REQUEST : Scope.DEFAULT),
+    ...times(idleQueues ?? 0, (index) => providerOf(`idle-${index}`, idleOptions, handler)),
   ];
 }
 
@@ -92,8 +94,8 @@ export function open(setup: Setup): QueueSide {
       };
     },
 
-    async work(options, handler) {
-      await boot(setup, { providers: await providersOf(options, handler), quiet: options.failing });
+    async work({ quiet, ...options }, handler) {
+      await boot(setup, { providers: await providersOf(options, handler), quiet });
     },
   };
 }

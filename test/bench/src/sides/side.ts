@@ -35,7 +35,9 @@ export interface WorkOptions {
   archive?: boolean;
   requestScoped?: boolean;
   validated?: boolean;
-  /** Failed jobs are expected: they go unlogged, and their retries fall after the run. */
+  /** Turns the log off. */
+  quiet?: boolean;
+  /** A tenth of the jobs fail, and their retries fall after the run. */
   failing?: boolean;
   /** Queues with a handler and no jobs, beside the measured one. */
   idleQueues?: number;
