@@ -5,6 +5,8 @@ const MESSAGES_PER_SECOND = { figure: RATE, unit: 'messages/s' };
 export const notifications: Row[] = [
   {
     name: 'notify-receive',
+    // A round lasts a tenth of a second, so it takes more of them.
+    rounds: 7,
     runs: onEach(['ours', 'pg', 'pg-listen'], async (trial) => {
       const count = trial.scaled(200_000);
       await trial.prepare();
