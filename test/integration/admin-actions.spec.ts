@@ -76,7 +76,7 @@ describe('one job', () => {
     let signal: AbortSignal | undefined;
     let end!: (value?: unknown) => void;
     work.set('one', (job) => ((signal = job.signal), new Promise((resolve) => (end = resolve))));
-    const id = await add('one');
+    const id = await add('one', null, { unique: 'sync' });
     await until(() => signal);
     await expect(admin.delete(id)).rejects.toMatchObject(refusal(/is running/));
     const outcome = queue.result(id).catch((error: unknown) => error);
@@ -84,9 +84,11 @@ describe('one job', () => {
     await until(() => signal!.aborted);
     expect(await outcome).toMatchObject({ code: 'JOB_CANCELLED' });
     await expect(admin.retry(id)).rejects.toMatchObject(refusal(/has not ended/));
+    expect(await add('one', null, { unique: 'sync', delay: '1h' })).not.toBe(id);
     end();
     await until(async () => (await admin.getJob(id))?.endedAt);
     expect(await stateOf(id)).toBe('cancelled');
+    await expect(admin.retry(id)).rejects.toMatchObject(refusal(/unique key/));
   });
 
   it('tells those who wait for it that it was deleted', async () => {

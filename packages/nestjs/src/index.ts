@@ -66,3 +66,12 @@ export {
   type PgQueueOptionsFactory,
 } from './module/pg-queue.module.js';
 export { OnNotify } from './notifications/on-notify.decorator.js';
+export {
+  type MissedTicks,
+  type Schedule,
+  type ScheduleDefinition,
+  type ScheduleListOptions,
+  type ScheduleOptions,
+  ScheduleService,
+} from '../../queue/src/index.js';
+export { JobSchedule, type JobScheduleOptions } from './schedules/job-schedule.decorator.js';

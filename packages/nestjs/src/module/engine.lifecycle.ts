@@ -3,6 +3,7 @@ import { ModulesContainer } from '@nestjs/core';
 import { QueueEngine } from '../../../queue/src/index.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
+import { JobScheduleExplorer } from '../schedules/job-schedule.explorer.js';
 import { placeHooks } from './hook-order.js';
 import { OutermostHooks } from './outermost-hooks.module.js';
 
@@ -15,13 +16,16 @@ export class EngineLifecycle implements OnModuleInit {
     private readonly engine: QueueEngine,
     private readonly jobHandlers: JobHandlerExplorer,
     private readonly subscribers: OnNotifyExplorer,
+    schedules: JobScheduleExplorer,
     outermost: OutermostHooks,
     modules: ModulesContainer,
   ) {
     placeHooks(modules, EngineLifecycle, 'first to start');
     outermost.members.push({
       start: () =>
-        this.closingOnFailure(() => engine.startWorking(jobHandlers.find(engine.settings))),
+        this.closingOnFailure(async () =>
+          engine.startWorking(jobHandlers.find(engine.settings), await schedules.find()),
+        ),
       drain: () => engine.drain(),
       close: () => engine.close(),
     });

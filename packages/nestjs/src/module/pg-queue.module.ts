@@ -9,11 +9,12 @@ import { DiscoveryModule } from '@nestjs/core';
 import { DataSource } from 'typeorm';
 import { PgQueueError } from '../../../common/src/index.js';
 import { Notifier } from '../../../notifier/src/index.js';
-import { QueueAdmin, QueueEngine } from '../../../queue/src/index.js';
+import { QueueAdmin, QueueEngine, ScheduleService } from '../../../queue/src/index.js';
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { QueueService } from '../jobs/queue.service.js';
 import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
+import { SCHEDULE_PROVIDERS } from '../schedules/schedule.providers.js';
 import { typeOrmHost } from '../typeorm/typeorm-host.js';
 import { EngineLifecycle } from './engine.lifecycle.js';
 import { moduleSettings, type PgQueueOptions } from './module-options.js';
@@ -78,9 +79,10 @@ async function createEngine(
     MethodExplorer,
     JobHandlerExplorer,
     OnNotifyExplorer,
+    ...SCHEDULE_PROVIDERS,
     EngineLifecycle,
   ],
-  exports: [QueueEngine, Notifier, QueueService, QueueAdmin],
+  exports: [QueueEngine, Notifier, QueueService, QueueAdmin, ScheduleService],
 })
 export class PgQueueModule extends ConfigurableModuleClass {
   /** A wrong option fails the boot, naming it. */

@@ -23,8 +23,8 @@ begin
     select
       id, queue, group_key, priority, v_now, created_at, payload, octet_length(payload::text), max_attempts,
       keep_ms, meta,
-      -- A later call must not replace the payload that someone asked to run.
-      case when starts_with(dedupe_key, 'u') then dedupe_key end,
+      -- Only a unique key comes back. A debounce must not replace the payload that someone asked to run.
+      substring(dedupe_key from '^(?:c[0-9]+)?(u.*)$'),
       ordering_key, flow_id, errors, has_steps, 'flow'
     from pgqueue.ended_job
     where id = any (p_ids) and (state = 'dead' or (state = 'cancelled' and flow_id is null))

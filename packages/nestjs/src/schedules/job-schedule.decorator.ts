@@ -1,0 +1,41 @@
+import { record } from '../../../common/src/index.js';
+import {
+  checkSchedule,
+  scheduleName,
+  type ScheduleOptions,
+  type StoredSchedule,
+} from '../../../queue/src/index.js';
+import { MethodMetadata } from '../discovery/method-metadata.js';
+import { JOB_HANDLERS, type JobHandlerEntry } from '../jobs/job-handler.decorator.js';
+
+/** Options of `@JobSchedule`. */
+export interface JobScheduleOptions extends ScheduleOptions {
+  /** Identifies the schedule across deployments. Default: the queue's name, then `queue#2` and so on. */
+  name?: string;
+}
+
+export interface JobScheduleEntry {
+  name: string | undefined;
+  schedule: Omit<StoredSchedule, 'queue'>;
+  /** The handlers on the same method. Their decorators may run after this one. */
+  handlers(): JobHandlerEntry[];
+}
+
+export const JOB_SCHEDULES = new MethodMetadata<JobScheduleEntry>('JobSchedule');
+
+/**
+ * Beside a `@JobHandler`, enqueues one job for each tick of `cron`, for the whole cluster.
+ * It takes five fields, or six with seconds first.
+ */
+export function JobSchedule(cron: string, options: JobScheduleOptions = {}): MethodDecorator {
+  const { name, ...rest } = record(options, 'The options of @JobSchedule');
+  const entry = {
+    name: name === undefined ? undefined : scheduleName(name, '@JobSchedule.name'),
+    schedule: checkSchedule(cron, rest, '@JobSchedule'),
+  };
+  return (target, key) =>
+    JOB_SCHEDULES.add(target, key, {
+      ...entry,
+      handlers: () => JOB_HANDLERS.read(target, key as string),
+    });
+}

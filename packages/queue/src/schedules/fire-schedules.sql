@@ -1,0 +1,52 @@
+-- Carries out plans, each a timing from due_schedules with its `ticks` and the `next` one. A schedule
+-- moves on only from the `dueAt` that the plan was made for, in the transaction that enqueues its
+-- jobs. So each tick gives one job, however many processes try and whichever of them die.
+-- It stops at about 2000 jobs, and returns how many schedules it moved on.
+create or replace function pgqueue.fire_schedules(p_plans jsonb) returns integer
+language plpgsql :pinned_plans as $$
+declare
+  v_plan record;
+  v_room integer := 2000;
+  v_count integer;
+  v_moved integer := 0;
+  v_payloads json;
+  v_options jsonb;
+begin
+  for v_plan in
+    select p.*, pgqueue.from_micros(p."dueAt" * 1000) as due_at, greatest(1, cardinality(p.ticks)) as weight
+    from jsonb_to_recordset(p_plans)
+      p ("dueAt" bigint, cron text, "timeZone" text, missed text, ticks text[], next timestamptz)
+  loop
+    with moved as (
+      update pgqueue.schedule set
+        due_at = v_plan.next,
+        last_tick = coalesce(v_plan.ticks[v_plan.weight]::timestamptz, last_tick)
+      where name = any (array(
+        select name from pgqueue.schedule
+        where due_at >= v_plan.due_at and due_at < v_plan.due_at + interval '1 ms'
+          and cron = v_plan.cron and time_zone = v_plan."timeZone" and missed = v_plan.missed
+          and undeclared_at is null
+        limit greatest(1, v_room / v_plan.weight)
+        for update skip locked
+      ))
+      returning name, queue, payload, options
+    )
+    select
+      (select count(*) from moved),
+      json_agg(payload),
+      jsonb_agg(options || jsonb_build_object(
+        'queue', queue,
+        'meta', coalesce(options -> 'meta', '{}') || jsonb_build_object('schedule', name, 'tick', tick)
+      ))
+    into v_count, v_payloads, v_options
+    from moved, unnest(v_plan.ticks) tick;
+
+    if v_payloads is not null then
+      perform pgqueue.enqueue_many(null, v_payloads, v_options, '');
+    end if;
+    v_moved := v_moved + v_count;
+    v_room := v_room - v_count * v_plan.weight;
+    exit when v_room <= 0;
+  end loop;
+  return v_moved;
+end $$;

@@ -1,0 +1,15 @@
+export {
+  checkSchedule,
+  type MissedTicks,
+  scheduleFor,
+  scheduleName,
+  type ScheduleOptions,
+  type StoredSchedule,
+} from './schedule-options.js';
+export {
+  type Schedule,
+  type ScheduleDefinition,
+  type ScheduleListOptions,
+  ScheduleService,
+} from './schedule-service.js';
+export { Scheduler } from './scheduler.js';
