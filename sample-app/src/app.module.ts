@@ -1,0 +1,32 @@
+import { Module } from '@nestjs/common';
+import { PgQueueModule } from 'nestjs-pg-queue';
+import { BurstModule } from './burst/burst.module.js';
+import { config } from './config.js';
+import { DatabaseModule } from './database/database.module.js';
+import { FlagsModule } from './flags/flags.module.js';
+import { FulfilmentModule } from './fulfilment/fulfilment.module.js';
+import { HealthModule } from './health/health.module.js';
+import { ImportsModule } from './imports/imports.module.js';
+import { MailModule } from './mail/mail.module.js';
+import { OrdersModule } from './orders/orders.module.js';
+import { ProductsModule } from './products/products.module.js';
+import { QueuesModule } from './queues/queues.module.js';
+import { WebhooksModule } from './webhooks/webhooks.module.js';
+
+@Module({
+  imports: [
+    DatabaseModule,
+    PgQueueModule.forRoot({ workers: config.WORKERS }),
+    BurstModule,
+    FlagsModule,
+    FulfilmentModule,
+    HealthModule,
+    ImportsModule,
+    MailModule,
+    OrdersModule,
+    ProductsModule,
+    QueuesModule,
+    WebhooksModule,
+  ],
+})
+export class AppModule {}

@@ -1,0 +1,12 @@
+import { z } from 'zod';
+
+/** The environment, checked once at start. */
+export const config = z
+  .object({
+    DATABASE_URL: z.url(),
+    HOST: z.string().default('127.0.0.1'),
+    PORT: z.coerce.number().int().positive().default(3000),
+    /** `false` on pods that only serve requests and enqueue. */
+    WORKERS: z.stringbool().default(true),
+  })
+  .parse(process.env);

@@ -1,0 +1,16 @@
+import { StandardSchemaValidationPipe } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import type { NestExpressApplication } from '@nestjs/platform-express';
+import { WsAdapter } from '@nestjs/platform-ws';
+import { fileURLToPath } from 'node:url';
+import { AppModule } from './app.module.js';
+import { config } from './config.js';
+
+const app = await NestFactory.create<NestExpressApplication>(AppModule);
+app.useGlobalPipes(new StandardSchemaValidationPipe());
+app.useBodyParser('raw', { type: 'text/csv', limit: '2mb' });
+app.useWebSocketAdapter(new WsAdapter(app));
+app.useStaticAssets(fileURLToPath(new URL('../public', import.meta.url)));
+// With this, SIGTERM lets running jobs finish.
+app.enableShutdownHooks();
+await app.listen(config.PORT, config.HOST);

@@ -1,0 +1,121 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { WebSocket } from 'ws';
+import { parseAllDocuments } from 'yaml';
+import { createDatabase, until } from '../../test/support/index.js';
+import { FROM_SOURCE, Shop } from './shop.js';
+
+const db = await createDatabase();
+const [api, worker] = await Promise.all(
+  ['false', 'true'].map((WORKERS) =>
+    Shop.start(FROM_SOURCE, { DATABASE_URL: db.directUrl, WORKERS }),
+  ),
+);
+
+const order = (email, more) => api.post('/orders', { email, sku: 'MUG', quantity: 1, ...more });
+const emailsTo = (to) => db.query('SELECT subject FROM sent_emails WHERE recipient = $1', [to]);
+const row = (sql, ...values) => until(async () => (await db.query(sql, values))[0]);
+
+async function setFlag(name, enabled) {
+  await db.query('UPDATE flags SET enabled = $2 WHERE name = $1', [name, enabled]);
+  for (const shop of [api, worker]) {
+    await until(async () => (await shop.get(`/flags/${name}`)).enabled === enabled);
+  }
+}
+
+test('a committed order gets its email, and a rolled-back one leaves no job', async () => {
+  await expect(order('late@example.com', { sku: 'KETTLE', quantity: 3 })).rejects.toThrow('409');
+  expect(await db.query("SELECT queue FROM pgqueue.jobs WHERE queue <> 'sales-report'")).toEqual(
+    [],
+  );
+
+  const { id } = await order('early@example.com');
+  await row('TABLE sent_emails');
+  expect(await emailsTo('early@example.com')).toEqual([{ subject: `Thank you for order ${id}` }]);
+  expect(await emailsTo('late@example.com')).toEqual([]);
+});
+
+test('a bad order is refused', async () => {
+  await expect(order('nobody')).rejects.toThrow(/400.*email/);
+  await expect(order('a@example.com', { sku: 'HAT' })).rejects.toThrow('404');
+});
+
+test('an email dies during an outage, and is sent after a redrive', async () => {
+  await setFlag('mail-outage', true);
+  await order('patient@example.com');
+  await until(async () => (await api.get('/queues/order-email')).dead === 1);
+  expect(await emailsTo('patient@example.com')).toEqual([]);
+
+  await setFlag('mail-outage', false);
+  await api.post('/queues/order-email/redrive');
+  await until(async () => (await emailsTo('patient@example.com')).length === 1);
+});
+
+test('a flag changed in SQL replaces the cached one', async () => {
+  expect((await order('a@example.com')).totalCents).toBe(1750);
+  await setFlag('free-shipping', true);
+  expect((await order('a@example.com')).totalCents).toBe(1250);
+});
+
+test("a worker's updates reach browsers on the API, by server-sent events and WebSocket", async () => {
+  const { received: overSse } = await api.events('/orders/updates');
+  const overSocket = [];
+  const socket = new WebSocket(`${api.url}/orders/socket`);
+  socket.on('message', (data) => overSocket.push(JSON.parse(data.toString())));
+  await once(socket, 'open');
+  socket.send(JSON.stringify({ event: 'watch' }));
+  for (const updates of [overSse, overSocket]) {
+    await until(() => updates.some((update) => update.type === 'reload'));
+  }
+
+  const { id } = await order('watcher@example.com');
+  for (const updates of [overSse, overSocket]) {
+    const statuses = () => updates.filter((u) => u.id === id).map((u) => u.status);
+    await until(() => statuses().includes('shipped'));
+    expect(statuses()).toEqual(['placed', 'paid', 'shipped']);
+  }
+  socket.close();
+});
+
+test('an order ships with the results of its charge and packing, and its tenant hears', async () => {
+  const { id, totalCents } = await order('a@example.com', { tenant: 'north', quantity: 9 });
+  const webhook = await row("SELECT event FROM received_webhooks WHERE tenant = 'north'");
+  expect(webhook).toEqual({ event: 'order.shipped' });
+  const shipped = await db.query(
+    `SELECT parcels, amount_cents, payment_id = payments.id AS linked
+     FROM shipments JOIN payments USING (order_id) WHERE order_id = $1`,
+    [id],
+  );
+  expect(shipped).toEqual([{ parcels: 3, amount_cents: totalCents, linked: true }]);
+});
+
+test("a tenant's webhooks keep to its rate, and do not hold up another's", async () => {
+  const received = async (tenant) =>
+    (await db.query('SELECT FROM received_webhooks WHERE tenant = $1', [tenant])).length;
+  const start = performance.now();
+  await api.post('/webhooks/busy/pings', { count: 1000 });
+  await api.post('/webhooks/quiet/pings', { count: 1 });
+  await until(async () => (await received('quiet')) === 1 && (await received('busy')) > 10);
+
+  const count = await received('busy');
+  expect(count).toBeLessThanOrEqual(5 * Math.ceil((performance.now() - start) / 1000));
+});
+
+test('the page, and every probe in the Kubernetes manifest, is served', async () => {
+  expect(await (await fetch(api.url)).text()).toContain('Sample shop');
+  const manifest = readFileSync(new URL('../kubernetes.yaml', import.meta.url), 'utf8');
+  const pods = parseAllDocuments(manifest).flatMap((doc) => doc.toJS().spec.template?.spec ?? []);
+  expect(pods).toHaveLength(2);
+  for (const { startupProbe, livenessProbe, readinessProbe } of pods.flatMap((p) => p.containers)) {
+    for (const { httpGet } of [startupProbe, livenessProbe, readinessProbe]) {
+      expect(await worker.get(httpGet.path)).toMatchObject({ status: 'ok' });
+    }
+  }
+});
+
+test('SIGTERM ends the open streams and the processes', async () => {
+  const { ended } = await api.events('/orders/updates');
+  await Promise.all([api, worker].map((shop) => shop.process.kill('SIGTERM')));
+  await expect(ended).resolves.toBeUndefined();
+  expect(api.process.output + worker.process.output).not.toMatch(/Unhandled|TypeError/);
+});

@@ -1,0 +1,64 @@
+import { freePort, startProcess, type TestProcess } from '../../test/support/index.js';
+
+export const FROM_SOURCE = new URL('../src/main.ts', import.meta.url);
+export const BUILT = new URL('../dist/main.js', import.meta.url);
+
+/** A running process of the shop, and a client for it. */
+export class Shop {
+  constructor(
+    readonly url: string,
+    readonly process: TestProcess,
+  ) {}
+
+  /** Resolves once the process is ready. */
+  static async start(main: URL, env: Record<string, string>): Promise<Shop> {
+    const PORT = String(await freePort());
+    const child = startProcess(main, { env: { HOST: '127.0.0.1', WORKERS: 'true', PORT, ...env } });
+    const shop = new Shop(`http://127.0.0.1:${PORT}`, child);
+    await child.until(() => shop.get('/health/ready'), { timeout: 60_000 });
+    return shop;
+  }
+
+  /** Text is sent as a CSV file, anything else as JSON. */
+  request(method: string, path: string, body?: unknown): Promise<Response> {
+    const csv = typeof body === 'string';
+    return fetch(this.url + path, {
+      method,
+      headers: { 'content-type': csv ? 'text/csv' : 'application/json' },
+      body: csv ? body : JSON.stringify(body),
+    });
+  }
+
+  get<T>(path: string): Promise<T> {
+    return this.request('GET', path).then(answerOf<T>);
+  }
+
+  post<T>(path: string, body?: unknown): Promise<T> {
+    return this.request('POST', path, body).then(answerOf<T>);
+  }
+
+  /** The server-sent events of a path, collected as they come. */
+  async events(path: string): Promise<{ received: unknown[]; ended: Promise<void> }> {
+    const { body } = await fetch(this.url + path);
+    const received: unknown[] = [];
+    const collect = async (): Promise<void> => {
+      let rest = '';
+      for await (const text of body!.pipeThrough(new TextDecoderStream())) {
+        const lines = (rest + text).split('\n');
+        rest = lines.pop()!;
+        const data = lines.filter((line) => line.startsWith('data: '));
+        received.push(...data.map((line) => JSON.parse(line.slice('data: '.length))));
+      }
+    };
+    const ended = collect();
+    // A stream that nobody waits for breaks when its process is killed.
+    ended.catch(() => undefined);
+    return { received, ended };
+  }
+}
+
+async function answerOf<T>(response: Response): Promise<T> {
+  const text = await response.text();
+  if (!response.ok) throw new Error(`${response.url} answered ${response.status}: ${text}`);
+  return text && JSON.parse(text);
+}
