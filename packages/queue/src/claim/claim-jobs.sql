@@ -10,7 +10,8 @@ create or replace function pgqueue.claim_jobs(
 language plpgsql :pinned_plans as $$
 declare
   v_state record;
-  v_now timestamptz;
+  -- Taken before the rules are read, so that a job enqueued after a pause is not yet due.
+  v_now timestamptz := clock_timestamp();
   v_rules jsonb;
   v_room record;
   v_ready record;
@@ -43,8 +44,8 @@ begin
   -- Limits and ordering need one claim at a time. Plain queues never take this lock.
   if v_state.has_rules or v_state.has_hints then
     perform pg_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(p_queue));
+    v_now := clock_timestamp();
   end if;
-  v_now := clock_timestamp();
 
   if v_state.has_hints then
     v_more := pgqueue.admit_heads(p_queue, v_now);
@@ -52,6 +53,10 @@ begin
   if v_state.has_gated or v_state.has_hints then
     perform pgqueue.admit_timers(p_queue, v_now);
     v_next_at := pgqueue.first_gated(p_queue, 'timer');
+    if v_next_at <= v_now then
+      -- An open transaction may have it locked for long.
+      v_next_at := v_now + interval '20 ms';
+    end if;
     v_state.suspect_at := pgqueue.first_gated(p_queue, 'suspect');
   end if;
   if v_state.has_rules then
