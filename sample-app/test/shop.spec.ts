@@ -101,6 +101,19 @@ test("a tenant's webhooks keep to its rate, and do not hold up another's", async
   expect(count).toBeLessThanOrEqual(5 * Math.ceil((performance.now() - start) / 1000));
 });
 
+test('the nightly report totals the days that are over', async () => {
+  await db.query(`
+    INSERT INTO orders (tenant, email, sku, quantity, total_cents, status, placed_at)
+    SELECT 'main', 'a@example.com', 'MUG', 1, cents, 'shipped', at::timestamptz
+    FROM (VALUES (100, '2020-03-01 00:00Z'), (20, '2020-03-01 23:59Z'), (3, '2999-01-01')) v (cents, at)
+  `);
+  // As if the shop had been down last night: the missed tick is made up for.
+  await row("UPDATE pgqueue.schedule SET due_at = now() - interval '25 hours' RETURNING name");
+  const report = await row("SELECT orders, cents FROM daily_sales WHERE day = '2020-03-01'");
+  expect(report).toEqual({ orders: 2, cents: '120' });
+  expect(await db.query('SELECT FROM daily_sales WHERE day > now()')).toEqual([]);
+});
+
 test('the page, and every probe in the Kubernetes manifest, is served', async () => {
   expect(await (await fetch(api.url)).text()).toContain('Sample shop');
   const manifest = readFileSync(new URL('../kubernetes.yaml', import.meta.url), 'utf8');

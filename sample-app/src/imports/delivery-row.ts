@@ -35,7 +35,10 @@ export const DeliveryRow = z.object({
     .pipe(z.int('is not a dollar price such as 1299.50').max(MAX_PRICE_CENTS, 'is over $100,000')),
   quantity: z
     .string()
-    .regex(/^\d{1,6}([.,]0{1,2})?$/, 'is not a whole number of up to six digits, without separators')
+    .regex(
+      /^\d{1,6}([.,]0{1,2})?$/,
+      'is not a whole number of up to six digits, without separators',
+    )
     .transform((quantity) => parseInt(quantity, 10)),
 });
 export type DeliveryRow = z.infer<typeof DeliveryRow>;
