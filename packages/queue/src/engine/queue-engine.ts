@@ -4,6 +4,7 @@ import { PoolExecutor } from '../database/pool-executor.js';
 import { QueueDatabase } from '../database/queue-database.js';
 import { Enqueuer } from '../enqueue/enqueuer.js';
 import { Lease, type Declaration } from '../lease/lease.js';
+import { Maintenance } from '../maintenance/maintenance.js';
 import { JobWatcher } from '../results/job-watcher.js';
 import { checkSchema, migrate } from '../schema/migrator.js';
 import { Signals } from '../wake/signals.js';
@@ -66,7 +67,7 @@ export class QueueEngine {
     this.enqueuer = new Enqueuer({ database, wakeUps, transactionOf, settings });
     this.watcher = new JobWatcher(database, signals, logger);
     this.workers = new Workers({ database, lease, signals, wakeUps, host, settings });
-    this.services = [this.watcher.loop];
+    this.services = [this.watcher.loop, new Maintenance({ database, connection, lease, host })];
   }
 
   /** The names of background loops that have outlasted all their deadlines. */

@@ -1,0 +1,21 @@
+-- Whether a process is the maintainer, after taking the post if it is vacant. The post lasts as long
+-- as the process's lease, so it needs no session. A process that owns the tables displaces one that
+-- does not. Every task is safe to run twice, so a deposed process may finish what it has begun.
+create or replace function pgqueue.elect_maintainer(p_process integer) returns boolean
+language plpgsql as $$
+declare
+  v_owns boolean := (select pg_has_role(relowner, 'usage') from pg_class where oid = 'pgqueue.job'::regclass);
+  v_seen integer := (select process_id from pgqueue.maintainer);
+  v_holder record;
+begin
+  select * into v_holder from pgqueue.live_maintainer;
+  if found and (v_holder.process_id = p_process or v_holder.owns_tables or not v_owns) then
+    return v_holder.process_id = p_process;
+  end if;
+
+  -- Of several candidates, only the first still finds the holder that it saw.
+  update pgqueue.maintainer set process_id = p_process, owns_tables = v_owns
+  where process_id is not distinct from v_seen
+    and exists (select from pgqueue.process p where id = p_process and pgqueue.is_renewing(p));
+  return found;
+end $$;

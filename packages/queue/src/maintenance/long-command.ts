@@ -1,0 +1,79 @@
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Pool } from 'pg';
+import type { Executor } from '../../../common/src/index.js';
+import type { QueueDatabase } from '../database/queue-database.js';
+import { atMost } from '../engine/at-most.js';
+
+export interface CommandContext {
+  database: QueueDatabase;
+  pool: Pool;
+  /** The listener connection, from which the command is watched. */
+  connection: Executor;
+  /** How long the command may wait for a lock or an old snapshot. */
+  patienceMs: number;
+  signal: AbortSignal;
+}
+
+const CANCEL_MS = 500;
+const MISSES_BEFORE_GIVING_UP = 3;
+
+const ignore = (): void => undefined;
+
+/**
+ * Runs a command that no transaction may contain, on one pooled connection. No timeout can be set
+ * for it through a pooler, so it is watched and cancelled from the listener connection instead.
+ * An abort gives the connection up at once, so that closing the pool never waits for a vacuum.
+ */
+export async function runLongCommand(sql: string, context: CommandContext): Promise<void> {
+  const { database, pool, connection, patienceMs } = context;
+  // The text is how the command's backend is found, whichever one a pooler picks.
+  const command = `/* nestjs-pg-queue ${randomUUID()} */ ${sql}`;
+  const cancel = (afterMs: number | null): Promise<string | null> =>
+    database.callForText('cancel_command', [command, afterMs], { via: connection });
+  const ended = new AbortController();
+  const end = (): void => ended.abort();
+  const { signal } = ended;
+  context.signal.throwIfAborted();
+  context.signal.addEventListener('abort', end, { signal });
+
+  const connecting = pool.connect();
+  let isInDoubt = false;
+  try {
+    await Promise.race([connecting, once(signal, 'abort'), giveUpAfter(patienceMs, signal)]);
+    signal.throwIfAborted();
+    const client = (await connecting).on('error', ignore);
+    isInDoubt = true;
+    await Promise.race([
+      client.query(command),
+      watch(() => cancel(patienceMs), patienceMs, signal),
+    ]);
+    isInDoubt = false;
+    client.off('error', ignore);
+  } finally {
+    end();
+    if (isInDoubt) await atMost(CANCEL_MS, cancel(null));
+    connecting.then((client) => client.release(isInDoubt), ignore);
+  }
+}
+
+async function giveUpAfter(ms: number, signal: AbortSignal): Promise<never> {
+  await sleep(ms, undefined, { signal });
+  throw new Error('the pool had no free connection');
+}
+
+/** Rejects once the command has been cancelled for waiting, or its connection has gone silent. */
+async function watch(
+  look: () => Promise<string | null>,
+  patienceMs: number,
+  signal: AbortSignal,
+): Promise<never> {
+  for (let misses = 0; misses < MISSES_BEFORE_GIVING_UP;) {
+    await sleep(patienceMs / 2, undefined, { signal });
+    const state = await look().catch(() => 'absent');
+    if (state === 'cancelled') throw new Error('it had to wait for another transaction');
+    misses = state === 'running' ? 0 : misses + 1;
+  }
+  throw new Error('Postgres no longer shows it running');
+}

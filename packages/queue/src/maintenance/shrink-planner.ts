@@ -1,0 +1,78 @@
+import { type IndexSize, type TableSize, wastedBytes } from '../health/table-size.js';
+import type { Round, Tuning } from './round.js';
+
+/** Something to do to a table or an index. */
+export interface Chore {
+  action: 'vacuum' | 'truncate' | 'rebuild' | 'drop';
+  relation: string;
+}
+
+/** Room kept for each row inserted between two measurements: space in use is not waste. */
+const RESERVE_BYTES = { table: 400, index: 40 };
+
+const isLeftover = (index: IndexSize): boolean =>
+  !index.valid && /_cc(new|old)\d*$/.test(index.name);
+
+/** In Postgres 14.0 to 14.3, a concurrent rebuild can silently leave rows out of the index. */
+const rebuildsSafely = (serverVersion: number): boolean => serverVersion >= 140004;
+
+/** Decides how to give back the space that a backlog or a held horizon has left behind. */
+export class ShrinkPlanner {
+  private measuredAt?: number;
+  private inserted = new Map<string, number>();
+  private chores: Chore[] = [];
+  /** The horizon must pass this first: a rebuild would wait for older snapshots, and copy their rows. */
+  private plannedXid = 0;
+  private readonly tried = new Map<string, { at: number; bytes?: number }>();
+  private sizes = new Map<string, number>();
+
+  constructor(private readonly tuning: Tuning) {}
+
+  /** Whether it is time to measure. The first round only starts the count of inserts. */
+  wantsSizes(round: Round, now: number): boolean {
+    if (this.measuredAt === undefined) this.startCounting(round, now);
+    const isBusy = this.chores.length > 0 && round.horizon >= this.plannedXid;
+    return !isBusy && now - (this.measuredAt ?? now) >= this.tuning.measureMs;
+  }
+
+  plan(tables: readonly TableSize[], round: Round, now: number): void {
+    const { wastedBytes: least, retryMs } = this.tuning;
+    const chores: Chore[] = [];
+    for (const { name, inserted } of round.tables) {
+      const table = tables.find((measured) => measured.name === name);
+      if (!table) continue;
+      const traffic = Math.max(0, inserted - (this.inserted.get(name) ?? 0));
+      for (const index of table.indexes) {
+        const isBloated = wastedBytes(index, traffic * RESERVE_BYTES.index) >= least;
+        if (isLeftover(index)) chores.unshift({ action: 'drop', relation: index.name });
+        else if (isBloated && index.rebuildable && rebuildsSafely(round.serverVersion)) {
+          chores.push({ action: 'rebuild', relation: index.name });
+        }
+      }
+      if (wastedBytes(table, traffic * RESERVE_BYTES.table) >= least) {
+        chores.push({ action: 'truncate', relation: name });
+      }
+    }
+
+    const relations = tables.flatMap((table) => [table, ...table.indexes]);
+    this.sizes = new Map(relations.map(({ name, bytes }) => [name, bytes]));
+    // One that has shrunk or gone since its last chore starts afresh.
+    for (const [name, { at, bytes = 0 }] of this.tried) {
+      if (now - at >= retryMs || (this.sizes.get(name) ?? -1) < bytes) this.tried.delete(name);
+    }
+    this.chores = chores.filter(({ relation }) => !this.tried.has(relation));
+    this.plannedXid = round.nextXid;
+    this.startCounting(round, now);
+  }
+
+  next({ horizon }: Round, now: number): Chore | undefined {
+    const chore = horizon >= this.plannedXid ? this.chores.shift() : undefined;
+    if (chore) this.tried.set(chore.relation, { at: now, bytes: this.sizes.get(chore.relation) });
+    return chore;
+  }
+
+  private startCounting({ tables }: Round, now: number): void {
+    this.inserted = new Map(tables.map(({ name, inserted }) => [name, inserted]));
+    this.measuredAt = now;
+  }
+}

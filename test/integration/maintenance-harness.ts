@@ -1,0 +1,71 @@
+import pg from 'pg';
+import { migrate, PoolExecutor, QueueDatabase } from '../../packages/queue/src/index.js';
+import { Maintenance } from '../../packages/queue/src/maintenance/maintenance.js';
+import type { Tuning } from '../../packages/queue/src/maintenance/round.js';
+import { createDatabase, disposable, type TestDatabase } from '../support/index.js';
+
+export function connect(url: string): { pool: pg.Pool; database: QueueDatabase } {
+  const pool = new pg.Pool({ connectionString: url, max: 4 }).on('error', () => undefined);
+  disposable(async () => pool.ending || pool.end());
+  return { pool, database: new QueueDatabase(new PoolExecutor(() => pool), 'pgqueue') };
+}
+
+/** A database with the queue's schema, and no process. */
+export async function migratedDatabase(server?: { url: string }): Promise<TestDatabase> {
+  const db = await createDatabase(server);
+  const { pool, database } = connect(db.url);
+  await migrate(database);
+  await pool.end();
+  return db;
+}
+
+/** A session that has run `sql` and stays open. */
+export async function session(url: string, sql: string) {
+  const client = new pg.Client(url).on('error', () => undefined);
+  await client.connect();
+  const end = disposable(() => client.end());
+  const [{ pid }] = (await client.query('select pg_backend_pid() as pid')).rows;
+  await client.query(sql);
+  return { client, end, pid: pid as number };
+}
+
+export const OLD_SNAPSHOT = 'begin isolation level repeatable read; select 1';
+
+/** Maintenance alone, on a fast beat and with small thresholds, under a lease that never ends. */
+export async function startMaintenance(db: TestDatabase, tuning: Partial<Tuning> = {}) {
+  const { pool, database } = connect(db.url);
+  const direct = connect(db.directUrl);
+  const processId = await database.call<number>('register_process', [1e7, 1e7, '{}', '[]']);
+  const logs: string[] = [];
+  const write = (line: string): void => void logs.push(line);
+  let rounds = 0;
+  const lease = {
+    get term() {
+      rounds++;
+      return { processId };
+    },
+  };
+  const maintenance = new Maintenance(
+    {
+      database,
+      lease,
+      connection: direct.database.pool,
+      host: { pool: () => pool, logger: { log: write, warn: write, error: write } },
+    },
+    {
+      ...{ roundMs: 50, measureMs: 200, patienceMs: 400, retryMs: 1000 },
+      ...{ manyDeadRows: 5000, wastedBytes: 256 * 1024, ...tuning },
+    },
+  );
+  maintenance.start();
+  const stop = disposable(async () => {
+    await maintenance.stop();
+    await Promise.all([pool.end(), direct.pool.end()]);
+  });
+  return { logs, stop, pool, rounds: () => rounds };
+}
+
+export function insertJobs(count: number): string {
+  return `insert into pgqueue.job (run_at, created_at, payload_bytes, queue, payload)
+    select now(), now(), 2, 'q', '{}' from generate_series(1, ${count})`;
+}

@@ -1,0 +1,135 @@
+import { until } from '../support/index.js';
+import { handler, startApp } from '../support/nest-app.js';
+import {
+  migratedDatabase,
+  OLD_SNAPSHOT,
+  session,
+  startMaintenance,
+} from './maintenance-harness.js';
+
+const archive = (queue: string, count: number, expiresIn: string, state = 'completed') => `
+  insert into pgqueue.ended_job
+    (id, run_at, created_at, ended_at, expires_at, attempt, priority, state, queue, group_key, payload)
+  select nextval('pgqueue.job_id'), now(), now(), now(), now() + ${expiresIn}, 1, 0, '${state}',
+    '${queue}', '', '{}'
+  from generate_series(1, ${count}) n;`;
+
+test('an app prunes finished jobs and their steps after keepFor', async () => {
+  const db = await migratedDatabase();
+  const app = await startApp(db, {
+    providers: [handler('q', (job: any) => job.step('one', () => 1), { keepFor: 1 })],
+  });
+  const kept = await app.queue.enqueue('q', {}, { keepFor: '1h' });
+  await app.queue.enqueue('q', {});
+  await until(async () => (await db.query('table pgqueue.job')).length === 0);
+  await until(async () => (await db.query('table pgqueue.archived_job')).length === 1);
+  expect(await db.query('select id from pgqueue.archived_job')).toEqual([{ id: kept.id }]);
+  expect(await db.query('select job_id from pgqueue.step')).toEqual([{ job_id: kept.id }]);
+  await app.close();
+});
+
+test('everything that has expired goes, over many chunks, and nothing else', async () => {
+  const db = await migratedDatabase();
+  await db.query(`
+    ${archive('a', 4500, "interval '-1 s'")}
+    ${archive('b', 4500, "n * interval '-1 ms'", 'cancelled')}
+    ${archive('b', 2, "interval '1 h'")}
+    ${archive('c', 3, 'null::interval', 'dead')}
+    insert into pgqueue.throttle (queue, group_key, key, job_id, expires_at)
+    select 'q', '', n, n, now() + (n - 2500.5) * interval '1 h' from generate_series(1, 2501) n;
+    insert into pgqueue.rate_bucket (queue, group_key, started_by, starts, expires_at)
+    select 'q', n, now(), 1, now() + (n - 2.5) * interval '1 h' from generate_series(1, 3) n;
+    insert into pgqueue.flow (unfinished, expires_at)
+    select 0, now() + (n - 250.5) * interval '1 h' from generate_series(1, 251) n;
+    insert into pgqueue.flow (unfinished) values (1);
+    insert into pgqueue.flow_node (job_id, flow_id, waiting_for, name, queue, parent_ids, child_ids)
+    select id, id, 0, 'n', 'q', '{}', '{}' from pgqueue.flow;
+    insert into pgqueue.policy (queue, group_key, paused_until, overrides) values
+      ('q', '', now(), '{}'), ('q', 'gone', now(), '{}'), ('q', 'held', 'infinity', '{}'),
+      ('q', 'limited', now(), '{"groupConcurrency": 1}')`);
+  const maintenance = await startMaintenance(db);
+
+  const left = { archived_job: 2, dead_job: 3, throttle: 1, rate_bucket: 1, flow: 2, flow_node: 2 };
+  const counts = Object.keys(left).map(
+    (name) => `(select count(*)::int from pgqueue.${name}) ${name}`,
+  );
+  await until(async () => {
+    expect(await db.query(`select ${counts.join()}`)).toEqual([left]);
+    return true;
+  });
+  expect(
+    await db.query('select group_key, paused_until::text from pgqueue.policy order by 1'),
+  ).toEqual([
+    { group_key: '', paused_until: null },
+    { group_key: 'held', paused_until: 'infinity' },
+    { group_key: 'limited', paused_until: null },
+  ]);
+  expect(maintenance.logs).toEqual([]);
+  await maintenance.stop();
+});
+
+test('a locked row holds up no other, and goes once it is free, behind the cursor', async () => {
+  const db = await migratedDatabase();
+  await db.query(`insert into pgqueue.throttle (queue, group_key, key, job_id, expires_at)
+    select 'q', '', n, n, now() - n * interval '1 s' from generate_series(1, 3) n`);
+  const locker = await session(
+    db.directUrl,
+    "begin; select from pgqueue.throttle where key = '3' for update",
+  );
+  const maintenance = await startMaintenance(db);
+  await until(async () => (await db.query('table pgqueue.throttle')).length === 1);
+  await locker.end();
+  await until(async () => (await db.query('table pgqueue.throttle')).length === 0);
+  await maintenance.stop();
+});
+
+test('under an old snapshot, a cursor keeps pruning from reading what it has deleted', async () => {
+  const db = await migratedDatabase();
+  await db.query(archive('q', 5000, "n * interval '-1 ms'"));
+  const snapshot = await session(db.directUrl, OLD_SNAPSHOT);
+  const prune = async (cursors: unknown) => {
+    const { client, end } = await session(db.directUrl, 'set enable_seqscan = off; begin');
+    const call = "select * from pgqueue.prune_archive($1, '-infinity')";
+    const [pruned] = (await client.query(call, [cursors])).rows;
+    const { rows } = await client.query(
+      "select pg_stat_get_xact_tuples_returned('pgqueue.archived_job_expiry'::regclass)::int n",
+    );
+    await client.query('commit');
+    await end();
+    return { ...pruned, read: rows[0].n };
+  };
+
+  // With its time already spent, a call does one chunk.
+  const first = await prune(null);
+  const second = await prune(first.cursors);
+  const third = await prune(second.cursors);
+  expect([first.more, second.more, third.more]).toEqual([true, true, false]);
+  expect((await prune(third.cursors)).read).toBeLessThan(10);
+  expect((await prune(null)).read).toBeGreaterThanOrEqual(5000);
+  await snapshot.end();
+});
+
+test('one process maintains, and another takes over when it leaves or falls silent', async () => {
+  const db = await migratedDatabase();
+  const register = async () =>
+    (await db.query("select pgqueue.register_process(1e7::int, 1e7::int, '{}', '[]') id"))[0]!.id;
+  const ids = [await register(), await register(), await register(), await register()];
+  const elected = async () => {
+    const votes = ids.map((id) => db.query('select pgqueue.elect_maintainer($1) won', [id]));
+    return (await Promise.all(votes)).flatMap(([row], index) => (row!.won ? ids[index] : []));
+  };
+
+  const first = await elected();
+  expect(first).toHaveLength(1);
+  expect(await elected()).toEqual(first);
+
+  await db.query('select pgqueue.retire_process($1)', first);
+  const second = await elected();
+  expect(second).toHaveLength(1);
+  expect(second).not.toEqual(first);
+
+  await db.query("update pgqueue.process set renewed_at = '-infinity' where id = $1", second);
+  const third = await elected();
+  expect(third).toHaveLength(1);
+  expect(third).not.toEqual(second);
+});
