@@ -57,7 +57,7 @@ export {
   type RedriveOptions,
 } from '../../queue/src/index.js';
 export { JobHandler } from './jobs/job-handler.decorator.js';
-export type { BulkJob, EnqueueOptions, Job, TransactionOptions } from './jobs/job.js';
+export { type BulkJob, type EnqueueOptions, Job, type TransactionOptions } from './jobs/job.js';
 export { type EnqueueResult, type JobId, QueueService } from './jobs/queue.service.js';
 export type { PgQueueOptions } from './module/module-options.js';
 export {

@@ -1,5 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { ContextIdFactory, DiscoveryService, MetadataScanner, ModuleRef } from '@nestjs/core';
+import { isObservable, lastValueFrom } from 'rxjs';
 import type { MethodMetadata } from './method-metadata.js';
 
 type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];
@@ -45,7 +46,7 @@ export class MethodExplorer {
   private callerOf(wrapper: Wrapper, method: string): (argument: unknown) => unknown {
     if (isSingleton(wrapper)) {
       const instance = wrapper.instance as Instance;
-      return (argument) => instance[method]?.(argument);
+      return (argument) => call(instance, method, argument);
     }
     // The module's own ModuleRef resolves the token there, even if another module uses it too.
     const hostRef = wrapper.host?.getProviderByKey<ModuleRef>(ModuleRef).instance ?? this.moduleRef;
@@ -53,9 +54,15 @@ export class MethodExplorer {
       const contextId = ContextIdFactory.create();
       hostRef.registerRequestByContextId(argument, contextId);
       const instance = await hostRef.resolve<Instance>(wrapper.token, contextId);
-      return instance[method]?.(argument);
+      return call(instance, method, argument);
     };
   }
+}
+
+/** An Observable does its work only once subscribed to, as Nest does for a controller's. */
+function call(instance: Instance, method: string, argument: unknown): unknown {
+  const returned = (instance[method] as Instance[string])(argument);
+  return isObservable(returned) ? lastValueFrom(returned, { defaultValue: undefined }) : returned;
 }
 
 function isSingleton(wrapper: Wrapper): boolean {

@@ -1,4 +1,4 @@
-import { Injectable } from '@nestjs/common';
+import { Injectable, Logger } from '@nestjs/common';
 import { PgQueueError, suggest } from '../../../common/src/index.js';
 import { type EngineSettings, type Handler, handlerSettings } from '../../../queue/src/index.js';
 import { MethodExplorer } from '../discovery/method.explorer.js';
@@ -34,5 +34,16 @@ export class JobHandlerExplorer {
       );
     }
     return handlers;
+  }
+
+  /** Only a warning, since pods with different handlers may share one configuration. */
+  warnOfUnusedOptions({ queues, workers }: EngineSettings, handlers: readonly Handler[]): void {
+    const known = handlers.map(({ queue }) => queue);
+    if (workers !== true || known.length === 0) return;
+    for (const queue of [...queues.keys()].filter((name) => !known.includes(name))) {
+      new Logger('PgQueue').warn(
+        `PgQueueModule.queues names "${queue}", which has no @JobHandler here.${suggest(queue, known)}`,
+      );
+    }
   }
 }

@@ -4,6 +4,12 @@ import type { Job as EngineJob, JobOptions } from '../../../queue/src/index.js';
 /** One attempt at a job, as its handler sees it. */
 export type Job<Payload = unknown> = EngineJob<Payload, EntityManager>;
 
+/**
+ * What `emitDecoratorMetadata` records for a `Job` parameter. With it, a plain `import { Job }`
+ * works under `isolatedModules` and SWC.
+ */
+export const Job: unknown = Object;
+
 /** Names the transaction that a call joins. */
 export interface TransactionOptions {
   /** The transaction's `EntityManager`, or its `Repository` or `QueryRunner`. */

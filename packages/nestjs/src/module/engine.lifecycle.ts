@@ -1,5 +1,6 @@
 import { Injectable, type OnModuleInit } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
+import { PgQueueError } from '../../../common/src/index.js';
 import { QueueEngine } from '../../../queue/src/index.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
@@ -20,6 +21,13 @@ export class EngineLifecycle implements OnModuleInit {
     outermost: OutermostHooks,
     modules: ModulesContainer,
   ) {
+    // Each would find every handler and subscriber, and run them beside the other's.
+    if ([...modules.values()].filter((module) => module.hasProvider(EngineLifecycle)).length > 1) {
+      throw new PgQueueError(
+        'INVALID_OPTION',
+        'PgQueueModule is imported more than once. It is global: call forRoot in the root module only.',
+      );
+    }
     placeHooks(modules, EngineLifecycle, 'first to start');
     outermost.members.push({
       start: () =>
@@ -34,7 +42,8 @@ export class EngineLifecycle implements OnModuleInit {
   onModuleInit(): Promise<void> {
     return (this.initializing ??= this.closingOnFailure(async () => {
       // Mistakes in handlers fail the boot before anything is opened.
-      this.jobHandlers.find(this.engine.settings);
+      const { settings } = this.engine;
+      this.jobHandlers.warnOfUnusedOptions(settings, this.jobHandlers.find(settings));
       await this.engine.connect();
       await this.subscribers.subscribeAll(this.engine.notifier);
     }));

@@ -32,10 +32,16 @@ const dataSource: Rule<DataSource> = (value, name) => {
 };
 
 const listener: Rule<string | ClientConfig | false> = (value, name) => {
-  if (value === false || (typeof value === 'object' && value !== null)) return value;
+  // pg would ignore TypeORM's spellings, and connect to its default server or as its default user.
+  const isConfig = typeof value === 'object' && value && !('url' in value || 'username' in value);
+  if (value === false || isConfig) return value;
   if (typeof value === 'string' && /^(postgres(ql)?|socket):/.test(value)) return value;
   // Text that is no URL may still hold a password, so it is not quoted.
-  throw invalidOption(name, 'a postgres:// URL, a pg config or false', typeof value);
+  throw invalidOption(
+    name,
+    'a postgres:// URL, a pg config (connectionString, or host, user, …) or false',
+    typeof value,
+  );
 };
 
 const RULES = {

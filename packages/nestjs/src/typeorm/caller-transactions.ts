@@ -1,36 +1,6 @@
-import type { ClientBase } from 'pg';
 import type { DataSource, EntitySubscriberInterface, QueryRunner } from 'typeorm';
-import {
-  type CallerTransaction,
-  PgQueueError,
-  scalarQuery,
-  type SqlValue,
-} from '../../../common/src/index.js';
-
-/** Our statements in one TypeORM transaction, and what waits for its commit. */
-class JoinedTransaction implements CallerTransaction {
-  readonly onCommit: (() => void)[] = [];
-  isOver = false;
-  private last: Promise<unknown> = Promise.resolve();
-
-  constructor(private readonly runner: QueryRunner) {}
-
-  /** One at a time, as pg requires. It goes past TypeORM's logger, which would print payloads. */
-  query(sql: string, values?: readonly SqlValue[]): Promise<string | null> {
-    const send = async (): Promise<string | null> => {
-      const client = (await this.runner.connect()) as ClientBase;
-      // A released runner still hands out its old client, which may be in someone else's transaction.
-      if (this.isOver || !isInTransaction(this.runner)) throw notInTransaction();
-      return scalarQuery(client, sql, values);
-    };
-    return (this.last = this.last.then(send, send));
-  }
-
-  afterCommit(action: () => void): void {
-    if (this.isOver) action();
-    else this.onCommit.push(action);
-  }
-}
+import { type CallerTransaction, invalidOption, PgQueueError } from '../../../common/src/index.js';
+import { isInTransaction, JoinedTransaction, notInTransaction } from './joined-transaction.js';
 
 /** Finds the transaction that a call should join, and tells it when that has really committed. */
 export class CallerTransactions {
@@ -40,12 +10,7 @@ export class CallerTransactions {
       for (const action of this.end(queryRunner)?.onCommit ?? []) action();
     },
     afterTransactionRollback: ({ queryRunner }) => void this.end(queryRunner),
-    // A COMMIT has been sent while the runner still calls its transaction active.
-    beforeQuery: ({ queryRunner, query }) => {
-      const transaction =
-        (query === 'COMMIT' || query === 'ROLLBACK') && this.joined.get(queryRunner);
-      if (transaction) transaction.isOver = true;
-    },
+    beforeQuery: ({ queryRunner, query }) => this.joined.get(queryRunner)?.notice(query),
   };
 
   constructor(
@@ -58,14 +23,13 @@ export class CallerTransactions {
     if (manager !== undefined) {
       const runner = runnerOf(manager);
       if (!runner || !isInTransaction(runner)) throw notInTransaction();
-      return this.join(runner);
+      return this.join(runner).forCall();
     }
-    // typeorm-transactional makes `dataSource.manager` follow its ambient transaction.
-    const runner = runnerOf(this.currentManager ? this.currentManager() : this.dataSource.manager);
-    return runner && isInTransaction(runner) ? this.join(runner) : undefined;
+    const runner = runnerOf(this.ambientManager());
+    return runner && isInTransaction(runner) ? this.join(runner).forCall() : undefined;
   }
 
-  join(runner: QueryRunner): CallerTransaction {
+  join(runner: QueryRunner): JoinedTransaction {
     let transaction = this.joined.get(runner);
     if (!transaction) {
       const { subscribers } = dataSourceOf(runner);
@@ -75,6 +39,16 @@ export class CallerTransactions {
       this.joined.set(runner, (transaction = new JoinedTransaction(runner)));
     }
     return transaction;
+  }
+
+  private ambientManager(): unknown {
+    // typeorm-transactional makes `dataSource.manager` follow its ambient transaction.
+    if (!this.currentManager) return this.dataSource.manager;
+    const manager = this.currentManager() as { query?: unknown } | null | undefined;
+    // Taken for "no transaction", a wrong value would let the jobs of rolled-back work run.
+    if (manager == null || typeof manager.query === 'function') return manager;
+    const expected = 'an EntityManager (such as txHost.tx) or undefined, and not a promise';
+    throw invalidOption('What currentManager returns', expected, manager);
   }
 
   /** TypeORM reports the end of a savepoint in the same way, but the transaction is then still active. */
@@ -102,19 +76,6 @@ function runnerOf(source: unknown): QueryRunner | undefined {
 function dataSourceOf(runner: QueryRunner): DataSource {
   const named = runner as unknown as { dataSource?: DataSource; connection: DataSource };
   return named.dataSource ?? named.connection;
-}
-
-function isInTransaction(runner: QueryRunner): boolean {
-  return runner.isTransactionActive && !runner.isReleased;
-}
-
-function notInTransaction(): PgQueueError {
-  return new PgQueueError(
-    'NOT_IN_TRANSACTION',
-    'The manager is in no open transaction. Pass the one that dataSource.transaction() gives its ' +
-      'callback and await the call there, or leave the option out. dataSource.manager and the ' +
-      'manager of an injected repository are in none.',
-  );
 }
 
 function otherDataSource(): PgQueueError {

@@ -29,7 +29,7 @@ export function typeOrmHost(dataSource: DataSource, settings: ModuleSettings): E
       const runner = dataSource.createQueryRunner('master');
       try {
         return await runner.manager.transaction((manager) =>
-          work(manager, transactions.join(runner)),
+          work(manager, transactions.join(runner).access()),
         );
       } finally {
         await runner.release();

@@ -24,7 +24,7 @@ import {
 } from '../worker/handler-options.js';
 
 /**
- * Wraps every run. It must return what `next()` gives, and rethrow what it throws.
+ * Wraps every run. Once it calls `next`, the handler's outcome stands unless it throws or snoozes.
  * For a batch handler, `job` is the first job of `batch`.
  */
 export type Around<Manager = unknown> = (

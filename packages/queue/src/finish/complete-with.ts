@@ -1,6 +1,6 @@
 import { callback, PgQueueError } from '../../../common/src/index.js';
 import type { Attempt } from '../job/attempt.js';
-import { assertActive, type JobServices } from '../job/job-services.js';
+import { assertAwake, type JobServices } from '../job/job-services.js';
 
 /** Commits a handler's writes together with its job's completion, or neither. */
 export async function completeWith<T>(
@@ -15,15 +15,15 @@ export async function completeWith<T>(
       `completeWith was already called for job ${attempt.id}.`,
     );
   }
-  assertActive(attempt);
+  assertAwake(attempt);
   attempt.completion = 'pending';
 
   const committing = services
-    .transact(async (manager, sql) => {
+    .transact(attempt, async (manager, sql) => {
       const value = await work(manager);
       const result = services.encodeResultOrError(value, attempt);
-      await services.progress.flush(attempt, sql);
-      await services.writeAsOwner(attempt, 'complete_owned', [JSON.stringify(result)], sql);
+      const values = [JSON.stringify(result), services.progress.unsavedOf(attempt)];
+      await services.writeAsOwner(attempt, 'complete_owned', values, sql);
       return value;
     })
     .then(

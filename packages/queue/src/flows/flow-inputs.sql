@@ -1,4 +1,4 @@
--- The results of the jobs that a flow job came after, as [[name, result], …].
+-- The results of the jobs that a flow job came after, as [[name, result?, error?], …].
 create or replace function pgqueue.flow_inputs(p_id bigint) returns json
 language plpgsql :pinned_plans as $$
 declare
@@ -6,7 +6,11 @@ declare
 begin
   return (
     select coalesce(json_agg(
-      case when result is null then json_build_array(name) else json_build_array(name, result) end
+      case
+        when result_error is not null then json_build_array(name, null, result_error)
+        when result is null then json_build_array(name)
+        else json_build_array(name, result)
+      end
     ), '[]')
     from pgqueue.flow_node
     where job_id = any (v_parent_ids)

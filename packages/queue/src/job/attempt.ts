@@ -1,4 +1,4 @@
-import type { PgQueueError } from '../../../common/src/index.js';
+import type { Executor, PgQueueError } from '../../../common/src/index.js';
 import type { Claim, ClaimedRow } from '../claim/claim.js';
 
 const NO_META: Readonly<Record<string, string>> = Object.freeze({});
@@ -29,6 +29,8 @@ export class Attempt {
   completion?: 'pending' | 'committed' | { error: unknown };
   /** Writes that must end before the outcome is decided. It never rejects. */
   pendingWrites?: Promise<unknown>;
+  /** Those that `completeWith` and steps have open. */
+  transactions?: Set<Executor>;
   hasUnsavedProgress = false;
   isOver = false;
 

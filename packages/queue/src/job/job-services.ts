@@ -1,6 +1,7 @@
 import {
   encodeJson,
   type Executor,
+  hasCode,
   messageOf,
   PgQueueError,
   type SqlValue,
@@ -16,10 +17,11 @@ export type StoredResult = string | null | { error: string };
 
 // A frozen process must not hold its locks, or the vacuum horizon, for ever. A handler that needs
 // longer can `set local` its own.
-const TRANSACTION_TIMEOUTS = `
+const TRANSACTION_SETUP = `
 set local statement_timeout = '15min';
 set local lock_timeout = '1min';
-set local idle_in_transaction_session_timeout = '1min'`;
+set local idle_in_transaction_session_timeout = '1min';
+show transaction_isolation`;
 
 /** What a running job's methods share. */
 export class JobServices {
@@ -30,11 +32,39 @@ export class JobServices {
     private readonly maxResultBytes: number,
   ) {}
 
-  transact<T>(work: (manager: unknown, sql: Executor) => Promise<T>): Promise<T> {
-    return this.host.transact(async (manager, sql) => {
-      await sql.query(TRANSACTION_TIMEOUTS);
-      return work(manager, sql);
-    });
+  /** Runs `work` in a transaction for an attempt, at the app's own isolation level. */
+  async transact<T>(
+    attempt: Attempt,
+    work: (manager: unknown, sql: Executor) => Promise<T>,
+  ): Promise<T> {
+    // Above READ COMMITTED, progress written beside the transaction would make it fail to serialize.
+    const resumeProgress = await this.progress.pause(attempt);
+    try {
+      return await this.host.transact(async (manager, sql) => {
+        if ((await sql.query(TRANSACTION_SETUP)) === 'read committed') resumeProgress();
+        // The wait for a connection may have outlasted the attempt.
+        assertActive(attempt);
+        const open = (attempt.transactions ??= new Set()).add(sql);
+        try {
+          return await work(manager, sql);
+        } finally {
+          open.delete(sql);
+        }
+      });
+    } finally {
+      resumeProgress();
+    }
+  }
+
+  /** Reads in a transaction that the attempt has open, since such ones may hold the whole pool. */
+  async read<T>(attempt: Attempt, name: string, values: readonly SqlValue[]): Promise<T> {
+    const [via] = attempt.transactions ?? [];
+    try {
+      return await this.database.call<T>(name, values, { via });
+    } catch (error) {
+      if (!hasCode(error, 'NOT_IN_TRANSACTION')) throw error;
+      return this.database.call<T>(name, values);
+    }
   }
 
   /** JSON text, or null for `undefined`. */
@@ -81,6 +111,13 @@ export class JobServices {
 export function assertActive(attempt: Attempt): void {
   if (attempt.abortReason) throw attempt.abortReason;
   if (attempt.isOver) throw notOwned(attempt);
+}
+
+/** Also throws once the attempt has gone to sleep, in case its handler caught that and went on. */
+export function assertAwake(attempt: Attempt): void {
+  assertActive(attempt);
+  if (attempt.sleepMs === undefined) return;
+  throw new PgQueueError('JOB_SUSPENDED', 'The job is sleeping. Let this error end the handler.');
 }
 
 function notOwned({ id }: Attempt): PgQueueError {

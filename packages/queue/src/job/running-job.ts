@@ -1,5 +1,6 @@
-import { type Duration, duration, PgQueueError } from '../../../common/src/index.js';
+import { type Duration, duration } from '../../../common/src/index.js';
 import { completeWith } from '../finish/complete-with.js';
+import { flowInputs } from '../flows/flow-inputs.js';
 import { Steps } from '../steps/steps.js';
 import type { Attempt } from './attempt.js';
 import type { JobServices } from './job-services.js';
@@ -68,14 +69,7 @@ export class RunningJob implements Job {
     return (this.#steps ??= new Steps(this.#state, this.#services)).sleep(name, wait);
   }
 
-  async inputs<Inputs>(): Promise<Inputs> {
-    if (!this.#state.inFlow) {
-      const message = `Job ${this.id} has no inputs: it was not enqueued by enqueueFlow.`;
-      throw new PgQueueError('INVALID_STATE', message);
-    }
-    const entries = await this.#services.database.call<[string, unknown][]>('flow_inputs', [
-      this.id,
-    ]);
-    return Object.fromEntries(entries) as Inputs;
+  inputs<Inputs>(): Promise<Inputs> {
+    return flowInputs(this.#state, this.#services) as Promise<Inputs>;
   }
 }

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { distinctUntilChanged, map, Observable, type Subscriber } from 'rxjs';
 import { type Logger, PgQueueError } from '../../../common/src/index.js';
 import { idArray, type QueueDatabase } from '../database/queue-database.js';
@@ -31,6 +32,11 @@ interface Seen {
   error: string | null;
 }
 
+interface Look {
+  seen: Seen[];
+  next?: string;
+}
+
 const IDS_PER_LOOK = 1000;
 /** The wait before asking again for a job that was locked. */
 const LOCKED_RETRY_MS = 10;
@@ -47,6 +53,8 @@ export class JobWatcher {
   readonly loop: Loop;
   private readonly watchers = new Map<string, Set<Subscriber<Seen>>>();
   private readonly changed = new Set<string>();
+  // A look serves many callers, so it must not run in the ambient transaction of one of them.
+  private readonly context = new AsyncResource('PgQueueWatch');
   private nextPollAt = 0;
   private lockedRounds = 0;
   private isClosed = false;
@@ -89,7 +97,7 @@ export class JobWatcher {
 
   private noteChanges(ids: Iterable<string>): void {
     for (const id of ids) if (this.watchers.has(id)) this.changed.add(id);
-    if (this.changed.size > 0) this.loop.trigger();
+    if (this.changed.size > 0) this.context.runInAsyncScope(() => this.loop.trigger());
   }
 
   private async look(): Promise<number> {
@@ -117,9 +125,13 @@ export class JobWatcher {
   private async lookAt(ids: string[]): Promise<boolean> {
     // Whoever subscribes from here on gets a look of their own, made after their job was committed.
     const asked = ids.map((id) => [id, [...(this.watchers.get(id) ?? [])]] as const);
-    const rows = await this.database.call<Seen[]>('watch_jobs', [idArray(ids)]);
+    const { seen: rows, next } = await this.database.call<Look>('watch_jobs', [idArray(ids)]);
     const seenById = new Map(rows.map((seen) => [seen.id, seen]));
     for (const [id, subscribers] of asked) {
+      if (next !== undefined && BigInt(id) >= BigInt(next)) {
+        this.noteChanges([id]);
+        continue;
+      }
       const seen = seenById.get(id);
       if (seen?.watched === false) this.changed.add(id);
       for (const subscriber of subscribers) {

@@ -1,9 +1,13 @@
-import { encodeJson, type Executor } from '../../../common/src/index.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { encodeJson } from '../../../common/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 import type { Attempt } from '../job/attempt.js';
 
 const LIMITS = { subject: 'The progress', maxBytes: 64 * 1024 };
 const QUIET_MS = 100;
+const FLUSH_TRIES = 4;
+
+type Written = 'failed' | undefined;
 
 /**
  * Stores each job's latest progress: at once after a pause, and otherwise together with all other
@@ -11,7 +15,8 @@ const QUIET_MS = 100;
  */
 export class ProgressWriter {
   private readonly unsaved = new Map<Attempt, string>();
-  private writing?: Promise<void>;
+  private readonly pauses = new Set<{ attempt: Attempt }>();
+  private writing?: Promise<Written>;
   private quietTimer?: NodeJS.Timeout;
   private isStopped = false;
 
@@ -22,19 +27,32 @@ export class ProgressWriter {
     if (attempt.isOver) return;
     attempt.hasUnsavedProgress = true;
     this.unsaved.set(attempt, json);
-    if (!this.writing && !this.quietTimer) void this.writeAll();
+    this.writeSoon();
   }
 
-  /** Stores a job's last progress before the job ends, in the transaction that ends it if given. */
-  async flush(attempt: Attempt, via?: Executor): Promise<void> {
-    const json = this.unsaved.get(attempt);
-    if (via) {
-      // It must not wait for the pool while it holds a connection.
-      if (json !== undefined) await this.write([[attempt, json]], via);
-      return;
-    }
+  /** The JSON of a job's latest progress, if that may not be stored yet. */
+  unsavedOf(attempt: Attempt): string | null {
+    return this.unsaved.get(attempt) ?? null;
+  }
+
+  /** Stores a job's last progress before the job ends. */
+  async flush(attempt: Attempt): Promise<void> {
     await this.writing;
-    if (this.unsaved.has(attempt)) await (this.writing ?? this.writeAll());
+    // A write skips a job that is locked, as it is for a moment when someone begins to watch it.
+    for (let tries = 0; tries < FLUSH_TRIES && this.unsaved.has(attempt); tries++) {
+      if (tries > 0) await sleep(10 * tries);
+      if ((await (this.writing ?? this.writeAll())) === 'failed') return;
+    }
+  }
+
+  /** Keeps a job's progress unwritten until the function that it gives is called. */
+  async pause(attempt: Attempt): Promise<() => void> {
+    const pause = { attempt };
+    this.pauses.add(pause);
+    if (attempt.hasUnsavedProgress) await this.writing;
+    return () => {
+      if (this.pauses.delete(pause) && this.unsaved.has(attempt)) this.writeSoon();
+    };
   }
 
   stop(): void {
@@ -42,21 +60,29 @@ export class ProgressWriter {
     clearTimeout(this.quietTimer);
   }
 
-  private writeAll(): Promise<void> {
+  private writeSoon(): void {
+    if (!this.writing && !this.quietTimer) void this.writeAll();
+  }
+
+  private writeAll(): Promise<Written> {
     clearTimeout(this.quietTimer);
     this.quietTimer = undefined;
-    const updates = [...this.unsaved];
-    if (updates.length === 0) return Promise.resolve();
+    const paused = new Set([...this.pauses].map(({ attempt }) => attempt));
+    const updates = [...this.unsaved].filter(([attempt]) => !paused.has(attempt));
+    if (updates.length === 0) return Promise.resolve(undefined);
     return (this.writing = this.write(updates)
-      .catch(() => undefined)
-      .then(() => {
+      .then<Written, Written>(
+        () => undefined,
+        () => 'failed',
+      )
+      .finally(() => {
         this.writing = undefined;
         for (const attempt of this.unsaved.keys()) if (attempt.isOver) this.unsaved.delete(attempt);
         if (!this.isStopped) this.quietTimer = setTimeout(() => void this.writeAll(), QUIET_MS);
       }));
   }
 
-  private async write(all: [Attempt, string][], via?: Executor): Promise<void> {
+  private async write(all: [Attempt, string][]): Promise<void> {
     const updates = all.filter(([{ claim }]) => !claim.term.isLost);
     const processId = updates[0]?.[0].claim.term.processId;
     if (processId === undefined) return;
@@ -64,7 +90,7 @@ export class ProgressWriter {
       updates.map(([{ id, claim }, json]) => [id, [claim.ticket, json]]),
     );
     const values = [processId, JSON.stringify(byId)];
-    const skipped = new Set(await this.database.call<string[]>('save_progress', values, { via }));
+    const skipped = new Set(await this.database.call<string[]>('save_progress', values));
     for (const [attempt, json] of updates) {
       if (skipped.has(attempt.id) || this.unsaved.get(attempt) !== json) continue;
       this.unsaved.delete(attempt);

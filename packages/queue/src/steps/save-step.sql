@@ -6,7 +6,14 @@ create or replace function pgqueue.save_step(
 language plpgsql :index_plans as $$
 begin
   update pgqueue.job set has_steps = true
-  where id = p_id and process_id = p_process and ticket = p_ticket and cancelling is not true;
+  where id = p_id and process_id = p_process and ticket = p_ticket and cancelling is not true
+    and has_steps is not true;
+  -- Later steps leave the row as it is, so that they conflict with no snapshot of another step.
+  if not found then
+    perform from pgqueue.job
+    where id = p_id and process_id = p_process and ticket = p_ticket and cancelling is not true
+    for share;
+  end if;
   if not found then
     return 'false';
   end if;

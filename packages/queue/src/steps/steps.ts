@@ -10,7 +10,7 @@ import {
   text,
 } from '../../../common/src/index.js';
 import type { Attempt } from '../job/attempt.js';
-import { assertActive, type JobServices } from '../job/job-services.js';
+import { assertAwake, type JobServices } from '../job/job-services.js';
 import { PermanentError } from '../job/permanent-error.js';
 
 /** A row of load-step.sql. */
@@ -22,12 +22,11 @@ interface StoredStep {
 const MOST_STEPS = 100_000;
 const stepName = text(500, 'INVALID_NAME');
 
-const parse = (json: string | null): unknown => (json === null ? undefined : JSON.parse(json));
-
 /** The durable steps of one attempt. */
 export class Steps {
   /** A name used twice would silently skip its second step, as in a loop with a fixed name. */
   private readonly names = new Set<string>();
+  private readonly underWay = new Set<Promise<unknown>>();
   /** A failed save may still have committed. */
   private mayHaveStored: boolean;
 
@@ -45,40 +44,56 @@ export class Steps {
   ): Promise<T> {
     const { transaction } = parseOptions(options, { transaction: flag }, 'job.step');
     callback()(work, 'The second argument of job.step');
-    this.reserve(name);
     const runAndSave = async (manager?: unknown, sql?: Executor): Promise<string | null> => {
       const json = this.encode(await work(manager as never), name);
       await this.services.writeAsOwner(this.attempt, 'save_step', [name, json, null], sql);
       return json;
     };
+    const json = await this.underName(name, async (stored) => {
+      if (stored) return stored.json;
+      return transaction ? this.services.transact(this.attempt, runAndSave) : runAndSave();
+    });
+    // Parsed again, so that the first run sees the same value as a retry.
+    return (json === null ? undefined : JSON.parse(json)) as T;
+  }
 
+  async sleep(name: string, wait: Duration): Promise<void> {
+    const { attempt } = this;
+    const wholeMs = duration()(wait, 'The duration of job.sleep');
+    const leftMs = await this.underName(name, async (stored) => {
+      if (stored) return stored.sleepMs ?? 0;
+      await this.services.writeAsOwner(attempt, 'save_step', [name, null, wholeMs]);
+      return wholeMs;
+    });
+    if (leftMs <= 0) return;
+    attempt.sleepMs = Math.min(leftMs, attempt.sleepMs ?? leftMs);
+    // Steps that run beside the sleep get to finish, or they would run again after it.
+    attempt.awaitWrite(Promise.allSettled(this.underWay));
+    assertAwake(attempt);
+  }
+
+  /** Runs `work` with what is stored under a name. If it fails, the name may be tried again. */
+  private async underName<T>(
+    name: string,
+    work: (stored: StoredStep | null) => Promise<T>,
+  ): Promise<T> {
+    this.reserve(name);
+    const working = this.load(name).then(work);
+    this.underWay.add(working);
     try {
-      const stored = await this.load(name);
-      if (stored) return parse(stored.json) as T;
-      // Parsed again, so that the first run sees the same value as a retry.
-      return parse(await (transaction ? this.services.transact(runAndSave) : runAndSave())) as T;
+      return await working;
     } catch (error) {
       this.names.delete(name);
       this.mayHaveStored = true;
       throw error;
+    } finally {
+      this.underWay.delete(working);
     }
-  }
-
-  async sleep(name: string, wait: Duration): Promise<void> {
-    let leftMs = duration()(wait, 'The duration of job.sleep');
-    this.reserve(name);
-    const stored = await this.load(name);
-    if (stored) leftMs = stored.sleepMs ?? 0;
-    else await this.services.writeAsOwner(this.attempt, 'save_step', [name, null, leftMs]);
-    if (leftMs <= 0) return;
-    this.attempt.sleepMs = Math.min(leftMs, this.attempt.sleepMs ?? leftMs);
-    throw suspended();
   }
 
   private reserve(name: string): void {
     stepName(name, 'A step name');
-    assertActive(this.attempt);
-    if (this.attempt.sleepMs !== undefined) throw suspended();
+    assertAwake(this.attempt);
     if (this.names.has(name)) {
       throw new PgQueueError(
         'INVALID_NAME',
@@ -106,8 +121,4 @@ export class Steps {
       throw hasCode(error, 'INVALID_RESULT') ? new PermanentError(error.message) : error;
     }
   }
-}
-
-function suspended(): PgQueueError {
-  return new PgQueueError('JOB_SUSPENDED', 'The job is sleeping. Let this error end the handler.');
 }

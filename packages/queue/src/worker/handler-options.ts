@@ -3,6 +3,7 @@ import {
   duration,
   integer,
   MAX_TIMER_MS,
+  PgQueueError,
   type Rule,
   shape,
 } from '../../../common/src/index.js';
@@ -61,5 +62,13 @@ export function handlerSettings(
   own: ParsedHandlerOptions,
   module: { defaults: ParsedHandlerOptions; queues: ReadonlyMap<string, ParsedHandlerOptions> },
 ): HandlerSettings {
-  return { ...DEFAULTS, ...module.defaults, ...own, ...module.queues.get(queue) };
+  const configured = module.queues.get(queue);
+  if (module.defaults.batch || (configured?.batch && !own.batch)) {
+    const place = module.defaults.batch ? 'defaults' : `queues.${queue}`;
+    throw new PgQueueError(
+      'INVALID_OPTION',
+      `PgQueueModule.${place}.batch would give a list to a handler that takes one job. Set batch in @JobHandler.`,
+    );
+  }
+  return { ...DEFAULTS, ...module.defaults, ...own, ...configured };
 }

@@ -1,6 +1,6 @@
 import { applySchema, hasCode, type StandardSchemaV1 } from '../../../common/src/index.js';
 import type { Around } from '../engine/engine-options.js';
-import type { Job } from '../job/job.js';
+import type { Job, Snoozed } from '../job/job.js';
 import type { Declaration } from '../lease/lease.js';
 import type { HandlerSettings } from './handler-options.js';
 
@@ -33,10 +33,35 @@ export function createInvoker(handler: Handler, wrappers: readonly Around[]): In
   else invoke = (jobs) => handler.handle(jobs[0] as Job);
 
   return wrappers.reduceRight<Invoker>(
-    (inner, around) => (jobs) =>
-      around(jobs[0] as Job, () => withoutSleep(inner, jobs), options.batch && jobs),
+    (inner, around) => (jobs) => invokeAround(around, inner, jobs, options.batch && jobs),
     invoke,
   );
+}
+
+/**
+ * Once a wrapper has called `next`, the handler's outcome stands unless the wrapper throws or
+ * snoozes. So one that only reports an error, or forgets to await, cannot complete a failed job.
+ */
+async function invokeAround(
+  around: Around,
+  inner: Invoker,
+  jobs: OpenJob[],
+  batch: OpenJob[] | undefined,
+): Promise<unknown> {
+  let running: Promise<unknown> | undefined;
+  let ended: Promise<unknown> | undefined;
+  const next = (): Promise<unknown> => {
+    running = withoutSleep(inner, jobs);
+    ended = running.catch(() => undefined);
+    return running;
+  };
+  try {
+    const returned = await around(jobs[0] as Job, next, batch);
+    const isSnooze = !batch && (returned as Partial<Snoozed> | null)?.snoozedMs !== undefined;
+    return isSnooze ? returned : await (running ?? returned);
+  } finally {
+    await ended;
+  }
 }
 
 /** A job whose payload is rejected fails alone. A list as long as the batch holds its results. */

@@ -18,6 +18,8 @@ create table pgqueue.flow_node (
   child_ids bigint[] not null,
   -- 'completed' or 'cancelled'. Null until then, also while the job is dead.
   outcome text,
-  result json
+  result json,
+  -- Why the value that the handler returned could not be stored.
+  result_error text
 ) with (fillfactor = 50);
 create index flow_node_flow on pgqueue.flow_node (flow_id);

@@ -1,0 +1,54 @@
+import type { ClientBase } from 'pg';
+import type { QueryRunner } from 'typeorm';
+import { type CallerTransaction, PgQueueError, scalarQuery } from '../../../common/src/index.js';
+
+/** Our statements in one TypeORM transaction, and what waits for its commit. */
+export class JoinedTransaction {
+  readonly onCommit: (() => void)[] = [];
+  isOver = false;
+  private savepointRollbacks = 0;
+  private last: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly runner: QueryRunner) {}
+
+  /** Sees each of TypeORM's statements before it is sent, while the runner still looks active. */
+  notice(sql: string): void {
+    if (sql === 'COMMIT' || sql === 'ROLLBACK') this.isOver = true;
+    else if (sql.startsWith('ROLLBACK TO SAVEPOINT')) this.savepointRollbacks++;
+  }
+
+  /** For one call. What it has not sent when its savepoint rolls back must not land outside it. */
+  forCall(): CallerTransaction {
+    const rollbacks = this.savepointRollbacks;
+    return this.access(() => this.savepointRollbacks === rollbacks);
+  }
+
+  /** Statements go one at a time, as pg requires, and past TypeORM's logger, which prints payloads. */
+  access(isWanted: () => boolean = () => true): CallerTransaction {
+    return {
+      query: (sql, values) => {
+        const send = async (): Promise<string | null> => {
+          const client = (await this.runner.connect()) as ClientBase;
+          // A released runner still hands out its old client, which may be in someone else's transaction.
+          if (this.isOver || !isInTransaction(this.runner) || !isWanted()) throw notInTransaction();
+          return scalarQuery(client, sql, values);
+        };
+        return (this.last = this.last.then(send, send));
+      },
+      afterCommit: (action) => (this.isOver ? action() : void this.onCommit.push(action)),
+    };
+  }
+}
+
+export function isInTransaction(runner: QueryRunner): boolean {
+  return runner.isTransactionActive && !runner.isReleased;
+}
+
+export function notInTransaction(): PgQueueError {
+  return new PgQueueError(
+    'NOT_IN_TRANSACTION',
+    'The manager is in no open transaction. Pass the one that dataSource.transaction() gives its ' +
+      'callback and await the call there, or leave the option out. dataSource.manager and the ' +
+      'manager of an injected repository are in none.',
+  );
+}

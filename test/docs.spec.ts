@@ -1,0 +1,64 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import ts from 'typescript';
+
+const ROOT = fileURLToPath(new URL('..', import.meta.url));
+const TYPE_TESTS = join(ROOT, 'test/fixtures/types.ts');
+const BLOCK = /^ *```(?:ts|typescript)\b.*\n([^]*?)^ *```/gm;
+
+/** Each block becomes a module beside its page, padded so that its lines keep their numbers. */
+function examplesOf(page: string, text: string): [string, string][] {
+  return [...text.matchAll(BLOCK)].map((block, index) => {
+    const linesBefore = text.slice(0, block.index).split('\n').length;
+    return [join(ROOT, `${page}#${index}.ts`), '\n'.repeat(linesBefore) + block[1]];
+  });
+}
+
+const pages = [
+  ...readdirSync(ROOT).filter((name) => name === 'README.md'),
+  ...readdirSync(join(ROOT, 'docs'), { recursive: true }).map((name) => `docs/${name}`),
+].filter((name) => name.endsWith('.md'));
+
+const BROKEN_PAGE = "# Broken\n\n```ts\nimport { Nothing } from 'nestjs-pg-queue';\n```\n";
+const examples = new Map([
+  ...pages.flatMap((page) => examplesOf(page, readFileSync(join(ROOT, page), 'utf8'))),
+  ...examplesOf('broken.md', BROKEN_PAGE),
+]);
+
+let program: ts.Program;
+
+beforeAll(() => {
+  const { config } = ts.readConfigFile(join(ROOT, 'tsconfig.json'), ts.sys.readFile);
+  const { options } = ts.parseJsonConfigFileContent(config, ts.sys, ROOT);
+  const host = ts.createCompilerHost(options);
+  host.readFile = (path) => examples.get(path) ?? ts.sys.readFile(path);
+  program = ts.createProgram([...examples.keys(), TYPE_TESTS], options, host);
+}, 180_000);
+
+function errorsIn(path: string): string[] {
+  const file = program.getSourceFile(path);
+  const place = relative(ROOT, path).replace(/#\d+\.ts$/, '');
+  return [...program.getSyntacticDiagnostics(file), ...program.getSemanticDiagnostics(file)].map(
+    ({ start, messageText }) =>
+      `${place}:${file.getLineAndCharacterOfPosition(start).line + 1}: ` +
+      ts.flattenDiagnosticMessageText(messageText, '\n'),
+  );
+}
+
+function errorsOnPage(page: string): string[] {
+  const paths = [...examples.keys()].filter((path) => path.startsWith(join(ROOT, `${page}#`)));
+  return paths.flatMap(errorsIn);
+}
+
+test.each(pages)('the examples of %s compile', (page) => {
+  expect(errorsOnPage(page)).toEqual([]);
+});
+
+test('a broken example is reported by its page and line', () => {
+  expect(errorsOnPage('broken.md')).toEqual([expect.stringMatching(/^broken.md:4: .*'Nothing'/)]);
+});
+
+test('right payloads and handlers compile, and wrong ones do not', () => {
+  expect(errorsIn(TYPE_TESTS)).toEqual([]);
+});
