@@ -1,8 +1,9 @@
 import { HealthIndicatorService } from '@nestjs/terminus';
+import { PermanentError, QueueAdmin } from 'nestjs-pg-queue';
 import { PgQueueHealthIndicator, PgQueueHealthModule } from 'nestjs-pg-queue/terminus';
 import { QueueEngine } from '../../packages/queue/src/index.js';
 import { createDatabase, startPooler, startProxy, until } from '../support/index.js';
-import { type AppOptions, startApp } from '../support/nest-app.js';
+import { type AppOptions, handler, startApp } from '../support/nest-app.js';
 
 const db = await createDatabase();
 
@@ -47,6 +48,11 @@ test('a busy pool is degraded, and probes do not pile up on it', async () => {
   await Promise.all(Array.from({ length: 50 }, app.ready));
   // The probe and the engine's own loops.
   expect(pool.waitingCount).toBeLessThan(5);
+  const slow = await Promise.all([
+    app.health.database('it'),
+    app.health.queue('it', { queue: 'q' }),
+  ]);
+  expect(slow.map(({ it }) => it.status)).toEqual(['degraded', 'degraded']);
   for (const client of held) client.release();
   await app.becomes('up');
   await app.close();
@@ -61,6 +67,11 @@ test.each(['silence', 'refuse'] as const)('%s makes it unready but still live', 
   const down = await app.becomes('down', /Postgres/);
   expect(JSON.stringify(down)).not.toMatch(/127\.0\.0\.1|postgres:/);
   expect(await app.live()).toEqual({ status: 'up' });
+  const others = await Promise.all([
+    app.health.database('it'),
+    app.health.queue('it', { queue: 'q' }),
+  ]);
+  expect(others.map(({ it }) => it.status)).toEqual(['down', 'down']);
   proxy.cut();
   proxy.resume();
   await app.becomes('up');
@@ -106,4 +117,59 @@ test('polling by choice is no trouble', async () => {
   const app = await start(db.directUrl, { listener: false });
   expect(await app.becomes('up')).toEqual({ status: 'up', listener: 'disabled' });
   await app.close();
+});
+
+describe('queue', () => {
+  const measure = (app: { health: PgQueueHealthIndicator }, options: any, wanted: object) =>
+    until(async () => {
+      const { it } = await app.health.queue('it', options);
+      expect(it).toMatchObject(wanted);
+      return it;
+    });
+
+  test('is degraded while unserved or paused, and down once a job has waited too long', async () => {
+    const app = await start(db.directUrl);
+    const queue = 'unserved';
+    await app.queue.enqueue(queue, { card: 'secret' });
+    const unserved = await measure(app, { queue }, { status: 'degraded', served: false, ready: 1 });
+    expect(unserved.message).toMatch(/unserved/);
+    const late = await measure(app, { queue, maxLag: 1 }, { status: 'down', ready: 1 });
+    expect(late.message).toMatch(/has waited.*unserved/);
+    expect(JSON.stringify(late)).not.toContain('secret');
+    await app.app.get(QueueAdmin).pause(queue);
+    await measure(app, { queue, maxLag: 1 }, { status: 'degraded', paused: true });
+    await app.close();
+  });
+
+  test('is down past maxDead', async () => {
+    const fail = () => Promise.reject(new PermanentError('no'));
+    const app = await start(db.directUrl, { providers: [handler('doomed', fail)] });
+    await app.queue.enqueue('doomed', {});
+    await measure(app, { queue: 'doomed', maxDead: 0 }, { status: 'down', dead: 1 });
+    await measure(app, { queue: 'doomed', maxDead: 1 }, { status: 'up', dead: 1, served: true });
+    await app.close();
+  });
+});
+
+test('database follows the level of its report, from one shared measurement', async () => {
+  const app = await start(db.directUrl);
+  await until(async () => (await app.health.database('it')).it.tables);
+  const [warned, failed] = await Promise.all([
+    app.health.database('it', { transactionIdAge: { warning: 1 } }),
+    app.health.database('it', { transactionIdAge: { critical: 1 } }),
+  ]);
+  expect(warned.it).toMatchObject({ status: 'degraded', level: 'warning' });
+  expect(failed.it).toMatchObject({ status: 'down', message: expect.stringMatching(/unfrozen/) });
+  expect(failed.it.tables).toBe(warned.it.tables);
+  await app.close();
+});
+
+test('a wrong option is refused by name', async () => {
+  const { health, close } = await start(db.directUrl);
+  await expect(health.queue('it', { queue: 'q', maxLog: 1 } as never)).rejects.toThrow(/"maxLag"/);
+  await expect(health.queue('it', {} as never)).rejects.toThrow(/queue must be set/);
+  await expect(health.database('it', { horizonAge: { warning: 'soon' } })).rejects.toThrow(
+    /horizonAge\.warning/,
+  );
+  await close();
 });

@@ -1,8 +1,21 @@
 import { Injectable } from '@nestjs/common';
 import { type HealthIndicatorResult, HealthIndicatorService } from '@nestjs/terminus';
-import { QueueEngine } from '../../../queue/src/index.js';
-import { Reachability } from './reachability.js';
-import { type Verdict, verdictOf } from './verdict.js';
+import { LRUCache } from 'lru-cache';
+import { hasCode } from '../../../common/src/index.js';
+import {
+  type DatabaseFacts,
+  DatabaseHealth,
+  type DatabaseThresholds,
+  QueueAdmin,
+  QueueEngine,
+  type QueueStats,
+} from '../../../queue/src/index.js';
+import { Probe } from './probe.js';
+import { type QueueHealthOptions, queueHealthOptions, queueVerdict } from './queue-verdict.js';
+import { isDelay, Reachability } from './reachability.js';
+import { explain, type Verdict, verdictOf } from './verdict.js';
+
+const TIMING = { cacheMs: 1000, patienceMs: 1500 };
 
 /**
  * Terminus indicators for the queue. Trouble that should not take a pod out of service is
@@ -11,6 +24,9 @@ import { type Verdict, verdictOf } from './verdict.js';
 @Injectable()
 export class PgQueueHealthIndicator {
   private readonly reachability: Reachability;
+  private readonly databaseHealth: DatabaseHealth;
+  private readonly facts: Probe<DatabaseFacts>;
+  private readonly stats: LRUCache<string, Probe<QueueStats>>;
 
   constructor(
     private readonly engine: QueueEngine,
@@ -18,6 +34,13 @@ export class PgQueueHealthIndicator {
   ) {
     const { listener } = engine.settings as { listener?: unknown };
     this.reachability = new Reachability(engine, listener === false);
+    this.databaseHealth = new DatabaseHealth(engine.database);
+    this.facts = new Probe(() => this.databaseHealth.measure(), TIMING);
+    const admin = new QueueAdmin(engine.database);
+    this.stats = new LRUCache({
+      max: 1000,
+      memoMethod: (queue) => new Probe(() => admin.stats(queue), TIMING),
+    });
   }
 
   /** Down when this process's own loops are stuck; never because the database is away. */
@@ -30,6 +53,46 @@ export class PgQueueHealthIndicator {
   async readiness<Key extends string>(key: Key): Promise<HealthIndicatorResult<Key>> {
     if (!this.engine.workers.isDraining) return this.result(key, await this.reachability.check());
     return this.result(key, verdictOf(['The process is draining.'], []));
+  }
+
+  /** Down when the oldest ready job has waited too long, or too many are dead. */
+  async queue<Key extends string>(
+    key: Key,
+    options: QueueHealthOptions,
+  ): Promise<HealthIndicatorResult<Key>> {
+    const { queue, ...limits } = queueHealthOptions(options, 'options');
+    return this.measured(key, async () =>
+      queueVerdict(await this.stats.memo(queue).read(), limits),
+    );
+  }
+
+  /** Down when bloat, the vacuum horizon, transaction id age or the notification queue is critical. */
+  database<Key extends string>(
+    key: Key,
+    thresholds?: DatabaseThresholds,
+  ): Promise<HealthIndicatorResult<Key>> {
+    return this.measured(key, async () => {
+      const report = await this.databaseHealth.judge(() => this.facts.read(), thresholds);
+      const messages = (level: string): string[] =>
+        report.findings.flatMap((finding) => (finding.level === level ? finding.message : []));
+      return verdictOf(messages('critical'), messages('warning'), { ...report });
+    });
+  }
+
+  /** A measurement that fails is down, unless it only waits for a server that is answering. */
+  private async measured<Key extends string>(
+    key: Key,
+    measure: () => Promise<Verdict>,
+  ): Promise<HealthIndicatorResult<Key>> {
+    // Asked meanwhile, so that a hanging database costs one wait and not two.
+    const serverAnswers = this.reachability.serverAnswers();
+    try {
+      return this.result(key, await measure());
+    } catch (error) {
+      if (hasCode(error, 'INVALID_OPTION')) throw error;
+      const status = isDelay(error) && (await serverAnswers) ? 'degraded' : 'down';
+      return this.result(key, { status, details: { message: explain(error) } });
+    }
   }
 
   private result<Key extends string>(key: Key, verdict: Verdict): HealthIndicatorResult<Key> {

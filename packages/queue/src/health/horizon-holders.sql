@@ -30,6 +30,11 @@ begin
       null, null, s.xmin
     from pg_replication_slots s
     union all
+    -- It holds back the system catalogs and freezing, but not our tables.
+    select 'logicalSlot', s.active_pid, s.slot_name::text, case when not s.active then 'inactive' end,
+      null, null, s.catalog_xmin
+    from pg_replication_slots s
+    union all
     select 'preparedTransaction', null, p.gid, null, p.prepared, p.transaction, null
     from pg_prepared_xacts p
   )

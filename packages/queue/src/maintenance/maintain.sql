@@ -16,7 +16,8 @@ begin
     return null;
   end if;
 
-  select least(min(xid), v_next_xid) into v_horizon from pgqueue.horizon_holders();
+  select least(min(xid), v_next_xid) into v_horizon
+  from pgqueue.horizon_holders() where kind <> 'logicalSlot';
   update pgqueue.maintainer set marked_xid = v_next_xid, marked_at = clock_timestamp()
   where marked_xid <= v_horizon and marked_at < now() - interval '10 s';
 

@@ -1,0 +1,84 @@
+import type { TableSize } from './table-size.js';
+
+/** How much a finding matters. An `info` asks for no action now. */
+export type FindingLevel = 'info' | 'warning' | 'critical';
+
+/** Something that the report has noticed. */
+export interface Finding {
+  /** Stable, for alerts to match on. */
+  check:
+    | 'deadRows'
+    | 'bloat'
+    | 'horizon'
+    | 'transactionIdAge'
+    | 'notificationQueue'
+    | 'autovacuum'
+    | 'maintenance'
+    | 'visibility';
+  level: FindingLevel;
+  /** What is the case. */
+  message: string;
+  /** What to do about it. */
+  advice: string;
+}
+
+/** Something that keeps vacuum from removing dead rows. */
+export interface HorizonHolder {
+  kind:
+    | 'transaction'
+    | 'idleInTransaction'
+    | 'slot'
+    | 'logicalSlot'
+    | 'preparedTransaction'
+    | 'standby';
+  pid: number | null;
+  /** The session's application name, the slot's name, or the prepared transaction's id. */
+  name: string | null;
+  /** A session's state if this role may see it, or `'inactive'` for a slot that nobody reads. */
+  state: string | null;
+  /** How many transactions have run since the oldest that it needs. */
+  transactionsBehind: number;
+  /** For how long it has held the horizon, or null if that is unknown. */
+  heldMs: number | null;
+  /** False where Postgres gives this role no start time. `heldMs` is then a lower bound. */
+  exact: boolean;
+}
+
+/** A session that is in a transaction. `state` and `openMs` are null if this role may not see them. */
+export interface OpenTransaction {
+  pid: number;
+  /** The session's application name. */
+  name: string | null;
+  state: string | null;
+  openMs: number | null;
+}
+
+/** What Postgres says about itself and the queue's tables. */
+export interface DatabaseFacts {
+  /** Null while a table is locked against reading. */
+  tables: TableSize[] | null;
+  /** Up to ten, the longest first. */
+  horizonHolders: HorizonHolder[];
+  /** The ten oldest in this database, after any whose age is hidden. */
+  openTransactions: OpenTransaction[];
+  /** The age of the server's oldest unfrozen transaction id. Writes stop near 2.1 billion. */
+  transactionIdAge: number;
+  /** How full the server's notification queue is, from 0 to 1. */
+  notificationQueueUsage: number;
+  /** The server's `autovacuum` setting. */
+  autovacuum: boolean;
+  /** The server's `track_counts` setting, without which there are no row counts. */
+  tracksCounts: boolean;
+  /** Whether this role sees the state and age of other roles' sessions. */
+  seesAllSessions: boolean;
+  /** The process that prunes and vacuums, or null if none is running. */
+  maintainer: { processId: number; ownsTables: boolean } | null;
+}
+
+/** The facts, and what they mean. */
+export interface DatabaseReport extends DatabaseFacts {
+  /** The worst finding's level, or `ok` if none is above `info`. */
+  level: 'ok' | 'warning' | 'critical';
+  /** The worst first. */
+  findings: Finding[];
+}

@@ -1,0 +1,4 @@
+export { DatabaseHealth } from './database-health.js';
+export type * from './database-report.js';
+export type { IndexSize, RelationSize, TableSize } from './table-size.js';
+export type { DatabaseThresholds, Threshold } from './thresholds.js';
