@@ -1,5 +1,4 @@
 import { spawn, type SpawnOptions } from 'node:child_process';
-import { once } from 'node:events';
 import type { Socket } from 'node:net';
 
 export interface Janitor {
@@ -9,25 +8,24 @@ export interface Janitor {
 }
 
 /**
- * Runs a shell script when this process ends, however it ends. A detached shell waits on a pipe
- * from us, and the kernel closes that pipe even after `kill -9`.
+ * Runs a shell script when this process ends, however it ends. A shell waits on a pipe from us, and
+ * the kernel closes that pipe even after `kill -9`. The shell leaves our process group and our
+ * process tree, since task runners kill those whole.
  */
 export function hireJanitor(script: string, args: string[], options?: SpawnOptions): Janitor {
-  const waitThenRun = `trap "" INT TERM HUP; read -r dismissed && exit; ${script}`;
+  const waitThenRun = `(read -r dismissed <&3 && exit; ${script}) &`;
   const shell = spawn('sh', ['-c', waitThenRun, ...args], {
     ...options,
     detached: true,
-    stdio: ['pipe', 'ignore', 'ignore'],
+    stdio: ['ignore', 'ignore', 'ignore', 'pipe'],
   });
-  const exited = once(shell, 'exit');
-  const pipe = shell.stdin as Socket;
-  shell.unref();
-  pipe.unref();
+  const pipe = (shell.stdio[3] as Socket).on('error', () => undefined);
+  const finished = new Promise((resolve) => pipe.once('close', resolve));
+  pipe.resume().unref();
   return {
     run: () => {
-      shell.ref();
-      pipe.end();
-      return exited;
+      pipe.ref().end();
+      return finished;
     },
     dismiss: () => void pipe.end('\n'),
   };
