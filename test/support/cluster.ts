@@ -48,15 +48,15 @@ export function installedPostgres(): string[] {
   ].filter((bin) => existsSync(join(bin, 'initdb')));
 }
 
+/** `PG_BIN`, or else the folder of the machine's own Postgres, installed if there is none. */
+export async function ensurePostgres(): Promise<string> {
+  const find = (): string | undefined => process.env.PG_BIN ?? installedPostgres()[0];
+  return ensureInstalled(find, { apt: 'postgresql', brew: 'postgresql@17' });
+}
+
 /** A new Postgres on a free loopback port. It is removed when this process ends, at the latest. */
 export async function startCluster(options: ClusterOptions = {}): Promise<Cluster> {
-  const bin =
-    options.bin ??
-    process.env.PG_BIN ??
-    (await ensureInstalled(() => installedPostgres()[0], {
-      apt: 'postgresql',
-      brew: 'postgresql@17',
-    }));
+  const bin = options.bin ?? (await ensurePostgres());
   const settings = { fsync: options.fsync ?? false, max_connections: 400, ...options.settings };
   const initdb = ['initdb', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--locale=C', '-N'];
   return launch(bin, initdb, settings);

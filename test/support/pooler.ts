@@ -13,12 +13,17 @@ export interface Pooler {
   stop(): Promise<unknown>;
 }
 
+/** The path of PgBouncer, installed if it is missing. */
+export function ensurePooler(): Promise<string> {
+  return ensureProgram('pgbouncer', { apt: 'pgbouncer', brew: 'pgbouncer' });
+}
+
 /** PgBouncer in transaction mode, in front of every database on the server of `url`. */
 export async function startPooler(
   url: string,
   settings: Record<string, string | number> = {},
 ): Promise<Pooler> {
-  const program = await ensureProgram('pgbouncer', { apt: 'pgbouncer', brew: 'pgbouncer' });
+  const program = await ensurePooler();
   const server = new URL(url);
   const user = decodeURIComponent(server.username);
   const password = decodeURIComponent(server.password);
