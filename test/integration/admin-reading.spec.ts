@@ -129,6 +129,15 @@ it('estimates a large count, and keeps the small ones beside it exact', async ()
   expect(await allIds({ queue: 'large', text: '49999' })).toHaveLength(2);
 });
 
+it('pages through jobs that are due in the year 9999', async () => {
+  const jobs = [1, 1, 2, 2, 3, 3].map((ms) => ({
+    payload: ms,
+    runAt: `9999-01-01T00:00:00.00${ms}Z`,
+  }));
+  const ids = (await queue.enqueueMany('parked', jobs)).map((job) => job.id);
+  expect(await allIds({ queue: 'parked', limit: 1 })).toEqual(ids);
+});
+
 it('ends a page early when its payloads are large, and keeps NUL', async () => {
   const payload = `\0\ud83d${'x'.repeat(1_200_000)}`;
   await queue.enqueueMany('heavy', Array(5).fill({ payload }));

@@ -10,7 +10,7 @@ language plpgsql stable as $$
 declare
   c_last_id constant bigint := 9223372036854775807;
   v_id bigint := p_after ->> 'id';
-  v_at timestamptz := pgqueue.from_micros((p_after ->> 'at')::bigint);
+  v_at timestamptz := pgqueue.time_of_place(p_after);
   v_to timestamptz := 'infinity';
 begin
   if p_part in ('timer', 'suspect') then

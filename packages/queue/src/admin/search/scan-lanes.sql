@@ -10,7 +10,7 @@ declare
   v_to timestamptz := case when 'scheduled' = any (p_states) then 'infinity' else statement_timestamp() end;
   v_priority integer := coalesce((p_after ->> 'priority')::integer, -32768);
   v_group text collate "C" := coalesce(p_after ->> 'group', v_lane);
-  v_at timestamptz := coalesce(pgqueue.from_micros((p_after ->> 'at')::bigint), v_from);
+  v_at timestamptz := coalesce(pgqueue.time_of_place(p_after), v_from);
   v_id bigint := coalesce((p_after ->> 'id')::bigint, 0);
   v_left integer := p_limit;
   v_found integer;

@@ -16,8 +16,10 @@ begin
   select * into ready, scheduled, blocked, v_since from pgqueue.count_waiting(p_queue, v_now, c_cap);
   running := (select count(*) from pgqueue.running_jobs(p_queue) where cancelling is not true);
   dead := (
-    select count(*)
-    from (select from pgqueue.dead_job where queue = p_queue order by queue, id limit c_cap) counted
+    select count(*) from (
+      -- With `queue =`, the planner may walk the primary key through every other queue's jobs.
+      select from pgqueue.dead_job where queue between p_queue and p_queue order by queue, id limit c_cap
+    ) counted
   );
   exact := greatest(ready, scheduled, blocked, dead) < c_cap;
 
