@@ -10,86 +10,106 @@ create or replace function pgqueue.lock_ready(
 )
 language plpgsql as $$
 declare
-  c_most_turns constant integer := least(p_limit + 2, 64);
-  v_known integer[] := array(select key::integer from jsonb_object_keys(cursors) key order by 1);
-  v_next_known integer := 1;
   v_priority integer := -32769;
-  v_lanes jsonb;
+  v_next_at timestamptz;
+  v_top text;
   v_turn text;
-  v_turns record;
-  v_count integer;
-  v_share integer;
-  v_lane record;
-  v_bytes bigint := 0;
-  v_priority_done boolean := true;
+  v_lanes jsonb;
+  v_groups text[];
+  v_shares integer[];
+  v_retry_at timestamptz;
+  v_locked record;
+  v_left integer := p_limit;
+  v_bytes_left bigint := p_bytes;
+  v_is_done boolean := true;
+  v_reached integer;
+  v_positions integer[];
+  v_cursor jsonb;
 begin
   tids := '{}';
   more := false;
   cut := false;
-  while v_priority_done loop
-    v_priority := coalesce((
-      select priority from pgqueue.job
-      where queue = p_queue and priority > v_priority
-        and priority < coalesce(v_known[v_next_known], 32768)
-        and gate is null and process_id is null
-      order by priority
+  while v_is_done loop
+    select next.priority, (
+      select j.group_key from pgqueue.job j
+      where j.queue = p_queue and j.priority = next.priority and j.group_key > ''
+        and j.gate is null and j.process_id is null
+      order by j.group_key desc
       limit 1
-    ), v_known[v_next_known]);
+    ), (
+      select j.run_at from pgqueue.job j
+      where j.queue = p_queue and j.priority = next.priority and j.group_key = '' and j.run_at > p_now
+        and j.gate is null and j.process_id is null
+      order by j.run_at
+      limit 1
+    )
+    into v_priority, v_top, v_next_at
+    from (
+      select coalesce((
+        select j.priority from pgqueue.job j
+        where j.queue = p_queue and j.priority > v_priority and j.priority < coalesce(known.priority, 32768)
+          and j.gate is null and j.process_id is null
+        order by j.priority
+        limit 1
+      ), known.priority) as priority
+      from (
+        select min(key::integer) as priority from jsonb_object_keys(cursors) key
+        where key::integer > v_priority
+      ) known
+      offset 0
+    ) next;
     exit when v_priority is null;
-    if v_priority = v_known[v_next_known] then
-      v_next_known := v_next_known + 1;
-    end if;
 
     v_lanes := coalesce(cursors -> v_priority::text -> 'lanes', '{}');
     v_turn := coalesce(cursors -> v_priority::text ->> 'turn', '');
-    v_turns := pgqueue.next_turns(p_queue, v_priority, v_turn, c_most_turns, p_rules, p_now);
-    v_count := cardinality(v_turns.groups);
-    next_at := least(next_at, v_turns.retry_at);
-    v_priority_done := v_count < c_most_turns;
-    more := more or not v_priority_done;
+    if v_top is null then
+      v_groups := array[''];
+      v_shares := array[v_left];
+    else
+      select * into v_groups, v_shares, v_is_done, v_retry_at
+      from pgqueue.next_turns(p_queue, v_priority, v_top, v_turn, v_left, p_rules, p_now);
+    end if;
+    next_at := least(next_at, v_next_at, v_retry_at);
 
-    for i in 1 .. v_count loop
-      v_share := least(
-        ceil((p_limit - cardinality(tids))::float8 / (v_count - i + 1)), v_turns.allowances[i]
-      );
-      v_lane := pgqueue.lock_lane(
-        p_queue, v_priority, v_turns.groups[i], v_lanes -> v_turns.groups[i], p_now, v_share,
-        p_free - cardinality(tids), p_bytes - v_bytes, p_max_attempts
-      );
-      tids := tids || v_lane.tids;
-      v_bytes := v_bytes + v_lane.bytes;
-      cut := v_lane.cut;
-      if cardinality(v_lane.tids) > 0 or not cut then
-        v_turn := v_turns.groups[i];
+    v_locked := pgqueue.lock_lanes(
+      p_queue, v_priority, v_groups, v_shares, v_lanes, p_now, v_left,
+      p_free - cardinality(tids), v_bytes_left, p_max_attempts
+    );
+    tids := tids || v_locked.tids;
+    cut := v_locked.cut;
+    v_left := p_limit - cardinality(tids);
+    v_bytes_left := v_bytes_left - v_locked.bytes;
+    v_reached := case when cut or v_left = 0
+      then coalesce(v_locked.lanes[cardinality(v_locked.tids)], 0)
+      else cardinality(v_groups)
+    end;
+    v_turn := coalesce(v_groups[v_reached], v_turn);
+    -- Among many groups, each has few dead entries and needs no cursor: only '' is followed below.
+    v_is_done := v_is_done and not cut and v_left > 0
+      and (cardinality(v_groups) <= 32 or cardinality(v_locked.tids) = 0);
+
+    for i in 1 .. v_reached loop
+      continue when cardinality(v_groups) > 32 and v_groups[i] <> '';
+      v_positions := coalesce(array_positions(v_locked.lanes, i), '{}');
+      v_cursor := v_lanes -> v_groups[i];
+      if cardinality(v_positions) > 0 then
+        select jsonb_build_array(pgqueue.to_micros(run_at), id) into v_cursor
+        from pgqueue.job where ctid = v_locked.tids[v_positions[cardinality(v_positions)]];
       end if;
 
-      if cut or cardinality(v_lane.tids) = v_share then
-        more := true;
-        -- A group that has reached its limit does not hold up lower priorities.
-        v_priority_done := v_priority_done and not cut and cardinality(tids) < p_limit
-          and v_share is not distinct from v_turns.allowances[i];
-        -- Among many groups, each has few dead entries and none needs a cursor.
-        if v_lane.next_cursor is not null and (v_turns.groups[i] = '' or v_count <= 32) then
-          v_lanes := v_lanes || jsonb_build_object(v_turns.groups[i], v_lane.next_cursor);
-        end if;
-      elsif v_turns.groups[i] = '' then
+      if cardinality(v_positions) = v_shares[i] or (i = v_reached and (cut or v_left = 0)) then
+        -- A group that has reached its limit gives nothing next time, and lower priorities go on.
+        v_is_done := false;
+      elsif v_groups[i] = '' then
         -- Nothing is left, so the cursor may follow the clock. Wake-ups rewind it for late commits.
-        v_lanes := v_lanes || jsonb_build_object('', greatest(
-          v_lane.next_cursor, jsonb_build_array(pgqueue.to_micros(p_now - interval '1 s'), 0)
-        ));
-        next_at := least(next_at, (
-          select run_at from pgqueue.job
-          where queue = p_queue and priority = v_priority and group_key = '' and run_at > p_now
-            and gate is null and process_id is null
-          order by run_at
-          limit 1
-        ));
+        v_cursor := greatest(v_cursor, jsonb_build_array(pgqueue.to_micros(p_now) - 1000000, 0));
       else
-        v_lanes := v_lanes - v_turns.groups[i];
+        v_cursor := null;
       end if;
-      exit when cut or cardinality(tids) = p_limit;
+      v_lanes := jsonb_strip_nulls(v_lanes || jsonb_build_object(v_groups[i], v_cursor));
     end loop;
 
+    more := not v_is_done;
     cursors := cursors || jsonb_build_object(
       v_priority, jsonb_build_object('turn', v_turn, 'lanes', v_lanes)
     );

@@ -1,46 +1,67 @@
--- The groups whose turn comes after `p_turn` at one priority, and how many jobs each may start.
--- Turns go down the group names and wrap; ungrouped jobs take theirs as the group ''. Going down
--- meets each group's newest index entry first, and so avoids the dead ones at its front.
+-- The groups whose turn comes after `p_turn` at one priority, with each one's share of `p_limit`.
+-- It lists just enough of them, and is `complete` if that is all that have work and room.
+--
+-- Turns go down the group names from `p_top` and wrap; ungrouped jobs take theirs as the group ''.
+-- Going down meets each group's newest index entry first, and so avoids the dead ones at its front.
 create or replace function pgqueue.next_turns(
-  p_queue text, p_priority integer, p_turn text, p_count integer, p_rules jsonb, p_now timestamptz,
-  out groups text[], out allowances integer[], out retry_at timestamptz
+  p_queue text, p_priority integer, p_top text, p_turn text, p_limit integer, p_rules jsonb,
+  p_now timestamptz,
+  out groups text[], out shares integer[], out complete boolean, out retry_at timestamptz
 )
 language plpgsql as $$
 declare
-  v_group text collate "C" := p_turn;
-  v_wrapped boolean := false;
-  v_room record;
+  -- A large claim is over within milliseconds, so longer turns in it are fair enough, and cheaper.
+  c_least_share constant integer := ceil(p_limit / 64.0);
+  -- Where all groups have the same limits and no rate, their room needs no look-up.
+  c_are_alike constant boolean := p_rules is null or (
+    not p_rules -> 'limits' ? 'groupRateLimit'
+    and not exists (select from pgqueue.policy where queue = p_queue and group_key > '')
+  );
+  c_concurrency constant integer := p_rules -> 'limits' ->> 'groupConcurrency';
+  c_running constant jsonb := p_rules -> 'running';
+  v_share integer;
 begin
-  groups := '{}';
-  allowances := '{}';
-  while cardinality(groups) < p_count loop
-    if v_group = '' then
-      exit when v_wrapped;
-      v_wrapped := true;
-      select group_key into v_group from pgqueue.job
-      where queue = p_queue and priority = p_priority and group_key > ''
-        and gate is null and process_id is null
-      order by group_key desc
-      limit 1;
-    else
-      select j.group_key into v_group from pgqueue.job j
-      where j.queue = p_queue and j.priority = p_priority and j.group_key > '' and j.group_key < v_group
-        and j.gate is null and j.process_id is null
-      order by j.group_key desc
-      limit 1;
-    end if;
-    v_group := coalesce(v_group, '');
-    exit when v_wrapped and v_group < p_turn;
+  with recursive turn (group_key, has_wrapped, allowance, retry_at, offered) as (
+    select p_turn collate "C", false, 0, null::timestamptz, 0
+    union all
+    select
+      next.group_key, next.has_wrapped, own.allowance, room.retry_at,
+      turn.offered + case next.group_key when '' then 0 else greatest(0, least(own.allowance, c_least_share)) end
+    from turn
+    cross join lateral (
+      select
+        turn.has_wrapped or turn.group_key = '' as has_wrapped,
+        case turn.group_key when '' then p_top else coalesce((
+          select j.group_key from pgqueue.job j
+          where j.queue = p_queue and j.priority = p_priority
+            and j.group_key > '' and j.group_key < turn.group_key
+            and j.gate is null and j.process_id is null
+          order by j.group_key desc
+          limit 1
+        ), '') end collate "C" as group_key
+      offset 0
+    ) next
+    left join lateral (
+      select * from pgqueue.room(p_queue, next.group_key, p_rules, p_now) where not c_are_alike offset 0
+    ) room on next.group_key <> ''
+    cross join lateral (
+      select case when c_are_alike and next.group_key <> ''
+        then c_concurrency - coalesce((c_running -> next.group_key)::integer, 0)
+        else room.allowance
+      end as allowance
+    ) own
+    where turn.offered <= p_limit
+      and not (turn.has_wrapped and turn.group_key = '')
+      and not (next.has_wrapped and next.group_key < p_turn)
+  )
+  select
+    array_agg(group_key) filter (where coalesce(allowance, 1) > 0),
+    array_agg(allowance) filter (where coalesce(allowance, 1) > 0),
+    ceil(p_limit / greatest(1.0, count(*) filter (where coalesce(allowance, 1) > 0 and group_key <> ''))),
+    max(offered) <= p_limit,
+    min(turn.retry_at)
+  into groups, shares, v_share, complete, retry_at
+  from turn;
 
-    if p_rules is null or v_group = '' then
-      groups := groups || v_group;
-      allowances := allowances || null::integer;
-    else
-      v_room := pgqueue.room(p_queue, v_group, p_rules, p_now);
-      retry_at := least(retry_at, v_room.retry_at);
-      continue when v_room.allowance <= 0;
-      groups := groups || v_group;
-      allowances := allowances || v_room.allowance;
-    end if;
-  end loop;
+  shares := array(select least(allowance, greatest(v_share, c_least_share)) from unnest(shares) allowance);
 end $$;
