@@ -1,6 +1,11 @@
 import { HealthIndicatorService } from '@nestjs/terminus';
 import { PermanentError, QueueAdmin } from 'nestjs-pg-queue';
-import { PgQueueHealthIndicator, PgQueueHealthModule } from 'nestjs-pg-queue/terminus';
+import {
+  PgQueueHealthIndicator,
+  PgQueueHealthModule,
+  type QueueHealthOptions,
+} from 'nestjs-pg-queue/terminus';
+import type { Pool } from 'pg';
 import { QueueEngine } from '../../packages/queue/src/index.js';
 import { createDatabase, startPooler, startProxy, until } from '../support/index.js';
 import { type AppOptions, handler, startApp } from '../support/nest-app.js';
@@ -42,7 +47,7 @@ test('liveness names a stuck loop', async () => {
 
 test('a busy pool is degraded, and probes do not pile up on it', async () => {
   const app = await start(db.directUrl, { typeorm: { poolSize: 2 } });
-  const pool = (app.dataSource.driver as any).master;
+  const pool = (app.dataSource.driver as unknown as { master: Pool }).master;
   const held = [await pool.connect(), await pool.connect()];
   await app.becomes('degraded', /poolSize/);
   await Promise.all(Array.from({ length: 50 }, app.ready));
@@ -120,7 +125,11 @@ test('polling by choice is no trouble', async () => {
 });
 
 describe('queue', () => {
-  const measure = (app: { health: PgQueueHealthIndicator }, options: any, wanted: object) =>
+  const measure = (
+    app: { health: PgQueueHealthIndicator },
+    options: QueueHealthOptions,
+    wanted: object,
+  ) =>
     until(async () => {
       const { it } = await app.health.queue('it', options);
       expect(it).toMatchObject(wanted);
@@ -152,8 +161,8 @@ describe('queue', () => {
 });
 
 test('database follows the level of its report, from one shared measurement', async () => {
-  const app = await start(db.directUrl);
-  await until(async () => (await app.health.database('it')).it.tables);
+  const app = await start(db.directUrl, { schema: 'Needs-Quotes' });
+  await until(async () => (await app.health.database('it')).it.maintainer);
   const [warned, failed] = await Promise.all([
     app.health.database('it', { transactionIdAge: { warning: 1 } }),
     app.health.database('it', { transactionIdAge: { critical: 1 } }),

@@ -1,3 +1,4 @@
+import type { Job } from 'nestjs-pg-queue';
 import { until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import {
@@ -17,7 +18,7 @@ const archive = (queue: string, count: number, expiresIn: string, state = 'compl
 test('an app prunes finished jobs and their steps after keepFor', async () => {
   const db = await migratedDatabase();
   const app = await startApp(db, {
-    providers: [handler('q', (job: any) => job.step('one', () => 1), { keepFor: 1 })],
+    providers: [handler('q', (job: Job) => job.step('one', () => 1), { keepFor: 1 })],
   });
   const kept = await app.queue.enqueue('q', {}, { keepFor: '1h' });
   await app.queue.enqueue('q', {});

@@ -1,5 +1,5 @@
 import { type IndexSize, type TableSize, wastedBytes } from '../health/table-size.js';
-import type { Round, Tuning } from './round.js';
+import type { Round, TableCounters, Tuning } from './round.js';
 
 /** Something to do to a table or an index. */
 export interface Chore {
@@ -19,7 +19,7 @@ const rebuildsSafely = (serverVersion: number): boolean => serverVersion >= 1400
 /** Decides how to give back the space that a backlog or a held horizon has left behind. */
 export class ShrinkPlanner {
   private measuredAt?: number;
-  private inserted = new Map<string, number>();
+  private counters: readonly TableCounters[] = [];
   private chores: Chore[] = [];
   /** The horizon must pass this first: a rebuild would wait for older snapshots, and copy their rows. */
   private plannedXid = 0;
@@ -36,14 +36,17 @@ export class ShrinkPlanner {
   }
 
   plan(tables: readonly TableSize[], round: Round, now: number): void {
-    const { wastedBytes: least, retryMs } = this.tuning;
+    const { wastedBytes: least, manyDeadRows, retryMs } = this.tuning;
     const chores: Chore[] = [];
-    for (const { name, inserted } of round.tables) {
+    for (const { name, live, inserted, deleted } of round.tables) {
       const table = tables.find((measured) => measured.name === name);
-      if (!table) continue;
-      const traffic = Math.max(0, inserted - (this.inserted.get(name) ?? 0));
+      const before = this.counters.find((counted) => counted.name === name);
+      if (!table || !before) continue;
+      const traffic = Math.max(0, inserted - before.inserted);
+      // A backlog that is still draining fast would be slowed, and would leave more waste anyway.
+      if (live > 0 && deleted - before.deleted - traffic >= manyDeadRows) continue;
       for (const index of table.indexes) {
-        const isBloated = wastedBytes(index, traffic * RESERVE_BYTES.index) >= least;
+        const isBloated = index.valid && wastedBytes(index, traffic * RESERVE_BYTES.index) >= least;
         if (isLeftover(index)) chores.unshift({ action: 'drop', relation: index.name });
         else if (isBloated && index.rebuildable && rebuildsSafely(round.serverVersion)) {
           chores.push({ action: 'rebuild', relation: index.name });
@@ -72,7 +75,7 @@ export class ShrinkPlanner {
   }
 
   private startCounting({ tables }: Round, now: number): void {
-    this.inserted = new Map(tables.map(({ name, inserted }) => [name, inserted]));
+    this.counters = tables;
     this.measuredAt = now;
   }
 }
