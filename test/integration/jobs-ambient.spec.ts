@@ -1,7 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { jest } from '@jest/globals';
-import * as common from '@nestjs/common';
-import * as core from '@nestjs/core';
 import { PgQueueModule, QueueService } from 'nestjs-pg-queue';
 import { DataSource } from 'typeorm';
 import {
@@ -16,8 +14,15 @@ import { gate, jobsHarness, refusal } from './jobs-harness.js';
 
 // These are CommonJS and require Nest, which is ESM. Node allows that and Jest does not, so they are
 // handed the real modules.
-jest.doMock('@nestjs/common', () => common);
-jest.doMock('@nestjs/core', () => core);
+for (const name of [
+  '@nestjs/common',
+  '@nestjs/core',
+  '@nestjs/core/injector/injector',
+  '@nestjs/core/errors/exceptions/unknown-dependencies.exception',
+]) {
+  const loaded = await import(name);
+  jest.doMock(name, () => loaded);
+}
 const { ClsModule } = jest.requireActual('nestjs-cls');
 const { ClsPluginTransactional, TransactionHost } = jest.requireActual('@nestjs-cls/transactional');
 const { TransactionalAdapterTypeOrm } = jest.requireActual(

@@ -1,8 +1,9 @@
-import { afterEach, expect } from '@jest/globals';
+import { afterEach, expect, jest } from '@jest/globals';
 import type { Type } from '@nestjs/common';
 import { Test, type TestingModuleBuilder } from '@nestjs/testing';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { type EnqueueOptions, PgQueueModule, type QueueRef } from 'nestjs-pg-queue';
+import pg from 'pg';
 import { createDatabase, until } from '../support/index.js';
 import { type AppOptions, startApp, type TestApp } from '../support/nest-app.js';
 
@@ -25,6 +26,7 @@ export async function jobsHarness() {
   const listener = db.url === db.directUrl ? undefined : db.directUrl;
   const open: { close(): Promise<void> }[] = [];
   afterEach(async () => void (await Promise.all(open.splice(0).map((app) => app.close()))));
+  afterEach(() => void jest.restoreAllMocks());
 
   const jobs = (queue: string): Promise<JobRow[]> =>
     db.query<JobRow>('select * from pgqueue.jobs where queue = $1 order by id', [queue]);
@@ -77,4 +79,11 @@ export function gate<T = void>(): Promise<T> & { open(value: T): void } {
 /** Matches a `PgQueueError` by its code and its message. */
 export function refusal(code: string, message: RegExp = /./): object {
   return { code, message: expect.stringMatching(message) };
+}
+
+/** Counts the calls of a queue function that this process sends from now until the test ends. */
+export function countCalls(name: string): () => number {
+  const spy = jest.spyOn(pg.Client.prototype, 'query');
+  spy.mockClear();
+  return () => spy.mock.calls.filter(([sql]) => JSON.stringify(sql).includes(`.${name}(`)).length;
 }

@@ -1,17 +1,14 @@
 import { jest } from '@jest/globals';
 import fc from 'fast-check';
 import { defineQueue, PgQueueError } from 'nestjs-pg-queue';
-import pg from 'pg';
 import { z } from 'zod';
 import { handler } from '../support/nest-app.js';
-import { jobsHarness, refusal } from './jobs-harness.js';
+import { countCalls, jobsHarness, refusal } from './jobs-harness.js';
 
 const { db, start, jobs, reaches } = await jobsHarness();
 const nested = (depth) => JSON.parse('['.repeat(depth) + ']'.repeat(depth));
 const circular = { items: [] };
 circular.items.push(circular);
-
-afterEach(() => jest.restoreAllMocks());
 
 test('any JSON value round-trips as a payload and as a result, with and without options', async () => {
   const { queue } = await start({ providers: [handler('echo', (job) => job.payload)] });
@@ -91,17 +88,16 @@ test('bad input is refused by name, before any SQL is sent', async () => {
     [many([{ payload: 1 }], { delay: 5 }), 'INVALID_OPTION', /"delay"/],
     [many(new Array(1_000_001)), 'INVALID_OPTION', /at most 1000000/],
   ];
-  const statements = jest.spyOn(pg.Client.prototype, 'query');
+  const enqueues = countCalls('enqueue_many');
   for (const [call, code, message] of cases) {
     const error = await call().catch((thrown) => thrown);
     expect(error).toBeInstanceOf(PgQueueError);
     expect(error).toMatchObject(refusal(code, message));
   }
-  const enqueues = () => statements.mock.calls.filter(([sql]) => /\.enqueue/.test(sql.text));
   expect(await queue.enqueueMany('bad', [])).toEqual([]);
-  expect(enqueues()).toHaveLength(0);
+  expect(enqueues()).toBe(0);
   await queue.enqueue('bad', 1);
-  expect(enqueues()).toHaveLength(1);
+  expect(enqueues()).toBe(1);
 });
 
 test('maxPayloadBytes counts bytes', async () => {

@@ -17,8 +17,6 @@ const everything = (queue) =>
   });
 const resultFor = (stored) => ({ stored, types: ['string', 'number'] });
 
-afterEach(() => jest.restoreAllMocks());
-
 test("the app's own pg type parsers change nothing", async () => {
   const { BOOL, INT4, INT8, JSON, JSONB, TEXT, TIMESTAMPTZ } = pg.types.builtins;
   const saved = [BOOL, INT4, INT8, JSON, JSONB, TEXT, TIMESTAMPTZ].map((oid) => [

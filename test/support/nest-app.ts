@@ -58,7 +58,15 @@ export async function startApp(
 
   @Module({
     imports: [
-      TypeOrmModule.forRoot({ type: 'postgres', url: db.url, retryAttempts: 0, ...typeorm }),
+      TypeOrmModule.forRootAsync({
+        useFactory: () => ({ type: 'postgres', url: db.url, retryAttempts: 0, ...typeorm }),
+        dataSourceFactory: async (given) => {
+          const dataSource = await new DataSource(given!).initialize();
+          // Nest closes nothing of an app whose boot failed.
+          disposable(async () => dataSource.isInitialized && dataSource.destroy());
+          return dataSource;
+        },
+      }),
       PgQueueModule.forRoot({ listener, ...options }),
       ...imports,
     ],

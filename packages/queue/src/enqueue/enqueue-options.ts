@@ -77,9 +77,10 @@ const runAt: Rule<string> = (value, name) => {
 };
 
 const meta: Rule<Record<string, string>> = (value, name) => {
+  const given = record(value, name);
   // A Map or Headers has no entries of its own, and would arrive empty.
-  if (Symbol.iterator in record(value, name)) throw invalidOption(name, 'a plain object', value);
-  const entries = Object.entries(value as object).filter(([, item]) => item !== undefined);
+  if (Symbol.iterator in given) throw invalidOption(name, 'a plain object', value);
+  const entries = Object.entries(given).filter(([, item]) => item !== undefined);
   let bytes = 0;
   for (const [key, item] of entries) {
     if (typeof item !== 'string' || storable(key + ' ' + item) !== key + ' ' + item) {

@@ -6,13 +6,24 @@ import { PermanentError } from '../job/permanent-error.js';
 /** A row of flow-inputs.sql. */
 type Input = [name: string, result?: unknown, error?: string];
 
+/** They arrive as one string, and Node cannot make one of 512 MiB. */
+const MOST_BYTES = 256 * 2 ** 20;
+
 /** The results of the jobs that a flow job came after, by name. */
 export async function flowInputs(attempt: Attempt, services: JobServices): Promise<object> {
   if (!attempt.inFlow) {
     const message = `Job ${attempt.id} has no inputs: it was not enqueued by enqueueFlow.`;
     throw new PgQueueError('INVALID_STATE', message);
   }
-  const inputs = await services.read<Input[]>(attempt, 'flow_inputs', [attempt.id]);
+  const inputs = await services.read<Input[] | null>(attempt, 'flow_inputs', [
+    attempt.id,
+    MOST_BYTES,
+  ]);
+  if (!inputs) {
+    throw new PermanentError(
+      `The inputs of job ${attempt.id} are past the limit of ${MOST_BYTES} bytes. Store the data elsewhere and return its keys.`,
+    );
+  }
   return Object.fromEntries(
     inputs.map(([name, result, error]) => {
       // Going on without it would compute a wrong answer, and no retry can bring it back.

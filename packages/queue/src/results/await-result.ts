@@ -5,6 +5,7 @@ import {
   merge,
   NEVER,
   type Observable,
+  share,
   takeUntil,
   timer,
 } from 'rxjs';
@@ -34,6 +35,15 @@ const abortSignal: Rule<AbortSignal> = (value, name) => {
 
 const RULES = { timeout: duration(0, MAX_TIMER_MS), signal: abortSignal };
 
+const aborts = new WeakMap<AbortSignal, Observable<unknown>>();
+
+/** One listener serves all the waits on a signal, as Node warns of a leak from the eleventh on. */
+function abortsOf(signal: AbortSignal): Observable<unknown> {
+  const shared = aborts.get(signal) ?? fromEvent(signal, 'abort').pipe(share());
+  aborts.set(signal, shared);
+  return shared;
+}
+
 /** The result at the end of a job's updates. */
 export async function awaitResult(
   id: string,
@@ -54,7 +64,7 @@ export async function awaitResult(
   };
   if (signal?.aborted) abort();
   const givingUp = merge(
-    signal ? fromEvent(signal, 'abort').pipe(map(abort)) : NEVER,
+    signal ? abortsOf(signal).pipe(map(abort)) : NEVER,
     timeout === undefined ? NEVER : timer(timeout).pipe(map(expire)),
   );
 

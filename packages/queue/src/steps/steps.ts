@@ -12,12 +12,7 @@ import {
 import type { Attempt } from '../job/attempt.js';
 import { assertAwake, type JobServices } from '../job/job-services.js';
 import { PermanentError } from '../job/permanent-error.js';
-
-/** A row of load-step.sql. */
-interface StoredStep {
-  json: string | null;
-  sleepMs: number | null;
-}
+import { type StoredStep, StoredSteps } from './stored-steps.js';
 
 const MOST_STEPS = 100_000;
 const stepName = text(500, 'INVALID_NAME');
@@ -27,14 +22,13 @@ export class Steps {
   /** A name used twice would silently skip its second step, as in a loop with a fixed name. */
   private readonly names = new Set<string>();
   private readonly underWay = new Set<Promise<unknown>>();
-  /** A failed save may still have committed. */
-  private mayHaveStored: boolean;
+  private readonly stored: StoredSteps;
 
   constructor(
     private readonly attempt: Attempt,
     private readonly services: JobServices,
   ) {
-    this.mayHaveStored = attempt.hasSteps;
+    this.stored = new StoredSteps(attempt, services.database);
   }
 
   async run<T>(
@@ -75,16 +69,16 @@ export class Steps {
   /** Runs `work` with what is stored under a name. If it fails, the name may be tried again. */
   private async underName<T>(
     name: string,
-    work: (stored: StoredStep | null) => Promise<T>,
+    work: (stored: StoredStep | undefined) => Promise<T>,
   ): Promise<T> {
     this.reserve(name);
-    const working = this.load(name).then(work);
+    const working = this.stored.take(name).then(work);
     this.underWay.add(working);
     try {
       return await working;
     } catch (error) {
       this.names.delete(name);
-      this.mayHaveStored = true;
+      this.stored.doubt(name);
       throw error;
     } finally {
       this.underWay.delete(working);
@@ -106,11 +100,6 @@ export class Steps {
       );
     }
     this.names.add(name);
-  }
-
-  private async load(name: string): Promise<StoredStep | null> {
-    if (!this.mayHaveStored) return null;
-    return this.services.database.call('load_step', [this.attempt.id, name]);
   }
 
   /** Each retry would repeat the step's effects and fail the same way, so this ends the job. */
