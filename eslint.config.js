@@ -52,6 +52,7 @@ export default defineConfig(
     },
   },
   { files: ['**/public/**/*.js'], languageOptions: { globals: globals.browser } },
+  { files: [...TESTS, 'test/**/*.ts'], rules: { '@typescript-eslint/no-explicit-any': 'off' } },
   {
     files: ['packages/*/src/**/*.ts', 'sample-app/src/**/*.ts'],
     ignores: TESTS,
