@@ -85,6 +85,7 @@ export class Claimer {
   async stop(): Promise<void> {
     this.isStopped = true;
     clearTimeout(this.timer);
+    this.suspectTurn.stop();
     await this.claiming;
   }
 

@@ -11,7 +11,9 @@ const EMPTY_PAUSE_MS = 500;
  */
 export class SuspectTurn {
   private leave?: () => void;
+  private timer?: NodeJS.Timeout;
   private isWanted = false;
+  private isStopped = false;
 
   constructor(
     private readonly processWide: Turnstile,
@@ -27,9 +29,10 @@ export class SuspectTurn {
     if (this.isWanted) return;
     this.isWanted = true;
     void this.processWide.enter().then((leave) => {
+      if (this.isStopped) return leave();
       this.leave = leave;
       // Also ends the turn of a worker that never gets a free slot to use it.
-      setTimeout(leave, LONGEST_TURN_MS).unref();
+      this.timer = setTimeout(leave, LONGEST_TURN_MS);
       this.onChange();
     });
   }
@@ -44,8 +47,14 @@ export class SuspectTurn {
     };
     return (foundOne) => {
       leave?.();
+      clearTimeout(this.timer);
       if (foundOne) lookAgain();
-      else setTimeout(lookAgain, EMPTY_PAUSE_MS).unref();
+      else if (!this.isStopped) this.timer = setTimeout(lookAgain, EMPTY_PAUSE_MS);
     };
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    clearTimeout(this.timer);
   }
 }

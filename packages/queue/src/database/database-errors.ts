@@ -34,6 +34,12 @@ export function isDataError(error: unknown): boolean {
   return /^(22|23|54|P0)/.test(sqlStateOf(error) ?? '');
 }
 
+/** Whether a function or the whole schema is missing. */
+export function isMissingRoutine(error: unknown): boolean {
+  const state = sqlStateOf(error);
+  return state === '42883' || state === '3F000';
+}
+
 /** Whether the connection that gave this error is of no further use. */
 export function spoilsConnection(error: unknown): boolean {
   const state = sqlStateOf(error);

@@ -1,16 +1,14 @@
 import type { Pool, PoolClient } from 'pg';
 import {
   type Executor,
-  messageOf,
-  PgQueueError,
   type QueryOptions,
   scalarQuery,
   type SqlValue,
   withDeadline,
 } from '../../../common/src/index.js';
+import { acquire } from './acquire.js';
 import { isConflict, outcomeUnknown, spoilsConnection, statementError } from './database-errors.js';
 
-const ACQUIRE_TIMEOUT_MS = 10_000;
 export const REPLY_TIMEOUT_MS = 12_000;
 const CONFLICT_RETRIES = 3;
 
@@ -38,7 +36,7 @@ export class PoolExecutor implements Executor {
     { timeoutMs = REPLY_TIMEOUT_MS }: QueryOptions = {},
   ): Promise<string | null> {
     for (let retries = 0; ; retries++) {
-      const client = await this.acquire();
+      const client = await acquire(this.getPool());
       // Without parameters it may be a script, or a command that no transaction block allows.
       const inBlock = this.forceReadCommitted && values.length > 0;
       let spoiled = false;
@@ -58,18 +56,6 @@ export class PoolExecutor implements Executor {
       }
     }
   }
-
-  private async acquire(): Promise<PoolClient> {
-    const pool = this.getPool();
-    if (!pool) throw new PgQueueError('CLOSED', 'The DataSource is not connected.');
-    const connecting = pool.connect();
-    try {
-      return await withDeadline(connecting, ACQUIRE_TIMEOUT_MS, () => new Error('no answer'));
-    } catch (error) {
-      connecting.then((late) => late.release(), ignoreClientError);
-      throw acquireError(pool, error);
-    }
-  }
 }
 
 async function readCommittedQuery(
@@ -85,19 +71,4 @@ async function readCommittedQuery(
   const reply = await scalarQuery(client, sql, values);
   await client.query('commit');
   return reply;
-}
-
-function acquireError(pool: Pool, cause: unknown): PgQueueError {
-  const timedOut = /no answer|timeout exceeded/.test(messageOf(cause));
-  if (timedOut && pool.idleCount === 0 && pool.totalCount >= pool.options.max) {
-    return new PgQueueError(
-      'POOL_EXHAUSTED',
-      `All ${pool.options.max} connections of the pool stayed busy, so nothing was sent. Inside a ` +
-        'transaction, pass its { manager }, so that the call needs no second connection; otherwise raise poolSize.',
-    );
-  }
-  return new PgQueueError(
-    'DATABASE_UNAVAILABLE',
-    `Postgres cannot be reached (${messageOf(cause)}), so nothing was sent.`,
-  );
 }

@@ -1,5 +1,10 @@
-import type { Executor, QueryOptions, SqlValue } from '../../../common/src/index.js';
-import { statementError } from './database-errors.js';
+import {
+  type Executor,
+  PgQueueError,
+  type QueryOptions,
+  type SqlValue,
+} from '../../../common/src/index.js';
+import { isMissingRoutine, statementError } from './database-errors.js';
 import { REPLY_TIMEOUT_MS } from './pool-executor.js';
 
 export interface CallOptions extends QueryOptions {
@@ -28,8 +33,14 @@ export class QueueDatabase {
     const sql = `select "${this.schema}".${name}(${parameters})`;
     try {
       return await (options.via ?? this.pool).query(sql, values, options);
-    } catch (error) {
-      throw statementError(error);
+    } catch (cause) {
+      const error = statementError(cause);
+      if (!isMissingRoutine(error)) throw error;
+      throw new PgQueueError(
+        'SCHEMA_MISMATCH',
+        `The queue schema "${this.schema}" does not fit this version. If a newer one has migrated ` +
+          `it, upgrade nestjs-pg-queue; otherwise run "npx pg-queue migrate". ${error.message}`,
+      );
     }
   }
 

@@ -66,7 +66,7 @@ export class QueueEngine {
 
     this.enqueuer = new Enqueuer({ database, wakeUps, transactionOf, settings });
     this.watcher = new JobWatcher(database, signals, logger);
-    this.workers = new Workers({ database, lease, signals, wakeUps, host, settings });
+    this.workers = new Workers({ database, connection, lease, signals, wakeUps, host, settings });
     this.services = [this.watcher.loop, new Maintenance({ database, connection, lease, host })];
   }
 
@@ -124,7 +124,7 @@ export class QueueEngine {
     await this.starting?.catch(() => undefined);
     await this.drain();
     this.watcher.close();
-    const stopping = this.services.map((service) => service.stop());
+    const stopping = [this.workers.close(), ...this.services.map((service) => service.stop())];
     await atMost(CLOSE_STEP_MS, Promise.all([...stopping, this.enqueuer.idle()]));
     await atMost(CLOSE_STEP_MS, Promise.all([this.wakeUps.close(), this.lease.end()]));
     this.signals.stop();

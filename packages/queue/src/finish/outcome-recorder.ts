@@ -1,17 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Subject } from 'rxjs';
-import { Batcher, type Logger, messageOf, type SqlValue } from '../../../common/src/index.js';
+import { Batcher, hasCode, type Logger, messageOf } from '../../../common/src/index.js';
+import type { ListenerConnection } from '../../../notifier/src/index.js';
 import type { Claim } from '../claim/claim.js';
-import { isDataError } from '../database/database-errors.js';
+import { isDataError, isLockTimeout } from '../database/database-errors.js';
 import { idArray, type QueueDatabase, timeoutFor } from '../database/queue-database.js';
 import { FailureLog } from '../engine/failure-log.js';
 import type { LeaseTerm } from '../lease/lease-term.js';
-import type { Outcome } from './outcome.js';
+import { countByClaim, encode, withoutText } from './outcome-batch.js';
+import { describe, type Outcome } from './outcome.js';
 
 /** Weights are about bytes. This one makes a batch of plain outcomes 5,000 long. */
 const PLAIN_WEIGHT = 1600;
 const BATCH_WEIGHT = 8_000_000;
 const RETRY_MS = 250;
+const ASIDE_RETRY_MS = 1000;
 
 function weigh({ result, error }: Outcome): number {
   if (typeof result === 'string') return PLAIN_WEIGHT + result.length;
@@ -28,14 +31,24 @@ export class OutcomeRecorder {
   /** The claims that those batches touched. */
   readonly progressed$ = new Subject<Iterable<Claim>>();
   private readonly batcher: Batcher<Outcome>;
+  /** Outcomes that cannot be stored just now. They are retried here, and hold up no others. */
+  private readonly aside: Batcher<Outcome>;
   private readonly failures: FailureLog;
+  private readonly setbacks: FailureLog;
   private readonly abandoned = new AbortController();
 
   constructor(
     private readonly database: QueueDatabase,
-    logger: Logger,
+    private readonly connection: ListenerConnection,
+    private readonly logger: Logger,
   ) {
     this.failures = new FailureLog('Recording job outcomes', logger);
+    this.setbacks = new FailureLog('Recording one outcome', logger);
+    this.aside = new Batcher({
+      send: (batch) => this.pause(ASIDE_RETRY_MS).then(() => this.send(batch)),
+      weigh,
+      maxWeight: BATCH_WEIGHT,
+    });
     this.batcher = new Batcher({
       send: (batch) => this.send(batch),
       weigh,
@@ -45,7 +58,7 @@ export class OutcomeRecorder {
 
   /** Workers claim nothing while this is so, which bounds the backlog. */
   get isFull(): boolean {
-    return this.batcher.backlog > 2.5 * BATCH_WEIGHT;
+    return this.batcher.backlog + this.aside.backlog > 2.5 * BATCH_WEIGHT;
   }
 
   add(outcome: Outcome): void {
@@ -53,13 +66,18 @@ export class OutcomeRecorder {
     this.batcher.add(outcome);
   }
 
-  idle(): Promise<void> {
-    return this.batcher.idle();
+  async idle(): Promise<void> {
+    await this.batcher.idle();
+    await this.aside.idle();
   }
 
   /** Stops retrying. What is left is rescued as if the process had died. */
   abandon(): void {
     this.abandoned.abort();
+    if (this.batcher.backlog + this.aside.backlog === 0) return;
+    this.logger.warn(
+      'Some outcomes could not be recorded before shutdown. Their jobs will run again.',
+    );
   }
 
   private async send(batch: Outcome[]): Promise<void> {
@@ -82,75 +100,63 @@ export class OutcomeRecorder {
   private async store(term: LeaseTerm, outcomes: Outcome[]): Promise<boolean> {
     const { signal } = this.abandoned;
     const values = encode(term, outcomes);
+    const timeoutMs = timeoutFor(String(values[3]).length);
+    let via: ListenerConnection | undefined;
     while (!signal.aborted) {
       try {
-        await this.database.call('record_outcomes', values, {
-          timeoutMs: timeoutFor(String(values[3]).length),
-        });
+        await this.database.call('record_outcomes', values, { timeoutMs, via });
         this.failures.succeeded();
         return true;
       } catch (error) {
-        if (isDataError(error) && (await this.isolate(outcomes, messageOf(error)))) return false;
+        if (isDataError(error)) {
+          await this.isolateRefused(outcomes, messageOf(error));
+          return false;
+        }
+        if (isLockTimeout(error) && (await this.isolateLocked(outcomes, via))) return false;
         if (!signal.aborted) this.failures.failed(messageOf(error));
-        await sleep(RETRY_MS, undefined, { signal }).catch(() => undefined);
+        // Handlers that hold the whole pool may be waiting for these very jobs.
+        via = hasCode(error, 'POOL_EXHAUSTED') ? this.connection : undefined;
+        await this.pause(RETRY_MS);
       }
     }
     return false;
   }
 
-  /** Finds the outcome whose text the database refuses, and stores it without. False if none has text. */
-  private async isolate(outcomes: Outcome[], reason: string): Promise<boolean> {
-    const message = `It could not be stored. ${reason.replace(/[^ -~]/g, '?')}`;
-    const hasText = ({ result, error }: Outcome): boolean =>
-      typeof result === 'string' || (error !== undefined && error.name !== 'UnstorableError');
-    if (!outcomes.some(hasText)) return false;
-
+  /** Halves a batch until the refused outcome is alone, and tries that one without its text. */
+  private async isolateRefused(outcomes: Outcome[], reason: string): Promise<void> {
     if (outcomes.length > 1) {
       const half = outcomes.length >> 1;
       await this.send(outcomes.slice(0, half));
-      await this.send(outcomes.slice(half));
-    } else {
-      const bare = (outcome: Outcome): Outcome =>
-        outcome.error
-          ? { ...outcome, error: { name: 'UnstorableError', message } }
-          : { ...outcome, result: { error: message } };
-      await this.send(outcomes.map(bare));
+      return this.send(outcomes.slice(half));
     }
+    const outcome = outcomes[0] as Outcome;
+    const bare = withoutText(outcome, reason);
+    if (bare) await this.send([bare]);
+    else this.setAside(outcome, reason);
+  }
+
+  /** Goes on without the jobs whose rows another transaction holds. False if it finds none. */
+  private async isolateLocked(outcomes: Outcome[], via?: ListenerConnection): Promise<boolean> {
+    const ids = idArray(outcomes.map(({ attempt }) => attempt.id));
+    const locked = new Set(
+      await this.database.call<string[]>('locked_jobs', [ids], { via }).catch(() => []),
+    );
+    if (locked.size === 0) return false;
+    const free: Outcome[] = [];
+    for (const outcome of outcomes) {
+      if (!locked.has(outcome.attempt.id)) free.push(outcome);
+      else this.setAside(outcome, 'Another transaction has locked its row.');
+    }
+    await this.send(free);
     return true;
   }
-}
 
-function countByClaim(outcomes: readonly Outcome[]): Map<Claim, number> {
-  const counts = new Map<Claim, number>();
-  for (const { attempt } of outcomes)
-    counts.set(attempt.claim, (counts.get(attempt.claim) ?? 0) + 1);
-  return counts;
-}
-
-/** The arguments of record-outcomes.sql. */
-function encode(term: LeaseTerm, outcomes: readonly Outcome[]): SqlValue[] {
-  const completed: string[] = [];
-  const results: string[] = [];
-  const returns: string[] = [];
-  for (const { attempt, kind, result, error, delayMs } of outcomes) {
-    if (kind !== 'completed') {
-      const permanent = kind === 'dead' || undefined;
-      returns.push(`"${attempt.id}":${JSON.stringify({ delayMs, error, permanent })}`);
-    } else if (attempt.completion !== 'committed') {
-      completed.push(attempt.id);
-      if (result) results.push(`"${attempt.id}":${JSON.stringify(result)}`);
-    }
+  private setAside(outcome: Outcome, reason: string): void {
+    this.setbacks.failed(`${describe(outcome.attempt)}: ${reason}`);
+    this.aside.add(outcome);
   }
-  const counts = [...countByClaim(outcomes)];
-  const closed = counts.filter(([claim, count]) => claim.unrecorded === count);
-  const object = (members: string[]): string | null =>
-    members.length ? `{${members.join()}}` : null;
-  return [
-    term.processId,
-    idArray(counts.map(([claim]) => claim.ticket)),
-    idArray(completed),
-    object(results),
-    object(returns),
-    idArray(closed.map(([claim]) => claim.ticket)),
-  ];
+
+  private pause(ms: number): Promise<void> {
+    return sleep(ms, undefined, { signal: this.abandoned.signal }).catch(() => undefined);
+  }
 }

@@ -3,12 +3,13 @@
 -- A process never reuses a ticket and gives each claimed job one outcome, so a job that carries this
 -- process and one of these tickets is still in the attempt that the outcome is about. For the same
 -- reason, sending the batch again after a lost reply changes nothing.
+-- It gives up on a lock soon, since all of the process's outcomes wait behind it.
 -- Returns how many outcomes were accepted.
 create or replace function pgqueue.record_outcomes(
   p_process integer, p_tickets bigint[], p_completed bigint[], p_results jsonb, p_returns jsonb,
   p_closed bigint[]
 ) returns integer
-language plpgsql :pinned_plans as $$
+language plpgsql :index_plans set lock_timeout = '1s' as $$
 declare
   v_accepted integer := 0;
 begin

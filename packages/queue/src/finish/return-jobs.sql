@@ -47,7 +47,12 @@ begin
           cross join lateral (
             select
               j.attempt - (r.error is null)::integer as attempt,
-              coalesce(v_now + r."delayMs" * interval '1 ms', j.run_at) as run_at,
+              coalesce(
+                v_now + r."delayMs" * interval '1 ms',
+                -- A suspect that crashes again is the likely cause, so the others go first.
+                case when r.crashed and j.gate = 'suspect' then v_now end,
+                j.run_at
+              ) as run_at,
               case
                 when r.crashed then coalesce(j.crashes, 0) + 1
                 when r."delayMs" is null then j.crashes

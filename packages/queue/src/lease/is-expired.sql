@@ -1,7 +1,7 @@
 -- Whether a process has been silent for too long. Silence counts only for the `p_steady_ms` that
 -- the judge itself has been in touch with the database, so that after an outage everyone has time
--- to renew. The short lease applies when the session lock is gone too, unless a restart of the
--- server explains that.
+-- to renew. The short lease applies when the session lock is gone too, unless a restart or
+-- a failover explains that.
 create or replace function pgqueue.is_expired(p_process pgqueue.process, p_steady_ms bigint)
 returns boolean
 language plpgsql as $$
@@ -13,7 +13,7 @@ begin
   if p_process.lost or v_silent_ms > p_process.lease_ms then
     return true;
   end if;
-  if v_silent_ms > p_process.short_lease_ms and p_process.locked_at > pg_postmaster_start_time() then
+  if v_silent_ms > p_process.short_lease_ms and p_process.lock_server = pg_postmaster_start_time() then
     return pg_try_advisory_xact_lock_shared(hashtext('pgqueue:session'), p_process.id);
   end if;
   return false;

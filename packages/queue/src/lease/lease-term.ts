@@ -25,6 +25,16 @@ export class LeaseTerm {
     this.safeUntil = Math.max(this.safeUntil, safeUntil);
   }
 
+  /** Ends the term at shutdown. A claim of which nothing has started must cost no attempt. */
+  giveUp(): void {
+    this.isLost = true;
+    for (const claim of this.openClaims) {
+      if (claim.attempts.some((attempt) => attempt.run)) continue;
+      claim.close();
+      this.mayHaveUnheardClaims = true;
+    }
+  }
+
   nextTicket(): number {
     return ++this.lastTicket;
   }

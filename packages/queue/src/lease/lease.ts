@@ -24,6 +24,7 @@ interface LeaseDependencies {
 
 interface Renewal {
   locked: boolean;
+  steady: boolean;
   cancelled: string[];
   othersExpired: boolean;
 }
@@ -95,7 +96,7 @@ export class Lease {
     const { term, deps } = this;
     this.term = undefined;
     if (!term) return;
-    term.isLost = true;
+    term.giveUp();
     const via = deps.connection.connected ? deps.connection : undefined;
     if (term.mayHaveUnheardClaims) {
       await deps.database.call('release_unheard_claims', term.knownClaims(), { via });
@@ -142,6 +143,7 @@ export class Lease {
       if (term !== this.term) return;
       if (!renewal) return this.lose(term);
       if (mayLock) this.holdsLock = renewal.locked;
+      if (!renewal.steady) this.steadySince = undefined;
       this.steadySince ??= performance.now();
       term.extend(sentAt + this.shortLeaseMs);
       this.renewed$.next();

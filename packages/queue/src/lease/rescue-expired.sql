@@ -5,6 +5,13 @@ declare
   v_id integer;
   v_rescued integer := 0;
 begin
+  -- This call may have been held up by an outage, which makes `p_steady_ms` out of date.
+  perform from pgqueue.process
+  where id = p_judge and clock_timestamp() - renewed_at > short_lease_ms * interval '1 ms';
+  if found then
+    return 0;
+  end if;
+
   -- The row lock checks the lease once more, in case it was renewed a moment ago.
   for v_id in
     select p.id from pgqueue.process p

@@ -69,6 +69,13 @@ export class Runner {
     for (const run of this.runs) run.abort(reason);
   }
 
+  /** Hands back aborted jobs at once, which might otherwise wait long for their batch to fill. */
+  dropAborted(): void {
+    const now = performance.now();
+    for (const attempt of this.buffer.takeAborted()) this.handBack(attempt, now);
+    this.fill(now);
+  }
+
   abandonAll(): void {
     for (const run of this.runs) run.abandon();
   }

@@ -1,5 +1,6 @@
 import { merge, type Observable } from 'rxjs';
 import { PgQueueError } from '../../../common/src/index.js';
+import type { ListenerConnection } from '../../../notifier/src/index.js';
 import type { Claim } from '../claim/claim.js';
 import { Claimer, type ClaimerDependencies } from '../claim/claimer.js';
 import { Turnstile } from '../claim/turnstile.js';
@@ -22,6 +23,7 @@ import { Runner } from './runner.js';
 
 interface WorkersDependencies {
   database: QueueDatabase;
+  connection: ListenerConnection;
   lease: Lease;
   signals: Signals;
   wakeUps: WakeUps;
@@ -49,9 +51,9 @@ export class Workers {
   private draining?: Promise<void>;
 
   constructor(private readonly deps: WorkersDependencies) {
-    const { database, lease, signals, host, settings } = deps;
+    const { database, connection, lease, signals, host, settings } = deps;
     const { logger } = host;
-    const recorder = (this.recorder = new OutcomeRecorder(database, logger));
+    const recorder = (this.recorder = new OutcomeRecorder(database, connection, logger));
     const progress = new ProgressWriter(database);
     this.services = new JobServices(database, progress, host, settings.maxPayloadBytes);
     this.outcomes$ = recorder.recorded$;
@@ -107,7 +109,7 @@ export class Workers {
     });
     merge(signals.gap$, lease.lost$).subscribe(() => this.poller.trigger());
     merge(signals.cancel$, lease.cancelled$).subscribe((ids) => this.cancel(new Set(ids)));
-    lease.lost$.subscribe((term) => abortLost(term));
+    lease.lost$.subscribe((term) => this.abortLost(term));
     lease.renewed$.subscribe(() => this.considerAll());
     this.recorder.recorded$.subscribe((outcomes) => failures.report(outcomes));
     this.recorder.progressed$.subscribe((claims) => this.madeRoom(claims));
@@ -118,10 +120,17 @@ export class Workers {
     return (this.draining ??= this.drainInOrder());
   }
 
+  /** After the drain. Until now, polls release unheard claims and outcomes are retried. */
+  close(): Promise<void> {
+    this.recorder.abandon();
+    return this.poller.stop();
+  }
+
   private async drainInOrder(): Promise<void> {
-    const { settings, host } = this.deps;
-    void this.poller.stop();
-    const claimed = Promise.all([...this.claimers.values()].map((claimer) => claimer.stop()));
+    const { settings } = this.deps;
+    const deadline = performance.now() + settings.shutdownTimeout;
+    const stopping = [...this.claimers.values()].map((claimer) => claimer.stop());
+    const claimed = atMost(SHUTDOWN_FLUSH_MS, Promise.all(stopping));
     const finished = Promise.all(this.runners.map((runner) => runner.stop()));
 
     if (!(await atMost(settings.shutdownTimeout, finished))) {
@@ -132,12 +141,8 @@ export class Workers {
       for (const runner of this.runners) runner.abandonAll();
     }
     const recorded = claimed.then(() => this.recorder.idle());
-    if (!(await atMost(SHUTDOWN_FLUSH_MS, recorded))) {
-      host.logger.warn(
-        'Some outcomes could not be recorded before shutdown. Their jobs will run again.',
-      );
-    }
-    this.recorder.abandon();
+    // A database that is back within the timeout spares finished jobs a second run.
+    await atMost(Math.max(SHUTDOWN_FLUSH_MS, deadline - performance.now()), recorded);
     this.services.progress.stop();
   }
 
@@ -159,10 +164,16 @@ export class Workers {
         attempt.abort(new PgQueueError('JOB_CANCELLED', `Job ${attempt.id} was cancelled.`));
       }
     }
+    for (const runner of this.runners) runner.dropAborted();
   }
-}
 
-function abortLost(term: LeaseTerm): void {
-  const reason = new PgQueueError('JOB_LOST', 'This process lost its lease, and with it the job.');
-  for (const claim of term.openClaims) for (const attempt of claim.attempts) attempt.abort(reason);
+  private abortLost(term: LeaseTerm): void {
+    const reason = new PgQueueError(
+      'JOB_LOST',
+      'This process lost its lease, and with it the job.',
+    );
+    for (const claim of term.openClaims)
+      for (const attempt of claim.attempts) attempt.abort(reason);
+    for (const runner of this.runners) runner.dropAborted();
+  }
 }

@@ -6,8 +6,9 @@ create table pgqueue.process (
   -- How long it may be silent, and how long if its session lock is gone too.
   lease_ms bigint not null,
   short_lease_ms bigint not null,
-  -- When it took its session lock. Null while it holds none, as behind a pooler.
-  locked_at timestamptz,
+  -- The server on which it holds its session lock, known by the time of that server's start. Null
+  -- while it holds none, as behind a pooler.
+  lock_server timestamptz,
   -- It has been judged dead, and its jobs are being rescued.
   lost boolean not null default false,
   listener text,

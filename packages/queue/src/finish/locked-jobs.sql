@@ -1,0 +1,12 @@
+-- Which of these jobs another transaction has locked, as a JSON array of ids.
+create or replace function pgqueue.locked_jobs(p_ids bigint[]) returns json
+language plpgsql :pinned_plans as $$
+declare
+  v_free bigint[] := array(select id from pgqueue.job where id = any (p_ids) for update skip locked);
+begin
+  return to_json(array(
+    select id::text from pgqueue.job where id = any (p_ids)
+    except
+    select unnest(v_free)::text
+  ));
+end $$;
