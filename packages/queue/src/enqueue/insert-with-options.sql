@@ -36,16 +36,23 @@ begin
         payload, queue, group_key, priority, delay_ms, run_at, max_attempts, keep_ms, meta,
         dedupe_key, throttle_key, throttle_ms, ordering_key, flow_id, blocked, position
       )
-      -- Every caller takes keys in the same order, so two bulk enqueues cannot deadlock.
+      -- Every caller takes keys in the same order, so that bulk enqueues wait instead of deadlocking.
       order by
         coalesce(o.dedupe_key, o.throttle_key) collate "C",
         case when coalesce(o.dedupe_key, o.throttle_key) is not null
           then coalesce(o.queue, p_queue) || coalesce(o.group_key, '') end collate "C",
         o.position
     ), draft as materialized (
-      select given.*, case
-        when throttle_key is null then id
-        else pgqueue.pass_throttle(queue, group_key, throttle_key, throttle_ms, id, p_now)
+      select given.*, starts_with(dedupe_key, 'd') is true as debounces, case
+        when throttle_key is not null
+          then pgqueue.pass_throttle(queue, group_key, throttle_key, throttle_ms, id, p_now)
+        -- Read first: an insert would wait for whoever is claiming or finishing the key's job.
+        when starts_with(dedupe_key, 'u') then coalesce((
+          select j.id from pgqueue.job j
+          where j.queue = given.queue and j.group_key = given.group_key
+            and j.dedupe_key = given.dedupe_key
+        ), id)
+        else id
       end as accepted_id
       from given
     ), inserted as (
@@ -63,40 +70,53 @@ begin
           else pgqueue.gate_for(group_key, run_at, p_now)
         end
       from draft
-      where accepted_id = id
+      where accepted_id = id and not debounces
       on conflict (queue, group_key, dedupe_key) where dedupe_key is not null do nothing
       returning id, queue, group_key, ordering_key, gate
+    ), debounced as (
+      -- An upsert, because an update that lost a race with a claim would keep the running job
+      -- locked, and its worker's outcomes waiting, until the caller's transaction ends.
+      insert into pgqueue.job (
+        id, queue, group_key, priority, run_at, created_at, payload, payload_bytes, max_attempts,
+        keep_ms, meta, dedupe_key, gate
+      )
+      -- A key's first call gives the id, and its last call everything else.
+      select distinct on (dedupe_key, queue, group_key)
+        min(id) over (partition by dedupe_key, queue, group_key),
+        queue, group_key, priority, run_at, p_now, payload, octet_length(payload::text),
+        max_attempts, keep_ms, meta, dedupe_key, pgqueue.gate_for(group_key, run_at, p_now)
+      from draft
+      where debounces
+      order by dedupe_key, queue, group_key, position desc
+      on conflict (queue, group_key, dedupe_key) where dedupe_key is not null do update set
+        payload = excluded.payload, payload_bytes = excluded.payload_bytes,
+        run_at = excluded.run_at, gate = excluded.gate, priority = excluded.priority,
+        max_attempts = excluded.max_attempts, keep_ms = excluded.keep_ms, meta = excluded.meta
+      returning id
     ), hinted as (
       insert into pgqueue.order_hint (queue, group_keys, ordering_keys)
       select queue, array_agg(group_key), array_agg(ordering_key)
-      from (select distinct queue, group_key, ordering_key from inserted where gate = 'order') keys
-      group by queue
+      from (
+        select queue, group_key, ordering_key, row_number() over () as number
+        from inserted where gate = 'order'
+        group by queue, group_key, ordering_key
+      ) keys
+      -- A claim takes whole hints, so each must be quick to work through.
+      group by queue, number / 1000
     )
-    select * from draft where id not in (select id from inserted) order by position
+    select * from draft
+    where id not in (select id from inserted union all select id from debounced)
+    order by position
   loop
-    if v_refused.throttle_key is not null then
-      v_id := v_refused.accepted_id;
-    elsif starts_with(v_refused.dedupe_key, 'u') then
+    v_id := nullif(v_refused.accepted_id, v_refused.id);
+    if v_id is null then
       select j.id into v_id from pgqueue.job j
       where j.queue = v_refused.queue and j.group_key = v_refused.group_key
         and j.dedupe_key = v_refused.dedupe_key;
-    else
-      update pgqueue.job j set
-        payload = v_refused.payload,
-        payload_bytes = octet_length(v_refused.payload::text),
-        run_at = v_refused.run_at,
-        gate = pgqueue.gate_for(j.group_key, v_refused.run_at, p_now),
-        priority = v_refused.priority,
-        max_attempts = v_refused.max_attempts,
-        keep_ms = v_refused.keep_ms,
-        meta = v_refused.meta
-      where j.queue = v_refused.queue and j.group_key = v_refused.group_key
-        and j.dedupe_key = v_refused.dedupe_key
-      returning j.id into v_id;
     end if;
 
     if v_id is null then
-      -- The job that held the key let go of it a moment ago.
+      -- Another job took the unique key and ended, all while this statement ran.
       v_again := pgqueue.insert_with_options(
         p_queue, json_build_array(v_refused.payload),
         jsonb_build_array(p_options -> (v_refused.position - 1)), p_now

@@ -18,11 +18,14 @@ interface EnqueueReply {
 
 export interface SendOptions {
   transaction?: CallerTransaction;
-  /** Fail quickly rather than wait for a key that an open transaction holds. */
-  impatient?: boolean;
+  /** Throw {@link KeyHeld} rather than wait longer than this for a key. */
+  keyWaitMs?: number;
   /** The `p_nodes` of enqueue-flow.sql. */
   flowNodes?: object[];
 }
+
+/** Another transaction holds one of the drafts' keys, and none of them was enqueued. */
+export class KeyHeld extends Error {}
 
 /** Sends drafts in one statement, and wakes their queues once it has committed. */
 export class JobSender {
@@ -32,7 +35,7 @@ export class JobSender {
   ) {}
 
   async send(drafts: readonly Draft[], how: SendOptions = {}): Promise<Enqueued[]> {
-    const { transaction, impatient, flowNodes } = how;
+    const { transaction, keyWaitMs, flowNodes } = how;
     const queues = new Set<string>();
     let hasOptions = false;
     const payloads = drafts.map((draft) => {
@@ -45,16 +48,18 @@ export class JobSender {
     const json = `[${payloads.join()}]`;
     const sender = transaction ? null : this.wakeUps.takeLeadingEdge();
 
+    const batch = [drafts[0]?.queue ?? null, json, options, sender];
     const [name, values]: [string, SqlValue[]] = flowNodes
       ? ['enqueue_flow', [json, options, JSON.stringify(flowNodes), sender]]
-      : [
-          impatient ? 'enqueue_keyed' : 'enqueue_many',
-          [drafts[0]?.queue ?? null, json, options, sender],
-        ];
-    const { ids, duplicates, from } = await this.database.call<EnqueueReply>(name, values, {
+      : keyWaitMs
+        ? ['enqueue_keyed', [...batch, keyWaitMs]]
+        : ['enqueue_many', batch];
+    const reply = await this.database.call<EnqueueReply | null>(name, values, {
       via: transaction,
       timeoutMs: timeoutFor(json.length, drafts.length),
     });
+    if (!reply) throw new KeyHeld();
+    const { ids, duplicates, from } = reply;
 
     const wake = (): void => {
       for (const queue of queues) this.wakeUps[sender ? 'here' : 'everywhere'](queue, from);

@@ -1,135 +1,104 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Batcher, PgQueueError } from '../../../common/src/index.js';
 import { isDataError, isLockTimeout } from '../database/database-errors.js';
-import { type Draft, weightOf } from './job-drafter.js';
-import type { Enqueued, JobSender } from './job-sender.js';
+import { HeldKeys } from './held-keys.js';
+import type { Draft } from './job-drafter.js';
+import { type Enqueued, type JobSender, KeyHeld } from './job-sender.js';
+import { BATCH_WEIGHT, keyOf, type SharedCall, weightOfCall } from './shared-call.js';
 
-interface Call {
-  draft: Draft;
-  /** The unique, debounce or throttle key with its scope. */
-  key: string | undefined;
-  resolve(result: Enqueued): void;
-  reject(error: unknown): void;
-}
-
-/** About what a waiting call costs in memory besides its payload. It makes a batch 8,000 calls at most. */
-const CALL_WEIGHT = 500;
-const BATCH_WEIGHT = 4_000_000;
 const MOST_BACKLOG = 512 * 2 ** 20;
-const KEY_WAIT_MS = 30_000;
-
-const weigh = ({ draft }: Call): number => CALL_WEIGHT + weightOf(draft);
+/** Long enough for another process's batch with the same keys to commit. */
+const FIRST_KEY_WAIT_MS = 25;
+/** Once a key is known to be held, further tries only need to find out which. */
+const LATER_KEY_WAIT_MS = 1;
 
 /**
  * Single enqueues outside a transaction share statements. No caller's job fails or stalls another's:
  * jobs with keys travel apart from plain ones, a refused batch is halved until the cause is alone,
- * and calls for a key that an open transaction holds wait aside, off the pool.
+ * and calls for a key that an open transaction holds wait aside.
  */
 export class SharedBatches {
-  private readonly plain = this.createBatcher();
-  private readonly keyed = this.createBatcher();
-  /** By key, the calls that wait for it, in order. */
-  private readonly parked = new Map<string, Call[]>();
+  private readonly plain = createBatcher((calls) => this.deliver(calls));
+  private readonly keyed = createBatcher((calls) => this.deliverKeyed(calls));
+  private readonly held = new HeldKeys((calls) => this.deliver(calls, LATER_KEY_WAIT_MS));
   private backlog = 0;
 
-  constructor(private readonly sender: JobSender) {}
+  constructor(private readonly sender: Pick<JobSender, 'send'>) {}
 
   add(draft: Draft): Promise<Enqueued> {
     return new Promise((resolve, reject) => {
-      const call = { draft, key: keyOf(draft), resolve, reject };
       if (this.backlog > MOST_BACKLOG) {
         throw new PgQueueError(
           'BACKLOG_FULL',
           `More than ${MOST_BACKLOG} bytes of enqueues are waiting for Postgres. Await them, or use enqueueMany.`,
         );
       }
-      this.backlog += weigh(call);
-      (call.key === undefined ? this.plain : this.keyed).add(call);
+      const weight = weightOfCall(draft);
+      const key = keyOf(draft);
+      this.backlog += weight;
+      (key ? this.keyed : this.plain).add({
+        draft,
+        key,
+        weight,
+        resolve: (result) => {
+          this.backlog -= weight;
+          resolve(result);
+        },
+        reject: (error: Error) => {
+          this.backlog -= weight;
+          reject(error);
+        },
+      });
     });
   }
 
   async idle(): Promise<void> {
     await Promise.all([this.plain.idle(), this.keyed.idle()]);
+    await this.held.retrying;
   }
 
-  private createBatcher(): Batcher<Call> {
-    return new Batcher({ send: (calls) => this.send(calls), weigh, maxWeight: BATCH_WEIGHT });
-  }
-
-  private async send(batch: Call[]): Promise<void> {
-    const calls = this.parked.size > 0 ? batch.filter((call) => !this.joinParked(call)) : batch;
-    if (calls.length === 0) return;
-    const key = calls[0]?.key;
-    try {
-      await this.deliver(calls);
-    } catch (error) {
-      if (isLockTimeout(error) && key !== undefined && calls.every((call) => call.key === key)) {
-        void this.park(key, calls);
-      } else if (calls.length > 1 && (isDataError(error) || (key && isLockTimeout(error)))) {
-        const half = calls.length >> 1;
-        await this.send(calls.slice(0, half));
-        await this.send(calls.slice(half));
-      } else {
-        this.fail(calls, error);
-      }
-    }
-  }
-
-  private async deliver(calls: Call[]): Promise<void> {
-    const drafts = calls.map((call) => call.draft);
-    const results = await this.sender.send(drafts, { impatient: calls[0]?.key !== undefined });
-    calls.forEach((call, index) => {
-      this.backlog -= weigh(call);
-      call.resolve(results[index] as Enqueued);
-    });
-  }
-
-  private fail(calls: Call[], error: unknown): void {
+  private async deliverKeyed(calls: SharedCall[]): Promise<void> {
+    const free: SharedCall[] = [];
     for (const call of calls) {
-      this.backlog -= weigh(call);
-      call.reject(error);
+      if (this.held.has(call.key)) this.held.add(call);
+      else free.push(call);
     }
+    for (const call of await this.deliver(free, FIRST_KEY_WAIT_MS)) this.held.add(call);
   }
 
-  private joinParked(call: Call): boolean {
-    return call.key !== undefined && this.parked.get(call.key)?.push(call) !== undefined;
-  }
-
-  /** Tries the key's first call until it gets through, and then the rest in order. */
-  private async park(key: string, waiting: Call[]): Promise<void> {
-    this.parked.set(key, waiting);
-    const giveUpAt = performance.now() + KEY_WAIT_MS;
-    let isFree = false;
-    for (let pauseMs = 10; waiting.length > 0; pauseMs = Math.min(2 * pauseMs, 500)) {
-      if (!isFree) await sleep(pauseMs);
-      let weight = 0;
-      const overflow: number = waiting.findIndex((call) => (weight += weigh(call)) > BATCH_WEIGHT);
-      const count = !isFree ? 1 : overflow < 0 ? waiting.length : Math.max(1, overflow);
-      try {
-        await this.deliver(waiting.slice(0, count));
-        waiting.splice(0, count);
-        isFree = true;
-      } catch (error) {
-        isFree = false;
-        if (!isLockTimeout(error)) {
-          // After a data error the calls go one by one, until the bad one fails alone.
-          if (count === 1 || !isDataError(error)) this.fail(waiting.splice(0, count), error);
-        } else if (performance.now() > giveUpAt) this.fail(waiting.splice(0), keyHeld());
+  /** Settles each call, except those that it returns because their key is held. */
+  private async deliver(calls: SharedCall[], keyWaitMs?: number): Promise<SharedCall[]> {
+    if (calls.length === 0) return [];
+    try {
+      const drafts = calls.map((call) => call.draft);
+      const results = await this.sender.send(drafts, { keyWaitMs });
+      calls.forEach((call, index) => call.resolve(results[index] as Enqueued));
+      return [];
+    } catch (error) {
+      if (keyWaitMs && (error instanceof KeyHeld || isLockTimeout(error))) {
+        if (calls.every((call) => call.key === calls[0]?.key)) return calls;
+      } else if (calls.length === 1 || !isDataError(error)) {
+        for (const call of calls) call.reject(error);
+        return [];
       }
+      return this.deliverHalves(calls, keyWaitMs && LATER_KEY_WAIT_MS);
     }
-    this.parked.delete(key);
+  }
+
+  private async deliverHalves(calls: SharedCall[], keyWaitMs?: number): Promise<SharedCall[]> {
+    const half = calls.length >> 1;
+    const held = await this.deliver(calls.slice(0, half), keyWaitMs);
+    // No call may overtake an earlier one for its key, or a debounce would keep the wrong payload.
+    const heldKeys = new Set(held.map((call) => call.key));
+    const free: SharedCall[] = [];
+    for (const call of calls.slice(half)) (heldKeys.has(call.key) ? held : free).push(call);
+    return held.concat(await this.deliver(free, keyWaitMs));
   }
 }
 
-function keyOf({ queue, options }: Draft): string | undefined {
-  const key = options?.dedupe_key ?? (options?.throttle_key && `t${options.throttle_key}`);
-  return key && `${queue}\0${options?.group_key ?? ''}\0${key}`;
-}
-
-function keyHeld(): PgQueueError {
-  return new PgQueueError(
-    'DATABASE_ERROR',
-    `An open transaction has held this job's key for ${KEY_WAIT_MS / 1000} s, so the job was not ` +
-      'enqueued. If that transaction is your own, pass its { manager }.',
-  );
+function createBatcher(deliver: (calls: SharedCall[]) => Promise<unknown>): Batcher<SharedCall> {
+  return new Batcher({
+    send: async (calls) => void (await deliver(calls)),
+    weigh: (call) => call.weight,
+    maxWeight: BATCH_WEIGHT,
+  });
 }
