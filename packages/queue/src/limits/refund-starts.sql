@@ -16,6 +16,7 @@ begin
       having j.group_key is distinct from ''
     ) unstarted
     where c.process_id = p_process and c.ticket = any (p_tickets) and c.start_by is not null
+    order by c.queue
   loop
     -- Claims write these buckets in no fixed order, under this lock.
     perform pg_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(v_refund.queue));
@@ -24,6 +25,8 @@ begin
       select min(started_by) from pgqueue.rate_bucket
       where queue = v_refund.queue and group_key = v_refund.group_key
         and started_by > v_refund.start_by
-    );
+    )
+      -- If their bucket has been pruned, the next one holds other jobs' starts.
+      and started_by - (expires_at - started_by) / 100 <= v_refund.start_by;
   end loop;
 end $$;

@@ -1,5 +1,5 @@
 -- How many more jobs a queue (`p_group` is '') or one of its groups may start now: null for any
--- number. If a pause or a rate limit leaves no room, `retry_at` says when that changes.
+-- number. If there is no room, `retry_at` says when to look again.
 create or replace function pgqueue.room(
   p_queue text, p_group text, p_rules jsonb, p_now timestamptz,
   out allowance integer, out retry_at timestamptz
@@ -17,6 +17,10 @@ begin
   end if;
 
   allowance := v_limits.concurrency - coalesce((p_rules -> 'running' -> p_group)::integer, 0);
+  if allowance <= 0 then
+    -- A job that ends wakes the queue, unless it was claimed before there was a limit.
+    retry_at := p_now + interval '1 s';
+  end if;
 
   if v_limits.rate_max is not null then
     select coalesce(sum(starts), 0), min(started_by) into v_starts, v_oldest
