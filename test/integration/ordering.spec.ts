@@ -1,0 +1,156 @@
+import { PermanentError } from 'nestjs-pg-queue';
+import { until } from '../support/index.js';
+import { handler, startApp } from '../support/nest-app.js';
+import { begin, startFleet, times } from './flow-control-harness.js';
+
+const { db, workers, client, admin, runs, states, drained } = await startFleet({
+  held: {},
+  freed: {},
+  cancelled: {},
+  late: {},
+  wide: { concurrency: 200 },
+});
+const { queue } = client;
+const ordered = (name, ...payloads) =>
+  queue.enqueueMany(
+    name,
+    payloads.map((payload) => ({ payload, orderingKey: 'k' })),
+  );
+
+describe('orderingKey', () => {
+  test('holds the key through retries and snoozes, whatever the priority behind', async () => {
+    await ordered('held', 'a');
+    await queue.enqueue('held', 'b', { orderingKey: 'k', priority: -5 });
+    (await runs.held.nth(1)).end(() => Promise.reject(new Error('again')));
+    (await runs.held.nth(2)).end((job) => job.snooze(30));
+    await runs.held.nth(3);
+    await queue.enqueue('held', 'other group', { orderingKey: 'k', group: 'g' });
+    await runs.held.nth(4);
+    expect(await states('held')).toEqual(['running', 'blocked', 'running']);
+    runs.held.open();
+    await drained('held');
+    expect(runs.held.payloads).toEqual(['a', 'a', 'a', 'other group', 'b']);
+  });
+
+  test('a dead job frees the key, and joins the back when it is retried', async () => {
+    const [a] = await ordered('freed', 'a', 'b', 'c');
+    (await runs.freed.nth(1)).end(() => Promise.reject(new PermanentError('no')));
+    await runs.freed.nth(2);
+    await admin.retry(a.id);
+    await ordered('freed', 'd');
+    runs.freed.open();
+    await drained('freed');
+    expect(runs.freed.payloads).toEqual(['a', 'b', 'c', 'a', 'd']);
+  });
+
+  test('a cancelled job frees the key only when its handler has ended', async () => {
+    const [a, b] = await ordered('cancelled', 'a', 'b', 'c');
+    const run = await runs.cancelled.nth(1);
+    await admin.cancel(b.id);
+    await admin.cancel(a.id);
+    await until(() => run.job.signal.aborted);
+    expect(await states('cancelled')).toEqual(['cancelled', 'cancelled', 'blocked']);
+    runs.cancelled.open();
+    await drained('cancelled');
+    expect(runs.cancelled.payloads).toEqual(['a', 'c']);
+  });
+
+  test('an open transaction holds nobody up, and its job waits for the one that runs', async () => {
+    const open = await begin(client);
+    await queue.enqueue('late', 'slow', { orderingKey: 'k', manager: open.manager });
+    await ordered('late', 'quick');
+    await runs.late.nth(1);
+    await open.end('commit');
+    await queue.enqueue('late', 'no key');
+    await runs.late.nth(2);
+    expect(await states('late')).toEqual(['blocked', 'running', 'running']);
+    runs.late.open();
+    await drained('late');
+  });
+
+  test('one bulk call with thousands of keys runs each key in order', async () => {
+    runs.wide.open();
+    await queue.enqueueMany(
+      'wide',
+      times(9000, (i) => ({ payload: i, orderingKey: `k${i % 4500}` })),
+    );
+    await runs.wide.nth(9000);
+    const places = new Map(runs.wide.payloads.map((payload, place) => [payload, place]));
+    expect(times(4500, (i) => i).filter((i) => !(places.get(i) < places.get(i + 4500)))).toEqual(
+      [],
+    );
+  });
+
+  test('keeps order and never overlaps while producers race with failing workers', async () => {
+    const inside = new Set();
+    const done = times(8, () => []);
+    let overlaps = 0;
+    const work = async ({ payload: [key, n], attempt }) => {
+      if (inside.has(key)) overlaps++;
+      inside.add(key);
+      await new Promise(setImmediate);
+      inside.delete(key);
+      if (n % 7 === 0 && attempt === 1) throw new Error('once');
+      done[key].push(n);
+    };
+    const providers = [handler('race', work, { backoff: { type: 'fixed', delay: 3 } })];
+    await Promise.all(times(2, () => startApp(db, { providers, pollInterval: '10m' })));
+
+    await Promise.all(
+      times(8, async (key) => {
+        for (let n = 0; n < 30; n++) {
+          const app = workers[n % 2];
+          const call = (manager?) =>
+            app.queue.enqueue('race', [key, n], { orderingKey: `k${key}`, manager });
+          await (n % 3 ? call() : app.dataSource.transaction(call));
+        }
+      }),
+    );
+    await drained('race');
+    expect(done).toEqual(times(8, () => times(30, (n) => n)));
+    expect(overlaps).toBe(0);
+  });
+});
+
+describe('groups', () => {
+  async function startOrder(name, jobs) {
+    await queue.enqueueMany(name, jobs);
+    const order = [];
+    // Slow enough that the worker claims nothing ahead.
+    const work = (job) =>
+      new Promise((resolve) => setTimeout(resolve, 25, order.push(job.payload)));
+    const app = await startApp(db, { providers: [handler(name, work, { concurrency: 1 })] });
+    await until(() => order.length >= 12);
+    await app.close();
+    return order;
+  }
+
+  test('take turns with each other and with jobs in no group', async () => {
+    const order = await startOrder('turns', [
+      ...times(500, () => ({ payload: 'big', group: 'big' })),
+      ...times(500, () => ({ payload: 'none' })),
+      ...times(2, () => ({ payload: 'small', group: '__proto__' })),
+    ]);
+    expect(order.slice(0, 6).sort()).toEqual(['big', 'big', 'none', 'none', 'small', 'small']);
+  });
+
+  test('take turns within a priority, not across', async () => {
+    const order = await startOrder('ranked', [
+      ...times(6, () => ({ payload: 'later', group: 'a' })),
+      ...times(6, () => ({ payload: 'urgent', group: 'b', priority: -1 })),
+    ]);
+    expect(order).toEqual([...times(6, () => 'urgent'), ...times(6, () => 'later')]);
+  });
+
+  test('all get a turn before any gets a second, however many there are', async () => {
+    await queue.enqueueMany(
+      'many',
+      times(600, (i) => ({ payload: 0, group: `g${i % 200}` })),
+    );
+    const groups = [];
+    const work = (job) => void groups.push(job.group);
+    await startApp(db, { providers: [handler('many', work, { groupConcurrency: 1 })] });
+    await drained('many');
+    expect(new Set(groups.slice(0, 200)).size).toBe(200);
+  });
+});
