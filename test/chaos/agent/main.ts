@@ -1,0 +1,59 @@
+// One process of a chaos run: a Nest app that produces or works. Its argument is an AgentPlan.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { handler, startApp } from '../../support/nest-app.js';
+import { Ledger, now } from '../ledger/ledger.js';
+import { Random } from '../random.js';
+import { type AgentPlan, LEASE_MS, SHUTDOWN_MS } from '../stage/agent.js';
+import { WORKLOADS } from '../workloads/index.js';
+import type { Workload } from '../workloads/workload.js';
+import { recordedHandler } from './handling.js';
+import { Producer } from './producer.js';
+
+const plan = JSON.parse(process.argv[2]!) as AgentPlan;
+const { name, url } = plan;
+const ledger = new Ledger(plan.folder, name);
+const workloads = WORKLOADS.filter(({ queue }) => plan.queues.includes(queue));
+
+const providers = (plan.role === 'worker' ? workloads : []).map((workload) => {
+  const provider = handler(workload.queue, recordedHandler(workload, ledger, name), workload.options);
+  workload.decorator?.(
+    provider.prototype,
+    'handle',
+    Object.getOwnPropertyDescriptor(provider.prototype, 'handle')!,
+  );
+  return provider;
+});
+
+ledger.recordStalls(name);
+const app = await startApp(
+  { url, directUrl: url },
+  {
+    providers,
+    lease: LEASE_MS,
+    shutdownTimeout: SHUTDOWN_MS,
+    defaults: { backoff: { type: 'fixed', delay: 50 } },
+  },
+);
+app.app.enableShutdownHooks();
+setInterval(() => {
+  for (const text of app.logs.splice(0)) ledger.write({ type: 'log', text });
+}, 100);
+
+let isProducing = false;
+
+async function produce(workload: Workload): Promise<void> {
+  const random = new Random(`${plan.seed}/${name}/${workload.queue}`);
+  const producer = new Producer(app, ledger, random, name);
+  const everyMs = workload.everyMs?.(plan.jobsPerSecond) ?? 300;
+  while (isProducing && workload.produce) {
+    const nextAt = now() + random.between(0, Math.round(2 * everyMs));
+    await workload.produce(producer);
+    await sleep(Math.max(1, nextAt - now()));
+  }
+}
+
+process.on('message', (order) => {
+  isProducing = order === 'produce';
+  if (isProducing) void Promise.all(workloads.map(produce)).then(() => process.send!('idle'));
+});
+process.send!('ready');

@@ -1,0 +1,29 @@
+import { runChaos, verify } from './run.js';
+
+/** Makes a completion count whoever sends it, in this test's database only. */
+async function dropOwnershipCheck(db) {
+  await db.query(`
+    alter function pgqueue.record_outcomes rename to checked_outcomes;
+    create function pgqueue.record_outcomes(
+      p_process integer, p_tickets bigint[], p_completed bigint[], p_results jsonb, p_returns jsonb,
+      p_closed bigint[]
+    ) returns integer language sql as $$
+      select pgqueue.end_jobs(p_completed, 'completed', p_results => p_results)
+        + pgqueue.checked_outcomes(p_process, p_tickets, '{}', null, p_returns, p_closed)
+    $$`);
+}
+
+test('the ledger catches a queue that accepts the outcome of a stale owner', async () => {
+  const evidence = await runChaos({
+    seed: 1,
+    jobs: 1,
+    producers: 1,
+    workers: 1,
+    queues: ['slow'],
+    faults: ['long silence', 'long silence'],
+    prepare: dropOwnershipCheck,
+  });
+  const findings = verify(evidence);
+  expect(findings["no stale owner's outcome is accepted"].violations).toBeGreaterThan(0);
+  expect(findings['no committed job is lost'].violations).toBe(0);
+}, 200_000);

@@ -1,0 +1,50 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { inspect } from 'node:util';
+import { Command, InvalidArgumentError } from 'commander';
+import { cleanUp } from '../support/index.js';
+import { groupBy } from './ledger/history.js';
+import { runChaos, verify } from './run.js';
+
+function count(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Give a whole number from 1.');
+  return Number(text);
+}
+
+const { keep, ...options } = new Command('npm run chaos --')
+  .option('--seed <number>', 'decides the faults and the calls', count, 1)
+  .option('--jobs <number>', 'how many jobs to commit', count, 1_000_000)
+  .option('--producers <number>', 'producer processes', count, 2)
+  .option('--workers <number>', 'worker processes', count, 3)
+  .option('--keep <folder>', 'a new folder in which to keep the ledger')
+  .parse()
+  .opts<{ seed: number; jobs: number; producers: number; workers: number; keep?: string }>();
+
+const folder = keep && resolve(keep);
+if (folder) mkdirSync(folder);
+const seconds = (): string => `${Math.round(process.uptime())} s`;
+
+try {
+  const evidence = await runChaos({
+    ...options,
+    folder,
+    onFault: (kind, victim, committed) =>
+      console.log(`${seconds().padStart(6)} ${String(committed).padStart(8)} jobs  ${kind} (${victim})`),
+  });
+  const findings = verify(evidence);
+  if (folder) writeFileSync(join(folder, 'findings.json'), JSON.stringify(findings, null, 2));
+
+  console.log();
+  for (const [name, { cases, violations, examples }] of Object.entries(findings)) {
+    const verdict = violations > 0 ? `${violations} FAILED` : cases > 0 ? 'ok' : 'no case';
+    console.log(`${verdict.padStart(10)}  ${name} (${cases} cases)`);
+    if (violations === 0) continue;
+    console.log(inspect(examples, { depth: 5, breakLength: 160, maxArrayLength: 10 }));
+    process.exitCode = 1;
+  }
+  const faults = evidence.entries.filter((entry) => entry.type === 'fault');
+  const kinds = groupBy(faults, (fault) => fault.kind).map((of) => `${of.length} ${of[0]!.kind}`);
+  console.log(`\nSeed ${options.seed}: ${evidence.jobs.length} jobs in ${seconds()}, through ${kinds.join(', ')}.`);
+} finally {
+  await cleanUp();
+}
