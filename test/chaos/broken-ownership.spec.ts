@@ -18,7 +18,7 @@ test('the ledger catches a queue that accepts the outcome of a stale owner', asy
     seed: 1,
     jobs: 1,
     producers: 1,
-    workers: 1,
+    workers: 2,
     queues: ['slow'],
     faults: ['long silence', 'long silence'],
     prepare: dropOwnershipCheck,

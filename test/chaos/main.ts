@@ -29,7 +29,9 @@ try {
     ...options,
     folder,
     onFault: (kind, victim, committed) =>
-      console.log(`${seconds().padStart(6)} ${String(committed).padStart(8)} jobs  ${kind} (${victim})`),
+      console.log(
+        `${seconds().padStart(6)} ${String(committed).padStart(8)} jobs  ${kind} (${victim})`,
+      ),
   });
   const findings = verify(evidence);
   if (folder) writeFileSync(join(folder, 'findings.json'), JSON.stringify(findings, null, 2));
@@ -44,7 +46,9 @@ try {
   }
   const faults = evidence.entries.filter((entry) => entry.type === 'fault');
   const kinds = groupBy(faults, (fault) => fault.kind).map((of) => `${of.length} ${of[0]!.kind}`);
-  console.log(`\nSeed ${options.seed}: ${evidence.jobs.length} jobs in ${seconds()}, through ${kinds.join(', ')}.`);
+  console.log(
+    `\nSeed ${options.seed}: ${evidence.jobs.length} jobs in ${seconds()}, through ${kinds.join(', ')}.`,
+  );
 } finally {
   await cleanUp();
 }

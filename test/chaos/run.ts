@@ -55,7 +55,9 @@ export async function runChaos(options: ChaosOptions): Promise<Evidence> {
     jobsPerSecond: Math.min(MOST_JOBS_PER_SECOND, jobs / SHORTEST_SECONDS) / producers,
   });
   await Promise.all(
-    Array.from({ length: producers + workers }, (_, i) => stage.boot(i < producers ? 'producer' : 'worker')),
+    Array.from({ length: producers + workers }, (_, i) =>
+      stage.boot(i < producers ? 'producer' : 'worker'),
+    ),
   );
   await options.prepare?.(db);
 
@@ -90,7 +92,8 @@ async function strikeUntilDone(stage: Stage, options: ChaosOptions): Promise<voi
       const needsWorker = dealt <= faults.length && FAULTS[kind].dispossesses;
       const role = needsWorker || !random.oneIn(3) ? 'worker' : 'producer';
       await sleep(random.between(0, 600));
-      const candidates = (): Agent[] => [...stage.available].filter(({ plan }) => plan.role === role);
+      const candidates = (): Agent[] =>
+        [...stage.available].filter(({ plan }) => plan.role === role);
       while (candidates().length === 0) await sleep(50);
       const victim = random.pick(candidates());
       options.onFault?.(kind, victim.plan.name, stage.committed);
@@ -104,10 +107,13 @@ async function drain(db: TestDatabase): Promise<void> {
   const sql = `select from pgqueue.job where queue <> 'tick' and gate is distinct from 'flow'`;
   const countLeft = async (): Promise<number> =>
     (await db.query<{ n: number }>(`select count(*)::int as n from (${sql}) waiting`))[0]!.n;
-  for (let left = await countLeft(); left > 0; ) {
+  for (let left = await countLeft(); left > 0;) {
     const before = left;
     try {
-      await until(async () => (left = await countLeft()) < before, { timeout: STUCK_MS, interval: 300 });
+      await until(async () => (left = await countLeft()) < before, {
+        timeout: STUCK_MS,
+        interval: 300,
+      });
     } catch {
       return; // The ledger names the jobs.
     }

@@ -15,7 +15,11 @@ const ledger = new Ledger(plan.folder, name);
 const workloads = WORKLOADS.filter(({ queue }) => plan.queues.includes(queue));
 
 const providers = (plan.role === 'worker' ? workloads : []).map((workload) => {
-  const provider = handler(workload.queue, recordedHandler(workload, ledger, name), workload.options);
+  const provider = handler(
+    workload.queue,
+    recordedHandler(workload, ledger, name),
+    workload.options,
+  );
   workload.decorator?.(
     provider.prototype,
     'handle',

@@ -49,16 +49,29 @@ export class Producer {
     const { queue, count = 1, key, options, plan } = offer;
     const call = this.freshName();
     const inTransaction = this.random.oneIn(3);
-    const payloads = Array.from({ length: count }, (_, index) => ({ call, index, ...plan?.(index) }));
+    const payloads = Array.from({ length: count }, (_, index) => ({
+      call,
+      index,
+      ...plan?.(index),
+    }));
     let ids: string[] = [];
     const send = async (manager?: EntityManager): Promise<void> => {
-      const sent = await (offer.send?.(payloads, manager) ?? this.enqueue(offer, payloads, manager));
+      const sent = await (offer.send?.(payloads, manager) ??
+        this.enqueue(offer, payloads, manager));
       ids = sent.map(({ id }) => id);
       const duplicates = sent.flatMap(({ duplicate }, index) => (duplicate ? index : []));
       this.ledger.write({ type: 'reply', call, ids, duplicates });
     };
 
-    this.ledger.write({ type: 'call', call, queue, count, inTransaction, key, group: options?.group });
+    this.ledger.write({
+      type: 'call',
+      call,
+      queue,
+      count,
+      inTransaction,
+      key,
+      group: options?.group,
+    });
     const verdict = await (inTransaction ? this.transact(call, send) : send()).then(
       () => ({ outcome: 'committed' as const }),
       verdictOf,
@@ -69,7 +82,11 @@ export class Producer {
     return ids;
   }
 
-  private async enqueue(offer: Offer, payloads: Payload[], manager?: EntityManager): Promise<Sent[]> {
+  private async enqueue(
+    offer: Offer,
+    payloads: Payload[],
+    manager?: EntityManager,
+  ): Promise<Sent[]> {
     const { queue, options } = offer;
     if (payloads.length === 1) {
       return [await this.app.queue.enqueue(queue, payloads[0], { ...options, manager })];

@@ -48,7 +48,10 @@ export const DELIVERY: Invariants = {
   'no job dies without cause': (history, expect) => {
     for (const job of history.jobs.values()) {
       if (job.state !== 'dead') continue;
-      expect(job.payload.fails === 'always' || (job.queue === 'once' && wasLost(job.errors[0])), job);
+      expect(
+        job.payload.fails === 'always' || (job.queue === 'once' && wasLost(job.errors[0])),
+        job,
+      );
     }
   },
 

@@ -84,14 +84,7 @@ export interface LogEntry {
 }
 
 export type Entry =
-  | CallEntry
-  | ReplyEntry
-  | VerdictEntry
-  | StartEntry
-  | EndEntry
-  | NoteEntry
-  | FaultEntry
-  | LogEntry;
+  CallEntry | ReplyEntry | VerdictEntry | StartEntry | EndEntry | NoteEntry | FaultEntry | LogEntry;
 
 /** An entry as it is read back: with its time, and the process that wrote it. */
 export type Stamped<E extends Entry = Entry> = E & { at: number; process: string };

@@ -50,7 +50,8 @@ export class History {
       this.jobs.set(job.id, { ...job, call, runs: [], accepted: this.runs.get(job.result!) });
     }
     for (const run of this.runs.values()) this.jobs.get(run.id)?.runs.push(run);
-    for (const { runs } of this.jobs.values()) runs.sort((a, b) => a.attempt - b.attempt || a.at - b.at);
+    for (const { runs } of this.jobs.values())
+      runs.sort((a, b) => a.attempt - b.attempt || a.at - b.at);
   }
 
   jobsOf(queue: string): Job[] {
@@ -79,7 +80,9 @@ export class History {
   faultsOn(process: string, from: number, to: number): Fault[] {
     return this.faults.filter(
       ({ victim, ...fault }) =>
-        (victim === process || victim === 'all') && fault.from <= to && fault.at + AFTERMATH_MS >= from,
+        (victim === process || victim === 'all') &&
+        fault.from <= to &&
+        fault.at + AFTERMATH_MS >= from,
     );
   }
 

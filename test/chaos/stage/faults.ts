@@ -78,7 +78,8 @@ export const FAULTS = {
     dispossesses: false,
     async strike({ stage, victim }) {
       const ports = victim.proxy.connections.map((connection) => connection.clientPort);
-      const sql = 'select pg_terminate_backend(pid) from pg_stat_activity where client_port = any ($1)';
+      const sql =
+        'select pg_terminate_backend(pid) from pg_stat_activity where client_port = any ($1)';
       // This fails only if a crash has just ended them anyway.
       await stage.db.query(sql, [ports]).catch(() => undefined);
     },
@@ -104,7 +105,12 @@ export type FaultName = keyof typeof FAULTS;
 const GRACEFUL_MS = 3000;
 
 /** Strikes one process that no other fault is busy with, and replaces it if that ends it. */
-export async function strike(kind: FaultName, victim: Agent, stage: Stage, random: Random): Promise<void> {
+export async function strike(
+  kind: FaultName,
+  victim: Agent,
+  stage: Stage,
+  random: Random,
+): Promise<void> {
   const startedAt = now();
   const record = (from = startedAt): void => {
     const gaveUp = kind === 'sigterm' && now() - from > GRACEFUL_MS;

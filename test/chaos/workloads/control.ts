@@ -30,7 +30,11 @@ function expectRate(limit: { max: number; per: number }, runs: Run[], expect: Ex
 }
 
 /** Bursts for one group, so that the limits bind now and then and the backlog stays small. */
-function bursts(queue: string, count: number, everyMs: number): Pick<Workload, 'queue' | 'everyMs' | 'produce'> {
+function bursts(
+  queue: string,
+  count: number,
+  everyMs: number,
+): Pick<Workload, 'queue' | 'everyMs' | 'produce'> {
   return {
     queue,
     everyMs: () => everyMs,
@@ -48,7 +52,8 @@ export const concurrency: Workload = {
     'no more jobs run at once than the queue or their group may': (history, expect) => {
       const runs = history.runsOf('concurrency');
       expectAtOnce(CONCURRENCY.globalConcurrency, runs, history, expect);
-      for (const own of byGroup(runs)) expectAtOnce(CONCURRENCY.groupConcurrency, own, history, expect);
+      for (const own of byGroup(runs))
+        expectAtOnce(CONCURRENCY.groupConcurrency, own, history, expect);
     },
   },
 };
@@ -61,7 +66,10 @@ export const rate: Workload = {
       // A process that is frozen just before it calls a handler starts that job late.
       const runs = history
         .runsOf('rate')
-        .filter(({ process, at }) => !history.faultsOn(process, at, at).some((f) => /freeze|stall/.test(f.kind)));
+        .filter(
+          ({ process, at }) =>
+            !history.faultsOn(process, at, at).some((f) => /freeze|stall/.test(f.kind)),
+        );
       expectRate(RATES.rateLimit, runs, expect);
       for (const own of byGroup(runs)) expectRate(RATES.groupRateLimit, own, expect);
     },

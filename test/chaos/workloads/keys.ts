@@ -18,7 +18,13 @@ function offerKeyed(
   count = 1,
 ): Promise<unknown> {
   const key = producer.random.pick(KEYS);
-  return producer.offer({ queue, key, count, options: optionsFor(key), plan: briefWork(producer.random) });
+  return producer.offer({
+    queue,
+    key,
+    count,
+    options: optionsFor(key),
+    plan: briefWork(producer.random),
+  });
 }
 
 export const unique: Workload = {
@@ -45,7 +51,8 @@ export const unique: Workload = {
 export const debounce: Workload = {
   queue: 'debounce',
   everyMs: often,
-  produce: (producer) => offerKeyed(producer, 'debounce', (key) => ({ debounce: { key, wait: 150 } })),
+  produce: (producer) =>
+    offerKeyed(producer, 'debounce', (key) => ({ debounce: { key, wait: 150 } })),
   invariants: {
     'a debounced call is followed by a run of its payload or a later one': (history, expect) => {
       for (const call of history.answeredCalls('debounce')) {

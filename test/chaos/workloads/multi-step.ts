@@ -8,7 +8,11 @@ const PARENTS = [[], [0], [0], [1, 2]];
 
 /** It takes a moment, so that faults find the transaction open. */
 function writeReceipt(manager: EntityManager, { id, name, run }: Receipt): Promise<unknown> {
-  return manager.query('insert into receipts select $1, $2, $3 from pg_sleep(0.02)', [id, name, run]);
+  return manager.query('insert into receipts select $1, $2, $3 from pg_sleep(0.02)', [
+    id,
+    name,
+    run,
+  ]);
 }
 
 function receiptsByJob(history: History): Map<string, Receipt[]> {
@@ -48,12 +52,17 @@ export const completeWith: Workload = {
 
 export const steps: Workload = {
   queue: 'steps',
-  produce: (producer) => producer.offer({ queue: 'steps', count: 2, plan: briefWork(producer.random) }),
+  produce: (producer) =>
+    producer.offer({ queue: 'steps', count: 2, plan: briefWork(producer.random) }),
   async work(job, { run, failAsPlanned }) {
     const step = (name: string): Promise<void> =>
-      job.step(name, async (manager) => void (await writeReceipt(manager, { id: job.id, name, run })), {
-        transaction: true,
-      });
+      job.step(
+        name,
+        async (manager) => void (await writeReceipt(manager, { id: job.id, name, run })),
+        {
+          transaction: true,
+        },
+      );
     await step('charge');
     failAsPlanned();
     await job.sleep('pack', 100);
@@ -97,7 +106,9 @@ export const flow: Workload = {
         const results = parents.map((parent) => parent.result).sort();
         for (const run of job.runs) {
           const given = (inputs.get(run.run)?.value as string[] | undefined) ?? results;
-          const isAfter = parents.every(({ accepted }) => accepted?.end && accepted.end.at <= run.at);
+          const isAfter = parents.every(
+            ({ accepted }) => accepted?.end && accepted.end.at <= run.at,
+          );
           expect(isAfter && given.sort().join() === results.join(), { run, given, parents });
         }
       }

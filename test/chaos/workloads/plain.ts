@@ -87,7 +87,8 @@ export const tick: Workload = {
   invariants: {
     'each tick of a schedule makes one job': (history, expect) => {
       const ticks = history.jobsOf('tick').map((job) => Date.parse(job.tick!));
-      for (const pair of pairs(ticks.sort((a, b) => a - b))) expect(pair[1] - pair[0] === 1000, pair);
+      for (const pair of pairs(ticks.sort((a, b) => a - b)))
+        expect(pair[1] - pair[0] === 1000, pair);
     },
   },
 };
