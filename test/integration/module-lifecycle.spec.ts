@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { Controller, Get, Global, Injectable, Module } from '@nestjs/common';
-import { JobHandler, QueueService } from 'nestjs-pg-queue';
+import { JobHandler, PgQueueModule, QueueService } from 'nestjs-pg-queue';
 import { DataSource } from 'typeorm';
 import { until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { gate, jobsHarness } from './jobs-harness.js';
 
-const { db, start, serve, typeOrm, pgQueue, jobs, job } = await jobsHarness();
+const { db, start, serve, typeOrm, pgQueue, listener, jobs, job } = await jobsHarness();
 
 describe.each(['first', 'last'])('with PgQueueModule imported %s', (place) => {
   const importsWith = (feature) =>
@@ -130,6 +130,27 @@ test('past shutdownTimeout the signal aborts, and the job is ready again with it
     attempt: 1,
     errors: [{ code: 'SHUTTING_DOWN' }],
   });
+});
+
+test('a request that waits for a result cannot hold the shutdown past shutdownTimeout', async () => {
+  const waiting = gate();
+  @Controller()
+  class Reports {
+    constructor(private readonly queue: QueueService) {}
+
+    @Get()
+    async report() {
+      const { id } = await this.queue.enqueue('unserved', null);
+      waiting.open();
+      return this.queue.result(id).catch((error) => error.code);
+    }
+  }
+  const imports = [typeOrm(), PgQueueModule.forRoot({ listener, shutdownTimeout: 100 })];
+  const app = await serve({ imports, controllers: [Reports] });
+  const response = fetch(app.url, { headers: { connection: 'close' } });
+  await waiting;
+  await app.close();
+  expect(await (await response).text()).toBe('CLOSED');
 });
 
 test('after the close, no lease is left and an enqueue says why it fails', async () => {

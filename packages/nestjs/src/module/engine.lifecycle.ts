@@ -12,6 +12,7 @@ import { OutermostHooks } from './outermost-hooks.module.js';
 @Injectable()
 export class EngineLifecycle implements OnModuleInit {
   private initializing?: Promise<void>;
+  private waitsTimer?: NodeJS.Timeout;
 
   constructor(
     private readonly engine: QueueEngine,
@@ -34,8 +35,8 @@ export class EngineLifecycle implements OnModuleInit {
         this.closingOnFailure(async () =>
           engine.startWorking(jobHandlers.find(engine.settings), await schedules.find()),
         ),
-      drain: () => engine.drain(),
-      close: () => engine.close(),
+      drain: () => this.beginShutdown(),
+      close: () => engine.close().finally(() => clearTimeout(this.waitsTimer)),
     });
   }
 
@@ -47,6 +48,13 @@ export class EngineLifecycle implements OnModuleInit {
       await this.engine.connect();
       await this.subscribers.subscribeAll(this.engine.notifier);
     }));
+  }
+
+  /** HTTP closes only once its requests end, and one may wait for a job that nobody will now run. */
+  private beginShutdown(): Promise<void> {
+    const { settings, watcher } = this.engine;
+    this.waitsTimer ??= setTimeout(() => watcher.close(), settings.shutdownTimeout).unref();
+    return this.engine.drain();
   }
 
   /** Nobody closes an app whose boot failed, and an open connection would keep its process alive. */
