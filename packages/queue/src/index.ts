@@ -7,6 +7,7 @@ export type { JobOptions } from './enqueue/enqueue-options.js';
 export type { Enqueued } from './enqueue/job-sender.js';
 export type { FlowJob } from './flows/flow-graph.js';
 export * from './health/index.js';
+export type { Activity, History, HistoryPoint, HistoryRange } from './history/history.js';
 export * from './job/job.js';
 export { PermanentError } from './job/permanent-error.js';
 export * from './job/queue-definition.js';

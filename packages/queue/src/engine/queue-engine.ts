@@ -3,6 +3,7 @@ import { ListenerConnection, Notifier } from '../../../notifier/src/index.js';
 import { PoolExecutor } from '../database/pool-executor.js';
 import { QueueDatabase } from '../database/queue-database.js';
 import { Enqueuer } from '../enqueue/enqueuer.js';
+import { HistoryRecorder } from '../history/history-recorder.js';
 import { Lease, type Declaration } from '../lease/lease.js';
 import { Maintenance } from '../maintenance/maintenance.js';
 import { JobWatcher } from '../results/job-watcher.js';
@@ -68,6 +69,7 @@ export class QueueEngine {
     this.watcher = new JobWatcher(database, signals, logger);
     this.workers = new Workers({ database, connection, lease, signals, wakeUps, host, settings });
     this.services = [this.watcher.loop, new Maintenance({ database, connection, lease, host })];
+    this.addService(new HistoryRecorder(database, this.workers.outcomes$, logger));
   }
 
   /** The names of background loops that have outlasted all their deadlines. */

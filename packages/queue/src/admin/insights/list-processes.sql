@@ -1,0 +1,28 @@
+-- The processes that hold a lease, oldest first, as a JSON array of LiveProcess.
+create or replace function pgqueue.list_processes() returns json
+language plpgsql stable :pinned_plans as $$
+begin
+  return to_json(array(
+    select json_build_object(
+      'id', p.id, 'host', p.details -> 'host', 'pid', p.details -> 'pid', 'listener', p.listener,
+      'startedAt', pgqueue.epoch_ms(p.started_at), 'leaseMs', p.lease_ms,
+      'silentMs', greatest(0, pgqueue.epoch_ms(now()) - pgqueue.epoch_ms(p.renewed_at)),
+      'queues', array(
+        select name from pgqueue.declaration
+        where id = any (p.declaration_ids) and kind = 'handler' order by name
+      ),
+      'running', (
+        select count(*) from pgqueue.claim c
+        cross join lateral (
+          select from pgqueue.job j
+          where j.id = any (c.job_ids) and j.process_id = c.process_id and j.ticket = c.ticket
+          offset 0
+        ) owned
+        where c.process_id = p.id
+      )
+    )
+    from pgqueue.process p
+    where not p.lost
+    order by p.id
+  ));
+end $$;
