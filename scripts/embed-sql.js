@@ -1,8 +1,9 @@
 // Turns the engine's .sql files into a module, so that the package reads no files at run time
 // and survives bundlers.
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { writeIfChanged } from './write-if-changed.js';
 
 const source = fileURLToPath(new URL('../packages/queue/src', import.meta.url));
 const target = join(source, 'schema', 'sql.generated.ts');
@@ -18,5 +19,4 @@ const text = `// Written by scripts/embed-sql.js from the .sql files. Do not edi
 export const SQL_FILES: Record<string, string> = ${JSON.stringify(Object.fromEntries(files), null, 2)};
 `;
 
-// An untouched file keeps incremental builds, and tests that are reading it, undisturbed.
-if (!existsSync(target) || readFileSync(target, 'utf8') !== text) writeFileSync(target, text);
+writeIfChanged(target, text);

@@ -1,0 +1,63 @@
+import type { JobRecord, ListOptions, QueueAdmin } from '../../../queue/src/index.js';
+import type { Redactor } from '../redaction/redactor.js';
+
+/** A job as one row of a list. */
+export type JobRow = Omit<JobRecord, 'payload' | 'result' | 'progress' | 'meta' | 'errors'> & {
+  /** The start of the payload's JSON, and of the last error's message. */
+  preview: string;
+  error: string | null;
+};
+
+export interface JobRows {
+  jobs: JobRow[];
+  cursor: string | null;
+}
+
+const PAGE = 50;
+const PREVIEW_CHARACTERS = 200;
+const SEARCH_MS = 80;
+
+export function preview(value: unknown): string {
+  return (JSON.stringify(value) ?? '').slice(0, PREVIEW_CHARACTERS);
+}
+
+/** One page of jobs, redacted and cut down to what a list shows. */
+export async function listJobs(
+  admin: QueueAdmin,
+  redactor: Redactor,
+  options: ListOptions,
+): Promise<JobRows> {
+  if (options.text && redactor.isActive) return searchRedacted(admin, redactor, options);
+  const { jobs, cursor } = await admin.listJobs({ ...options, limit: PAGE });
+  return { jobs: jobs.map((job) => rowOf(redactor.job(job))), cursor };
+}
+
+/**
+ * Searches what the viewer may see. The text never reaches the database: even if its matches were
+ * dropped here, the cursor and the time taken would tell that a hidden value had matched.
+ */
+async function searchRedacted(
+  admin: QueueAdmin,
+  redactor: Redactor,
+  { text = '', cursor = null, ...filter }: ListOptions,
+): Promise<JobRows> {
+  const wanted = text.toLowerCase();
+  const deadline = performance.now() + SEARCH_MS;
+  const jobs: JobRow[] = [];
+  do {
+    const page = await admin.listJobs({ ...filter, cursor, limit: 2 * PAGE });
+    for (const job of page.jobs.map((stored) => redactor.job(stored))) {
+      const shown = [JSON.stringify([job.payload, job.meta]), job.errors.at(-1)?.message].join(
+        '\n',
+      );
+      if (job.id === wanted || shown.toLowerCase().includes(wanted)) jobs.push(rowOf(job));
+    }
+    cursor = page.cursor;
+  } while (cursor !== null && jobs.length < PAGE && performance.now() < deadline);
+  return { jobs, cursor };
+}
+
+function rowOf({ payload, result, progress, meta, errors, ...job }: JobRecord): JobRow {
+  const error = errors.at(-1)?.message.slice(0, PREVIEW_CHARACTERS) ?? null;
+  return { ...job, preview: preview(payload), error };
+}

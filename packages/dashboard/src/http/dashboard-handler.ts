@@ -1,0 +1,125 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import {
+  callback,
+  flag,
+  type Logger,
+  messageOf,
+  record,
+  shape,
+  unchecked,
+} from '../../../common/src/index.js';
+import { createReads, type Input } from '../api/reads.js';
+import type { DashboardSources } from '../api/sources.js';
+import { createWrites } from '../api/writes.js';
+import { type Redact, redactRule } from '../redaction/redact-option.js';
+import { Redactor } from '../redaction/redactor.js';
+import { renderPage, SECURITY_HEADERS } from './page.js';
+import { ReadCache } from './read-cache.js';
+import { Refusal, refusalFor } from './refusal.js';
+import { isSameOrigin } from './same-origin.js';
+
+/** Options of `createDashboardHandler`. */
+export interface DashboardHandlerOptions {
+  /** Asked on every request. Only `true` lets it in. */
+  authorize: (request: IncomingMessage) => boolean | Promise<boolean>;
+  /** Refuses every change. Default false. */
+  readOnly?: boolean;
+  /** What to hide of jobs' data. Default nothing. */
+  redact?: Redact;
+  /** Gets unexpected errors. Default `console`. */
+  logger?: Pick<Logger, 'error'>;
+}
+
+/** Answers one request. It never rejects. */
+export type DashboardHandler = (
+  request: IncomingMessage,
+  response: ServerResponse,
+) => Promise<void>;
+
+export const HANDLER_RULES = {
+  authorize: callback<DashboardHandlerOptions['authorize']>(),
+  readOnly: flag,
+  redact: redactRule,
+};
+
+const optionsShape = shape({ ...HANDLER_RULES, logger: unchecked }, ['authorize']);
+
+/**
+ * The dashboard as a plain Node request handler. It has one address, whichever it is given. The page
+ * calls that address, its query string kept, with `call` and `input` added: GET reads, POST writes.
+ */
+export function createDashboardHandler(
+  sources: DashboardSources,
+  options: DashboardHandlerOptions,
+): DashboardHandler {
+  const { authorize, readOnly = false, redact } = optionsShape(options, 'createDashboardHandler');
+  const { logger = console } = options;
+  const redactor = new Redactor(redact);
+  const page = renderPage({ readOnly, redacted: redactor.isActive });
+  const reads = new Map(Object.entries(createReads(sources, redactor)));
+  const writes = new Map(Object.entries(createWrites(sources.admin, redactor)));
+  const cache = new ReadCache();
+
+  /** Answers in lines of JSON, so that a long action shows progress and ends when its viewer leaves. */
+  async function write(name: string, input: Input, response: ServerResponse): Promise<string> {
+    if (readOnly) throw new Refusal(403, 'This dashboard is read-only.');
+    const left = new AbortController();
+    response.once('close', () => left.abort());
+    const onProgress = (changed: number): void => {
+      cache.clear();
+      response.write(`${JSON.stringify({ changed })}\n`);
+    };
+    try {
+      const done = await named(writes, name)(input, { onProgress, signal: left.signal });
+      return JSON.stringify({ done: done ?? true });
+    } finally {
+      cache.clear();
+    }
+  }
+
+  async function answer(request: IncomingMessage, response: ServerResponse): Promise<string> {
+    if ((await authorize(request)) !== true) throw new Refusal(403, 'Access is denied.');
+    const query = new URLSearchParams(request.url?.replace(/^[^?]*/, ''));
+    const name = query.get('call');
+    const isRead = request.method === 'GET' || request.method === 'HEAD';
+    if (!isRead && request.method !== 'POST') throw new Refusal(405, 'Use GET or POST.');
+    if (isRead && name === null) {
+      response.setHeader('content-type', 'text/html; charset=utf-8');
+      return page;
+    }
+    if (!isSameOrigin(request)) {
+      throw new Refusal(403, 'Only the dashboard’s own page may call it. A proxy must keep Host.');
+    }
+    const input = parseInput(query.get('input') ?? '{}');
+    if (!isRead) return write(name ?? '', input, response);
+    const read = named(reads, name ?? '');
+    return cache.get(JSON.stringify([name, input]), () => read(input));
+  }
+
+  return async (request, response) => {
+    try {
+      const headers = { ...SECURITY_HEADERS, 'content-type': 'application/json; charset=utf-8' };
+      for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
+      response.end(await answer(request, response));
+    } catch (error) {
+      const refusal = refusalFor(error);
+      if (!refusal) logger.error(`A dashboard request failed: ${messageOf(error)}`);
+      if (!response.headersSent) response.statusCode = refusal?.status ?? 500;
+      response.end(JSON.stringify({ error: refusal?.message ?? 'That failed. The log says why.' }));
+    }
+  };
+}
+
+function named<Call>(calls: ReadonlyMap<string, Call>, name: string): Call {
+  const call = calls.get(name);
+  if (!call) throw new Refusal(404, 'There is no such call. Reload the page.');
+  return call;
+}
+
+function parseInput(json: string): Input {
+  try {
+    return record(JSON.parse(json), 'input');
+  } catch {
+    throw new Refusal(400, 'The input must be a JSON object.');
+  }
+}

@@ -1,0 +1,13 @@
+export { type DashboardSources, dashboardSources } from './api/sources.js';
+export {
+  createDashboardHandler,
+  type DashboardHandler,
+  type DashboardHandlerOptions,
+} from './http/dashboard-handler.js';
+export type {
+  PgQueueDashboardAsyncOptions,
+  PgQueueDashboardOptions,
+  PgQueueDashboardOptionsFactory,
+} from './nest/dashboard-options.js';
+export { PgQueueDashboardModule } from './nest/pg-queue-dashboard.module.js';
+export type { Redact, RedactContext, RedactedPart } from './redaction/redact-option.js';

@@ -1,0 +1,69 @@
+import type {
+  CanActivate,
+  ConfigurableModuleAsyncOptions,
+  ModuleMetadata,
+  Type,
+} from '@nestjs/common';
+import { invalidOption, parseOptions, PgQueueError, type Rule } from '../../../common/src/index.js';
+import { HANDLER_RULES } from '../http/dashboard-handler.js';
+import type { Redact } from '../redaction/redact-option.js';
+
+export type Guard = Type<CanActivate> | CanActivate;
+
+/** Options of `PgQueueDashboardModule`. It needs `authorize` or `guards`; with both, both must agree. */
+export interface PgQueueDashboardOptions {
+  /** Where it is served, below any global prefix. Default `'queues'`. */
+  path?: string;
+  /** Gets the Express or Fastify request, on every request. Only `true` lets it in. */
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- the app knows its own request type
+  authorize?: (request: any) => boolean | Promise<boolean>;
+  /** Nest guards, as `@UseGuards` takes them. */
+  guards?: Guard[];
+  /** Refuses every change. Default false. */
+  readOnly?: boolean;
+  /** What to hide of jobs' data. Default nothing. */
+  redact?: Redact;
+}
+
+/** A class for `useClass` or `useExisting` in `forRootAsync`. */
+export interface PgQueueDashboardOptionsFactory {
+  createDashboardOptions(): PgQueueDashboardOptions | Promise<PgQueueDashboardOptions>;
+}
+
+/** The modules whose providers the guards inject. */
+export type GuardImports = Pick<ModuleMetadata, 'imports'>;
+
+/** The argument of `forRootAsync`. `path` and `guards` may be set here or by the factory. */
+export type PgQueueDashboardAsyncOptions = Pick<PgQueueDashboardOptions, 'path' | 'guards'> &
+  ConfigurableModuleAsyncOptions<PgQueueDashboardOptions, 'createDashboardOptions'>;
+
+const NAME = 'PgQueueDashboardModule';
+
+const path: Rule<string> = (value, name) => {
+  if (typeof value === 'string' && /^[\w./~@-]*$/.test(value)) return value;
+  throw invalidOption(name, "a plain path such as 'admin/queues'", value);
+};
+
+/** Nest passes over a guard that it cannot use, which would leave the dashboard open. */
+const guards: Rule<Guard[]> = (value, name) => {
+  const canActivate = (guard: unknown): boolean =>
+    typeof (guard as Partial<CanActivate> | undefined)?.canActivate === 'function';
+  const isGuard = (guard: unknown): boolean =>
+    typeof guard === 'function'
+      ? guard.name !== '' && canActivate(guard.prototype)
+      : canActivate(guard);
+  if (Array.isArray(value) && value.every(isGuard)) return value as Guard[];
+  throw invalidOption(name, 'a list of objects or named classes with a canActivate method', value);
+};
+
+export function checkOptions(options: unknown): PgQueueDashboardOptions {
+  return parseOptions(options, { ...HANDLER_RULES, path, guards }, NAME);
+}
+
+export function assertClosed({ authorize, guards = [] }: PgQueueDashboardOptions): void {
+  if (authorize || guards.length > 0) return;
+  throw new PgQueueError(
+    'INVALID_OPTION',
+    `${NAME} shows and changes jobs, so it needs the option authorize or guards to say who may use it.`,
+  );
+}

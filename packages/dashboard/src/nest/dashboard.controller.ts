@@ -1,0 +1,43 @@
+import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { Get, HttpCode, Inject, Post, Res, type Type } from '@nestjs/common';
+import type { DashboardHandler } from '../http/dashboard-handler.js';
+
+export const HANDLER = Symbol('dashboard handler');
+
+interface FastifyReply {
+  raw: ServerResponse;
+  hijack(): void;
+  getHeaders(): OutgoingHttpHeaders;
+}
+
+/** Express hands out Node's own response; Fastify wraps it. */
+type Reply = ServerResponse | FastifyReply;
+
+/** A new class each time, because Nest keeps a controller's path and guards on its class. */
+export function createController(): Type {
+  class PgQueueDashboardController {
+    constructor(@Inject(HANDLER) private readonly handler: DashboardHandler) {}
+
+    @Get()
+    read(@Res() reply: Reply): Promise<void> {
+      const response = 'hijack' in reply ? takeOver(reply) : reply;
+      return this.handler(response.req, response);
+    }
+
+    @Post()
+    @HttpCode(200)
+    write(@Res() reply: Reply): Promise<void> {
+      return this.read(reply);
+    }
+  }
+  return PgQueueDashboardController;
+}
+
+/** Keeps the headers that the app's hooks and guards have set, such as a renewed session cookie. */
+function takeOver(reply: FastifyReply): ServerResponse {
+  reply.hijack();
+  for (const [name, value] of Object.entries(reply.getHeaders())) {
+    if (value !== undefined) reply.raw.setHeader(name, value);
+  }
+  return reply.raw;
+}

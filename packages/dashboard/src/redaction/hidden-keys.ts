@@ -1,0 +1,41 @@
+export const HIDDEN = '[redacted]';
+
+/** Shorter values, such as 1 or "no", would blot out ordinary words of an error. */
+const SHORTEST_QUOTED = 3;
+
+/** Hides keys in the parts of one job, and remembers their values to hide them in its errors. */
+export class HiddenKeys {
+  private readonly values = new Set<string>();
+
+  /** `keys` are in lower case. */
+  constructor(private readonly keys: ReadonlySet<string>) {}
+
+  inValue(value: unknown): unknown {
+    if (typeof value !== 'object' || value === null) return value;
+    if (Array.isArray(value)) return value.map((item) => this.inValue(item));
+    return Object.fromEntries(
+      Object.entries(value).map(([key, member]) => {
+        if (!this.keys.has(key.toLowerCase())) return [key, this.inValue(member)];
+        this.remember(member);
+        return [key, HIDDEN];
+      }),
+    );
+  }
+
+  inText(text: string): string {
+    // Longest first, so that a value which contains another is hidden whole.
+    return [...this.values]
+      .sort((a, b) => b.length - a.length)
+      .reduce((shown, value) => shown.replaceAll(value, HIDDEN), text);
+  }
+
+  private remember(value: unknown): void {
+    if (typeof value === 'object' && value !== null) {
+      for (const member of Object.values(value)) this.remember(member);
+    } else if (typeof value === 'string' || typeof value === 'number') {
+      const text = String(value);
+      if (text.length < SHORTEST_QUOTED) return;
+      this.values.add(text).add(JSON.stringify(text).slice(1, -1));
+    }
+  }
+}

@@ -1,0 +1,28 @@
+import { invalidOption, type Rule } from '../../../common/src/index.js';
+
+/** The parts of a job that hold the app's own data. A schedule has only a `payload`. */
+export type RedactedPart = 'payload' | 'result' | 'progress' | 'step' | 'meta' | 'error';
+
+/** What a `redact` function is looking at. */
+export interface RedactContext {
+  /** For `step` the value is the step's result, and for `error` `{ name, message, code, stack }`. */
+  part: RedactedPart;
+  queue: string;
+}
+
+/**
+ * What the dashboard hides. `true` hides every part. A list hides those keys, in any case and at
+ * any depth, and their values where an error quotes them. A function gets each part and returns
+ * what to show; if it throws or returns nothing, the part is hidden.
+ */
+export type Redact =
+  | boolean
+  | readonly string[]
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- the app knows its own payloads
+  | ((value: any, context: RedactContext) => unknown);
+
+export const redactRule: Rule<Redact> = (value, name) => {
+  const isKeys = Array.isArray(value) && value.every((key) => typeof key === 'string');
+  if (isKeys || typeof value === 'boolean' || typeof value === 'function') return value as Redact;
+  throw invalidOption(name, 'true, a list of keys or a function', value);
+};

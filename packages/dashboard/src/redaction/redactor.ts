@@ -1,0 +1,80 @@
+import type { JobError, JobRecord, JobStep } from '../../../queue/src/index.js';
+import { HIDDEN, HiddenKeys } from './hidden-keys.js';
+import type { Redact, RedactedPart } from './redact-option.js';
+
+/** Gives what may be shown of each part of one job. */
+type Filter = (value: unknown, part: RedactedPart) => unknown;
+
+/** Applies the `redact` option. Whatever goes wrong hides more, never less. */
+export class Redactor {
+  readonly isActive: boolean;
+  private readonly keys?: ReadonlySet<string>;
+
+  constructor(private readonly redact: Redact = false) {
+    this.isActive = redact !== false;
+    if (typeof redact === 'object') this.keys = new Set(redact.map((key) => key.toLowerCase()));
+  }
+
+  payload(payload: unknown, queue: string): unknown {
+    return this.isActive ? this.filterFor(queue)(payload, 'payload') : payload;
+  }
+
+  job<Job extends JobRecord & { steps?: JobStep[] }>(job: Job): Job {
+    if (!this.isActive) return job;
+    const show = this.filterFor(job.queue);
+    return {
+      ...job,
+      payload: show(job.payload, 'payload'),
+      result: show(job.result, 'result'),
+      progress: show(job.progress, 'progress'),
+      meta: Object.keys(job.meta).length > 0 ? show(job.meta, 'meta') : {},
+      steps: job.steps?.map((step) => ({ ...step, result: show(step.result, 'step') })),
+      // Last, when all the hidden values that an error might quote are known.
+      errors: job.errors.map(({ attempt, at, ...error }) => ({
+        ...errorFrom(show(error, 'error')),
+        attempt,
+        at,
+      })),
+    };
+  }
+
+  private filterFor(queue: string): Filter {
+    const { redact } = this;
+    const keys = this.keys && new HiddenKeys(this.keys);
+    let hasFailed = false;
+    return (value, part) => {
+      if (value === null) return null;
+      try {
+        if (typeof redact === 'function') return settled(redact(value, { part, queue })) ?? HIDDEN;
+        if (!keys) return HIDDEN;
+        if (part !== 'error') return keys.inValue(value);
+        if (hasFailed) return HIDDEN;
+        const texts = Object.entries(value as Record<string, string>);
+        return Object.fromEntries(texts.map(([key, text]) => [key, keys.inText(text)]));
+      } catch {
+        hasFailed = true;
+        return HIDDEN;
+      }
+    };
+  }
+}
+
+/** An async function's answer comes too late, and its rejection must not end the process. */
+function settled(shown: unknown): unknown {
+  if (!(shown instanceof Promise)) return shown;
+  shown.catch(() => undefined);
+  return undefined;
+}
+
+/** A filter may return anything, but the page needs an error. Text stands for its message. */
+function errorFrom(shown: unknown): Omit<JobError, 'attempt' | 'at'> {
+  const fields = (typeof shown === 'string' ? { message: shown } : shown) as JobError;
+  const text = (value: unknown): string | undefined =>
+    typeof value === 'string' ? value : undefined;
+  return {
+    name: text(fields.name) ?? 'Error',
+    message: text(fields.message) ?? HIDDEN,
+    code: text(fields.code),
+    stack: text(fields.stack),
+  };
+}

@@ -1,0 +1,77 @@
+import type { Replies } from '../../src/api/reads.js';
+import type { WriteName } from '../../src/api/writes.js';
+
+/** A value as it arrives in JSON. */
+type Wire<T> = T extends Date ? string : T extends object ? { [K in keyof T]: Wire<T[K]> } : T;
+
+export type ReadName = keyof Replies;
+export type Reply<Name extends ReadName> = Wire<Replies[Name]>;
+export type QueueStats = Reply<'queues'>[number];
+export type Job = NonNullable<Reply<'job'>>;
+
+const { dataset } = document.documentElement;
+export const settings = {
+  readOnly: dataset.readOnly === 'true',
+  redacted: dataset.redacted === 'true',
+};
+
+async function call(
+  method: string,
+  name: string,
+  input: object,
+  signal?: AbortSignal,
+): Promise<Response> {
+  const url = new URL(location.href);
+  // An address with a password in it cannot be fetched. The browser sends it regardless.
+  url.username = url.password = '';
+  url.searchParams.set('call', name);
+  url.searchParams.set('input', JSON.stringify(input));
+  const init: RequestInit = { method, signal, headers: { 'x-pg-queue': '1' }, redirect: 'manual' };
+  const response = await fetch(url, init).catch(() => {
+    throw new Error('The server cannot be reached.');
+  });
+  if (response.ok) return response;
+
+  const { error, message } = await response.json().catch(() => ({}));
+  // The app's own guards answer in Nest's format, or redirect to a login page.
+  if (response.type === 'opaqueredirect' || (message && [401, 403].includes(response.status))) {
+    throw new Error('Access is denied. Reload the page to sign in.');
+  }
+  throw new Error(String(message ?? error ?? `The server answered ${response.status}.`));
+}
+
+export async function read<Name extends ReadName>(
+  name: Name,
+  input: object,
+  signal: AbortSignal,
+): Promise<Reply<Name>> {
+  return (await call('GET', name, input, signal)).json();
+}
+
+interface WriteOptions {
+  onProgress?: (changed: number) => void;
+  signal?: AbortSignal;
+}
+
+/** Resolves to whether a job changed, or to how many did. All that is on screen is then read again. */
+export async function write(
+  name: WriteName,
+  input: object,
+  { onProgress, signal }: WriteOptions = {},
+): Promise<boolean | number> {
+  try {
+    const response = await call('POST', name, input, signal);
+    const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
+    let last = '';
+    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+      const lines = (last + chunk.value).split('\n');
+      last = lines.pop()!;
+      for (const line of lines) onProgress?.(JSON.parse(line).changed);
+    }
+    const { done, error } = JSON.parse(last || '{"error":"The answer was cut short."}');
+    if (error) throw new Error(error);
+    return done;
+  } finally {
+    dispatchEvent(new Event('refresh'));
+  }
+}

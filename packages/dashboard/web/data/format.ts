@@ -1,0 +1,52 @@
+const whole = new Intl.NumberFormat('en');
+const short = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+
+/** Above this, a queue's count is an estimate. */
+const EXACT_UP_TO = 20_000;
+
+export const count = (value: number): string => whole.format(value);
+export const compact = (value: number): string => short.format(value);
+export const plural = (value: number, noun: string): string =>
+  `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+
+export function jobCount(value: number): string {
+  return value > EXACT_UP_TO ? `~${compact(value)}` : count(value);
+}
+
+function scaled(value: number, units: [size: number, name: string][]): string {
+  const [size, name] = units.findLast(([size]) => value >= size) ?? units[0]!;
+  const amount = value / size;
+  return `${Number(amount.toFixed(amount < 10 ? 1 : 0))} ${name}`;
+}
+
+export function duration(ms: number): string {
+  return scaled(ms, [
+    [1, 'ms'],
+    [1000, 's'],
+    [60_000, 'min'],
+    [3_600_000, 'h'],
+    [86_400_000, 'd'],
+  ]);
+}
+
+export function bytes(value: number): string {
+  return scaled(
+    value,
+    ['B', 'kB', 'MB', 'GB', 'TB'].map((name, power) => [1024 ** power, name]),
+  );
+}
+
+export function relative(time: Date): string {
+  const ms = time.getTime() - Date.now();
+  if (Math.abs(ms) < 1000) return 'now';
+  const span = duration(Math.round(Math.abs(ms) / 1000) * 1000);
+  return ms > 0 ? `in ${span}` : `${span} ago`;
+}
+
+export function dateTime(time: Date): string {
+  return time.toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
+}
+
+export function sum<T>(items: readonly T[], pick: (item: T) => number): number {
+  return items.reduce((total, item) => total + pick(item), 0);
+}

@@ -1,0 +1,76 @@
+import type { JSX } from 'preact';
+import type { Reply } from '../data/api.js';
+import { count } from '../data/format.js';
+import { go, link } from '../data/route.js';
+import { useRead } from '../data/use-read.js';
+import { BulkActions } from '../parts/job-actions.js';
+import { Await, Card, Empty, Header } from '../parts/layout.js';
+import { QueueSelect } from '../parts/queue-summary.js';
+import { QueueLink, Time } from '../parts/values.js';
+import type { PageProps } from './page.js';
+
+export function Dead({ route, queues }: PageProps): JSX.Element {
+  const { queue } = route.params;
+  const dead = useRead('dead', { queue }, 5000);
+  return (
+    <>
+      <Header
+        title="Dead jobs"
+        about="Jobs that will not be tried again, grouped by their last error."
+      >
+        <QueueSelect
+          queues={queues.data ?? []}
+          value={queue}
+          onChange={(name) => go('dead', { queue: name })}
+        />
+        {queue && dead.data?.groups[0] && <BulkActions selection={{ queue, state: 'dead' }} />}
+      </Header>
+      <Await read={dead}>
+        {({ groups, complete }) => (
+          <>
+            <Card>
+              {groups.length === 0 && <Empty icon="check" title="No dead jobs" />}
+              <ul class="groups">
+                {groups.map((group) => (
+                  <Group key={group.sampleId} group={group} complete={complete} />
+                ))}
+              </ul>
+            </Card>
+            {!complete && (
+              <p class="muted">
+                These are the largest groups among the newest dead jobs. An action reaches older
+                matches too.{' '}
+                <a href={link('jobs', { queue, state: 'dead' })}>List every dead job</a>
+              </p>
+            )}
+          </>
+        )}
+      </Await>
+    </>
+  );
+}
+
+function Group(props: { group: Reply<'dead'>['groups'][number]; complete: boolean }): JSX.Element {
+  const { queue, message, sampleId, sampleAt, firstAt, lastAt } = props.group;
+  const selection = { queue, state: 'dead', errorOf: `${sampleId}@${sampleAt}` };
+  return (
+    <li>
+      <span class="count" data-tone="dead">
+        {count(props.group.count)}
+        {!props.complete && '+'}
+      </span>
+      <div>
+        <a class="message" href={link('jobs', selection)}>
+          {message || 'No message'}
+        </a>
+        <p class="muted">
+          <QueueLink queue={queue} /> · last <Time at={lastAt} /> · first <Time at={firstAt} /> ·{' '}
+          <a href={link('job', { id: sampleId })}>newest job</a>
+        </p>
+      </div>
+      <div class="actions">
+        <BulkActions selection={selection} error={message} />
+      </div>
+    </li>
+  );
+}

@@ -1,0 +1,86 @@
+import type { JSX } from 'preact';
+import type { QueueStats, Reply } from '../data/api.js';
+import { compact, duration, jobCount, plural, sum } from '../data/format.js';
+import { useRead } from '../data/use-read.js';
+import { Sparkline } from '../parts/chart.js';
+import { History } from '../parts/history.js';
+import { Await, Card, Empty, Header, Table } from '../parts/layout.js';
+import { PauseButton } from '../parts/policy.js';
+import { COUNTED, jobsLink, QueueStatus, QueueTiles } from '../parts/queue-summary.js';
+import { QueueLink } from '../parts/values.js';
+import type { PageProps } from './page.js';
+
+const COLUMNS = ['Queue', 'Status', 'Completed, last 5 min', '#Ready', '#Running', '#Scheduled'];
+const NO_ACTIVITY = Array<number>(30).fill(0);
+
+export function Overview({ route, queues }: PageProps): JSX.Element {
+  const activity = useRead('activity', {}, 5000).data;
+  return (
+    <>
+      <Header title="Overview" />
+      <Await read={queues}>{(all) => <QueueTiles queues={all} />}</Await>
+      <History route={route} />
+      {queues.data?.length === 0 && (
+        <Card>
+          <Empty icon="overview" title="No queues yet">
+            A queue appears once it has a handler or a job.
+          </Empty>
+        </Card>
+      )}
+      {queues.data?.[0] && (
+        <Card
+          title="Queues"
+          aside={<span class="muted">{plural(queues.data.length, 'queue')}</span>}
+        >
+          <Table columns={[...COLUMNS, '#Blocked', '#Dead', '#Lag', '']}>
+            {queues.data.map((stats) => (
+              <Row
+                key={stats.queue}
+                stats={stats}
+                activity={activity?.find(({ queue }) => queue === stats.queue)}
+              />
+            ))}
+          </Table>
+        </Card>
+      )}
+    </>
+  );
+}
+
+function Row(props: { stats: QueueStats; activity?: Reply<'activity'>[number] }): JSX.Element {
+  const { stats, activity: { completed = NO_ACTIVITY, failed = 0 } = {} } = props;
+  return (
+    <tr>
+      <td>
+        <QueueLink queue={stats.queue} />
+      </td>
+      <td>
+        <QueueStatus stats={stats} />
+      </td>
+      <td>
+        <div class="activity">
+          <Sparkline values={completed} />
+          {compact(sum(completed, Number))}
+          {failed > 0 && <small class="muted">{compact(failed)} failed</small>}
+        </div>
+      </td>
+      {COUNTED.map((state) => (
+        <td class="number">
+          {stats[state] === 0 ? (
+            <span class="faint">0</span>
+          ) : (
+            <a href={jobsLink(state, stats.queue)} class={state === 'dead' ? 'bad' : undefined}>
+              {jobCount(stats[state])}
+            </a>
+          )}
+        </td>
+      ))}
+      <td class="number">
+        {stats.lagMs > 0 ? duration(stats.lagMs) : <span class="faint">–</span>}
+      </td>
+      <td class="number">
+        <PauseButton queue={stats.queue} paused={stats.paused} />
+      </td>
+    </tr>
+  );
+}

@@ -1,0 +1,98 @@
+import type { JSX } from 'preact';
+import type { Reply } from '../data/api.js';
+import { count } from '../data/format.js';
+import { link } from '../data/route.js';
+import { useRead } from '../data/use-read.js';
+import { Await, Card, Empty } from './layout.js';
+
+type Node = Reply<'flow'>['nodes'][number];
+type Places = Map<string, { x: number; y: number }>;
+
+const NODE = { width: 176, height: 54 };
+const STEP = { x: 232, y: 70 };
+
+/** A flow from left to right, each job in the column after the last of those it waits for. */
+export function FlowGraph({ id, current }: { id: string; current?: string }): JSX.Element {
+  const flow = useRead('flow', { id });
+  return (
+    <Await read={flow}>
+      {({ size, nodes }) => {
+        const shown = nodes.length < size ? `, the first ${nodes.length} shown` : '';
+        return (
+          <Card title="Flow" aside={<span class="muted">{`${count(size)} jobs${shown}`}</span>}>
+            {size === 0 ? (
+              <Empty icon="jobs" title="This flow is no longer kept" />
+            ) : (
+              <Graph nodes={nodes} current={current} />
+            )}
+          </Card>
+        );
+      }}
+    </Await>
+  );
+}
+
+function Graph({ nodes, current }: { nodes: Node[]; current?: string }): JSX.Element {
+  const places = place(nodes);
+  const width = Math.max(...[...places.values()].map(({ x }) => x)) + NODE.width;
+  const height = Math.max(...[...places.values()].map(({ y }) => y)) + NODE.height;
+  return (
+    <div class="scroll flow" tabIndex={0}>
+      <div style={{ width: `${width}px`, height: `${height}px` }}>
+        <svg width={width} height={height} aria-hidden="true">
+          <path d={nodes.flatMap((node) => edgesTo(node, places)).join('')} />
+        </svg>
+        {nodes.map(({ id, name, queue, state }) => (
+          <a
+            key={id}
+            href={link('job', { id })}
+            title={`${name} (${queue})`}
+            data-tone={state}
+            aria-current={id === current}
+            style={{ left: `${places.get(id)!.x}px`, top: `${places.get(id)!.y}px` }}
+          >
+            <strong>{name}</strong>
+            <span>
+              <b>{state}</b> · {queue}
+            </span>
+          </a>
+        ))}
+      </div>
+    </div>
+  );
+}
+
+function place(nodes: Node[]): Places {
+  const byId = new Map(nodes.map((node) => [node.id, node]));
+  const depths = new Map<string, number>();
+  const depthOf = (id: string): number => {
+    const node = byId.get(id);
+    if (node && !depths.has(id)) depths.set(id, Math.max(-1, ...node.after.map(depthOf)) + 1);
+    return depths.get(id) ?? -1;
+  };
+  const columns: Node[][] = [];
+  for (const node of nodes) (columns[depthOf(node.id)] ??= []).push(node);
+
+  // Columns are centred on each other, unless that would push a short one out of sight.
+  const rows = Math.min(6, Math.max(...columns.map((column) => column.length)));
+  const places: Places = new Map();
+  const firstParentY = (node: Node): number => places.get(node.after[0] ?? '')?.y ?? 0;
+  columns.forEach((column, depth) => {
+    const top = Math.max(0, rows - column.length) / 2;
+    column
+      .sort((a, b) => firstParentY(a) - firstParentY(b))
+      .forEach(({ id }, row) => places.set(id, { x: depth * STEP.x, y: (top + row) * STEP.y }));
+  });
+  return places;
+}
+
+function edgesTo(node: Node, places: Places): string[] {
+  const to = places.get(node.id)!;
+  const bend = (STEP.x - NODE.width) / 2;
+  return node.after.flatMap((parent) => {
+    const from = places.get(parent);
+    if (!from) return [];
+    const [x, y, endY] = [from.x + NODE.width, from.y + NODE.height / 2, to.y + NODE.height / 2];
+    return `M${x} ${y}C${x + bend} ${y} ${to.x - bend} ${endY} ${to.x - 2} ${endY}m-5-4 5 4-5 4`;
+  });
+}

@@ -1,0 +1,65 @@
+import type { JSX } from 'preact';
+import type { QueueStats } from '../data/api.js';
+import { duration, jobCount, sum } from '../data/format.js';
+import { link } from '../data/route.js';
+import { Pill, Tile } from './values.js';
+
+export const COUNTED = ['ready', 'running', 'scheduled', 'blocked', 'dead'] as const;
+
+export function jobsLink(state: string, queue?: string): string {
+  return state === 'dead' ? link('dead', { queue }) : link('jobs', { queue, state });
+}
+
+/** The totals of `queues`, each linked to its jobs. */
+export function QueueTiles({
+  queues,
+  queue,
+}: {
+  queues: QueueStats[];
+  queue?: string;
+}): JSX.Element {
+  const lagMs = Math.max(0, ...queues.map((stats) => stats.lagMs));
+  return (
+    <div class="tiles">
+      {COUNTED.map((state) => (
+        <Tile
+          label={state}
+          tone={state}
+          value={jobCount(sum(queues, (stats) => stats[state]))}
+          href={jobsLink(state, queue)}
+        />
+      ))}
+      <Tile label="lag" tone="warning" value={duration(lagMs)} />
+    </div>
+  );
+}
+
+export function QueueStatus({ stats }: { stats: QueueStats }): JSX.Element {
+  if (stats.paused) return <Pill tone="warning">paused</Pill>;
+  if (!stats.served)
+    return <Pill tone={stats.ready > 0 ? 'critical' : 'cancelled'}>no worker</Pill>;
+  return <Pill tone="good">active</Pill>;
+}
+
+export function QueueSelect(props: {
+  queues: QueueStats[];
+  value: string | undefined;
+  onChange(queue: string): void;
+}): JSX.Element {
+  const names = new Set([...props.queues.map((stats) => stats.queue), props.value ?? '']);
+  names.delete('');
+  return (
+    <select
+      aria-label="Queue"
+      value={props.value ?? ''}
+      onChange={(event) => props.onChange(event.currentTarget.value)}
+    >
+      <option value="">All queues</option>
+      {[...names].map((name) => (
+        <option key={name} value={name}>
+          {name}
+        </option>
+      ))}
+    </select>
+  );
+}

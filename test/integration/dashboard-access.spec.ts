@@ -1,0 +1,169 @@
+import { jest } from '@jest/globals';
+import {
+  Inject,
+  Injectable,
+  Module,
+  Scope,
+  UnauthorizedException,
+  VersioningType,
+} from '@nestjs/common';
+import { REQUEST } from '@nestjs/core';
+import { PgQueueDashboardModule as Dashboard } from 'nestjs-pg-queue/dashboard';
+import { callDashboard, startDashboards } from '../support/dashboard-app.js';
+import { createDatabase } from '../support/index.js';
+
+// Fastify's layer for Express middleware requires an ES module, which Jest can do only on Node 24.
+jest.unstable_mockModule('@fastify/middie', () => ({ default: undefined }));
+const { FastifyAdapter } = await import('@nestjs/platform-fastify');
+
+const db = await createDatabase();
+const KEY = { 'x-key': 'sesame' };
+const authorize = async (request) => request.headers['x-key'] === 'sesame';
+
+@Module({ providers: [{ provide: 'key', useFactory: async () => 'sesame' }], exports: ['key'] })
+class KeyModule {}
+
+@Injectable()
+class KeyGuard {
+  constructor(@Inject('key') private readonly key: string) {}
+  canActivate(context) {
+    return context.switchToHttp().getRequest().headers['x-key'] === this.key;
+  }
+}
+
+@Injectable({ scope: Scope.REQUEST })
+class ScopedGuard {
+  constructor(@Inject(REQUEST) private readonly request: unknown) {}
+  canActivate() {
+    return authorize(this.request);
+  }
+}
+
+describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platform) => {
+  let base: string;
+  let admin;
+
+  beforeAll(async () => {
+    const imports = [KeyModule];
+    const dashboards = [
+      Dashboard.forRoot({ authorize }),
+      Dashboard.forRoot({ path: '/ops/guarded/', guards: [KeyGuard], imports }),
+      Dashboard.forRoot({ path: 'scoped', guards: [ScopedGuard] }),
+      Dashboard.forRootAsync({
+        imports,
+        inject: ['key'],
+        useFactory: (key) => ({ path: key, guards: [KeyGuard] }),
+      }),
+      Dashboard.forRootAsync({ path: 'early', useFactory: () => ({ authorize }) }),
+      Dashboard.forRoot({ path: 'both', authorize, guards: [{ canActivate: () => true }] }),
+      Dashboard.forRoot({ path: 'view', authorize: () => true, readOnly: true }),
+      Dashboard.forRoot({ path: 'truthy', authorize: () => 'no' }),
+      Dashboard.forRoot({
+        path: 'throws',
+        authorize: () => Promise.reject(new UnauthorizedException()),
+      }),
+    ];
+    const started = await startDashboards(db, dashboards, {
+      adapter: platform === 'fastify' ? new FastifyAdapter({ skipMiddie: true }) : undefined,
+      configure(app) {
+        app.setGlobalPrefix('api');
+        app.enableVersioning({ type: VersioningType.URI, defaultVersion: '1' });
+        app.enableCors({ origin: true, credentials: true });
+      },
+    });
+    ({ admin } = started);
+    base = `${started.origin}/api`;
+  });
+
+  const isPaused = async (queue: string) => (await admin.getPolicy(queue)).paused;
+
+  test.each(['queues', 'ops/guarded', 'scoped', 'sesame', 'early', 'both'])(
+    '/%s opens only to the key',
+    async (path) => {
+      const url = `${base}/${path}`;
+      const queue = `${platform} ${path}`;
+      expect((await fetch(url)).status).toBe(403);
+      expect((await callDashboard(url, 'GET queues')).status).toBe(403);
+      expect((await callDashboard(url, 'POST pause', { queue })).status).toBe(403);
+      expect(await isPaused(queue)).toBe(false);
+
+      const page = await fetch(url, { headers: KEY });
+      expect(page.headers.get('content-type')).toBe('text/html; charset=utf-8');
+      expect(page.headers.get('content-security-policy')).toMatch(
+        /^default-src 'none'; script-src 'sha256-/,
+      );
+      await page.text();
+      expect((await callDashboard(url, 'GET queues', {}, KEY)).text).not.toContain(queue);
+      expect((await callDashboard(url, 'POST pause', { queue }, KEY)).status).toBe(200);
+      expect((await callDashboard(url, 'GET queues', {}, KEY)).body).toContainEqual(
+        expect.objectContaining({ queue, paused: true }),
+      );
+    },
+  );
+
+  test('only true authorizes, and what authorize throws is the answer', async () => {
+    expect((await fetch(`${base}/truthy`)).status).toBe(403);
+    expect((await fetch(`${base}/throws`)).status).toBe(401);
+  });
+
+  test('a read-only dashboard refuses writes', async () => {
+    const { status, body } = await callDashboard(`${base}/view`, 'POST pause', { queue: 'q' });
+    expect([status, body]).toEqual([403, { error: 'This dashboard is read-only.' }]);
+    expect(await isPaused('q')).toBe(false);
+  });
+
+  test('a write from another site, a form or a link is refused, even with CORS wide open', async () => {
+    const url = `${base}/queues`;
+    const pause = (headers) =>
+      callDashboard(url, 'POST pause', { queue: 'x' }, { ...KEY, ...headers });
+    for (const headers of [
+      { 'sec-fetch-site': 'cross-site' },
+      { 'sec-fetch-site': 'same-site' },
+      { origin: 'null' },
+      { origin: 'http://other.test', 'x-forwarded-host': 'other.test' },
+    ]) {
+      expect((await pause(headers)).status).toBe(403);
+    }
+    const form = await fetch(`${url}?call=pause&input={"queue":"x"}`, {
+      method: 'POST',
+      headers: KEY,
+    });
+    expect(form.status).toBe(403);
+    expect((await callDashboard(url, 'GET pause', { queue: 'x' }, KEY)).status).toBe(404);
+    expect(await isPaused('x')).toBe(false);
+
+    expect((await pause({ origin: new URL(url).origin })).status).toBe(200);
+    await admin.resume('x');
+  });
+
+  test.each([
+    ['GET constructor', {}, 404],
+    ['GET jobs', [], 400],
+    ['GET jobs', { state: 'gone' }, 400],
+    ['GET jobs', { text: '\0' }, 400],
+    ['GET jobs', { cursor: 'x' }, 400],
+    ['GET jobs', { exactError: 'x' }, 400],
+    ['GET jobs', { errorOf: '999@1' }, 404],
+    ['GET job', { id: 1 }, 400],
+    ['GET history', { range: '1y' }, 400],
+    ['POST deleteMany', { queue: 'q' }, 400],
+    ['POST retryMany', { queue: 'q', state: 'ready' }, 400],
+    ['POST setLimits', { queue: 'q', limits: { globalConcurrency: 0 } }, 400],
+  ] as const)('%s with %j answers %i', async (call, input, status) => {
+    const answer = await callDashboard(`${base}/queues`, call, input, KEY);
+    expect(answer).toMatchObject({ status, body: { error: expect.any(String) } });
+  });
+});
+
+test.each([
+  [{}, /needs the option authorize or guards/],
+  [{ guards: [] }, /needs the option authorize or guards/],
+  [{ guards: [undefined] }, /guards must be a list/],
+  [{ guards: [KeyModule] }, /guards must be a list/],
+  [{ authorize: true }, /authorize must be a function/],
+  [{ authorize, readonly: true }, /Did you mean "readOnly"/],
+  [{ authorize, redact: 'password' }, /redact must be true, a list of keys or a function/],
+])('the boot fails with %o', async (options, message) => {
+  const boot = async () => startDashboards(db, [Dashboard.forRoot(options)]);
+  await expect(boot()).rejects.toThrow(message);
+});

@@ -1,0 +1,171 @@
+import { jest } from '@jest/globals';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { type Job, PermanentError, QueueAdmin, ScheduleService } from 'nestjs-pg-queue';
+import { createDashboardHandler, dashboardSources } from 'nestjs-pg-queue/dashboard';
+import { QueueEngine } from '../../packages/queue/src/index.js';
+import { callDashboard } from '../support/dashboard-app.js';
+import { createDatabase, disposable, until } from '../support/index.js';
+import { handler, startApp } from '../support/nest-app.js';
+
+const db = await createDatabase();
+const { app, queue } = await startApp(db, {
+  providers: [
+    handler('fail', (job: Job<string>) => Promise.reject(new PermanentError(job.payload))),
+    handler('pay', async (job: Job<{ user: { Card: string } }>) => {
+      job.progress({ card: 'secret-progress' });
+      await job.step('charge', () => [{ card: 'secret-step' }]);
+      if (job.payload.user) throw new PermanentError(`${job.payload.user.Card} was declined`);
+      return { card: 'secret-result' };
+    }),
+  ],
+});
+const admin = app.get(QueueAdmin);
+
+async function serve(options = {}) {
+  const sources = dashboardSources(app.get(QueueEngine).database);
+  const handle = createDashboardHandler(sources, { authorize: () => true, ...options });
+  const server = createServer(handle).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  disposable(() => void server.close().closeAllConnections());
+  const url = `http://127.0.0.1:${server.address().port}/`;
+  return { sources, call: (call, input?) => callDashboard(url, call, input) };
+}
+
+const reaches = (id: string, state: string) =>
+  until(async () => (await admin.getJob(id))?.state === state);
+
+test('the plain handler is closed too', async () => {
+  await expect(serve({ authorize: undefined })).rejects.toThrow('authorize must be set');
+  const { call } = await serve({ authorize: () => false });
+  expect((await call('GET queues')).status).toBe(403);
+});
+
+test('viewers share one read', async () => {
+  const { sources, call } = await serve();
+  let answer;
+  const queues = jest.spyOn(sources.admin, 'queues');
+  queues.mockReturnValue(new Promise((resolve) => (answer = resolve)));
+  const viewers = Promise.all(Array.from({ length: 5 }, () => call('GET queues')));
+  await until(() => queues.mock.calls.length > 0);
+  await call('GET processes');
+  answer([]);
+  expect((await viewers).map(({ body }) => body)).toEqual([[], [], [], [], []]);
+  expect(queues).toHaveBeenCalledTimes(1);
+});
+
+test('an unexpected error is logged and not shown', async () => {
+  const logger = { error: jest.fn() };
+  const { sources, call } = await serve({ logger });
+  jest.spyOn(sources.admin, 'queues').mockRejectedValue(new Error('quotes a payload'));
+  const { status, text } = await call('GET queues');
+  expect([status, text.includes('payload')]).toEqual([500, false]);
+  expect(logger.error).toHaveBeenCalledWith('A dashboard request failed: quotes a payload');
+});
+
+test('dead jobs are grouped by error, and an action takes one group only', async () => {
+  const { call } = await serve();
+  const messages = [...Array(600).fill('timeout'), 'timeout again', 'timeout again', 'gone'];
+  await queue.enqueueMany(
+    'fail',
+    messages.map((payload) => ({ payload })),
+  );
+  await until(async () => (await admin.stats('fail')).dead === 603);
+
+  const { groups, complete } = (await call('GET dead', { queue: 'fail' })).body;
+  expect(complete).toBe(true);
+  expect(groups.map(({ message, count }) => [message, count])).toEqual([
+    ['timeout', 600],
+    ['timeout again', 2],
+    ['gone', 1],
+  ]);
+  const errorOf = `${groups[0].sampleId}@${groups[0].sampleAt}`;
+  const { text } = await call('POST deleteMany', { queue: 'fail', state: 'dead', errorOf });
+  expect(text).toMatch(/^(\{"changed":\d+\}\n){2,}\{"done":600\}$/);
+  expect((await admin.stats('fail')).dead).toBe(3);
+});
+
+test('a flow has its edges and states, and a process its queues', async () => {
+  const { call } = await serve();
+  const ids = await queue.enqueueFlow({
+    first: { queue: 'pay', payload: {}, keepFor: 0 },
+    second: { queue: 'fail', payload: 'no', after: ['first'] },
+    third: { queue: 'pay', payload: {}, after: ['first', 'second'] },
+  });
+  await reaches(ids.second, 'dead');
+  const { flowId } = await admin.getJob(ids.second);
+  const { nodes } = (await call('GET flow', { id: flowId })).body;
+  expect(nodes.map(({ name, state, after }) => [name, state, after.sort()])).toEqual([
+    ['first', 'completed', []],
+    ['second', 'dead', [ids.first]],
+    ['third', 'blocked', [ids.first, ids.second].sort()],
+  ]);
+  expect((await call('GET processes')).body).toMatchObject([
+    { pid: process.pid, queues: ['fail', 'pay'], running: 0 },
+  ]);
+});
+
+describe('redaction', () => {
+  const ids: string[] = [];
+
+  beforeAll(async () => {
+    const payload = { user: { Card: 'secret-payload' }, order: 'plain' };
+    ids.push((await queue.enqueue('pay', payload, { meta: { card: 'secret-meta' } })).id);
+    ids.push((await queue.enqueue('pay', {})).id);
+    await app
+      .get(ScheduleService)
+      .upsert('yearly', { queue: 'other', cron: '0 0 29 2 *', payload });
+    await reaches(ids[0], 'dead');
+    await reaches(ids[1], 'completed');
+  });
+
+  async function everything(call) {
+    const reads = [
+      ['GET jobs'],
+      ['GET dead'],
+      ['GET schedules'],
+      ...ids.map((id) => ['GET job', { id }]),
+    ];
+    const answers = await Promise.all(reads.map((read) => call(...read)));
+    expect(answers.map(({ status }) => status)).toEqual(reads.map(() => 200));
+    return answers.map(({ text }) => text).join();
+  }
+
+  test('without it, every part is shown', async () => {
+    const shown = await everything((await serve()).call);
+    expect([...new Set(shown.match(/secret-\w+/g))].sort()).toEqual(
+      ['meta', 'payload', 'progress', 'result', 'step'].map((part) => `secret-${part}`),
+    );
+  });
+
+  test.each([
+    ['true', true],
+    ['a list of keys', ['CARD']],
+    ['a function', (value) => JSON.parse(JSON.stringify(value).replace(/secret-\w+/g, '*'))],
+    ['a function that returns nothing', () => undefined],
+    ['a function that throws', (value) => value.not.there],
+    ['an async function that throws', async (value) => value.not.there],
+  ])('%s hides them from pages, searches and counts', async (_, redact) => {
+    const { call } = await serve({ redact });
+    expect(await everything(call)).not.toContain('secret');
+    expect((await call('GET jobs', { text: 'secret' })).body.jobs).toEqual([]);
+    const selection = { queue: 'pay', state: 'dead', text: 'secret' };
+    expect((await call('POST retryMany', selection)).status).toBe(400);
+  });
+
+  test('what is left can be read and searched', async () => {
+    const { call } = await serve({ redact: ['card'] });
+    expect((await call('GET job', { id: ids[0] })).body).toMatchObject({
+      payload: { user: { Card: '[redacted]' }, order: 'plain' },
+      errors: [{ attempt: 1, message: '[redacted] was declined' }],
+    });
+    const found = await call('GET jobs', { queue: 'pay', text: 'PLAIN' });
+    expect(found.body.jobs).toMatchObject([{ id: ids[0] }]);
+  });
+
+  test('a function chooses by part and queue', async () => {
+    const redact = (value, { part, queue }) => (part === 'result' ? `of ${queue}` : value);
+    const { body } = await (await serve({ redact })).call('GET job', { id: ids[1] });
+    expect(body).toMatchObject({ result: 'of pay', progress: { card: 'secret-progress' } });
+  });
+});
