@@ -139,9 +139,8 @@ export class Scene {
   }
 
   /** Waits for a query to give a row. */
-  async untilRow(sql: string, values?: unknown[]): Promise<void> {
-    const hasRow = async (): Promise<number> => (await this.db.query(sql, values)).length;
-    await until(hasRow, { ...PATIENT, interval: 200 });
+  untilRow(sql: string, values?: unknown[]): Promise<Record<string, unknown>> {
+    return until(async () => (await this.db.query(sql, values))[0], { ...PATIENT, interval: 200 });
   }
 
   async end(): Promise<void> {

@@ -79,13 +79,19 @@ scenario('migrating under load disturbs no job', async (scene) => {
     const seen = ids.length;
     await until(() => ids.length > seen);
     await scene.db.query(`update pgqueue.installed set revision = 0, checksum = ''`);
-    const { logs } = await scene.worker('newer', { workers: false });
-    expect(logs).toContainEqual(expect.stringContaining('up to date'));
+    await scene.worker('newer', { workers: false });
+    expect(await scene.db.query('select from pgqueue.installed where revision > 0')).toEqual([{}]);
   }
   isMigrating = false;
   await load;
   expect(await scene.allEnded(ids)).toMatchObject(ids.map(() => ranOnce('worker')));
-  expect(worker.logs.filter((line) => line.includes('failed'))).toEqual([]);
+  // Deadlocks are retried in silence. A backend has counted its own by the time it is gone.
+  await scene.end();
+  const here = 'datname = current_database()';
+  await scene.untilRow(`select from pg_stat_activity where ${here} having count(*) = 1`);
+  expect(await scene.db.query(`select deadlocks from pg_stat_database where ${here}`)).toEqual([
+    { deadlocks: '0' },
+  ]);
 });
 
 scenario('older code works on a newer schema, or says that it cannot', async (scene) => {

@@ -80,6 +80,33 @@ scenario('connections that hang while they open do not fill the pool for good', 
   expect(await scene.ended(await scene.enqueue('quick'))).toMatchObject(ranOnce('worker'));
 });
 
+for (const cause of ['the network stalls', 'the worker freezes']) {
+  scenario(`${cause} while Postgres sends a large claim: its job is not stuck`, async (scene) => {
+    const { dataSource, queue } = await scene.bystander();
+    const proxy = await startProxy(scene.db.directUrl);
+    const freezes = cause === 'the worker freezes';
+    const child = freezes ? await scene.child('frozen', { lease: '6s' }) : undefined;
+    if (!child) await scene.worker('worker', { url: proxy.url, released: true });
+
+    // The lock holds the claim up until the fault is in place. Its reply outgrows any socket buffer.
+    const { id } = await dataSource.transaction(async (manager) => {
+      await manager.query('lock table pgqueue.claim in share mode');
+      const job = await queue.enqueue('work', 'x'.repeat(16_000_000), { maxAttempts: 1 });
+      const { client_port } = await scene.untilRow(`
+        select client_port from pg_stat_activity
+        where datname = current_database() and wait_event = 'relation' and query like '%claim_jobs%'`);
+      child?.process.freeze();
+      // A silent proxy still reads. This one must not, so that Postgres blocks.
+      proxy.connections.find(({ clientPort }) => clientPort === client_port)?.['server'].pause();
+      return job;
+    });
+    await scene.untilRow(`
+      select from pg_stat_activity where datname = current_database() and wait_event = 'ClientWrite'`);
+    if (child) await scene.worker('worker', { released: true });
+    expect(await scene.ended(id)).toMatchObject(ranOnce('worker'));
+  });
+}
+
 for (const how of ['silence', 'cut'] as const) {
   scenario(`the reply to a claim is lost (${how}): the job runs, uncounted`, async (scene) => {
     await scene.bystander();
@@ -176,12 +203,12 @@ scenario(
   'behind PgBouncer alone, jobs run by fast polling and subscribing fails',
   async (scene) => {
     const { url } = await startPooler(scene.db.directUrl);
-    const worker = await scene.worker('worker', { url, pollInterval: '1h' });
+    const worker = await scene.child('worker', { url, pollInterval: '1h' });
     for (let round = 0; round < 3; round++) {
       expect(await scene.ended(await scene.enqueue('quick'))).toMatchObject(ranOnce('worker'));
     }
     const cause = /transaction pooler.*`listener` option/;
-    expect(worker.logs).toContainEqual(expect.stringMatching(cause));
+    expect(worker.process.output).toMatch(cause);
     await expect(scene.worker('deaf', { url, providers: [subscriber([])] })).rejects.toMatchObject({
       code: 'NOTIFICATIONS_UNAVAILABLE',
       message: expect.stringMatching(cause),

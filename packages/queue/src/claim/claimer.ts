@@ -171,7 +171,7 @@ export class Claimer {
 
   private recover(claim: Claim, error: unknown): void {
     if (hasCode(error, 'OUTCOME_UNKNOWN')) {
-      claim.term.mayHaveUnheardClaims = true;
+      claim.term.unheardAt = performance.now();
       this.deps.onUnheardClaim();
     }
     if (!this.isStopped) this.failures.failed(messageOf(error));

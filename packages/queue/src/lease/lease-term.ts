@@ -5,8 +5,8 @@ import { idArray } from '../database/queue-database.js';
 /** One unbroken period under one process id, with the claims made in it. Once lost, it stays lost. */
 export class LeaseTerm {
   isLost = false;
-  /** Set when a claim's reply failed to arrive. */
-  mayHaveUnheardClaims = false;
+  /** When a claim's reply last failed to arrive. */
+  unheardAt?: number;
   /** Claims that are under way, or that have a job whose outcome is not yet recorded. */
   readonly openClaims = new Set<Claim>();
   private lastTicket = 0;
@@ -31,7 +31,7 @@ export class LeaseTerm {
     for (const claim of this.openClaims) {
       if (claim.attempts.some((attempt) => attempt.run)) continue;
       claim.close();
-      this.mayHaveUnheardClaims = true;
+      this.unheardAt = performance.now();
     }
   }
 

@@ -98,7 +98,7 @@ export class Lease {
     if (!term) return;
     term.giveUp();
     const via = deps.connection.connected ? deps.connection : undefined;
-    if (term.mayHaveUnheardClaims) {
+    if (term.unheardAt !== undefined) {
       await deps.database.call('release_unheard_claims', term.knownClaims(), { via });
     }
     await deps.database.call('retire_process', [term.processId], { via });

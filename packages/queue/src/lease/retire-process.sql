@@ -17,14 +17,7 @@ begin
     -- One of its claims is under way. If it still is at the next try, it is stuck sending its reply
     -- to a frozen process, and holds its jobs until its backend ends.
     if v_was_lost then
-      begin
-        perform pg_terminate_backend(pid) from pg_locks
-        where locktype = 'advisory' and mode = 'ShareLock' and granted
-          and database = (select oid from pg_database where datname = current_database())
-          and (classid, objid, objsubid) = (hashtext('pgqueue:process')::oid, p_process::oid, 2);
-      exception when insufficient_privilege then
-        null;
-      end;
+      perform pgqueue.end_stuck_claims(p_process, 0);
     end if;
     return 0;
   end if;

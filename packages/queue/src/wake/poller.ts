@@ -1,8 +1,10 @@
 import type { Logger } from '../../../common/src/index.js';
 import type { Claimer } from '../claim/claimer.js';
 import type { Cursor } from '../claim/cursors.js';
+import { REPLY_TIMEOUT_MS } from '../database/pool-executor.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 import { Loop } from '../engine/loop.js';
+import type { LeaseTerm } from '../lease/lease-term.js';
 import type { Lease } from '../lease/lease.js';
 import type { Signals } from './signals.js';
 
@@ -20,14 +22,25 @@ export function createPoller(
   const { database, lease, signals, logger } = deps;
   // The lower of two, so that one poll that waited for the pool does not delay the next.
   let lastCostMs = 0;
+  let checkedForStuckAt = 0;
+
+  /** Keeps looking until the last unheard claim, if it is still there, is old enough to be found. */
+  const endStuckClaims = async ({ processId, unheardAt }: LeaseTerm): Promise<void> => {
+    if (unheardAt === undefined || checkedForStuckAt > unheardAt + 2 * REPLY_TIMEOUT_MS) return;
+    const now = performance.now();
+    await database.call('end_stuck_claims', [processId, REPLY_TIMEOUT_MS]);
+    checkedForStuckAt = now;
+  };
 
   const run = async (): Promise<number> => {
-    if (!lease.term) return Math.min(signals.pollMs, 250);
+    const { term } = lease;
+    if (!term) return Math.min(signals.pollMs, 250);
+    await endStuckClaims(term);
     const startedAt = performance.now();
     const queues = JSON.stringify([...claimers.keys()]);
     for (const [queue, dueInMs, fronts] of await database.call<Found[]>('poll', [
       queues,
-      ...lease.term.knownClaims(),
+      ...term.knownClaims(),
     ])) {
       claimers.get(queue)?.cursors.sweep(fronts ?? {});
       claimers.get(queue)?.wakeIn(dueInMs);
