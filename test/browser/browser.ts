@@ -5,7 +5,10 @@ import { disposable, ensureProgram } from '../support/index.js';
 export async function startBrowser(): Promise<Browser> {
   const executablePath =
     process.env.CHROMIUM ?? (await ensureProgram('chromium', { apt: 'chromium' }));
-  const browser = await chromium.launch({ executablePath, args: ['--disable-gpu', '--disable-quic'] });
+  const browser = await chromium.launch({
+    executablePath,
+    args: ['--disable-gpu', '--disable-quic'],
+  });
   disposable(() => browser.close());
   return browser;
 }

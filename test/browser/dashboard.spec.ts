@@ -88,12 +88,23 @@ test('markup in any field is shown as text, and no page is wider than a phone', 
   await page.setViewportSize({ width: 360, height: 700 });
 
   const named = `queue?${new URLSearchParams({ queue: MARKUP })}`;
-  for (const view of ['overview', named, 'jobs', `job?id=${first}`, 'dead', 'schedules', 'processes']) {
+  for (const view of [
+    'overview',
+    named,
+    'jobs',
+    `job?id=${first}`,
+    'dead',
+    'schedules',
+    'processes',
+  ]) {
     await page.goto('about:blank');
     await open(view);
     await page.locator('.card').getByText(MARKUP).first().waitFor();
     expect(await page.locator('img').count()).toBe(0);
-    expect([view, await page.evaluate('document.documentElement.scrollWidth')]).toEqual([view, 360]);
+    expect([view, await page.evaluate('document.documentElement.scrollWidth')]).toEqual([
+      view,
+      360,
+    ]);
   }
 });
 

@@ -1,4 +1,5 @@
 import { jest } from '@jest/globals';
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { type Job, PermanentError, QueueAdmin, ScheduleService } from 'nestjs-pg-queue';
@@ -15,7 +16,8 @@ const { app, queue } = await startApp(db, {
     handler('pay', async (job: Job<{ user: { Card: string } }>) => {
       job.progress({ card: 'secret-progress' });
       await job.step('charge', () => [{ card: 'secret-step' }]);
-      if (job.payload.user) throw new PermanentError(`${job.payload.user.Card} was declined`);
+      if (job.payload.user)
+        throw new PermanentError(`${job.payload.user.Card} or secret-step was declined`);
       return { card: 'secret-result' };
     }),
   ],
@@ -65,7 +67,10 @@ test('an unexpected error is logged and not shown', async () => {
 
 test('dead jobs are grouped by error, and an action takes one group only', async () => {
   const { call } = await serve();
-  const messages = [...Array(600).fill('timeout'), 'timeout again', 'timeout again', 'gone'];
+  const messages = [...Array(600).keys()].map(
+    (n) => `HTTP 500 for ord_${1000 + n} of ${randomUUID()} (a${n}@shop.test)`,
+  );
+  messages.push(...Array(2).fill(messages[0].replace('500', '404')), 'gone');
   await queue.enqueueMany(
     'fail',
     messages.map((payload) => ({ payload })),
@@ -74,10 +79,10 @@ test('dead jobs are grouped by error, and an action takes one group only', async
 
   const { groups, complete } = (await call('GET dead', { queue: 'fail' })).body;
   expect(complete).toBe(true);
-  expect(groups.map(({ message, count }) => [message, count])).toEqual([
-    ['timeout', 600],
-    ['timeout again', 2],
-    ['gone', 1],
+  expect(groups.map(({ message, count, varies }) => [message, count, varies])).toEqual([
+    [messages[599], 600, true],
+    [messages[600], 2, false],
+    ['gone', 1, false],
   ]);
   const errorOf = `${groups[0].sampleId}@${groups[0].sampleAt}`;
   const { text } = await call('POST deleteMany', { queue: 'fail', state: 'dead', errorOf });
@@ -157,7 +162,7 @@ describe('redaction', () => {
     const { call } = await serve({ redact: ['card'] });
     expect((await call('GET job', { id: ids[0] })).body).toMatchObject({
       payload: { user: { Card: '[redacted]' }, order: 'plain' },
-      errors: [{ attempt: 1, message: '[redacted] was declined' }],
+      errors: [{ attempt: 1, message: '[redacted] or [redacted] was declined' }],
     });
     const found = await call('GET jobs', { queue: 'pay', text: 'PLAIN' });
     expect(found.body.jobs).toMatchObject([{ id: ids[0] }]);

@@ -20,6 +20,8 @@ import './styles/base.css';
 import './styles/frame.css';
 import './styles/controls.css';
 import './styles/data.css';
+import './styles/table.css';
+import './styles/job.css';
 
 const SECTIONS: [page: IconName, label: string][] = [
   ['overview', 'Overview'],

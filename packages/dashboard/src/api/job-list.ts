@@ -1,5 +1,6 @@
-import type { JobRecord, ListOptions, QueueAdmin } from '../../../queue/src/index.js';
+import type { JobPage, JobRecord, ListOptions } from '../../../queue/src/index.js';
 import type { Redactor } from '../redaction/redactor.js';
+import type { DashboardSources } from './sources.js';
 
 /** A job as one row of a list. */
 export type JobRow = Omit<JobRecord, 'payload' | 'result' | 'progress' | 'meta' | 'errors'> & {
@@ -23,13 +24,13 @@ export function preview(value: unknown): string {
 
 /** One page of jobs, redacted and cut down to what a list shows. */
 export async function listJobs(
-  admin: QueueAdmin,
+  sources: DashboardSources,
   redactor: Redactor,
   options: ListOptions,
 ): Promise<JobRows> {
-  if (options.text && redactor.isActive) return searchRedacted(admin, redactor, options);
-  const { jobs, cursor } = await admin.listJobs({ ...options, limit: PAGE });
-  return { jobs: jobs.map((job) => rowOf(redactor.job(job))), cursor };
+  if (options.text && redactor.isActive) return searchRedacted(sources, redactor, options);
+  const { jobs, cursor } = await redactedPage(sources, redactor, { ...options, limit: PAGE });
+  return { jobs: jobs.map(rowOf), cursor };
 }
 
 /**
@@ -37,7 +38,7 @@ export async function listJobs(
  * dropped here, the cursor and the time taken would tell that a hidden value had matched.
  */
 async function searchRedacted(
-  admin: QueueAdmin,
+  sources: DashboardSources,
   redactor: Redactor,
   { text = '', cursor = null, ...filter }: ListOptions,
 ): Promise<JobRows> {
@@ -45,8 +46,8 @@ async function searchRedacted(
   const deadline = performance.now() + SEARCH_MS;
   const jobs: JobRow[] = [];
   do {
-    const page = await admin.listJobs({ ...filter, cursor, limit: 2 * PAGE });
-    for (const job of page.jobs.map((stored) => redactor.job(stored))) {
+    const page = await redactedPage(sources, redactor, { ...filter, cursor, limit: 2 * PAGE });
+    for (const job of page.jobs) {
       const shown = [JSON.stringify([job.payload, job.meta]), job.errors.at(-1)?.message].join(
         '\n',
       );
@@ -55,6 +56,18 @@ async function searchRedacted(
     cursor = page.cursor;
   } while (cursor !== null && jobs.length < PAGE && performance.now() < deadline);
   return { jobs, cursor };
+}
+
+async function redactedPage(
+  { admin, insights }: DashboardSources,
+  redactor: Redactor,
+  options: ListOptions,
+): Promise<JobPage> {
+  const { jobs, cursor } = await admin.listJobs(options);
+  // A list shows no steps, but its errors may quote what is hidden in one.
+  const failed = redactor.hidesKeys ? jobs.filter((job) => job.errors.length > 0) : [];
+  const steps = failed.length > 0 ? await insights.stepResults(failed.map((job) => job.id)) : {};
+  return { jobs: jobs.map((job) => redactor.job(job, steps[job.id])), cursor };
 }
 
 function rowOf({ payload, result, progress, meta, errors, ...job }: JobRecord): JobRow {

@@ -53,7 +53,7 @@ export function createReads(sources: DashboardSources, redactor: Redactor): Read
       const rules = { ...SELECTION_RULES, cursor: unchecked };
       const { cursor, ...selection } = parseOptions(input, rules, 'jobs');
       const filter = await filterFor(admin, selection);
-      return listJobs(admin, redactor, { ...filter, cursor: cursor as string | undefined });
+      return listJobs(sources, redactor, { ...filter, cursor: cursor as string | undefined });
     },
 
     async job({ id }) {

@@ -21,7 +21,7 @@ export async function filterFor(
   if (errorOf === undefined) return filter as JobFilter;
   const [id = '', at] = errorOf.split('@');
   const error = (await admin.getJob(id))?.errors.findLast((one) => +one.at === Number(at));
-  if (error) return { ...(filter as JobFilter), exactError: error.message };
+  if (error) return { ...(filter as JobFilter), similarError: error.message };
   throw new PgQueueError(
     'JOB_NOT_FOUND',
     'The job that stood for this error is gone. Choose the error again under Dead jobs.',

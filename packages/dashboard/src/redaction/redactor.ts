@@ -15,13 +15,19 @@ export class Redactor {
     if (typeof redact === 'object') this.keys = new Set(redact.map((key) => key.toLowerCase()));
   }
 
+  get hidesKeys(): boolean {
+    return this.keys !== undefined;
+  }
+
   payload(payload: unknown, queue: string): unknown {
     return this.isActive ? this.filterFor(queue)(payload, 'payload') : payload;
   }
 
-  job<Job extends JobRecord & { steps?: JobStep[] }>(job: Job): Job {
+  /** `stepResults` are for a job that comes without its steps. */
+  job<Job extends JobRecord & { steps?: JobStep[] }>(job: Job, stepResults: unknown[] = []): Job {
     if (!this.isActive) return job;
     const show = this.filterFor(job.queue);
+    for (const result of stepResults) show(result, 'step');
     return {
       ...job,
       payload: show(job.payload, 'payload'),

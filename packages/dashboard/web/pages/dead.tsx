@@ -64,6 +64,7 @@ function Group(props: { group: Reply<'dead'>['groups'][number]; complete: boolea
           {message || 'No message'}
         </a>
         <p class="muted">
+          {props.group.varies && 'and others like it · '}
           <QueueLink queue={queue} /> · last <Time at={lastAt} /> · first <Time at={firstAt} /> ·{' '}
           <a href={link('job', { id: sampleId })}>newest job</a>
         </p>

@@ -77,6 +77,11 @@ export function Jobs({ route, queues }: PageProps): JSX.Element {
             one === state,
           ])}
         />
+        {text && /^\d+$/.test(text) && (
+          <a class="button" href={link('job', { id: text })}>
+            Open job {text}
+          </a>
+        )}
         {errorOf && (
           <a class="button" href={link('jobs', { ...selection, errorOf: undefined })}>
             One error only ✕

@@ -102,7 +102,7 @@ function BulkDialog({ verb, selection, error }: BulkProps & { verb: Verb }): JSX
       isDangerous={verb !== 'retry'}
       onConfirm={onConfirm}
     >
-      <Facts of={{ Queue: queue, State: state, Group: group, Text: text, Error: error }} />
+      <Facts of={{ Queue: queue, State: state, Group: group, Text: text, 'Errors like': error }} />
       <p class="muted">This takes every match, not only those on screen. {effect}</p>
       {changed !== undefined && <p>{`${done} ${plural(changed, 'job')} so far…`}</p>}
     </Dialog>

@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from 'preact';
-import { useEffect } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
 import type { Loaded } from '../data/use-read.js';
 import { Icon, type IconName } from './icon.js';
 
@@ -74,6 +74,13 @@ export function Await<T>(props: {
 
 /** A heading that starts with `#` is for a column of numbers. */
 export function Table({ columns, children }: Parent & { columns: string[] }): JSX.Element {
+  const body = useRef<HTMLTableSectionElement>(null);
+  // On a narrow screen there is no heading row, and each cell shows its own.
+  useLayoutEffect(() => {
+    for (const cell of body.current?.querySelectorAll('td') ?? []) {
+      cell.dataset.label = columns[cell.cellIndex]?.replace('#', '');
+    }
+  });
   return (
     <div class="scroll" tabIndex={0}>
       <table>
@@ -86,7 +93,7 @@ export function Table({ columns, children }: Parent & { columns: string[] }): JS
             ))}
           </tr>
         </thead>
-        <tbody>{children}</tbody>
+        <tbody ref={body}>{children}</tbody>
       </table>
     </div>
   );

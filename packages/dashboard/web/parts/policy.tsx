@@ -134,7 +134,7 @@ export function PolicyCards({ queue, policy }: { queue: string; policy: Policy }
       </Card>
       {groups.length > 0 && (
         <Card title="Groups with their own rules">
-          <Table columns={['Group', 'Status', 'Resumes', 'Jobs at once', 'Starts', '#Actions']}>
+          <Table columns={['Group', 'Status', 'Resumes', 'Jobs at once', 'Starts', '']}>
             {groups.map(({ group, paused, pausedUntil, overrides: own }) => (
               <tr key={group}>
                 <td class="name">{group}</td>

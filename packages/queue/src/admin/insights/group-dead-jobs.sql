@@ -1,5 +1,5 @@
 -- The newest dead jobs of one queue, or with a null `p_queue` of each, grouped by their last error's
--- message, as DeadGroups. The queues share a budget of rows and one of time, because a job's errors
+-- pattern, as DeadGroups. The queues share a budget of rows and one of time, because a job's errors
 -- can be large; each gets at least a few rows read.
 create or replace function pgqueue.group_dead_jobs(p_queue text) returns json
 language plpgsql stable :pinned_plans as $$
@@ -24,11 +24,13 @@ begin
       v_complete and count(*) <= 50
     into v_found, v_oldest, v_complete
     from (
-      select v_queue as queue, message, count(*), min(id) as oldest, max(id)::text as "sampleId",
+      select v_queue as queue, count(*), min(message) <> max(message) as varies,
+        min(id) as oldest, max(id)::text as "sampleId",
         pgqueue.epoch_ms(min(ended_at)) as "firstAt", pgqueue.epoch_ms(max(ended_at)) as "lastAt",
         row_number() over (order by count(*) desc, max(id) desc) as rank
       from (
-        select id, ended_at, (errors -> -1 ->> 'message') collate "C" as message
+        select id, ended_at, (errors -> -1 ->> 'message') collate "C" as message,
+          pgqueue.error_pattern(errors -> -1 ->> 'message') as pattern
         from (
           select id, ended_at, errors, row_number() over (order by queue desc, id desc) as position
           from pgqueue.dead_job
@@ -37,8 +39,10 @@ begin
           limit v_rows
         ) newest
         where position <= 20 or clock_timestamp() < v_deadline
+        -- Each row's pattern is then made before the clock is read for the next.
+        offset 0
       ) looked_at
-      group by message
+      group by pattern
     ) g;
     v_groups := v_groups || coalesce(v_found, '[]');
     v_complete := v_complete and not exists (
@@ -49,8 +53,9 @@ begin
   return json_build_object(
     'complete', v_complete and jsonb_array_length(v_groups) <= 50,
     'groups', array(
-      select g - 'oldest' - 'rank' || jsonb_build_object(
-        'sampleAt', (select errors -> -1 -> 'at' from pgqueue.dead_job where id = (g ->> 'sampleId')::bigint)
+      select g - 'oldest' - 'rank' || (
+        select jsonb_build_object('message', errors -> -1 -> 'message', 'sampleAt', errors -> -1 -> 'at')
+        from pgqueue.dead_job where id = (g ->> 'sampleId')::bigint
       )
       from jsonb_array_elements(v_groups) g
       order by g -> 'count' desc, g -> 'lastAt' desc

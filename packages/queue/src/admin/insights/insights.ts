@@ -1,9 +1,12 @@
 import type { JobState } from '../../job/job.js';
 
-/** A queue's dead jobs whose last errors have one message. Times are epoch milliseconds. */
+/** A queue's dead jobs whose last errors match as `similarError` does. Times are epoch milliseconds. */
 export interface DeadGroup {
   queue: string;
+  /** That of the newest job. */
   message: string | null;
+  /** Whether others differ from it. */
+  varies: boolean;
   count: number;
   /** The newest of the jobs, and the `at` of its last error. */
   sampleId: string;

@@ -1,5 +1,5 @@
 import { oneOf, parseOptions } from '../../../../common/src/index.js';
-import type { QueueDatabase } from '../../database/queue-database.js';
+import { idArray, type QueueDatabase } from '../../database/queue-database.js';
 import {
   type Activity,
   type History,
@@ -50,6 +50,11 @@ export class QueueInsights {
   /** The graph of the flow that a job's `flowId` names. */
   async flow(id: string): Promise<FlowGraph> {
     return isJobId(id) ? this.database.call('get_flow', [id, MOST_NODES]) : { size: 0, nodes: [] };
+  }
+
+  /** The results of these jobs' steps, by job id. */
+  stepResults(ids: readonly string[]): Promise<Partial<Record<string, unknown[]>>> {
+    return this.database.call('list_step_results', [idArray(ids.filter(isJobId))]);
   }
 
   /** The running processes, whether or not they work any queue. */

@@ -1,6 +1,6 @@
 -- Finds up to `p_limit` jobs that match {states, queue?, group?, text?, error?, exactError?,
--- oldestFirst?, lastId?}. It reads queue by queue, and each queue in parts that have an index of
--- their own. The parts follow a job's life, so a job that moves on meanwhile is still found.
+-- similarError?, oldestFirst?, lastId?}. It reads queue by queue, and each queue in parts that have
+-- an index of their own. The parts follow a job's life, so a job that moves on meanwhile is still found.
 --
 -- Each job comes with the cursor that goes on after it: {queue, part, after?: place}. A call that
 -- runs out of time ends with a row that has a cursor and no id.
@@ -14,6 +14,7 @@ declare
   v_text text := lower(p_filter ->> 'text');
   v_error text := lower(p_filter ->> 'error');
   v_exact_error text := p_filter ->> 'exactError';
+  v_pattern text := pgqueue.error_pattern(p_filter ->> 'similarError');
   v_last_id bigint := p_filter ->> 'lastId';
   v_chunk integer := greatest(p_limit, 200);
   v_left integer := p_limit;
@@ -63,6 +64,7 @@ begin
           and (v_last_id is null or v_job.id <= v_last_id)
           and (v_group is null or v_job.group_key = v_group)
           and (v_exact_error is null or v_job.errors -> -1 ->> 'message' = v_exact_error)
+          and (v_pattern is null or pgqueue.error_pattern(v_job.errors -> -1 ->> 'message') = v_pattern)
           and (v_error is null or strpos(lower(v_job.errors -> -1 ->> 'message'), v_error) > 0)
           and (v_text is null or v_job.id::text = v_text or strpos(
             lower(concat_ws(e'\n', v_job.payload, v_job.meta, v_job.errors -> -1 ->> 'message')), v_text

@@ -22,6 +22,8 @@ export interface JobFilter {
   error?: string;
   /** The whole of the last error's message. */
   exactError?: string;
+  /** The same, but UUIDs, email addresses and words with four digits in a row may differ. */
+  similarError?: string;
 }
 
 /** The argument of `listJobs`. */
@@ -46,6 +48,7 @@ export const MATCH_RULES = {
   text: searchText,
   error: searchText,
   exactError: searchText,
+  similarError: searchText,
 };
 
 export const FILTER_RULES = {
