@@ -96,8 +96,10 @@ for (const cause of ['the network stalls', 'the worker freezes']) {
         select client_port from pg_stat_activity
         where datname = current_database() and wait_event = 'relation' and query like '%claim_jobs%'`);
       child?.process.freeze();
+      const connection = proxy.connections.find(({ clientPort }) => clientPort === client_port);
+      connection?.silence();
       // A silent proxy still reads. This one must not, so that Postgres blocks.
-      proxy.connections.find(({ clientPort }) => clientPort === client_port)?.['server'].pause();
+      connection?.['server'].pause();
       return job;
     });
     await scene.untilRow(`
