@@ -48,7 +48,7 @@ begin
   end if;
 
   if v_state.has_hints then
-    v_more := pgqueue.admit_heads(p_queue, v_now);
+    v_more := pgqueue.admit_hinted(p_queue, v_now);
   end if;
   if v_state.has_gated or v_state.has_hints then
     perform pgqueue.admit_timers(p_queue, v_now);

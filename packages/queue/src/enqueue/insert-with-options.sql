@@ -58,11 +58,12 @@ begin
     ), inserted as (
       insert into pgqueue.job (
         id, queue, group_key, priority, run_at, created_at, payload, payload_bytes, max_attempts,
-        keep_ms, meta, dedupe_key, ordering_key, flow_id, order_seq, gate
+        keep_ms, meta, dedupe_key, ordering_key, flow_id, line, line_place, gate
       )
       select
         id, queue, group_key, priority, run_at, p_now, payload, octet_length(payload::text),
         max_attempts, keep_ms, meta, dedupe_key, ordering_key, flow_id,
+        case when not blocked then pgqueue.line_of(queue, group_key, ordering_key) end,
         case when ordering_key is not null and not blocked then id end,
         case
           when blocked then 'flow'
@@ -72,7 +73,7 @@ begin
       from draft
       where accepted_id = id and not debounces
       on conflict (queue, group_key, dedupe_key) where dedupe_key is not null do nothing
-      returning id, queue, group_key, ordering_key, gate
+      returning id, queue, line
     ), debounced as (
       -- An upsert, because an update that lost a race with a claim would keep the running job
       -- locked, and its worker's outcomes waiting, until the caller's transaction ends.
@@ -94,13 +95,13 @@ begin
         max_attempts = excluded.max_attempts, keep_ms = excluded.keep_ms, meta = excluded.meta
       returning id
     ), hinted as (
-      insert into pgqueue.order_hint (queue, group_keys, ordering_keys)
-      select queue, array_agg(group_key), array_agg(ordering_key)
+      insert into pgqueue.order_hint (queue, lines)
+      select queue, array_agg(line)
       from (
-        select queue, group_key, ordering_key, row_number() over () as number
-        from inserted where gate = 'order'
-        group by queue, group_key, ordering_key
-      ) keys
+        select queue, line, row_number() over () as number
+        from inserted where line is not null
+        group by queue, line
+      ) lines
       -- A claim takes whole hints, so each must be quick to work through.
       group by queue, number / 1000
     )

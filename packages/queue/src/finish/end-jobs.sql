@@ -44,9 +44,8 @@ begin
   select
     count(*) as total,
     array_agg(id) filter (where watched) as watched_ids,
-    array_agg(queue) filter (where order_seq is not null) as key_queues,
-    array_agg(group_key) filter (where order_seq is not null) as key_groups,
-    array_agg(ordering_key) filter (where order_seq is not null) as keys,
+    array_agg(queue) filter (where line is not null) as line_queues,
+    array_agg(line) filter (where line is not null) as lines,
     array_agg(id) filter (where has_steps and kept_ms = 0 and state <> 'dead') as step_ids,
     array_agg(id) filter (where flow_id is not null and state = 'completed') as flow_completed,
     array_agg(id) filter (where flow_id is not null and state = 'cancelled') as flow_cancelled,
@@ -57,8 +56,8 @@ begin
   if v_ended.watched_ids is not null then
     perform pgqueue.announce(v_ended.watched_ids);
   end if;
-  if v_ended.keys is not null then
-    perform pgqueue.hint_keys(v_ended.key_queues, v_ended.key_groups, v_ended.keys);
+  if v_ended.lines is not null then
+    perform pgqueue.review_lines(v_ended.line_queues, v_ended.lines, p_at_once => p_process is not null);
   end if;
   if v_ended.step_ids is not null then
     delete from pgqueue.step where job_id = any (v_ended.step_ids);

@@ -10,24 +10,24 @@ begin
     with opened as (
       update pgqueue.job set
         run_at = greatest(run_at, v_now),
-        order_seq = case when ordering_key is not null then nextval('pgqueue.job_id') end,
+        line = pgqueue.line_of(queue, group_key, ordering_key),
+        line_place = case when ordering_key is not null then nextval('pgqueue.job_id') end,
         gate = case when ordering_key is not null then 'order'
           else pgqueue.gate_for(group_key, run_at, v_now) end
       -- The index yields ids in order, so jobs of one key join its line as they were enqueued.
       where id = any (p_ids) and gate is not distinct from 'flow'
-      returning id, queue, group_key, ordering_key, watched
+      returning id, queue, line, watched
     )
     select
       queue,
       array_agg(id) filter (where watched) as watched_ids,
-      array_agg(queue) filter (where ordering_key is not null) as key_queues,
-      array_agg(group_key) filter (where ordering_key is not null) as key_groups,
-      array_agg(ordering_key) filter (where ordering_key is not null) as keys
+      array_agg(queue) filter (where line is not null) as line_queues,
+      array_agg(line) filter (where line is not null) as lines
     from opened
     group by queue
   loop
     perform
-      pgqueue.hint_keys(v_queue.key_queues, v_queue.key_groups, v_queue.keys),
+      pgqueue.review_lines(v_queue.line_queues, v_queue.lines, p_at_once => false),
       pgqueue.wake(v_queue.queue, v_now),
       pgqueue.announce(v_queue.watched_ids);
   end loop;

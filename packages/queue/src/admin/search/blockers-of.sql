@@ -22,9 +22,8 @@ begin
       ))
       from (
         select j.id, pgqueue.state_of(j) as state from pgqueue.job j
-        where j.queue = v_job.queue and j.group_key = v_job.group_key
-          and j.ordering_key = v_job.ordering_key and j.order_seq is not null
-        order by (j.gate is not distinct from 'order'), j.order_seq
+        where j.line = pgqueue.line_of(v_job.queue, v_job.group_key, v_job.ordering_key)
+        order by j.line_place
         limit 1
       ) head
       where head.id <> p_id

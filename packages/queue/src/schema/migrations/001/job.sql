@@ -37,8 +37,9 @@ create table pgqueue.job (
   -- 'u' and the unique key, or 'd' and the debounce key.
   dedupe_key text collate "C",
   ordering_key text collate "C",
-  -- The job's place in its key's line. Null until it joins the line.
-  order_seq bigint,
+  -- The line of its ordering key and its place there, 0 for the head. Null until it joins the line.
+  line bigint,
+  line_place bigint,
   flow_id bigint,
 
   errors jsonb,
@@ -68,8 +69,5 @@ create index job_ready on pgqueue.job (queue, priority, group_key, run_at, id) w
 create index job_gated on pgqueue.job (queue, gate, run_at, id) where gate is not null;
 create unique index job_dedupe on pgqueue.job (queue, group_key, dedupe_key)
   where dedupe_key is not null;
--- A key's head sorts first, then those behind it.
-create index job_order on pgqueue.job
-  (queue, group_key, ordering_key, (gate is not distinct from 'order'), order_seq)
-  where order_seq is not null;
+create index job_order on pgqueue.job (line, line_place) where line is not null;
 create index job_cancelling on pgqueue.job (id) where cancelling;

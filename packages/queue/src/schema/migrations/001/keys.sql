@@ -8,15 +8,16 @@ create table pgqueue.throttle (
 );
 create index throttle_expiry on pgqueue.throttle (expires_at);
 
--- Ordering keys that may need a new head. Writers only append, so they never wait for each other.
+-- Lines of ordering keys that may need a new head. Writers only append, so they never wait for each other.
 create table pgqueue.order_hint (
   queue text collate "C" not null,
   id bigint generated always as identity,
-  group_keys text[] not null,
-  ordering_keys text[] not null,
+  lines bigint[] not null,
   primary key (queue, id)
 ) with (
   autovacuum_vacuum_scale_factor = 0,
   autovacuum_vacuum_threshold = 2000,
   vacuum_truncate = off
 );
+-- Hashes do not compress.
+alter table pgqueue.order_hint alter lines set storage external;
