@@ -8,6 +8,7 @@ import {
 } from '../../../common/src/index.js';
 import { acquire } from './acquire.js';
 import { isConflict, outcomeUnknown, spoilsConnection, statementError } from './database-errors.js';
+import { ForeignTransaction, outsideTransaction } from './foreign-transaction.js';
 
 export const REPLY_TIMEOUT_MS = 12_000;
 const CONFLICT_RETRIES = 3;
@@ -42,14 +43,19 @@ export class PoolExecutor implements Executor {
       let spoiled = false;
       client.on('error', ignoreClientError);
       try {
-        const reply = (inBlock ? readCommittedQuery : scalarQuery)(client, sql, values);
+        const send = inBlock ? readCommittedQuery : scalarQuery;
+        const reply = outsideTransaction(client, () => send(client, sql, values));
         return await withDeadline(reply, timeoutMs, () =>
           outcomeUnknown(`no reply in ${timeoutMs} ms`),
         );
       } catch (cause) {
+        if (cause instanceof ForeignTransaction) {
+          spoiled = true;
+          continue;
+        }
         const error = statementError(cause);
         spoiled = inBlock || spoilsConnection(error);
-        if (!isConflict(error) || retries === CONFLICT_RETRIES) throw error;
+        if (!isConflict(error) || retries >= CONFLICT_RETRIES) throw error;
       } finally {
         if (!spoiled) client.off('error', ignoreClientError);
         client.release(spoiled);

@@ -1,0 +1,38 @@
+import { createDatabase, until } from '../support/index.js';
+import { startApp } from '../support/nest-app.js';
+
+const db = await createDatabase();
+const start = (poolSize) => startApp(db, { typeorm: { poolSize } });
+const exists = async (id) =>
+  (await db.query('select from pgqueue.jobs where id = $1', [id])).length === 1;
+
+test.each([
+  ['open', (client) => client.query('begin')],
+  ['failed', (client) => client.query('begin; select 1/0').catch(() => undefined)],
+  ['just beginning', (client) => void client.query('begin')],
+])(
+  'an enqueue commits although the pool has a connection whose transaction is %s',
+  async (_, spoil) => {
+    const app = await start(1);
+    const pool = app.dataSource.driver.master;
+    const client = await pool.connect();
+    const enqueued = app.queue.enqueue('q', 0);
+    await until(() => pool.waitingCount > 0);
+    await spoil(client);
+    client.release();
+    expect(await exists((await enqueued).id)).toBe(true);
+    await app.close();
+  },
+);
+
+test('an enqueue that waits for the pool while TypeORM shuts down is stored or refused', async () => {
+  const { dataSource, queue } = await start(3);
+  for (let i = 0; i < 3; i++) await dataSource.createQueryRunner().startTransaction();
+  const outcome = queue.enqueue('q', 0).then(
+    async ({ id }) => ((await exists(id)) ? 'stored' : 'lost'),
+    (error) => error.code,
+  );
+  await until(() => dataSource.driver.master.waitingCount > 0);
+  await dataSource.destroy();
+  expect(['stored', 'CLOSED', 'DATABASE_UNAVAILABLE']).toContain(await outcome);
+});
