@@ -23,6 +23,7 @@ export type PgQueueErrorCode =
   | 'JOB_LOST'
   | 'JOB_SUSPENDED'
   | 'PERMANENT_FAILURE'
+  | 'PUBLISH_FAILED'
   | 'WAIT_TIMEOUT'
   | 'WAIT_ABORTED'
   | 'SHUTTING_DOWN'

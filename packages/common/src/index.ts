@@ -5,6 +5,7 @@ export * from './duration.js';
 export * from './error.js';
 export * from './json.js';
 export * from './logger.js';
+export * from './module-name.js';
 export * from './options.js';
 export * from './scalar-query.js';
 export * from './standard-schema.js';

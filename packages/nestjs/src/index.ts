@@ -1,4 +1,9 @@
-export { type Duration, PgQueueError, type PgQueueErrorCode } from '../../common/src/index.js';
+export {
+  type Duration,
+  getPgQueueToken,
+  PgQueueError,
+  type PgQueueErrorCode,
+} from '../../common/src/index.js';
 export {
   type CacheOptions,
   type Channel,
@@ -56,7 +61,10 @@ export {
   type QueueStats,
   type RedriveOptions,
 } from '../../queue/src/index.js';
-export { JobHandler } from './jobs/job-handler.decorator.js';
+export type { ModuleOption } from './discovery/module-option.js';
+export type { JobEnded, JobEvent, JobEventSubject, JobStarted } from './events/job-event.js';
+export { QueueEvents } from './events/queue-events.js';
+export { JobHandler, type JobHandlerOptions } from './jobs/job-handler.decorator.js';
 export { type BulkJob, type EnqueueOptions, Job, type TransactionOptions } from './jobs/job.js';
 export { type EnqueueResult, type JobId, QueueService } from './jobs/queue.service.js';
 export type { PgQueueOptions } from './module/module-options.js';
@@ -65,7 +73,10 @@ export {
   PgQueueModule,
   type PgQueueOptionsFactory,
 } from './module/pg-queue.module.js';
+export { InjectPgQueue } from './module/service-providers.js';
 export { OnNotify } from './notifications/on-notify.decorator.js';
+export { outboxRelay } from './outbox/outbox-relay.js';
+export type { OutboxMessage, OutboxRelayOptions } from './outbox/relay-options.js';
 export {
   type MissedTicks,
   type Schedule,

@@ -5,7 +5,7 @@ import { PgQueueError } from '../../../common/src/index.js';
 export class MethodMetadata<Entry> {
   private readonly key: symbol;
 
-  constructor(private readonly decorator: string) {
+  constructor(readonly decorator: string) {
     // Shared between the ESM and CommonJS builds.
     this.key = Symbol.for(`nestjs-pg-queue.${decorator}`);
   }

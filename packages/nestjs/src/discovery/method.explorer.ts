@@ -1,6 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { ContextIdFactory, DiscoveryService, MetadataScanner, ModuleRef } from '@nestjs/core';
 import { isObservable, lastValueFrom } from 'rxjs';
+import { ModuleRegistry } from '../module/module-registry.js';
 import type { MethodMetadata } from './method-metadata.js';
 
 type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];
@@ -22,7 +23,19 @@ export class MethodExplorer {
     private readonly discovery: DiscoveryService,
     private readonly scanner: MetadataScanner,
     private readonly moduleRef: ModuleRef,
+    private readonly registry: ModuleRegistry,
   ) {}
+
+  /** Those of one `PgQueueModule`. A method of a module that the app lacks would never be called. */
+  findFor<Entry extends { module: string }>(
+    module: string,
+    metadata: MethodMetadata<Entry>,
+  ): FoundMethod<Entry>[] {
+    return this.find(metadata).filter(({ entry, label }) => {
+      this.registry.assertKnown(entry.module, `@${metadata.decorator} on ${label}`);
+      return entry.module === module;
+    });
+  }
 
   find<Entry>(metadata: MethodMetadata<Entry>): FoundMethod<Entry>[] {
     const found: FoundMethod<Entry>[] = [];

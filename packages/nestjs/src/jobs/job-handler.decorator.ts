@@ -10,9 +10,14 @@ import {
   type Snoozed,
 } from '../../../queue/src/index.js';
 import { MethodMetadata } from '../discovery/method-metadata.js';
+import { type ModuleOption, takeModule } from '../discovery/module-option.js';
 import type { Job } from './job.js';
 
+/** Options of `@JobHandler`. */
+export interface JobHandlerOptions extends HandlerOptions, ModuleOption {}
+
 export interface JobHandlerEntry {
+  module: string;
   queue: string;
   schema: StandardSchemaV1 | undefined;
   options: ParsedHandlerOptions;
@@ -32,21 +37,24 @@ export type HandlerDecorator<Input, Output> = <
 /** Makes a method the batch handler of a queue. A returned list holds each job's result. */
 export function JobHandler<Payload, Result>(
   queue: QueueDefinition<Payload, Result, unknown>,
-  options: HandlerOptions & Required<Pick<HandlerOptions, 'batch'>>,
+  options: JobHandlerOptions & Required<Pick<HandlerOptions, 'batch'>>,
 ): HandlerDecorator<Job<Payload>[], unknown>;
 /** Makes a method the handler of a queue, with the definition's payload and result types. */
 export function JobHandler<Payload, Result>(
   queue: QueueDefinition<Payload, Result, unknown>,
-  options?: HandlerOptions,
+  options?: JobHandlerOptions,
 ): HandlerDecorator<Job<Payload>, Result | Snoozed>;
 /** Makes a method of a provider or controller the handler of a queue. If it throws, the job is retried. */
-export function JobHandler(queue: string, options?: HandlerOptions): MethodDecorator;
-export function JobHandler(queue: QueueRef, options: HandlerOptions = {}): MethodDecorator {
+export function JobHandler(queue: string, options?: JobHandlerOptions): MethodDecorator;
+export function JobHandler(queue: QueueRef, options: JobHandlerOptions = {}): MethodDecorator {
   const name = queueName(queue);
+  const subject = `@JobHandler("${name}")`;
+  const [module, rest] = takeModule(options, subject);
   const entry = {
+    module,
     queue: name,
     schema: schemaOf(queue),
-    options: handlerOptions(options, `@JobHandler("${name}")`),
+    options: handlerOptions(rest, subject),
   };
   return (target, key) => JOB_HANDLERS.add(target, key, entry);
 }

@@ -9,9 +9,10 @@ import { JOB_HANDLERS } from './job-handler.decorator.js';
 export class JobHandlerExplorer {
   constructor(private readonly methods: MethodExplorer) {}
 
-  find(settings: EngineSettings): Handler[] {
+  find(module: string, settings: EngineSettings): Handler[] {
     const labels = new Map<string, string>();
-    const handlers = this.methods.find(JOB_HANDLERS).map(({ entry, label, call }): Handler => {
+    const found = this.methods.findFor(module, JOB_HANDLERS);
+    const handlers = found.map(({ entry, label, call }): Handler => {
       const { queue, schema, options } = entry;
       if (labels.has(queue)) {
         throw new PgQueueError(

@@ -1,4 +1,3 @@
-import { Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import {
   awaitResult,
@@ -6,7 +5,7 @@ import {
   type FlowJob,
   type InputOf,
   type JobUpdate,
-  QueueEngine,
+  type QueueEngine,
   type QueueRef,
   type ResultOf,
   type ResultOptions,
@@ -21,10 +20,16 @@ export interface EnqueueResult<Result = unknown> extends Enqueued {
   id: JobId<Result>;
 }
 
+/** What the service needs of the engine. A test's stand-in has the same. */
+export interface QueueBackend extends Pick<QueueEngine, 'drain'> {
+  enqueuer: Pick<QueueEngine['enqueuer'], 'enqueue' | 'enqueueMany' | 'enqueueFlow'>;
+  watcher: Pick<QueueEngine['watcher'], 'watch'>;
+}
+
 /** Enqueues jobs, and waits for them. Bad input is refused before any SQL is sent. */
-@Injectable()
 export class QueueService {
-  constructor(private readonly engine: QueueEngine) {}
+  /** @internal Inject the service instead of making one. */
+  constructor(private readonly engine: QueueBackend) {}
 
   /** Resolves once the job is durable or, with `manager`, is part of that transaction. */
   enqueue<Queue extends QueueRef>(

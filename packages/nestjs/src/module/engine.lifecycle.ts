@@ -1,60 +1,65 @@
 import { Injectable, type OnModuleInit } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { PgQueueError } from '../../../common/src/index.js';
-import { QueueEngine } from '../../../queue/src/index.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
 import { JobScheduleExplorer } from '../schedules/job-schedule.explorer.js';
 import { placeHooks } from './hook-order.js';
+import { ModuleRegistry } from './module-registry.js';
+import type { ModuleRuntime } from './module-runtime.js';
 import { OutermostHooks } from './outermost-hooks.module.js';
 
-/** Ties the engine to the app's life. It listens before any of the app's hooks, and works after all. */
+/** Ties the engines to the app's life. They listen before any of the app's hooks, and work after all. */
 @Injectable()
 export class EngineLifecycle implements OnModuleInit {
   private initializing?: Promise<void>;
-  private waitsTimer?: NodeJS.Timeout;
 
   constructor(
-    private readonly engine: QueueEngine,
+    private readonly registry: ModuleRegistry,
     private readonly jobHandlers: JobHandlerExplorer,
     private readonly subscribers: OnNotifyExplorer,
-    schedules: JobScheduleExplorer,
+    private readonly schedules: JobScheduleExplorer,
     outermost: OutermostHooks,
     modules: ModulesContainer,
   ) {
-    // Each would find every handler and subscriber, and run them beside the other's.
-    if ([...modules.values()].filter((module) => module.hasProvider(EngineLifecycle)).length > 1) {
-      throw new PgQueueError(
-        'INVALID_OPTION',
-        'PgQueueModule is imported more than once. It is global: call forRoot in the root module only.',
-      );
-    }
     placeHooks(modules, EngineLifecycle, 'first to start');
     outermost.members.push({
-      start: () =>
-        this.closingOnFailure(async () =>
-          engine.startWorking(jobHandlers.find(engine.settings), await schedules.find()),
-        ),
-      drain: () => this.beginShutdown(),
-      close: () => engine.close().finally(() => clearTimeout(this.waitsTimer)),
+      start: () => this.closingOnFailure(() => this.start()),
+      drain: () => this.together((runtime) => runtime.drain()),
+      close: () => this.together((runtime) => runtime.close()),
     });
   }
 
   onModuleInit(): Promise<void> {
     return (this.initializing ??= this.closingOnFailure(async () => {
+      const { runtimes, bootChecks } = this.registry;
+      for (const check of bootChecks) check();
       // Mistakes in handlers fail the boot before anything is opened.
-      const { settings } = this.engine;
-      this.jobHandlers.warnOfUnusedOptions(settings, this.jobHandlers.find(settings));
-      await this.engine.connect();
-      await this.subscribers.subscribeAll(this.engine.notifier);
+      for (const { name, engine } of runtimes) {
+        const handlers = this.jobHandlers.find(name, engine.settings);
+        this.jobHandlers.warnOfUnusedOptions(engine.settings, handlers);
+      }
+      for (const runtime of runtimes) {
+        await runtime.connect();
+        await this.subscribers.subscribeAll(runtime.name, runtime.notifier);
+      }
     }));
   }
 
-  /** HTTP closes only once its requests end, and one may wait for a job that nobody will now run. */
-  private beginShutdown(): Promise<void> {
-    const { settings, watcher } = this.engine;
-    this.waitsTimer ??= setTimeout(() => watcher.close(), settings.shutdownTimeout).unref();
-    return this.engine.drain();
+  /** No module starts a job until the schedules of all have passed their checks. */
+  private async start(): Promise<void> {
+    const plans = await Promise.all(
+      this.registry.runtimes.map(async (runtime) => ({
+        runtime,
+        schedules: await this.schedules.find(runtime.name),
+      })),
+    );
+    for (const { runtime, schedules } of plans) {
+      await runtime.start(this.jobHandlers.find(runtime.name, runtime.engine.settings), schedules);
+    }
+  }
+
+  private async together(step: (runtime: ModuleRuntime) => Promise<void>): Promise<void> {
+    await Promise.all(this.registry.runtimes.map(step));
   }
 
   /** Nobody closes an app whose boot failed, and an open connection would keep its process alive. */
@@ -62,7 +67,7 @@ export class EngineLifecycle implements OnModuleInit {
     try {
       await work();
     } catch (error) {
-      await this.engine.close();
+      await this.together((runtime) => runtime.close());
       throw error;
     }
   }

@@ -1,6 +1,13 @@
 import type { ClientConfig } from 'pg';
 import type { DataSource, EntityManager } from 'typeorm';
-import { callback, invalidOption, parseOptions, type Rule } from '../../../common/src/index.js';
+import {
+  callback,
+  invalidOption,
+  moduleName,
+  parseOptions,
+  PgQueueError,
+  type Rule,
+} from '../../../common/src/index.js';
 import {
   ENGINE_RULES,
   type EngineOptions,
@@ -10,6 +17,8 @@ import {
 
 /** The options of `PgQueueModule`. It works with none. */
 export interface PgQueueOptions extends EngineOptions<EntityManager> {
+  /** Tells this module from the app's others, each on its own database. */
+  name?: string;
   /** Claims, outcomes and enqueues use its pool. Default: the app's default `DataSource`. */
   dataSource?: DataSource;
   /**
@@ -46,12 +55,18 @@ const listener: Rule<string | ClientConfig | false> = (value, name) => {
 
 const RULES = {
   ...ENGINE_RULES,
+  name: moduleName,
   dataSource,
   listener,
   currentManager: callback<() => EntityManager | undefined>(),
 };
 
-export function moduleSettings(options: unknown): ModuleSettings {
+export function moduleSettings(options: unknown, name: string): ModuleSettings {
   const parsed = parseOptions(options, RULES, 'PgQueueModule');
+  if ((parsed.name ?? name) !== name) {
+    const message =
+      'PgQueueModule.forRootAsync takes name beside useFactory, not from the factory.';
+    throw new PgQueueError('INVALID_OPTION', message);
+  }
   return { ...parsed, ...engineSettings(parsed) };
 }

@@ -8,8 +8,8 @@ import { NOTIFY_HANDLERS } from './on-notify.decorator.js';
 export class OnNotifyExplorer {
   constructor(private readonly methods: MethodExplorer) {}
 
-  async subscribeAll(notifier: Notifier): Promise<void> {
-    const found = this.methods.find(NOTIFY_HANDLERS);
+  async subscribeAll(module: string, notifier: Notifier): Promise<void> {
+    const found = this.methods.findFor(module, NOTIFY_HANDLERS);
     await Promise.all(
       found.map(({ entry, call }) => notifier.subscribe(entry.channel, call, entry.options)),
     );

@@ -9,7 +9,8 @@ import { JOB_SCHEDULES } from './job-schedule.decorator.js';
 export class JobScheduleExplorer {
   constructor(private readonly methods: MethodExplorer) {}
 
-  async find(): Promise<Declaration[]> {
+  /** A schedule belongs to its handler's module. */
+  async find(module: string): Promise<Declaration[]> {
     const declarations: Declaration[] = [];
     const labels = new Map<string, string>();
     const unnamed = new Map<string, number>();
@@ -20,6 +21,7 @@ export class JobScheduleExplorer {
         const message = `${subject} needs exactly one @JobHandler on the same method, to name its queue.`;
         throw new PgQueueError('INVALID_OPTION', message);
       }
+      if (handler.module !== module) continue;
       const { queue, schema } = handler;
 
       let { name } = entry;

@@ -1,6 +1,12 @@
-import { Module } from '@nestjs/common';
-import { TerminusModule } from '@nestjs/terminus';
+import { type DynamicModule, Module } from '@nestjs/common';
+import { HealthIndicatorService, TerminusModule } from '@nestjs/terminus';
+import { getPgQueueToken } from '../../../common/src/index.js';
+import { QueueEngine } from '../../../queue/src/index.js';
 import { PgQueueHealthIndicator } from './pg-queue-health.indicator.js';
+
+/** Apart from `PgQueueHealthModule`, whose own indicator needs a `PgQueueModule` without a name. */
+@Module({ imports: [TerminusModule] })
+class NamedPgQueueHealthModule {}
 
 /** Provides `PgQueueHealthIndicator`. Import it beside `TerminusModule`. */
 @Module({
@@ -8,4 +14,17 @@ import { PgQueueHealthIndicator } from './pg-queue-health.indicator.js';
   providers: [PgQueueHealthIndicator],
   exports: [PgQueueHealthIndicator],
 })
-export class PgQueueHealthModule {}
+export class PgQueueHealthModule {
+  /** The indicator of a named `PgQueueModule`, for `@InjectPgQueue(PgQueueHealthIndicator, name)`. */
+  static forModule(name: string): DynamicModule {
+    const provide = getPgQueueToken(PgQueueHealthIndicator, name);
+    const useFactory = (engine: QueueEngine, indicators: HealthIndicatorService): unknown =>
+      new PgQueueHealthIndicator(engine, indicators);
+    const inject = [getPgQueueToken(QueueEngine, name), HealthIndicatorService];
+    return {
+      module: NamedPgQueueHealthModule,
+      providers: [{ provide, useFactory, inject }],
+      exports: [provide],
+    };
+  }
+}

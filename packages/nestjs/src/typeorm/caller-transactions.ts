@@ -26,19 +26,25 @@ export class CallerTransactions {
       return this.join(runner).forCall();
     }
     const runner = runnerOf(this.ambientManager());
-    return runner && isInTransaction(runner) ? this.join(runner).forCall() : undefined;
+    // An ambient transaction on another DataSource belongs to another module, or to none.
+    if (!runner || !isInTransaction(runner) || !this.owns(runner)) return undefined;
+    return this.join(runner).forCall();
   }
 
   join(runner: QueryRunner): JoinedTransaction {
     let transaction = this.joined.get(runner);
     if (!transaction) {
-      const { subscribers } = dataSourceOf(runner);
-      if (subscribers !== this.dataSource.subscribers) throw otherDataSource();
+      if (!this.owns(runner)) throw otherDataSource();
+      const { subscribers } = this.dataSource;
       // Checked each time, since initializing a DataSource again replaces the list.
       if (!subscribers.includes(this.subscriber)) subscribers.push(this.subscriber);
       this.joined.set(runner, (transaction = new JoinedTransaction(runner)));
     }
     return transaction;
+  }
+
+  private owns(runner: QueryRunner): boolean {
+    return dataSourceOf(runner).subscribers === this.dataSource.subscribers;
   }
 
   private ambientManager(): unknown {
