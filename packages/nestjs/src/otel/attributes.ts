@@ -1,0 +1,32 @@
+import type { Attributes } from '@opentelemetry/api';
+import { DEFAULT_MODULE } from '../../../common/src/index.js';
+import type { ErrorRecord } from '../../../queue/src/index.js';
+
+/** The name of the tracer and of the meter. */
+export const SCOPE = 'nestjs-pg-queue';
+
+export function moduleAttributes(module: string): Attributes {
+  return module === DEFAULT_MODULE ? {} : { 'pgqueue.module': module };
+}
+
+export function queueAttributes(module: string, queue: string | undefined): Attributes {
+  const destination = queue === undefined ? {} : { 'messaging.destination.name': queue };
+  return { 'messaging.system': 'pgqueue', ...destination, ...moduleAttributes(module) };
+}
+
+export function operationAttributes(
+  operation: 'send' | 'process',
+  module: string,
+  queue: string | undefined,
+): Attributes {
+  return {
+    ...queueAttributes(module, queue),
+    'messaging.operation.name': operation,
+    'messaging.operation.type': operation,
+  };
+}
+
+/** An error's code or class. A handler may throw parsed input, so free text is not passed on. */
+export function errorType({ code, name }: ErrorRecord): string {
+  return [code, name].find((word) => word !== undefined && /^\w{1,64}$/.test(word)) ?? '_OTHER';
+}

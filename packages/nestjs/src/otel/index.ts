@@ -1,0 +1,2 @@
+export { PgQueueTelemetryModule } from './pg-queue-telemetry.module.js';
+export type { PgQueueTelemetryOptions } from './telemetry-options.js';

@@ -1,0 +1,126 @@
+import {
+  type Context,
+  context,
+  isSpanContextValid,
+  type Link,
+  propagation,
+  ROOT_CONTEXT,
+  type Span,
+  SpanKind,
+  SpanStatusCode,
+  trace,
+  type Tracer,
+} from '@opentelemetry/api';
+import {
+  type Around,
+  type Draft,
+  type Enqueued,
+  errorRecord,
+  type Job,
+} from '../../../queue/src/index.js';
+import { errorType, operationAttributes } from './attributes.js';
+import type { TelemetrySettings } from './telemetry-options.js';
+
+/** Makes a span for each enqueue call and each run, tied together through the job's `meta`. */
+export class JobTracer {
+  constructor(
+    private readonly tracer: Tracer,
+    private readonly module: string,
+    private readonly settings: TelemetrySettings,
+  ) {}
+
+  async enqueue(drafts: Draft[], send: () => Promise<Enqueued[]>): Promise<Enqueued[]> {
+    // A flow may span several queues.
+    const first = drafts[0]?.queue;
+    const queue = drafts.every((draft) => draft.queue === first) ? first : undefined;
+    const span = this.tracer.startSpan(queue === undefined ? 'send' : `send ${queue}`, {
+      kind: SpanKind.PRODUCER,
+      attributes: operationAttributes('send', this.module, queue),
+    });
+    if (drafts.length > 1) span.setAttribute('messaging.batch.message_count', drafts.length);
+    // A link to a span that was not sampled leads nowhere, and a job without meta is cheaper.
+    if (span.isRecording() || this.settings.relation === 'parent') stamp(drafts, span);
+    try {
+      const enqueued = await context.with(trace.setSpan(context.active(), span), send);
+      const [only] = enqueued;
+      if (only && enqueued.length === 1) {
+        span.setAttributes({
+          'messaging.message.id': only.id,
+          'pgqueue.duplicate': only.duplicate,
+        });
+      }
+      return enqueued;
+    } catch (error) {
+      this.markFailed(span, error);
+      throw error;
+    } finally {
+      span.end();
+    }
+  }
+
+  readonly run: Around = async (job, next, batch) => {
+    const jobs = batch ?? [job];
+    const origins = jobs.map(({ meta }) => propagation.extract(ROOT_CONTEXT, meta));
+    const parent = (this.settings.relation === 'parent' && !batch && origins[0]) || ROOT_CONTEXT;
+    const own = batch
+      ? { 'messaging.batch.message_count': batch.length }
+      : { 'messaging.message.id': job.id, 'pgqueue.attempt': job.attempt };
+    const span = this.tracer.startSpan(
+      `process ${job.queue}`,
+      {
+        kind: SpanKind.CONSUMER,
+        attributes: { ...operationAttributes('process', this.module, job.queue), ...own },
+        links: origins.flatMap(linkTo),
+      },
+      parent,
+    );
+    if (span.isRecording()) this.watchFailures(jobs, span);
+    try {
+      return await context.with(trace.setSpan(parent, span), next);
+    } catch (error) {
+      this.markFailed(span, error);
+      throw error;
+    } finally {
+      if (span.isRecording()) span.end();
+    }
+  };
+
+  /** An attempt also fails without a throw: by `job.fail`, or by an abort that its handler may ignore. */
+  private watchFailures(jobs: readonly Job[], span: Span): void {
+    for (const job of jobs) {
+      const fail = job.fail.bind(job);
+      job.fail = (error) => {
+        this.markFailed(span, error);
+        fail(error);
+      };
+      job.signal.addEventListener('abort', () => {
+        this.markFailed(span, job.signal.reason);
+        if (span.isRecording() && jobs.every(({ signal }) => signal.aborted)) span.end();
+      });
+    }
+  }
+
+  private markFailed(span: Span, thrown: unknown): void {
+    if (!span.isRecording()) return;
+    const error = errorRecord(thrown);
+    const message = this.settings.errorMessages ? error.message : undefined;
+    span.setAttribute('error.type', errorType(error));
+    span.setStatus({ code: SpanStatusCode.ERROR, message });
+    if (this.settings.errorMessages) span.recordException(error);
+  }
+}
+
+/** Only the span's own context is stored: baggage may be large or personal. A caller's `meta` wins. */
+function stamp(drafts: Draft[], span: Span): void {
+  const carrier: Record<string, string> = {};
+  propagation.inject(trace.setSpan(ROOT_CONTEXT, span), carrier);
+  if (Object.keys(carrier).length === 0) return;
+  for (const draft of drafts) {
+    draft.options = { ...draft.options, meta: { ...carrier, ...draft.options?.meta } };
+  }
+}
+
+function linkTo(origin: Context): Link[] {
+  const spanContext = trace.getSpanContext(origin);
+  return spanContext && isSpanContextValid(spanContext) ? [{ context: spanContext }] : [];
+}
