@@ -16,6 +16,7 @@ export type {
   ChannelRef,
   CheckedChannel,
 } from './channels/channel.js';
+export { encodePayload } from './channels/payload.js';
 export { ListenerConnection } from './connection/listener-connection.js';
 export type { ListenerConnectionOptions } from './connection/listener-connection.js';
 export type { NotificationSource, SourceStatus } from './connection/notification-source.js';

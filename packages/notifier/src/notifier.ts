@@ -150,6 +150,11 @@ export class Notifier {
     return createCache(checkChannel(channel), load, options, wiring);
   }
 
+  /** @internal Hands an event to this process's subscribers, as if it had arrived. */
+  deliver(event: ChannelEvent): void {
+    this.subscriptions.inject(event);
+  }
+
   /** @internal Resolves when every handler has finished with the events so far. */
   idle(): Promise<void> {
     return this.subscriptions.idle();

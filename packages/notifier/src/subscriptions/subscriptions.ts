@@ -62,6 +62,11 @@ export class Subscriptions {
     };
   }
 
+  /** Delivers an event that did not come from the connection, outside its sender's async context. */
+  inject(event: ChannelEvent): void {
+    this.context.runInAsyncScope(() => this.deliver(event));
+  }
+
   isListening(name: string): boolean {
     return this.session?.inForce.has(name) ?? false;
   }

@@ -1,0 +1,78 @@
+import { type DynamicModule, type FactoryProvider, Global, Module } from '@nestjs/common';
+import { DataSource } from 'typeorm';
+import { DEFAULT_MODULE, getPgQueueToken } from '../../../common/src/index.js';
+import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
+import { EngineLifecycle } from '../module/engine.lifecycle.js';
+import { moduleSettings } from '../module/module-options.js';
+import { ModuleRegistry } from '../module/module-registry.js';
+import { ModuleRuntime } from '../module/module-runtime.js';
+import { PgQueueCoreModule } from '../module/pg-queue-core.module.js';
+import { requireDataSource, type RuntimeMaker, STAND_IN } from '../module/runtime-provider.js';
+import { serviceProviders } from '../module/service-providers.js';
+import { DatabaseRuntime } from './database-runtime.js';
+import { MemoryRuntime } from './memory-runtime.js';
+import { QueueTester } from './queue-tester.js';
+import { type PgQueueTestingOptions, testingOptions } from './testing-options.js';
+
+/**
+ * Stands in for every `PgQueueModule` of the app under test, keeping their options, or for the lack
+ * of one. Import it beside the app's own module.
+ */
+@Global()
+@Module({ imports: [PgQueueCoreModule] })
+export class PgQueueTestingModule {
+  /** By default it needs no database. */
+  static forRoot(options?: PgQueueTestingOptions): DynamicModule {
+    const checked = testingOptions(options);
+    const providers = [
+      standInProvider(checked),
+      ...[...new Set(checked.modules ?? [DEFAULT_MODULE])].flatMap(ownServices),
+      TESTER,
+    ];
+    return { module: this, providers, exports: providers.map(({ provide }) => provide) };
+  }
+}
+
+function standInProvider({ database, manager }: PgQueueTestingOptions): FactoryProvider {
+  const make: RuntimeMaker = async (name, options, appDataSource) => {
+    if (database) {
+      const settings = moduleSettings(options, name);
+      const dataSource = requireDataSource(settings.dataSource ?? appDataSource);
+      return DatabaseRuntime.create(name, settings, dataSource);
+    }
+    // Here a DataSource is a mock, and the listener's URL may be unset.
+    const unconnected = { ...options, dataSource: undefined, listener: undefined };
+    return new MemoryRuntime(name, moduleSettings(unconnected, name), manager);
+  };
+  return { provide: STAND_IN, useFactory: () => make };
+}
+
+/** The services of the app's module of this name or, if the test imports none, of one with no options. */
+function ownServices(name: string): FactoryProvider[] {
+  const runtime: FactoryProvider = {
+    provide: Symbol(name),
+    useFactory: (
+      registry: ModuleRegistry,
+      make: RuntimeMaker,
+      existing?: ModuleRuntime,
+      dataSource?: DataSource,
+    ) => existing ?? registry.add(name, () => make(name, {}, dataSource)),
+    inject: [
+      ModuleRegistry,
+      STAND_IN,
+      { token: getPgQueueToken(ModuleRuntime, name), optional: true },
+      { token: DataSource, optional: true },
+    ],
+  };
+  return [runtime, ...serviceProviders(name, runtime.provide)];
+}
+
+const TESTER: FactoryProvider = {
+  provide: QueueTester,
+  useFactory: (
+    registry: ModuleRegistry,
+    handlers: JobHandlerExplorer,
+    lifecycle: EngineLifecycle,
+  ) => new QueueTester({ registry, handlers, lifecycle }, DEFAULT_MODULE),
+  inject: [ModuleRegistry, JobHandlerExplorer, EngineLifecycle],
+};

@@ -1,0 +1,109 @@
+import { flag, oneOf, parseOptions, PgQueueError, suggest } from '../../../common/src/index.js';
+import {
+  type ChannelInput,
+  type ChannelRef,
+  checkChannel,
+  encodePayload,
+  type GapReason,
+} from '../../../notifier/src/index.js';
+import { type InputOf, queueName, type QueueRef } from '../../../queue/src/index.js';
+import type { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
+import type { EngineLifecycle } from '../module/engine.lifecycle.js';
+import type { ModuleRegistry } from '../module/module-registry.js';
+import type { EnqueuedJob, JobRun, TestRuntime } from './test-runtime.js';
+
+/** Options of `runJobs`. */
+export interface RunJobsOptions {
+  /** First makes the jobs that wait for their time due: delayed ones, retries and snoozes. */
+  scheduled?: boolean;
+}
+
+/** The parts of the app that a tester works with. */
+export interface TestedApp {
+  registry: ModuleRegistry;
+  handlers: JobHandlerExplorer;
+  lifecycle: EngineLifecycle;
+}
+
+const gapReason = oneOf<GapReason>(['disconnected', 'reconnected', 'overflow', 'invalid']);
+
+/** Looks at a test's jobs, runs them, and plays the sender of notifications. */
+export class QueueTester {
+  /** @internal Get the tester from the testing module instead of making one. */
+  constructor(
+    private readonly app: TestedApp,
+    private readonly name: string,
+  ) {}
+
+  /** The tester of a named `PgQueueModule`. */
+  module(name: string): QueueTester {
+    this.app.registry.assertKnown(name, 'QueueTester.module');
+    return new QueueTester(this.app, name);
+  }
+
+  /** The jobs of a queue, or of all, in any state and oldest first. */
+  async enqueued<Queue extends QueueRef>(queue?: Queue): Promise<EnqueuedJob<InputOf<Queue>>[]> {
+    const jobs = await this.runtime.enqueued(queue === undefined ? undefined : queueName(queue));
+    return jobs as EnqueuedJob<InputOf<Queue>>[];
+  }
+
+  /**
+   * Runs the due jobs of a queue, or of all that have a handler, and those that they enqueue, until
+   * none is left. A handler's error does not reject this: it is in that job's `JobRun`.
+   */
+  async runJobs(queue?: QueueRef, options?: RunJobsOptions): Promise<JobRun[]> {
+    const { scheduled } = parseOptions(options, { scheduled: flag }, 'runJobs');
+    const only = queue === undefined ? undefined : queueName(queue);
+    const runtime = await this.initialized();
+    const all = this.app.handlers.find(this.name, runtime.engine.settings);
+    const handlers = all.filter((handler) => handler.queue === (only ?? handler.queue));
+    if (only !== undefined && handlers.length === 0) {
+      const hint = suggest(
+        only,
+        all.map((handler) => handler.queue),
+      );
+      throw new PgQueueError('INVALID_NAME', `The queue "${only}" has no @JobHandler here.${hint}`);
+    }
+    for (const { id, state } of scheduled ? await runtime.enqueued(only) : []) {
+      if (state === 'scheduled') await runtime.hasten(id);
+    }
+    return runtime.run(handlers);
+  }
+
+  /** Delivers a notification as if another process had sent it, and waits for its subscribers. */
+  async emit<C extends ChannelRef>(channel: C, payload?: ChannelInput<C>): Promise<void> {
+    const checked = checkChannel(channel);
+    const text = encodePayload(checked, payload);
+    const { notifier } = await this.initialized();
+    notifier.deliver({ type: 'message', channel: checked.name, payload: text });
+    await notifier.idle();
+  }
+
+  /** Tells a channel's subscribers that notifications may have been missed, and waits for them. */
+  async emitGap(channel: ChannelRef, reason: GapReason = 'reconnected'): Promise<void> {
+    const { name } = checkChannel(channel);
+    const { notifier } = await this.initialized();
+    notifier.deliver({ type: 'gap', channel: name, reason: gapReason(reason, 'The reason') });
+    await notifier.idle();
+  }
+
+  /** Forgets the jobs of every module, and with a database also pauses, limits and schedules. */
+  async reset(): Promise<void> {
+    await Promise.all(this.runtimes.map((runtime) => runtime.reset()));
+  }
+
+  private get runtimes(): TestRuntime[] {
+    return this.app.registry.runtimes as TestRuntime[];
+  }
+
+  private get runtime(): TestRuntime {
+    this.app.registry.assertKnown(this.name, 'QueueTester');
+    return this.runtimes.find(({ name }) => name === this.name) as TestRuntime;
+  }
+
+  /** A test that only compiled its module has not subscribed the `@OnNotify` methods yet. */
+  private async initialized(): Promise<TestRuntime> {
+    await this.app.lifecycle.onModuleInit();
+    return this.runtime;
+  }
+}

@@ -1,0 +1,121 @@
+import { Controller, Module } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import {
+  ClientKafka,
+  ClientRMQ,
+  ClientsModule,
+  ClientTCP,
+  MessagePattern,
+  Transport,
+} from '@nestjs/microservices';
+import { Test } from '@nestjs/testing';
+import { outboxRelay, QueueService } from 'nestjs-pg-queue';
+import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
+import { NEVER, of, throwError } from 'rxjs';
+import { disposable, freePort, until } from '../support/index.js';
+import { gate, jobsHarness, refusal } from './jobs-harness.js';
+
+const { start, job, reaches } = await jobsHarness();
+
+function withClient(client: unknown, options = {}) {
+  return Test.createTestingModule({
+    imports: [PgQueueTestingModule.forRoot()],
+    providers: [
+      { provide: 'BROKER', useValue: client },
+      outboxRelay('outbox', { client: 'BROKER', ...options }),
+    ],
+  }).compile();
+}
+
+/** An object of Nest's class that never connects. */
+const clientOf = (type: { prototype: object }, members: object) =>
+  Object.assign(Object.create(type.prototype), members);
+const rabbit = (options: object) => clientOf(ClientRMQ, { options });
+
+test.each([
+  [rabbit({}), /persistent: true/],
+  [rabbit({ persistent: true, queueOptions: { durable: false } }), /durable/],
+  [rabbit({ persistent: true, wildcards: true }), /no queue bound/],
+  [rabbit({ persistent: true, noAssert: true }), /noAssert/],
+  [clientOf(ClientKafka, { options: { send: { acks: 1 } } }), /acks/],
+  [clientOf(ClientTCP, {}), /ClientTCP.*confirm: 'reply'/],
+  [{}, /must be a ClientProxy/],
+])('a client whose emit proves too little fails the boot (%#)', async (client, message) => {
+  await expect(withClient(client)).rejects.toMatchObject(refusal('INVALID_OPTION', message));
+});
+
+test('wrong options are refused by name', () => {
+  expect(() => outboxRelay('q', {} as never)).toThrow(/client must be set/);
+  expect(() => outboxRelay('q', { client: 'C', confrim: 'emit' } as never)).toThrow(/"confirm"/);
+  const handler = { batch: { size: 2 } } as never;
+  expect(() => outboxRelay('q', { client: 'C', handler })).toThrow(/without batch/);
+});
+
+test('Kafka gets the ordering key as the key of its message', async () => {
+  const emitted = [];
+  const app = await withClient(clientOf(ClientKafka, { emit: (...all) => of(emitted.push(all)) }));
+  const { id } = await app.get(QueueService).enqueue('outbox', null, { orderingKey: 'order-7' });
+  await app.get(QueueTester).runJobs();
+  const value = { id, key: 'order-7', payload: null };
+  expect(emitted).toEqual([['outbox', { key: 'order-7', value }]]);
+});
+
+test("a failure keeps its reason, and drops the broker's URL", async () => {
+  const failure = { err: new Error('refused'), url: 'amqp://user:secret@127.0.0.1' };
+  const app = await withClient({ emit: () => throwError(() => failure) }, { confirm: 'emit' });
+  app.useLogger(false);
+  await app.get(QueueService).enqueue('outbox', 1);
+  const runs = await app.get(QueueTester).runJobs();
+  expect(runs).toMatchObject([{ outcome: 'retried', error: refusal('PUBLISH_FAILED', /refused/) }]);
+  expect(JSON.stringify(runs)).not.toContain('secret');
+});
+
+test('an emit that is never confirmed fails at the timeout, and holds back its key', async () => {
+  const emitted = new Set();
+  const emit = (_, payload) => (emitted.add(payload), NEVER);
+  const handler = { timeout: 30, abortGrace: '1h', backoff: () => 0 };
+  const message = ({ payload }) => payload;
+  const { queue } = await start({
+    providers: [
+      { provide: 'BROKER', useValue: { emit } },
+      outboxRelay('silent', { client: 'BROKER', confirm: 'emit', message, handler }),
+    ],
+  });
+  const jobs = [1, 2].map((payload) => ({ payload, orderingKey: 'k' }));
+  const [first] = await queue.enqueueMany('silent', jobs);
+  await until(async () => (await job(first.id)).errors.length >= 2);
+  expect((await job(first.id)).errors[0].code).toBe('JOB_TIMEOUT');
+  expect([...emitted]).toEqual([1]);
+});
+
+test("with confirm: 'reply', a job completes only once a consumer has answered", async () => {
+  const options = { host: '127.0.0.1', port: await freePort() };
+  const handler = { backoff: () => 50 };
+  const { queue } = await start({
+    imports: [ClientsModule.register([{ name: 'TCP', transport: Transport.TCP, options }])],
+    providers: [outboxRelay('replied', { client: 'TCP', confirm: 'reply', handler })],
+  });
+  const { id } = await queue.enqueue('replied', 'hello');
+  await until(async () => (await job(id)).errors[0]?.code === 'PUBLISH_FAILED');
+
+  const [received, answer] = [gate<unknown>(), gate()];
+  @Controller()
+  class Consumer {
+    @MessagePattern('replied')
+    async consume(message: unknown) {
+      received.open(message);
+      await answer;
+    }
+  }
+  @Module({ controllers: [Consumer] })
+  class ConsumerModule {}
+  const how = { transport: Transport.TCP, options, logger: false } as const;
+  const consumer = await NestFactory.createMicroservice(ConsumerModule, how);
+  disposable(() => consumer.close());
+  await consumer.listen();
+
+  expect(await received).toEqual({ id, payload: 'hello' });
+  expect((await job(id)).state).toBe('running');
+  answer.open();
+  await reaches(id, 'completed');
+});
