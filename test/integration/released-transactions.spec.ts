@@ -36,3 +36,16 @@ test('an enqueue that waits for the pool while TypeORM shuts down is stored or r
   await dataSource.destroy();
   expect(['stored', 'CLOSED', 'DATABASE_UNAVAILABLE']).toContain(await outcome);
 });
+
+test('a connection that fails as it is handed out does not end the process', async () => {
+  const { dataSource } = await start(10);
+  const pool = dataSource.driver.master;
+  // The next tick comes after the pool has let go of the client, and before any promise goes on.
+  const listeners = new Promise((resolve) =>
+    pool.once('connect', (client) =>
+      process.nextTick(() => resolve(client.listenerCount('error'))),
+    ),
+  );
+  await Promise.all(Array.from({ length: 10 }, () => dataSource.query('select 1')));
+  expect(await listeners).toBeGreaterThan(0);
+});

@@ -5,9 +5,12 @@ const ACQUIRE_TIMEOUT_MS = 10_000;
 /** How much longer a connection gets to open, once a call has given up on the pool. */
 const LAST_CHANCE_MS = 5000;
 
+const guarded = new WeakSet<Pool>();
+
 /** Takes a connection from the app's pool, or says within a deadline why there is none. */
 export async function acquire(pool: Pool | undefined): Promise<PoolClient> {
   if (!pool) throw new PgQueueError('CLOSED', 'The DataSource is not connected.');
+  guardNewConnections(pool);
   const connecting = pool.connect();
   try {
     return await withDeadline(connecting, ACQUIRE_TIMEOUT_MS, () => new Error('no answer'));
@@ -22,6 +25,16 @@ export async function acquire(pool: Pool | undefined): Promise<PoolClient> {
     const isBusy = pool.idleCount === 0 && pool.totalCount >= pool.options.max;
     throw isBusy && opening.length === 0 ? exhausted(pool) : unreachable(error);
   }
+}
+
+/**
+ * If Postgres ends a connection as it opens, pg reports that after the pool has handed it out and
+ * before its taker can listen, which would end the process. The taker's query still fails.
+ */
+function guardNewConnections(pool: Pool): void {
+  if (guarded.has(pool)) return;
+  guarded.add(pool);
+  pool.on('connect', (client) => client.on('error', () => undefined));
 }
 
 /** pg has no public way to these. Should its fields change, this finds none. */
