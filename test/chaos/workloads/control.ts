@@ -46,7 +46,7 @@ function bursts(
 }
 
 export const concurrency: Workload = {
-  ...bursts('concurrency', 8, 600),
+  ...bursts('concurrency', 8, 1000),
   options: CONCURRENCY,
   invariants: {
     'no more jobs run at once than the queue or their group may': (history, expect) => {
@@ -59,7 +59,7 @@ export const concurrency: Workload = {
 };
 
 export const rate: Workload = {
-  ...bursts('rate', 20, 2000),
+  ...bursts('rate', 20, 2500),
   options: RATES,
   invariants: {
     'no window has more starts than the queue or their group may': (history, expect) => {

@@ -89,6 +89,7 @@ export const throttle: Workload = {
 
 export const ordering: Workload = {
   queue: 'ordering',
+  everyMs: () => 500,
   produce: (producer) => offerKeyed(producer, 'ordering', (key) => ({ orderingKey: key }), 2),
   invariants: {
     'an ordering key runs its jobs one by one, in order': (history, expect) => {
