@@ -129,6 +129,15 @@ it('estimates a large count, and keeps the small ones beside it exact', async ()
   expect(await allIds({ queue: 'large', text: '49999' })).toHaveLength(2);
 });
 
+it.each([2000, 2001, 20_000, 20_001])('counts %i jobs exactly up to 20,000', async (length) => {
+  await queue.enqueueMany(
+    `of ${length}`,
+    Array.from({ length }, (_, payload) => ({ payload })),
+  );
+  const { ready, exact } = await admin.stats(`of ${length}`);
+  expect([Math.min(ready, 20_001), exact]).toEqual([length, length <= 20_000]);
+});
+
 it('pages through jobs that are due in the year 9999', async () => {
   const jobs = [1, 1, 2, 2, 3, 3].map((ms) => ({
     payload: ms,

@@ -2,24 +2,45 @@ import { LRUCache } from 'lru-cache';
 
 const SHORTEST_MS = 1500;
 const LONGEST_MS = 15_000;
-/** An answer is kept for this many times as long as it took, so a costly one is asked for rarely. */
-const KEEP_FACTOR = 100;
+/** An answer is fresh for this many times as long as it took, so a costly one is asked for rarely. */
+const FRESH_FACTOR = 100;
+/** If the next answer takes longer than this, one that is up to `STAND_IN_MS` old stands in. */
+const PATIENCE_MS = 150;
+const STAND_IN_MS = 30_000;
+
+interface Answer {
+  json: string;
+  freshUntil: number;
+}
 
 /** Shares each read, under way or recent, among all viewers, so that their number adds no load. */
 export class ReadCache {
   private readonly underWay = new Map<string, Promise<string>>();
-  private readonly recent = new LRUCache<string, string>({
+  private readonly recent = new LRUCache<string, Answer>({
     max: 200,
     maxSize: 8_000_000,
-    sizeCalculation: (json, key) => json.length + key.length,
-    ttl: SHORTEST_MS,
+    sizeCalculation: ({ json }, key) => json.length + key.length,
+    ttl: STAND_IN_MS,
   });
 
   /** The JSON of what `read` gives. */
   async get(key: string, read: () => Promise<unknown>): Promise<string> {
-    const known = this.recent.get(key) ?? this.underWay.get(key);
-    if (known !== undefined) return known;
+    const last = this.recent.get(key);
+    if (last && performance.now() < last.freshUntil) return last.json;
+    const reading = this.underWay.get(key) ?? this.load(key, read);
+    if (!last) return reading;
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(resolve, PATIENCE_MS, last.json);
+      void reading.then(resolve, reject).then(() => clearTimeout(timer));
+    });
+  }
 
+  clear(): void {
+    this.underWay.clear();
+    this.recent.clear();
+  }
+
+  private async load(key: string, read: () => Promise<unknown>): Promise<string> {
     const startedAt = performance.now();
     const reading = read().then((value) => JSON.stringify(value));
     this.underWay.set(key, reading);
@@ -27,17 +48,12 @@ export class ReadCache {
     const isCurrent = (): boolean => this.underWay.get(key) === reading;
     try {
       const json = await reading;
-      const keepMs = Math.round((performance.now() - startedAt) * KEEP_FACTOR);
-      const ttl = Math.min(Math.max(keepMs, SHORTEST_MS), LONGEST_MS);
-      if (isCurrent()) this.recent.set(key, json, { ttl });
+      const now = performance.now();
+      const freshMs = Math.min(Math.max((now - startedAt) * FRESH_FACTOR, SHORTEST_MS), LONGEST_MS);
+      if (isCurrent()) this.recent.set(key, { json, freshUntil: now + freshMs });
       return json;
     } finally {
       if (isCurrent()) this.underWay.delete(key);
     }
-  }
-
-  clear(): void {
-    this.underWay.clear();
-    this.recent.clear();
   }
 }
