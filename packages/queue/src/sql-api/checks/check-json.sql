@@ -1,0 +1,24 @@
+-- Holds a payload or a result to the default limits of common/src/json.ts.
+create or replace function pgqueue.check_json(p_value json, p_subject text, p_code text) returns void
+language plpgsql as $$
+declare
+  c_max_bytes constant integer := 16777216;
+  v_text text := p_value;
+begin
+  if p_value is null then
+    perform pgqueue.refuse(p_code, p_subject || ' is SQL NULL. For the JSON null, pass ''null''.');
+  elsif octet_length(v_text) > c_max_bytes then
+    perform pgqueue.refuse('PAYLOAD_TOO_LARGE', format(
+      '%s is larger than the limit of %s bytes. Store the data elsewhere and pass its key.',
+      p_subject, c_max_bytes
+    ));
+  elsif octet_length(v_text) - octet_length(replace(replace(v_text, '[', ''), '{', '')) > 1000 then
+    -- jsonb refuses some Unicode escapes, so each becomes an escaped newline and four characters.
+    if jsonb_path_exists(
+      replace(v_text, chr(92) || 'u', chr(92) || 'n')::jsonb,
+      'strict $.**{1000} ? (@.type() == "object" || @.type() == "array")'
+    ) then
+      perform pgqueue.refuse(p_code, p_subject || ' is nested deeper than 1000 levels.');
+    end if;
+  end if;
+end $$;

@@ -1,0 +1,25 @@
+-- Public: fails the attempt at a job that was read. Without `retry_in` the wait is that of the
+-- default backoff: doubling from a second to an hour, jittered.
+create or replace function pgqueue.fail_job(
+  receipt uuid, error text, retry_in interval default null, permanent boolean default false
+) returns void
+language plpgsql :index_plans as $$
+declare
+  v_held pgqueue.receipt := pgqueue.lock_receipt(receipt, true);
+  v_delay_ms bigint;
+begin
+  if retry_in is not null then
+    v_delay_ms := pgqueue.checked_interval(retry_in, 'fail_job.retry_in', 0);
+  else
+    select least(1000 * 2 ^ least(attempt - 1, 12), 2880000) * (1 + random() / 4) into v_delay_ms
+    from pgqueue.job where id = v_held.job_id;
+  end if;
+
+  perform pgqueue.spend_receipt(v_held, null, jsonb_build_object(
+    'delayMs', v_delay_ms,
+    'permanent', permanent is true,
+    'error', jsonb_build_object(
+      'name', 'Error', 'message', left(coalesce(error, 'Its reader gave no reason.'), 2000)
+    )
+  ));
+end $$;
