@@ -22,7 +22,9 @@ const readPayloads = async (queue: string, max = 10) =>
 const complete = (job: any) => sql('select pgqueue.complete_job($1)', job.receipt);
 const extend = (job: any, by: string) => sql('select pgqueue.extend_job($1, $2)', job.receipt, by);
 const lapse = (job: any) =>
-  until(async () => (await sql('select now() > $1 as over', new Date(+job.expires_at + 1)))[0].over);
+  until(
+    async () => (await sql('select now() > $1 as over', new Date(+job.expires_at + 1)))[0].over,
+  );
 const LOST = { code: '55000', detail: 'JOB_LOST' };
 
 test('a job that is read is hidden from others, and its receipt completes it once', async () => {
@@ -76,14 +78,20 @@ test('each job of a read has a timeout of its own', async () => {
 test('a failed job is retried after a backoff or a given wait, or is dead at once', async () => {
   for (const payload of [1, 2, 3]) await enqueue('failing', payload);
   const jobs = await read('failing');
-  const [{ before }] = await sql(`select now() as before, pgqueue.fail_job($1, 'busy')`, jobs[0].receipt);
+  const [{ before }] = await sql(
+    `select now() as before, pgqueue.fail_job($1, 'busy')`,
+    jobs[0].receipt,
+  );
   await sql(`select pgqueue.fail_job($1, 'later', retry_in => '1h')`, jobs[1].receipt);
   await sql(`select pgqueue.fail_job($1, 'never', permanent => true)`, jobs[2].receipt);
   const [first, second, third] = await Promise.all(jobs.map(({ id }) => admin.getJob(id)));
   expect(+first.runAt - +before).toBeGreaterThanOrEqual(999);
   expect(+second.runAt - +second.errors[0].at).toBeCloseTo(3_600_000, -1);
   expect(third).toMatchObject({ state: 'dead', errors: [{ message: 'never', attempt: 1 }] });
-  expect(await until(async () => (await read('failing'))[0])).toMatchObject({ payload: 1, attempt: 2 });
+  expect(await until(async () => (await read('failing'))[0])).toMatchObject({
+    payload: 1,
+    attempt: 2,
+  });
 });
 
 test('priorities, delays and ordering keys hold', async () => {
@@ -131,7 +139,10 @@ test('a cancelled job refuses to be extended or completed', async () => {
 
 test('a job that has crashed workers is read alone', async () => {
   for (const payload of [1, 2]) await enqueue('crashy', payload);
-  await sql(`update pgqueue.job set gate = 'suspect', crashes = 2 where id = $1`, await enqueue('crashy', 3));
+  await sql(
+    `update pgqueue.job set gate = 'suspect', crashes = 2 where id = $1`,
+    await enqueue('crashy', 3),
+  );
   expect([await readPayloads('crashy'), await readPayloads('crashy')]).toEqual([[3], [1, 2]]);
 });
 
@@ -149,7 +160,9 @@ test("readers and an app's workers share a queue, and each job goes to one of th
   let open;
   const readersBegan = new Promise((resolve) => (open = resolve));
   const work = (job: any) => readersBegan.then(() => void seen.push(job.payload));
-  const { close } = await startApp(db, { providers: [handler('shared', work, { maxAttempts: 7 })] });
+  const { close } = await startApp(db, {
+    providers: [handler('shared', work, { maxAttempts: 7 })],
+  });
   await sql(`select pgqueue.enqueue('shared', to_json(n)) from generate_series(1, 300) n`);
   await until(async () => (await admin.stats('shared')).running);
   const reader = async () => {
@@ -167,6 +180,8 @@ test("readers and an app's workers share a queue, and each job goes to one of th
 test("an app's workers get the job of a reader that never came back", async () => {
   const id = await enqueue('abandoned', 1);
   await read('abandoned', 1, '1 s');
-  const { queue } = await startApp(db, { providers: [handler('abandoned', (job: any) => job.attempt)] });
+  const { queue } = await startApp(db, {
+    providers: [handler('abandoned', (job: any) => job.attempt)],
+  });
   expect(await queue.result(id, { timeout: '30s' })).toBe(2);
 });

@@ -21,6 +21,7 @@ begin
   update pgqueue.maintainer set marked_xid = v_next_xid, marked_at = clock_timestamp()
   where marked_xid <= v_horizon and marked_at < now() - interval '10 s';
 
+  perform pgqueue.expire_all_receipts();
   if p_cursors is null then
     perform pgqueue.prune_pauses();
   end if;

@@ -1,0 +1,85 @@
+import type { Command } from 'commander';
+import { DatabaseHealth, type DatabaseReport } from '../../../queue/src/index.js';
+import { checkNotifications, type NotificationCheck } from '../database/check-notifications.js';
+import { configFor, withDatabase } from '../database/connect.js';
+import { EXIT } from '../exit-codes.js';
+import { count, megabytes, span, table } from '../output/format.js';
+import type { Output } from '../output/output.js';
+
+type Diagnosis = DatabaseReport & { notifications: NotificationCheck };
+
+export function addDoctorCommand(program: Command, output: Output): void {
+  program
+    .command('doctor')
+    .description("report on the database's health, and whether notifications arrive")
+    .option('--listener <url>', "where to listen, as the module's listener option")
+    .option('--strict', `exit with ${EXIT.unhealthy} on a warning too`)
+    .action(async (flags: { listener?: string; strict?: boolean }, command: Command) => {
+      const listener =
+        flags.listener === undefined ? undefined : configFor(flags.listener, '--listener');
+      const diagnosis = await withDatabase(
+        command,
+        async ({ config, database }): Promise<Diagnosis> => {
+          const report = await new DatabaseHealth(database).report();
+          const notifications = await checkNotifications(listener ?? config, database.pool);
+          const level = report.level === 'ok' && !notifications.arrive ? 'warning' : report.level;
+          return { ...report, level, notifications };
+        },
+      );
+      output.data(diagnosis, [
+        ...verdictOf(diagnosis),
+        ...sessionsOf(diagnosis),
+        ...tablesOf(diagnosis),
+      ]);
+      if (diagnosis.level === 'critical' || (flags.strict && diagnosis.level === 'warning')) {
+        process.exitCode = EXIT.unhealthy;
+      }
+    });
+}
+
+function verdictOf({ level, findings, notifications, maintainer, ...facts }: Diagnosis): string[] {
+  return [
+    `Health: ${level}`,
+    ...findings.flatMap(({ level, message, advice }) => [
+      '',
+      `${level}: ${message}`,
+      `  ${advice}`,
+    ]),
+    ...(notifications.arrive ? [] : ['', `warning: ${notifications.reason}`]),
+    '',
+    `Notifications       ${notifications.arrive ? 'arrive' : 'do not arrive'}`,
+    `Notification queue  ${(100 * facts.notificationQueueUsage).toFixed(1)}% full`,
+    `Transaction id age  ${count(facts.transactionIdAge)}`,
+    `Autovacuum          ${facts.autovacuum ? 'on' : 'off'}`,
+    `Maintenance         ${maintainer ? `by process ${maintainer.processId}` : 'no app is running'}`,
+  ];
+}
+
+function sessionsOf({ openTransactions }: Diagnosis): string[] {
+  if (openTransactions.length === 0) return ['', 'No other transaction is open.'];
+  const rows = openTransactions.map(({ pid, openMs, state, name }) => [
+    String(pid),
+    span(openMs),
+    state ?? 'hidden',
+    name ?? '',
+  ]);
+  return [
+    '',
+    'Oldest open transactions',
+    ...table(['PID', 'OPEN FOR', 'STATE', 'APPLICATION'], rows),
+  ];
+}
+
+function tablesOf({ tables }: Diagnosis): string[] {
+  if (!tables) return [];
+  const rows = tables.map(
+    ({ name, liveRows, deadRows, bytes, toastBytes, indexes, lastVacuumAt }) => [
+      name,
+      liveRows,
+      deadRows,
+      megabytes(indexes.reduce((sum, index) => sum + index.bytes, bytes + toastBytes)),
+      lastVacuumAt ?? 'never',
+    ],
+  );
+  return ['', ...table(['TABLE', 'ROWS', 'DEAD ROWS', 'SIZE', 'LAST VACUUM'], rows)];
+}

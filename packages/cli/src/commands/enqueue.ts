@@ -1,0 +1,108 @@
+import { createReadStream } from 'node:fs';
+import { type Command, Option } from 'commander';
+import { record } from '../../../common/src/index.js';
+import {
+  ENGINE_RULES,
+  type Enqueued,
+  engineSettings,
+  JobLoader,
+  type JobOptions,
+} from '../../../queue/src/index.js';
+import { withDatabase } from '../database/connect.js';
+import { allOrNothing } from '../database/transaction.js';
+import { badUsage } from '../exit-codes.js';
+import { wholeNumber } from '../input/flags.js';
+import { type Load, loadLines } from '../input/load-lines.js';
+import { parseJson } from '../input/parse-json.js';
+import { count, jobCount } from '../output/format.js';
+import type { Output } from '../output/output.js';
+
+interface Flags extends JobOptions {
+  file?: string;
+  withOptions?: boolean;
+  options?: string;
+  maxPayloadBytes: number;
+}
+
+const EXAMPLES = `
+Examples:
+  pg-queue enqueue email '{"userId": "7"}' --delay 10m
+  pg-queue enqueue email --file payloads.jsonl
+  jq -c '.[]' users.json | pg-queue enqueue email --file -`;
+
+export function addEnqueueCommand(program: Command, output: Output): void {
+  program
+    .command('enqueue')
+    .description('enqueue one job, or all the lines of a JSON Lines file or none')
+    .argument('<queue>')
+    .argument('[payload]', 'JSON')
+    .option('-f, --file <path>', 'JSON Lines: one payload a line; - is stdin')
+    .option('--with-options', 'each line is {"payload": …} with options of its own')
+    .option('--delay <duration>', 'start no earlier than this from now, such as 30s')
+    .option('--run-at <time>', 'start no earlier than this, such as 2030-01-31T09:00:00Z')
+    .option('--priority <number>', 'lower runs first', wholeNumber)
+    .option('--max-attempts <number>', "overrides the handler's", wholeNumber)
+    .option('--keep-for <duration>', "overrides the handler's")
+    .option('--unique <key>', 'add nothing while a job with this key waits or runs')
+    .option('--ordering-key <key>', 'jobs with one key run one at a time, in order')
+    .option('--group <group>', 'the tenant')
+    .option('--options <json>', 'any enqueue options, such as meta, debounce and throttle')
+    .addOption(
+      new Option('--max-payload-bytes <number>', 'the largest payload')
+        .argParser(wholeNumber)
+        .default(engineSettings({}).maxPayloadBytes),
+    )
+    .addHelpText('after', EXAMPLES)
+    .action(async (queue: string, payload: string | undefined, flags: Flags, command: Command) => {
+      const { file } = flags;
+      if ((payload === undefined) === (file === undefined)) {
+        throw badUsage('Give either a payload or --file; "--file -" reads stdin.');
+      }
+      const load = loadOf(queue, flags);
+      const totals = { enqueued: 0, duplicates: 0 };
+      let last: Enqueued | undefined;
+      const onSent = (jobs: Enqueued[]): void => {
+        for (last of jobs) totals[last.duplicate ? 'duplicates' : 'enqueued']++;
+        output.progress(`Sent ${jobCount(totals.enqueued + totals.duplicates)}…`);
+      };
+
+      await withDatabase(command, (connection) =>
+        allOrNothing(connection, async (database) => {
+          const loader = new JobLoader(database, load.maxPayloadBytes, onSent);
+          loader.check(queue, load.options);
+          if (file === undefined)
+            loader.add(queue, parseJson(payload ?? '', 'The payload'), load.options);
+          else await loadLines(file === '-' ? process.stdin : createReadStream(file), loader, load);
+          await loader.finish();
+        }),
+      );
+
+      if (file === undefined) {
+        const text = last?.duplicate
+          ? `Job ${last.id} already has this key.`
+          : `Enqueued job ${last?.id}.`;
+        return output.data(last, [text]);
+      }
+      const others = totals.duplicates ? `; duplicates: ${count(totals.duplicates)}` : '';
+      output.data(totals, [`Enqueued ${jobCount(totals.enqueued)}${others}.`]);
+    });
+}
+
+function loadOf(queue: string, flags: Flags): Load {
+  const { file, withOptions = false, options: json, maxPayloadBytes, ...named } = flags;
+  const given = json === undefined ? {} : record(parseJson(json, '--options'), '--options');
+  const options = { ...given, ...named };
+  const sharedKey = ['unique', 'debounce', 'throttle'].find((name) => name in options);
+  if (file !== undefined && sharedKey) {
+    throw badUsage(
+      `One ${sharedKey} key for a whole file would leave one job of it. Give each line its own, with --with-options.`,
+    );
+  }
+  if (file === undefined && withOptions) throw badUsage('--with-options is for --file.');
+  return {
+    queue,
+    withOptions,
+    options: Object.keys(options).length > 0 ? options : undefined,
+    maxPayloadBytes: ENGINE_RULES.maxPayloadBytes(maxPayloadBytes, '--max-payload-bytes'),
+  };
+}

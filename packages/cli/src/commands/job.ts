@@ -1,0 +1,58 @@
+import type { Command } from 'commander';
+import { PgQueueError } from '../../../common/src/index.js';
+import type { JobDetails, JobError, QueueAdmin } from '../../../queue/src/index.js';
+import { withDatabase } from '../database/connect.js';
+import type { Output } from '../output/output.js';
+import { attemptsOf } from './jobs.js';
+
+export function addJobCommand(program: Command, output: Output): void {
+  program
+    .command('job')
+    .description("show one job, with its payload and each attempt's error")
+    .argument('<id>')
+    .action(async (id: string, _flags: object, command: Command) => {
+      const job = await withDatabase(command, ({ admin }) => findJob(admin, id));
+      output.data(job, [...fieldsOf(job), ...job.errors.flatMap(linesOf)]);
+    });
+}
+
+export async function findJob(admin: QueueAdmin, id: string): Promise<JobDetails> {
+  const job = await admin.getJob(id);
+  if (job) return job;
+  throw new PgQueueError('JOB_NOT_FOUND', `There is no job ${id}, or it is no longer kept.`);
+}
+
+function fieldsOf(job: JobDetails): string[] {
+  const json = (value: unknown): string | null => (value === null ? null : JSON.stringify(value));
+  const fields = {
+    id: job.id,
+    queue: job.queue,
+    state: job.state,
+    'blocked by': job.blockedBy.map(({ id, state }) => `job ${id} (${state})`).join(', '),
+    attempt: attemptsOf(job),
+    priority: String(job.priority),
+    group: job.group,
+    'ordering key': job.orderingKey,
+    flow: job.flowId,
+    created: job.createdAt.toISOString(),
+    due: job.runAt.toISOString(),
+    started: job.startedAt?.toISOString(),
+    ended: job.endedAt?.toISOString(),
+    meta: Object.keys(job.meta).length > 0 ? json(job.meta) : null,
+    steps: job.steps.map(({ name }) => name).join(', '),
+    progress: json(job.progress),
+    payload: JSON.stringify(job.payload),
+    result: json(job.result),
+  };
+  return Object.entries(fields).flatMap(([name, text]) => (text ? name.padEnd(14) + text : []));
+}
+
+function linesOf({ attempt, at, name, message, stack }: JobError): string[] {
+  const text = stack?.includes(message) ? stack : `${name}: ${message}\n${stack ?? ''}`;
+  const lines = text.trimEnd().split('\n');
+  return [
+    '',
+    `Attempt ${attempt} failed at ${at.toISOString()}`,
+    ...lines.map((line) => `  ${line}`),
+  ];
+}

@@ -1,0 +1,64 @@
+import { type Command, Option } from 'commander';
+import { integer } from '../../../common/src/index.js';
+import {
+  JOB_STATES,
+  type JobPage,
+  type JobRecord,
+  type JobState,
+} from '../../../queue/src/index.js';
+import { withDatabase } from '../database/connect.js';
+import { type FilterFlags, wholeNumber, withFilters } from '../input/flags.js';
+import { jobCount, table } from '../output/format.js';
+import type { Output } from '../output/output.js';
+import { clip } from '../output/safe-text.js';
+
+interface Flags extends FilterFlags {
+  state?: JobState;
+  limit: number;
+  cursor?: string;
+}
+
+const HEAD = ['ID', 'QUEUE', 'STATE', 'ATTEMPT', 'DUE', 'PAYLOAD', 'LAST ERROR'];
+
+export function addJobsCommand(program: Command, output: Output): void {
+  withFilters(program.command('jobs'))
+    .description('list jobs')
+    .argument('[queue]', 'only jobs of this queue')
+    .addOption(new Option('--state <state>', 'only jobs in this state').choices(JOB_STATES))
+    .option('--limit <number>', 'how many, up to 1000', wholeNumber, 50)
+    .option('--cursor <cursor>', 'go on from an earlier list with the same filters')
+    .action(async (queue: string | undefined, flags: Flags, command: Command) => {
+      const limit = integer(1, 1000)(flags.limit, '--limit');
+      const page: JobPage = { jobs: [], cursor: flags.cursor ?? null };
+      await withDatabase(command, async ({ admin }) => {
+        // A search gives short pages while it works through a large queue.
+        do {
+          const rest = { limit: limit - page.jobs.length, cursor: page.cursor };
+          const { jobs, cursor } = await admin.listJobs({ ...flags, queue, ...rest });
+          page.jobs.push(...jobs);
+          page.cursor = cursor;
+          output.progress(`Searching: ${jobCount(page.jobs.length)} so far…`);
+        } while (page.cursor !== null && page.jobs.length < limit);
+      });
+      output.data(page, [
+        ...(page.jobs.length > 0 ? table(HEAD, page.jobs.map(rowOf)) : ['No jobs match.']),
+        ...(page.cursor === null ? [] : ['', `For more, add --cursor ${page.cursor}`]),
+      ]);
+    });
+}
+
+export function attemptsOf({ attempt, maxAttempts }: JobRecord): string {
+  return maxAttempts === null ? String(attempt) : `${attempt}/${maxAttempts}`;
+}
+
+function rowOf(job: JobRecord): string[] {
+  return [
+    job.id,
+    job.queue,
+    job.state,
+    attemptsOf(job),
+    job.runAt.toISOString().replace(/\.\d+/, ''),
+    clip(JSON.stringify(job.payload), 40),
+    clip(job.errors.at(-1)?.message.split('\n')[0] ?? '', 60),
+  ];
+}

@@ -1,0 +1,27 @@
+import type { Command } from 'commander';
+import { migrate, migrationScript } from '../../../queue/src/index.js';
+import { schemaOf, withAnySchema } from '../database/connect.js';
+import type { Output } from '../output/output.js';
+
+export function addMigrateCommand(program: Command, output: Output): void {
+  program
+    .command('migrate')
+    .description('install or upgrade the schema')
+    .option('--print', 'write the SQL instead, without connecting')
+    .action(async (flags: { print?: boolean }, command: Command) => {
+      const schema = schemaOf(command);
+      if (flags.print) {
+        const sql = migrationScript(schema);
+        // The script is ours and must stay exactly as it is, so it is not made safe line by line.
+        if (program.opts().json) output.data({ schema, sql }, []);
+        else process.stdout.write(sql);
+        return;
+      }
+      const ticker = setInterval(() => output.progress('Migrating, or waiting for a lock…'), 1000);
+      const migrated = await withAnySchema(command, ({ database }) => migrate(database)).finally(
+        () => clearInterval(ticker),
+      );
+      const state = migrated ? 'is now up to date' : 'was already up to date';
+      output.data({ schema, migrated }, [`The schema "${schema}" ${state}.`]);
+    });
+}

@@ -1,0 +1,35 @@
+import type { Command } from 'commander';
+import type { QueueStats } from '../../../queue/src/index.js';
+import { withDatabase } from '../database/connect.js';
+import { span, table } from '../output/format.js';
+import type { Output } from '../output/output.js';
+
+const COUNTS = ['ready', 'scheduled', 'blocked', 'running', 'dead'] as const;
+const HEAD = ['queue', ...COUNTS, 'lag', 'notes'].map((name) => name.toUpperCase());
+
+export function addStatusCommand(program: Command, output: Output): void {
+  program
+    .command('status')
+    .description("show each queue's counts and lag")
+    .argument('[queue]', 'only this queue')
+    .action(async (queue: string | undefined, _flags: object, command: Command) => {
+      const queues = await withDatabase(command, async ({ admin }) =>
+        queue === undefined ? admin.queues() : [await admin.stats(queue)],
+      );
+      output.data(queues, queues.length > 0 ? table(HEAD, queues.map(rowOf)) : ['No queues yet.']);
+    });
+}
+
+function rowOf(stats: QueueStats): (string | number)[] {
+  const notes = [
+    stats.paused && 'paused',
+    !stats.served && 'no live handler',
+    !stats.exact && 'large counts are estimates',
+  ];
+  return [
+    stats.queue,
+    ...COUNTS.map((name) => stats[name]),
+    stats.ready > 0 ? span(stats.lagMs) : '-',
+    notes.filter(Boolean).join(', '),
+  ];
+}

@@ -1,0 +1,72 @@
+import type { Command } from 'commander';
+import pg from 'pg';
+import {
+  checkSchema,
+  PoolExecutor,
+  QueueAdmin,
+  QueueDatabase,
+  schemaName,
+} from '../../../queue/src/index.js';
+import { badUsage } from '../exit-codes.js';
+
+/** What a command works with. */
+export interface Connection {
+  config: pg.ClientConfig;
+  pool: pg.Pool;
+  database: QueueDatabase;
+  admin: QueueAdmin;
+}
+
+export function schemaOf(command: Command): string {
+  return schemaName(command.optsWithGlobals().schema, '--schema');
+}
+
+/** Errors never repeat the URL. */
+export function configFor(url: string | undefined, source: string): pg.ClientConfig {
+  // pg reads any other text as a path on a host of its own invention.
+  if (!url || !/^postgres(ql)?:\/\//.test(url)) {
+    throw badUsage(`Set ${source} to a URL such as postgres://host:5432/database.`);
+  }
+  // A password with one of these marks would be sent out, and reported, as a host or a database.
+  if (/#|^\w+:\/\/[^/?]*[/?][^=]*@/.test(url)) {
+    throw badUsage(`Percent-encode the marks / ? # and @ in the password of ${source}.`);
+  }
+  return { connectionString: url, application_name: 'pg-queue', connectionTimeoutMillis: 10_000 };
+}
+
+/** Runs `work` on the database that the global options name, whatever the state of its schema. */
+export async function withAnySchema<T>(
+  command: Command,
+  work: (connection: Connection) => Promise<T>,
+): Promise<T> {
+  const schema = schemaOf(command);
+  const config = configFor(
+    command.optsWithGlobals<{ url?: string }>().url,
+    'DATABASE_URL or --url',
+  );
+  // An idle connection that breaks is replaced by the next statement.
+  const pool = new pg.Pool({ ...config, max: 4, allowExitOnIdle: true }).on(
+    'error',
+    () => undefined,
+  );
+  try {
+    const executor = new PoolExecutor(() => pool);
+    await executor.adaptToServer();
+    const database = new QueueDatabase(executor, schema);
+    return await work({ config, pool, database, admin: new QueueAdmin(database) });
+  } finally {
+    // Not awaited: it would wait for ever on a connection that has fallen silent.
+    void pool.end();
+  }
+}
+
+/** The same, once the schema is known to fit this version. */
+export function withDatabase<T>(
+  command: Command,
+  work: (connection: Connection) => Promise<T>,
+): Promise<T> {
+  return withAnySchema(command, async (connection) => {
+    await checkSchema(connection.database);
+    return work(connection);
+  });
+}

@@ -1,0 +1,17 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import type { JobFilter } from '../../../queue/src/index.js';
+
+/** The flags that `withFilters` adds. */
+export type FilterFlags = Pick<JobFilter, 'group' | 'text' | 'error'>;
+
+export function wholeNumber(text: string): number {
+  if (/^-?\d+$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('It must be a whole number.');
+}
+
+export function withFilters(command: Command): Command {
+  return command
+    .option('--group <group>', 'only jobs of this group')
+    .option('--text <text>', 'only jobs with this in their payload, meta or last error')
+    .option('--error <text>', 'only jobs with this in their last error');
+}

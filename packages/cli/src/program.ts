@@ -1,0 +1,61 @@
+import { Command, CommanderError, Option } from 'commander';
+import { messageOf, PgQueueError } from '../../common/src/index.js';
+import { DEFAULT_SCHEMA } from '../../queue/src/index.js';
+import { addChangeCommands } from './commands/change-jobs.js';
+import { addDashboardCommand } from './commands/dashboard.js';
+import { addDoctorCommand } from './commands/doctor.js';
+import { addEnqueueCommand } from './commands/enqueue.js';
+import { addJobCommand } from './commands/job.js';
+import { addJobsCommand } from './commands/jobs.js';
+import { addMigrateCommand } from './commands/migrate.js';
+import { addPauseCommands } from './commands/pause.js';
+import { addStatusCommand } from './commands/status.js';
+import { EXIT, exitCodeFor } from './exit-codes.js';
+import { Output } from './output/output.js';
+
+const EXIT_HELP = `
+Exit codes:
+  0    done
+  ${EXIT.failed}    failed: the database is away, or a job is unknown or in the wrong state
+  ${EXIT.badInput}    bad arguments or input; nothing was changed
+  ${EXIT.unhealthy}    doctor found something critical
+  ${EXIT.interrupted}  interrupted`;
+
+/** Runs one command line, and sets the process's exit code. */
+export async function run(argv: readonly string[]): Promise<void> {
+  const program = new Command('pg-queue');
+  const output = new Output(() => program.opts().json === true);
+  program
+    .description('Look into the queues of nestjs-pg-queue, and mend them.')
+    .addOption(new Option('--url <url>', 'the database, as postgres://…').env('DATABASE_URL'))
+    .option('--schema <name>', 'where the tables live', DEFAULT_SCHEMA)
+    .option('--json', 'print data as JSON')
+    .addHelpText('after', EXIT_HELP)
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError: (text) => output.note(...text.trimEnd().split('\n')) })
+    .exitOverride();
+
+  for (const add of [
+    addMigrateCommand,
+    addStatusCommand,
+    addJobsCommand,
+    addJobCommand,
+    addEnqueueCommand,
+    addChangeCommands,
+    addPauseCommands,
+    addDoctorCommand,
+    addDashboardCommand,
+  ]) {
+    add(program, output);
+  }
+
+  try {
+    await program.parseAsync(argv);
+  } catch (error) {
+    process.exitCode = exitCodeFor(error);
+    if (error instanceof CommanderError) return;
+    output.note(
+      `error${error instanceof PgQueueError ? ` ${error.code}` : ''}: ${messageOf(error)}`,
+    );
+  }
+}

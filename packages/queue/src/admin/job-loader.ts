@@ -1,0 +1,66 @@
+import { unchecked } from '../../../common/src/index.js';
+import type { QueueDatabase } from '../database/queue-database.js';
+import { JOB_RULES } from '../enqueue/enqueue-options.js';
+import { type Draft, JobDrafter, weightOf } from '../enqueue/job-drafter.js';
+import { type Enqueued, JobSender } from '../enqueue/job-sender.js';
+import type { WakeUps } from '../wake/wake-ups.js';
+
+const CHUNK_JOBS = 5000;
+const CHUNK_BYTES = 4 * 2 ** 20;
+const RULES = { ...JOB_RULES, payload: unchecked };
+
+/** Outside an app there are no local workers, and each statement notifies by itself. */
+const IN_STATEMENT: Pick<WakeUps, 'takeLeadingEdge' | 'here'> = {
+  takeLeadingEdge: () => 'loader',
+  here: () => undefined,
+};
+
+/**
+ * Enqueues any number of jobs in bounded memory, from a process that runs no engine. Give it a
+ * database that is one transaction, and the load is all or nothing.
+ */
+export class JobLoader {
+  private readonly drafter: JobDrafter;
+  private readonly sender: JobSender;
+  private chunk: Draft[] = [];
+  private bytes = 0;
+  private sending: Promise<void> = Promise.resolve();
+
+  constructor(
+    database: QueueDatabase,
+    maxPayloadBytes: number,
+    private readonly onSent: (jobs: Enqueued[]) => void,
+  ) {
+    this.drafter = new JobDrafter(maxPayloadBytes);
+    this.sender = new JobSender(database, IN_STATEMENT as WakeUps);
+  }
+
+  /** Checks a queue's name and options, before there is a job. */
+  check(queue: string, options: object | undefined): void {
+    this.drafter.one(queue, null, options, JOB_RULES);
+  }
+
+  /** Checks a job and holds it. Says whether it is time to `flush`. */
+  add(queue: string, payload: unknown, options: object | undefined): boolean {
+    const draft = this.drafter.one(queue, payload, options, RULES);
+    this.bytes += weightOf(draft);
+    return this.chunk.push(draft) >= CHUNK_JOBS || this.bytes >= CHUNK_BYTES;
+  }
+
+  /** Starts to send what is held, once the chunk before it is in. The caller reads on meanwhile. */
+  async flush(): Promise<void> {
+    await this.sending;
+    if (this.chunk.length === 0) return;
+    this.sending = this.sender.send(this.chunk).then(this.onSent);
+    // The next flush reports it.
+    this.sending.catch(() => undefined);
+    this.chunk = [];
+    this.bytes = 0;
+  }
+
+  /** Sends the rest, and waits until all is in. */
+  async finish(): Promise<void> {
+    await this.flush();
+    await this.sending;
+  }
+}

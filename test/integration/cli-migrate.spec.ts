@@ -1,0 +1,54 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { transform } from 'esbuild';
+import { createDatabase, startProcess } from '../support/index.js';
+import { handler, startApp } from '../support/nest-app.js';
+import { cliFor, folder } from './cli-harness.js';
+import { example, psql } from './sql-harness.js';
+
+const print = async (...args: string[]) =>
+  (await cliFor(undefined).run('migrate', '--print', ...args)).stdout;
+
+async function expectWorking(db: any, schema: string) {
+  const providers = [handler('echo', (job: any) => job.payload)];
+  const { queue, close } = await startApp(db, { schema, migrate: false, providers });
+  const [id] = await psql(db.url, `select "${schema}".enqueue('echo', '7', '{"delay": "1ms"}')`);
+  expect(await queue.result(id)).toBe(7);
+  await close();
+  expect(await cliFor(db.url).json('migrate', '--schema', schema)).toEqual({
+    schema,
+    migrated: false,
+  });
+}
+
+test('migrate installs the schema', async () => {
+  const db = await createDatabase();
+  expect((await cliFor(db.url).run('migrate')).stdout).toMatch(/is now up to date/);
+  await expectWorking(db, 'pgqueue');
+});
+
+test('psql runs the printed SQL, twice over', async () => {
+  const db = await createDatabase();
+  const sql = await print('--schema', 'My-jobs');
+  await psql(db.url, sql + sql);
+  await expectWorking(db, 'My-jobs');
+});
+
+test('the documented TypeORM migration runs it', async () => {
+  const db = await createDatabase();
+  const { code } = await transform(example('cli.md', 'Migrating', 'ts'), { loader: 'ts' });
+  writeFileSync(join(folder, 'pg-queue.sql'), await print());
+  writeFileSync(join(folder, 'migration.mjs'), code);
+  writeFileSync(
+    join(folder, 'migrate.mjs'),
+    `import { DataSource } from 'typeorm';
+     import * as migrations from './migration.mjs';
+     const source = new DataSource({
+       type: 'postgres', url: process.argv[2], migrations: Object.values(migrations), migrationsRun: true,
+     });
+     await (await source.initialize()).destroy();`,
+  );
+  const typeorm = startProcess(join(folder, 'migrate.mjs'), { args: [db.url], cwd: folder });
+  expect([(await typeorm.exited).code, typeorm.output]).toEqual([0, '']);
+  await expectWorking(db, 'pgqueue');
+});

@@ -1,0 +1,174 @@
+import { once } from 'node:events';
+import { get } from 'node:http';
+import pg from 'pg';
+import { createDatabase, disposable, freePort, startPooler, until } from '../support/index.js';
+import { cliFor, loadedPackages } from './cli-harness.js';
+
+const db = await createDatabase();
+const cli = cliFor(db.url);
+await cli.json('migrate');
+
+async function deadJobs(queue: string, count: number, error = 'timeout'): Promise<string[]> {
+  await db.query('select pgqueue.enqueue($1, to_json(n)) from generate_series(1, $2) n', [
+    queue,
+    count,
+  ]);
+  const rows = await db.query<{ id: string }>(
+    `select id, pgqueue.fail_job(receipt, $2, permanent => true) from pgqueue.read_jobs($1, '1h', 1000)`,
+    [queue, error],
+  );
+  return rows.map(({ id }) => id);
+}
+
+async function session(sql: string) {
+  const client = new pg.Client({ connectionString: db.directUrl, application_name: 'holder' });
+  const end = disposable(() => client.end());
+  await client.connect();
+  const { pid } = (await client.query('select pg_backend_pid() as pid')).rows[0];
+  await client.query(sql);
+  return { pid, end };
+}
+
+test('no command loads Nest or TypeORM', () => {
+  expect(loadedPackages).toContain('commander');
+  expect(loadedPackages.filter((name) => /nestjs|typeorm/.test(name))).toEqual([]);
+});
+
+test('status, jobs and job show what is there', async () => {
+  const ids = await deadJobs('mail', 3);
+  expect((await cli.run('status')).stdout).toMatch(/^QUEUE .* DEAD .*\nmail +0 +0 +0 +0 +3 /);
+  expect(await cli.json('status', 'mail')).toMatchObject([{ queue: 'mail', dead: 3 }]);
+
+  const first = await cli.json('jobs', 'mail', '--state', 'dead', '--limit', '2');
+  const rest = await cli.json('jobs', 'mail', '--state', 'dead', '--cursor', first.cursor);
+  expect([...first.jobs, ...rest.jobs].map(({ id }) => id).sort()).toEqual(ids.sort());
+  expect((await cli.run('job', ids[0])).stdout).toMatch(
+    /state +dead[^]*Attempt 1 .*\n {2}Error: timeout/,
+  );
+});
+
+test('retry, cancel and delete go on past a job that they cannot change', async () => {
+  const [first, second] = await deadJobs('single', 2);
+  expect(await cli.run('retry', '999999', first, first)).toMatchObject({
+    code: 1,
+    stdout: `Retried job ${first}.\nJob ${first} is ready: nothing to do.\n`,
+    stderr: expect.stringMatching(/JOB_NOT_FOUND: There is no job 999999/),
+  });
+  expect(await cli.json('cancel', first)).toEqual([{ id: first, changed: true }]);
+  await cli.json('delete', second);
+  expect(await db.query(`select id, state from pgqueue.jobs where queue = 'single'`)).toEqual([
+    { id: first, state: 'cancelled' },
+  ]);
+});
+
+test('redrive and cancel change the jobs that match', async () => {
+  await deadJobs('bulk', 2, 'bad address');
+  await deadJobs('bulk', 3);
+  expect((await cli.run('redrive', 'bulk', '--error', 'timeout')).stdout).toBe('Retried 3 jobs.\n');
+  expect(await cli.json('cancel', '--queue', 'bulk')).toEqual({ changed: 3, interrupted: false });
+});
+
+test('a long redrive reports progress, and an interrupt stops it with its count', async () => {
+  await deadJobs('slow', 1000);
+  await deadJobs('slow', 600);
+  await db.query(`
+    create function slowly() returns trigger language plpgsql
+    as 'begin perform pg_sleep(0.0045); return new; end';
+    create trigger slowly before insert on pgqueue.job for each row
+    when (new.queue = 'slow') execute function slowly()`);
+  const redrive = cli.start('redrive', 'slow', '--json');
+  await redrive.until(() => /Retried 1,000 jobs so far/.test(redrive.texts.stderr));
+  expect(await redrive.kill('SIGINT')).toMatchObject({ code: 130 });
+  const { changed } = JSON.parse(redrive.texts.stdout);
+  expect(await cli.json('status', 'slow')).toMatchObject([
+    { ready: changed, dead: 1600 - changed },
+  ]);
+});
+
+test('pause and resume, with a warning for a name that nothing uses', async () => {
+  const paused = async () =>
+    (await db.query(`select paused from pgqueue.queue_stats where queue = 'mial'`))[0]?.paused;
+  expect((await cli.run('pause', 'mial', '--for', '1h')).stderr).toMatch(/Is the name right/);
+  expect(await paused()).toBe(true);
+  expect((await cli.run('resume', 'mial', '--group', 'g')).stdout).toMatch(/still paused/);
+  await cli.json('resume', 'mial');
+  expect(await paused()).toBeFalsy();
+});
+
+test("users' text cannot command the terminal, and JSON still holds it", async () => {
+  const text = 'x\x1b[2J\x9b\u202e\ry';
+  const [id] = await deadJobs(text, 1, text);
+  for (const args of [['status'], ['jobs', text], ['job', id], ['job', id, '--json'], [text]]) {
+    const { stdout, stderr } = await cli.run(...args);
+    expect(stdout + stderr).toContain('x\\u001b[2J\\u009b\\u202e');
+    expect(stdout + stderr).not.toMatch(/[^ -~\n]/);
+  }
+  expect((await cli.json('job', id)).queue).toBe(text);
+});
+
+const closed = `postgres://app:hunter2@127.0.0.1:${await freePort()}/shop`;
+
+test.each([
+  [['status', '--url', closed], 1, /DATABASE_UNAVAILABLE.*ECONNREFUSED/],
+  [['status', `--uri=${closed}`], 2, /unknown option '--uri=/],
+  [['status', '--url', 'postgres://127.0.0.1:1/hunter2@127.0.0.1/shop'], 2, /Percent-encode/],
+  [['status', '--url', ''], 2, /Set DATABASE_URL or --url/],
+  [['status', '--schema', 'absent'], 1, /Run "npx pg-queue migrate --schema absent"/],
+  [['status', '--schema', 'a"b'], 2, /--schema must be/],
+  [['cancel', '1', '--queue', 'mail'], 2, /either job ids, or --queue/],
+  [['enqueue', 'mail'], 2, /either a payload or --file/],
+  [[], 2, /Usage: pg-queue/],
+])('mistake %# exits with its code and cause, and no password', async (args, code, message) => {
+  const result = await cli.run(...args);
+  expect(result).toMatchObject({ code, stdout: '', stderr: expect.stringMatching(message) });
+  expect(result.stderr).not.toContain('hunter2');
+});
+
+test('help needs no database, and does not show the URL', async () => {
+  const { code, stdout } = await cliFor(closed).run('enqueue', '--help');
+  expect([code, stdout]).toEqual([0, expect.stringMatching(/--file[^]*DATABASE_URL/)]);
+  expect(stdout).not.toContain('hunter2');
+});
+
+test('doctor names open transactions by pid, and proves that notifications arrive', async () => {
+  const { pid, end } = await session('begin; select pg_current_xact_id()');
+  const { stdout } = await cli.run('doctor', '--listener', db.directUrl);
+  await end();
+  expect(stdout).toMatch(new RegExp(`^${pid} +\\d+m?s +idle in transaction +holder$`, 'm'));
+  expect(stdout).toMatch(/^Notifications +arrive$/m);
+});
+
+test('doctor says that they do not arrive through a transaction pooler', async () => {
+  const pooler = await startPooler(db.directUrl);
+  const url = Object.assign(new URL(pooler.url), { pathname: db.name }).href;
+  const { code, stdout } = await cli.run('doctor', '--url', url, '--strict', '--json');
+  expect([code, JSON.parse(stdout).notifications]).toEqual([
+    3,
+    { arrive: false, reason: expect.stringMatching(/transaction pooler/) },
+  ]);
+});
+
+test('the dashboard serves only loopback names with its token, until it is stopped', async () => {
+  const server = cli.start('dashboard', '--read-only');
+  const url = new URL(await until(() => /^http.*\n/.exec(server.texts.stdout)?.[0]));
+  expect(url.hostname).toBe('127.0.0.1');
+  const statusOf = async (search: string, host = url.host) => {
+    const [response] = await once(
+      get(url.origin + search, { headers: { host }, agent: false }),
+      'response',
+    );
+    return response.resume().statusCode;
+  };
+  expect(await statusOf(url.search)).toBe(200);
+  expect(await statusOf(url.search, 'localhost:9000')).toBe(200);
+  expect(await statusOf('/')).toBe(403);
+  expect(await statusOf(`?token=${'x'.repeat(32)}`)).toBe(403);
+  expect(await statusOf(url.search, `localhost.rebound.example:${url.port}`)).toBe(403);
+
+  const headers = { 'x-pg-queue': '1' };
+  const queues = await (await fetch(`${url}&call=queues`, { headers })).json();
+  expect(queues).toContainEqual(expect.objectContaining({ queue: 'mail', dead: 3 }));
+  expect((await fetch(`${url}&call=pause`, { headers, method: 'POST' })).status).toBe(403);
+  expect((await cli.run('dashboard', '--port', url.port)).stderr).toMatch(/EADDRINUSE/);
+  expect(await server.kill('SIGTERM')).toMatchObject({ code: 0 });
+});
