@@ -7,5 +7,6 @@ export * from './process.js';
 export * from './programs.js';
 export * from './proxied-connection.js';
 export * from './proxy.js';
+export * from './rabbit.js';
 export * from './scratch.js';
 export * from './until.js';
