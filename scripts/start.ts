@@ -4,13 +4,15 @@ import { disposable, startProcess } from '../test/support/index.js';
 import { withDatabase } from './with-database.js';
 
 await withDatabase(async (db) => {
-  const shop = startProcess(BUILT, { env: { DATABASE_URL: db.url }, inheritOutput: true });
+  const env = { DATABASE_URL: db.url, TRAFFIC: process.env.TRAFFIC ?? 'true' };
+  const shop = startProcess(BUILT, { env, inheritOutput: true });
   // Let it drain before its database goes.
   disposable(() => shop.kill('SIGTERM'));
 
   const url = `http://127.0.0.1:${process.env.PORT ?? 3000}`;
   await shop.until(async () => (await fetch(`${url}/health/ready`)).ok, { timeout: 60_000 });
   const database = Object.assign(new URL(db.url), { password: '' }).href;
-  console.log(`\nThe shop is at ${url}\nIts database, until you press Ctrl-C, is ${database}\n`);
+  console.log(`\nThe shop is at ${url}\nIts dashboard is at ${url}/dashboard`);
+  console.log(`Its database, until you press Ctrl-C, is ${database}\n`);
   process.exitCode = (await shop.exited).code ?? 0;
 });

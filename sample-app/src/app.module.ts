@@ -1,5 +1,6 @@
 import { Module } from '@nestjs/common';
 import { PgQueueModule } from 'nestjs-pg-queue';
+import { PgQueueDashboardModule } from 'nestjs-pg-queue/dashboard';
 import { BurstModule } from './burst/burst.module.js';
 import { config } from './config.js';
 import { DatabaseModule } from './database/database.module.js';
@@ -7,17 +8,20 @@ import { FlagsModule } from './flags/flags.module.js';
 import { FulfilmentModule } from './fulfilment/fulfilment.module.js';
 import { HealthModule } from './health/health.module.js';
 import { ImportsModule } from './imports/imports.module.js';
+import { isLocal } from './is-local.js';
 import { MailModule } from './mail/mail.module.js';
 import { OrdersModule } from './orders/orders.module.js';
 import { ProductsModule } from './products/products.module.js';
 import { QueuesModule } from './queues/queues.module.js';
 import { ReportsModule } from './reports/reports.module.js';
+import { TrafficModule } from './traffic/traffic.module.js';
 import { WebhooksModule } from './webhooks/webhooks.module.js';
 
 @Module({
   imports: [
     DatabaseModule,
     PgQueueModule.forRoot({ workers: config.WORKERS }),
+    PgQueueDashboardModule.forRoot({ path: 'dashboard', authorize: isLocal, redact: ['iban'] }),
     BurstModule,
     FlagsModule,
     FulfilmentModule,
@@ -29,6 +33,7 @@ import { WebhooksModule } from './webhooks/webhooks.module.js';
     QueuesModule,
     ReportsModule,
     WebhooksModule,
+    ...(config.TRAFFIC ? [TrafficModule] : []),
   ],
 })
 export class AppModule {}

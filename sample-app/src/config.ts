@@ -8,5 +8,7 @@ export const config = z
     PORT: z.coerce.number().int().positive().default(3000),
     /** `false` on pods that only serve requests and enqueue. */
     WORKERS: z.stringbool().default(true),
+    /** `true` adds made-up jobs, so that the dashboard has something to show. */
+    TRAFFIC: z.stringbool().default(false),
   })
   .parse(process.env);

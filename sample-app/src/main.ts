@@ -5,8 +5,10 @@ import { WsAdapter } from '@nestjs/platform-ws';
 import { fileURLToPath } from 'node:url';
 import { AppModule } from './app.module.js';
 import { config } from './config.js';
+import { QuietLogger } from './traffic/quiet-logger.js';
 
 const app = await NestFactory.create<NestExpressApplication>(AppModule);
+if (config.TRAFFIC) app.useLogger(new QuietLogger());
 app.useGlobalPipes(new StandardSchemaValidationPipe());
 app.useBodyParser('raw', { type: 'text/csv', limit: '2mb' });
 app.useWebSocketAdapter(new WsAdapter(app));

@@ -1,7 +1,9 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { get } from 'node:http';
 import { WebSocket } from 'ws';
 import { parseAllDocuments } from 'yaml';
+import { callDashboard } from '../../test/support/dashboard-app.js';
 import { createDatabase, until } from '../../test/support/index.js';
 import { FROM_SOURCE, Shop } from './shop.js';
 
@@ -131,4 +133,19 @@ test('SIGTERM ends the open streams and the processes', async () => {
   await Promise.all([api, worker].map((shop) => shop.process.kill('SIGTERM')));
   await expect(ended).resolves.toBeUndefined();
   expect(api.process.output + worker.process.output).not.toMatch(/Unhandled|TypeError/);
+});
+
+test('the dashboard shows made-up traffic, to this machine only', async () => {
+  const env = { DATABASE_URL: (await createDatabase()).directUrl, TRAFFIC: 'true' };
+  const { url } = await Shop.start(FROM_SOURCE, env);
+  const completed = { queue: 'resize-photo', state: 'completed' };
+  await until(
+    async () => (await callDashboard(`${url}/dashboard`, 'GET jobs', completed)).body.jobs[0],
+  );
+
+  const [response] = await once(
+    get(`${url}/dashboard`, { headers: { host: 'shop.test' } }),
+    'response',
+  );
+  expect(response.resume().statusCode).toBe(403);
 });

@@ -8,6 +8,7 @@ import {
   VersioningType,
 } from '@nestjs/common';
 import { REQUEST } from '@nestjs/core';
+import { PgQueueModule } from 'nestjs-pg-queue';
 import { PgQueueDashboardModule as Dashboard } from 'nestjs-pg-queue/dashboard';
 import { callDashboard, startDashboards } from '../support/dashboard-app.js';
 import { createDatabase } from '../support/index.js';
@@ -160,10 +161,22 @@ test.each([
   [{ guards: [] }, /needs the option authorize or guards/],
   [{ guards: [undefined] }, /guards must be a list/],
   [{ guards: [KeyModule] }, /guards must be a list/],
+  [{ authorize, module: 'billing' }, /found no PgQueueModule named "billing"/],
   [{ authorize: true }, /authorize must be a function/],
   [{ authorize, readonly: true }, /Did you mean "readOnly"/],
   [{ authorize, redact: 'password' }, /redact must be true, a list of keys or a function/],
 ])('the boot fails with %o', async (options, message) => {
   const boot = async () => startDashboards(db, [Dashboard.forRoot(options)]);
   await expect(boot()).rejects.toThrow(message);
+});
+
+test('shows the PgQueueModule that it names', async () => {
+  const { origin } = await startDashboards(db, [
+    PgQueueModule.forRoot({ name: 'billing', schema: 'billing', listener: db.directUrl }),
+    Dashboard.forRoot({ authorize, module: 'billing' }),
+  ]);
+  await callDashboard(`${origin}/queues`, 'POST pause', { queue: 'invoice' }, KEY);
+  expect(await db.query('SELECT queue, paused FROM billing.queue_stats')).toEqual([
+    { queue: 'invoice', paused: true },
+  ]);
 });

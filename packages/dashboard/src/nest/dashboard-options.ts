@@ -19,6 +19,8 @@ export interface PgQueueDashboardOptions {
   authorize?: (request: any) => boolean | Promise<boolean>;
   /** Nest guards, as `@UseGuards` takes them. */
   guards?: Guard[];
+  /** The name of the `PgQueueModule` to show, in an app that has several. */
+  module?: string;
   /** Refuses every change. Default false. */
   readOnly?: boolean;
   /** What to hide of jobs' data. Default nothing. */
@@ -33,9 +35,12 @@ export interface PgQueueDashboardOptionsFactory {
 /** The modules whose providers the guards inject. */
 export type GuardImports = Pick<ModuleMetadata, 'imports'>;
 
-/** The argument of `forRootAsync`. `path` and `guards` may be set here or by the factory. */
-export type PgQueueDashboardAsyncOptions = Pick<PgQueueDashboardOptions, 'path' | 'guards'> &
-  ConfigurableModuleAsyncOptions<PgQueueDashboardOptions, 'createDashboardOptions'>;
+/** The argument of `forRootAsync`. `module` goes here; `path` and `guards` here or in the factory. */
+export type PgQueueDashboardAsyncOptions = Pick<
+  PgQueueDashboardOptions,
+  'path' | 'guards' | 'module'
+> &
+  ConfigurableModuleAsyncOptions<Omit<PgQueueDashboardOptions, 'module'>, 'createDashboardOptions'>;
 
 const NAME = 'PgQueueDashboardModule';
 

@@ -10,7 +10,12 @@ import {
   VERSION_NEUTRAL,
 } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
-import { PgQueueError } from '../../../common/src/index.js';
+import {
+  DEFAULT_MODULE,
+  getPgQueueToken,
+  moduleName,
+  PgQueueError,
+} from '../../../common/src/index.js';
 import { QueueEngine } from '../../../queue/src/index.js';
 import { dashboardSources } from '../api/sources.js';
 import { createDashboardHandler, type DashboardHandler } from '../http/dashboard-handler.js';
@@ -34,13 +39,14 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
 export class PgQueueDashboardModule extends ConfigurableModuleClass {
   /** With neither `authorize` nor `guards`, the boot fails. */
   static override forRoot(options: PgQueueDashboardOptions & GuardImports = {}): DynamicModule {
-    const { imports, guards, ...rest } = options;
-    return this.forRootAsync({ imports, guards, useFactory: () => rest });
+    const { imports, guards, module, ...rest } = options;
+    return this.forRootAsync({ imports, guards, module, useFactory: () => rest });
   }
 
   /** Takes the options from other providers. */
   static override forRootAsync(options: PgQueueDashboardAsyncOptions): DynamicModule {
-    const { path, guards, ...source } = options;
+    const { path, guards, module: name = DEFAULT_MODULE, ...source } = options;
+    const token = getPgQueueToken(QueueEngine, moduleName(name, 'PgQueueDashboardModule.module'));
     const early = checkOptions({ path, guards });
     const controller = createController();
     // Guard classes that Nest sees while it scans get its full injection, request scope included.
@@ -55,7 +61,7 @@ export class PgQueueDashboardModule extends ConfigurableModuleClass {
       const late = checkOptions(given);
       assertClosed(early.guards?.length ? early : late);
       if (!engine) {
-        const message = 'PgQueueDashboardModule needs PgQueueModule.forRoot() in the same app.';
+        const message = `PgQueueDashboardModule found no PgQueueModule named "${name}". Import one, or set the option module.`;
         throw new PgQueueError('INVALID_OPTION', message);
       }
       await mount(controller, { path: early.path, ...late }, moduleRef);
@@ -68,7 +74,7 @@ export class PgQueueDashboardModule extends ConfigurableModuleClass {
       });
     };
 
-    const inject = [MODULE_OPTIONS_TOKEN, ModuleRef, { token: QueueEngine, optional: true }];
+    const inject = [MODULE_OPTIONS_TOKEN, ModuleRef, { token, optional: true }];
     const module = super.forRootAsync(source);
     return {
       ...module,

@@ -15,6 +15,9 @@ const NO_ACTIVITY = Array<number>(30).fill(0);
 
 export function Overview({ route, queues }: PageProps): JSX.Element {
   const activity = useRead('activity', {}, 5000).data;
+  const activityOf = new Map(activity?.map((one) => [one.queue, one]));
+  const isIdle = (stats: QueueStats): boolean =>
+    !stats.paused && !activityOf.has(stats.queue) && COUNTED.every((state) => stats[state] === 0);
   return (
     <>
       <Header title="Overview" />
@@ -33,13 +36,11 @@ export function Overview({ route, queues }: PageProps): JSX.Element {
           aside={<span class="muted">{plural(queues.data.length, 'queue')}</span>}
         >
           <Table columns={[...COLUMNS, '#Blocked', '#Dead', '#Lag', '']}>
-            {queues.data.map((stats) => (
-              <Row
-                key={stats.queue}
-                stats={stats}
-                activity={activity?.find(({ queue }) => queue === stats.queue)}
-              />
-            ))}
+            {queues.data
+              .toSorted((a, b) => Number(isIdle(a)) - Number(isIdle(b)))
+              .map((stats) => (
+                <Row key={stats.queue} stats={stats} activity={activityOf.get(stats.queue)} />
+              ))}
           </Table>
         </Card>
       )}
