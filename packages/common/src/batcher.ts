@@ -45,7 +45,7 @@ export class Batcher<Item> {
     if (this.scheduled || !this.hasRoom) return;
     this.scheduled = true;
     // The callers that the last batch released get to add their next items first.
-    this.context.runInAsyncScope(() => setImmediate(() => this.flush()));
+    this.context.runInAsyncScope(() => process.nextTick(() => this.flush()));
   }
 
   private flush(): void {

@@ -25,11 +25,12 @@ begin
     from pgqueue.insert_with_options(p_queue, p_payloads, p_options, v_now);
   end if;
 
-  if p_sender is not null then
+  if p_sender is not null and p_options is null then
+    perform pgqueue.wake(p_queue, v_now, p_sender);
+  elsif p_sender is not null then
     perform pgqueue.wake(name, v_now, p_sender)
     from (
-      select distinct coalesce(options ->> 'queue', p_queue)
-      from jsonb_array_elements(coalesce(p_options, '[{}]')) options
+      select distinct coalesce(options ->> 'queue', p_queue) from jsonb_array_elements(p_options) options
     ) queues (name);
   end if;
 

@@ -14,7 +14,7 @@ export interface WakeUp {
 export const NO_REWIND = Number.MAX_SAFE_INTEGER;
 
 const SHORTEST_QUIET_MS = 1;
-const LONGEST_QUIET_MS = 8;
+const LONGEST_QUIET_MS = 16;
 
 /**
  * Wakes this process's workers directly, and other processes' by notification. A transaction that
@@ -25,7 +25,9 @@ export class WakeUps {
   readonly received$ = new Subject<WakeUp>();
   private readonly sender = randomBytes(6).toString('base64url');
   private readonly pending = new Map<string, number>();
-  private quietTimer?: NodeJS.Timeout;
+  private quietMs = SHORTEST_QUIET_MS;
+  private quietUntil = 0;
+  private timer?: NodeJS.Timeout;
   private sending?: Promise<void>;
   private isClosed = false;
 
@@ -42,9 +44,8 @@ export class WakeUps {
    * and save a round trip. Otherwise null: call `everywhere` once it has committed.
    */
   takeLeadingEdge(): string | null {
-    if (this.isClosed) return this.sender;
-    if (this.quietTimer || this.sending) return null;
-    this.keepQuiet(SHORTEST_QUIET_MS);
+    if (!this.isClosed && (this.timer || this.sending || this.quietLeftMs > 0)) return null;
+    this.beginQuietSpell(SHORTEST_QUIET_MS);
     return this.sender;
   }
 
@@ -55,29 +56,38 @@ export class WakeUps {
   everywhere(queue: string, from: number): void {
     this.here(queue, from);
     this.pending.set(queue, Math.min(from, this.pending.get(queue) ?? from));
-    if (!this.quietTimer && !this.sending) this.send(SHORTEST_QUIET_MS);
+    this.schedule();
   }
 
   async close(): Promise<void> {
     this.isClosed = true;
-    clearTimeout(this.quietTimer);
-    this.quietTimer = undefined;
-    if (!this.sending) this.send(0);
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    this.schedule();
     while (this.sending) await this.sending;
   }
 
-  private keepQuiet(ms: number): void {
-    if (this.isClosed) return this.send(0);
-    this.quietTimer = setTimeout(() => {
-      this.quietTimer = undefined;
-      this.send(Math.min(ms * 2, LONGEST_QUIET_MS));
-    }, ms);
+  private get quietLeftMs(): number {
+    return this.quietUntil - performance.now();
+  }
+
+  private beginQuietSpell(ms: number): void {
+    this.quietMs = Math.min(ms, LONGEST_QUIET_MS);
+    this.quietUntil = performance.now() + this.quietMs;
+  }
+
+  private schedule(quietMs = SHORTEST_QUIET_MS): void {
+    if (this.timer || this.sending || this.pending.size === 0) return;
+    const waitMs = this.quietLeftMs;
+    if (waitMs <= 0 || this.isClosed) this.send(quietMs);
+    else this.timer = setTimeout(() => this.send(2 * this.quietMs), waitMs);
   }
 
   private send(quietMs: number): void {
-    if (this.pending.size === 0) return;
     const wakes = JSON.stringify([...this.pending]);
     this.pending.clear();
+    this.timer = undefined;
+    this.beginQuietSpell(quietMs);
     const via = this.connection.connected ? this.connection : undefined;
     this.sending = this.database
       .call('send_wakes', [wakes, this.sender], { via })
@@ -85,7 +95,7 @@ export class WakeUps {
       .catch(() => undefined)
       .then(() => {
         this.sending = undefined;
-        this.keepQuiet(quietMs);
+        this.schedule(2 * this.quietMs);
       });
   }
 
