@@ -66,6 +66,6 @@ export async function startMaintenance(db: TestDatabase, tuning: Partial<Tuning>
 }
 
 export function insertJobs(count: number): string {
-  return `insert into pgqueue.job (run_at, created_at, payload_bytes, queue, payload)
-    select now(), now(), 2, 'q', '{}' from generate_series(1, ${count})`;
+  return `insert into pgqueue.job (queue_hash, run_at, created_at, payload_bytes, queue, payload)
+    select pgqueue.hash_of('q'), now(), now(), 2, 'q', '{}' from generate_series(1, ${count})`;
 }

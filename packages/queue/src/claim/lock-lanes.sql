@@ -9,6 +9,7 @@ create or replace function pgqueue.lock_lanes(
 )
 language plpgsql as $$
 declare
+  c_hash constant bigint := pgqueue.hash_of(p_queue);
   v_has_last_attempt boolean;
   v_keep integer;
 begin
@@ -22,7 +23,8 @@ begin
         j.ctid as tid, j.payload_bytes,
         j.attempt + 1 >= coalesce(j.max_attempts, p_max_attempts) as is_last
       from pgqueue.job j
-      where j.queue = p_queue and j.priority = p_priority and j.group_key = l.group_key
+      where j.queue_hash = c_hash and j.queue = p_queue
+        and j.priority = p_priority and j.group_key = l.group_key
         and (j.run_at, j.id) > (
           pgqueue.from_micros(coalesce((p_cursors -> l.group_key -> 0)::bigint, 0)),
           coalesce((p_cursors -> l.group_key -> 1)::bigint, 0)

@@ -10,6 +10,7 @@ create or replace function pgqueue.lock_ready(
 )
 language plpgsql as $$
 declare
+  c_hash constant bigint := pgqueue.hash_of(p_queue);
   v_priority integer := -32769;
   v_next_at timestamptz;
   v_top text;
@@ -32,13 +33,15 @@ begin
   while v_is_done loop
     select next.priority, (
       select j.group_key from pgqueue.job j
-      where j.queue = p_queue and j.priority = next.priority and j.group_key > ''
+      where j.queue_hash = c_hash and j.queue = p_queue
+        and j.priority = next.priority and j.group_key > ''
         and j.gate is null and j.process_id is null
       order by j.group_key desc
       limit 1
     ), (
       select j.run_at from pgqueue.job j
-      where j.queue = p_queue and j.priority = next.priority and j.group_key = '' and j.run_at > p_now
+      where j.queue_hash = c_hash and j.queue = p_queue
+        and j.priority = next.priority and j.group_key = '' and j.run_at > p_now
         and j.gate is null and j.process_id is null
       order by j.run_at
       limit 1
@@ -47,7 +50,8 @@ begin
     from (
       select coalesce((
         select j.priority from pgqueue.job j
-        where j.queue = p_queue and j.priority > v_priority and j.priority < coalesce(known.priority, 32768)
+        where j.queue_hash = c_hash and j.queue = p_queue
+          and j.priority > v_priority and j.priority < coalesce(known.priority, 32768)
           and j.gate is null and j.process_id is null
         order by j.priority
         limit 1

@@ -10,6 +10,7 @@ create or replace function pgqueue.next_turns(
 )
 language plpgsql as $$
 declare
+  c_hash constant bigint := pgqueue.hash_of(p_queue);
   -- A large claim is over within milliseconds, so longer turns in it are fair enough, and cheaper.
   c_least_share constant integer := ceil(p_limit / 64.0);
   -- Where all groups have the same limits and no rate, their room needs no look-up.
@@ -33,7 +34,8 @@ begin
         turn.has_wrapped or turn.group_key = '' as has_wrapped,
         case turn.group_key when '' then p_top else coalesce((
           select j.group_key from pgqueue.job j
-          where j.queue = p_queue and j.priority = p_priority
+          where j.queue_hash = c_hash and j.queue = p_queue
+            and j.priority = p_priority
             and j.group_key > '' and j.group_key < turn.group_key
             and j.gate is null and j.process_id is null
           order by j.group_key desc

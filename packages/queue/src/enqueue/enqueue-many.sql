@@ -9,13 +9,14 @@ language plpgsql as $$
 declare
   -- Not the transaction's start: a job dated back would land behind every cursor.
   v_now timestamptz := clock_timestamp();
+  v_hash bigint := pgqueue.hash_of(p_queue);
   v_ids bigint[];
   v_duplicates integer[] := '{}';
 begin
   if p_options is null then
     with inserted as (
-      insert into pgqueue.job (queue, run_at, created_at, payload, payload_bytes)
-      select p_queue, v_now, v_now, payload, octet_length(payload::text)
+      insert into pgqueue.job (queue, queue_hash, run_at, created_at, payload, payload_bytes)
+      select p_queue, v_hash, v_now, v_now, payload, octet_length(payload::text)
       from json_array_elements(p_payloads) payload
       returning id
     )

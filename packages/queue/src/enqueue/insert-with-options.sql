@@ -58,7 +58,7 @@ begin
     ), inserted as (
       insert into pgqueue.job (
         id, queue, group_key, priority, run_at, created_at, payload, payload_bytes, max_attempts,
-        keep_ms, meta, dedupe_key, ordering_key, flow_id, line, line_place, gate
+        keep_ms, meta, dedupe_key, ordering_key, flow_id, line, line_place, gate, queue_hash
       )
       select
         id, queue, group_key, priority, run_at, p_now, payload, octet_length(payload::text),
@@ -69,7 +69,8 @@ begin
           when blocked then 'flow'
           when ordering_key is not null then 'order'
           else pgqueue.gate_for(group_key, run_at, p_now)
-        end
+        end,
+        pgqueue.hash_of(queue)
       from draft
       where accepted_id = id and not debounces
       on conflict (queue, group_key, dedupe_key) where dedupe_key is not null do nothing
@@ -79,13 +80,14 @@ begin
       -- locked, and its worker's outcomes waiting, until the caller's transaction ends.
       insert into pgqueue.job (
         id, queue, group_key, priority, run_at, created_at, payload, payload_bytes, max_attempts,
-        keep_ms, meta, dedupe_key, gate
+        keep_ms, meta, dedupe_key, gate, queue_hash
       )
       -- A key's first call gives the id, and its last call everything else.
       select distinct on (dedupe_key, queue, group_key)
         min(id) over (partition by dedupe_key, queue, group_key),
         queue, group_key, priority, run_at, p_now, payload, octet_length(payload::text),
-        max_attempts, keep_ms, meta, dedupe_key, pgqueue.gate_for(group_key, run_at, p_now)
+        max_attempts, keep_ms, meta, dedupe_key, pgqueue.gate_for(group_key, run_at, p_now),
+        pgqueue.hash_of(queue)
       from draft
       where debounces
       order by dedupe_key, queue, group_key, position desc

@@ -5,6 +5,7 @@ create or replace function pgqueue.scan_lanes(
 ) returns setof pgqueue.job
 language plpgsql stable as $$
 declare
+  c_hash constant bigint := pgqueue.hash_of(p_queue);
   v_lane text := coalesce(p_group, '');
   v_from timestamptz := case when 'ready' = any (p_states) then '-infinity' else statement_timestamp() end;
   v_to timestamptz := case when 'scheduled' = any (p_states) then 'infinity' else statement_timestamp() end;
@@ -19,7 +20,8 @@ begin
     if v_group = v_lane then
       return query
         select * from pgqueue.job
-        where queue = p_queue and priority = v_priority and group_key = v_lane
+        where queue_hash = c_hash and queue = p_queue
+          and priority = v_priority and group_key = v_lane
           and (run_at, id) > (v_at, v_id) and run_at <= v_to and gate is null and process_id is null
         order by run_at, id
         limit v_left;
@@ -32,7 +34,8 @@ begin
     if p_group is null and 'ready' = any (p_states) then
       return query
         select * from pgqueue.job
-        where queue = p_queue and priority = v_priority and (group_key, run_at, id) > (v_group, v_at, v_id)
+        where queue_hash = c_hash and queue = p_queue
+          and priority = v_priority and (group_key, run_at, id) > (v_group, v_at, v_id)
           and gate is null and process_id is null
         order by group_key, run_at, id
         limit v_left;
@@ -42,7 +45,8 @@ begin
 
     select priority, v_lane, v_from, 0 into v_priority, v_group, v_at, v_id
     from pgqueue.job
-    where queue = p_queue and priority > v_priority and gate is null
+    where queue_hash = c_hash and queue = p_queue
+      and priority > v_priority and gate is null
     order by priority
     limit 1;
   end loop;

@@ -6,6 +6,7 @@ create or replace function pgqueue.count_waiting(
 )
 language plpgsql stable as $$
 declare
+  c_hash constant bigint := pgqueue.hash_of(p_queue);
   v_priorities smallint[];
   v_front timestamptz;
 begin
@@ -26,12 +27,14 @@ begin
     cross join lateral (
       (
         select run_at from pgqueue.job
-        where queue = p_queue and priority = p.priority and group_key = '' and run_at <= p_now
+        where queue_hash = c_hash and queue = p_queue
+          and priority = p.priority and group_key = '' and run_at <= p_now
           and gate is null and process_id is null
         order by run_at limit p_cap
       ) union all (
         select run_at from pgqueue.job
-        where queue = p_queue and priority = p.priority and group_key > ''
+        where queue_hash = c_hash and queue = p_queue
+          and priority = p.priority and group_key > ''
           and gate is null and process_id is null
         order by group_key limit p_cap
       )
@@ -50,7 +53,8 @@ begin
     select from unnest(v_priorities) p (priority)
     cross join lateral (
       select from pgqueue.job
-      where queue = p_queue and priority = p.priority and group_key = '' and run_at > p_now
+      where queue_hash = c_hash and queue = p_queue
+        and priority = p.priority and group_key = '' and run_at > p_now
         and gate is null
       order by run_at limit p_cap
     ) later

@@ -7,6 +7,8 @@ create table pgqueue.job (
   id bigint primary key default nextval('pgqueue.job_id'),
   run_at timestamptz not null,
   created_at timestamptz not null,
+  -- hash_of(queue). A number in front makes job_ready much cheaper to write and search than text.
+  queue_hash bigint not null,
   attempt integer not null default 0,
   payload_bytes integer not null,
   priority smallint not null default 0,
@@ -65,7 +67,8 @@ create table pgqueue.job (
 );
 
 -- Each (queue, priority, group_key) is a lane, in the order of claiming.
-create index job_ready on pgqueue.job (queue, priority, group_key, run_at, id) where gate is null;
+create index job_ready on pgqueue.job (queue_hash, priority, group_key, run_at, id)
+  where gate is null;
 create index job_gated on pgqueue.job (queue, gate, run_at, id) where gate is not null;
 create unique index job_dedupe on pgqueue.job (queue, group_key, dedupe_key)
   where dedupe_key is not null;
