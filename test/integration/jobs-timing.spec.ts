@@ -103,3 +103,21 @@ test('polling finds a job whose wake-up never came', async () => {
   );
   expect((await reaches(String(reply.ids[0]), 'completed')).result).toBe('found');
 });
+
+test('jobs that were claimed ahead of a slow one and handed back keep their order', async () => {
+  const payloads = Array.from({ length: 600 }, (_, n) => n);
+  const { queue } = await start();
+  await queue.enqueueMany(
+    'stalling',
+    payloads.map((payload) => ({ payload })),
+  );
+  const order = [];
+  const work = ({ payload }) => {
+    order.push(payload);
+    // Blocks the thread for longer than a claimed job may wait.
+    if (payload % 200 === 100) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 150);
+  };
+  await start({ providers: [handler('stalling', work, { concurrency: 1 })] });
+  await until(() => order.length === payloads.length);
+  expect(order).toEqual(payloads);
+});

@@ -12,7 +12,7 @@ disposable(() => pool.end());
 async function stored(schema: string, id: string) {
   const { rows } = await pool.query(
     `select j.queue, payload::text, payload_bytes, priority, j.group_key, gate, max_attempts, keep_ms,
-       meta, dedupe_key, ordering_key, order_seq is not null as in_line, t.key as throttle,
+       meta, dedupe_key, ordering_key, line is not null as in_line, t.key as throttle,
        extract(epoch from t.expires_at - created_at) as throttle_for,
        extract(epoch from run_at - created_at) as delay, extract(epoch from run_at) as at
      from ${schema}.job j left join ${schema}.throttle t on t.job_id = j.id where j.id = $1`,

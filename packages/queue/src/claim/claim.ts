@@ -43,6 +43,7 @@ export class Claim {
   attempts: Attempt[] = [];
   /** Attempts whose outcome the database does not have yet. */
   unrecorded = 0;
+  readonly sentAt = performance.now();
   receivedAt = 0;
   /** The database's clock at the claim, in epoch milliseconds. */
   claimedAt = 0;

@@ -55,6 +55,11 @@ export class Claimer {
     private readonly deps: ClaimerDependencies,
   ) {
     this.suspectTurn = new SuspectTurn(deps.suspectSlot, () => this.wake());
+    runner.onRoom = () => this.consider();
+    runner.onHandedBack = (dueAt) => {
+      this.cursors.rewind((dueAt - 1) * 1000);
+      this.wake();
+    };
     this.failures = new FailureLog(`Claiming jobs of "${handler.queue}"`, deps.logger);
   }
 
@@ -91,7 +96,7 @@ export class Claimer {
 
   private wanted(): number {
     const { runner, deps } = this;
-    if (this.isStopped || deps.recorder.isFull) return 0;
+    if (this.isStopped || deps.recorder.isFull || runner.handingBack > 0) return 0;
     if (!deps.lease.term?.isSafeAt(performance.now())) return 0;
     if (this.suspectTurn.isDue) return runner.free > 0 ? 1 : 0;
     const ahead = Math.min(runner.pace.ahead, this.mostAhead);
@@ -129,7 +134,7 @@ export class Claimer {
     }
     this.mayHaveWork = false;
     const windowMs = this.startWindow.ms;
-    const sentAt = performance.now();
+    const { sentAt } = claim;
     const text = await this.deps.database.callForText(
       'claim_jobs',
       // prettier-ignore

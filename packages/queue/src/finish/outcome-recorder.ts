@@ -50,7 +50,10 @@ export class OutcomeRecorder {
       maxWeight: BATCH_WEIGHT,
     });
     this.batcher = new Batcher({
-      send: (batch) => this.send(batch),
+      send: async (batch) => {
+        await this.send(batch);
+        for (const outcome of batch) outcome.onSent?.();
+      },
       weigh,
       maxWeight: BATCH_WEIGHT,
     });

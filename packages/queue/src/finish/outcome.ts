@@ -14,6 +14,8 @@ export interface Outcome {
   result?: StoredResult;
   error?: ErrorRecord;
   delayMs?: number;
+  /** Called once, when it has been recorded, dropped or set aside for a later try. */
+  onSent?: () => void;
 }
 
 /** How a handler's call ended. */

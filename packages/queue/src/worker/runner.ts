@@ -13,6 +13,10 @@ export class Runner {
   readonly pace: Pace;
   /** Called whenever there may be room for more jobs. */
   onRoom: () => void = () => undefined;
+  /** Called when the database has taken back a job that was due at this epoch millisecond. */
+  onHandedBack: (dueAt: number) => void = () => undefined;
+  /** Late jobs on their way back. A claim made meanwhile would overtake them. */
+  handingBack = 0;
   private readonly context: RunContext;
   private readonly buffer = new AttemptBuffer();
   /** In the order of starting, which is also the order of timing out. */
@@ -22,6 +26,7 @@ export class Runner {
   private bufferTimer?: NodeJS.Timeout;
   private timeoutTimer?: NodeJS.Timeout;
   private onEmpty?: () => void;
+  private lastLateAt = 0;
   private isStopped = false;
 
   constructor(context: Omit<RunContext, 'ended'>) {
@@ -102,7 +107,9 @@ export class Runner {
   }
 
   private mayStart({ claim, abortReason }: Attempt, now: number): boolean {
-    return now <= claim.startBy && !abortReason && !this.isStopped && claim.term.isSafeAt(now);
+    // What was claimed behind a late job goes back with it, so that the queue keeps its order.
+    const isInTime = now <= claim.startBy && claim.sentAt > this.lastLateAt;
+    return isInTime && !abortReason && !this.isStopped && claim.term.isSafeAt(now);
   }
 
   private hasFullRun(now: number): boolean {
@@ -115,9 +122,17 @@ export class Runner {
   }
 
   private handBack(attempt: Attempt, now: number): void {
-    if (now > attempt.claim.startBy) this.pace.reset();
+    if (now > attempt.claim.startBy) {
+      this.pace.reset();
+      this.lastLateAt = now;
+    }
     attempt.takePayload();
-    this.context.record({ attempt, kind: 'released', runMs: 0 });
+    this.handingBack++;
+    const onSent = (): void => {
+      this.handingBack--;
+      this.onHandedBack(attempt.dueAt);
+    };
+    this.context.record({ attempt, kind: 'released', runMs: 0, onSent });
   }
 
   private ended(run: Run, now: number): void {

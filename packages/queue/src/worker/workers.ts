@@ -91,7 +91,6 @@ export class Workers {
         record: (outcome) => this.recorder.add(outcome),
       });
       const claimer = new Claimer(handler, runner, this.claimerDeps);
-      runner.onRoom = () => claimer.consider();
       this.runners.push(runner);
       this.claimers.set(handler.queue, claimer);
     }
