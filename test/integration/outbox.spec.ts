@@ -30,11 +30,12 @@ function withClient(client: unknown, options = {}) {
 /** An object of Nest's class that never connects. */
 const clientOf = (type: { prototype: object }, members: object) =>
   Object.assign(Object.create(type.prototype), members);
-const rabbit = (options: object) => clientOf(ClientRMQ, { options });
+const rabbit = (options: object) => clientOf(ClientRMQ, { options: { queue: 'q', ...options } });
 
 test.each([
   [rabbit({}), /persistent: true/],
   [rabbit({ persistent: true, queueOptions: { durable: false } }), /durable/],
+  [rabbit({ persistent: true, queue: undefined }), /Set queue/],
   [rabbit({ persistent: true, wildcards: true }), /no queue bound/],
   [rabbit({ persistent: true, noAssert: true }), /noAssert/],
   [clientOf(ClientKafka, { options: { send: { acks: 1 } } }), /acks/],

@@ -15,7 +15,7 @@ import {
 } from 'nestjs-pg-queue';
 import { PgQueueHealthIndicator, PgQueueHealthModule } from 'nestjs-pg-queue/terminus';
 import { DataSource, type EntityManager } from 'typeorm';
-import { createDatabase, until } from '../support/index.js';
+import { createDatabase, disposable, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness, refusal } from './jobs-harness.js';
 
@@ -24,7 +24,16 @@ const other = await createDatabase();
 const BILLING = { module: 'billing' };
 
 const billing = (options = {}) => [
-  TypeOrmModule.forRoot({ name: 'billing', type: 'postgres', url: other.url, retryAttempts: 0 }),
+  TypeOrmModule.forRootAsync({
+    name: 'billing',
+    useFactory: () => ({ name: 'billing', type: 'postgres', url: other.url }),
+    dataSourceFactory: async (given) => {
+      const dataSource = await new DataSource(given).initialize();
+      // Nest closes nothing of an app whose boot failed.
+      disposable(async () => dataSource.isInitialized && dataSource.destroy());
+      return dataSource;
+    },
+  }),
   PgQueueModule.forRootAsync({
     name: 'billing',
     inject: [getDataSourceToken('billing')],

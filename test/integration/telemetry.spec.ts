@@ -178,6 +178,14 @@ describe('with the SDK', () => {
     await until(async () => (await sample('pgqueue_queue_depth', 'idle', 'ready')) === 0);
   });
 
+  test('a scrape survives stats that cannot be read, and says so', async () => {
+    await start({ schema: 'unread', imports: [PgQueueTelemetryModule] });
+    expect(await sample('pgqueue_queue_stats_up')).toBe(1);
+    await db.query('drop function unread.read_stats');
+    await until(async () => (await sample('pgqueue_queue_stats_up')) === 0);
+    expect(await sample('pgqueue_listener_up')).toBe(1);
+  });
+
   test('Prometheus gets dropped notifications and reconnects', async () => {
     const notifier = (await traced({})).app.get(Notifier);
     const slow = gate();

@@ -37,6 +37,8 @@ export async function startRabbit(): Promise<Rabbit> {
     ERL_EPMD_ADDRESS: '127.0.0.1',
     ERL_EPMD_PORT: String(epmdPort),
     ERL_AFLAGS: '-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}',
+    // Its syslog client would bind a UDP socket on every interface, even when unused.
+    RABBITMQ_SERVER_START_ARGS: '-syslog protocol {rfc3164,udp,[{ip,{127,0,0,1}}]}',
     RABBITMQ_NODENAME: 'rabbit@localhost',
     RABBITMQ_DIST_PORT: String(distPort),
     RABBITMQ_CONFIG_FILE: join(home, 'rabbitmq.conf'),

@@ -13,11 +13,14 @@ import { checkRelayOptions, type OutboxMessage, type OutboxRelayOptions } from '
 import { emitRisk, isClient, type RelayClient } from './transports.js';
 
 /** A dead job would let the next of its key overtake it, so the relay outlasts any outage. */
-const RELAY_DEFAULTS: HandlerOptions = {
-  maxAttempts: 1_000_000_000,
-  backoff: { type: 'exponential', delay: '500ms', max: '30s' },
-  timeout: '30s',
-};
+function withDefaults({
+  maxAttempts = 1_000_000_000,
+  backoff = { type: 'exponential', delay: '500ms', max: '30s' },
+  timeout = '30s',
+  ...rest
+}: HandlerOptions = {}): HandlerOptions {
+  return { maxAttempts, backoff, timeout, ...rest };
+}
 
 /**
  * A provider that publishes a queue's jobs through a `ClientProxy`: at least once, and those with one
@@ -41,7 +44,7 @@ export function outboxRelay<Queue extends QueueRef>(
       this.isKafka = isClient(client, 'ClientKafka');
     }
 
-    @JobHandler(queue as string, { ...RELAY_DEFAULTS, ...options.handler })
+    @JobHandler(queue as string, withDefaults(options.handler))
     async publish(job: Job<PayloadOf<Queue>>): Promise<void> {
       const route = typeof pattern === 'string' ? pattern : pattern(job);
       const value = await message(job);

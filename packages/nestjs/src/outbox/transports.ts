@@ -7,6 +7,7 @@ export interface RelayClient {
 }
 
 interface TransportOptions {
+  queue?: string;
   persistent?: boolean;
   noAssert?: boolean;
   wildcards?: boolean;
@@ -53,6 +54,9 @@ function rabbitRisk({
   }
   if (options.wildcards || options.exchangeType === 'fanout') {
     return 'RabbitMQ confirms and drops a message for which the exchange has no queue bound.';
+  }
+  if (!options.queue) {
+    return "RabbitMQ confirms and drops a message for no queue. Set queue in the client's options.";
   }
   if (options.noAssert ?? queue.noAssert) {
     return 'With noAssert the queue may be missing, and RabbitMQ then confirms and drops messages.';
