@@ -11,15 +11,15 @@ disposable(() => pool.end());
 
 async function stored(schema: string, id: string) {
   const { rows } = await pool.query(
-    `select j.queue, payload::text, payload_bytes, priority, j.group_key, gate, max_attempts, keep_ms,
-       meta, dedupe_key, ordering_key, line is not null as in_line, t.key as throttle,
+    `select j.*, payload::text, t.key as throttle,
        extract(epoch from t.expires_at - created_at) as throttle_for,
        extract(epoch from run_at - created_at) as delay, extract(epoch from run_at) as at
      from ${schema}.job j left join ${schema}.throttle t on t.job_id = j.id where j.id = $1`,
     [id],
   );
   await pool.query(`delete from ${schema}.job; delete from ${schema}.throttle`);
-  return rows[0];
+  const { id: _, created_at, run_at, ...job } = rows[0];
+  return job;
 }
 
 /** What each side makes of one call: the stored job, or the refusal. */

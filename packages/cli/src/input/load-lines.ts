@@ -38,7 +38,7 @@ export async function loadLines(
     }
     const text = decode(line);
     if (text.trim() === '') return false;
-    value = parseJson(text, 'It');
+    value = parseJson(text, 'It', ' Each line must be one whole JSON value, ending in LF or CRLF.');
     jobs++;
     if (!withOptions) return loader.add(queue, value, options);
     if (isObject(value) && 'payload' in value) {

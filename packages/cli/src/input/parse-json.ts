@@ -5,14 +5,14 @@ const STRING = /"[^"]*"/g;
 const LONG_NUMBER = /(?<![\d.])-?\d{16,}(\.\d+)?(e[+-]?\d+)?/gi;
 
 /** Parses JSON, and refuses a number whose whole part JavaScript would change. Quotes no values. */
-export function parseJson(text: string, subject: string): unknown {
+export function parseJson(text: string, subject: string, advice = ''): unknown {
   let value: unknown;
   try {
     value = JSON.parse(text);
   } catch (error) {
     const position = /at position (\d+)/.exec((error as Error).message)?.[1];
     const place = position ? ` at character ${Number(position) + 1}` : '';
-    throw new PgQueueError('INVALID_PAYLOAD', `${subject} is not valid JSON${place}.`);
+    throw new PgQueueError('INVALID_PAYLOAD', `${subject} is not valid JSON${place}.${advice}`);
   }
   if (MANY_DIGITS.test(text) && changesNumber(text)) {
     throw new PgQueueError(
