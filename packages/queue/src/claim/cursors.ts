@@ -4,8 +4,10 @@ export type Cursor = [runAt: number, id: number];
 /** See lock-ready.sql. The lane '' holds the ungrouped jobs. */
 export type CursorState = Record<string, { turn: string; lanes: Record<string, Cursor> }>;
 
-/** Each known priority costs every claim a look, so only the most urgent are remembered. */
+/** Each known priority costs every claim a look, so only those last in use are remembered. */
 const MOST_PRIORITIES = 32;
+/** A group that runs out of jobs leaves its cursor behind, and every claim carries them all. */
+const MOST_LANES = 100;
 
 function earlier(a: Cursor, b: Cursor): Cursor {
   return a[0] < b[0] || (a[0] === b[0] && a[1] <= b[1]) ? a : b;
@@ -17,6 +19,8 @@ function earlier(a: Cursor, b: Cursor): Cursor {
  */
 export class Cursors {
   private state: CursorState = {};
+  /** The keys of `state`, by when they were added or their turn last moved, oldest first. */
+  private readonly byUse = new Set<string>();
   private rewindTo?: Cursor;
   private fronts?: Record<string, Cursor>;
 
@@ -33,9 +37,11 @@ export class Cursors {
   /** The state to send, as JSON. */
   take(): string {
     for (const [priority, place] of Object.entries(this.state)) {
-      const lanes = Object.entries(place.lanes)
-        // The poll does not look into each group, so those start again from their fronts.
-        .filter(([group]) => !this.fronts || group === '')
+      const known = Object.entries(place.lanes);
+      // The poll does not look into each group, so those start again from their fronts.
+      const keepsGroups = !this.fronts && known.length <= MOST_LANES;
+      const lanes = known
+        .filter(([group]) => keepsGroups || group === '')
         .map(([group, cursor]): [string, Cursor] => {
           const rewound = earlier(cursor, this.rewindTo ?? cursor);
           return [group, earlier(rewound, this.fronts?.[priority] ?? rewound)];
@@ -47,10 +53,16 @@ export class Cursors {
   }
 
   advance(state: CursorState): void {
-    const places = Object.entries(state);
-    if (places.length > MOST_PRIORITIES) {
-      places.sort(([a], [b]) => Number(a) - Number(b)).length = MOST_PRIORITIES;
+    for (const [priority, { turn }] of Object.entries(state)) {
+      if (turn === this.state[priority]?.turn) continue;
+      this.byUse.delete(priority);
+      this.byUse.add(priority);
     }
-    this.state = Object.fromEntries(places);
+    for (const priority of this.byUse) {
+      if (this.byUse.size <= MOST_PRIORITIES) break;
+      this.byUse.delete(priority);
+      delete state[priority];
+    }
+    this.state = state;
   }
 }

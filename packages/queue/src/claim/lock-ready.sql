@@ -11,7 +11,10 @@ create or replace function pgqueue.lock_ready(
 language plpgsql as $$
 declare
   c_hash constant bigint := pgqueue.hash_of(p_queue);
+  -- As in Cursors.
+  c_most_priorities constant integer := 32;
   v_priority integer := -32769;
+  v_known integer;
   v_next_at timestamptz;
   v_top text;
   v_turn text;
@@ -26,12 +29,13 @@ declare
   v_reached integer;
   v_positions integer[];
   v_cursor jsonb;
+  v_taken jsonb := '{}';
 begin
   tids := '{}';
   more := false;
   cut := false;
   while v_is_done loop
-    select next.priority, (
+    select next.priority, next.known, (
       select j.group_key from pgqueue.job j
       where j.queue_hash = c_hash and j.queue = p_queue
         and j.priority = next.priority and j.group_key > ''
@@ -46,7 +50,7 @@ begin
       order by j.run_at
       limit 1
     )
-    into v_priority, v_top, v_next_at
+    into v_priority, v_known, v_top, v_next_at
     from (
       select coalesce((
         select j.priority from pgqueue.job j
@@ -55,10 +59,10 @@ begin
           and j.gate is null and j.process_id is null
         order by j.priority
         limit 1
-      ), known.priority) as priority
+      ), known.priority) as priority, known.total as known
       from (
-        select min(key::integer) as priority from jsonb_object_keys(cursors) key
-        where key::integer > v_priority
+        select min(key::integer) filter (where key::integer > v_priority) as priority, count(*) as total
+        from jsonb_object_keys(cursors) key
       ) known
       offset 0
     ) next;
@@ -71,7 +75,7 @@ begin
       v_shares := array[v_left];
     else
       select * into v_groups, v_shares, v_is_done, v_retry_at
-      from pgqueue.next_turns(p_queue, v_priority, v_top, v_turn, v_left, p_rules, p_now);
+      from pgqueue.next_turns(p_queue, v_priority, v_top, v_turn, v_left, p_rules, v_taken, p_now);
     end if;
     next_at := least(next_at, v_next_at, v_retry_at);
 
@@ -101,21 +105,32 @@ begin
         from pgqueue.job where ctid = v_locked.tids[v_positions[cardinality(v_positions)]];
       end if;
 
-      if cardinality(v_positions) = v_shares[i] or (i = v_reached and (cut or v_left = 0)) then
+      if cardinality(v_positions) = v_shares[i] then
         -- A group that has reached its limit gives nothing next time, and lower priorities go on.
         v_is_done := false;
+      elsif i = v_reached and (cut or v_left = 0) then
+        -- Its turn was cut short. It goes first next time, or it could be the short one every time.
+        v_turn := coalesce(v_groups[i - 1], v_turn);
       elsif v_groups[i] = '' then
         -- Nothing is left, so the cursor may follow the clock. Wake-ups rewind it for late commits.
         v_cursor := greatest(v_cursor, jsonb_build_array(pgqueue.to_micros(p_now) - 1000000, 0));
       else
         v_cursor := null;
+        if p_rules is not null then
+          v_taken := v_taken || jsonb_build_object(
+            v_groups[i], cardinality(v_positions) + coalesce((v_taken -> v_groups[i])::integer, 0)
+          );
+        end if;
       end if;
       v_lanes := jsonb_strip_nulls(v_lanes || jsonb_build_object(v_groups[i], v_cursor));
     end loop;
 
     more := not v_is_done;
-    cursors := cursors || jsonb_build_object(
-      v_priority, jsonb_build_object('turn', v_turn, 'lanes', v_lanes)
-    );
+    -- Among many priorities, only the one where the next claim goes on must be remembered.
+    if more or v_known < c_most_priorities or cursors ? v_priority::text then
+      cursors := cursors || jsonb_build_object(
+        v_priority, jsonb_build_object('turn', v_turn, 'lanes', v_lanes)
+      );
+    end if;
   end loop;
 end $$;

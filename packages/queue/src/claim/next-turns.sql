@@ -1,11 +1,12 @@
 -- The groups whose turn comes after `p_turn` at one priority, with each one's share of `p_limit`.
 -- It lists just enough of them, and is `complete` if that is all that have work and room.
+-- `p_taken` counts, by group, the jobs that this claim has locked at more urgent priorities.
 --
 -- Turns go down the group names from `p_top` and wrap; ungrouped jobs take theirs as the group ''.
 -- Going down meets each group's newest index entry first, and so avoids the dead ones at its front.
 create or replace function pgqueue.next_turns(
   p_queue text, p_priority integer, p_top text, p_turn text, p_limit integer, p_rules jsonb,
-  p_now timestamptz,
+  p_taken jsonb, p_now timestamptz,
   out groups text[], out shares integer[], out complete boolean, out retry_at timestamptz
 )
 language plpgsql as $$
@@ -50,7 +51,7 @@ begin
       select case when c_are_alike and next.group_key <> ''
         then c_concurrency - coalesce((c_running -> next.group_key)::integer, 0)
         else room.allowance
-      end as allowance
+      end - coalesce((p_taken -> next.group_key)::integer, 0) as allowance
     ) own
     where turn.offered <= p_limit
       and not (turn.has_wrapped and turn.group_key = '')
