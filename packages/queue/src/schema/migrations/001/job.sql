@@ -70,7 +70,8 @@ create table pgqueue.job (
 create index job_ready on pgqueue.job (queue_hash, priority, group_key, run_at, id)
   where gate is null;
 create index job_gated on pgqueue.job (queue, gate, run_at, id) where gate is not null;
-create unique index job_dedupe on pgqueue.job (queue, group_key, dedupe_key)
+-- The key leads, since it settles most comparisons by itself.
+create unique index job_dedupe on pgqueue.job (dedupe_key, queue, group_key)
   where dedupe_key is not null;
 create index job_order on pgqueue.job (line, line_place) where line is not null;
 create index job_cancelling on pgqueue.job (id) where cancelling;
