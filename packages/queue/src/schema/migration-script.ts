@@ -22,6 +22,7 @@ end if;`,
   const script = `do $migrate$
 declare
   v_installed record;
+  v_builds text[] := '{}';
   v_check_bodies text := current_setting('check_function_bodies');
 begin
 perform pg_advisory_xact_lock(hashtext('pgqueue:migrate'), 0);
@@ -34,10 +35,15 @@ create table if not exists pgqueue.installed (
   migrations integer not null,
   revision integer not null,
   oldest_supported_revision integer not null,
-  checksum text not null
+  checksum text not null,
+  -- Earlier builds of this revision. Their pods must not put their functions back on a restart.
+  replaced_checksums text[] not null
 );
 select * into v_installed from pgqueue.installed;
-if v_installed.revision > ${REVISION} or v_installed.checksum = '${ROUTINES_CHECKSUM}' and v_installed.revision = ${REVISION} then
+if v_installed.revision = ${REVISION} then
+  v_builds := v_installed.replaced_checksums || v_installed.checksum;
+end if;
+if v_installed.revision > ${REVISION} or '${ROUTINES_CHECKSUM}' = any (v_builds) then
   return;
 end if;
 ${migrations.join('\n')}
@@ -50,7 +56,7 @@ perform set_config('check_function_bodies', v_check_bodies, true);
 
 delete from pgqueue.installed;
 insert into pgqueue.installed
-values (${MIGRATIONS.length}, ${REVISION}, ${OLDEST_SUPPORTED_REVISION}, '${ROUTINES_CHECKSUM}');
+values (${MIGRATIONS.length}, ${REVISION}, ${OLDEST_SUPPORTED_REVISION}, '${ROUTINES_CHECKSUM}', v_builds);
 end $migrate$;
 `;
   return inSchema(script, schema);

@@ -9,6 +9,7 @@ interface Installed {
   revision: number;
   oldest_supported_revision: number;
   checksum: string;
+  replaced_checksums: string[];
 }
 
 const MIGRATION_TIMEOUT_MS = 10 * 60_000;
@@ -24,8 +25,7 @@ set local client_min_messages = warning;`;
 /** Installs or upgrades the schema. Safe to call from many processes at once. Says if it was behind. */
 export async function migrate(database: QueueDatabase): Promise<boolean> {
   const installed = await readInstalled(database);
-  const isCurrent = installed?.revision === REVISION && installed.checksum === ROUTINES_CHECKSUM;
-  if (installed && (isCurrent || installed.revision > REVISION)) {
+  if (installed && isOursOrNewer(installed)) {
     assertSupported(database, installed);
     return false;
   }
@@ -48,13 +48,24 @@ export async function migrate(database: QueueDatabase): Promise<boolean> {
 /** Fails, saying what to run, unless this code can work on the schema as it is. */
 export async function checkSchema(database: QueueDatabase): Promise<void> {
   const installed = await readInstalled(database);
-  if (installed && installed.revision >= REVISION) return assertSupported(database, installed);
-  const found = installed ? `is at revision ${installed.revision}` : 'is not installed';
+  if (installed && isOursOrNewer(installed)) return assertSupported(database, installed);
   throw new PgQueueError(
     'SCHEMA_MISMATCH',
-    `The queue schema "${database.schema}" ${found}, and this version needs revision ${REVISION}. ` +
+    `The queue schema "${database.schema}" ${shortfallOf(installed)}. ` +
       `Run "npx pg-queue migrate --schema ${database.schema}", or set the option migrate: true.`,
   );
+}
+
+/** Of two builds of one revision, the one that was installed later counts as newer. */
+function isOursOrNewer({ revision, checksum, replaced_checksums }: Installed): boolean {
+  if (revision !== REVISION) return revision > REVISION;
+  return checksum === ROUTINES_CHECKSUM || replaced_checksums.includes(ROUTINES_CHECKSUM);
+}
+
+function shortfallOf(installed: Installed | null): string {
+  if (installed?.revision === REVISION) return 'has the functions of another build';
+  const found = installed ? `is at revision ${installed.revision}` : 'is not installed';
+  return `${found}, and this version needs revision ${REVISION}`;
 }
 
 function assertSupported(database: QueueDatabase, installed: Installed): void {
