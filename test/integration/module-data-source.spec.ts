@@ -1,7 +1,7 @@
 import { jest } from '@jest/globals';
 import { Notifier } from 'nestjs-pg-queue';
 import pg from 'pg';
-import { createDatabase, query, startCluster } from '../support/index.js';
+import { createDatabase, query, startCluster, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import { jobsHarness } from './jobs-harness.js';
 
@@ -136,5 +136,39 @@ describe('on a server that asks for a password, the listener connects as the Dat
     expect(app.app.get(Notifier).state).toBe('listening');
     expect(await app.queue.result((await app.queue.enqueue(name, 1)).id)).toEqual(resultFor(1));
     await app.close();
+  });
+});
+
+describe("a listener with an address of its own keeps the DataSource's TLS", () => {
+  let server;
+
+  beforeAll(async () => {
+    server = await startCluster();
+    // The server runs it, so that the key is in its folder and belongs to its user.
+    const certify =
+      'openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout server.key -out server.crt';
+    await query(server.url, `copy (select where false) to program '${certify}'`);
+    await query(server.url, 'alter system set ssl = on');
+    await query(server.url, 'select pg_reload_conf()');
+    await until(async () => (await query(server.url, 'show ssl'))[0].ssl === 'on');
+  });
+
+  test.each([
+    ['as a URL', () => server.url, true],
+    ['as a pg config', () => ({ connectionString: server.url }), true],
+    ['unless its URL says otherwise', () => `${server.url}?sslmode=disable`, false],
+    ['unless its config does', () => ({ connectionString: server.url, ssl: false }), false],
+  ])('%s', async (_, listener, ssl) => {
+    const app = await startApp(
+      { url: server.url, directUrl: server.url },
+      { typeorm: { ssl: { rejectUnauthorized: false } }, listener: listener() },
+    );
+    const sessions = await query(
+      server.url,
+      `select ssl from pg_stat_ssl join pg_stat_activity using (pid)
+      where application_name = 'nestjs-pg-queue listener' order by backend_start desc limit 1`,
+    );
+    await app.close();
+    expect(sessions).toEqual([{ ssl }]);
   });
 });

@@ -6,8 +6,11 @@ export function listenerOf(
   option: string | ClientConfig | false | undefined,
   pool: Pool,
 ): EngineHost['listener'] {
-  if (typeof option === 'string') return { config: { connectionString: option }, listen: true };
-  if (option) return { config: option, listen: true };
+  if (option) {
+    const own: ClientConfig = typeof option === 'string' ? { connectionString: option } : option;
+    // Another address must not mean plain text. pg lets a URL's `sslmode` beat this.
+    return { config: { ...own, ssl: own.ssl ?? pool.options.ssl }, listen: true };
+  }
   // pg hides the password from a spread. The nested `ssl` object, with its hidden key, is shared.
   return { config: { ...pool.options, password: pool.options.password }, listen: option !== false };
 }
