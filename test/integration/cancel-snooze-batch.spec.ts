@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { PermanentError } from 'nestjs-pg-queue';
+import { QueueEngine } from '../../packages/queue/src/index.js';
 import { until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import { startFleet, times } from './flow-control-harness.js';
@@ -117,6 +118,20 @@ describe('batch', () => {
     const before = performance.now();
     expect(await queue.result((await queue.enqueue('short', 'x')).id)).toBe('x');
     expect(performance.now() - before).toBeGreaterThanOrEqual(150);
+  });
+
+  test('does not begin its wait again when the event loop was blocked at the end of it', async () => {
+    const wait = 1000;
+    const { app } = await work('blocked', payloads, { batch: { size: 100, wait } });
+    const { lease, workers } = app.get(QueueEngine);
+    const outcomes = [];
+    workers.outcomes$.subscribe((batch) => outcomes.push(...batch.map(({ kind }) => kind)));
+    await queue.enqueue('blocked', 'x');
+    const isHeld = () => [...lease.term.openClaims].some(({ attempts }) => attempts.length > 0);
+    await until(() => isHeld() || outcomes.length > 0);
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, wait + 200);
+    await until(() => outcomes.length > 0);
+    expect(outcomes).toEqual(['completed']);
   });
 
   test('fails, kills and snoozes single jobs, and retries all that a throw reaches', async () => {

@@ -107,8 +107,11 @@ export class Runner {
   }
 
   private mayStart({ claim, abortReason }: Attempt, now: number): boolean {
+    // A batch that has a slot is late only for a busy event loop, and would begin its wait again.
+    const hasWaitedToFill =
+      this.batchWaitMs > 0 && !claim.isUrgent && this.runs.size < this.context.options.concurrency;
     // What was claimed behind a late job goes back with it, so that the queue keeps its order.
-    const isInTime = now <= claim.startBy && claim.sentAt > this.lastLateAt;
+    const isInTime = (now <= claim.startBy || hasWaitedToFill) && claim.sentAt > this.lastLateAt;
     return isInTime && !abortReason && !this.isStopped && claim.term.isSafeAt(now);
   }
 
