@@ -43,7 +43,7 @@ test('unusual queue names stay text', async () => {
 });
 
 test('bad input is refused by name, before any SQL is sent', async () => {
-  const { queue } = await start();
+  const { queue, dataSource } = await start();
   const payload = (value) => () => queue.enqueue('bad', value);
   const options = (value) => () => queue.enqueue('bad', 1, value);
   const many = (list, how?) => () => queue.enqueueMany('bad', list, how);
@@ -81,8 +81,10 @@ test('bad input is refused by name, before any SQL is sent', async () => {
     [options({ keepFor: 'ever' }), 'INVALID_OPTION', /keepFor/],
     [options({ priorty: 1 }), 'INVALID_OPTION', /Did you mean "priority"/],
     [options(null), 'INVALID_OPTION', /an object/],
+    [options(dataSource.manager), 'INVALID_OPTION', /Pass it as { manager }/],
+    [many([], dataSource.createQueryRunner()), 'INVALID_OPTION', /Pass it as { manager }/],
     [many('jobs'), 'INVALID_OPTION', /a list/],
-    [many([{ payload: 1 }, { userId: 1 }]), 'INVALID_OPTION', /index 1.*payload/],
+    [many([{ payload: 1 }, { userId: 1 }]), 'INVALID_OPTION', /index 1: It has no payload/],
     [many([{ payload: 1 }, { payload: 1n }]), 'INVALID_PAYLOAD', /index 1/],
     [many([{ payload: 1, manager: {} }]), 'INVALID_OPTION', /"manager"/],
     [many([{ payload: 1 }], { delay: 5 }), 'INVALID_OPTION', /"delay"/],

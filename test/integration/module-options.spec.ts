@@ -87,6 +87,7 @@ test.each([
   [{ dataSource: 'default' }, /dataSource/],
   [{ dataSource: new DataSource({ type: 'postgres' }) }, /initialized/],
   [{ listener: 'user:hunter2@db' }, /^(?!.*hunter2).*listener/],
+  [{ listener: '' }, /listener must be .* or false\.$/],
   [{ listener: { url: db.directUrl } }, /listener.*connectionString/],
   [{ schema: 'pg_jobs' }, /schema/],
   [{ schema: 'a"; drop schema public; --' }, /schema/],

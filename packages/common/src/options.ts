@@ -58,10 +58,11 @@ export function parseOptions<Rules extends Record<string, Rule<unknown>>>(
   for (const key of Object.keys(given)) {
     const rule = Object.hasOwn(rules, key) ? rules[key] : undefined;
     if (!rule) {
-      throw new PgQueueError(
-        'INVALID_OPTION',
-        `${name} has no option ${show(key)}.${suggest(key, Object.keys(rules))}`,
-      );
+      const message =
+        'manager' in rules && typeof given.query === 'function'
+          ? `${name} got a manager in place of the options. Pass it as { manager }.`
+          : `${name} has no option ${show(key)}.${suggest(key, Object.keys(rules))}`;
+      throw new PgQueueError('INVALID_OPTION', message);
     }
     if (given[key] !== undefined) parsed[key] = rule(given[key], `${name}.${key}`);
   }

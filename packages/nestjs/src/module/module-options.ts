@@ -45,11 +45,10 @@ const listener: Rule<string | ClientConfig | false> = (value, name) => {
   const isConfig = typeof value === 'object' && value && !('url' in value || 'username' in value);
   if (value === false || isConfig) return value;
   if (typeof value === 'string' && /^(postgres(ql)?|socket):/.test(value)) return value;
-  // Text that is no URL may still hold a password, so it is not quoted.
-  throw invalidOption(
-    name,
-    'a postgres:// URL, a pg config (connectionString, or host, user, …) or false',
-    typeof value,
+  // Text that is no URL may still hold a password, so the value is not quoted.
+  throw new PgQueueError(
+    'INVALID_OPTION',
+    `${name} must be a postgres:// URL, a pg config (connectionString, or host, user, …) or false.`,
   );
 };
 

@@ -61,7 +61,7 @@ export class JobDrafter {
     return Array.from(jobs as unknown[], (job, index) => {
       try {
         if (typeof job !== 'object' || job === null || !('payload' in job)) {
-          throw invalidOption('The job', 'an object such as { payload }', job);
+          throw new PgQueueError('INVALID_OPTION', 'It has no payload. Write it as { payload }.');
         }
         const isPlain = Object.keys(job).length === 1;
         const options = isPlain ? undefined : storedOptions(job, BULK_RULES, 'job');
