@@ -78,3 +78,12 @@ describe('listener: false', () => {
     );
   });
 });
+
+test('notify in a failed transaction gives an error of ours', async () => {
+  const { app, dataSource } = await start();
+  const sending = dataSource.transaction(async (manager) => {
+    await manager.query('select 1 / 0').catch(() => {});
+    await app.get(Notifier).notify('late', 'x', { manager });
+  });
+  await expect(sending).rejects.toMatchObject({ code: 'DATABASE_ERROR', cause: { code: '25P02' } });
+});

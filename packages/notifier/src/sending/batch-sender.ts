@@ -1,4 +1,4 @@
-import { Batcher, PgQueueError, type Executor } from '../../../common/src/index.js';
+import { Batcher, messageOf, PgQueueError, type Executor } from '../../../common/src/index.js';
 import { toPieces } from '../channels/pieces.js';
 import { isUntranslatable } from '../channels/untranslatable.js';
 import { sendEach, sendTogether, type WireNotification } from './send-notifications.js';
@@ -34,7 +34,7 @@ export class BatchSender implements NotificationSender {
 
   send(channel: string, text: string, transaction?: Executor): Promise<void> {
     const notifications = toPieces(text).map((piece): WireNotification => [channel, piece]);
-    if (transaction) return sendTogether(transaction, notifications);
+    if (transaction) return sendTogether(transaction, notifications).catch(refused);
     const weight = text.length + CALL_WEIGHT;
     return new Promise((resolve, reject) => {
       if (this.batcher.backlog + weight > MAX_BACKLOG_WEIGHT) {
@@ -64,4 +64,13 @@ export class BatchSender implements NotificationSender {
       }
     }
   }
+}
+
+/** The caller's transaction gives the driver's own errors. */
+function refused(error: unknown): never {
+  if (error instanceof PgQueueError) throw error;
+  const cause = { code: (error as { code?: unknown }).code };
+  throw new PgQueueError('DATABASE_ERROR', `The notification was not sent: ${messageOf(error)}`, {
+    cause,
+  });
 }

@@ -1,4 +1,4 @@
-import { messageOf, type Logger, type PgQueueError } from '../../../common/src/index.js';
+import { type Logger, type PgQueueError, withoutMessage } from '../../../common/src/index.js';
 import { gap, type ChannelEvent } from '../channels/channel-event.js';
 import type { CheckedChannel } from '../channels/channel.js';
 import { decodePayload, isThenable } from '../channels/payload.js';
@@ -105,10 +105,10 @@ export class Subscriber {
 
   private report(error: unknown): void {
     this.counters.handlerErrors++;
-    const stack = (error as { stack?: unknown } | null | undefined)?.stack;
+    const { kind, frames } = withoutMessage(error);
     this.logger.error(
-      `A handler of channel "${this.options.channel.name}" failed: ${messageOf(error)}`,
-      typeof stack === 'string' ? stack : undefined,
+      `A handler of channel "${this.options.channel.name}" failed with ${kind}.`,
+      frames,
     );
   }
 

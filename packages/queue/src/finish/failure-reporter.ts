@@ -1,12 +1,9 @@
-import type { Logger } from '../../../common/src/index.js';
+import { type Logger, withoutMessage } from '../../../common/src/index.js';
 import { describe, type Outcome } from './outcome.js';
 
 const LINES_PER_SECOND = 20;
 
-/**
- * Logs failed attempts, by the error's name and stack frames. The message stays with the job:
- * messages often quote the payload.
- */
+/** Logs failed attempts, by the error's name and stack frames. The message stays with the job. */
 export class FailureReporter {
   private second = 0;
   private lines = 0;
@@ -16,9 +13,8 @@ export class FailureReporter {
   report(outcomes: readonly Outcome[]): void {
     for (const { attempt, kind, error } of outcomes) {
       if (!error || kind === 'cancelled' || !this.mayLog()) continue;
-      const cause = error.code ? `${error.name} (${error.code})` : error.name;
+      const { kind: cause, frames } = withoutMessage(error);
       const line = `${describe(attempt)} failed attempt ${attempt.number} of ${attempt.maxAttempts} with ${cause}`;
-      const frames = error.stack?.match(/^ {4}at .*:\d+:\d+\)?$/gm)?.join('\n');
       if (kind === 'dead')
         this.logger.error(`${line}, and is dead. getJob has its errors.`, frames);
       else this.logger.warn(`${line}, and will be retried. getJob has its errors.`);
