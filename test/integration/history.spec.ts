@@ -49,13 +49,9 @@ test('counts each outcome once over two processes, although no job is kept', asy
 });
 
 test('a running process stores its sums, with the wait since the job was due', async () => {
-  const worker = await startApp(db, { providers: [handler('late', () => undefined)] });
-  const { id } = await viewer.queue.enqueue('nobody', 1);
-  await db.query(
-    `UPDATE pgqueue.job SET queue = 'late', run_at = now() - interval '1 hour' WHERE id = $1`,
-    [id],
-  );
-  worker.app.get(QueueEngine).workers.poller.trigger();
+  const { id } = await viewer.queue.enqueue('late', 1);
+  await db.query(`UPDATE pgqueue.job SET run_at = now() - interval '1 hour' WHERE id = $1`, [id]);
+  await startApp(db, { providers: [handler('late', () => undefined)] });
   const point = await until(async () =>
     (await insights.history({ queue: 'late' })).points.find(({ completed }) => completed),
   );
