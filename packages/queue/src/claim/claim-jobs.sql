@@ -61,7 +61,7 @@ begin
   end if;
   if v_state.has_rules then
     v_rules := pgqueue.queue_rules(p_queue);
-    v_room := pgqueue.room(p_queue, '', v_rules, v_now);
+    select * into v_room from pgqueue.room(p_queue, '', v_rules, v_now);
     v_limit := least(v_limit, v_room.allowance);
     v_next_at := case when v_limit > 0 then v_next_at else v_room.retry_at end;
   end if;

@@ -8,7 +8,7 @@ begin
     where queue = p_queue and gate = 'suspect' and run_at <= p_now and process_id is null
       and (
         p_rules is null or group_key = ''
-        or coalesce((pgqueue.room(p_queue, group_key, p_rules, p_now)).allowance, 1) > 0
+        or coalesce((select allowance from pgqueue.room(p_queue, job.group_key, p_rules, p_now)), 1) > 0
       )
     order by run_at
     limit 1

@@ -1,20 +1,26 @@
--- The limits in force for a queue (`p_group` is '') or for one of its groups.
-create or replace function pgqueue.limits_of(
-  p_queue text, p_group text, p_rules jsonb,
-  out paused_until timestamptz, out concurrency integer, out rate_max integer, out rate_per interval
-)
-language plpgsql stable as $$
-declare
-  v_overrides jsonb;
-  v_limits jsonb;
-  v_rate jsonb;
-begin
-  select p.paused_until, p.overrides into paused_until, v_overrides
-  from pgqueue.policy p where p.queue = p_queue and p.group_key = p_group;
-
-  v_limits := (p_rules -> 'limits') || coalesce(v_overrides, '{}');
-  concurrency := v_limits ->> case p_group when '' then 'globalConcurrency' else 'groupConcurrency' end;
-  v_rate := v_limits -> case p_group when '' then 'rateLimit' else 'groupRateLimit' end;
-  rate_max := v_rate ->> 'max';
-  rate_per := (v_rate ->> 'per')::bigint * interval '1 ms';
-end $$;
+-- The limits in force for a queue (`p_group` is '') or for one of its groups, as one row.
+-- Like room, it is written so that the planner folds it into its caller.
+create or replace function pgqueue.limits_of(p_queue text, p_group text, p_rules jsonb)
+returns table (paused_until timestamptz, concurrency integer, rate_max integer, rate_per interval)
+language sql stable as $$
+  select
+    paused_until, (concurrency #>> '{}')::integer,
+    (rate ->> 'max')::integer, (rate ->> 'per')::bigint * interval '1 ms'
+  from (
+    select
+      own.paused_until,
+      coalesce(own.overrides -> name.concurrency, p_rules -> 'limits' -> name.concurrency) as concurrency,
+      coalesce(own.overrides -> name.rate, p_rules -> 'limits' -> name.rate) as rate
+    from (
+      select
+        case p_group when '' then 'globalConcurrency' else 'groupConcurrency' end as concurrency,
+        case p_group when '' then 'rateLimit' else 'groupRateLimit' end as rate
+    ) name
+    left join (
+      select paused_until, overrides from pgqueue.policy
+      where queue = p_queue and group_key = p_group
+      offset 0
+    ) own on true
+    offset 0
+  ) in_force
+$$;
