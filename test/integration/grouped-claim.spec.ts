@@ -60,3 +60,17 @@ test('groups share batches evenly when the size does not divide among them', asy
   const share = (group) => groups.slice(0, 42).filter((name) => name === group).length;
   expect(['g0', 'g1', 'g2'].map(share)).toEqual([14, 14, 14]);
 });
+
+test('a job starts among thousands of groups at their limit that keep getting more', async () => {
+  const job = (i) => ({ payload: 0, group: `g${i % 3000}` });
+  await queue.enqueueMany('crowd', times(6000, job));
+  const groups = [];
+  await work('crowd', ({ group }) => void groups.push(group), {
+    groupRateLimit: { max: 1, per: '1h' },
+  });
+  await until(() => groups.length >= 3000);
+  for (let i = 0; i < 10; i++) await slowly(await queue.enqueue('crowd', 0, { group: `g${i}` }));
+  await queue.enqueue('crowd', 0, { group: 'new' });
+  await until(() => groups.includes('new'));
+  expect(groups).toHaveLength(3001);
+});

@@ -22,6 +22,7 @@ declare
   v_cut boolean := false;
   v_next_at timestamptz;
   v_start_by timestamptz;
+  v_wasted_ms integer;
   v_jobs text := '[]';
 begin
   -- A rescue takes this lock exclusively, so no claim can slip in behind it.
@@ -90,6 +91,9 @@ begin
     v_jobs := pgqueue.take_jobs(
       v_tids, p_process, p_ticket, p_queue, v_now, v_start_by, p_max_attempts, p_keep_ms
     );
+  elsif v_state.has_rules and clock_timestamp() > v_now + interval '5 ms' then
+    -- The wait for the queue's lock counts, since other processes spent it on the same search.
+    v_wasted_ms := 1000 * date_part('epoch', clock_timestamp() - statement_timestamp());
   end if;
 
   return concat('[', json_build_object(
@@ -97,6 +101,7 @@ begin
     'more', v_more,
     'cut', v_cut,
     'nextInMs', pgqueue.ms_until(v_next_at),
+    'wastedMs', v_wasted_ms,
     'suspects', v_state.suspect_at is not null,
     'limited', v_rules ? 'running',
     'rated', v_start_by is not null,

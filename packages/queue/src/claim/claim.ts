@@ -28,6 +28,8 @@ export interface ClaimReply {
   cut: boolean;
   /** When a job comes due, or a pause or rate limit ends. */
   nextInMs: number | null;
+  /** How long it took to find that limits and pauses let nothing start, if that was long. */
+  wastedMs: number | null;
   suspects: boolean;
   /** A concurrency limit applies, so finishing these jobs makes room for others. */
   limited: boolean | null;

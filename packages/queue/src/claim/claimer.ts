@@ -10,6 +10,7 @@ import type { Runner } from '../worker/runner.js';
 import { Claim, type ClaimedRow, type ClaimReply } from './claim.js';
 import { Cursors } from './cursors.js';
 import { CLAIM_BYTES } from './pace.js';
+import { Rest } from './rest.js';
 import { StartWindow } from './start-window.js';
 import { SuspectTurn } from './suspect-turn.js';
 import type { Turnstile } from './turnstile.js';
@@ -39,6 +40,7 @@ export class Claimer {
   // A claim starts handlers, which must not inherit the async context of whoever woke it.
   private readonly context = new AsyncResource('PgQueueClaim');
   private readonly startWindow = new StartWindow();
+  private readonly rest = new Rest();
   private readonly suspectTurn: SuspectTurn;
   private readonly failures: FailureLog;
   private mayHaveWork = false;
@@ -83,6 +85,8 @@ export class Claimer {
   /** Call whenever there may be more room. */
   consider(): void {
     if (this.claiming || !this.mayHaveWork || this.wanted() === 0) return;
+    const restMs = this.rest.leftMs;
+    if (restMs > 0) return this.wakeIn(restMs);
     this.claiming = this.context.runInAsyncScope(() => this.claimOnce());
   }
 
@@ -167,6 +171,7 @@ export class Claimer {
 
   private follow(reply: ClaimReply, taken: number, free: number): void {
     this.cursors.advance(reply.cursors);
+    this.rest.afterClaim(reply.wastedMs);
     this.mostAhead = reply.cut ? 2 * Math.max(0, taken - free) : 4 * this.mostAhead + 1;
     if (reply.more) this.wakeIn(taken > 0 || reply.cut ? 0 : CONTENDED_MS);
     // A timer may fire a little before the database's clock agrees.
