@@ -39,8 +39,9 @@ function bursts(
     queue,
     everyMs: () => everyMs,
     produce: (producer) => {
-      const options = { group: producer.random.pick(GROUPS) };
-      return producer.offer({ queue, count, options, plan: briefWork(producer.random) });
+      const { random } = producer;
+      const options = { group: random.pick(GROUPS), priority: random.pick([0, 1, 2]) };
+      return producer.offer({ queue, count, options, plan: briefWork(random) });
     },
   };
 }
