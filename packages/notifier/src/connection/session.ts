@@ -1,4 +1,4 @@
-import pg from 'pg';
+import pg, { type ClientConfig } from 'pg';
 import type { Executor, QueryOptions, SqlValue } from '../../../common/src/index.js';
 import { messageOf, PgQueueError, scalarQuery, withDeadline } from '../../../common/src/index.js';
 
@@ -41,7 +41,7 @@ export class Session implements Executor {
   private notificationsSeen = 0;
 
   constructor(
-    config: pg.ClientConfig,
+    config: ClientConfig,
     private readonly timing: SessionTiming,
   ) {
     this.ended = new Promise((resolve) => (this.markEnded = resolve));
