@@ -4,7 +4,7 @@ const MOST_AHEAD = 5000;
 const SMOOTHING = 0.05;
 
 /** The most payload that one claim brings, and that a worker holds unstarted. */
-export const CLAIM_BYTES = 8 * 2 ** 20;
+export const CLAIM_BYTES = 4 * 2 ** 20;
 
 /**
  * How far to claim ahead, judged from recent handler times. Slow handlers hold nothing, so no
