@@ -191,4 +191,10 @@ describe('many jobs', () => {
     await expect(admin.deleteMany({ queue: 'bulk' } as never)).rejects.toThrow(/deleteMany\.state/);
     await expect(admin.cancelMany({} as never)).rejects.toThrow(/cancelMany\.queue/);
   });
+
+  it("are not cancelled or deleted for all groups when one group's name is missing", async () => {
+    const selection = { queue: 'bulk', state: 'ready', group: undefined } as const;
+    await expect(admin.deleteMany(selection)).rejects.toThrow(/deleteMany\.group/);
+    await expect(admin.cancelMany(selection)).rejects.toThrow(/cancelMany\.group/);
+  });
 });

@@ -21,6 +21,7 @@ import {
   LIST_RULES,
   type ListOptions,
   MATCH_RULES,
+  refuseUndefinedFilters,
 } from './search/job-filter.js';
 import { type JobDetails, type JobRecord, jobWithDates, withDates } from './search/job-record.js';
 import type { QueueStats } from './stats/queue-stats.js';
@@ -109,12 +110,14 @@ export class QueueAdmin {
   /** Cancels the jobs that match, and resolves to how many. Dead jobs need `state: 'dead'`. */
   async cancelMany(options: Selection<'queue'> & BulkOptions): Promise<number> {
     const { state, ...filter } = shape(SELECTION_RULES, ['queue'])(options, 'cancelMany');
+    refuseUndefinedFilters(options, 'cancelMany');
     return this.actions.many('cancel', state ? [state] : UNFINISHED, filter);
   }
 
   /** Deletes the jobs that match and are not running, and resolves to how many. */
   async deleteMany(options: Selection<'queue' | 'state'> & BulkOptions): Promise<number> {
     const { state, ...filter } = shape(SELECTION_RULES, ['queue', 'state'])(options, 'deleteMany');
+    refuseUndefinedFilters(options, 'deleteMany');
     return this.actions.many('delete', [state], filter);
   }
 
