@@ -2,17 +2,17 @@ import { unchecked } from '../../../common/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 import { JOB_RULES } from '../enqueue/enqueue-options.js';
 import { type Draft, JobDrafter, weightOf } from '../enqueue/job-drafter.js';
-import { type Enqueued, JobSender } from '../enqueue/job-sender.js';
-import type { WakeUps } from '../wake/wake-ups.js';
+import { type Enqueued, JobSender, type SenderWakeUps } from '../enqueue/job-sender.js';
 
 const CHUNK_JOBS = 5000;
 const CHUNK_BYTES = 4 * 2 ** 20;
 const RULES = { ...JOB_RULES, payload: unchecked };
 
 /** Outside an app there are no local workers, and each statement notifies by itself. */
-const IN_STATEMENT: Pick<WakeUps, 'takeLeadingEdge' | 'here'> = {
+const IN_STATEMENT: SenderWakeUps = {
   takeLeadingEdge: () => 'loader',
   here: () => undefined,
+  everywhere: () => undefined,
 };
 
 /**
@@ -32,7 +32,7 @@ export class JobLoader {
     private readonly onSent: (jobs: Enqueued[]) => void,
   ) {
     this.drafter = new JobDrafter(maxPayloadBytes);
-    this.sender = new JobSender(database, IN_STATEMENT as WakeUps);
+    this.sender = new JobSender(database, IN_STATEMENT);
   }
 
   /** Checks a queue's name and options, before there is a job. */

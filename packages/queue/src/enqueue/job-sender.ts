@@ -24,6 +24,9 @@ export interface SendOptions {
   flowNodes?: object[];
 }
 
+/** What a sender needs in order to wake workers. */
+export type SenderWakeUps = Pick<WakeUps, 'takeLeadingEdge' | 'here' | 'everywhere'>;
+
 /** Another transaction holds one of the drafts' keys, and none of them was enqueued. */
 export class KeyHeld extends Error {}
 
@@ -31,7 +34,7 @@ export class KeyHeld extends Error {}
 export class JobSender {
   constructor(
     private readonly database: QueueDatabase,
-    private readonly wakeUps: WakeUps,
+    private readonly wakeUps: SenderWakeUps,
   ) {}
 
   async send(drafts: readonly Draft[], how: SendOptions = {}): Promise<Enqueued[]> {
