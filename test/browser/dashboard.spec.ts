@@ -158,6 +158,9 @@ test('pauses, resumes and limits a queue', async () => {
   await sees('Resumed mail.');
 
   await button('Change limits').click();
+  await page.getByLabel('Starts', { exact: true }).fill('100/60');
+  await button('Set limits').click();
+  await dialog().getByText('needs a unit').waitFor();
   await page.getByLabel('Jobs at once', { exact: true }).fill('many');
   await page.getByLabel('Starts', { exact: true }).fill('100/m');
   await button('Set limits').click();

@@ -170,6 +170,14 @@ test.each([
   await expect(boot()).rejects.toThrow(message);
 });
 
+test.each([{ readOnly: true }, { redact: true }, { authorize }, { gaurds: [] }])(
+  'forRootAsync refuses %o beside the factory, where it would have no effect',
+  (misplaced) => {
+    const options = { useFactory: () => ({ authorize }), ...misplaced };
+    expect(() => Dashboard.forRootAsync(options)).toThrow(/forRootAsync has no option/);
+  },
+);
+
 test('shows the PgQueueModule that it names', async () => {
   const { origin } = await startDashboards(db, [
     PgQueueModule.forRoot({ name: 'billing', schema: 'billing', listener: db.directUrl }),

@@ -168,6 +168,22 @@ describe('redaction', () => {
     expect(found.body.jobs).toMatchObject([{ id: ids[0] }]);
   });
 
+  test.each(['user.card', '*.card'])('the path %s hides its last key', async (path) => {
+    const { call } = await serve({ redact: [path] });
+    expect(await everything(call)).not.toContain('secret');
+  });
+
+  test("a value is hidden where a SQL reader's error was cut short", async () => {
+    const card = 'secret'.repeat(500);
+    const { id } = await queue.enqueue('by-reader', { card });
+    await db.query(
+      `select pgqueue.fail_job(receipt, $1, '1h') from pgqueue.read_jobs('by-reader')`,
+      [`Bad ${card}`],
+    );
+    const { body } = await (await serve({ redact: ['card'] })).call('GET job', { id });
+    expect(body.errors).toMatchObject([{ message: 'Bad [redacted]…' }]);
+  });
+
   test('a function chooses by part and queue', async () => {
     const redact = (value, { part, queue }) => (part === 'result' ? `of ${queue}` : value);
     const { body } = await (await serve({ redact })).call('GET job', { id: ids[1] });

@@ -4,7 +4,13 @@ import type {
   ModuleMetadata,
   Type,
 } from '@nestjs/common';
-import { invalidOption, parseOptions, PgQueueError, type Rule } from '../../../common/src/index.js';
+import {
+  invalidOption,
+  parseOptions,
+  PgQueueError,
+  type Rule,
+  unchecked,
+} from '../../../common/src/index.js';
 import { HANDLER_RULES } from '../http/dashboard-handler.js';
 import type { Redact } from '../redaction/redact-option.js';
 
@@ -63,6 +69,25 @@ const guards: Rule<Guard[]> = (value, name) => {
 
 export function checkOptions(options: unknown): PgQueueDashboardOptions {
   return parseOptions(options, { ...HANDLER_RULES, path, guards }, NAME);
+}
+
+const ASYNC_RULES = {
+  path,
+  guards,
+  module: unchecked,
+  imports: unchecked,
+  inject: unchecked,
+  provideInjectionTokensFrom: unchecked,
+  useFactory: unchecked,
+  useClass: unchecked,
+  useExisting: unchecked,
+};
+
+/** Nest ignores other keys, so `readOnly`, `redact` or `authorize` there would protect nothing. */
+export function checkAsyncOptions(
+  options: unknown,
+): Pick<PgQueueDashboardOptions, 'path' | 'guards'> {
+  return parseOptions(options, ASYNC_RULES, `${NAME}.forRootAsync`);
 }
 
 export function assertClosed({ authorize, guards = [] }: PgQueueDashboardOptions): void {

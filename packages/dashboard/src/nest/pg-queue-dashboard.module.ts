@@ -21,6 +21,7 @@ import { dashboardSources } from '../api/sources.js';
 import { createDashboardHandler, type DashboardHandler } from '../http/dashboard-handler.js';
 import {
   assertClosed,
+  checkAsyncOptions,
   checkOptions,
   type GuardImports,
   type PgQueueDashboardAsyncOptions,
@@ -40,14 +41,15 @@ export class PgQueueDashboardModule extends ConfigurableModuleClass {
   /** With neither `authorize` nor `guards`, the boot fails. */
   static override forRoot(options: PgQueueDashboardOptions & GuardImports = {}): DynamicModule {
     const { imports, guards, module, ...rest } = options;
+    checkOptions({ guards });
     return this.forRootAsync({ imports, guards, module, useFactory: () => rest });
   }
 
   /** Takes the options from other providers. */
   static override forRootAsync(options: PgQueueDashboardAsyncOptions): DynamicModule {
-    const { path, guards, module: name = DEFAULT_MODULE, ...source } = options;
+    const { module: name = DEFAULT_MODULE } = options;
     const token = getPgQueueToken(QueueEngine, moduleName(name, 'PgQueueDashboardModule.module'));
-    const early = checkOptions({ path, guards });
+    const early = checkAsyncOptions(options);
     const controller = createController();
     // Guard classes that Nest sees while it scans get its full injection, request scope included.
     Controller()(controller);
@@ -75,7 +77,7 @@ export class PgQueueDashboardModule extends ConfigurableModuleClass {
     };
 
     const inject = [MODULE_OPTIONS_TOKEN, ModuleRef, { token, optional: true }];
-    const module = super.forRootAsync(source);
+    const module = super.forRootAsync(options);
     return {
       ...module,
       controllers: [controller],

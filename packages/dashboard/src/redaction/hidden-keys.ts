@@ -26,7 +26,22 @@ export class HiddenKeys {
     // Longest first, so that a value which contains another is hidden whole.
     return [...this.values]
       .sort((a, b) => b.length - a.length)
-      .reduce((shown, value) => shown.replaceAll(value, HIDDEN), text);
+      .reduce((shown, value) => shown.replaceAll(value, HIDDEN), this.atCut(text));
+  }
+
+  /** A long error is stored cut short, with an ellipsis, and the cut may fall inside a value. */
+  private atCut(text: string): string {
+    if (!text.endsWith('…')) return text;
+    // Half a surrogate pair is stored as the replacement character.
+    const kept = text.replace(/\uFFFD?…$/, '');
+    let from = kept.length;
+    for (const value of this.values) {
+      const start = value.slice(0, SHORTEST_QUOTED);
+      for (let at = kept.indexOf(start); at >= 0 && at < from; at = kept.indexOf(start, at + 1)) {
+        if (value.startsWith(kept.slice(at))) from = at;
+      }
+    }
+    return from < kept.length ? `${kept.slice(0, from)}${HIDDEN}…` : text;
   }
 
   private remember(value: unknown): void {

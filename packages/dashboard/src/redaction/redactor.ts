@@ -12,7 +12,7 @@ export class Redactor {
 
   constructor(private readonly redact: Redact = false) {
     this.isActive = redact !== false;
-    if (typeof redact === 'object') this.keys = new Set(redact.map((key) => key.toLowerCase()));
+    if (typeof redact === 'object') this.keys = new Set(redact.flatMap(keysMeantBy));
   }
 
   get hidesKeys(): boolean {
@@ -63,6 +63,12 @@ export class Redactor {
       }
     };
   }
+}
+
+/** Loggers take paths such as `user.password`. Read only as a key, one would hide nothing. */
+function keysMeantBy(given: string): string[] {
+  const key = given.toLowerCase();
+  return [key, key.slice(key.lastIndexOf('.') + 1)];
 }
 
 /** An async function's answer comes too late, and its rejection must not end the process. */

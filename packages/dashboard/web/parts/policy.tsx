@@ -70,6 +70,9 @@ function PauseDialog({ queue, group }: Scope): JSX.Element {
 function parseLimit(text: string): unknown {
   if (text.toLowerCase() === 'none') return null;
   const [max = '', per] = text.split('/').map((part) => part.trim());
+  // The server would read "100/60" as 100 in 60 milliseconds.
+  if (per && Number(per) > 0)
+    throw new Error(`The time in “${text}” needs a unit, such as ${max}/${per}s.`);
   // As a number NaN would be sent as null, which lifts the limit.
   const amount = /^\d{1,15}$/.test(max) ? Number(max) : max;
   return per === undefined ? amount : { max: amount, per: /^[a-z]/i.test(per) ? `1${per}` : per };

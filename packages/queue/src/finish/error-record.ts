@@ -37,5 +37,5 @@ export function errorRecord(thrown: unknown): ErrorRecord {
 function stacksOf(error: unknown, depth = 0): string[] {
   const { stack, cause } = (error ?? {}) as Record<string, unknown>;
   if (typeof stack !== 'string' || depth > MOST_CAUSES) return [];
-  return [stack.slice(0, LONGEST_STACK), ...stacksOf(cause, depth + 1)];
+  return [clip(stack, LONGEST_STACK), ...stacksOf(cause, depth + 1)];
 }

@@ -19,7 +19,9 @@ begin
     'delayMs', v_delay_ms,
     'permanent', permanent is true,
     'error', jsonb_build_object(
-      'name', 'Error', 'message', left(coalesce(error, 'Its reader gave no reason.'), 2000)
+      'name', 'Error',
+      'message', left(coalesce(error, 'Its reader gave no reason.'), 2000)
+        || case when length(error) > 2000 then '…' else '' end
     )
   ));
 end $$;

@@ -1,0 +1,23 @@
+import { errorRecord } from '../../../queue/src/index.js';
+import { Redactor } from './redactor.js';
+
+function shownError(key: string, thrown: Error) {
+  const errors = [
+    { ...JSON.parse(JSON.stringify(errorRecord(thrown))), attempt: 1, at: new Date() },
+  ];
+  const job = { queue: 'sign', payload: { key }, result: null, progress: null, meta: {}, errors };
+  return new Redactor(['key']).job(job as never as Parameters<Redactor['job']>[0]).errors[0];
+}
+
+test.each([
+  ['is longer than a stored error', 'Bad key: ', 'secret'.repeat(5000)],
+  ['starts near the end of a stored error', '-'.repeat(1980), 'secret'.repeat(10)],
+])('a quoted value is hidden when it %s', (_, before, key) => {
+  const error = shownError(key, new Error(before + key));
+  expect(JSON.stringify(error)).not.toContain('secret');
+  expect(error.message).toContain(`${before}[redacted]`);
+});
+
+test('a short error that ends as a hidden value begins is left whole', () => {
+  expect(shownError('failed-7', new Error('It failed')).message).toBe('It failed');
+});
