@@ -5,22 +5,23 @@ import ts from 'typescript-eslint';
 
 const TESTS = ['**/*.spec.ts', '**/fixtures/**'];
 
-/** The packages that each package may import. */
+/** The packages that each package may import: their src/index.js, unless another entry is named. */
 const MAY_IMPORT = {
   common: [],
   notifier: ['common'],
   queue: ['notifier', 'common'],
   nestjs: ['queue', 'notifier', 'common'],
   dashboard: ['queue', 'notifier', 'common'],
-  cli: ['dashboard', 'queue', 'notifier', 'common'],
+  cli: ['dashboard/src/standalone.js', 'queue', 'notifier', 'common'],
 };
-const FREE_OF_FRAMEWORKS = ['common', 'notifier', 'queue'];
+const FREE_OF_FRAMEWORKS = ['common', 'notifier', 'queue', 'cli'];
 
 function importDirection([name, allowed]) {
+  const entries = allowed.map((entry) => (entry.includes('/') ? entry : `${entry}/src/index.js`));
   const patterns = [
     {
-      regex: `\\.\\./(?!(${allowed.join('|')})/src/index\\.js$)[^./]+/src/`,
-      message: `${name} may import only the src/index.js of: ${allowed.join(', ') || 'nothing'}.`,
+      regex: `\\.\\./(?!(${entries.join('|')})$)[^./]+/src/`,
+      message: `${name} may import only: ${entries.join(', ') || 'nothing'}.`,
     },
     { regex: '^nestjs-pg-queue|\\.\\./(test|scripts)/', message: 'Packages import packages only.' },
   ];
@@ -31,7 +32,15 @@ function importDirection([name, allowed]) {
 }
 
 function restrictImports(folder, patterns) {
-  const rules = { 'no-restricted-imports': ['error', { patterns }] };
+  // no-restricted-imports does not see import(). A selector's pattern cannot hold a slash.
+  const dynamic = patterns.map(({ regex, message }) => ({
+    selector: `ImportExpression[source.value=/${regex.replaceAll('/', '\\x2F')}/]`,
+    message,
+  }));
+  const rules = {
+    'no-restricted-imports': ['error', { patterns }],
+    'no-restricted-syntax': ['error', ...dynamic],
+  };
   return { files: [`${folder}/**/*.{ts,tsx}`], ignores: TESTS, rules };
 }
 

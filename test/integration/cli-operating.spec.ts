@@ -95,6 +95,12 @@ test('pause and resume, with a warning for a name that nothing uses', async () =
   expect(await paused()).toBeFalsy();
 });
 
+test('a bulk change points out a name that nothing uses', async () => {
+  expect((await cli.run('redrive', 'mali')).stderr).toMatch(/"mali" has no jobs/);
+  expect((await cli.run('cancel', '--queue', 'mali')).stderr).toMatch(/"mali" has no jobs/);
+  expect((await cli.run('redrive', 'mail', '--error', 'other')).stderr).toBe('');
+});
+
 test("users' text cannot command the terminal, and JSON still holds it", async () => {
   const text = 'x\x1b[2J\x9b\u202e\ry';
   const [id] = await deadJobs(text, 1, text);
@@ -117,6 +123,9 @@ test.each([
   [['status', '--schema', 'a"b'], 2, /--schema must be/],
   [['cancel', '1', '--queue', 'mail'], 2, /either job ids, or --queue/],
   [['enqueue', 'mail'], 2, /either a payload or --file/],
+  [['pause', 'mail', '--for', '30'], 2, /--for.*needs a unit/],
+  [['enqueue', 'mail', '1', '--delay', '600'], 2, /--delay.*needs a unit/],
+  [['enqueue', 'mail', '1', '--keep-for', '1.5'], 2, /--keep-for.*needs a unit/],
   [[], 2, /Usage: pg-queue/],
 ])('mistake %# exits with its code and cause, and no password', async (args, code, message) => {
   const result = await cli.run(...args);
@@ -171,4 +180,14 @@ test('the dashboard serves only loopback names with its token, until it is stopp
   expect((await fetch(`${url}&call=pause`, { headers, method: 'POST' })).status).toBe(403);
   expect((await cli.run('dashboard', '--port', url.port)).stderr).toMatch(/EADDRINUSE/);
   expect(await server.kill('SIGTERM')).toMatchObject({ code: 0 });
+});
+
+test('the dashboard hides keys that are listed with commas', async () => {
+  const { id } = await cli.json('enqueue', 'login', '{"pin": "1111", "token": "2222", "n": 3}');
+  const server = cli.start('dashboard', '--redact', 'pin, token');
+  const url = await until(() => /^(http.*)\n/.exec(server.texts.stdout)?.[1]);
+  const query = new URLSearchParams({ call: 'job', input: JSON.stringify({ id }) });
+  const job = await (await fetch(`${url}&${query}`, { headers: { 'x-pg-queue': '1' } })).json();
+  expect(job.payload).toEqual({ pin: '[redacted]', token: '[redacted]', n: 3 });
+  await server.kill('SIGTERM');
 });

@@ -1,9 +1,3 @@
-export { type DashboardSources, dashboardSources } from './api/sources.js';
-export {
-  createDashboardHandler,
-  type DashboardHandler,
-  type DashboardHandlerOptions,
-} from './http/dashboard-handler.js';
 export type {
   PgQueueDashboardAsyncOptions,
   PgQueueDashboardOptions,
@@ -11,3 +5,4 @@ export type {
 } from './nest/dashboard-options.js';
 export { PgQueueDashboardModule } from './nest/pg-queue-dashboard.module.js';
 export type { Redact, RedactContext, RedactedPart } from './redaction/redact-option.js';
+export * from './standalone.js';

@@ -4,6 +4,7 @@ import type { BulkOptions, JobFilter, QueueAdmin } from '../../../queue/src/inde
 import { withDatabase } from '../database/connect.js';
 import { badUsage, EXIT } from '../exit-codes.js';
 import { type FilterFlags, withFilters } from '../input/flags.js';
+import { warnIfUnused } from '../input/unused-queue.js';
 import { jobCount } from '../output/format.js';
 import type { Output } from '../output/output.js';
 import { findJob } from './job.js';
@@ -35,7 +36,7 @@ export function addChangeCommands(program: Command, output: Output): void {
       if (ids.length > 0 || queue === undefined) {
         throw badUsage('Give either job ids, or --queue with any filters.');
       }
-      return changeMany(DONE.cancel, command, output, (admin, bulk) =>
+      return changeMany(DONE.cancel, queue, command, output, (admin, bulk) =>
         admin.cancelMany({ ...flags, queue, ...bulk }),
       );
     });
@@ -52,7 +53,7 @@ export function addChangeCommands(program: Command, output: Output): void {
     .description("retry a queue's dead jobs, oldest first")
     .argument('<queue>')
     .action((queue: string, flags: FilterFlags, command: Command) =>
-      changeMany(DONE.retry, command, output, (admin, bulk) =>
+      changeMany(DONE.retry, queue, command, output, (admin, bulk) =>
         admin.redrive(queue, { ...flags, ...bulk }),
       ),
     );
@@ -94,6 +95,7 @@ async function changeEach(
 /** The work commits in chunks, so whatever ends it, this says how far it got. */
 async function changeMany(
   done: string,
+  queue: string,
   command: Command,
   output: Output,
   work: (admin: QueueAdmin, bulk: BulkOptions) => Promise<number>,
@@ -103,7 +105,8 @@ async function changeMany(
   const onProgress = (soFar: number): void =>
     output.progress(`${done} ${jobCount((changed = soFar))} so far…`);
   try {
-    changed = await withDatabase(command, ({ admin }) => {
+    changed = await withDatabase(command, async ({ admin }) => {
+      warnIfUnused(await admin.stats(queue), output);
       process.once('SIGINT', () => interrupt.abort());
       return work(admin, { onProgress, signal: interrupt.signal });
     });

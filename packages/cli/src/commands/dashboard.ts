@@ -17,13 +17,12 @@ export function addDashboardCommand(program: Command, output: Output): void {
     .description('serve the dashboard on loopback, behind a token, until interrupted')
     .option('--port <number>', 'by default a free one', wholeNumber)
     .option('--read-only', 'refuse every change')
-    .option('--redact [keys...]', "hide these keys of jobs' data, or with none all of it")
+    .option('--redact [keys...]', "hide these keys of jobs' data, or with none all of it", addKeys)
     .action(async ({ port = 0, ...options }: Flags, command: Command) => {
       integer(0, 65_535)(port, '--port');
-      // Only this command pays for the page. The dashboard's index would load Nest as well.
-      const { createDashboardHandler } =
-        await import('../../../dashboard/src/http/dashboard-handler.js');
-      const { dashboardSources } = await import('../../../dashboard/src/api/sources.js');
+      // Only this command pays for the page.
+      const { createDashboardHandler, dashboardSources } =
+        await import('../../../dashboard/src/standalone.js');
 
       await withDatabase(command, async ({ database }) => {
         const logger = { error: (message: string): void => output.note(message) };
@@ -44,4 +43,9 @@ export function addDashboardCommand(program: Command, output: Output): void {
         server.close();
       });
     });
+}
+
+/** Taken as one key, `pin,token` would hide nothing. */
+function addKeys(text: string, earlier: Flags['redact']): string[] {
+  return [...(Array.isArray(earlier) ? earlier : []), ...text.split(',').map((key) => key.trim())];
 }

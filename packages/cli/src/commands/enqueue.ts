@@ -11,7 +11,7 @@ import {
 import { withDatabase } from '../database/connect.js';
 import { allOrNothing } from '../database/transaction.js';
 import { badUsage } from '../exit-codes.js';
-import { wholeNumber } from '../input/flags.js';
+import { wholeNumber, withUnit } from '../input/flags.js';
 import { type Load, loadLines } from '../input/load-lines.js';
 import { parseJson } from '../input/parse-json.js';
 import { count, jobCount } from '../output/format.js';
@@ -38,11 +38,11 @@ export function addEnqueueCommand(program: Command, output: Output): void {
     .argument('[payload]', 'JSON')
     .option('-f, --file <path>', 'JSON Lines: one payload a line; - is stdin')
     .option('--with-options', 'each line is {"payload": …} with options of its own')
-    .option('--delay <duration>', 'start no earlier than this from now, such as 30s')
+    .option('--delay <duration>', 'start no earlier than this from now, such as 30s', withUnit)
     .option('--run-at <time>', 'start no earlier than this, such as 2030-01-31T09:00:00Z')
     .option('--priority <number>', 'lower runs first', wholeNumber)
     .option('--max-attempts <number>', "overrides the handler's", wholeNumber)
-    .option('--keep-for <duration>', "overrides the handler's")
+    .option('--keep-for <duration>', "overrides the handler's", withUnit)
     .option('--unique <key>', 'add nothing while a job with this key waits or runs')
     .option('--ordering-key <key>', 'jobs with one key run one at a time, in order')
     .option('--group <group>', 'the tenant')

@@ -1,6 +1,8 @@
 import type { Command } from 'commander';
 import type { PauseOptions } from '../../../queue/src/index.js';
 import { withDatabase } from '../database/connect.js';
+import { withUnit } from '../input/flags.js';
+import { warnIfUnused } from '../input/unused-queue.js';
 import type { Output } from '../output/output.js';
 
 export function addPauseCommands(program: Command, output: Output): void {
@@ -9,7 +11,7 @@ export function addPauseCommands(program: Command, output: Output): void {
     .description("stop all processes from taking a queue's jobs; running ones go on")
     .argument('<queue>')
     .option('--group <group>', 'only this group')
-    .option('--for <duration>', 'resume after this long, such as 30m')
+    .option('--for <duration>', 'resume after this long, such as 30m', withUnit)
     .action(actionFor('pause', output));
 
   program
@@ -23,16 +25,13 @@ export function addPauseCommands(program: Command, output: Output): void {
 function actionFor(action: 'pause' | 'resume', output: Output) {
   return (queue: string, flags: PauseOptions, command: Command): Promise<void> =>
     withDatabase(command, async ({ admin }) => {
-      // A queue may be paused before its first job, so an unknown name can only be pointed out.
-      const { ready, scheduled, blocked, running, dead, served, paused } = await admin.stats(queue);
-      if (!served && !paused && ready + scheduled + blocked + running + dead === 0) {
-        output.note(`warning: "${queue}" has no jobs and no live handler. Is the name right?`);
-      }
+      const stats = await admin.stats(queue);
+      warnIfUnused(stats, output);
       await admin[action](queue, flags);
 
       const { group = null } = flags;
       const subject = group === null ? `"${queue}"` : `the group "${group}" of "${queue}"`;
-      const rest = paused && group !== null ? ' The whole queue is still paused.' : '';
+      const rest = stats.paused && group !== null ? ' The whole queue is still paused.' : '';
       output.data({ queue, group, paused: action === 'pause' }, [
         action === 'pause'
           ? `Paused ${subject} ${flags.for ? `for ${flags.for}` : 'until it is resumed'}.`

@@ -9,6 +9,12 @@ export function wholeNumber(text: string): number {
   throw new InvalidArgumentError('It must be a whole number.');
 }
 
+/** In code a bare number is milliseconds, but nobody who types `--for 30` means that. */
+export function withUnit(text: string): string {
+  if (!(Number(text) > 0)) return text;
+  throw new InvalidArgumentError(`It needs a unit, such as ${text}s or ${text}m.`);
+}
+
 export function withFilters(command: Command): Command {
   return command
     .option('--group <group>', 'only jobs of this group')

@@ -1,0 +1,9 @@
+import type { QueueStats } from '../../../queue/src/index.js';
+import type { Output } from '../output/output.js';
+
+/** Queues are not declared, so a mistyped name cannot be refused, only pointed out. */
+export function warnIfUnused(stats: QueueStats, output: Output): void {
+  const { queue, ready, scheduled, blocked, running, dead, served, paused } = stats;
+  if (served || paused || ready + scheduled + blocked + running + dead > 0) return;
+  output.note(`warning: "${queue}" has no jobs and no live handler. Is the name right?`);
+}

@@ -1,0 +1,7 @@
+// The dashboard without Nest, for the CLI.
+export { type DashboardSources, dashboardSources } from './api/sources.js';
+export {
+  createDashboardHandler,
+  type DashboardHandler,
+  type DashboardHandlerOptions,
+} from './http/dashboard-handler.js';
