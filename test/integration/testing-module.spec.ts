@@ -232,3 +232,7 @@ test('createTestJob records what a handler does with it', async () => {
   await expect(job.completeWith((manager) => manager.query(''))).rejects.toThrow(/option manager/);
   await expect(job.completeWith(() => 1)).rejects.toThrow(/already/);
 });
+
+test('createTestJob refuses an override that it does not know', () => {
+  expect(() => createTestJob(1, { atempt: 3 } as never)).toThrow(/Did you mean "attempt"/);
+});

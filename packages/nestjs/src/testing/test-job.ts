@@ -1,4 +1,12 @@
-import { callback, type Duration, duration, PgQueueError } from '../../../common/src/index.js';
+import {
+  callback,
+  type Duration,
+  duration,
+  parseOptions,
+  PgQueueError,
+  type Rule,
+  unchecked,
+} from '../../../common/src/index.js';
 import type { Snoozed } from '../../../queue/src/index.js';
 import type { Job } from '../jobs/job.js';
 import { throughJson } from './through-json.js';
@@ -43,11 +51,27 @@ export interface Recorded {
 /** A `Job` that needs no database, and records what is done with it. */
 export type TestJob<Payload = unknown> = Job<Payload> & { readonly recorded: Recorded };
 
+const OVERRIDE_RULES: Record<keyof TestJobOverrides, Rule<unknown>> = {
+  id: unchecked,
+  queue: unchecked,
+  attempt: unchecked,
+  maxAttempts: unchecked,
+  createdAt: unchecked,
+  group: unchecked,
+  orderingKey: unchecked,
+  meta: unchecked,
+  signal: unchecked,
+  manager: unchecked,
+  inputs: unchecked,
+  steps: unchecked,
+};
+
 /** Makes a `Job` for calling a handler directly. */
 export function createTestJob<Payload>(
   payload: Payload,
   overrides: TestJobOverrides = {},
 ): TestJob<Payload> {
+  parseOptions(overrides, OVERRIDE_RULES, 'createTestJob');
   const { manager = MISSING_MANAGER, inputs, steps, ...fields } = overrides;
   const recorded: Recorded = { progress: [], steps: { ...steps }, sleeps: {} };
   const names = new Set<string>();
