@@ -89,6 +89,21 @@ test('an emit that is never confirmed fails at the timeout, and holds back its k
   expect([...emitted]).toEqual([1]);
 });
 
+test('a message that is unconfirmed at shutdown stays in the queue', async () => {
+  const emitted = gate();
+  const { queue } = await start({
+    shutdownTimeout: 10,
+    providers: [
+      { provide: 'BROKER', useValue: { emit: () => (emitted.open(), NEVER) } },
+      outboxRelay('drained', { client: 'BROKER', confirm: 'emit' }),
+    ],
+  });
+  const { id } = await queue.enqueue('drained', 1);
+  await emitted;
+  await queue.drain();
+  expect((await job(id)).state).toMatch(/ready|scheduled/);
+});
+
 test("with confirm: 'reply', a job completes only once a consumer has answered", async () => {
   const options = { host: '127.0.0.1', port: await freePort() };
   const handler = { backoff: () => 50 };
