@@ -51,3 +51,9 @@ export async function callRate(
   await phase(ms / 4);
   return phase(ms);
 }
+
+export async function timed(call: () => unknown): Promise<number> {
+  const startedAt = now();
+  await call();
+  return now() - startedAt;
+}

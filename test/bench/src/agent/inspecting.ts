@@ -1,14 +1,8 @@
 import { createRequire } from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { INestApplicationContext, ModuleMetadata } from '@nestjs/common';
-import { inLoops, now, times } from '../measure.js';
+import { inLoops, now, timed, times } from '../measure.js';
 import { QUEUE, type Setup } from '../sides/side.js';
-
-async function timed(call: () => unknown): Promise<number> {
-  const startedAt = now();
-  await call();
-  return now() - startedAt;
-}
 
 /** The operations that only our side has. */
 export function inspecting(setup: Setup) {

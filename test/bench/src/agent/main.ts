@@ -3,6 +3,7 @@ import type { Setup } from '../sides/side.js';
 import { inspecting } from './inspecting.js';
 import { notifying } from './notifying.js';
 import { producing } from './producing.js';
+import { viewing } from './viewing.js';
 import { working } from './working.js';
 
 const setup = JSON.parse(process.argv[2]!) as Setup;
@@ -11,6 +12,7 @@ const operations = {
   ...working(setup),
   ...notifying(setup),
   ...inspecting(setup),
+  ...viewing(setup),
 };
 
 export type Operations = typeof operations;

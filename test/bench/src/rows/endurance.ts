@@ -27,11 +27,12 @@ async function steady(trial: Trial): Promise<Figures> {
 }
 
 async function backlog(trial: Trial): Promise<Figures> {
-  const probes = { statsMs: 0, healthMs: 0 };
+  const probes = { statsMs: 0, healthMs: 0, dashboardMs: 0 };
   const before = async (): Promise<void> => {
     const inspector = trial.spawn('inspector');
     probes.statsMs = await inspector.statsMs();
     probes.healthMs = await inspector.healthMs();
+    probes.dashboardMs = await inspector.dashboardMs();
   };
   return { ...(await drain(trial, { count: trial.scaled(10_000_000), before })), ...probes };
 }
@@ -100,6 +101,31 @@ export const endurance: Row[] = [
         figure: 'healthMs',
         unit: 'ms',
         atMost: 50,
+      },
+      {
+        work: "The dashboard's slowest request with 10 million waiting, uncached",
+        figure: 'dashboardMs',
+        unit: 'ms',
+        atMost: 200,
+      },
+    ],
+  },
+  {
+    name: 'dashboard',
+    runs: {
+      ours: (trial) =>
+        drain(trial, {
+          count: trial.scaled(1_000_000),
+          before: () => trial.spawn('viewer').openOverview(),
+        }),
+      'ours-unwatched': draining({ count: 1_000_000 }),
+    },
+    lines: [
+      {
+        work: "Drain 1,000,000 while the dashboard's overview is open",
+        ...JOBS_PER_SECOND,
+        against: ['ours-unwatched'],
+        atLeast: 0.95,
       },
     ],
   },

@@ -10,11 +10,11 @@ import { times } from '../measure.js';
 import { QUEUE, type Handler, type Payload, type WorkOptions } from './side.js';
 import type { NotifySide, QueueSide, Setup } from './side.js';
 
-/** Starts a Nest app as the README does, on default options. */
-export function boot(
+/** An app's root module as the README has it, on default options. */
+export function rootModule(
   { url, listenerUrl }: Setup,
-  { imports = [], providers, quiet }: ModuleMetadata & { quiet?: boolean } = {},
-): Promise<INestApplicationContext> {
+  { imports = [], providers }: ModuleMetadata,
+): Type {
   @Module({
     imports: [
       TypeOrmModule.forRoot({ type: 'postgres', url }),
@@ -24,8 +24,14 @@ export function boot(
     providers,
   })
   class BenchModule {}
+  return BenchModule;
+}
 
-  return NestFactory.createApplicationContext(BenchModule, {
+export function boot(
+  setup: Setup,
+  { quiet, ...metadata }: ModuleMetadata & { quiet?: boolean } = {},
+): Promise<INestApplicationContext> {
+  return NestFactory.createApplicationContext(rootModule(setup, metadata), {
     logger: quiet ? false : ['error', 'warn'],
     abortOnError: false,
   });
