@@ -1,0 +1,13 @@
+import { createHash } from 'node:crypto';
+import { MIGRATIONS } from './sql-source.js';
+
+// A database that has run a migration never runs it again. Change tables in a new numbered folder,
+// raise REVISION, and add the new migration's hash here.
+const RELEASED = ['8651d0748ac49b6e'];
+
+test('no released migration has been edited', () => {
+  const hashes = MIGRATIONS.map((sql) =>
+    createHash('sha256').update(sql).digest('hex').slice(0, 16),
+  );
+  expect(hashes).toEqual(RELEASED);
+});
