@@ -7,6 +7,8 @@ import {
 import { isMissingRoutine, statementError } from './database-errors.js';
 import { REPLY_TIMEOUT_MS } from './pool-executor.js';
 
+export type ChannelName = 'wake' | 'cancel' | 'job' | 'schedule';
+
 export interface CallOptions extends QueryOptions {
   /** Where to run the call, if not on the pool. */
   via?: Executor;
@@ -44,7 +46,7 @@ export class QueueDatabase {
     }
   }
 
-  channel(name: 'wake' | 'cancel' | 'job'): string {
+  channel(name: ChannelName): string {
     return `${this.schema}:${name}`;
   }
 }

@@ -49,7 +49,7 @@ export class JobSender {
     const namesQueues = queues.size > 1 || flowNodes !== undefined;
     const options = hasOptions || namesQueues ? encodeOptions(drafts, namesQueues) : null;
     const json = `[${payloads.join()}]`;
-    const sender = transaction ? null : this.wakeUps.takeLeadingEdge();
+    const sender = transaction ? null : this.wakeUps.takeLeadingEdge(drafts.length);
 
     const batch = [drafts[0]?.queue ?? null, json, options, sender];
     const [name, values]: [string, SqlValue[]] = flowNodes

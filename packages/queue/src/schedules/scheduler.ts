@@ -1,4 +1,4 @@
-import { filter, merge } from 'rxjs';
+import { merge } from 'rxjs';
 import { type Logger, messageOf } from '../../../common/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 import { Loop } from '../engine/loop.js';
@@ -41,9 +41,7 @@ export class Scheduler {
   constructor(private readonly deps: SchedulerDependencies) {
     const { signals, logger } = deps;
     this.loop = new Loop({ name: 'Firing schedules', logger, run: () => this.round() });
-    merge(signals.gap$, signals.wake$.pipe(filter((text) => text === 'schedules'))).subscribe(() =>
-      this.loop.trigger(),
-    );
+    merge(signals.gap$, signals.schedule$).subscribe(() => this.loop.trigger());
   }
 
   private async round(): Promise<number> {

@@ -30,5 +30,5 @@ begin
     declaration = excluded.declaration,
     undeclared_at = null;
 
-  perform pg_notify('pgqueue:wake', 'schedules');
+  perform pg_notify('pgqueue:schedule', '');
 end $$;

@@ -1,6 +1,6 @@
 import { Subject, Subscription } from 'rxjs';
 import type { Notifier } from '../../../notifier/src/index.js';
-import type { QueueDatabase } from '../database/queue-database.js';
+import type { ChannelName, QueueDatabase } from '../database/queue-database.js';
 
 /** How often to look for work while notifications do not arrive. */
 const FAST_POLL_MS = 250;
@@ -13,6 +13,8 @@ export class Signals {
   readonly cancel$ = new Subject<string[]>();
   /** Ids of watched jobs that changed. */
   readonly change$ = new Subject<string[]>();
+  /** A schedule was stored. */
+  readonly schedule$ = new Subject<void>();
   /** Signals may have been missed. */
   readonly gap$ = new Subject<void>();
   private readonly subscriptions = new Subscription();
@@ -32,17 +34,26 @@ export class Signals {
   async start(): Promise<void> {
     if (this.notifier.state === 'disabled') return;
     await Promise.all([
+      this.listen('job', (text) => this.change$.next(text.split(','))),
+      this.listen('schedule', () => this.schedule$.next()),
+    ]);
+  }
+
+  /** Only for a process with workers: one that only enqueues would hear the whole cluster for nothing. */
+  startForWorkers(): void {
+    if (this.notifier.state === 'disabled') return;
+    const missedSoFar = (): void => this.gap$.next();
+    Promise.all([
       this.listen('wake', (text) => this.wake$.next(text)),
       this.listen('cancel', (text) => this.cancel$.next(text.split(','))),
-      this.listen('job', (text) => this.change$.next(text.split(','))),
-    ]);
+    ]).then(missedSoFar, missedSoFar);
   }
 
   stop(): void {
     this.subscriptions.unsubscribe();
   }
 
-  private listen(name: 'wake' | 'cancel' | 'job', receive: (text: string) => void): Promise<void> {
+  private listen(name: ChannelName, receive: (text: string) => void): Promise<void> {
     const channel = this.database.channel(name);
     this.subscriptions.add(
       this.notifier.listen(channel).subscribe({

@@ -43,9 +43,10 @@ export class WakeUps {
    * Outside a quiet spell, the sender name with which a statement of our own should notify by itself
    * and save a round trip. Otherwise null: call `everywhere` once it has committed.
    */
-  takeLeadingEdge(): string | null {
+  takeLeadingEdge(jobs: number): string | null {
     if (!this.isClosed && (this.timer || this.sending || this.quietLeftMs > 0)) return null;
-    this.beginQuietSpell(SHORTEST_QUIET_MS);
+    // A statement with many jobs is one of a stream, and may itself outlast the shortest spell.
+    this.beginQuietSpell(jobs * SHORTEST_QUIET_MS);
     return this.sender;
   }
 

@@ -112,6 +112,7 @@ export class Workers {
     lease.renewed$.subscribe(() => this.considerAll());
     this.recorder.recorded$.subscribe((outcomes) => failures.report(outcomes));
     this.recorder.progressed$.subscribe((claims) => this.madeRoom(claims));
+    signals.startForWorkers();
     this.poller.start();
   }
 
