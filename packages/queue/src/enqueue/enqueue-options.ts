@@ -110,7 +110,8 @@ export const JOB_RULES = {
   meta,
 };
 
-const EXCLUSIVE = [
+/** Pairs of options that a job cannot have together, and why. stored-options.sql reads them too. */
+export const EXCLUSIVE_OPTIONS = [
   ['delay', 'runAt', 'both set the start'],
   ['debounce', 'delay', 'both set the start'],
   ['debounce', 'runAt', 'both set the start'],
@@ -131,7 +132,7 @@ export function storedOptions(
 ): StoredOptions | undefined {
   const options = parseOptions(given, rules, name);
   if (!Object.keys(options).some((key) => key in JOB_RULES)) return undefined;
-  for (const [a, b, reason] of EXCLUSIVE) {
+  for (const [a, b, reason] of EXCLUSIVE_OPTIONS) {
     if (options[a] !== undefined && options[b] !== undefined) {
       throw new PgQueueError('INVALID_OPTION', `${name} cannot combine ${a} and ${b}: ${reason}.`);
     }

@@ -1,17 +1,10 @@
 -- Checks a SQL caller's options, and gives them as insert_with_options reads them. This is
--- enqueue-options.ts in SQL; sql-enqueue-parity.spec.ts holds the two together.
+-- enqueue-options.ts in SQL, with its lists of options filled in by sql-source.ts;
+-- sql-enqueue-parity.spec.ts holds the two together.
 create or replace function pgqueue.stored_options(p_options json) returns jsonb
 language plpgsql as $$
 declare
-  c_exclusive constant text[] := array[
-    ['delay', 'runAt', 'both set the start'],
-    ['debounce', 'delay', 'both set the start'],
-    ['debounce', 'runAt', 'both set the start'],
-    ['unique', 'debounce', 'one keeps the first payload and the other the last'],
-    ['unique', 'throttle', 'each has its own rule for duplicates'],
-    ['debounce', 'throttle', 'each has its own rule for duplicates'],
-    ['debounce', 'orderingKey', 'a replaced payload would run out of order']
-  ];
+  c_exclusive constant text[] := :exclusive_options;
   v_given jsonb;
   v_pair text[];
 begin
@@ -21,10 +14,7 @@ begin
     perform pgqueue.refuse('INVALID_OPTION', 'The options of enqueue hold NUL or half a surrogate pair.');
   end;
 
-  perform pgqueue.check_keys(v_given, 'enqueue', array[
-    'delay', 'runAt', 'priority', 'maxAttempts', 'keepFor', 'unique', 'debounce', 'throttle',
-    'orderingKey', 'group', 'meta'
-  ]);
+  perform pgqueue.check_keys(v_given, 'enqueue', :job_options);
   foreach v_pair slice 1 in array array[['debounce', 'wait'], ['throttle', 'window']] loop
     continue when not v_given ? v_pair[1];
     perform pgqueue.check_keys(v_given -> v_pair[1], 'enqueue.' || v_pair[1], array['key', v_pair[2]]);
