@@ -1,4 +1,4 @@
-import { invalidOption, type Rule } from './options.js';
+import { invalidOption, type Rule } from './options/parse-options.js';
 
 /** What a `PgQueueModule` without a `name` is called. */
 export const DEFAULT_MODULE = 'default';

@@ -1,4 +1,4 @@
--- The rules of common/src/options.ts, for SQL callers. Each gives null for an option that is not set.
+-- The rules of common/src/options/, for SQL callers. Each gives null for an option that is not set.
 
 create or replace function pgqueue.checked_integer(
   p_value jsonb, p_name text, p_min integer, p_max integer

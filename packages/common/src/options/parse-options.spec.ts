@@ -1,4 +1,5 @@
-import { flag, integer, oneOf, parseOptions, shape, storable, text } from './options.js';
+import { parseOptions, shape } from './parse-options.js';
+import { flag, integer, oneOf, text } from './rules.js';
 
 const RULES = {
   concurrency: integer(1, 10),
@@ -44,7 +45,3 @@ test.each([[{ password: 'hunter2' }], ['postgres://app:hunter2@db/shop'], ['hunt
     if (value.length) expect(() => parse(value)).toThrow(expect.objectContaining(error));
   },
 );
-
-test('storable replaces NUL and lone surrogates, and keeps whole pairs', () => {
-  expect(storable('a\0😀\ud83d \ude00')).toBe('a\ufffd😀\ufffd \ufffd');
-});

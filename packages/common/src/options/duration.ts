@@ -1,10 +1,10 @@
 import ms from 'ms';
-import { invalidOption, type Rule } from './options.js';
+import { invalidOption, type Rule } from './parse-options.js';
 
 /** Milliseconds, or text such as `'30s'`, `'15m'` or `'7d'`. */
 export type Duration = number | string;
 
-export const MAX_DURATION_MS = ms('100y');
+const MAX_DURATION_MS = ms('100y');
 
 /** Node fires a longer timer at once. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;

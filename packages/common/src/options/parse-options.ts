@@ -1,5 +1,5 @@
 import { closest, distance } from 'fastest-levenshtein';
-import { PgQueueError } from './error.js';
+import { PgQueueError } from '../error.js';
 
 /** Checks one option and returns it in the form the code works with. `name` is for the error. */
 export type Rule<T> = (value: unknown, name: string) => T;
@@ -79,55 +79,5 @@ export function shape<Rules extends Record<string, Rule<unknown>>, Key extends k
     const missing = required.find((key) => parsed[key] === undefined);
     if (missing !== undefined) throw invalidOption(`${name}.${String(missing)}`, 'set', undefined);
     return parsed as Parsed<Rules> & Required<Pick<Parsed<Rules>, Key>>;
-  };
-}
-
-export function integer(min: number, max: number): Rule<number> {
-  return (value, name) => {
-    if (typeof value === 'number' && Number.isInteger(value) && value >= min && value <= max) {
-      return value;
-    }
-    throw invalidOption(name, `a whole number from ${min} to ${max}`, value);
-  };
-}
-
-export function oneOf<const Word extends string>(words: readonly Word[]): Rule<Word> {
-  return (value, name) => {
-    if (words.includes(value as Word)) return value as Word;
-    throw invalidOption(name, `one of ${words.map((word) => `'${word}'`).join(', ')}`, value);
-  };
-}
-
-export const flag: Rule<boolean> = (value, name) => {
-  if (typeof value !== 'boolean') throw invalidOption(name, 'true or false', value);
-  return value;
-};
-
-export function callback<Fn extends (...args: never[]) => unknown>(): Rule<Fn> {
-  return (value, name) => {
-    if (typeof value !== 'function') throw invalidOption(name, 'a function', value);
-    return value as Fn;
-  };
-}
-
-/** For an option that the code which uses it checks. */
-export const unchecked: Rule<unknown> = (value) => value;
-
-// With the `u` flag, the surrogate range matches only halves that have no partner.
-const UNSTORABLE = /[\0\ud800-\udfff]/gu;
-
-/** Replaces what Postgres `text` cannot hold: NUL and unpaired surrogates. */
-export function storable(value: string): string {
-  return value.replace(UNSTORABLE, '\ufffd');
-}
-
-/** Non-empty text that Postgres stores unchanged. */
-export function text(maxBytes: number, code: 'INVALID_OPTION' | 'INVALID_NAME' = 'INVALID_OPTION') {
-  return (value: unknown, name: string): string => {
-    if (typeof value === 'string' && value !== '' && Buffer.byteLength(value) <= maxBytes) {
-      if (storable(value) === value) return value;
-    }
-    const expected = `text of 1 to ${maxBytes} bytes, without NUL or half a surrogate pair`;
-    throw new PgQueueError(code, invalidOption(name, expected, value).message);
   };
 }

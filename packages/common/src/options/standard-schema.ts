@@ -1,6 +1,6 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { PgQueueError } from './error.js';
-import { invalidOption, type Rule } from './options.js';
+import { PgQueueError } from '../error.js';
+import { invalidOption, type Rule } from './parse-options.js';
 
 export type { StandardSchemaV1 };
 

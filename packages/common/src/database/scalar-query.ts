@@ -1,5 +1,5 @@
 import type { ClientBase } from 'pg';
-import type { SqlValue } from './database.js';
+import type { SqlValue } from './executor.js';
 
 // Apps replace pg's type parsers for the whole process; raw text is immune to that.
 const RAW_TEXT = { getTypeParser: () => (value: string) => value };
