@@ -1,4 +1,4 @@
-import { duration } from './duration.js';
+import { duration, MAX_TIMER_MS } from './duration.js';
 
 test.each([
   [0, 0],
@@ -36,4 +36,8 @@ test('the bounds are inclusive and shown', () => {
   const rule = duration(1000, 60_000);
   expect([rule('1s', 'lease'), rule('1m', 'lease')]).toEqual([1000, 60_000]);
   expect(() => rule(999, 'lease')).toThrow('from 1s to 1m, but got 999');
+});
+
+test('a bound is not rounded to a value that is refused', () => {
+  expect(() => duration(0, MAX_TIMER_MS)('25d', 'timeout')).toThrow('to 2147483647ms, but got');
 });

@@ -17,7 +17,13 @@ export function duration(min = 0, max = MAX_DURATION_MS): Rule<number> {
       // Text is rounded, because '1.1h' multiplies out to a hair over its whole milliseconds.
       return typeof value === 'string' ? Math.round(parsed) : Math.ceil(parsed);
     }
-    const expected = `milliseconds or text such as '30s', from ${ms(min)} to ${ms(max)}`;
+    const expected = `milliseconds or text such as '30s', from ${exactly(min)} to ${exactly(max)}`;
     throw invalidOption(name, expected, value);
   };
+}
+
+/** `ms` rounds, and a bound that was rounded up would itself be refused. */
+function exactly(bound: number): string {
+  const short = ms(bound);
+  return ms(short as ms.StringValue) === bound ? short : `${bound}ms`;
 }
