@@ -122,6 +122,20 @@ describe('notifyTrigger', () => {
     expect(await first(2)).toEqual(['', 'end']);
   });
 
+  test('two key columns of a table can share a channel, and are removed apart', async () => {
+    const [byId, byEmail] = ['id', 'email'].map((keyColumn) =>
+      notifyTrigger({ table: 'users', channel: 'users', keyColumn }),
+    );
+    await db.query(`CREATE TABLE users (id int, email text); ${byId.up} ${byEmail.up}`);
+    const { notifier } = await startNotifier(db);
+    const { seen } = await record(notifier, 'users');
+    await db.query("INSERT INTO users VALUES (1, 'a')");
+    await db.query(`${byEmail.down} INSERT INTO users VALUES (2, 'b')`);
+    await notifier.notify('users', 'end');
+    await until(() => seen.includes('end'));
+    expect(seen.sort()).toEqual(['1', '2', 'a', 'end']);
+  });
+
   test('a wrong column fails the migration, and a wrong option the call', async () => {
     await db.query('CREATE TABLE prices (id int)');
     const { up } = notifyTrigger({ table: 'prices', channel: 'prices', keyColumn: 'sku' });

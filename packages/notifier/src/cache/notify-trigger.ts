@@ -38,8 +38,8 @@ const quotePath = (parts: string[]): string => parts.map(pg.escapeIdentifier).jo
 /** SQL for a trigger that notifies a channel of every change to a table, as `cache` expects. */
 export function notifyTrigger(options: NotifyTriggerOptions): NotifyTriggerSql {
   const { table: path, channel, keyColumn } = triggerOptions(options, 'notifyTrigger options');
-  // A hash keeps the names apart, and within Postgres's 63 bytes, for any table and channel.
-  const hash = createHash('sha256').update([...path, channel].join('\0'));
+  // A hash keeps the names apart, and within Postgres's 63 bytes, for any options.
+  const hash = createHash('sha256').update(JSON.stringify([path, channel, keyColumn]));
   const name = `pgqueue_notify_${hash.digest('hex').slice(0, 16)}`;
   const table = quotePath(path);
   const fn = quotePath([...path.slice(0, -1), name]);
