@@ -1,12 +1,11 @@
 import { Command, CommanderError, Option } from 'commander';
-import { messageOf, PgQueueError } from '../../common/src/index.js';
 import { DEFAULT_SCHEMA } from '../../queue/src/index.js';
-import { addChangeCommands } from './commands/change-jobs.js';
-import { addDashboardCommand } from './commands/dashboard.js';
-import { addDoctorCommand } from './commands/doctor.js';
-import { addEnqueueCommand } from './commands/enqueue.js';
-import { addJobCommand } from './commands/job.js';
-import { addJobsCommand } from './commands/jobs.js';
+import { addDashboardCommand } from './commands/dashboard/dashboard.js';
+import { addDoctorCommand } from './commands/doctor/doctor.js';
+import { addEnqueueCommand } from './commands/enqueue/enqueue.js';
+import { addChangeCommands } from './commands/jobs/change.js';
+import { addJobsCommand } from './commands/jobs/list.js';
+import { addJobCommand } from './commands/jobs/show.js';
 import { addMigrateCommand } from './commands/migrate.js';
 import { addPauseCommands } from './commands/pause.js';
 import { addStatusCommand } from './commands/status.js';
@@ -53,9 +52,7 @@ export async function run(argv: readonly string[]): Promise<void> {
     await program.parseAsync(argv);
   } catch (error) {
     process.exitCode = exitCodeFor(error);
-    if (error instanceof CommanderError) return;
-    output.note(
-      `error${error instanceof PgQueueError ? ` ${error.code}` : ''}: ${messageOf(error)}`,
-    );
+    // Commander has printed its own errors.
+    if (!(error instanceof CommanderError)) output.error(error);
   }
 }

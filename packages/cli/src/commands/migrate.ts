@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { migrate, migrationScript } from '../../../queue/src/index.js';
-import { schemaOf, withAnySchema } from '../database/connect.js';
+import { schemaOf, withAnySchema } from '../connect.js';
 import type { Output } from '../output/output.js';
 
 export function addMigrateCommand(program: Command, output: Output): void {

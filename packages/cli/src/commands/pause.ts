@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import type { PauseOptions } from '../../../queue/src/index.js';
-import { withDatabase } from '../database/connect.js';
-import { withUnit } from '../input/flags.js';
-import { warnIfUnused } from '../input/unused-queue.js';
+import { withDatabase } from '../connect.js';
+import { withUnit } from '../flags.js';
 import type { Output } from '../output/output.js';
+import { warnIfUnused } from '../output/unused-queue.js';
 
 export function addPauseCommands(program: Command, output: Output): void {
   program

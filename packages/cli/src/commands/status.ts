@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { QueueStats } from '../../../queue/src/index.js';
-import { withDatabase } from '../database/connect.js';
+import { withDatabase } from '../connect.js';
 import { span, table } from '../output/format.js';
 import type { Output } from '../output/output.js';
 

@@ -1,4 +1,5 @@
 import ms from 'ms';
+import type { JobRecord } from '../../../queue/src/index.js';
 import { safeLine } from './safe-text.js';
 
 /** Lines with aligned columns. Those that hold numbers are aligned to the right. */
@@ -14,13 +15,16 @@ export function table(head: readonly string[], rows: readonly (string | number)[
   return lines.map((row) => row.map(pad).join('  ').trimEnd());
 }
 
-/** Digits in groups of three. Intl would take longer to load than most commands take to run. */
 export function count(value: number): string {
-  return String(value).replace(/\B(?=(\d{3})+$)/g, ',');
+  return value.toLocaleString('en-US');
 }
 
 export function jobCount(value: number): string {
   return `${count(value)} ${value === 1 ? 'job' : 'jobs'}`;
+}
+
+export function attemptsOf({ attempt, maxAttempts }: JobRecord): string {
+  return maxAttempts === null ? String(attempt) : `${attempt}/${maxAttempts}`;
 }
 
 export function span(milliseconds: number | null): string {

@@ -1,3 +1,4 @@
+import { messageOf, PgQueueError } from '../../../common/src/index.js';
 import { safeLine, withoutCredentials } from './safe-text.js';
 
 const REDRAW_MS = 100;
@@ -20,6 +21,11 @@ export class Output {
 
   note(...lines: string[]): void {
     this.write(process.stderr, lines.map(withoutCredentials));
+  }
+
+  error(error: unknown): void {
+    const code = error instanceof PgQueueError ? ` ${error.code}` : '';
+    this.note(`error${code}: ${messageOf(error)}`);
   }
 
   /** Says how far long work has got. Quick work prints nothing. */

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
-import { DatabaseHealth, type DatabaseReport } from '../../../queue/src/index.js';
-import { checkNotifications, type NotificationCheck } from '../database/check-notifications.js';
-import { configFor, withDatabase } from '../database/connect.js';
-import { EXIT } from '../exit-codes.js';
-import { count, megabytes, span, table } from '../output/format.js';
-import type { Output } from '../output/output.js';
+import { DatabaseHealth, type DatabaseReport } from '../../../../queue/src/index.js';
+import { configFor, withDatabase } from '../../connect.js';
+import { EXIT } from '../../exit-codes.js';
+import { count, megabytes, span, table } from '../../output/format.js';
+import type { Output } from '../../output/output.js';
+import { checkNotifications, type NotificationCheck } from './check-notifications.js';
 
 type Diagnosis = DatabaseReport & { notifications: NotificationCheck };
 

@@ -1,4 +1,4 @@
-import { PgQueueError } from '../../../common/src/index.js';
+import { PgQueueError } from '../../../../common/src/index.js';
 
 const MANY_DIGITS = /\d{16}/;
 const STRING = /"[^"]*"/g;

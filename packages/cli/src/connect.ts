@@ -6,8 +6,8 @@ import {
   QueueAdmin,
   QueueDatabase,
   schemaName,
-} from '../../../queue/src/index.js';
-import { badUsage } from '../exit-codes.js';
+} from '../../queue/src/index.js';
+import { badUsage } from './exit-codes.js';
 
 /** What a command works with. */
 export interface Connection {

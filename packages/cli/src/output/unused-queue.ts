@@ -1,5 +1,5 @@
 import type { QueueStats } from '../../../queue/src/index.js';
-import type { Output } from '../output/output.js';
+import type { Output } from './output.js';
 
 /** Queues are not declared, so a mistyped name cannot be refused, only pointed out. */
 export function warnIfUnused(stats: QueueStats, output: Output): void {

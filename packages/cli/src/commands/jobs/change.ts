@@ -1,13 +1,13 @@
 import { type Command, Option } from 'commander';
-import { hasCode } from '../../../common/src/index.js';
-import type { BulkOptions, JobFilter, QueueAdmin } from '../../../queue/src/index.js';
-import { withDatabase } from '../database/connect.js';
-import { badUsage, EXIT } from '../exit-codes.js';
-import { type FilterFlags, withFilters } from '../input/flags.js';
-import { warnIfUnused } from '../input/unused-queue.js';
-import { jobCount } from '../output/format.js';
-import type { Output } from '../output/output.js';
-import { findJob } from './job.js';
+import { hasCode } from '../../../../common/src/index.js';
+import type { BulkOptions, JobFilter, QueueAdmin } from '../../../../queue/src/index.js';
+import { withDatabase } from '../../connect.js';
+import { badUsage, EXIT } from '../../exit-codes.js';
+import { type FilterFlags, withFilters } from '../../flags.js';
+import { jobCount } from '../../output/format.js';
+import type { Output } from '../../output/output.js';
+import { warnIfUnused } from '../../output/unused-queue.js';
+import { findJob } from './find-job.js';
 
 type CancelFlags = FilterFlags & Pick<JobFilter, 'state'> & { queue?: string };
 
@@ -73,14 +73,12 @@ async function changeEach(
       for (const id of ids) {
         try {
           const changed = await admin[action](id);
-          const state = changed || (await findJob(admin, id)).state;
-          lines.push(
-            changed ? `${DONE[action]} job ${id}.` : `Job ${id} is ${state}: nothing to do.`,
-          );
+          if (changed) lines.push(`${DONE[action]} job ${id}.`);
+          else lines.push(`Job ${id} is ${(await findJob(admin, id)).state}: nothing to do.`);
           results.push({ id, changed });
         } catch (error) {
           if (!hasCode(error, 'JOB_NOT_FOUND') && !hasCode(error, 'INVALID_STATE')) throw error;
-          output.note(`error ${error.code}: ${error.message}`);
+          output.error(error);
           results.push({ id, changed: false, error: error.code });
           process.exitCode = EXIT.failed;
         }

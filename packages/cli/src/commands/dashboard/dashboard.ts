@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import { integer } from '../../../common/src/index.js';
-import { serveLocally } from '../dashboard/local-server.js';
-import { withDatabase } from '../database/connect.js';
-import { wholeNumber } from '../input/flags.js';
-import type { Output } from '../output/output.js';
+import { integer } from '../../../../common/src/index.js';
+import { withDatabase } from '../../connect.js';
+import { wholeNumber } from '../../flags.js';
+import type { Output } from '../../output/output.js';
+import { serveLocally } from './local-server.js';
 
 interface Flags {
   port?: number;
@@ -22,7 +22,7 @@ export function addDashboardCommand(program: Command, output: Output): void {
       integer(0, 65_535)(port, '--port');
       // Only this command pays for the page.
       const { createDashboardHandler, dashboardSources } =
-        await import('../../../dashboard/src/standalone.js');
+        await import('../../../../dashboard/src/standalone.js');
 
       await withDatabase(command, async ({ database }) => {
         const logger = { error: (message: string): void => output.note(message) };

@@ -1,16 +1,16 @@
 import { type Command, Option } from 'commander';
-import { integer } from '../../../common/src/index.js';
+import { integer } from '../../../../common/src/index.js';
 import {
   JOB_STATES,
   type JobPage,
   type JobRecord,
   type JobState,
-} from '../../../queue/src/index.js';
-import { withDatabase } from '../database/connect.js';
-import { type FilterFlags, wholeNumber, withFilters } from '../input/flags.js';
-import { jobCount, table } from '../output/format.js';
-import type { Output } from '../output/output.js';
-import { clip } from '../output/safe-text.js';
+} from '../../../../queue/src/index.js';
+import { withDatabase } from '../../connect.js';
+import { type FilterFlags, wholeNumber, withFilters } from '../../flags.js';
+import { attemptsOf, jobCount, table } from '../../output/format.js';
+import type { Output } from '../../output/output.js';
+import { clip } from '../../output/safe-text.js';
 
 interface Flags extends FilterFlags {
   state?: JobState;
@@ -45,10 +45,6 @@ export function addJobsCommand(program: Command, output: Output): void {
         ...(page.cursor === null ? [] : ['', `For more, add --cursor ${page.cursor}`]),
       ]);
     });
-}
-
-export function attemptsOf({ attempt, maxAttempts }: JobRecord): string {
-  return maxAttempts === null ? String(attempt) : `${attempt}/${maxAttempts}`;
 }
 
 function rowOf(job: JobRecord): string[] {

@@ -4,9 +4,9 @@ import {
   PgQueueError,
   scalarQuery,
   withDeadline,
-} from '../../../common/src/index.js';
-import { QueueDatabase } from '../../../queue/src/index.js';
-import type { Connection } from './connect.js';
+} from '../../../../common/src/index.js';
+import { QueueDatabase } from '../../../../queue/src/index.js';
+import type { Connection } from '../../connect.js';
 
 // An open transaction holds back vacuum, so input that has stalled must not keep it for ever.
 const BEGIN = `begin isolation level read committed;

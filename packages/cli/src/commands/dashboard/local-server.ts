@@ -3,15 +3,13 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type RequestListener } from 'node:http';
 import type { AddressInfo } from 'node:net';
 
-/** A server on loopback. */
-export interface LocalServer {
+interface LocalServer {
   /** With the token. */
   url: string;
   close(): void;
 }
 
-/** Says whether a request may come in. */
-export type Authorize = (request: IncomingMessage) => boolean;
+type Authorize = (request: IncomingMessage) => boolean;
 
 // A site can point its own name at loopback, but its requests still carry that name.
 // Any port is fine, since a tunnel may change it.

@@ -1,5 +1,5 @@
-import { PgQueueError } from '../../../common/src/index.js';
-import type { JobLoader } from '../../../queue/src/index.js';
+import { PgQueueError } from '../../../../common/src/index.js';
+import type { JobLoader } from '../../../../queue/src/index.js';
 import { parseJson } from './parse-json.js';
 import { readLines } from './read-lines.js';
 

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import { PgQueueError } from '../../../common/src/index.js';
-import type { JobDetails, JobError, QueueAdmin } from '../../../queue/src/index.js';
-import { withDatabase } from '../database/connect.js';
-import type { Output } from '../output/output.js';
-import { attemptsOf } from './jobs.js';
+import type { JobDetails, JobError } from '../../../../queue/src/index.js';
+import { withDatabase } from '../../connect.js';
+import { attemptsOf } from '../../output/format.js';
+import type { Output } from '../../output/output.js';
+import { findJob } from './find-job.js';
 
 export function addJobCommand(program: Command, output: Output): void {
   program
@@ -14,12 +14,6 @@ export function addJobCommand(program: Command, output: Output): void {
       const job = await withDatabase(command, ({ admin }) => findJob(admin, id));
       output.data(job, [...fieldsOf(job), ...job.errors.flatMap(linesOf)]);
     });
-}
-
-export async function findJob(admin: QueueAdmin, id: string): Promise<JobDetails> {
-  const job = await admin.getJob(id);
-  if (job) return job;
-  throw new PgQueueError('JOB_NOT_FOUND', `There is no job ${id}, or it is no longer kept.`);
 }
 
 function fieldsOf(job: JobDetails): string[] {

@@ -1,21 +1,21 @@
 import { createReadStream } from 'node:fs';
 import { type Command, Option } from 'commander';
-import { record } from '../../../common/src/index.js';
+import { record } from '../../../../common/src/index.js';
 import {
   ENGINE_RULES,
   type Enqueued,
   engineSettings,
   JobLoader,
   type JobOptions,
-} from '../../../queue/src/index.js';
-import { withDatabase } from '../database/connect.js';
-import { allOrNothing } from '../database/transaction.js';
-import { badUsage } from '../exit-codes.js';
-import { wholeNumber, withUnit } from '../input/flags.js';
-import { type Load, loadLines } from '../input/load-lines.js';
-import { parseJson } from '../input/parse-json.js';
-import { count, jobCount } from '../output/format.js';
-import type { Output } from '../output/output.js';
+} from '../../../../queue/src/index.js';
+import { withDatabase } from '../../connect.js';
+import { badUsage } from '../../exit-codes.js';
+import { wholeNumber, withUnit } from '../../flags.js';
+import { count, jobCount } from '../../output/format.js';
+import type { Output } from '../../output/output.js';
+import { allOrNothing } from './all-or-nothing.js';
+import { type Load, loadLines } from './load-lines.js';
+import { parseJson } from './parse-json.js';
 
 interface Flags extends JobOptions {
   file?: string;
@@ -53,39 +53,68 @@ export function addEnqueueCommand(program: Command, output: Output): void {
         .default(engineSettings({}).maxPayloadBytes),
     )
     .addHelpText('after', EXAMPLES)
-    .action(async (queue: string, payload: string | undefined, flags: Flags, command: Command) => {
+    .action((queue: string, payload: string | undefined, flags: Flags, command: Command) => {
       const { file } = flags;
-      if ((payload === undefined) === (file === undefined)) {
-        throw badUsage('Give either a payload or --file; "--file -" reads stdin.');
+      if (payload !== undefined && file === undefined) {
+        return enqueueOne(payload, loadOf(queue, flags), command, output);
       }
-      const load = loadOf(queue, flags);
-      const totals = { enqueued: 0, duplicates: 0 };
-      let last: Enqueued | undefined;
-      const onSent = (jobs: Enqueued[]): void => {
-        for (last of jobs) totals[last.duplicate ? 'duplicates' : 'enqueued']++;
-        output.progress(`Sent ${jobCount(totals.enqueued + totals.duplicates)}…`);
-      };
-
-      await withDatabase(command, (connection) =>
-        allOrNothing(connection, async (database) => {
-          const loader = new JobLoader(database, load.maxPayloadBytes, onSent);
-          loader.check(queue, load.options);
-          if (file === undefined)
-            loader.add(queue, parseJson(payload ?? '', 'The payload'), load.options);
-          else await loadLines(file === '-' ? process.stdin : createReadStream(file), loader, load);
-          await loader.finish();
-        }),
-      );
-
-      if (file === undefined) {
-        const text = last?.duplicate
-          ? `Job ${last.id} already has this key.`
-          : `Enqueued job ${last?.id}.`;
-        return output.data(last, [text]);
+      if (file !== undefined && payload === undefined) {
+        return enqueueFile(file, loadOf(queue, flags), command, output);
       }
-      const others = totals.duplicates ? `; duplicates: ${count(totals.duplicates)}` : '';
-      output.data(totals, [`Enqueued ${jobCount(totals.enqueued)}${others}.`]);
+      throw badUsage('Give either a payload or --file; "--file -" reads stdin.');
     });
+}
+
+async function enqueueOne(
+  json: string,
+  load: Load,
+  command: Command,
+  output: Output,
+): Promise<void> {
+  const sent: Enqueued[] = [];
+  await withLoader(command, load, {
+    fill: (loader) => loader.add(load.queue, parseJson(json, 'The payload'), load.options),
+    onSent: (jobs) => sent.push(...jobs),
+  });
+  const job = sent[0]!;
+  output.data(job, [
+    job.duplicate ? `Job ${job.id} already has this key.` : `Enqueued job ${job.id}.`,
+  ]);
+}
+
+async function enqueueFile(
+  path: string,
+  load: Load,
+  command: Command,
+  output: Output,
+): Promise<void> {
+  const totals = { enqueued: 0, duplicates: 0 };
+  await withLoader(command, load, {
+    fill: (loader) =>
+      loadLines(path === '-' ? process.stdin : createReadStream(path), loader, load),
+    onSent(jobs) {
+      for (const job of jobs) totals[job.duplicate ? 'duplicates' : 'enqueued']++;
+      output.progress(`Sent ${jobCount(totals.enqueued + totals.duplicates)}…`);
+    },
+  });
+  const others = totals.duplicates ? `; duplicates: ${count(totals.duplicates)}` : '';
+  output.data(totals, [`Enqueued ${jobCount(totals.enqueued)}${others}.`]);
+}
+
+/** Commits all the jobs that `fill` gives the loader, or none. */
+function withLoader(
+  command: Command,
+  load: Load,
+  { fill, onSent }: { fill: (loader: JobLoader) => unknown; onSent: (jobs: Enqueued[]) => void },
+): Promise<void> {
+  return withDatabase(command, (connection) =>
+    allOrNothing(connection, async (database) => {
+      const loader = new JobLoader(database, load.maxPayloadBytes, onSent);
+      loader.check(load.queue, load.options);
+      await fill(loader);
+      await loader.finish();
+    }),
+  );
 }
 
 function loadOf(queue: string, flags: Flags): Load {
