@@ -1,13 +1,12 @@
 // Turns the engine's .sql files into a module, so that the package reads no files at run time
 // and survives bundlers.
-import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
-import { dirname, join, sep } from 'node:path';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { writeIfChanged } from './write-if-changed.js';
 
 const source = fileURLToPath(new URL('../packages/queue/src', import.meta.url));
 const target = join(source, 'schema', 'sql.generated.ts');
-mkdirSync(dirname(target), { recursive: true });
 
 const files = readdirSync(source, { recursive: true })
   .filter((path) => path.endsWith('.sql'))

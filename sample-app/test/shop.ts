@@ -1,3 +1,5 @@
+import { createInterface } from 'node:readline';
+import { Readable } from 'node:stream';
 import { freePort, startProcess, type TestProcess } from '../../test/support/index.js';
 
 export const FROM_SOURCE = new URL('../src/main.ts', import.meta.url);
@@ -42,12 +44,8 @@ export class Shop {
     const { body } = await fetch(this.url + path);
     const received: unknown[] = [];
     const collect = async (): Promise<void> => {
-      let rest = '';
-      for await (const text of body!.pipeThrough(new TextDecoderStream())) {
-        const lines = (rest + text).split('\n');
-        rest = lines.pop()!;
-        const data = lines.filter((line) => line.startsWith('data: '));
-        received.push(...data.map((line) => JSON.parse(line.slice('data: '.length))));
+      for await (const line of createInterface(Readable.fromWeb(body!))) {
+        if (line.startsWith('data: ')) received.push(JSON.parse(line.slice('data: '.length)));
       }
     };
     const ended = collect();

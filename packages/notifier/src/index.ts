@@ -9,24 +9,11 @@ export type {
   GapReason,
 } from './channels/channel-event.js';
 export { checkChannel, defineChannel } from './channels/channel.js';
-export type {
-  Channel,
-  ChannelInput,
-  ChannelPayload,
-  ChannelRef,
-  CheckedChannel,
-} from './channels/channel.js';
+export type { Channel, ChannelInput, ChannelPayload, ChannelRef } from './channels/channel.js';
 export { encodePayload } from './channels/payload.js';
 export { ListenerConnection } from './connection/listener-connection.js';
 export type { ListenerConnectionOptions } from './connection/listener-connection.js';
-export type { NotificationSource, SourceStatus } from './connection/notification-source.js';
 export type { NotifierCounters } from './counters.js';
 export { checkSubscribeOptions, Notifier } from './notifier.js';
-export type {
-  ChannelSubscription,
-  NotifierWiring,
-  NotifyOptions,
-  SubscribeOptions,
-} from './notifier.js';
-export type { NotificationSender } from './sending/batch-sender.js';
+export type { ChannelSubscription, NotifyOptions, SubscribeOptions } from './notifier.js';
 export type { NotifierState } from './subscriptions/subscriptions.js';
