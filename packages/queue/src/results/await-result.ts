@@ -12,12 +12,11 @@ import {
 import {
   type Duration,
   duration,
-  invalidOption,
   MAX_TIMER_MS,
   parseOptions,
   PgQueueError,
-  type Rule,
 } from '../../../common/src/index.js';
+import { abortSignal } from '../engine/abort-signal.js';
 import type { JobUpdate } from './job-watcher.js';
 
 /** Limits on waiting for a result. Neither affects the job. */
@@ -27,11 +26,6 @@ export interface ResultOptions {
   /** Rejects with `WAIT_ABORTED` when this aborts. */
   signal?: AbortSignal;
 }
-
-const abortSignal: Rule<AbortSignal> = (value, name) => {
-  if (!(value instanceof AbortSignal)) throw invalidOption(name, 'an AbortSignal', value);
-  return value;
-};
 
 const RULES = { timeout: duration(0, MAX_TIMER_MS), signal: abortSignal };
 
@@ -71,7 +65,8 @@ export async function awaitResult(
   const { state, result, error } = await lastValueFrom(updates.pipe(takeUntil(givingUp)));
   if (state === 'dead') throw new PgQueueError('JOB_DEAD', `Job ${id} is dead: ${error}`);
   if (state === 'cancelled') throw new PgQueueError('JOB_CANCELLED', `Job ${id} was cancelled.`);
-  if (error !== undefined)
+  if (error !== undefined) {
     throw new PgQueueError('INVALID_RESULT', `Job ${id} completed. ${error}`);
+  }
   return result;
 }

@@ -1,5 +1,6 @@
-import { callback, invalidOption, PgQueueError, type Rule } from '../../../../common/src/index.js';
+import { callback, PgQueueError } from '../../../../common/src/index.js';
 import { idArray, type QueueDatabase } from '../../database/queue-database.js';
+import { abortSignal } from '../../engine/abort-signal.js';
 import { isJobId } from '../../job/job-id.js';
 import { JOB_STATES, type JobState } from '../../job/job.js';
 import type { JobFilter } from '../search/job-filter.js';
@@ -12,12 +13,7 @@ export interface BulkOptions {
   signal?: AbortSignal;
 }
 
-const signal: Rule<AbortSignal> = (value, name) => {
-  if (typeof (value as AbortSignal | null)?.aborted === 'boolean') return value as AbortSignal;
-  throw invalidOption(name, 'an AbortSignal', value);
-};
-
-export const BULK_RULES = { onProgress: callback<(changed: number) => void>(), signal };
+export const BULK_RULES = { onProgress: callback<(changed: number) => void>(), signal: abortSignal };
 
 type Action = 'retry' | 'cancel' | 'delete';
 
