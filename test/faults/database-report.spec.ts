@@ -158,7 +158,9 @@ test('a full table is not bloated at its fillfactor, and an emptied one is', asy
   await db.query('reindex table pgqueue.job');
   await until(async () => (await owner.report(strict)).level === 'ok');
   const { tables } = await owner.measure();
-  expect(Date.parse(tables!.find(({ name }) => name === 'job')!.lastVacuumAt!)).toBeGreaterThan(0);
+  const { lastVacuumAt } = tables!.find(({ name }) => name === 'job')!;
+  expect(lastVacuumAt).toMatch(/T\d\d:\d\d:\d\dZ$/);
+  expect(Math.abs(Date.parse(lastVacuumAt!) - Date.now())).toBeLessThan(600_000);
 });
 
 test('a locked table leaves the rest of the report, with the session that locks it', async () => {

@@ -20,7 +20,7 @@ export interface TableSize extends RelationSize {
   deadRows: number;
   /** The size of its large values, which are stored apart and are not part of `bytes`. */
   toastBytes: number;
-  /** An ISO time, or null if none is on record. */
+  /** An ISO time in UTC, to the second, or null if none is on record. */
   lastVacuumAt: string | null;
   indexes: IndexSize[];
 }

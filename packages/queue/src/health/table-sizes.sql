@@ -10,7 +10,7 @@ begin
       'bytes', pg_relation_size(t.relation),
       'neededBytes', pgqueue.needed_bytes(t.relation),
       'toastBytes', coalesce(pg_relation_size(t.toast), 0),
-      'lastVacuumAt', t.vacuumed_at,
+      'lastVacuumAt', to_char(t.vacuumed_at at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'),
       'indexes', array(
         select json_build_object(
           'name', c.relname,
