@@ -47,7 +47,8 @@ test('everything that has expired goes, over many chunks, and nothing else', asy
     select id, id, 0, 'n', 'q', '{}', '{}' from pgqueue.flow;
     insert into pgqueue.policy (queue, group_key, paused_until, overrides) values
       ('q', '', now(), '{}'), ('q', 'gone', now(), '{}'), ('q', 'held', 'infinity', '{}'),
-      ('q', 'limited', now(), '{"groupConcurrency": 1}')`);
+      ('q', 'limited', now(), '{"groupConcurrency": 1}'), ('mistyped', '', now(), '{}');
+    update pgqueue.policy set declared = '{"limits": {}}' where (queue, group_key) = ('q', '')`);
   const maintenance = await startMaintenance(db);
 
   const left = { archived_job: 2, dead_job: 3, throttle: 1, rate_bucket: 1, flow: 2, flow_node: 2 };

@@ -1,11 +1,11 @@
--- Forgets pauses that have run out, and the rules of a group that had nothing else.
+-- Forgets pauses that have run out, and the rules of a queue or group that had nothing else.
 create or replace function pgqueue.prune_pauses() returns void
 language plpgsql as $$
 declare
   v_policy record;
 begin
   for v_policy in
-    select queue, group_key, group_key <> '' and overrides = '{}' as is_empty
+    select queue, group_key, declared = '{}' and overrides = '{}' as is_empty
     from pgqueue.policy where paused_until <= now()
     limit 1000
     for update skip locked
