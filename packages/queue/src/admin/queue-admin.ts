@@ -3,6 +3,7 @@ import type { QueueDatabase } from '../database/queue-database.js';
 import { isJobId } from '../job/job-id.js';
 import { JOB_STATES, type JobState } from '../job/job.js';
 import { queueName, type QueueRef } from '../job/queue-definition.js';
+import { withDates } from '../time/with-dates.js';
 import { BULK_RULES, type BulkOptions, JobActions } from './actions/job-actions.js';
 import {
   GROUP_RULES,
@@ -23,7 +24,7 @@ import {
   MATCH_RULES,
   refuseUndefinedFilters,
 } from './search/job-filter.js';
-import { type JobDetails, type JobRecord, jobWithDates, withDates } from './search/job-record.js';
+import { type JobDetails, type JobRecord, jobWithDates } from './search/job-record.js';
 import type { QueueStats } from './stats/queue-stats.js';
 
 /** Options of `redrive`. */
@@ -48,7 +49,7 @@ export class QueueAdmin {
     return stats;
   }
 
-  /** The stats of every queue that has a handler, rules, or jobs that are unfinished or dead. */
+  /** The stats of every queue that has had a handler, has rules, or holds unfinished or dead jobs. */
   queues(): Promise<QueueStats[]> {
     return this.database.call('read_stats', [null]);
   }

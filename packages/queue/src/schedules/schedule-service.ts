@@ -7,9 +7,9 @@ import {
   unchecked,
 } from '../../../common/src/index.js';
 import { FILTER_RULES } from '../admin/search/job-filter.js';
-import { withDates } from '../admin/search/job-record.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 import type { InputOf, QueueRef } from '../job/queue-definition.js';
+import { withDates } from '../time/with-dates.js';
 import {
   checkSchedule,
   type MissedTicks,

@@ -1,5 +1,6 @@
 import type { ErrorRecord } from '../../finish/error-record.js';
 import type { JobState } from '../../job/job.js';
+import { withDates } from '../../time/with-dates.js';
 
 /** Why one attempt failed. */
 export interface JobError extends ErrorRecord {
@@ -57,14 +58,6 @@ export interface JobDetails extends JobRecord {
   steps: JobStep[];
   /** The jobs before it in its flow that have not completed, or the head of its ordering key. */
   blockedBy: Blocker[];
-}
-
-/** SQL sends times as numbers or text. This turns those of a freshly parsed reply into dates. */
-export function withDates<T>(record: T, ...keys: (keyof T)[]): T {
-  for (const key of keys) {
-    if (record[key] !== null) record[key] = new Date(record[key] as number) as T[keyof T];
-  }
-  return record;
 }
 
 export function jobWithDates(job: JobRecord): JobRecord {

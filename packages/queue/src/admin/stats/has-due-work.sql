@@ -1,4 +1,5 @@
--- Whether a worker of these queues has anything left to do now. Ordering keys that await a head count.
+-- Whether a worker of these queues has anything left to do now. An ordering key that awaits its
+-- next head counts as work.
 create or replace function pgqueue.has_due_work(p_queues json) returns json
 language sql stable as $$
   select to_json(exists (

@@ -33,14 +33,3 @@ begin
     p_name, format('milliseconds or text such as ''30s'', from %sms to 36525d', p_min), p_value
   );
 end $$;
-
--- The same range for an argument of the type interval.
-create or replace function pgqueue.checked_interval(p_value interval, p_name text, p_min integer)
-returns bigint
-language plpgsql as $$
-begin
-  if (p_value between p_min * interval '1 ms' and interval '100 years') is not true then
-    perform pgqueue.refuse_option(p_name, format('from %s ms to 100 years', p_min), to_jsonb(p_value));
-  end if;
-  return ceil(1000 * extract(epoch from p_value));
-end $$;

@@ -21,11 +21,3 @@ begin
     )));
   end loop;
 end $$;
-
--- For maintenance: a queue's workers get its jobs back even if nobody reads it again.
-create or replace function pgqueue.expire_all_receipts() returns void
-language plpgsql as $$
-begin
-  perform pgqueue.expire_receipts(queue)
-  from (select distinct queue from pgqueue.receipt where expires_at <= now()) overdue;
-end $$;
