@@ -15,9 +15,7 @@ begin
     returning id
   )
   select coalesce(array_agg(id), '{}') into v_running from marked;
-  for i in 1 .. cardinality(v_running) by 300 loop
-    perform pg_notify('pgqueue:cancel', array_to_string(v_running[i:i + 299], ','));
-  end loop;
+  perform pgqueue.notify_ids('pgqueue:cancel', v_running);
   perform pgqueue.announce(v_running);
 
   perform pgqueue.end_jobs(v_waiting, 'cancelled');
