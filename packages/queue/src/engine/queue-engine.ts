@@ -1,4 +1,4 @@
-import { type Logger } from '../../../common/src/index.js';
+import type { Logger } from '../../../common/src/index.js';
 import { ListenerConnection, Notifier } from '../../../notifier/src/index.js';
 import { PoolExecutor } from '../database/pool-executor.js';
 import { QueueDatabase } from '../database/queue-database.js';
@@ -68,8 +68,11 @@ export class QueueEngine {
     this.enqueuer = new Enqueuer({ database, wakeUps, transactionOf, settings });
     this.watcher = new JobWatcher(database, signals, logger);
     this.workers = new Workers({ database, connection, lease, signals, wakeUps, host, settings });
-    this.services = [this.watcher.loop, new Maintenance({ database, connection, lease, host })];
-    this.addService(new HistoryRecorder(database, this.workers.outcomes$, logger));
+    this.services = [
+      this.watcher.loop,
+      new Maintenance({ database, connection, lease, host }),
+      new HistoryRecorder(database, this.workers.outcomes$, logger),
+    ];
   }
 
   /** The names of background loops that have outlasted all their deadlines. */

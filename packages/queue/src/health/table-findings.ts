@@ -1,3 +1,4 @@
+import pg from 'pg';
 import type { Finding } from './database-report.js';
 import { type IndexSize, type RelationSize, type TableSize, wastedBytes } from './table-size.js';
 import { levelOf, type Lines } from './thresholds.js';
@@ -6,7 +7,7 @@ const megabytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(1)} Mi
 
 /** Findings about one table's dead rows and size, and about its indexes. */
 export function tableFindings(table: TableSize, schema: string, lines: Lines): Finding[] {
-  const qualified = ({ name }: RelationSize): string => `"${schema}"."${name}"`;
+  const qualified = ({ name }: RelationSize): string => `"${schema}".${pg.escapeIdentifier(name)}`;
   const findings: Finding[] = [];
   const judgeSize = (relation: RelationSize, what: string, advice: string): void => {
     const wasted = wastedBytes(relation);

@@ -24,29 +24,29 @@ const FLUSH_MS = 4000;
 
 /** Adds up this process's outcomes in memory, and stores the sums every few seconds. */
 export class HistoryRecorder extends Loop {
-  private readonly tallies: Tallies;
+  private readonly pending = new Map<string, Tally>();
 
-  constructor(database: QueueDatabase, outcomes$: Observable<readonly Outcome[]>, logger: Logger) {
-    const tallies = new Tallies(database);
-    const run = (): Promise<number> => tallies.flush().then(() => FLUSH_MS);
-    super({ name: 'Recording the history', logger, run, retryMs: FLUSH_MS });
-    this.tallies = tallies;
-    outcomes$.subscribe((outcomes) => tallies.add(outcomes));
+  constructor(
+    private readonly database: QueueDatabase,
+    outcomes$: Observable<readonly Outcome[]>,
+    logger: Logger,
+  ) {
+    super({
+      name: 'Recording the history',
+      logger,
+      retryMs: FLUSH_MS,
+      run: () => this.flush().then(() => FLUSH_MS),
+    });
+    outcomes$.subscribe((outcomes) => this.add(outcomes));
   }
 
   /** Stores what is left, if the database is there. */
   override async stop(): Promise<void> {
     await super.stop();
-    await this.tallies.flush().catch(() => undefined);
+    await this.flush().catch(() => undefined);
   }
-}
 
-class Tallies {
-  private readonly pending = new Map<string, Tally>();
-
-  constructor(private readonly database: QueueDatabase) {}
-
-  add(outcomes: readonly Outcome[]): void {
+  private add(outcomes: readonly Outcome[]): void {
     let claim: Claim | undefined;
     let tally!: Tally;
     for (const { attempt, kind, runMs } of outcomes) {
@@ -64,7 +64,7 @@ class Tallies {
   }
 
   /** Sums that fail to be stored are dropped: the write may have happened, and must not count twice. */
-  async flush(): Promise<void> {
+  private async flush(): Promise<void> {
     if (this.pending.size === 0) return;
     const json = JSON.stringify([...this.pending.values()]);
     this.pending.clear();

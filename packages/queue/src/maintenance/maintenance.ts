@@ -1,4 +1,4 @@
-import type { Pool } from 'pg';
+import pg, { type Pool } from 'pg';
 import { type Executor, type Logger, messageOf } from '../../../common/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 import { Loop } from '../engine/loop.js';
@@ -33,9 +33,7 @@ const FOLLOW_UP_MS = 100;
  * Keeps the schema small. Every process asks each round whether it is the maintainer; the one that
  * is prunes what has expired, and does at most one chore. It uses one pooled connection at a time.
  */
-export class Maintenance {
-  readonly name = 'Maintenance';
-  private readonly loop: Loop;
+export class Maintenance extends Loop {
   private readonly tuning: Tuning;
   private readonly stopping = new AbortController();
   private planners?: { vacuum: VacuumPlanner; shrink: ShrinkPlanner };
@@ -44,34 +42,27 @@ export class Maintenance {
 
   constructor(
     private readonly deps: MaintenanceDependencies,
-    tuning: Partial<Tuning> = {},
+    overrides: Partial<Tuning> = {},
   ) {
-    this.tuning = { ...TUNING, ...tuning };
-    this.loop = new Loop({
-      name: this.name,
+    const tuning = { ...TUNING, ...overrides };
+    super({
+      name: 'Maintenance',
       logger: deps.host.logger,
-      retryMs: this.tuning.roundMs,
+      retryMs: tuning.roundMs,
       // A chore takes as long as its table is large, and has a watchdog of its own.
       longestRoundMs: 6 * 3_600_000,
-      run: () => this.runRound(),
+      run: () => this.maintain(),
     });
-  }
-
-  get isStuck(): boolean {
-    return this.loop.isStuck;
-  }
-
-  start(): void {
-    this.loop.start();
+    this.tuning = tuning;
   }
 
   /** Cancels the chore under way, if any. */
-  stop(): Promise<void> {
+  override stop(): Promise<void> {
     this.stopping.abort();
-    return this.loop.stop();
+    return super.stop();
   }
 
-  private async runRound(): Promise<number> {
+  private async maintain(): Promise<number> {
     const { tuning } = this;
     const round = await this.prune();
     if (!round) {
@@ -117,7 +108,7 @@ export class Maintenance {
   private async perform({ action, relation }: Chore, pool: Pool): Promise<boolean> {
     const { database, connection, host } = this.deps;
     const { signal } = this.stopping;
-    const sql = `${COMMANDS[action]} "${database.schema}"."${relation.replaceAll('"', '""')}"`;
+    const sql = `${COMMANDS[action]} "${database.schema}".${pg.escapeIdentifier(relation)}`;
     try {
       const { patienceMs } = this.tuning;
       await runLongCommand(sql, { database, pool, connection, patienceMs, signal });

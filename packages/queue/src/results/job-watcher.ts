@@ -41,7 +41,7 @@ const IDS_PER_LOOK = 1000;
 /** The wait before asking again for a job that was locked. */
 const LOCKED_RETRY_MS = 10;
 
-export function hasEnded(state: JobState): boolean {
+function hasEnded(state: JobState): boolean {
   return state === 'completed' || state === 'dead' || state === 'cancelled';
 }
 

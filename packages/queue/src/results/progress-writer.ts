@@ -7,8 +7,6 @@ const LIMITS = { subject: 'The progress', maxBytes: 64 * 1024 };
 const QUIET_MS = 100;
 const FLUSH_TRIES = 4;
 
-type Written = 'failed' | undefined;
-
 /**
  * Stores each job's latest progress: at once after a pause, and otherwise together with all other
  * jobs' ten times a second. Progress is advisory, so a failed write never fails a job.
@@ -16,7 +14,8 @@ type Written = 'failed' | undefined;
 export class ProgressWriter {
   private readonly unsaved = new Map<Attempt, string>();
   private readonly pauses = new Set<{ attempt: Attempt }>();
-  private writing?: Promise<Written>;
+  /** The write under way, which says whether it succeeded. */
+  private writing?: Promise<boolean>;
   private quietTimer?: NodeJS.Timeout;
   private isStopped = false;
 
@@ -41,7 +40,7 @@ export class ProgressWriter {
     // A write skips a job that is locked, as it is for a moment when someone begins to watch it.
     for (let tries = 0; tries < FLUSH_TRIES && this.unsaved.has(attempt); tries++) {
       if (tries > 0) await sleep(10 * tries);
-      if ((await (this.writing ?? this.writeAll())) === 'failed') return;
+      if (!(await (this.writing ?? this.writeAll()))) return;
     }
   }
 
@@ -64,16 +63,16 @@ export class ProgressWriter {
     if (!this.writing && !this.quietTimer) void this.writeAll();
   }
 
-  private writeAll(): Promise<Written> {
+  private writeAll(): Promise<boolean> {
     clearTimeout(this.quietTimer);
     this.quietTimer = undefined;
     const paused = new Set([...this.pauses].map(({ attempt }) => attempt));
     const updates = [...this.unsaved].filter(([attempt]) => !paused.has(attempt));
-    if (updates.length === 0) return Promise.resolve(undefined);
+    if (updates.length === 0) return Promise.resolve(true);
     return (this.writing = this.write(updates)
-      .then<Written, Written>(
-        () => undefined,
-        () => 'failed',
+      .then(
+        () => true,
+        () => false,
       )
       .finally(() => {
         this.writing = undefined;
