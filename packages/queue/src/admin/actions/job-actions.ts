@@ -13,7 +13,10 @@ export interface BulkOptions {
   signal?: AbortSignal;
 }
 
-export const BULK_RULES = { onProgress: callback<(changed: number) => void>(), signal: abortSignal };
+export const BULK_RULES = {
+  onProgress: callback<(changed: number) => void>(),
+  signal: abortSignal,
+};
 
 type Action = 'retry' | 'cancel' | 'delete';
 
