@@ -1,36 +1,39 @@
 import { Injectable, type OnModuleInit } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
+import { PgQueueError } from '../../../common/src/index.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
 import { JobScheduleExplorer } from '../schedules/job-schedule.explorer.js';
 import { placeHooks } from './hook-order.js';
 import { ModuleRegistry } from './module-registry.js';
-import type { ModuleRuntime } from './module-runtime.js';
-import { OutermostHooks } from './outermost-hooks.module.js';
+import { type OutermostSteps, OutermostHooks } from './outermost-hooks.module.js';
+import { guardStartHooks } from './start-hooks.js';
 
 /** Ties the engines to the app's life. They listen before any of the app's hooks, and work after all. */
 @Injectable()
-export class EngineLifecycle implements OnModuleInit {
-  private initializing?: Promise<void>;
+export class EngineLifecycle implements OnModuleInit, OutermostSteps {
+  private connecting?: Promise<void>;
+  private failure?: { cause: unknown };
 
   constructor(
     private readonly registry: ModuleRegistry,
     private readonly jobHandlers: JobHandlerExplorer,
     private readonly subscribers: OnNotifyExplorer,
     private readonly schedules: JobScheduleExplorer,
+    private readonly modules: ModulesContainer,
     outermost: OutermostHooks,
-    modules: ModulesContainer,
   ) {
     placeHooks(modules, EngineLifecycle, 'first to start');
-    outermost.members.push({
-      start: () => this.closingOnFailure(() => this.start()),
-      drain: () => this.together((runtime) => runtime.drain()),
-      close: () => this.together((runtime) => runtime.close()),
-    });
+    outermost.steps = this;
   }
 
-  onModuleInit(): Promise<void> {
-    return (this.initializing ??= this.closingOnFailure(async () => {
+  async onModuleInit(): Promise<void> {
+    await this.connect();
+    guardStartHooks(this.modules, (hook) => this.closingOnFailure(hook));
+  }
+
+  connect(): Promise<void> {
+    return (this.connecting ??= this.closingOnFailure(async () => {
       const { runtimes, bootChecks } = this.registry;
       for (const check of bootChecks) check();
       // Mistakes in handlers fail the boot before anything is opened.
@@ -46,28 +49,43 @@ export class EngineLifecycle implements OnModuleInit {
   }
 
   /** No module starts a job until the schedules of all have passed their checks. */
-  private async start(): Promise<void> {
-    const plans = await Promise.all(
-      this.registry.runtimes.map(async (runtime) => ({
-        runtime,
-        schedules: await this.schedules.find(runtime.name),
-      })),
-    );
-    for (const { runtime, schedules } of plans) {
-      await runtime.start(this.jobHandlers.find(runtime.name, runtime.engine.settings), schedules);
-    }
+  start(): Promise<void> {
+    return this.closingOnFailure(async () => {
+      if (this.failure) {
+        const message =
+          'PgQueueModule closed when a start hook of this app threw. Create the app anew.';
+        throw new PgQueueError('CLOSED', message, this.failure);
+      }
+      const plans = await Promise.all(
+        this.registry.runtimes.map(async (runtime) => ({
+          runtime,
+          schedules: await this.schedules.find(runtime.name),
+        })),
+      );
+      for (const { runtime, schedules } of plans) {
+        await runtime.start(
+          this.jobHandlers.find(runtime.name, runtime.engine.settings),
+          schedules,
+        );
+      }
+    });
   }
 
-  private async together(step: (runtime: ModuleRuntime) => Promise<void>): Promise<void> {
-    await Promise.all(this.registry.runtimes.map(step));
+  async drain(): Promise<void> {
+    await Promise.all(this.registry.runtimes.map((runtime) => runtime.drain()));
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.registry.runtimes.map((runtime) => runtime.close()));
   }
 
   /** Nobody closes an app whose boot failed, and an open connection would keep its process alive. */
-  private async closingOnFailure(work: () => Promise<void>): Promise<void> {
+  private async closingOnFailure<T>(work: () => T): Promise<Awaited<T>> {
     try {
-      await work();
+      return await work();
     } catch (error) {
-      await this.together((runtime) => runtime.close());
+      this.failure ??= { cause: error };
+      await this.close();
       throw error;
     }
   }

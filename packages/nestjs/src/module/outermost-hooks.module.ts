@@ -8,8 +8,8 @@ import {
 import { ModulesContainer } from '@nestjs/core';
 import { placeHooks } from './hook-order.js';
 
-/** Something whose work must begin after the app's and end before it. */
-export interface OutermostMember {
+/** Work that must begin after the app's and end before it. */
+export interface OutermostSteps {
   start(): Promise<void>;
   drain(): Promise<void>;
   close(): Promise<void>;
@@ -23,23 +23,23 @@ export interface OutermostMember {
 export class OutermostHooks
   implements OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
 {
-  readonly members: OutermostMember[] = [];
+  steps?: OutermostSteps;
 
   constructor(modules: ModulesContainer) {
     placeHooks(modules, OutermostHooks, 'last to start');
   }
 
   async onApplicationBootstrap(): Promise<void> {
-    for (const member of this.members) await member.start();
+    await this.steps?.start();
   }
 
   async onModuleDestroy(): Promise<void> {
-    await Promise.all(this.members.map((member) => member.drain()));
+    await this.steps?.drain();
   }
 
   /** HTTP has closed by now, and TypeORM has not yet. */
   async onApplicationShutdown(): Promise<void> {
-    await Promise.all(this.members.map((member) => member.close()));
+    await this.steps?.close();
   }
 }
 
