@@ -27,6 +27,11 @@ export interface TestedApp {
 
 const gapReason = oneOf<GapReason>(['disconnected', 'reconnected', 'overflow', 'invalid']);
 
+/** A queue's definition is an object too, but has a name. */
+function isOptions(given: QueueRef | RunJobsOptions | undefined): given is RunJobsOptions {
+  return typeof given === 'object' && given !== null && !('name' in given);
+}
+
 /** Looks at a test's jobs, runs them, and plays the sender of notifications. */
 export class QueueTester {
   /** @internal Get the tester from the testing module instead of making one. */
@@ -51,7 +56,11 @@ export class QueueTester {
    * Runs the due jobs of a queue, or of all that have a handler, and those that they enqueue, until
    * none is left. A handler's error does not reject this: it is in that job's `JobRun`.
    */
-  async runJobs(queue?: QueueRef, options?: RunJobsOptions): Promise<JobRun[]> {
+  runJobs(queue?: QueueRef, options?: RunJobsOptions): Promise<JobRun[]>;
+  /** The same for all queues that have a handler. */
+  runJobs(options: RunJobsOptions): Promise<JobRun[]>;
+  async runJobs(first?: QueueRef | RunJobsOptions, second?: RunJobsOptions): Promise<JobRun[]> {
+    const [queue, options] = isOptions(first) ? [undefined, first] : [first, second];
     const { scheduled } = parseOptions(options, { scheduled: flag }, 'runJobs');
     const only = queue === undefined ? undefined : queueName(queue);
     const runtime = await this.initialized();
@@ -103,7 +112,7 @@ export class QueueTester {
 
   /** A test that only compiled its module has not subscribed the `@OnNotify` methods yet. */
   private async initialized(): Promise<TestRuntime> {
-    await this.app.lifecycle.onModuleInit();
+    await this.app.lifecycle.connect();
     return this.runtime;
   }
 }

@@ -71,8 +71,8 @@ export function createTestJob<Payload>(
   payload: Payload,
   overrides: TestJobOverrides = {},
 ): TestJob<Payload> {
-  parseOptions(overrides, OVERRIDE_RULES, 'createTestJob');
-  const { manager = MISSING_MANAGER, inputs, steps, ...fields } = overrides;
+  const given = parseOptions(overrides, OVERRIDE_RULES, 'createTestJob') as TestJobOverrides;
+  const { manager = MISSING_MANAGER, inputs, steps, ...fields } = given;
   const recorded: Recorded = { progress: [], steps: { ...steps }, sleeps: {} };
   const names = new Set<string>();
   let isCompleting = false;
