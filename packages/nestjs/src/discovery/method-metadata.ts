@@ -12,8 +12,9 @@ export class MethodMetadata<Entry> {
 
   /** Kept by class and method name, so it survives decorators that replace the function. */
   add(prototype: object, method: string | symbol, entry: Entry): void {
-    if (typeof prototype === 'function') {
-      const message = `@${this.decorator} cannot be put on the static method ${String(method)}.`;
+    const hidden = undiscoverable(prototype, method);
+    if (hidden) {
+      const message = `@${this.decorator} cannot be put on the ${hidden} ${String(method)}.`;
       throw new PgQueueError('INVALID_OPTION', message);
     }
     const entries = (Reflect.getOwnMetadata(this.key, prototype, method) ?? []) as Entry[];
@@ -24,4 +25,11 @@ export class MethodMetadata<Entry> {
   read(prototype: object, method: string): Entry[] {
     return (Reflect.getMetadata(this.key, prototype, method) ?? []) as Entry[];
   }
+}
+
+/** What kind of member this is, if it is one that a scan of the class's methods would not find. */
+function undiscoverable(prototype: object, member: string | symbol): string | undefined {
+  if (typeof prototype === 'function') return 'static method';
+  if (typeof member === 'symbol') return 'symbol-named method';
+  return member in prototype ? undefined : 'property';
 }
