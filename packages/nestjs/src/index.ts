@@ -25,41 +25,45 @@ export {
 } from '../../notifier/src/index.js';
 export {
   type Backoff,
-  defineQueue,
-  type FlowJob,
-  type HandlerOptions,
-  type InputOf,
-  type JobOptions,
-  type JobState,
-  type JobUpdate,
-  type Limits,
-  type PayloadOf,
-  PermanentError,
-  type QueueDefinition,
-  type QueueRef,
-  type RateLimit,
-  type ResultOf,
-  type ResultOptions,
-  type Snoozed,
-} from '../../queue/src/index.js';
-export {
   type Blocker,
   type BulkOptions,
+  defineQueue,
+  type FlowJob,
   type GroupOption,
+  type HandlerOptions,
+  type InputOf,
   type JobDetails,
   type JobError,
   type JobFilter,
+  type JobOptions,
   type JobPage,
   type JobRecord,
+  type JobState,
   type JobStep,
+  type JobUpdate,
   type LimitOverrides,
+  type Limits,
   type ListOptions,
+  type MissedTicks,
   type PauseOptions,
+  type PayloadOf,
+  PermanentError,
   type Policy,
   QueueAdmin,
+  type QueueDefinition,
   type QueuePolicy,
+  type QueueRef,
   type QueueStats,
+  type RateLimit,
   type RedriveOptions,
+  type ResultOf,
+  type ResultOptions,
+  type Schedule,
+  type ScheduleDefinition,
+  type ScheduleListOptions,
+  type ScheduleOptions,
+  ScheduleService,
+  type Snoozed,
 } from '../../queue/src/index.js';
 export type { ModuleOption } from './discovery/module-option.js';
 export type { JobEnded, JobEvent, JobEventSubject, JobStarted } from './events/job-event.js';
@@ -77,12 +81,4 @@ export { InjectPgQueue } from './module/service-providers.js';
 export { OnNotify } from './notifications/on-notify.decorator.js';
 export { outboxRelay } from './outbox/outbox-relay.js';
 export type { OutboxMessage, OutboxRelayOptions } from './outbox/relay-options.js';
-export {
-  type MissedTicks,
-  type Schedule,
-  type ScheduleDefinition,
-  type ScheduleListOptions,
-  type ScheduleOptions,
-  ScheduleService,
-} from '../../queue/src/index.js';
 export { JobSchedule, type JobScheduleOptions } from './schedules/job-schedule.decorator.js';
