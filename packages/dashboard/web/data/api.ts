@@ -48,6 +48,13 @@ export async function read<Name extends ReadName>(
   return (await call('GET', name, input, signal)).json();
 }
 
+export const REFRESH_EVENT = 'refresh';
+
+/** Reads all that is on screen again. */
+export function refreshAll(): void {
+  dispatchEvent(new Event(REFRESH_EVENT));
+}
+
 interface WriteOptions {
   onProgress?: (changed: number) => void;
   signal?: AbortSignal;
@@ -72,6 +79,6 @@ export async function write(
     if (error) throw new Error(error);
     return done;
   } finally {
-    dispatchEvent(new Event('refresh'));
+    refreshAll();
   }
 }

@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import { read, type ReadName, type Reply } from './api.js';
+import { read, type ReadName, REFRESH_EVENT, type Reply } from './api.js';
 
 export interface Loaded<T> {
   /** The last answer. It stays while a later read fails. */
@@ -36,7 +36,7 @@ export function useLoad<T>(
     };
 
     const mounted = new AbortController();
-    for (const event of ['refresh', 'visibilitychange']) {
+    for (const event of [REFRESH_EVENT, 'visibilitychange']) {
       addEventListener(event, refresh, { signal: mounted.signal, capture: true });
     }
     void refresh();

@@ -5,9 +5,10 @@ import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
 import { FlowGraph } from '../parts/flow-graph.js';
 import { JobActions } from '../parts/job-actions.js';
+import { Json } from '../parts/json.js';
 import { Await, Card, Empty, Facts, Header } from '../parts/layout.js';
 import { Timeline } from '../parts/timeline.js';
-import { JobLink, Json, Pill, QueueLink } from '../parts/values.js';
+import { JobLink, Pill, QueueLink } from '../parts/values.js';
 import type { PageProps } from './page.js';
 
 export function JobPage({ route }: PageProps): JSX.Element {

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { read, type Reply, settings } from '../data/api.js';
+import { read, refreshAll, type Reply, settings } from '../data/api.js';
 import { go, link, type Params } from '../data/route.js';
 import { useLoad } from '../data/use-read.js';
 import { BulkActions } from '../parts/job-actions.js';
@@ -36,7 +36,7 @@ export function Jobs({ route, queues }: PageProps): JSX.Element {
     event.preventDefault();
     const fields = Object.fromEntries(new FormData(event.target as HTMLFormElement)) as Params;
     const next = { ...selection, ...fields };
-    if (link('jobs', next) === link('jobs', input)) dispatchEvent(new Event('refresh'));
+    if (link('jobs', next) === link('jobs', input)) refreshAll();
     else go('jobs', next);
   };
 

@@ -5,12 +5,23 @@ import { useRead } from '../data/use-read.js';
 import { Sparkline } from '../parts/chart.js';
 import { History } from '../parts/history.js';
 import { Await, Card, Empty, Header, Table } from '../parts/layout.js';
-import { PauseButton } from '../parts/policy.js';
+import { PauseButton } from '../parts/pause.js';
 import { COUNTED, jobsLink, QueueStatus, QueueTiles } from '../parts/queue-summary.js';
 import { QueueLink } from '../parts/values.js';
 import type { PageProps } from './page.js';
 
-const COLUMNS = ['Queue', 'Status', 'Completed, last 5 min', '#Ready', '#Running', '#Scheduled'];
+const COLUMNS = [
+  'Queue',
+  'Status',
+  'Completed, last 5 min',
+  '#Ready',
+  '#Running',
+  '#Scheduled',
+  '#Blocked',
+  '#Dead',
+  '#Lag',
+  '',
+];
 const NO_ACTIVITY = Array<number>(30).fill(0);
 
 export function Overview({ route, queues }: PageProps): JSX.Element {
@@ -35,7 +46,7 @@ export function Overview({ route, queues }: PageProps): JSX.Element {
           title="Queues"
           aside={<span class="muted">{plural(queues.data.length, 'queue')}</span>}
         >
-          <Table columns={[...COLUMNS, '#Blocked', '#Dead', '#Lag', '']}>
+          <Table columns={COLUMNS}>
             {queues.data
               .toSorted((a, b) => Number(isIdle(a)) - Number(isIdle(b)))
               .map((stats) => (

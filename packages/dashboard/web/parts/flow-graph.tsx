@@ -12,7 +12,7 @@ const NODE = { width: 176, height: 54 };
 const STEP = { x: 232, y: 70 };
 
 /** A flow from left to right, each job in the column after the last of those it waits for. */
-export function FlowGraph({ id, current }: { id: string; current?: string }): JSX.Element {
+export function FlowGraph({ id, current }: { id: string; current: string }): JSX.Element {
   const flow = useRead('flow', { id });
   return (
     <Await read={flow}>
@@ -32,7 +32,7 @@ export function FlowGraph({ id, current }: { id: string; current?: string }): JS
   );
 }
 
-function Graph({ nodes, current }: { nodes: Node[]; current?: string }): JSX.Element {
+function Graph({ nodes, current }: { nodes: Node[]; current: string }): JSX.Element {
   const places = place(nodes);
   const width = Math.max(...[...places.values()].map(({ x }) => x)) + NODE.width;
   const height = Math.max(...[...places.values()].map(({ y }) => y)) + NODE.height;

@@ -3,8 +3,9 @@ import { useState } from 'preact/hooks';
 import { type Job, write } from '../data/api.js';
 import { plural } from '../data/format.js';
 import type { Params } from '../data/route.js';
-import { act, Action, Dialog, openDialog } from './actions.js';
+import { act, Action } from './action.js';
 import { Facts } from './layout.js';
+import { Dialog, openDialog } from './overlays.js';
 
 const VERBS = {
   retry: { label: 'Retry', done: 'Retried', effect: 'Each gets fresh attempts.' },

@@ -2,7 +2,7 @@ import type { JSX } from 'preact';
 import type { QueueStats } from '../data/api.js';
 import { duration, jobCount, sum } from '../data/format.js';
 import { link } from '../data/route.js';
-import { Pill, Tile } from './values.js';
+import { Pill } from './values.js';
 
 export const COUNTED = ['ready', 'running', 'scheduled', 'blocked', 'dead'] as const;
 
@@ -31,6 +31,15 @@ export function QueueTiles({
       ))}
       <Tile label="lag" tone="warning" value={duration(lagMs)} />
     </div>
+  );
+}
+
+function Tile(props: { label: string; value: string; tone: string; href?: string }): JSX.Element {
+  return (
+    <a class="tile" data-tone={props.tone} href={props.href}>
+      <span>{props.label}</span>
+      <strong>{props.value}</strong>
+    </a>
   );
 }
 

@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from 'preact';
 import type { Job } from '../data/api.js';
 import { dateTime, relative } from '../data/format.js';
-import { Json } from './values.js';
+import { Json } from './json.js';
 
 interface Moment {
   at: string | null;

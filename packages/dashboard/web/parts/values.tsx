@@ -1,5 +1,4 @@
 import type { ComponentChildren, JSX } from 'preact';
-import { useMemo } from 'preact/hooks';
 import { dateTime, relative } from '../data/format.js';
 import { link } from '../data/route.js';
 
@@ -9,20 +8,6 @@ export function Pill({ tone, children }: { tone: string; children?: string }): J
     <span class="pill" data-tone={tone}>
       {children ?? tone}
     </span>
-  );
-}
-
-export function Tile(props: {
-  label: string;
-  value: string;
-  tone: string;
-  href?: string;
-}): JSX.Element {
-  return (
-    <a class="tile" data-tone={props.tone} href={props.href}>
-      <span>{props.label}</span>
-      <strong>{props.value}</strong>
-    </a>
   );
 }
 
@@ -50,26 +35,4 @@ export function JobLink({ id }: { id: string }): JSX.Element {
       #{id}
     </a>
   );
-}
-
-const TOKEN = /("(?:[^"\\]|\\.)*":?|-?\d[\d.e+-]*|true|false|null)/;
-/** Colouring more than this would make too many elements. */
-const COLOURED_CHARACTERS = 50_000;
-
-export function Json({ value }: { value: unknown }): JSX.Element {
-  const text = JSON.stringify(value, null, 2);
-  const tokens = useMemo(() => (text.length > COLOURED_CHARACTERS ? text : coloured(text)), [text]);
-  return (
-    <pre class="json" tabIndex={0}>
-      {tokens}
-    </pre>
-  );
-}
-
-function coloured(json: string): ComponentChildren {
-  return json.split(TOKEN).map((token, index) => {
-    if (index % 2 === 0) return token;
-    const kind = token.endsWith(':') ? 'key' : token.startsWith('"') ? 'string' : 'literal';
-    return <span class={kind}>{token}</span>;
-  });
 }

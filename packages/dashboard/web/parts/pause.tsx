@@ -1,0 +1,40 @@
+import type { ComponentChildren, JSX } from 'preact';
+import { write } from '../data/api.js';
+import { act, Action } from './action.js';
+import { Dialog, openDialog } from './overlays.js';
+import { GroupField, type Scope } from './scope.js';
+
+const nameOf = ({ queue, group }: Scope): string => (group ? `${group} in ${queue}` : queue);
+
+export function PauseButton({ paused, ...scope }: Scope & { paused: boolean }): ComponentChildren {
+  return paused ? (
+    <Action kind="primary" onClick={() => act('resume', scope, `Resumed ${nameOf(scope)}.`)}>
+      Resume
+    </Action>
+  ) : (
+    <Action onClick={() => openDialog(<PauseDialog {...scope} />)}>Pause</Action>
+  );
+}
+
+function PauseDialog({ queue, group }: Scope): JSX.Element {
+  const onConfirm = async (fields: Record<string, string>): Promise<string> => {
+    const scope = { queue, group: fields.group || undefined };
+    await write('pause', { ...scope, for: fields.for || undefined });
+    return `Paused ${nameOf(scope)}.`;
+  };
+  return (
+    <Dialog title={`Pause ${queue}`} confirm="Pause" onConfirm={onConfirm}>
+      <p class="muted">No process takes another job. Running jobs go on.</p>
+      <label>
+        For
+        <select name="for">
+          <option value="">until resumed</option>
+          {['5 minutes', '30 minutes', '1 hour', '6 hours', '1 day'].map((span) => (
+            <option>{span}</option>
+          ))}
+        </select>
+      </label>
+      <GroupField group={group} />
+    </Dialog>
+  );
+}
