@@ -43,6 +43,24 @@ test('a job that is read is hidden from others, and its receipt completes it onc
   expect(await sql('select from pgqueue.claim union all select from pgqueue.receipt')).toEqual([]);
 });
 
+test('a read of a queue that is empty, paused or has nothing due writes nothing', async () => {
+  await enqueue('later', 1, { delay: '1h' });
+  await enqueue('later', 2, { delay: '1h', group: 'acme' });
+  await enqueue('halted', 1);
+  await admin.pause('halted');
+  for (const queue of ['empty', 'later', 'halted']) {
+    const wrote = `select count(*)::int as jobs, pg_current_xact_id_if_assigned() as xid
+      from pgqueue.read_jobs($1)`;
+    expect(await sql(wrote, queue)).toEqual([{ jobs: 0, xid: null }]);
+  }
+});
+
+test('a due job is read although a more urgent one is not yet due', async () => {
+  await enqueue('behind', 'urgent', { delay: '1h', priority: -1 });
+  await enqueue('behind', 'due');
+  expect(await readPayloads('behind')).toEqual(['due']);
+});
+
 test('timeouts return a job with no app running, never as a suspect, until it is dead', async () => {
   const id = await enqueue('lapsing', 1, { maxAttempts: 4 });
   let previous;

@@ -29,6 +29,10 @@ begin
   end if;
 
   perform pgqueue.expire_receipts(queue);
+  -- Readers poll, and an idle poll should write nothing.
+  if not pgqueue.is_worth_reading(queue) then
+    return;
+  end if;
   v_cursors := coalesce((select t.cursors from pgqueue.read_turn t where t.queue = read_jobs.queue), '{}');
   v_suspect := coalesce(pgqueue.first_gated(queue, 'suspect') <= clock_timestamp(), false);
 
