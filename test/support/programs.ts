@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { createInterface } from 'node:readline/promises';
 import { promisify } from 'node:util';
+import { installWithApt } from './apt.js';
 
 export interface Account {
   uid: number;
@@ -20,11 +21,9 @@ export class MissingProgramError extends Error {}
 
 export const run = promisify(execFile);
 
-const isRoot = process.getuid?.() === 0;
-
 /** Who runs servers that refuse to be root; `undefined` when we can run them as ourselves. */
 export function serverAccount(): Account | undefined {
-  if (!isRoot) return undefined;
+  if (process.getuid?.() !== 0) return undefined;
   const user = spawnSync('id', ['postgres']).status === 0 ? 'postgres' : 'nobody';
   const id = (flag: string): number => Number(execFileSync('id', [flag, user]));
   return { uid: id('-u'), gid: id('-g') };
@@ -68,15 +67,4 @@ async function agreed(question: string): Promise<boolean> {
   const answer = await terminal.question(`${question} [Y/n] `);
   terminal.close();
   return /^(y|yes|)$/i.test(answer.trim());
-}
-
-function installWithApt(name: string): void {
-  const sudo = isRoot ? [] : ['sudo', ...(process.stdin.isTTY ? [] : ['-n'])];
-  // Parallel test files may each be installing something: wait for the other's lock.
-  const apt = ['env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-oDPkg::Lock::Timeout=300'];
-  process.stderr.write(`Installing ${name}...\n`);
-  for (const step of [['update'], ['install', '-y', '--no-install-recommends', name]]) {
-    const [program, ...args] = [...sudo, ...apt, '-qq', ...step];
-    spawnSync(program!, args, { stdio: ['inherit', 'ignore', 'inherit'] });
-  }
 }
