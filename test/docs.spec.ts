@@ -1,9 +1,8 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import ts from 'typescript';
+import { readSource, ROOT } from './support/index.js';
 
-const ROOT = fileURLToPath(new URL('..', import.meta.url));
 const TYPE_TESTS = join(ROOT, 'test/fixtures/types.ts');
 const BLOCK = /^ *```(?:ts|typescript)\b.*\n([^]*?)^ *```/gm;
 
@@ -16,13 +15,13 @@ function examplesOf(page: string, text: string): [string, string][] {
 }
 
 const pages = [
-  ...readdirSync(ROOT).filter((name) => name === 'README.md'),
+  'README.md',
   ...readdirSync(join(ROOT, 'docs'), { recursive: true }).map((name) => `docs/${name}`),
 ].filter((name) => name.endsWith('.md'));
 
 const BROKEN_PAGE = "# Broken\n\n```ts\nimport { Nothing } from 'nestjs-pg-queue';\n```\n";
 const examples = new Map([
-  ...pages.flatMap((page) => examplesOf(page, readFileSync(join(ROOT, page), 'utf8'))),
+  ...pages.flatMap((page) => examplesOf(page, readSource(page))),
   ...examplesOf('broken.md', BROKEN_PAGE),
 ]);
 

@@ -3,7 +3,7 @@ import { PgQueueDashboardModule as Dashboard } from 'nestjs-pg-queue/dashboard';
 import type { Page } from 'playwright-core';
 import { startDashboards } from '../support/dashboard-app.js';
 import { createDatabase, until } from '../support/index.js';
-import { handler } from '../support/nest-app.js';
+import { handler, jobReaches } from '../support/nest-app.js';
 import { startBrowser } from './browser.js';
 
 const MARKUP = `<img src=x onerror="alert(1)">&"'#?/`;
@@ -57,8 +57,6 @@ const sees = (text: string | RegExp) => page.getByText(text).first().waitFor();
 const button = (name: string) => page.getByRole('button', { name, exact: true });
 const link = (name: string) => page.getByRole('link', { name, exact: true });
 const dialog = () => page.getByRole('dialog');
-const reaches = (id: string, state: string) =>
-  until(async () => (await admin.getJob(id))?.state === state);
 
 test('every page says when it is empty', async () => {
   for (const [view, text] of Object.entries({
@@ -83,7 +81,7 @@ test('markup in any field is shown as text, and no page is wider than a phone', 
     [MARKUP]: { queue: MARKUP, payload: 1, after: ['first'] },
   });
   await app.get(ScheduleService).upsert(MARKUP, { queue: MARKUP, cron: '0 0 29 2 *' });
-  await reaches(first, 'dead');
+  await jobReaches(admin, first, 'dead');
   await admin.pause(MARKUP, { group: MARKUP });
   await page.setViewportSize({ width: 360, height: 700 });
 
@@ -118,7 +116,10 @@ test('retries the dead jobs of one error, then deletes another job', async () =>
   await page.locator('li', { hasText: 'smtp down' }).getByText('Retry all').click();
   await button('Retry jobs').click();
   await sees('Retried 2 jobs.');
-  await Promise.all([reaches(first.id, 'completed'), reaches(second.id, 'completed')]);
+  await Promise.all([
+    jobReaches(admin, first.id, 'completed'),
+    jobReaches(admin, second.id, 'completed'),
+  ]);
 
   await link('bad address').click();
   await link(`#${other.id}`).click();

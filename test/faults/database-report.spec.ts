@@ -4,10 +4,9 @@ import {
   insertJobs,
   migratedDatabase,
   OLD_SNAPSHOT,
-  session,
   startMaintenance,
 } from '../integration/maintenance-harness.js';
-import { createDatabase, query, startCluster, until } from '../support/index.js';
+import { createDatabase, query, session, startCluster, until } from '../support/index.js';
 
 const cluster = await startCluster({
   settings: {

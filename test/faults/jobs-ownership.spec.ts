@@ -1,21 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { QueueAdmin } from 'nestjs-pg-queue';
-import pg from 'pg';
-import { disposable, until } from '../support/index.js';
+import { session, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
-import { PATIENT, ranOnce, retried, type Scene, scenario } from './job-scene.js';
+import { PATIENT, ranOnce, retried, scenario } from './job-scene.js';
 
 const lease = '3s';
 const HOUR = 3_600_000;
-
-/** A transaction on a connection of its own. */
-async function begin({ db }: Scene): Promise<pg.Client> {
-  const client = new pg.Client(db.directUrl).on('error', () => undefined);
-  disposable(() => client.end());
-  await client.connect();
-  await client.query('begin');
-  return client;
-}
 
 scenario('a job that kills its process ends dead, and its neighbours complete', async (scene) => {
   const options = { lease, handler: { maxAttempts: 4 } };
@@ -97,7 +87,7 @@ scenario('a job that finishes during its rescue stays finished', async (scene) =
   const [finished, unfinished] = (await scene.enqueueMany(2, 'hold')) as [string, string];
   await until(() => victim.started.length === 2);
   // The victim's last outcome, which the rescuer cannot see until it commits.
-  const outcome = await begin(scene);
+  const { client: outcome } = await session(scene.db.directUrl, 'begin');
   await outcome.query(
     `select pgqueue.record_outcomes(
        process_id, array[ticket], array[id], jsonb_build_object(id, '"victim"'), null, '{}')
@@ -155,7 +145,7 @@ scenario('a job whose row stays locked holds up no other outcome', async (scene)
   const worker = await scene.worker('worker');
   const [locked, ...others] = (await scene.enqueueMany(5, 'hold')) as [string, ...string[]];
   await until(() => worker.started.length === 5);
-  const holder = await begin(scene);
+  const { client: holder } = await session(scene.db.directUrl, 'begin');
   await holder.query('select from pgqueue.job where id = $1 for update', [locked]);
   worker.release();
   await scene.allEnded(others);

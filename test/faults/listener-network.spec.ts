@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import {
   createNotifier,
@@ -5,12 +6,17 @@ import {
   recorder,
   startNotifier,
 } from '../integration/notifier-harness.js';
-import { createDatabase, startProcess, startProxy, until } from '../support/index.js';
+import {
+  blockEventLoop,
+  createDatabase,
+  startProcess,
+  startProxy,
+  until,
+} from '../support/index.js';
 
 const db = await createDatabase();
 const BOTH_GAPS = ['gap:disconnected', 'gap:reconnected'];
 const QUICK = { pingAfterMs: 100, replyMs: 2000, connectMs: 2000 };
-const block = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 
 async function behindProxy(options = {}) {
   const proxy = await startProxy(db.directUrl);
@@ -90,7 +96,7 @@ test('a blocked event loop is not taken for a dead connection', async () => {
   const { notifier, connection } = await behindProxy({ timing: QUICK });
   const { first } = await record(notifier, 'a');
   const reply = connection.query('SELECT 1');
-  process.nextTick(block, 2500);
+  process.nextTick(blockEventLoop, 2500);
   expect(await reply).toBe('1');
   await notifier.notify('a', 'x');
   expect(await first(1)).toEqual(['x']);
@@ -116,7 +122,7 @@ test('after random subscribing during reconnects, it listens to just the subscri
       subscriptions.delete(name);
     } else subscriptions.set(name, notifier.listen(name).subscribe());
     if (step === 0) proxy.cut();
-    if (step % 2 === 0) await new Promise((resolve) => setTimeout(resolve, step % 5));
+    if (step % 2 === 0) await sleep(step % 5);
     if (index % 100 < 99) continue;
     const wanted = [...subscriptions.keys()].sort().join();
     await until(async () => (await listening()).join() === wanted);

@@ -2,10 +2,9 @@ import {
   insertJobs,
   migratedDatabase,
   OLD_SNAPSHOT,
-  session,
   startMaintenance,
 } from '../integration/maintenance-harness.js';
-import { startCluster, startPooler, type TestDatabase, until } from '../support/index.js';
+import { session, startCluster, startPooler, type TestDatabase, until } from '../support/index.js';
 
 // A server of its own: a writer in any other database would hold the horizon.
 const cluster = await startCluster({ settings: { autovacuum: false } });

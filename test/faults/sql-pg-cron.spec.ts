@@ -1,10 +1,11 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { example, psql } from '../integration/sql-harness.js';
 import {
   ensureInstalled,
   ensurePostgres,
+  example,
   MissingProgramError,
+  psql,
   startCluster,
   until,
 } from '../support/index.js';

@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type Job, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
-import { createDatabase, until } from '../support/index.js';
-import { handler, startApp } from '../support/nest-app.js';
+import { createDatabase, gate, until } from '../support/index.js';
+import { handler, jobReaches, startApp } from '../support/nest-app.js';
 
 const db = await createDatabase();
 const work = new Map<string, (job: Job<unknown>) => unknown>();
@@ -15,7 +16,6 @@ const admin = app.get(QueueAdmin);
 const add = async (name: string, payload: unknown = null, options = {}) =>
   (await queue.enqueue(name, payload, options)).id;
 const stateOf = async (id: string) => (await admin.getJob(id))?.state;
-const reaches = (id: string, state: string) => until(async () => (await stateOf(id)) === state);
 const refusal = (message: RegExp) => ({
   code: 'INVALID_STATE',
   message: expect.stringMatching(message),
@@ -33,7 +33,7 @@ describe('one job', () => {
     let charges = 0;
     work.set('one', async (job) => (await job.step('charge', () => ++charges), die(job)));
     const id = await add('one');
-    await reaches(id, 'dead');
+    await jobReaches(admin, id, 'dead');
     work.set('one', async (job) => [job.attempt, await job.step('charge', () => ++charges)]);
     await admin.pause('one');
     expect((await Promise.all([admin.retry(id), admin.retry(id)])).sort()).toEqual([false, true]);
@@ -74,8 +74,8 @@ describe('one job', () => {
 
   it('is aborted while running, and left alone until its handler ends', async () => {
     let signal: AbortSignal | undefined;
-    let end!: (value?: unknown) => void;
-    work.set('one', (job) => ((signal = job.signal), new Promise((resolve) => (end = resolve))));
+    const end = gate();
+    work.set('one', (job) => ((signal = job.signal), end));
     const id = await add('one', null, { unique: 'sync' });
     await until(() => signal);
     await expect(admin.delete(id)).rejects.toMatchObject(refusal(/is running/));
@@ -85,7 +85,7 @@ describe('one job', () => {
     expect(await outcome).toMatchObject({ code: 'JOB_CANCELLED' });
     await expect(admin.retry(id)).rejects.toMatchObject(refusal(/has not ended/));
     expect(await add('one', null, { unique: 'sync', delay: '1h' })).not.toBe(id);
-    end();
+    end.open();
     await until(async () => (await admin.getJob(id))?.endedAt);
     expect(await stateOf(id)).toBe('cancelled');
     await expect(admin.retry(id)).rejects.toMatchObject(refusal(/unique key/));
@@ -121,7 +121,7 @@ describe('a flow whose first job died', () => {
       b: { queue: 'flow', payload: 'b', after: ['a'] },
       c: { queue: 'flow', payload: 'c', after: ['b'] },
     });
-    await reaches(ids.a, 'dead');
+    await jobReaches(admin, ids.a, 'dead');
     return ids;
   }
 
@@ -173,7 +173,7 @@ describe('many jobs', () => {
 
   it('are each completed or cancelled when a cancel races the workers', async () => {
     let started = 0;
-    work.set('race', () => (started++, new Promise((resolve) => setTimeout(resolve, 1))));
+    work.set('race', () => (started++, sleep(1)));
     await queue.enqueueMany('race', Array(4000).fill({ payload: null }));
     await until(() => started > 50, { interval: 1 });
     const cancelled = await admin.cancelMany({ queue: 'race' });

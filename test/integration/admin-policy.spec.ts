@@ -1,17 +1,16 @@
 import { QueueAdmin } from 'nestjs-pg-queue';
-import { createDatabase, until } from '../support/index.js';
+import { createDatabase, gate, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 
 const db = await createDatabase();
-let release!: () => void;
-const released = new Promise<void>((resolve) => (release = resolve));
+const release = gate();
 await startApp(db, {
   // Longer than any test waits, so that only wake-ups can start a job.
   pollInterval: '5m',
   providers: [
     handler('quick', () => 'ran'),
     handler('slow-claim', () => 'ran'),
-    handler('limited', () => released, { globalConcurrency: 1 }),
+    handler('limited', () => release, { globalConcurrency: 1 }),
   ],
 });
 const { app, queue } = await startApp(db, { workers: false });
@@ -69,7 +68,7 @@ it("overrides, lifts and restores the handler's limits", async () => {
   });
   await admin.resetLimits('limited');
   expect((await admin.getPolicy('limited')).overrides).toEqual({});
-  release();
+  release.open();
 });
 
 it('refuses bad limits and pauses by name', async () => {

@@ -1,15 +1,14 @@
+import { once } from 'node:events';
 import { type Job, type ListOptions, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
-import { createDatabase, until } from '../support/index.js';
-import { handler, startApp } from '../support/nest-app.js';
+import { createDatabase } from '../support/index.js';
+import { handler, jobReaches, startApp } from '../support/nest-app.js';
 
 const db = await createDatabase();
 const { app, queue } = await startApp(db, {
   providers: [
     handler('mixed', async (job: Job<string>) => {
       if (job.payload === 'die') throw new PermanentError('Card Declined');
-      if (job.payload === 'hang') {
-        await new Promise((resolve) => job.signal.addEventListener('abort', resolve));
-      }
+      if (job.payload === 'hang') await once(job.signal, 'abort');
       job.progress(50);
       return job.step('charge', () => 'paid\0');
     }),
@@ -17,9 +16,6 @@ const { app, queue } = await startApp(db, {
   shutdownTimeout: 10,
 });
 const admin = app.get(QueueAdmin);
-
-const reaches = (id: string, state: string) =>
-  until(async () => (await admin.getJob(id))?.state === state);
 
 async function allIds(options: ListOptions) {
   const ids: string[] = [];
@@ -38,9 +34,13 @@ describe('a queue with jobs in every state', () => {
   beforeAll(async () => {
     const add = async (name: string, payload: string, options = {}) =>
       (ids[name] = (await queue.enqueue('mixed', payload, options)).id);
-    await reaches(await add('done', 'ok', { group: 'a', meta: { request: 'R-17' } }), 'completed');
-    await reaches(await add('dead', 'die'), 'dead');
-    await reaches(await add('head', 'hang', { orderingKey: 'k' }), 'running');
+    await jobReaches(
+      admin,
+      await add('done', 'ok', { group: 'a', meta: { request: 'R-17' } }),
+      'completed',
+    );
+    await jobReaches(admin, await add('dead', 'die'), 'dead');
+    await jobReaches(admin, await add('head', 'hang', { orderingKey: 'k' }), 'running');
     await admin.pause('mixed');
     await add('behind', 'ok', { orderingKey: 'k' });
     await admin.cancel(await add('cancelled', 'ok'));

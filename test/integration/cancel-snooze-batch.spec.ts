@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { PermanentError } from 'nestjs-pg-queue';
 import { QueueEngine } from '../../packages/queue/src/index.js';
-import { until } from '../support/index.js';
+import { blockEventLoop, times, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
-import { startFleet, times } from './flow-control-harness.js';
+import { startFleet } from './flow-control-harness.js';
 
 const { db, client, admin, runs, states, drained } = await startFleet({
   cancelled: {},
@@ -129,7 +129,7 @@ describe('batch', () => {
     await queue.enqueue('blocked', 'x');
     const isHeld = () => [...lease.term.openClaims].some(({ attempts }) => attempts.length > 0);
     await until(() => isHeld() || outcomes.length > 0);
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, wait + 200);
+    blockEventLoop(wait + 200);
     await until(() => outcomes.length > 0);
     expect(outcomes).toEqual(['completed']);
   });

@@ -1,20 +1,17 @@
 import { spawn } from 'node:child_process';
-import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { build } from 'esbuild';
 import { symlinkSync } from 'node:fs';
-import { createScratch, type Exit, TestProcess } from '../support/index.js';
-
-const fromRoot = (path: string): string => fileURLToPath(new URL(`../../${path}`, import.meta.url));
+import { join } from 'node:path';
+import { build } from 'esbuild';
+import { createScratch, type Exit, ROOT, TestProcess } from '../support/index.js';
 
 /** A folder for the tests' files. */
 export const folder = createScratch().path;
 const bin = join(folder, 'pg-queue.mjs');
 
 // Compiled once, since each of the many runs would otherwise compile every source file.
-symlinkSync(fromRoot('node_modules'), join(folder, 'node_modules'));
+symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
 const { metafile } = await build({
-  entryPoints: [fromRoot('packages/cli/src/bin.ts')],
+  entryPoints: [join(ROOT, 'packages/cli/src/bin.ts')],
   outfile: bin,
   bundle: true,
   packages: 'external',

@@ -1,10 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { transform } from 'esbuild';
-import { createDatabase, startProcess } from '../support/index.js';
+import { createDatabase, example, psql, startProcess } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import { cliFor, folder } from './cli-harness.js';
-import { example, psql } from './sql-harness.js';
 
 const print = async (...args: string[]) =>
   (await cliFor(undefined).run('migrate', '--print', ...args)).stdout;

@@ -1,7 +1,6 @@
 import { once } from 'node:events';
 import { get } from 'node:http';
-import pg from 'pg';
-import { createDatabase, disposable, freePort, startPooler, until } from '../support/index.js';
+import { createDatabase, freePort, session, startPooler, until } from '../support/index.js';
 import { cliFor, loadedPackages } from './cli-harness.js';
 
 const db = await createDatabase();
@@ -18,15 +17,6 @@ async function deadJobs(queue: string, count: number, error = 'timeout'): Promis
     [queue, error],
   );
   return rows.map(({ id }) => id);
-}
-
-async function session(sql: string) {
-  const client = new pg.Client({ connectionString: db.directUrl, application_name: 'holder' });
-  const end = disposable(() => client.end());
-  await client.connect();
-  const { pid } = (await client.query('select pg_backend_pid() as pid')).rows[0];
-  await client.query(sql);
-  return { pid, end };
 }
 
 test('no command loads Nest or TypeORM', () => {
@@ -140,7 +130,10 @@ test('help needs no database, and does not show the URL', async () => {
 });
 
 test('doctor names open transactions by pid, and proves that notifications arrive', async () => {
-  const { pid, end } = await session('begin; select pg_current_xact_id()');
+  const { pid, end } = await session(
+    db.directUrl,
+    "set application_name = 'holder'; begin; select pg_current_xact_id()",
+  );
   const { stdout } = await cli.run('doctor', '--listener', db.directUrl);
   await end();
   expect(stdout).toMatch(new RegExp(`^${pid} +\\d+m?s +idle in transaction +holder$`, 'm'));

@@ -7,7 +7,7 @@ import { createDashboardHandler, dashboardSources } from 'nestjs-pg-queue/dashbo
 import { QueueEngine } from '../../packages/queue/src/index.js';
 import { callDashboard } from '../support/dashboard-app.js';
 import { createDatabase, disposable, until } from '../support/index.js';
-import { handler, startApp } from '../support/nest-app.js';
+import { handler, jobReaches, startApp } from '../support/nest-app.js';
 
 const db = await createDatabase();
 const { app, queue } = await startApp(db, {
@@ -33,9 +33,6 @@ async function serve(options = {}) {
   const url = `http://127.0.0.1:${server.address().port}/`;
   return { sources, call: (call, input?) => callDashboard(url, call, input) };
 }
-
-const reaches = (id: string, state: string) =>
-  until(async () => (await admin.getJob(id))?.state === state);
 
 test('the plain handler is closed too', async () => {
   await expect(serve({ authorize: undefined })).rejects.toThrow('authorize must be set');
@@ -97,7 +94,7 @@ test('a flow has its edges and states, and a process its queues', async () => {
     second: { queue: 'fail', payload: 'no', after: ['first'] },
     third: { queue: 'pay', payload: {}, after: ['first', 'second'] },
   });
-  await reaches(ids.second, 'dead');
+  await jobReaches(admin, ids.second, 'dead');
   const { flowId } = await admin.getJob(ids.second);
   const { nodes } = (await call('GET flow', { id: flowId })).body;
   expect(nodes.map(({ name, state, after }) => [name, state, after.sort()])).toEqual([
@@ -120,8 +117,8 @@ describe('redaction', () => {
     await app
       .get(ScheduleService)
       .upsert('yearly', { queue: 'other', cron: '0 0 29 2 *', payload });
-    await reaches(ids[0], 'dead');
-    await reaches(ids[1], 'completed');
+    await jobReaches(admin, ids[0], 'dead');
+    await jobReaches(admin, ids[1], 'completed');
   });
 
   async function everything(call) {

@@ -1,6 +1,6 @@
 import { PermanentError } from 'nestjs-pg-queue';
-import { until } from '../support/index.js';
-import { begin, startFleet, times } from './flow-control-harness.js';
+import { times, until } from '../support/index.js';
+import { begin, startFleet } from './flow-control-harness.js';
 
 const { db, workers, client, admin, runs, drained } = await startFleet({
   unique: {},

@@ -57,7 +57,3 @@ export async function begin(
     },
   };
 }
-
-export function times<T>(count: number, make: (index: number) => T): T[] {
-  return Array.from({ length: count }, (_, index) => make(index));
-}

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { PermanentError } from 'nestjs-pg-queue';
-import { until } from '../support/index.js';
-import { begin, startFleet, times } from './flow-control-harness.js';
+import { eventually, times, until } from '../support/index.js';
+import { begin, startFleet } from './flow-control-harness.js';
 import { isLive, QueueModel } from './flow-control-model.js';
 
 const RUNS = Number(process.env.MODEL_RUNS ?? 15);
@@ -132,9 +132,7 @@ class Trial {
     const expected = model.jobs.map((one) => one.state).join();
     const actual = async () =>
       (await fleet.states(this.name)).join().replace(/ready|blocked|scheduled/g, 'waiting');
-    await until(async () => (await actual()) === expected, { interval: 2 }).catch(async () =>
-      expect(await actual()).toBe(expected),
-    );
+    await eventually(async () => expect(await actual()).toBe(expected), { interval: 2 });
   }
 }
 

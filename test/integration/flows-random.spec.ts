@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { PermanentError, QueueAdmin } from 'nestjs-pg-queue';
-import { until } from '../support/index.js';
+import { eventually } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness } from './jobs-harness.js';
 
@@ -70,14 +70,13 @@ test('random graphs on two apps end as the model says, before and after their de
     }),
   );
   const settlesAt = (expected) =>
-    until(
+    eventually(
       async () => {
         const rows = await db.query('select id, state, result from pgqueue.jobs');
         const byId = new Map(rows.map(({ id, ...end }) => [id, end]));
         expect(
           sample.map((graph, index) => graph.map((_, n) => byId.get(flows[index][`n${n}`]))),
         ).toEqual(expected);
-        return true;
       },
       { interval: 200, timeout: 50_000 },
     );

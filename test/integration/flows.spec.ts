@@ -1,8 +1,8 @@
 import { defineQueue, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
 import { z } from 'zod';
-import { until } from '../support/index.js';
+import { gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
-import { countCalls, gate, jobsHarness, refusal } from './jobs-harness.js';
+import { countCalls, jobsHarness, refusal } from './jobs-harness.js';
 
 const { db, start, jobs, job: jobRow, reaches } = await jobsHarness();
 const node = (queue, after = [], options = {}) => ({ queue, payload: null, after, ...options });

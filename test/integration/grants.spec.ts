@@ -1,11 +1,9 @@
-import { readFileSync } from 'node:fs';
 import { type Job, PermanentError, QueueAdmin, ScheduleService } from 'nestjs-pg-queue';
 import { PgQueueHealthIndicator, PgQueueHealthModule } from 'nestjs-pg-queue/terminus';
-import { createDatabase, query, startCluster, until } from '../support/index.js';
+import { createDatabase, example, query, startCluster, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 
-const page = readFileSync(new URL('../../docs/operations.md', import.meta.url), 'utf8');
-const grants = /## Grants\n[^]*?```sql\n([^]*?)```/.exec(page)![1]!;
+const grants = example('operations.md', 'Grants', 'sql');
 
 // Roles belong to the whole server, and the page's role is called "app".
 const db = await createDatabase(await startCluster());

@@ -1,7 +1,6 @@
 import { QueueAdmin } from 'nestjs-pg-queue';
-import { createDatabase, until } from '../support/index.js';
+import { createDatabase, times, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
-import { times } from './flow-control-harness.js';
 import { HeldRuns } from './held-runs.js';
 
 const db = await createDatabase();

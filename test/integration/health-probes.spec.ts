@@ -7,7 +7,7 @@ import {
 } from 'nestjs-pg-queue/terminus';
 import type { Pool } from 'pg';
 import { QueueEngine } from '../../packages/queue/src/index.js';
-import { createDatabase, startPooler, startProxy, until } from '../support/index.js';
+import { createDatabase, eventually, startPooler, startProxy, until } from '../support/index.js';
 import { type AppOptions, handler, startApp } from '../support/nest-app.js';
 
 const db = await createDatabase();
@@ -130,7 +130,7 @@ describe('queue', () => {
     options: QueueHealthOptions,
     wanted: object,
   ) =>
-    until(async () => {
+    eventually(async () => {
       const { it } = await app.health.queue('it', options);
       expect(it).toMatchObject(wanted);
       return it;

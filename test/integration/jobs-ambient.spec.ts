@@ -9,8 +9,9 @@ import {
   runInTransaction,
   StorageDriver,
 } from 'typeorm-transactional';
+import { gate } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
-import { gate, jobsHarness, refusal } from './jobs-harness.js';
+import { jobsHarness, refusal } from './jobs-harness.js';
 
 // These are CommonJS and require Nest, which is ESM. Node allows that and Jest does not, so they are
 // handed the real modules.
@@ -29,8 +30,7 @@ const { TransactionalAdapterTypeOrm } = jest.requireActual(
   '@nestjs-cls/transactional-adapter-typeorm',
 );
 
-const { start, serve, typeOrm, listener, jobs } = await jobsHarness();
-const payloadsOf = async (queue) => (await jobs(queue)).map((job) => job.payload);
+const { start, serve, typeOrm, listener, jobs, payloadsOf } = await jobsHarness();
 
 async function withNestjsCls(providers) {
   const adapter = new TransactionalAdapterTypeOrm({ dataSourceToken: DataSource });

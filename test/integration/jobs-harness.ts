@@ -38,6 +38,7 @@ export async function jobsHarness() {
     listener,
     jobs,
     job,
+    payloadsOf: async (queue: string) => (await jobs(queue)).map((row) => row.payload),
     /** The job's row, once it is in this state. */
     reaches: (id: string, state: string): Promise<JobRow> =>
       until(async () => {
@@ -68,12 +69,6 @@ export async function jobsHarness() {
       return { get: <T>(type: Type<T>): T => app.get(type), url: await app.getUrl(), close };
     },
   };
-}
-
-/** A promise that a test opens by hand. */
-export function gate<T = void>(): Promise<T> & { open(value: T): void } {
-  let open!: (value: T) => void;
-  return Object.assign(new Promise<T>((resolve) => (open = resolve)), { open });
 }
 
 /** Matches a `PgQueueError` by its code and its message. */

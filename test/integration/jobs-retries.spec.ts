@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { PermanentError } from 'nestjs-pg-queue';
-import { until } from '../support/index.js';
+import { gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
-import { gate, jobsHarness, refusal } from './jobs-harness.js';
+import { jobsHarness, refusal } from './jobs-harness.js';
 
 const { db, start, jobs, job: jobRow, reaches } = await jobsHarness();
 const HOUR = 3_600_000;

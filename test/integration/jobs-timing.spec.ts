@@ -1,6 +1,6 @@
-import { until } from '../support/index.js';
+import { blockEventLoop, gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
-import { gate, jobsHarness } from './jobs-harness.js';
+import { jobsHarness } from './jobs-harness.js';
 
 const { db, start, jobs, job, reaches } = await jobsHarness();
 
@@ -115,7 +115,7 @@ test('jobs that were claimed ahead of a slow one and handed back keep their orde
   const work = ({ payload }) => {
     order.push(payload);
     // Blocks the thread for longer than a claimed job may wait.
-    if (payload % 200 === 100) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 150);
+    if (payload % 200 === 100) blockEventLoop(150);
   };
   await start({ providers: [handler('stalling', work, { concurrency: 1 })] });
   await until(() => order.length === payloads.length);

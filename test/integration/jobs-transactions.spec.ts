@@ -1,16 +1,16 @@
 import { defineQueue } from 'nestjs-pg-queue';
 import { DataSource, EntitySchema } from 'typeorm';
 import { z } from 'zod';
+import { gate } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
-import { gate, jobsHarness, refusal } from './jobs-harness.js';
+import { jobsHarness, refusal } from './jobs-harness.js';
 
-const { db, start, jobs } = await jobsHarness();
+const { db, start, jobs, payloadsOf } = await jobsHarness();
 await db.query('create table orders (id integer primary key)');
 const Order = new EntitySchema({
   name: 'orders',
   columns: { id: { type: Number, primary: true } },
 });
-const payloadsOf = async (queue) => (await jobs(queue)).map((job) => job.payload);
 const NOT_IN_TRANSACTION = refusal('NOT_IN_TRANSACTION');
 
 test('a job is unseen until its transaction commits, and then wakes another app', async () => {

@@ -1,7 +1,8 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { JobHandler } from 'nestjs-pg-queue';
-import { until } from '../support/index.js';
+import { times, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
-import { startFleet, times } from './flow-control-harness.js';
+import { startFleet } from './flow-control-harness.js';
 import { HeldRuns } from './held-runs.js';
 
 const { db, client, admin, runs, states, drained } = await startFleet({
@@ -54,7 +55,7 @@ describe('concurrency', () => {
     const most = { ...now };
     const work = async ({ group }) => {
       for (const name of ['all', group]) most[name] = Math.max(most[name], ++now[name]);
-      await new Promise((resolve) => setTimeout(resolve, 2));
+      await sleep(2);
       for (const name of ['all', group]) now[name]--;
     };
     const providers = [handler('race', work, { globalConcurrency: 5, groupConcurrency: 2 })];

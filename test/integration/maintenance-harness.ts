@@ -19,16 +19,6 @@ export async function migratedDatabase(server?: { url: string }): Promise<TestDa
   return db;
 }
 
-/** A session that has run `sql` and stays open. */
-export async function session(url: string, sql: string) {
-  const client = new pg.Client(url).on('error', () => undefined);
-  await client.connect();
-  const end = disposable(() => client.end());
-  const [{ pid }] = (await client.query('select pg_backend_pid() as pid')).rows;
-  await client.query(sql);
-  return { client, end, pid: pid as number };
-}
-
 export const OLD_SNAPSHOT = 'begin isolation level repeatable read; select 1';
 
 /** Maintenance alone, on a fast beat and with small thresholds, under a lease that never ends. */

@@ -1,12 +1,7 @@
 import type { Job } from 'nestjs-pg-queue';
-import { until } from '../support/index.js';
+import { eventually, session, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
-import {
-  migratedDatabase,
-  OLD_SNAPSHOT,
-  session,
-  startMaintenance,
-} from './maintenance-harness.js';
+import { migratedDatabase, OLD_SNAPSHOT, startMaintenance } from './maintenance-harness.js';
 
 const archive = (queue: string, count: number, expiresIn: string, state = 'completed') => `
   insert into pgqueue.ended_job
@@ -55,10 +50,7 @@ test('everything that has expired goes, over many chunks, and nothing else', asy
   const counts = Object.keys(left).map(
     (name) => `(select count(*)::int from pgqueue.${name}) ${name}`,
   );
-  await until(async () => {
-    expect(await db.query(`select ${counts.join()}`)).toEqual([left]);
-    return true;
-  });
+  await eventually(async () => expect(await db.query(`select ${counts.join()}`)).toEqual([left]));
   expect(
     await db.query('select group_key, paused_until::text from pgqueue.policy order by 1'),
   ).toEqual([

@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { Controller, Get, Global, Injectable, Module } from '@nestjs/common';
 import { JobHandler, PgQueueModule, QueueService } from 'nestjs-pg-queue';
 import { DataSource } from 'typeorm';
-import { until } from '../support/index.js';
+import { gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
-import { gate, jobsHarness } from './jobs-harness.js';
+import { jobsHarness } from './jobs-harness.js';
 
 const { db, start, serve, typeOrm, pgQueue, listener, jobs, job } = await jobsHarness();
 

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { notifyTrigger } from '../../packages/notifier/src/index.js';
-import { createDatabase, startProxy, until } from '../support/index.js';
-import { gate, record, startNotifier } from './notifier-harness.js';
+import { createDatabase, gate, startProxy, until } from '../support/index.js';
+import { record, startNotifier } from './notifier-harness.js';
 
 const db = await createDatabase();
 
@@ -36,13 +36,13 @@ describe('cache', () => {
   });
 
   test('a load that was invalidated on its way is neither kept nor joined', async () => {
-    const { open, opened } = gate();
-    const waits = [opened];
+    const release = gate();
+    const waits = [release];
     const { cache, invalidate } = await startCache({ wait: () => waits.pop() });
     const stale = cache.get('a');
     await invalidate('a');
     expect(await cache.get('a')).toBe('a#2');
-    open();
+    release.open();
     expect(await stale).toBe('a#1');
     expect(await cache.get('a')).toBe('a#2');
   });

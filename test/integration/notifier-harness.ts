@@ -86,11 +86,5 @@ export async function record(notifier: Notifier, channel: Parameters<Notifier['r
   return { ...recording, ...(await notifier.subscribe(channel, recording.handler)) };
 }
 
-export function gate<T = void>() {
-  let open!: (value: T) => void;
-  const opened = new Promise<T>((resolve) => (open = resolve));
-  return { open, opened };
-}
-
 export const numbers = (count: number, from = 0) =>
   Array.from({ length: count }, (_, index) => String(from + index));

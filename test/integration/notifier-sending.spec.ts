@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { defineChannel } from '../../packages/notifier/src/index.js';
-import { createDatabase, query } from '../support/index.js';
-import { gate, numbers, record, startNotifier } from './notifier-harness.js';
+import { createDatabase, gate, query } from '../support/index.js';
+import { numbers, record, startNotifier } from './notifier-harness.js';
 
 const db = await createDatabase();
 const MIB = 1024 * 1024;
@@ -60,13 +60,13 @@ test('equal notifications from different calls all arrive, in order', async () =
 
 test('an async schema keeps the order, and a refusal fails only its own call', async () => {
   const { notifier } = await startNotifier(db);
-  const { open, opened } = gate();
-  const schema = z.number().refine(async (n) => (n === 1 && (await opened), n !== 2));
+  const release = gate();
+  const schema = z.number().refine(async (n) => (n === 1 && (await release), n !== 2));
   const channel = defineChannel('async', { schema });
   const { first } = await record(notifier, channel);
   const calls = Promise.allSettled([1, 2, 3].map((n) => notifier.notify(channel, n)));
   await notifier.notify('another channel');
-  open();
+  release.open();
   expect((await calls).map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'fulfilled']);
   expect(await first(2)).toEqual([1, 3]);
 });

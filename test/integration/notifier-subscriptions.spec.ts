@@ -2,15 +2,8 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { firstValueFrom, lastValueFrom, repeat, take, toArray } from 'rxjs';
 import { z } from 'zod';
 import { defineChannel, payloads } from '../../packages/notifier/src/index.js';
-import { createDatabase, until } from '../support/index.js';
-import {
-  createNotifier,
-  gate,
-  numbers,
-  record,
-  recorder,
-  startNotifier,
-} from './notifier-harness.js';
+import { createDatabase, gate, until } from '../support/index.js';
+import { createNotifier, numbers, record, recorder, startNotifier } from './notifier-harness.js';
 
 const db = await createDatabase();
 const send = (channel, payload) => db.query('SELECT pg_notify($1, $2)', [channel, payload]);
@@ -112,15 +105,15 @@ test('a handler that throws or rejects is logged and stays subscribed', async ()
 
 test('a slow handler delays no other, and gets a gap in place of the oldest events', async () => {
   const { notifier } = await startNotifier(db);
-  const { open, opened } = gate();
+  const release = gate();
   const slow = recorder();
-  await notifier.subscribe('busy', (event) => (slow.handler(event), opened), { bufferSize: 5 });
+  await notifier.subscribe('busy', (event) => (slow.handler(event), release), { bufferSize: 5 });
   const fast = await record(notifier, 'busy');
   await burst('busy', 100);
   expect(await fast.first(100)).toEqual(numbers(100));
   await until(() => notifier.counters.dropped === 94);
   expect(slow.seen).toEqual(['0']);
-  open();
+  release.open();
   expect(await slow.first(7)).toEqual(['0', 'gap:overflow', ...numbers(5, 95)]);
 });
 
@@ -136,14 +129,14 @@ test('a burst does not overflow a synchronous or instantly resolving handler', a
 
 test('unsubscribing drops what waits for the handler', async () => {
   const { notifier } = await startNotifier(db);
-  const { open, opened } = gate();
+  const release = gate();
   const { handler, seen } = recorder();
-  const subscription = await notifier.subscribe('left', (event) => (handler(event), opened));
+  const subscription = await notifier.subscribe('left', (event) => (handler(event), release));
   const witness = await record(notifier, 'left');
   await burst('left', 3);
   await witness.first(3);
   subscription.unsubscribe();
-  open();
+  release.open();
   await send('left', 'last');
   await witness.first(4);
   expect(seen).toEqual(['0']);

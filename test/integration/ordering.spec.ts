@@ -1,7 +1,7 @@
 import { PermanentError } from 'nestjs-pg-queue';
-import { until } from '../support/index.js';
+import { times, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
-import { begin, startFleet, times } from './flow-control-harness.js';
+import { begin, startFleet } from './flow-control-harness.js';
 
 const { db, workers, client, admin, runs, states, drained } = await startFleet({
   held: {},

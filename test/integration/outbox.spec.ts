@@ -12,8 +12,8 @@ import { Test } from '@nestjs/testing';
 import { outboxRelay, QueueService } from 'nestjs-pg-queue';
 import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
 import { NEVER, of, throwError } from 'rxjs';
-import { disposable, freePort, until } from '../support/index.js';
-import { gate, jobsHarness, refusal } from './jobs-harness.js';
+import { disposable, freePort, gate, until } from '../support/index.js';
+import { jobsHarness, refusal } from './jobs-harness.js';
 
 const { start, job, reaches } = await jobsHarness();
 

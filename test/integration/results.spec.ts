@@ -1,9 +1,9 @@
 import { getEventListeners } from 'node:events';
 import { QueueAdmin } from 'nestjs-pg-queue';
 import { firstValueFrom } from 'rxjs';
-import { until } from '../support/index.js';
+import { gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
-import { countCalls, gate, jobsHarness, refusal } from './jobs-harness.js';
+import { countCalls, jobsHarness, refusal } from './jobs-harness.js';
 
 const { db, start, job: jobRow, reaches } = await jobsHarness();
 

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { createDatabase, startProcess, until } from '../support/index.js';
 
 it('gives each tick one job while processes race, freeze, stop and die', async () => {
@@ -17,8 +18,7 @@ it('gives each tick one job while processes race, freeze, stop and die', async (
     const now = Date.now();
     await until(async () => (await ticks()).at(-1)! > now);
   };
-  const justBeforeTick = () =>
-    new Promise((resolve) => setTimeout(resolve, (1995 - (Date.now() % 1000)) % 1000));
+  const justBeforeTick = () => sleep((1995 - (Date.now() % 1000)) % 1000);
 
   const [a, b, c] = await Promise.all([startPod(), startPod(), startPod()]);
   await nextTick();

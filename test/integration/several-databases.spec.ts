@@ -14,9 +14,9 @@ import {
   ScheduleService,
 } from 'nestjs-pg-queue';
 import { PgQueueHealthIndicator, PgQueueHealthModule } from 'nestjs-pg-queue/terminus';
-import { DataSource, type EntityManager } from 'typeorm';
-import { createDatabase, disposable, until } from '../support/index.js';
-import { handler } from '../support/nest-app.js';
+import type { DataSource, EntityManager } from 'typeorm';
+import { createDatabase, until } from '../support/index.js';
+import { dataSourceFactory, handler } from '../support/nest-app.js';
 import { jobsHarness, refusal } from './jobs-harness.js';
 
 const { db, start, serve, jobs, listener } = await jobsHarness();
@@ -27,12 +27,7 @@ const billing = (options = {}) => [
   TypeOrmModule.forRootAsync({
     name: 'billing',
     useFactory: () => ({ name: 'billing', type: 'postgres', url: other.url }),
-    dataSourceFactory: async (given) => {
-      const dataSource = await new DataSource(given).initialize();
-      // Nest closes nothing of an app whose boot failed.
-      disposable(async () => dataSource.isInitialized && dataSource.destroy());
-      return dataSource;
-    },
+    dataSourceFactory,
   }),
   PgQueueModule.forRootAsync({
     name: 'billing',

@@ -1,10 +1,7 @@
-import { readFileSync } from 'node:fs';
-import pg from 'pg';
 import { parse } from 'yaml';
 import { QueueAdmin } from 'nestjs-pg-queue';
-import { createDatabase, disposable, until } from '../support/index.js';
+import { createDatabase, example, psql, readSource, session, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
-import { example, psql } from './sql-harness.js';
 
 const db = await createDatabase();
 const welcomed: unknown[] = [];
@@ -63,12 +60,9 @@ test("a trigger's jobs follow its transaction, and wake the workers", async () =
 });
 
 test('a transaction wakes each queue once, even after a rolled-back savepoint', async () => {
-  const client = new pg.Client(db.directUrl);
-  disposable(() => client.end());
+  const { client } = await session(db.directUrl, 'listen "pgqueue:wake"');
   const woken: string[] = [];
   client.on('notification', ({ payload }) => woken.push(JSON.parse(payload)[0]));
-  await client.connect();
-  await client.query('listen "pgqueue:wake"');
   await client.query(`
     begin; savepoint s; select pgqueue.enqueue('a', '1'); rollback to s;
     select pgqueue.enqueue('a', '1'), pgqueue.enqueue('b', '1', '{"group": "g"}')
@@ -106,7 +100,7 @@ test("the KEDA scaler's query gives the queue's depth", async () => {
 });
 
 test.each(['jobs', 'queue_stats'])('the columns of %s are the documented ones', async (view) => {
-  const page = readFileSync(new URL('../../docs/sql.md', import.meta.url), 'utf8');
+  const page = readSource('docs/sql.md');
   const rows = page.split(`Columns of \`${view}\``)[1].split('\n\n')[0].split('\n').slice(2);
   const documented = rows.flatMap((row) => row.split('|')[1].match(/\w+/g));
   const [row] = await db.query(`select * from pgqueue.${view} limit 1`);

@@ -1,7 +1,7 @@
 import { QueueAdmin } from 'nestjs-pg-queue';
 import pg from 'pg';
 import { PoolExecutor, QueueDatabase } from '../../packages/queue/src/index.js';
-import { createDatabase, disposable, until } from '../support/index.js';
+import { createDatabase, disposable, gate, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 
 // No app is running unless a test starts one.
@@ -175,8 +175,7 @@ test.each([
 
 test("readers and an app's workers share a queue, and each job goes to one of them", async () => {
   const seen: number[] = [];
-  let open;
-  const readersBegan = new Promise((resolve) => (open = resolve));
+  const readersBegan = gate();
   const work = (job: any) => readersBegan.then(() => void seen.push(job.payload));
   const { close } = await startApp(db, {
     providers: [handler('shared', work, { maxAttempts: 7 })],
@@ -184,7 +183,7 @@ test("readers and an app's workers share a queue, and each job goes to one of th
   await sql(`select pgqueue.enqueue('shared', to_json(n)) from generate_series(1, 300) n`);
   await until(async () => (await admin.stats('shared')).running);
   const reader = async () => {
-    for (let jobs; (jobs = await read('shared', 5)).length > 0; open()) {
+    for (let jobs; (jobs = await read('shared', 5)).length > 0; readersBegan.open()) {
       expect(jobs[0].max_attempts).toBe(7);
       for (const job of jobs) await complete(job).then(() => seen.push(job.payload));
     }

@@ -1,7 +1,7 @@
 import { QueueAdmin } from 'nestjs-pg-queue';
-import { until } from '../support/index.js';
+import { gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
-import { countCalls, gate, jobsHarness, refusal } from './jobs-harness.js';
+import { countCalls, jobsHarness, refusal } from './jobs-harness.js';
 
 const { db, start, jobs, job: jobRow, reaches } = await jobsHarness();
 const AT_ONCE = { backoff: () => 0, maxAttempts: 3 };

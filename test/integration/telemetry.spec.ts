@@ -19,9 +19,9 @@ import {
 import { PgQueueTelemetryModule, type PgQueueTelemetryOptions } from 'nestjs-pg-queue/otel';
 import { lastValueFrom, toArray } from 'rxjs';
 import { QueueEngine } from '../../packages/queue/src/index.js';
-import { freePort, until } from '../support/index.js';
+import { freePort, gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
-import { gate, jobsHarness } from './jobs-harness.js';
+import { jobsHarness } from './jobs-harness.js';
 
 const { db, listener, start, job, reaches } = await jobsHarness();
 const SECRET = 'card-4242';

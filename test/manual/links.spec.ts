@@ -1,8 +1,7 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { readSource, ROOT } from '../support/index.js';
 
-const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const guides = readdirSync(join(ROOT, 'docs'))
   .filter((name) => name.endsWith('.md'))
   .map((name) => `docs/${name}`);
@@ -10,8 +9,7 @@ const readmes = ['.', 'sample-app', 'test/support', 'test/chaos'].map((at) =>
   join(at, 'README.md'),
 );
 
-const prose = (page: string) =>
-  readFileSync(join(ROOT, page), 'utf8').replace(/^ *```[^]*?^ *```/gm, '');
+const prose = (page: string) => readSource(page).replace(/^ *```[^]*?^ *```/gm, '');
 
 /** The anchors that GitHub gives a page's headings. */
 function anchorsOf(page: string): string[] {

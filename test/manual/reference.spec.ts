@@ -1,6 +1,4 @@
-import { readFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import ts from 'typescript';
 import { moduleSettings } from '../../packages/nestjs/src/module/module-options.js';
 import {
@@ -8,9 +6,9 @@ import {
   handlerSettings,
 } from '../../packages/queue/src/worker/handler-options.js';
 import { entryPoints } from '../../scripts/typescript/settings.js';
+import { readSource, ROOT } from '../support/index.js';
 
-const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-const reference = readFileSync(join(ROOT, 'docs/reference.md'), 'utf8');
+const reference = readSource('docs/reference.md');
 
 /** The cells of the table under a heading. */
 function tableOf(heading: string): string[][] {

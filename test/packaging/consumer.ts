@@ -1,12 +1,11 @@
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { createScratch } from '../support/index.js';
+import { createScratch, readSource, ROOT } from '../support/index.js';
 
-export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-export const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+export const manifest = JSON.parse(readSource('package.json'));
 
 // What npm, Nx, git and Jest tell their children would tie a command to this checkout.
 const OF_THIS_RUN =

@@ -1,6 +1,6 @@
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { createDatabase } from '../support/index.js';
+import { createDatabase, readSource, ROOT } from '../support/index.js';
 import {
   compile,
   gitUrl,
@@ -9,7 +9,6 @@ import {
   lowestPeers,
   manifest,
   pack,
-  ROOT,
   run,
 } from './consumer.js';
 
@@ -33,7 +32,7 @@ async function installNest12(source: string) {
   };
   const compilerOptions = { module: 'NodeNext', types: ['node'] };
   const app = await installApp('nest12', { type: 'module', dependencies }, compilerOptions);
-  const [, example] = readFileSync(join(ROOT, 'README.md'), 'utf8').match(/^```ts\n([^]*?)^```/m);
+  const [, example] = readSource('README.md').match(/^```ts\n([^]*?)^```/m);
   writeFileSync(join(app, 'src/readme.ts'), example);
   return { app, errors: await compile(app) };
 }

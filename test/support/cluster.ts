@@ -32,7 +32,7 @@ export interface Cluster {
 }
 
 /** The folders that hold a Postgres server's programs, the preferred one first. */
-export function installedPostgres(): string[] {
+function installedPostgres(): string[] {
   const versioned = (parent: string, pattern: RegExp): string[] =>
     (existsSync(parent) ? readdirSync(parent) : [])
       .filter((name) => pattern.test(name))

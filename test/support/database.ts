@@ -10,7 +10,6 @@ export interface TestDatabase {
   directUrl: string;
   /** Runs SQL on a direct connection of its own, and returns the rows. */
   query<Row = Record<string, unknown>>(sql: string, values?: unknown[]): Promise<Row[]>;
-  drop(): Promise<void>;
 }
 
 /** Runs SQL on a connection made for it, so that no fault a test causes can break a later call. */
@@ -28,6 +27,22 @@ export async function query<Row = Record<string, unknown>>(
   }
 }
 
+export interface Session {
+  client: pg.Client;
+  pid: number;
+  end(): Promise<void>;
+}
+
+/** A connection that has run `sql` and stays open, to hold a lock, a snapshot or a `LISTEN`. */
+export async function session(url: string, sql: string): Promise<Session> {
+  const client = new pg.Client(url).on('error', () => undefined);
+  await client.connect();
+  const end = disposable(() => client.end());
+  const [{ pid }] = (await client.query('select pg_backend_pid() as pid')).rows;
+  await client.query(sql);
+  return { client, pid, end };
+}
+
 /** An empty database on the run's shared server, or on `server`. */
 export async function createDatabase(server?: { url: string }): Promise<TestDatabase> {
   const serverUrl = server?.url ?? process.env.TEST_SERVER_URL;
@@ -35,6 +50,12 @@ export async function createDatabase(server?: { url: string }): Promise<TestData
 
   const name = `pg_queue_test_${randomBytes(6).toString('hex')}`;
   await query(serverUrl, `CREATE DATABASE ${name}`);
+  disposable(() =>
+    query(serverUrl, `DROP DATABASE IF EXISTS ${name} WITH (FORCE)`).catch((error) => {
+      // A test may leave a cluster of its own stopped; the database then goes with its files.
+      if (!server) throw error;
+    }),
+  );
   const on = (url: string): string => Object.assign(new URL(url), { pathname: name }).href;
   const directUrl = on(serverUrl);
   return {
@@ -42,11 +63,5 @@ export async function createDatabase(server?: { url: string }): Promise<TestData
     url: on(server?.url ?? process.env.TEST_POOLER_URL ?? serverUrl),
     directUrl,
     query: (sql, values) => query(directUrl, sql, values),
-    drop: disposable(() =>
-      query(serverUrl, `DROP DATABASE IF EXISTS ${name} WITH (FORCE)`).catch((error) => {
-        // A test may leave a cluster of its own stopped; the database then goes with its files.
-        if (!server) throw error;
-      }),
-    ),
   };
 }

@@ -12,11 +12,12 @@ import {
   JobHandler,
   PgQueueModule,
   type PgQueueOptions,
+  type QueueAdmin,
   type QueueRef,
   QueueService,
 } from 'nestjs-pg-queue';
-import { DataSource } from 'typeorm';
-import { disposable } from './index.js';
+import { DataSource, type DataSourceOptions } from 'typeorm';
+import { disposable, until } from './index.js';
 
 /** A provider whose `@JobHandler` is the given function. */
 export function handler(
@@ -32,6 +33,18 @@ export function handler(
     }
   }
   return Handler;
+}
+
+/** For `TypeOrmModule.forRootAsync`, since Nest closes nothing of an app whose boot failed. */
+export async function dataSourceFactory(options?: DataSourceOptions): Promise<DataSource> {
+  const dataSource = await new DataSource(options!).initialize();
+  disposable(async () => dataSource.isInitialized && dataSource.destroy());
+  return dataSource;
+}
+
+/** Waits until a job is in a state. */
+export function jobReaches(admin: QueueAdmin, id: string, state: string): Promise<unknown> {
+  return until(async () => (await admin.getJob(id))?.state === state);
 }
 
 export interface AppOptions extends PgQueueOptions, Pick<ModuleMetadata, 'providers' | 'imports'> {
@@ -60,12 +73,7 @@ export async function startApp(
     imports: [
       TypeOrmModule.forRootAsync({
         useFactory: () => ({ type: 'postgres', url: db.url, retryAttempts: 0, ...typeorm }),
-        dataSourceFactory: async (given) => {
-          const dataSource = await new DataSource(given!).initialize();
-          // Nest closes nothing of an app whose boot failed.
-          disposable(async () => dataSource.isInitialized && dataSource.destroy());
-          return dataSource;
-        },
+        dataSourceFactory,
       }),
       PgQueueModule.forRoot({ listener, ...options }),
       ...imports,

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { query, startProcess, until } from './index.js';
+import { eventually, query, startProcess, until } from './index.js';
 
 const fixture = (name) => new URL(`fixtures/${name}.ts`, import.meta.url);
 
@@ -24,10 +24,6 @@ test('servers and folders go with the process that made them, even after kill -9
   await owner.kill();
   await until(() => !existsSync(folder));
   for (const url of urls) {
-    await until(() =>
-      expect(query(url, 'SELECT'))
-        .rejects.toThrow('ECONNREFUSED')
-        .then(() => true),
-    );
+    await eventually(() => expect(query(url, 'SELECT')).rejects.toThrow('ECONNREFUSED'));
   }
 });

@@ -96,11 +96,11 @@ export function startProgram(program: string, options: ProcessOptions = {}): Tes
 /** Runs a TypeScript or JavaScript file in Node, with an IPC channel. Nothing has to be built. */
 export function startProcess<Message = unknown>(
   file: URL | string,
-  options: ProcessOptions & { nodeArgs?: string[] } = {},
+  options: ProcessOptions = {},
 ): TestProcess<Message> {
   const path = typeof file === 'string' ? file : fileURLToPath(file);
   const loader = path.endsWith('.ts') ? ['--import', LOADER] : [];
-  const args = [...loader, ...(options.nodeArgs ?? []), path, ...(options.args ?? [])];
+  const args = [...loader, path, ...(options.args ?? [])];
   return new TestProcess(launch(process.execPath, args, options, 'ipc'));
 }
 

@@ -24,3 +24,12 @@ export async function until<T>(
     await sleep(pause);
   }
 }
+
+/** Polls until `assertion` no longer throws, and returns what it gave. Fails with its last error. */
+export async function eventually<T>(
+  assertion: () => T | Promise<T>,
+  options?: Parameters<typeof until>[1],
+): Promise<T> {
+  const passed = until(async () => ({ value: await assertion() }), options);
+  return (await passed.catch((timeout: Error) => Promise.reject(timeout.cause))).value;
+}

@@ -1,12 +1,6 @@
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { ensurePostgres, run } from '../support/index.js';
-
-/** The first code block of a language under a heading of a page in docs/. */
-export function example(page: string, heading: string, language: string): string {
-  const text = readFileSync(new URL(`../../docs/${page}`, import.meta.url), 'utf8');
-  return new RegExp(`# ${heading}\n[^]*?\`\`\`${language}\n([^]*?)\`\`\``).exec(text)![1]!;
-}
+import { ensurePostgres } from './cluster.js';
+import { run } from './programs.js';
 
 /** Runs a script in psql, which stops at the first error, and gives the rows that it printed. */
 export async function psql(url: string, script: string): Promise<string[]> {
