@@ -83,13 +83,15 @@ scenario('a handler that ignores its signal does not hold up SIGTERM', async (sc
   const stubborn = await scene.child('stubborn');
   const id = await scene.enqueue('hold');
   await stubborn.saw('start', id);
-  const heir = await scene.worker('heir', { released: true });
+  await scene.worker('heir', { released: true });
   // Kubernetes kills after 30 s.
   const waited = await timeUntil(stubborn.process.kill('SIGTERM'));
   expect(waited).toBeGreaterThan(20_000);
   expect(waited).toBeLessThan(30_000);
   expect(stubborn.all('abort')).toMatchObject([{ code: 'SHUTTING_DOWN' }]);
-  expect(await timeUntil(heir.saw('start', id))).toBeLessThan(5000);
+  // Handed back before the exit, with no backoff.
+  const [{ state, errors }] = await scene.jobs([id]);
+  expect([state, errors.length]).toEqual([expect.stringMatching(/ready|running|completed/), 1]);
   expect(await scene.ended(id)).toMatchObject(retried('heir', 'SHUTTING_DOWN'));
 });
 

@@ -19,7 +19,7 @@ test('a payload is enqueued and wakes a worker', async () => {
   expect(await queue.result(id)).toEqual({ to: 'Zoë' });
 });
 
-test('flags are its options', async () => {
+test("flags become the job's options", async () => {
   const flags = '--delay 1h --priority -3 --max-attempts 2 --group acme --unique k'.split(' ');
   const args = ['enqueue', 'flagged', 'null', ...flags, '--options', '{"meta": {"by": "ops"}}'];
   const { id } = await cli.json(...args);

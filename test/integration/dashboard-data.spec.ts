@@ -6,7 +6,7 @@ import { type Job, PermanentError, QueueAdmin, ScheduleService } from 'nestjs-pg
 import { createDashboardHandler, dashboardSources } from 'nestjs-pg-queue/dashboard';
 import { QueueEngine } from '../../packages/queue/src/index.js';
 import { callDashboard } from '../support/dashboard-app.js';
-import { createDatabase, disposable, until } from '../support/index.js';
+import { createDatabase, disposable, gate, times, until } from '../support/index.js';
 import { handler, jobReaches, startApp } from '../support/nest-app.js';
 
 const db = await createDatabase();
@@ -34,21 +34,20 @@ async function serve(options = {}) {
   return { sources, call: (call, input?) => callDashboard(url, call, input) };
 }
 
-test('the plain handler is closed too', async () => {
+test('the handler without Nest needs authorize, and obeys it', async () => {
   await expect(serve({ authorize: undefined })).rejects.toThrow('authorize must be set');
   const { call } = await serve({ authorize: () => false });
   expect((await call('GET queues')).status).toBe(403);
 });
 
 test('viewers share one read', async () => {
-  const { sources, call } = await serve();
-  let answer;
-  const queues = jest.spyOn(sources.admin, 'queues');
-  queues.mockReturnValue(new Promise((resolve) => (answer = resolve)));
-  const viewers = Promise.all(Array.from({ length: 5 }, () => call('GET queues')));
-  await until(() => queues.mock.calls.length > 0);
-  await call('GET processes');
-  answer([]);
+  const authorize = jest.fn(() => true);
+  const { sources, call } = await serve({ authorize });
+  const answer = gate<never[]>();
+  const queues = jest.spyOn(sources.admin, 'queues').mockReturnValue(answer);
+  const viewers = Promise.all(times(5, () => call('GET queues')));
+  await until(() => authorize.mock.calls.length === 5);
+  answer.open([]);
   expect((await viewers).map(({ body }) => body)).toEqual([[], [], [], [], []]);
   expect(queues).toHaveBeenCalledTimes(1);
 });

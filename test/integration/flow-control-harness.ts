@@ -1,7 +1,7 @@
 import { type HandlerOptions, QueueAdmin } from 'nestjs-pg-queue';
 import type { EntityManager } from 'typeorm';
-import { createDatabase, type TestDatabase, until } from '../support/index.js';
-import { handler, startApp, type TestApp } from '../support/nest-app.js';
+import { createDatabase, type TestDatabase, times, until } from '../support/index.js';
+import { type AppOptions, handler, startApp, type TestApp } from '../support/nest-app.js';
 import { HeldRuns } from './held-runs.js';
 
 export interface Fleet {
@@ -11,6 +11,15 @@ export interface Fleet {
   client: TestApp;
   admin: QueueAdmin;
   runs: Record<string, HeldRuns>;
+  /** Starts one more app, which works one queue. */
+  work(
+    queue: string,
+    handle: (job: never) => unknown,
+    options?: HandlerOptions,
+    appOptions?: AppOptions,
+  ): Promise<TestApp>;
+  /** Enqueues jobs whose payloads count up from 0. */
+  numbered(queue: string, count: number): Promise<{ id: string }[]>;
   /** The states of a queue's jobs, in the order of their ids. */
   states(queue: string): Promise<string[]>;
   /** Waits until a queue has no job that waits or runs. */
@@ -40,7 +49,19 @@ export async function startFleet(queues: Record<string, HandlerOptions>): Promis
   };
   const drained = (queue: string): Promise<unknown> =>
     until(async () => (await states(queue)).every((s) => /completed|dead|cancelled/.test(s)));
-  return { db, workers, client, admin: client.app.get(QueueAdmin), runs, states, drained };
+  const work: Fleet['work'] = (queue, handle, options, appOptions) =>
+    startApp(db, {
+      providers: [handler(queue, handle, options)],
+      pollInterval: '10m',
+      ...appOptions,
+    });
+  const numbered: Fleet['numbered'] = (queue, count) =>
+    client.queue.enqueueMany(
+      queue,
+      times(count, (payload) => ({ payload })),
+    );
+  const admin = client.app.get(QueueAdmin);
+  return { db, workers, client, admin, runs, work, numbered, states, drained };
 }
 
 /** A transaction that stays open until the test ends it. */

@@ -127,11 +127,10 @@ describe('after a dead job', () => {
 
   test('no retry by hand starts a job before its parent has completed', async () => {
     const { admin, ids } = await withDeadParent('early');
-    await admin.retry(ids.child).catch(() => undefined);
+    expect(await admin.retry(ids.child)).toBe(false);
     await admin.cancel(ids.grandchild);
-    await admin.retry(ids.grandchild).catch(() => undefined);
-    for (const { state } of (await jobs('early')).slice(-2))
-      expect(state).toMatch(/blocked|cancelled/);
+    await expect(admin.retry(ids.grandchild)).rejects.toMatchObject(refusal('INVALID_STATE'));
+    expect(await statesOf('early')).toEqual(['dead', 'completed', 'blocked', 'cancelled']);
   });
 });
 

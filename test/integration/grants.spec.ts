@@ -61,7 +61,7 @@ test('the documented grants serve every kind of job', async () => {
   expect(await queue.result(flow.last)).toEqual({ first: 5 });
 });
 
-test('and administration, schedules and the views', async () => {
+test('the documented grants serve administration, schedules and the views', async () => {
   const { id } = await queue.enqueue('doomed', {});
   await expect(queue.result(id)).rejects.toMatchObject({ code: 'JOB_DEAD' });
   await admin.pause('doomed');

@@ -85,12 +85,10 @@ describe('a timeout', () => {
   test('aborts the signal, fails the attempt and refuses a late result', async () => {
     let reason;
     const overrun = async ({ signal, attempt }) => {
-      if (attempt === 1)
-        [
-          {
-            target: { reason },
-          },
-        ] = await once(signal, 'abort');
+      if (attempt === 1) {
+        await once(signal, 'abort');
+        reason = signal.reason;
+      }
       return attempt;
     };
     const app = await start({

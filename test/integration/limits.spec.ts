@@ -119,6 +119,7 @@ describe('rates', () => {
     await until(async () => (await states('refunded')).filter((s) => s === 'ready').length === 29);
     held.open();
     await drained('refunded');
+    expect(held.started).toHaveLength(30);
   });
 });
 
@@ -180,6 +181,7 @@ describe('pause', () => {
     runs.paused.open();
     // Only a claim moves a job to the head of its key, so one has seen these jobs.
     await until(async () => (await states('paused')).join() === 'completed,ready,ready');
+    expect(runs.paused.started).toHaveLength(1);
     await admin.resume('paused');
     await drained('paused');
   });
@@ -190,6 +192,7 @@ describe('pause', () => {
     await add('pausedGroup', 2, { group: 'a', priority: -1 });
     await add('pausedGroup', 1, { group: 'b' });
     await until(async () => (await states('pausedGroup')).join() === 'ready,ready,completed');
+    expect(runs.pausedGroup.payloads).toEqual(['b']);
     await admin.resume('pausedGroup', { group: 'a' });
     await drained('pausedGroup');
   });

@@ -13,7 +13,7 @@ async function runOn(app, name) {
   return queue.result((await queue.enqueue(name, null)).id);
 }
 
-test('it works with no options', async () => {
+test('forRoot() with no options runs jobs on the defaults', async () => {
   const imports = [typeOrm(), PgQueueModule.forRoot()];
   expect(
     await runOn(await serve({ imports, providers: [handler('none', attemptsOf)] }), 'none'),

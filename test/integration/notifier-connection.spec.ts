@@ -7,7 +7,7 @@ const listeners = () =>
   db.query(`SELECT FROM pg_stat_activity
     WHERE datname = current_database() AND application_name = 'nestjs-pg-queue listener'`);
 
-test('it is one named connection, gone after close', async () => {
+test('all channels share one named connection, which is gone after close', async () => {
   const { notifier, connection, listening } = await startNotifier(db);
   await Promise.all(numbers(200).map((n) => notifier.subscribe(`channel ${n}`, () => {})));
   expect(await listening()).toHaveLength(200);

@@ -45,14 +45,14 @@ describe('result', () => {
   test('rejects when the job is cancelled or deleted, or never was', async () => {
     const { app, queue } = await start();
     for (const [action, code] of [
-      ['cancel', /JOB_CANCELLED/],
-      ['delete', /JOB_CANCELLED|JOB_NOT_FOUND/],
+      ['cancel', 'JOB_CANCELLED'],
+      ['delete', 'JOB_NOT_FOUND'],
     ]) {
       const { id } = await queue.enqueue('unserved', null);
       const ended = queue.result(id).catch((error) => error.code);
       await firstValueFrom(queue.watch(id));
       await app.get(QueueAdmin)[action](id);
-      expect(await ended).toMatch(code);
+      expect(await ended).toBe(code);
     }
     for (const id of ['999999', '', '0', '1,2', "1'", '9'.repeat(30)]) {
       await expect(queue.result(id)).rejects.toMatchObject(refusal('JOB_NOT_FOUND'));

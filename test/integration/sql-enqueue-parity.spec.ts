@@ -120,7 +120,7 @@ test('SQL and TypeScript accept, refuse and store the same jobs', () => {
 test.each([
   ['delay', duration],
   ['runAt', time],
-])('and read %s alike', (name, value) => {
+])('SQL and TypeScript read %s alike', (name, value) => {
   const option = fc.record({ [name]: value });
   return compareMany(fc.tuple(fc.constant('mail'), fc.constant(1), option), 200);
 });

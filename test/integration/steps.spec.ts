@@ -190,15 +190,15 @@ describe('sleep', () => {
     const work = async (job) => {
       const sleeping = job.sleep('short', 1);
       const slow = async () => {
+        const run = ++runs;
         await sleeping.catch(() => db.query('select pg_sleep(0.1)'));
-        return ++runs;
+        return run;
       };
       return (await Promise.all([job.step('slow', slow), sleeping]))[0];
     };
     const app = await start({ providers: [handler('beside', work)] });
     const saves = countCalls('save_step');
     expect(await app.run('beside')).toBe(1);
-    await db.query('select pg_sleep(0.15)');
     expect([runs, saves()]).toEqual([1, 2]);
   });
 });

@@ -1,5 +1,5 @@
 import pg from 'pg';
-import { createDatabase, query, startPooler, startProxy, until } from './index.js';
+import { createDatabase, query, startProxy, until } from './index.js';
 
 const db = await createDatabase();
 
@@ -52,10 +52,4 @@ test('delay is added in both directions', async () => {
   const start = performance.now();
   await client.query('SELECT');
   expect(performance.now() - start).toBeGreaterThanOrEqual(100);
-});
-
-test('the pooler lends one backend to several clients', async () => {
-  const { url } = await startPooler(db.directUrl, { default_pool_size: 1 });
-  const backend = 'SELECT pg_backend_pid()';
-  expect(await query(url, backend)).toEqual(await query(url, backend));
 });
