@@ -1,38 +1,30 @@
 import { Injectable, type OnModuleInit } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { PgQueueError } from '../../../common/src/index.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
 import { JobScheduleExplorer } from '../schedules/job-schedule.explorer.js';
 import { placeHooks } from './hook-order.js';
 import { ModuleRegistry } from './module-registry.js';
 import { type OutermostSteps, OutermostHooks } from './outermost-hooks.module.js';
-import { guardStartHooks } from './start-hooks.js';
 
 /** Ties the engines to the app's life. They listen before any of the app's hooks, and work after all. */
 @Injectable()
 export class EngineLifecycle implements OnModuleInit, OutermostSteps {
   private connecting?: Promise<void>;
-  private failure?: { cause: unknown };
 
   constructor(
     private readonly registry: ModuleRegistry,
     private readonly jobHandlers: JobHandlerExplorer,
     private readonly subscribers: OnNotifyExplorer,
     private readonly schedules: JobScheduleExplorer,
-    private readonly modules: ModulesContainer,
+    modules: ModulesContainer,
     outermost: OutermostHooks,
   ) {
     placeHooks(modules, EngineLifecycle, 'first to start');
     outermost.steps = this;
   }
 
-  async onModuleInit(): Promise<void> {
-    await this.connect();
-    guardStartHooks(this.modules, (hook) => this.closingOnFailure(hook));
-  }
-
-  connect(): Promise<void> {
+  onModuleInit(): Promise<void> {
     return (this.connecting ??= this.closingOnFailure(async () => {
       const { runtimes, bootChecks } = this.registry;
       for (const check of bootChecks) check();
@@ -51,11 +43,6 @@ export class EngineLifecycle implements OnModuleInit, OutermostSteps {
   /** No module starts a job until the schedules of all have passed their checks. */
   start(): Promise<void> {
     return this.closingOnFailure(async () => {
-      if (this.failure) {
-        const message =
-          'PgQueueModule closed when a start hook of this app threw. Create the app anew.';
-        throw new PgQueueError('CLOSED', message, this.failure);
-      }
       const plans = await Promise.all(
         this.registry.runtimes.map(async (runtime) => ({
           runtime,
@@ -80,11 +67,10 @@ export class EngineLifecycle implements OnModuleInit, OutermostSteps {
   }
 
   /** Nobody closes an app whose boot failed, and an open connection would keep its process alive. */
-  private async closingOnFailure<T>(work: () => T): Promise<Awaited<T>> {
+  private async closingOnFailure(work: () => Promise<void>): Promise<void> {
     try {
-      return await work();
+      await work();
     } catch (error) {
-      this.failure ??= { cause: error };
       await this.close();
       throw error;
     }
