@@ -1,14 +1,20 @@
-import type { Job } from 'nestjs-pg-queue';
+import { type Job, QueueAdmin } from 'nestjs-pg-queue';
 import { eventually, session, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import { migratedDatabase, OLD_SNAPSHOT, startMaintenance } from './maintenance-harness.js';
 
 const archive = (queue: string, count: number, expiresIn: string, state = 'completed') => `
-  insert into pgqueue.ended_job
-    (id, run_at, created_at, ended_at, expires_at, attempt, priority, state, queue, group_key, payload)
-  select nextval('pgqueue.job_id'), now(), now(), now(), now() + ${expiresIn}, 1, 0, '${state}',
-    '${queue}', '', '{}'
-  from generate_series(1, ${count}) n;`;
+  with stored as (
+    insert into pgqueue.ended_job
+      (id, run_at, created_at, ended_at, expires_at, attempt, priority, state, queue, group_key, payload)
+    select nextval('pgqueue.job_id'), now(), now(), now(), now() + ${expiresIn}, 1, 0, '${state}',
+      '${queue}', '', '{}'
+    from generate_series(1, ${count}) n
+    returning id, expires_at
+  )
+  insert into pgqueue.archive_batch (queue, expires_at, size, job_ids)
+  select '${queue}', expires_at, count(*), array_agg(id) from stored
+  where expires_at is not null group by expires_at;`;
 
 test('an app prunes finished jobs and their steps after keepFor', async () => {
   const db = await migratedDatabase();
@@ -22,6 +28,27 @@ test('an app prunes finished jobs and their steps after keepFor', async () => {
   expect(await db.query('select id from pgqueue.archived_job')).toEqual([{ id: kept.id }]);
   expect(await db.query('select job_id from pgqueue.step')).toEqual([{ job_id: kept.id }]);
   await app.close();
+});
+
+test('a job that ends a second time is listed once, and kept for its new keepFor', async () => {
+  const db = await migratedDatabase();
+  const app = await startApp(db);
+  const admin = app.app.get(QueueAdmin);
+  const [again, other] = await app.queue.enqueueMany('q', [{ payload: 1 }, { payload: 2 }]);
+  await db.query(`select pgqueue.cancel_jobs('{${again.id},${other.id}}')`);
+  await admin.retry(again.id);
+  await db.query(`select pgqueue.end_jobs('{${again.id}}', 'completed')`);
+  const listed = await admin.listJobs({ queue: 'q', state: 'completed' });
+  expect(listed.jobs.map(({ id }) => id)).toEqual([again.id]);
+
+  await db.query(`
+    update pgqueue.archive_batch set expires_at = now() where size = 2;
+    update pgqueue.archived_job set expires_at = now() where id = ${other.id};
+    select pgqueue.prune_archive(null, 'infinity')`);
+  expect(await db.query('select id from pgqueue.archived_job')).toEqual([{ id: again.id }]);
+
+  await admin.delete(again.id);
+  expect(await db.query('table pgqueue.archive_batch')).toEqual([]);
 });
 
 test('everything that has expired goes, over many chunks, and nothing else', async () => {
@@ -46,7 +73,15 @@ test('everything that has expired goes, over many chunks, and nothing else', asy
     update pgqueue.policy set declared = '{"limits": {}}' where (queue, group_key) = ('q', '')`);
   const maintenance = await startMaintenance(db);
 
-  const left = { archived_job: 2, dead_job: 3, throttle: 1, rate_bucket: 1, flow: 2, flow_node: 2 };
+  const left = {
+    archived_job: 2,
+    archive_batch: 1,
+    dead_job: 3,
+    throttle: 1,
+    rate_bucket: 1,
+    flow: 2,
+    flow_node: 2,
+  };
   const counts = Object.keys(left).map(
     (name) => `(select count(*)::int from pgqueue.${name}) ${name}`,
   );
@@ -86,7 +121,7 @@ test('under an old snapshot, a cursor keeps pruning from reading what it has del
     const call = "select * from pgqueue.prune_archive($1, '-infinity')";
     const [pruned] = (await client.query(call, [cursors])).rows;
     const { rows } = await client.query(
-      "select pg_stat_get_xact_tuples_returned('pgqueue.archived_job_expiry'::regclass)::int n",
+      "select pg_stat_get_xact_tuples_returned('pgqueue.archive_batch_pkey'::regclass)::int n",
     );
     await client.query('commit');
     await end();

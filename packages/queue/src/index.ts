@@ -5,6 +5,7 @@ export * from './engine/engine-options.js';
 export { QueueEngine } from './engine/queue-engine.js';
 export type { JobOptions } from './enqueue/enqueue-options.js';
 export type { Draft } from './enqueue/job-drafter.js';
+export { JobLoader } from './enqueue/job-loader.js';
 export type { Enqueued } from './enqueue/job-sender.js';
 export { errorRecord, type ErrorRecord } from './finish/error-record.js';
 export type { Outcome } from './finish/outcome.js';

@@ -1,21 +1,36 @@
 import type { ClientBase } from 'pg';
 import type { SqlValue } from './executor.js';
 
+export type TextRow = (string | null)[];
+
 // Apps replace pg's type parsers for the whole process; raw text is immune to that.
 const RAW_TEXT = { getTypeParser: () => (value: string) => value };
 
-/** Implements `Executor.query` on a pg client. The statement is unnamed, so any pooler takes it. */
-export async function scalarQuery(
+/** A statement's rows, as text. The statement is unnamed, so any pooler takes it. */
+export async function textQuery(
   client: ClientBase,
   sql: string,
   values: readonly SqlValue[] = [],
-): Promise<string | null> {
-  const result = await client.query<(string | null)[]>({
+): Promise<TextRow[]> {
+  const result = await client.query<TextRow>({
     text: sql,
     values: values as SqlValue[],
     rowMode: 'array',
     types: RAW_TEXT,
   });
   // A script of several statements gives a list of results, of which the last counts.
-  return [result].flat().at(-1)?.rows[0]?.[0] ?? null;
+  return (Array.isArray(result) ? (result.at(-1) as typeof result) : result).rows;
+}
+
+export function firstValue(rows: readonly TextRow[]): string | null {
+  return rows[0]?.[0] ?? null;
+}
+
+/** Implements `Executor.query` on a pg client. */
+export function scalarQuery(
+  client: ClientBase,
+  sql: string,
+  values?: readonly SqlValue[],
+): Promise<string | null> {
+  return textQuery(client, sql, values).then(firstValue);
 }

@@ -1,7 +1,6 @@
 export type { BulkOptions } from './actions/job-actions.js';
 export type * from './insights/insights.js';
 export { QueueInsights } from './insights/queue-insights.js';
-export { JobLoader } from './job-loader.js';
 export type {
   GroupOption,
   LimitOverrides,

@@ -1,12 +1,14 @@
 -- Claims up to `p_limit` jobs of one queue for a process, of which `p_free` will start at once.
 -- With `p_suspect` it claims one suspect instead. Under a rate limit, the process promises to start
 -- the jobs within `p_start_window_ms` of asking, or to hand them back.
--- Returns JSON text, put together by hand so that payloads are not parsed again; see ClaimReply.
+--
+-- The first row's `reply` is JSON text, put together by hand so that payloads are not parsed again;
+-- see ClaimReply. Each further row is a job's id and its large payload. A lost process gets no rows.
 create or replace function pgqueue.claim_jobs(
   p_process integer, p_ticket bigint, p_queue text, p_limit integer, p_free integer,
   p_bytes bigint, p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb,
   p_suspect boolean, p_start_window_ms integer
-) returns text
+) returns table (reply text, large_payload json)
 language plpgsql :pinned_plans as $$
 declare
   v_state record;
@@ -23,7 +25,8 @@ declare
   v_next_at timestamptz;
   v_start_by timestamptz;
   v_wasted_ms integer;
-  v_jobs text := '[]';
+  v_jobs text;
+  v_large tid[];
 begin
   -- A rescue takes this lock exclusively, so no claim can slip in behind it.
   perform pg_advisory_xact_lock_shared(hashtext('pgqueue:process'), p_process);
@@ -39,7 +42,7 @@ begin
     null::timestamptz as suspect_at
   into v_state;
   if not v_state.alive then
-    return null;
+    return;
   end if;
 
   -- Limits and ordering need one claim at a time. Plain queues never take this lock.
@@ -88,7 +91,7 @@ begin
         v_start_by := null;
       end if;
     end if;
-    v_jobs := pgqueue.take_jobs(
+    select * into v_jobs, v_large from pgqueue.take_jobs(
       v_tids, p_process, p_ticket, p_queue, v_now, v_start_by, p_max_attempts, p_keep_ms
     );
   elsif v_state.has_rules and clock_timestamp() > v_now + interval '5 ms' then
@@ -96,7 +99,7 @@ begin
     v_wasted_ms := 1000 * date_part('epoch', clock_timestamp() - statement_timestamp());
   end if;
 
-  return concat('[', json_build_object(
+  reply := concat('[', json_build_object(
     'cursors', v_cursors,
     'more', v_more,
     'cut', v_cut,
@@ -106,5 +109,9 @@ begin
     'limited', v_rules ? 'running',
     'rated', v_start_by is not null,
     'now', (date_part('epoch', v_now) * 1000)::bigint
-  ), ',', v_jobs, ']');
+  ), ',[', v_jobs, ']]');
+  return next;
+  if v_large is not null then
+    return query select id::text, payload from pgqueue.job where ctid = any (v_large);
+  end if;
 end $$;

@@ -2,20 +2,22 @@ import type { Attempt } from '../job/attempt.js';
 import type { LeaseTerm } from '../lease/lease-term.js';
 import type { CursorState } from './cursors.js';
 
-/** A job as take-jobs.sql encodes it. */
+/** A job as take-jobs.sql encodes it. Times are epoch milliseconds. */
 export type ClaimedRow = [
   id: string,
   attempt: number,
   createdAt: number,
+  /** 0 if it was due when it was created. */
   dueAt: number,
+  /** Null too for a large one, which comes apart. */
   payload: unknown,
   extras?: [
     group: string,
-    maxAttempts: number | null,
-    meta: Record<string, string> | null,
     orderingKey: string | null,
-    inFlow: boolean,
-    hasSteps: boolean | null,
+    maxAttempts?: number | null,
+    meta?: Record<string, string> | null,
+    inFlow?: boolean,
+    hasSteps?: boolean | null,
   ],
 ];
 

@@ -87,6 +87,7 @@ export class Claimer {
     if (this.claiming || !this.mayHaveWork || this.wanted() === 0) return;
     const restMs = this.rest.leftMs;
     if (restMs > 0) return this.wakeIn(restMs);
+    this.runner.yieldOnce();
     this.claiming = this.context.runInAsyncScope(() => this.claimOnce());
   }
 
@@ -139,7 +140,7 @@ export class Claimer {
     this.mayHaveWork = false;
     const windowMs = this.startWindow.ms;
     const { sentAt } = claim;
-    const text = await this.deps.database.callForText(
+    const [first, ...largePayloads] = await this.deps.database.callForRows(
       'claim_jobs',
       // prettier-ignore
       [
@@ -147,7 +148,8 @@ export class Claimer {
         options.keepFor, this.cursors.take(), forSuspect, windowMs,
       ],
     );
-    if (text === null) {
+    const text = first?.[0];
+    if (!text) {
       // The lease is lost. A renewal will confirm that, and the next term polls.
       this.deps.lease.loop.trigger();
       return claim.close();
@@ -163,9 +165,20 @@ export class Claimer {
     claim.startBy = reply.rated ? sentAt + windowMs : this.runner.holdUntil(claim.receivedAt);
     claim.isUrgent = reply.rated || forSuspect;
     if (reply.limited) claim.wakes = 'everywhere';
-    claim.attempts = rows.map((row) => new Attempt(claim, row, options.maxAttempts));
+    const large = new Map(largePayloads as [id: string, json: string][]);
+    claim.attempts = rows.map(
+      (row) =>
+        new Attempt(
+          claim,
+          row,
+          options.maxAttempts,
+          row[4] === null ? large.get(row[0]) : undefined,
+        ),
+    );
     claim.unrecorded = rows.length;
-    this.runner.pace.claimed(rows.length, text.length);
+    let bytes = text.length;
+    for (const json of large.values()) bytes += json.length;
+    this.runner.pace.claimed(rows.length, bytes);
     this.runner.accept(claim);
   }
 

@@ -16,23 +16,37 @@ begin
   select coalesce(array_agg(tid), '{}'), array_agg(lane), coalesce(sum(payload_bytes), 0), bool_or(is_last)
   into tids, lanes, bytes, v_has_last_attempt
   from (
-    select l.position::integer as lane, due.*
+    select l.position::integer as lane, due.tid, due.payload_bytes,
+      due.attempt + 1 >= coalesce(due.max_attempts, p_max_attempts) as is_last
     from unnest(p_groups, p_shares) with ordinality l (group_key, share, position)
     cross join lateral (
       select
-        j.ctid as tid, j.payload_bytes,
-        j.attempt + 1 >= coalesce(j.max_attempts, p_max_attempts) as is_last
-      from pgqueue.job j
-      where j.queue_hash = c_hash and j.queue = p_queue
-        and j.priority = p_priority and j.group_key = l.group_key
-        and (j.run_at, j.id) > (
-          pgqueue.from_micros(coalesce((p_cursors -> l.group_key -> 0)::bigint, 0)),
-          coalesce((p_cursors -> l.group_key -> 1)::bigint, 0)
-        )
-        and j.run_at <= p_now and j.gate is null and j.process_id is null
-      order by j.run_at, j.id
-      limit l.share
-      for update skip locked
+        pgqueue.from_micros(coalesce((p_cursors -> l.group_key -> 0)::bigint, 0)) as run_at,
+        coalesce((p_cursors -> l.group_key -> 1)::bigint, 0) as id
+    ) after
+    cross join lateral (
+      -- The same for each of the two indexes.
+      select * from (
+        select j.ctid as tid, j.payload_bytes, j.attempt, j.max_attempts from pgqueue.job j
+        where l.group_key = '' and j.group_key = ''
+          and j.queue_hash = c_hash and j.queue = p_queue and j.priority = p_priority
+          and (j.run_at, j.id) > (after.run_at, after.id)
+          and j.run_at <= p_now and j.gate is null and j.process_id is null
+        order by j.run_at, j.id
+        limit l.share
+        for update skip locked
+      ) ungrouped
+      union all
+      select * from (
+        select j.ctid as tid, j.payload_bytes, j.attempt, j.max_attempts from pgqueue.job j
+        where j.group_key = l.group_key and j.group_key > ''
+          and j.queue_hash = c_hash and j.queue = p_queue and j.priority = p_priority
+          and (j.run_at, j.id) > (after.run_at, after.id)
+          and j.run_at <= p_now and j.gate is null and j.process_id is null
+        order by j.run_at, j.id
+        limit l.share
+        for update skip locked
+      ) grouped
     ) due
     limit p_limit
   ) locked;

@@ -36,12 +36,7 @@ begin
   cut := false;
   while v_is_done loop
     select next.priority, next.known, (
-      select j.group_key from pgqueue.job j
-      where j.queue_hash = c_hash and j.queue = p_queue
-        and j.priority = next.priority and j.group_key > ''
-        and j.gate is null and j.process_id is null
-      order by j.group_key desc
-      limit 1
+      select * from pgqueue.top_group(p_queue, next.priority)
     ), (
       select j.run_at from pgqueue.job j
       where j.queue_hash = c_hash and j.queue = p_queue
@@ -53,12 +48,7 @@ begin
     into v_priority, v_known, v_top, v_next_at
     from (
       select coalesce((
-        select j.priority from pgqueue.job j
-        where j.queue_hash = c_hash and j.queue = p_queue
-          and j.priority > v_priority and j.priority < coalesce(known.priority, 32768)
-          and j.gate is null and j.process_id is null
-        order by j.priority
-        limit 1
+        select * from pgqueue.first_priority(p_queue, v_priority, coalesce(known.priority, 32768))
       ), known.priority) as priority, known.total as known
       from (
         select min(key::integer) filter (where key::integer > v_priority) as priority, count(*) as total

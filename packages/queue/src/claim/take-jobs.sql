@@ -1,12 +1,15 @@
--- Makes locked jobs a process's own, and returns them in order as a JSON array of
--- [id, attempt, created at, due at, payload, extras?], with times in epoch milliseconds.
+-- Makes locked jobs a process's own. `jobs` lists them in order, with commas between, each as JSON:
+-- see ClaimedRow.
+-- Large payloads would be copied several times on their way into that text, so it has null in their
+-- place, and `large` says where those jobs are.
 create or replace function pgqueue.take_jobs(
   p_tids tid[], p_process integer, p_ticket bigint, p_queue text, p_now timestamptz,
-  p_start_by timestamptz, p_max_attempts integer, p_keep_ms bigint
-) returns text
+  p_start_by timestamptz, p_max_attempts integer, p_keep_ms bigint,
+  out jobs text, out large tid[]
+)
 language plpgsql as $$
 declare
-  v_jobs text;
+  c_most_inline_bytes constant integer := 500;
   v_ids bigint[];
   v_watched bigint[];
 begin
@@ -22,21 +25,26 @@ begin
       dedupe_key = case when starts_with(j.dedupe_key, 'u') then j.dedupe_key end
     from unnest(p_tids) t (tid)
     where j.ctid = t.tid
-    returning j.id, j.watched, concat(
+    returning j.id, j.watched, j.ctid as tid, j.payload_bytes, concat(
       '["', j.id, '",', j.attempt, ',',
       (date_part('epoch', j.created_at) * 1000)::bigint, ',',
-      (date_part('epoch', j.run_at) * 1000)::bigint, ',',
-      j.payload,
-      case when j.group_key <> '' or j.has_steps or j.max_attempts is not null or j.meta is not null
-        or j.ordering_key is not null or j.flow_id is not null
-      then ',' || json_build_array(
-        j.group_key, j.max_attempts, j.meta, j.ordering_key, j.flow_id is not null, j.has_steps
-      )::text end,
-      ']'
+      case when j.run_at = j.created_at then 0 else (date_part('epoch', j.run_at) * 1000)::bigint end, ',',
+      case when j.payload_bytes > c_most_inline_bytes then 'null' else j.payload end,
+      case
+        when j.has_steps or j.max_attempts is not null or j.meta is not null or j.flow_id is not null
+        then ',' || json_build_array(
+          j.group_key, j.ordering_key, j.max_attempts, j.meta, j.flow_id is not null, j.has_steps
+        )::text || ']'
+        when j.group_key <> '' or j.ordering_key is not null
+        then ',' || array_to_json(array[j.group_key, j.ordering_key])::text || ']'
+        else ']'
+      end
     ) as encoded
   )
-  select string_agg(encoded, ','), array_agg(id), array_agg(id) filter (where watched)
-  into v_jobs, v_ids, v_watched
+  select
+    string_agg(encoded, ','), array_agg(tid) filter (where payload_bytes > c_most_inline_bytes),
+    array_agg(id), array_agg(id) filter (where watched)
+  into jobs, large, v_ids, v_watched
   from taken;
 
   insert into pgqueue.claim (process_id, ticket, queue, start_by, job_ids)
@@ -45,5 +53,4 @@ begin
   if v_watched is not null then
     perform pgqueue.announce(v_watched);
   end if;
-  return concat('[', v_jobs, ']');
 end $$;

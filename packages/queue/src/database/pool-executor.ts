@@ -1,9 +1,11 @@
 import type { Pool, PoolClient } from 'pg';
 import {
   type Executor,
+  firstValue,
   type QueryOptions,
-  scalarQuery,
   type SqlValue,
+  textQuery,
+  type TextRow,
   withDeadline,
 } from '../../../common/src/index.js';
 import { acquire } from './acquire.js';
@@ -31,11 +33,15 @@ export class PoolExecutor implements Executor {
     this.forceReadCommitted = isolation !== 'read committed';
   }
 
-  async query(
+  query(sql: string, values?: readonly SqlValue[], options?: QueryOptions): Promise<string | null> {
+    return this.queryRows(sql, values, options).then(firstValue);
+  }
+
+  async queryRows(
     sql: string,
     values: readonly SqlValue[] = [],
     { timeoutMs = REPLY_TIMEOUT_MS }: QueryOptions = {},
-  ): Promise<string | null> {
+  ): Promise<TextRow[]> {
     for (let retries = 0; ; retries++) {
       const client = await acquire(this.getPool());
       // Without parameters it may be a script, or a command that no transaction block allows.
@@ -43,7 +49,7 @@ export class PoolExecutor implements Executor {
       let spoiled = false;
       client.on('error', ignoreClientError);
       try {
-        const send = inBlock ? readCommittedQuery : scalarQuery;
+        const send = inBlock ? readCommittedQuery : textQuery;
         const reply = outsideTransaction(client, () => send(client, sql, values));
         return await withDeadline(reply, timeoutMs, () =>
           outcomeUnknown(`no reply in ${timeoutMs} ms`),
@@ -68,13 +74,13 @@ async function readCommittedQuery(
   client: PoolClient,
   sql: string,
   values: readonly SqlValue[],
-): Promise<string | null> {
+): Promise<TextRow[]> {
   await client.query(
     `begin isolation level read committed;
      set local idle_in_transaction_session_timeout = '30s';
      set local statement_timeout = '10min'`,
   );
-  const reply = await scalarQuery(client, sql, values);
+  const reply = await textQuery(client, sql, values);
   await client.query('commit');
   return reply;
 }

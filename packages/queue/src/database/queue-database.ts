@@ -3,9 +3,10 @@ import {
   PgQueueError,
   type QueryOptions,
   type SqlValue,
+  type TextRow,
 } from '../../../common/src/index.js';
 import { isMissingRoutine, statementError } from './database-errors.js';
-import { REPLY_TIMEOUT_MS } from './pool-executor.js';
+import { type PoolExecutor, REPLY_TIMEOUT_MS } from './pool-executor.js';
 
 export type ChannelName = 'wake' | 'cancel' | 'job' | 'schedule';
 
@@ -17,7 +18,7 @@ export interface CallOptions extends QueryOptions {
 /** The queue's schema as a set of SQL functions. All the engine's SQL is reached through here. */
 export class QueueDatabase {
   constructor(
-    readonly pool: Executor,
+    readonly pool: Executor & Pick<PoolExecutor, 'queryRows'>,
     readonly schema: string,
   ) {}
 
@@ -26,15 +27,32 @@ export class QueueDatabase {
     return JSON.parse((await this.callForText(name, values, options)) || 'null') as T;
   }
 
-  async callForText(
+  callForText(
     name: string,
     values: readonly SqlValue[],
     options: CallOptions = {},
   ): Promise<string | null> {
-    const parameters = values.map((_, index) => `$${index + 1}`).join(',');
-    const sql = `select "${this.schema}".${name}(${parameters})`;
+    const sql = `select ${this.invocation(name, values)}`;
+    return this.translated((options.via ?? this.pool).query(sql, values, options));
+  }
+
+  /** Calls a function that returns a table. */
+  callForRows(name: string, values: readonly SqlValue[]): Promise<TextRow[]> {
+    const sql = `select * from ${this.invocation(name, values)}`;
+    return this.translated(this.pool.queryRows(sql, values));
+  }
+
+  channel(name: ChannelName): string {
+    return `${this.schema}:${name}`;
+  }
+
+  private invocation(name: string, values: readonly SqlValue[]): string {
+    return `"${this.schema}".${name}(${values.map((_, index) => `$${index + 1}`).join()})`;
+  }
+
+  private async translated<T>(reply: Promise<T>): Promise<T> {
     try {
-      return await (options.via ?? this.pool).query(sql, values, options);
+      return await reply;
     } catch (cause) {
       const error = statementError(cause);
       if (!isMissingRoutine(error)) throw error;
@@ -44,10 +62,6 @@ export class QueueDatabase {
           `it, upgrade nestjs-pg-queue; otherwise run "npx pg-queue migrate". ${error.message}`,
       );
     }
-  }
-
-  channel(name: ChannelName): string {
-    return `${this.schema}:${name}`;
   }
 }
 

@@ -24,6 +24,8 @@ export interface SendOptions {
   flowNodes?: object[];
 }
 
+export type SenderDatabase = Pick<QueueDatabase, 'call'>;
+
 /** What a sender needs in order to wake workers. */
 export type SenderWakeUps = Pick<WakeUps, 'takeLeadingEdge' | 'here' | 'everywhere'>;
 
@@ -33,7 +35,7 @@ export class KeyHeld extends Error {}
 /** Sends drafts in one statement, and wakes their queues once it has committed. */
 export class JobSender {
   constructor(
-    private readonly database: QueueDatabase,
+    private readonly database: SenderDatabase,
     private readonly wakeUps: SenderWakeUps,
   ) {}
 

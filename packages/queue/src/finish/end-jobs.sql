@@ -40,6 +40,12 @@ begin
       max_attempts, keep_ms, meta, dedupe_key, ordering_key, flow_id, errors, progress, has_steps
     from removed
     where kept_ms > 0 or state = 'dead'
+    returning id, queue, expires_at
+  ), listed as (
+    insert into pgqueue.archive_batch (queue, expires_at, size, job_ids)
+    select queue, expires_at, count(*), array_agg(id) from stored
+    where expires_at is not null
+    group by expires_at, queue
   )
   select
     count(*) as total,

@@ -41,17 +41,19 @@ export class Attempt {
     readonly claim: Claim,
     row: ClaimedRow,
     handlerMaxAttempts: number,
+    /** A large payload, which is parsed only when its job starts. */
+    private payloadJson?: string,
   ) {
     const extras = row[5];
     this.id = row[0];
     this.number = row[1];
     this.createdAt = row[2];
-    this.dueAt = row[3];
+    this.dueAt = row[3] || row[2];
     this.payload = row[4];
     this.group = extras?.[0] || undefined;
-    this.maxAttempts = extras?.[1] ?? handlerMaxAttempts;
-    this.meta = extras?.[2] ?? NO_META;
-    this.orderingKey = extras?.[3] ?? undefined;
+    this.orderingKey = extras?.[1] ?? undefined;
+    this.maxAttempts = extras?.[2] ?? handlerMaxAttempts;
+    this.meta = extras?.[3] ?? NO_META;
     this.inFlow = extras?.[4] ?? false;
     this.hasSteps = extras?.[5] ?? false;
     if (this.isLast) claim.isUrgent = true;
@@ -71,9 +73,13 @@ export class Attempt {
 
   /** Hands the payload over, so that it is freed with its job and not with the whole claim. */
   takePayload(): unknown {
-    const { payload } = this;
-    this.payload = undefined;
-    return payload;
+    const { payload, payloadJson } = this;
+    this.dropPayload();
+    return payloadJson === undefined ? payload : JSON.parse(payloadJson);
+  }
+
+  dropPayload(): void {
+    this.payload = this.payloadJson = undefined;
   }
 
   abort(reason: PgQueueError): void {

@@ -17,11 +17,11 @@ begin
   if cursors is null then
     cursors := '{}';
     -- Backwards, since the last entry of a queue is the least likely to be dead.
-    v_queue := (select queue from pgqueue.archived_job order by queue desc, expires_at desc limit 1);
+    v_queue := (select queue from pgqueue.archive_batch order by queue desc, expires_at desc limit 1);
     while v_queue is not null loop
       cursors := cursors || jsonb_build_object(v_queue, 0);
       v_queue := (
-        select queue from pgqueue.archived_job where queue < v_queue
+        select queue from pgqueue.archive_batch where queue < v_queue
         order by queue desc, expires_at desc limit 1
       );
     end loop;
@@ -32,20 +32,28 @@ begin
     select key, pgqueue.from_micros(value::bigint) from jsonb_each_text(cursors) order by 2
   loop
     loop
-      with removed as (
-        delete from pgqueue.archived_job
+      with batch as (
+        delete from pgqueue.archive_batch
         where ctid = any (array(
-          select ctid from pgqueue.archived_job
-          where queue = v_queue and expires_at between v_from and v_now
-          order by expires_at
-          limit c_chunk
+          select tid from (
+            select ctid as tid, sum(size) over (order by expires_at, id) - size as jobs_before
+            from pgqueue.archive_batch
+            where queue = v_queue and expires_at between v_from and v_now
+            order by expires_at, id
+            limit c_chunk
+          ) oldest
+          where jobs_before < c_chunk
         ))
-        returning id, expires_at, has_steps
+        returning expires_at, size, job_ids
+      ), removed as (
+        delete from pgqueue.archived_job
+        where id = any (array(select unnest(job_ids) from batch)) and expires_at <= v_now
+        returning id, has_steps
       )
-      select count(*) = c_chunk as is_full, max(expires_at) as last,
-        array_agg(id) filter (where has_steps) as step_ids
+      select coalesce(sum(size), 0) >= c_chunk as is_full, max(expires_at) as last,
+        (select array_agg(id) from removed where has_steps) as step_ids
       into v_chunk
-      from removed;
+      from batch;
 
       if v_chunk.step_ids is not null then
         delete from pgqueue.step where job_id = any (v_chunk.step_ids);

@@ -13,7 +13,7 @@ begin
     from jsonb_array_elements_text(p_queues) q (name)
     cross join lateral (
       select
-        min(case when f.has_groups then now() else f.run_at end) as due,
+        min(coalesce(f.run_at, now())) as due,
         json_object_agg(f.priority, array[pgqueue.to_micros(f.run_at), f.id - 1])
           filter (where f.id is not null) as fronts
       from pgqueue.lane_fronts(q.name) f

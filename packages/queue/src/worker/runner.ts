@@ -27,6 +27,7 @@ export class Runner {
   private timeoutTimer?: NodeJS.Timeout;
   private onEmpty?: () => void;
   private lastLateAt = 0;
+  private isYielding = false;
   private isStopped = false;
 
   constructor(context: Omit<RunContext, 'ended'>) {
@@ -47,10 +48,6 @@ export class Runner {
     return Math.max(0, this.room);
   }
 
-  get running(): number {
-    return this.runs.size;
-  }
-
   holdUntil(receivedAt: number): number {
     return receivedAt + this.batchWaitMs + HOLD_MS;
   }
@@ -58,6 +55,19 @@ export class Runner {
   accept(claim: Claim): void {
     this.buffer.add(claim);
     this.fill(performance.now());
+  }
+
+  /**
+   * Starts no job until the event loop has turned. Handlers that never wait for I/O would otherwise
+   * empty the buffer before the next claim is even sent, instead of while Postgres works on it.
+   */
+  yieldOnce(): void {
+    if (this.isYielding || this.room >= 0) return;
+    this.isYielding = true;
+    setImmediate(() => {
+      this.isYielding = false;
+      this.fill(performance.now());
+    });
   }
 
   /** Starts no more jobs. Resolves when none is running. */
@@ -90,6 +100,8 @@ export class Runner {
     for (let now = startOfCall; ; now = performance.now()) {
       while (buffer.first && !this.mayStart(buffer.first, now)) this.handBack(buffer.take(), now);
       if (runs.size >= context.options.concurrency || !this.hasFullRun(now)) break;
+
+      if (this.isYielding && !buffer.hasUrgent) break;
 
       const attempts = [buffer.take()];
       while (attempts.length < this.runSize && buffer.first) {
@@ -129,7 +141,7 @@ export class Runner {
       this.pace.reset();
       this.lastLateAt = now;
     }
-    attempt.takePayload();
+    attempt.dropPayload();
     this.handingBack++;
     const onSent = (): void => {
       this.handingBack--;

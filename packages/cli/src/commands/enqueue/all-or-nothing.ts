@@ -5,7 +5,7 @@ import {
   scalarQuery,
   withDeadline,
 } from '../../../../common/src/index.js';
-import { QueueDatabase } from '../../../../queue/src/index.js';
+import type { QueueDatabase } from '../../../../queue/src/index.js';
 import type { Connection } from '../../connect.js';
 
 // An open transaction holds back vacuum, so input that has stalled must not keep it for ever.
@@ -18,7 +18,7 @@ const REPLY_MS = 130_000;
 /** Runs an enqueue in one transaction, which begins with its first statement. */
 export async function allOrNothing(
   { pool, database }: Connection,
-  work: (database: QueueDatabase) => Promise<void>,
+  work: (database: Pick<QueueDatabase, 'call'>) => Promise<void>,
 ): Promise<void> {
   const client = await pool.connect();
   let lost: unknown;
@@ -30,9 +30,11 @@ export async function allOrNothing(
     (begun ??= send(BEGIN)).then(() => send(sql, values));
 
   try {
-    await work(new QueueDatabase({ query }, database.schema)).catch((error: unknown) => {
-      throw beforeCommit(error, lost);
-    });
+    await work({ call: (name, values) => database.call(name, values, { via: { query } }) }).catch(
+      (error: unknown) => {
+        throw beforeCommit(error, lost);
+      },
+    );
     if (!begun) return;
     await send('commit').catch((error: unknown) => {
       throw new PgQueueError(

@@ -26,7 +26,11 @@ begin
       ended_at = v_now,
       expires_at = v_now + coalesce(keep_ms, pgqueue.declared_keep_ms(queue)) * interval '1 ms'
     where id = any (p_ids) and state = 'dead'
-    returning id, flow_id, expires_at
+    returning id, queue, flow_id, expires_at
+  ), listed as (
+    insert into pgqueue.archive_batch (queue, expires_at, size, job_ids)
+    select queue, expires_at, count(*), array_agg(id) from given_up
+    group by expires_at, queue
   )
   select
     count(*) as total,

@@ -14,7 +14,7 @@ begin
     union all
     select id from pgqueue.dead_job where id = any (v_ids) and flow_id is not null
   ));
-  delete from pgqueue.ended_job where id = any (v_ids);
+  perform pgqueue.remove_ended(v_ids);
   delete from pgqueue.step where job_id = any (v_ids);
   changed := cardinality(v_ids);
 end $$;

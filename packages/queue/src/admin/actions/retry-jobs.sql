@@ -33,7 +33,7 @@ begin
     returning id
   )
   select coalesce(array_agg(id), '{}') into v_revived from revived;
-  delete from pgqueue.ended_job where id = any (v_revived);
+  perform pgqueue.remove_ended(v_revived);
   perform pgqueue.open_jobs(v_revived);
   changed := changed + cardinality(v_revived);
 

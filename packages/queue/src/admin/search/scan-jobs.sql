@@ -10,7 +10,7 @@ language plpgsql stable as $$
 declare
   c_last_id constant bigint := 9223372036854775807;
   v_id bigint := p_after ->> 'id';
-  v_at timestamptz := pgqueue.time_of_place(p_after);
+  v_at timestamptz := pgqueue.from_micros((p_after ->> 'at')::bigint);
   v_to timestamptz := 'infinity';
 begin
   if p_part in ('timer', 'suspect') then
@@ -41,12 +41,17 @@ begin
       order by id limit p_limit;
   elsif p_part = 'completed' then
     return query
-      select id, state, group_key, payload, errors, meta,
-        jsonb_build_object('id', id::text, 'at', pgqueue.to_micros(expires_at)::text)
-      from pgqueue.archived_job
-      where queue = p_queue and expires_at <= coalesce(v_at, 'infinity')
-        and (expires_at = v_at and id >= v_id) is not true
-      order by expires_at desc, id desc limit p_limit;
+      select a.id, state, group_key, payload, errors, meta,
+        jsonb_build_object('id', a.id::text, 'at', pgqueue.to_micros(b.expires_at)::text)
+      from pgqueue.archive_batch b
+      cross join lateral (
+        select * from pgqueue.archived_job
+        where id = any (b.job_ids) and expires_at = b.expires_at
+          and id < case when b.expires_at = v_at then v_id else c_last_id end
+        order by id desc limit p_limit
+      ) a
+      where b.queue = p_queue and b.expires_at <= coalesce(v_at, 'infinity')
+      order by b.expires_at desc, a.id desc limit p_limit;
   elsif p_part = 'oldest dead' then
     -- Here and below, a range of (queue, id) keeps the planner from walking the primary key.
     return query

@@ -10,7 +10,7 @@ declare
   v_priorities smallint[];
   v_front timestamptz;
 begin
-  select array_agg(f.priority), min(f.run_at) filter (where f.run_at <= p_now)
+  select array_agg(distinct f.priority), min(f.run_at) filter (where f.run_at <= p_now)
   into v_priorities, v_front
   from pgqueue.lane_fronts(p_queue) f;
 

@@ -5,25 +5,33 @@ language plpgsql stable :index_plans as $$
 declare
   v_names text[] := '{}';
   v_name text collate "C" := '';
-  v_hash bigint;
+  v_hash bigint := '-9223372036854775808';
 begin
   loop
     v_name := least(
       (select queue from pgqueue.job where queue > v_name and gate is not null order by queue limit 1),
       (select queue from pgqueue.dead_job where queue > v_name order by queue limit 1),
-      (select queue from pgqueue.archived_job where queue > v_name and p_archived order by queue limit 1),
+      (select queue from pgqueue.archive_batch where queue > v_name and p_archived order by queue limit 1),
       (select queue from pgqueue.policy where queue > v_name order by queue limit 1)
     );
     exit when v_name is null;
     v_names := v_names || v_name;
   end loop;
 
-  select queue, queue_hash into v_name, v_hash from pgqueue.job
-  where gate is null order by queue_hash limit 1;
-  while found loop
+  loop
+    select queue, queue_hash into v_name, v_hash
+    from (
+      (
+        select queue, queue_hash from pgqueue.job
+        where queue_hash > v_hash and gate is null and group_key = '' order by queue_hash limit 1
+      ) union all (
+        select queue, queue_hash from pgqueue.job
+        where queue_hash > v_hash and gate is null and group_key > '' order by queue_hash limit 1
+      )
+    ) next
+    order by queue_hash limit 1;
+    exit when not found;
     v_names := v_names || v_name;
-    select queue, queue_hash into v_name, v_hash from pgqueue.job
-    where gate is null and queue_hash > v_hash order by queue_hash limit 1;
   end loop;
 
   return query select distinct name collate "C" from unnest(v_names) name order by 1;

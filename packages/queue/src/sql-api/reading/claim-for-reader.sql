@@ -10,10 +10,13 @@ declare
     select (declared -> 'maxAttempts')::integer from pgqueue.policy
     where queue = p_queue and group_key = ''
   ), 20);
-  v_reply json := pgqueue.claim_jobs(
-    p_process, v_ticket, p_queue, p_limit => 1, p_free => 1, p_bytes => 1,
-    p_max_attempts => v_max_attempts, p_keep_ms => pgqueue.declared_keep_ms(p_queue),
-    p_cursors => cursors, p_suspect => p_suspect, p_start_window_ms => 0
+  v_reply json := (
+    select reply from pgqueue.claim_jobs(
+      p_process, v_ticket, p_queue, p_limit => 1, p_free => 1, p_bytes => 1,
+      p_max_attempts => v_max_attempts, p_keep_ms => pgqueue.declared_keep_ms(p_queue),
+      p_cursors => cursors, p_suspect => p_suspect, p_start_window_ms => 0
+    )
+    where large_payload is null
   );
   -- Unlike ->, this passes over a payload that holds NUL.
   v_head jsonb := (select json_array_elements(v_reply) limit 1);

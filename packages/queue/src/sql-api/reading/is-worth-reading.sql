@@ -5,8 +5,9 @@ declare
   v_now timestamptz := clock_timestamp();
   v_first_at timestamptz := (
     select run_at from pgqueue.job
-    where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue and gate is null and process_id is null
-    order by priority, group_key, run_at
+    where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue
+      and group_key = '' and gate is null and process_id is null
+    order by priority, run_at
     limit 1
   );
 begin

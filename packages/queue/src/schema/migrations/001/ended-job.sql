@@ -36,8 +36,23 @@ create table pgqueue.archived_job partition of pgqueue.ended_job (primary key (i
     vacuum_index_cleanup = on,
     vacuum_truncate = off
   );
-create index archived_job_expiry on pgqueue.archived_job (queue, expires_at);
 create index archived_job_cancelled on pgqueue.archived_job (queue, id) where state = 'cancelled';
+
+-- One row for each batch of archived jobs that expire together. It stands in for an index on their
+-- expiry, which would be a third of the archive's cost. A listed job may have been retried or deleted.
+create table pgqueue.archive_batch (
+  expires_at timestamptz not null,
+  id bigint generated always as identity,
+  size integer not null,
+  queue text collate "C" not null,
+  job_ids bigint[] not null,
+  primary key (queue, expires_at, id)
+) with (
+  autovacuum_vacuum_scale_factor = 0.05,
+  autovacuum_vacuum_cost_delay = 0,
+  vacuum_truncate = off
+);
+alter table pgqueue.archive_batch alter job_ids set storage external;
 
 create table pgqueue.dead_job partition of pgqueue.ended_job (primary key (id))
   for values in ('dead');

@@ -7,7 +7,7 @@ create table pgqueue.job (
   id bigint primary key default nextval('pgqueue.job_id'),
   run_at timestamptz not null,
   created_at timestamptz not null,
-  -- hash_of(queue). A number in front makes job_ready much cheaper to write and search than text.
+  -- hash_of(queue). A number in front makes the lanes' indexes much cheaper to write and search than text.
   queue_hash bigint not null,
   attempt integer not null default 0,
   payload_bytes integer not null,
@@ -15,7 +15,7 @@ create table pgqueue.job (
   queue text collate "C" not null,
   -- Empty for a job in no group.
   group_key text collate "C" not null default '',
-  -- What keeps the job out of job_ready:
+  -- What keeps the job out of its lane:
   --   'timer'    it is in a group and not yet due, so that turns visit only groups with work
   --   'order'    it is not yet the head of its ordering key
   --   'flow'     a job that it comes after has not completed
@@ -66,9 +66,12 @@ create table pgqueue.job (
   toast.autovacuum_vacuum_cost_delay = 0
 );
 
--- Each (queue, priority, group_key) is a lane, in the order of claiming.
-create index job_ready on pgqueue.job (queue_hash, priority, group_key, run_at, id)
-  where gate is null;
+-- Each (queue, priority, group_key) is a lane, in the order of claiming. Jobs in no group have an
+-- index of their own, since one without text is much cheaper to write.
+create index job_ready on pgqueue.job (queue_hash, priority, run_at, id)
+  where gate is null and group_key = '';
+create index job_grouped on pgqueue.job (queue_hash, priority, group_key, run_at, id)
+  where gate is null and group_key > '';
 create index job_gated on pgqueue.job (queue, gate, run_at, id) where gate is not null;
 -- The key leads, since it settles most comparisons by itself.
 create unique index job_dedupe on pgqueue.job (dedupe_key, queue, group_key)

@@ -1,8 +1,7 @@
 import { unchecked } from '../../../common/src/index.js';
-import type { QueueDatabase } from '../database/queue-database.js';
-import { JOB_RULES } from '../enqueue/enqueue-options.js';
-import { type Draft, JobDrafter, weightOf } from '../enqueue/job-drafter.js';
-import { type Enqueued, JobSender, type SenderWakeUps } from '../enqueue/job-sender.js';
+import { JOB_RULES } from './enqueue-options.js';
+import { type Draft, JobDrafter, weightOf } from './job-drafter.js';
+import { type Enqueued, JobSender, type SenderDatabase, type SenderWakeUps } from './job-sender.js';
 
 const CHUNK_JOBS = 5000;
 const CHUNK_BYTES = 4 * 2 ** 20;
@@ -27,7 +26,7 @@ export class JobLoader {
   private sending: Promise<void> = Promise.resolve();
 
   constructor(
-    database: QueueDatabase,
+    database: SenderDatabase,
     maxPayloadBytes: number,
     private readonly onSent: (jobs: Enqueued[]) => void,
   ) {
