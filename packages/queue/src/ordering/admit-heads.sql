@@ -4,29 +4,36 @@ create or replace function pgqueue.admit_heads(p_queue text, p_lines bigint[], p
 returns void
 language plpgsql as $$
 declare
+  v_firsts tid[];
   v_watched bigint[];
   v_admitted integer;
 begin
-  with admitted as (
-    update pgqueue.job set
-      line_place = 0,
-      -- Dated now, the job lands ahead of the cursors.
-      run_at = greatest(run_at, p_now),
-      gate = pgqueue.gate_for(group_key, run_at, p_now)
-    where id = any (array(
-      select first.id
+  loop
+    v_firsts := array(
+      select first.tid
       -- In the index's order, which keeps its pages in the processor's cache.
-      from (select line from unnest(p_lines) line order by line) l
+      from (select distinct line from unnest(p_lines) line order by line) l
       cross join lateral (
-        select j.id, j.line_place from pgqueue.job j where j.line = l.line order by j.line_place limit 1
+        select j.ctid as tid, j.line_place from pgqueue.job j
+        where j.line = l.line order by j.line_place limit 1
       ) first
       where first.line_place > 0
-    ))
-    returning id, watched
-  )
-  select count(*), array_agg(id) filter (where watched) into v_admitted, v_watched from admitted;
+    );
+    exit when v_firsts = '{}';
 
-  if v_admitted > 0 then
+    with admitted as (
+      update pgqueue.job set
+        line_place = 0,
+        -- Dated now, the job lands ahead of the cursors.
+        run_at = greatest(run_at, p_now),
+        gate = pgqueue.gate_for(group_key, run_at, p_now)
+      where ctid = any (v_firsts)
+      returning id, watched
+    )
+    select count(*), array_agg(id) filter (where watched) into v_admitted, v_watched from admitted;
+
     perform pgqueue.wake(p_queue, p_now), pgqueue.announce(v_watched);
-  end if;
+    -- A job that was changed or cancelled meanwhile is no longer at its tid.
+    exit when v_admitted = cardinality(v_firsts);
+  end loop;
 end $$;
