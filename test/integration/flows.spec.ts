@@ -181,7 +181,7 @@ test('a bad flow is refused by name, with nothing sent', async () => {
     [{ a: node(undefined) }, 'INVALID_NAME', /"a".*queue name/],
     [{ a: node('bad'), b: node(Typed) }, 'INVALID_PAYLOAD', /"b".*schema/],
   ];
-  const sent = countCalls('enqueue_flow');
+  const sent = countCalls('enqueue_flows');
   for (const [flow, code, message] of cases) {
     await expect(queue.enqueueFlow(flow)).rejects.toMatchObject(refusal(code, message));
   }

@@ -62,9 +62,9 @@ test('everything that has expired goes, over many chunks, and nothing else', asy
     select 'q', '', n, n, now() + (n - 2500.5) * interval '1 h' from generate_series(1, 2501) n;
     insert into pgqueue.rate_bucket (queue, group_key, started_by, starts, expires_at)
     select 'q', n, now(), 1, now() + (n - 2.5) * interval '1 h' from generate_series(1, 3) n;
-    insert into pgqueue.flow (unfinished, expires_at)
-    select 0, now() + (n - 250.5) * interval '1 h' from generate_series(1, 251) n;
-    insert into pgqueue.flow (unfinished) values (1);
+    insert into pgqueue.flow (id, unfinished, expires_at)
+    select n, 0, now() + (n - 250.5) * interval '1 h' from generate_series(1, 251) n;
+    insert into pgqueue.flow (id, unfinished) values (252, 1);
     insert into pgqueue.flow_node (job_id, flow_id, waiting_for, name, queue, parent_ids, child_ids)
     select id, id, 0, 'n', 'q', '{}', '{}' from pgqueue.flow;
     insert into pgqueue.policy (queue, group_key, paused_until, overrides) values

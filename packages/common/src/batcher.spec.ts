@@ -12,51 +12,44 @@ const step = fc.record({
 
 test('every item is sent once and in order, within the limits and without waiting', async () => {
   const steps = fc.array(step, { maxLength: 60, size: 'max' });
-  const property = fc.asyncProperty(
-    steps,
-    fc.integer({ min: 1, max: 3 }),
-    async (steps, parallel) => {
-      const [added, batches, inFlight] = [[], [], []];
-      const batcher = new Batcher({
-        maxWeight: MAX_WEIGHT,
-        parallel,
-        weigh: (item) => item.weight,
-        send(items) {
-          batches.push(items);
-          return new Promise((finish) => inFlight.push({ items, finish }));
-        },
-      });
-      const settle = async () => {
-        await turn();
-        await turn();
-        const waiting = added.slice(batches.flat().length);
-        expect(inFlight.length).toBeLessThanOrEqual(parallel);
-        if (waiting.length > 0) expect(inFlight).toHaveLength(parallel);
-        expect(batcher.backlog).toBe(
-          total(waiting) + total(inFlight.flatMap(({ items }) => items)),
-        );
-      };
-      for (const { action, n } of steps) {
-        if (action === 'add') batcher.add((added[added.length] = { id: added.length, weight: n }));
-        else if (action === 'finish') inFlight.splice(n % inFlight.length, 1)[0]?.finish();
-        else await settle();
-      }
+  const property = fc.asyncProperty(steps, async (steps) => {
+    const [added, batches, inFlight] = [[], [], []];
+    const batcher = new Batcher({
+      maxWeight: MAX_WEIGHT,
+      weigh: (item) => item.weight,
+      send(items) {
+        batches.push(items);
+        return new Promise((finish) => inFlight.push({ items, finish }));
+      },
+    });
+    const settle = async () => {
+      await turn();
+      await turn();
+      const waiting = added.slice(batches.flat().length);
+      expect(inFlight.length).toBeLessThanOrEqual(1);
+      if (waiting.length > 0) expect(inFlight).toHaveLength(1);
+      expect(batcher.backlog).toBe(total(waiting) + total(inFlight.flatMap(({ items }) => items)));
+    };
+    for (const { action, n } of steps) {
+      if (action === 'add') batcher.add((added[added.length] = { id: added.length, weight: n }));
+      else if (action === 'finish') inFlight.pop()?.finish();
+      else await settle();
+    }
 
-      let idle = false;
-      void batcher.idle().then(() => (idle = true));
-      for (await settle(); inFlight.length > 0; await settle()) {
-        expect(idle).toBe(false);
-        inFlight.pop().finish();
-      }
-      expect(idle).toBe(true);
-      expect(batches.flat()).toEqual(added);
-      expect(
-        batches.filter(
-          (items) => items.length !== 1 && !(total(items) <= MAX_WEIGHT && items.length > 0),
-        ),
-      ).toEqual([]);
-    },
-  );
+    let idle = false;
+    void batcher.idle().then(() => (idle = true));
+    for (await settle(); inFlight.length > 0; await settle()) {
+      expect(idle).toBe(false);
+      inFlight.pop().finish();
+    }
+    expect(idle).toBe(true);
+    expect(batches.flat()).toEqual(added);
+    expect(
+      batches.filter(
+        (items) => items.length !== 1 && !(total(items) <= MAX_WEIGHT && items.length > 0),
+      ),
+    ).toEqual([]);
+  });
   await fc.assert(property, { seed: 20270101, numRuns: 300 });
 });
 

@@ -1,24 +1,22 @@
 import { AsyncResource } from 'node:async_hooks';
 
-export interface BatcherOptions<Item> {
+interface BatcherOptions<Item> {
   /** Sends one batch and settles its items. It must not reject. */
   send(items: Item[]): Promise<void>;
   /** How much of `maxWeight` an item takes. */
   weigh(item: Item): number;
   /** A batch ends at this weight. A heavier item goes alone. */
   maxWeight: number;
-  /** Batches under way at once. With 1, the default, items are sent in order. */
-  parallel?: number;
 }
 
-/** Batches without waiting: items go out at once when nothing is in flight, and collect otherwise. */
+/** Batches without waiting: items go out at once when nothing is in flight, and collect in order otherwise. */
 export class Batcher<Item> {
   // A batch serves many callers, so it must not run in the async context (and with it the ambient
   // transaction) of the one that came first.
   private readonly context = new AsyncResource('PgQueueBatch');
   private waiting: Item[] = [];
-  private inFlight = 0;
-  private scheduled = false;
+  /** A batch is in flight, or about to leave. */
+  private isBusy = false;
   private onIdle: (() => void)[] = [];
   /** The weight of what waits or is in flight. Owners bound it. */
   backlog = 0;
@@ -28,29 +26,19 @@ export class Batcher<Item> {
   add(item: Item): void {
     this.waiting.push(item);
     this.backlog += this.options.weigh(item);
-    this.schedule();
+    if (!this.isBusy) this.schedule();
   }
 
   /** Resolves when nothing waits and nothing is in flight. */
   idle(): Promise<void> {
-    if (this.inFlight === 0 && this.waiting.length === 0) return Promise.resolve();
+    if (!this.isBusy) return Promise.resolve();
     return new Promise((resolve) => this.onIdle.push(resolve));
   }
 
-  private get hasRoom(): boolean {
-    return this.inFlight < (this.options.parallel ?? 1);
-  }
-
   private schedule(): void {
-    if (this.scheduled || !this.hasRoom) return;
-    this.scheduled = true;
+    this.isBusy = true;
     // The callers that the last batch released get to add their next items first.
-    this.context.runInAsyncScope(() => process.nextTick(() => this.flush()));
-  }
-
-  private flush(): void {
-    this.scheduled = false;
-    while (this.waiting.length > 0 && this.hasRoom) void this.sendNext();
+    this.context.runInAsyncScope(() => process.nextTick(() => void this.sendNext()));
   }
 
   private async sendNext(): Promise<void> {
@@ -62,11 +50,10 @@ export class Batcher<Item> {
       weight = next;
       count++;
     }
-    this.inFlight++;
     await this.options.send(this.waiting.splice(0, count));
-    this.inFlight--;
     this.backlog -= weight;
-    if (this.waiting.length > 0) this.schedule();
-    else if (this.inFlight === 0) for (const resolve of this.onIdle.splice(0)) resolve();
+    if (this.waiting.length > 0) return this.schedule();
+    this.isBusy = false;
+    for (const resolve of this.onIdle.splice(0)) resolve();
   }
 }

@@ -1,3 +1,4 @@
+import { fitsIn } from './database/storable.js';
 import { PgQueueError } from './error.js';
 
 /** Far above real documents, and far below the depth at which Postgres runs out of stack. */
@@ -117,9 +118,6 @@ function tooLarge({ subject, maxBytes }: JsonLimits): PgQueueError {
 export function encodeJson(value: unknown, limits: JsonLimits): string {
   new JsonCheck(limits).check(value);
   const json = JSON.stringify(value);
-  // A UTF-16 unit takes at most three bytes, so short text needs no measuring.
-  if (json.length * 3 > limits.maxBytes && Buffer.byteLength(json) > limits.maxBytes) {
-    throw tooLarge(limits);
-  }
+  if (!fitsIn(json, limits.maxBytes)) throw tooLarge(limits);
   return json;
 }

@@ -1,4 +1,4 @@
-import { storable } from '../database/storable.js';
+import { fitsIn, isStorable } from '../database/storable.js';
 import { PgQueueError } from '../error.js';
 import { invalidOption, type Rule } from './parse-options.js';
 
@@ -36,8 +36,8 @@ export const unchecked: Rule<unknown> = (value) => value;
 /** Non-empty text that Postgres stores unchanged. */
 export function text(maxBytes: number, code: 'INVALID_OPTION' | 'INVALID_NAME' = 'INVALID_OPTION') {
   return (value: unknown, name: string): string => {
-    if (typeof value === 'string' && value !== '' && Buffer.byteLength(value) <= maxBytes) {
-      if (storable(value) === value) return value;
+    if (typeof value === 'string' && value !== '' && fitsIn(value, maxBytes)) {
+      if (isStorable(value)) return value;
     }
     const expected = `text of 1 to ${maxBytes} bytes, without NUL or half a surrogate pair`;
     throw new PgQueueError(code, invalidOption(name, expected, value).message);

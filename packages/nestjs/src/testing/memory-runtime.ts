@@ -5,7 +5,6 @@ import { Notifier } from '../../../notifier/src/index.js';
 import {
   type EngineHost,
   type EngineSettings,
-  type FlowJob,
   type Handler,
   QueueEngine,
 } from '../../../queue/src/index.js';
@@ -114,21 +113,9 @@ export class MemoryRuntime extends TestRuntime {
 
   /** The real enqueuer, whose checked drafts are recorded instead of sent. */
   private recordingEnqueuer(): QueueBackend['enqueuer'] {
-    const { jobs } = this;
     const { enqueuer } = this.engine;
-    enqueuer.wrapper = (drafts) => Promise.resolve(drafts.map((draft) => jobs.add(draft)));
-    return {
-      enqueue: enqueuer.enqueue.bind(enqueuer),
-      enqueueMany: enqueuer.enqueueMany.bind(enqueuer),
-      async enqueueFlow(flow, options) {
-        const ids = await enqueuer.enqueueFlow(flow, options);
-        const named = (name: string): RecordedJob => jobs.get(ids[name] as string);
-        for (const [name, { after }] of Object.entries(flow as Record<string, FlowJob>)) {
-          named(name).after = new Map(after?.map((parent) => [parent, named(parent)]));
-        }
-        return ids;
-      },
-    };
+    enqueuer.wrapper = (drafts) => Promise.resolve(this.jobs.add(drafts));
+    return enqueuer;
   }
 }
 

@@ -26,23 +26,15 @@ export class RecordedJobs {
   readonly changed$ = new Subject<void>();
   private lastId = 0;
 
-  add(draft: Draft): Enqueued {
-    const { queue, options = {} } = draft;
-    const id = String(++this.lastId);
-    this.byId.set(id, {
-      id,
-      queue,
-      draft,
-      attempt: 0,
-      priority: options.priority ?? 0,
-      group: options.group_key ?? null,
-      orderingKey: options.ordering_key ?? null,
-      meta: options.meta ?? {},
-      createdAt: new Date(),
-      runAt: new Date(options.run_at ?? Date.now() + (options.delay_ms ?? 0)),
-      steps: {},
-    });
-    return { id, duplicate: false };
+  /** Records the jobs of one call. */
+  add(drafts: readonly Draft[]): Enqueued[] {
+    const jobs = drafts.map((draft) => recordOf(String(++this.lastId), draft));
+    for (const job of jobs) {
+      this.byId.set(job.id, job);
+      const parents = job.draft.node?.parents.map((place) => jobs[place] as RecordedJob);
+      job.after = parents && new Map(parents.map((one) => [one.draft.node?.name as string, one]));
+    }
+    return jobs.map(({ id }) => ({ id, duplicate: false }));
   }
 
   get(id: string): RecordedJob {
@@ -70,12 +62,25 @@ export class RecordedJobs {
   }
 }
 
-export function stateOf({ phase, after, draft, runAt }: RecordedJob): JobState {
+function recordOf(id: string, draft: Draft): RecordedJob {
+  const { queue, options = {} } = draft;
+  return {
+    id,
+    queue,
+    draft,
+    attempt: 0,
+    priority: options.priority ?? 0,
+    group: options.group_key ?? null,
+    orderingKey: options.ordering_key ?? null,
+    meta: options.meta ?? {},
+    createdAt: new Date(),
+    runAt: new Date(options.run_at ?? Date.now() + (options.delay_ms ?? 0)),
+    steps: {},
+  };
+}
+
+export function stateOf({ phase, after, runAt }: RecordedJob): JobState {
   if (phase) return phase;
-  // A flow's edges are added just after its jobs.
-  const parents = after ? [...after.values()] : undefined;
-  if (parents?.some((parent) => parent.phase !== 'completed') ?? draft.options?.blocked) {
-    return 'blocked';
-  }
+  if (after && [...after.values()].some((parent) => parent.phase !== 'completed')) return 'blocked';
   return runAt.getTime() > Date.now() ? 'scheduled' : 'ready';
 }

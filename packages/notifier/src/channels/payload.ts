@@ -1,4 +1,4 @@
-import { applySchema, encodeJson, PgQueueError, storable } from '../../../common/src/index.js';
+import { applySchema, encodeJson, isStorable, PgQueueError } from '../../../common/src/index.js';
 import type { CheckedChannel } from './channel.js';
 
 /** The largest payload, in bytes of UTF-8. */
@@ -25,7 +25,7 @@ export function encodePayload(channel: CheckedChannel, payload: unknown): string
       `${subject} is over ${MAX_NOTIFICATION_BYTES} bytes. Send a key that says where the data is.`,
     );
   }
-  if (storable(payload) !== payload) {
+  if (!isStorable(payload)) {
     throw new PgQueueError(
       'INVALID_PAYLOAD',
       `${subject} holds NUL or half a surrogate pair, which Postgres text cannot carry. ` +

@@ -4,12 +4,13 @@ import {
   duration,
   integer,
   invalidOption,
+  isStorable,
+  type Parsed,
   parseOptions,
   PgQueueError,
   record,
   type Rule,
   shape,
-  storable,
 } from '../../../common/src/index.js';
 import { jobKey } from '../limits/limits.js';
 import { maxAttempts } from '../worker/handler-options.js';
@@ -40,7 +41,7 @@ export interface JobOptions {
   meta?: Record<string, string>;
 }
 
-/** Options as insert-with-options.sql reads them. */
+/** Options as drafts-of.sql and pass-throttles.sql read them. */
 export interface StoredOptions {
   queue?: string;
   group_key?: string;
@@ -54,7 +55,6 @@ export interface StoredOptions {
   throttle_key?: string;
   throttle_ms?: number;
   ordering_key?: string;
-  blocked?: boolean;
 }
 
 const MAX_META_BYTES = 8192;
@@ -83,7 +83,7 @@ const meta: Rule<Record<string, string>> = (value, name) => {
   const entries = Object.entries(given).filter(([, item]) => item !== undefined);
   let bytes = 0;
   for (const [key, item] of entries) {
-    if (typeof item !== 'string' || storable(key + ' ' + item) !== key + ' ' + item) {
+    if (typeof item !== 'string' || !isStorable(key) || !isStorable(item)) {
       throw invalidOption(
         `${name}.${key.slice(0, 60)}`,
         'text without NUL or half a surrogate pair',
@@ -121,6 +121,14 @@ export const EXCLUSIVE_OPTIONS = [
   ['debounce', 'orderingKey', 'a replaced payload would run out of order'],
 ] as const;
 
+function assertCombinable(options: Parsed<typeof JOB_RULES>, name: string): void {
+  for (const [a, b, reason] of EXCLUSIVE_OPTIONS) {
+    if (options[a] !== undefined && options[b] !== undefined) {
+      throw new PgQueueError('INVALID_OPTION', `${name} cannot combine ${a} and ${b}: ${reason}.`);
+    }
+  }
+}
+
 /**
  * Checks a job's options. `rules` are `JOB_RULES` and those for whatever else the same object holds.
  * Gives undefined for a plain job.
@@ -131,12 +139,10 @@ export function storedOptions(
   name: string,
 ): StoredOptions | undefined {
   const options = parseOptions(given, rules, name);
-  if (!Object.keys(options).some((key) => key in JOB_RULES)) return undefined;
-  for (const [a, b, reason] of EXCLUSIVE_OPTIONS) {
-    if (options[a] !== undefined && options[b] !== undefined) {
-      throw new PgQueueError('INVALID_OPTION', `${name} cannot combine ${a} and ${b}: ${reason}.`);
-    }
-  }
+  let count = 0;
+  for (const key in options) if (key in JOB_RULES) count++;
+  if (count === 0) return undefined;
+  if (count > 1) assertCombinable(options, name);
   const { unique, debounce, throttle } = options;
   return {
     group_key: options.group,

@@ -22,6 +22,8 @@ export type EnqueueWrapper = (
 ) => Promise<Enqueued[]>;
 
 const CALL_RULES = { manager: unchecked };
+/** In jobs. A larger flow gains nothing from sharing a statement, and would keep others waiting. */
+const LARGEST_SHARED_FLOW = 100;
 
 /** Checks jobs, and sends them in the caller's transaction, an ambient one, or none. */
 export class Enqueuer {
@@ -64,17 +66,16 @@ export class Enqueuer {
   }
 
   async enqueueFlow(flow: unknown, options?: object): Promise<Record<string, string>> {
-    const { drafts, nodes } = draftFlow(flow, this.drafter);
+    const { drafts, names } = draftFlow(flow, this.drafter);
     const transaction = this.deps.transactionOf(
       parseOptions(options, CALL_RULES, 'enqueueFlow').manager,
     );
-    await checkSchemas(drafts, (index) => `enqueueFlow, job "${nodes[index]?.name}"`);
+    await checkSchemas(drafts, (index) => `enqueueFlow, job "${names[index]}"`);
+    const goesAlone = transaction || drafts.length > LARGEST_SHARED_FLOW;
     const enqueued = await this.wrapped(drafts, () =>
-      this.sender.send(drafts, { transaction, flowNodes: nodes }),
+      goesAlone ? this.sender.send(drafts, { transaction }) : this.batches.addFlow(drafts),
     );
-    return Object.fromEntries(
-      nodes.map(({ name }, index) => [name, (enqueued[index] as Enqueued).id]),
-    );
+    return Object.fromEntries(names.map((name, index) => [name, (enqueued[index] as Enqueued).id]));
   }
 
   /** Resolves when no shared batch is waiting or under way. */

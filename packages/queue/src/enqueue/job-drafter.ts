@@ -7,6 +7,7 @@ import {
   type StandardSchemaV1,
   unchecked,
 } from '../../../common/src/index.js';
+import type { FlowNode } from '../flows/flow-graph.js';
 import { queueName, type QueueRef, schemaOf } from '../job/queue-definition.js';
 import { JOB_RULES, storedOptions, type StoredOptions } from './enqueue-options.js';
 
@@ -17,6 +18,8 @@ export interface Draft {
   json: string;
   options: StoredOptions | undefined;
   schema: StandardSchemaV1 | undefined;
+  /** Only in a flow. */
+  node?: FlowNode;
 }
 
 /** What one call may carry. Postgres takes 1 GB in a statement, and a string about half of that. */

@@ -20,8 +20,6 @@ export interface SendOptions {
   transaction?: CallerTransaction;
   /** Throw {@link KeyHeld} rather than wait longer than this for a key. */
   keyWaitMs?: number;
-  /** The `p_nodes` of enqueue-flow.sql. */
-  flowNodes?: object[];
 }
 
 export type SenderDatabase = Pick<QueueDatabase, 'call'>;
@@ -32,7 +30,7 @@ export type SenderWakeUps = Pick<WakeUps, 'takeLeadingEdge' | 'here' | 'everywhe
 /** Another transaction holds one of the drafts' keys, and none of them was enqueued. */
 export class KeyHeld extends Error {}
 
-/** Sends drafts in one statement, and wakes their queues once it has committed. */
+/** Sends jobs, or else whole flows, in one statement, and wakes their queues once it has committed. */
 export class JobSender {
   constructor(
     private readonly database: SenderDatabase,
@@ -40,7 +38,7 @@ export class JobSender {
   ) {}
 
   async send(drafts: readonly Draft[], how: SendOptions = {}): Promise<Enqueued[]> {
-    const { transaction, keyWaitMs, flowNodes } = how;
+    const { transaction, keyWaitMs } = how;
     const queues = new Set<string>();
     let hasOptions = false;
     const payloads = drafts.map((draft) => {
@@ -48,14 +46,15 @@ export class JobSender {
       hasOptions ||= draft.options !== undefined;
       return draft.json;
     });
-    const namesQueues = queues.size > 1 || flowNodes !== undefined;
+    const areFlows = drafts[0]?.node !== undefined;
+    const namesQueues = queues.size > 1 || areFlows;
     const options = hasOptions || namesQueues ? encodeOptions(drafts, namesQueues) : null;
     const json = `[${payloads.join()}]`;
     const sender = transaction ? null : this.wakeUps.takeLeadingEdge(drafts.length);
 
     const batch = [drafts[0]?.queue ?? null, json, options, sender];
-    const [name, values]: [string, SqlValue[]] = flowNodes
-      ? ['enqueue_flow', [json, options, JSON.stringify(flowNodes), sender]]
+    const [name, values]: [string, SqlValue[]] = areFlows
+      ? ['enqueue_flows', [json, options, sender]]
       : keyWaitMs
         ? ['enqueue_keyed', [...batch, keyWaitMs]]
         : ['enqueue_many', batch];
@@ -80,6 +79,8 @@ export class JobSender {
 
 function encodeOptions(drafts: readonly Draft[], namesQueues: boolean): string {
   return JSON.stringify(
-    drafts.map(({ queue, options }) => (namesQueues ? { ...options, queue } : (options ?? {}))),
+    drafts.map(({ queue, options, node }) =>
+      namesQueues ? { ...options, ...node, queue } : (options ?? {}),
+    ),
   );
 }

@@ -12,12 +12,13 @@ const FIRST_KEY_WAIT_MS = 25;
 const LATER_KEY_WAIT_MS = 1;
 
 /**
- * Single enqueues outside a transaction share statements. No caller's job fails or stalls another's:
+ * Single enqueues and small flows outside a transaction share statements. None fails or stalls another:
  * jobs with keys travel apart from plain ones, a refused batch is halved until the cause is alone,
  * and calls for a key that an open transaction holds wait aside.
  */
 export class SharedBatches {
   private readonly plain = createBatcher((calls) => this.deliver(calls));
+  private readonly flows = createBatcher((calls) => this.deliver(calls));
   private readonly keyed = createBatcher((calls) => this.deliverKeyed(calls));
   private readonly held = new HeldKeys((calls) => this.deliver(calls, LATER_KEY_WAIT_MS));
   private backlog = 0;
@@ -25,6 +26,27 @@ export class SharedBatches {
   constructor(private readonly sender: Pick<JobSender, 'send'>) {}
 
   add(draft: Draft): Promise<Enqueued> {
+    const key = keyOf(draft);
+    return this.join(key ? this.keyed : this.plain, [draft], key, ownResult);
+  }
+
+  addFlow(drafts: readonly Draft[]): Promise<Enqueued[]> {
+    return this.join(this.flows, drafts, '', (results, first) =>
+      results.slice(first, first + drafts.length),
+    );
+  }
+
+  async idle(): Promise<void> {
+    await Promise.all([this.plain.idle(), this.flows.idle(), this.keyed.idle()]);
+    await this.held.retrying;
+  }
+
+  private join<Result>(
+    batcher: Batcher<SharedCall>,
+    drafts: readonly Draft[],
+    key: string,
+    pick: (results: Enqueued[], first: number) => Result,
+  ): Promise<Result> {
     return new Promise((resolve, reject) => {
       if (this.backlog > MOST_BACKLOG) {
         throw new PgQueueError(
@@ -32,16 +54,15 @@ export class SharedBatches {
           `More than ${MOST_BACKLOG} bytes of enqueues are waiting for Postgres. Await them, or use enqueueMany.`,
         );
       }
-      const weight = weightOfCall(draft);
-      const key = keyOf(draft);
+      const weight = weightOfCall(drafts);
       this.backlog += weight;
-      (key ? this.keyed : this.plain).add({
-        draft,
+      batcher.add({
+        drafts,
         key,
         weight,
-        resolve: (result) => {
+        resolve: (results, first) => {
           this.backlog -= weight;
-          resolve(result);
+          resolve(pick(results, first));
         },
         reject: (error: Error) => {
           this.backlog -= weight;
@@ -49,11 +70,6 @@ export class SharedBatches {
         },
       });
     });
-  }
-
-  async idle(): Promise<void> {
-    await Promise.all([this.plain.idle(), this.keyed.idle()]);
-    await this.held.retrying;
   }
 
   private async deliverKeyed(calls: SharedCall[]): Promise<void> {
@@ -69,9 +85,14 @@ export class SharedBatches {
   private async deliver(calls: SharedCall[], keyWaitMs?: number): Promise<SharedCall[]> {
     if (calls.length === 0) return [];
     try {
-      const drafts = calls.map((call) => call.draft);
+      const drafts: Draft[] = [];
+      for (const call of calls) drafts.push(...call.drafts);
       const results = await this.sender.send(drafts, { keyWaitMs });
-      calls.forEach((call, index) => call.resolve(results[index] as Enqueued));
+      let first = 0;
+      for (const call of calls) {
+        call.resolve(results, first);
+        first += call.drafts.length;
+      }
       return [];
     } catch (error) {
       if (keyWaitMs && (error instanceof KeyHeld || isLockTimeout(error))) {
@@ -93,6 +114,10 @@ export class SharedBatches {
     for (const call of calls.slice(half)) (heldKeys.has(call.key) ? held : free).push(call);
     return held.concat(await this.deliver(free, keyWaitMs));
   }
+}
+
+function ownResult(results: Enqueued[], first: number): Enqueued {
+  return results[first] as Enqueued;
 }
 
 function createBatcher(deliver: (calls: SharedCall[]) => Promise<unknown>): Batcher<SharedCall> {

@@ -1,23 +1,26 @@
 import { type Draft, weightOf } from './job-drafter.js';
 import type { Enqueued } from './job-sender.js';
 
-/** One caller's enqueue, on its way in a statement that it shares with others. */
+/** One caller's job or flow, on its way in a statement that it shares with others. */
 export interface SharedCall {
-  draft: Draft;
+  drafts: readonly Draft[];
   /** The unique, debounce or throttle key with its scope. Empty for a job with none. */
   key: string;
   weight: number;
-  resolve(result: Enqueued): void;
+  /** Gets the whole statement's results, and where its own begin. */
+  resolve(results: Enqueued[], first: number): void;
   reject(error: unknown): void;
 }
 
 /** The most that the calls of one statement weigh. */
 export const BATCH_WEIGHT = 4_000_000;
-/** About what a waiting call costs in memory besides its payload. It makes a batch 8,000 calls at most. */
-const CALL_WEIGHT = 500;
+/** About what a waiting job costs in memory besides its payload. It makes a batch 8,000 jobs at most. */
+const JOB_WEIGHT = 500;
 
-export function weightOfCall(draft: Draft): number {
-  return CALL_WEIGHT + weightOf(draft);
+export function weightOfCall(drafts: readonly Draft[]): number {
+  let weight = 0;
+  for (const draft of drafts) weight += JOB_WEIGHT + weightOf(draft);
+  return weight;
 }
 
 export function keyOf({ queue, options }: Draft): string {

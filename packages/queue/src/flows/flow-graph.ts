@@ -22,9 +22,10 @@ export interface FlowJob<
   after?: readonly Name[];
 }
 
-/** As enqueue-flow.sql reads it, with positions from 1. */
+/** As enqueue-flows.sql and drafts-of.sql read it. Jobs are known by their places, from 0. */
 export interface FlowNode {
   name: string;
+  place_in_flow: number;
   parents: number[];
   children: number[];
 }
@@ -47,20 +48,23 @@ function invalidFlow(message: string): PgQueueError {
   return new PgQueueError('INVALID_FLOW', message);
 }
 
-/** Checks a flow, and gives its drafts and its graph in the same order. */
+/** Checks a flow, and gives its jobs' drafts and names in the same order. */
 export function draftFlow(
   flow: unknown,
   drafter: JobDrafter,
-): { drafts: Draft[]; nodes: FlowNode[] } {
+): { drafts: Draft[]; names: string[] } {
   const jobs = record(flow, 'The flow');
   const names = Object.keys(jobs);
   if (names.length === 0 || names.length > MOST_JOBS) {
     throw invalidFlow(`A flow must have 1 to ${MOST_JOBS} jobs, but this has ${names.length}.`);
   }
-  const positions = new Map(
-    names.map((name, index) => [nodeName(name, "A flow job's name"), index + 1]),
-  );
-  const nodes = names.map((name): FlowNode => ({ name, parents: [], children: [] }));
+  const places = new Map(names.map((name, index) => [nodeName(name, "A flow job's name"), index]));
+  const nodes = names.map((name, place): FlowNode => ({
+    name,
+    place_in_flow: place,
+    parents: [],
+    children: [],
+  }));
   const budget = new CallBudget('enqueueFlow');
   let edges = 0;
 
@@ -74,26 +78,25 @@ export function draftFlow(
       }
       for (const parent of new Set(after as unknown[])) {
         const name = nodeName(parent, 'A name in job.after');
-        const position = positions.get(name);
-        if (!position)
+        const place = places.get(name);
+        if (place === undefined)
           throw invalidFlow(`There is no job "${name}" to come after.${suggest(name, names)}`);
-        node.parents.push(position);
-        nodes[position - 1]?.children.push(index + 1);
+        node.parents.push(place);
+        nodes[place]?.children.push(index);
       }
       const draft = drafter.one(job.queue as QueueRef, job.payload, job, RULES, 'job');
-      if (node.parents.length > 0) draft.options = { ...draft.options, blocked: true };
-      return budget.spend(draft);
+      return budget.spend({ ...draft, node });
     } catch (error) {
       throw atPlace(`enqueueFlow, job "${node.name}"`, error);
     }
   });
   assertAcyclic(nodes);
-  return { drafts, nodes };
+  return { drafts, names };
 }
 
 /** Peels off the jobs that could run. Whatever is left waits on a cycle. */
 function assertAcyclic(nodes: readonly FlowNode[]): void {
-  const at = (position: number): FlowNode => nodes[position - 1] as FlowNode;
+  const at = (place: number): FlowNode => nodes[place] as FlowNode;
   const waiting = new Map(nodes.map((node) => [node, node.parents.length]));
   const runnable = nodes.filter((node) => node.parents.length === 0);
   for (const node of runnable) {

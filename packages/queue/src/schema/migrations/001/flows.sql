@@ -1,5 +1,6 @@
 create table pgqueue.flow (
-  id bigint generated always as identity primary key,
+  -- That of its first job.
+  id bigint primary key,
   -- Jobs that have neither completed nor been cancelled.
   unfinished integer not null,
   expires_at timestamptz
