@@ -22,7 +22,7 @@ begin
     )
     select array_agg(id) into v_ids from inserted;
   else
-    select ids, duplicates into v_ids, v_duplicates
+    select * into v_ids, v_duplicates
     from pgqueue.insert_with_options(p_queue, p_payloads, p_options, v_now);
   end if;
 

@@ -1,25 +1,13 @@
--- Inserts a call's jobs, but for those that debounce, those that a throttle has given another job's
--- id in `ids`, and those whose unique key is taken. A job that meets its key only at the insert
--- keeps its new id, and is in neither `duplicates` nor `inserted`.
+-- Inserts those of a call's jobs that still have their new id in `p_ids` and do not debounce.
+-- Returns the ids of those that went in: one may yet meet its unique key here.
 create or replace function pgqueue.insert_drafts(
-  p_queue text, p_payloads json, p_options jsonb, p_new_ids bigint[], inout ids bigint[],
-  p_now timestamptz, out duplicates integer[], out inserted bigint[]
-)
+  p_queue text, p_payloads json, p_options jsonb, p_new_ids bigint[], p_ids bigint[], p_now timestamptz
+) returns bigint[]
 language plpgsql as $$
+declare
+  v_inserted bigint[];
 begin
-  with draft as materialized (
-    select
-      coalesce(
-        -- Read first: an insert would wait for whoever is claiming or finishing the key's job.
-        case when starts_with(d.dedupe_key, 'u') then (
-          select j.id from pgqueue.job j
-          where j.dedupe_key = d.dedupe_key and j.queue = d.queue and j.group_key = d.group_key
-        ) end,
-        ids[d.position]
-      ) as accepted_id,
-      d.*
-    from pgqueue.drafts_of(p_queue, p_payloads, p_options, p_new_ids, p_now) d
-  ), stored as (
+  with stored as (
     insert into pgqueue.job (
       id, queue, queue_hash, group_key, priority, run_at, created_at, payload, payload_bytes,
       max_attempts, keep_ms, meta, dedupe_key, ordering_key, flow_id, line, line_place, gate
@@ -34,14 +22,12 @@ begin
         when ordering_key is not null then 'order'
         else pgqueue.gate_for(group_key, run_at, p_now)
       end
-    from (
-      select * from draft
-      where accepted_id = id and starts_with(dedupe_key, 'd') is not true
-      order by
-        dedupe_key collate "C",
-        case when dedupe_key is not null then queue || group_key end collate "C",
-        position
-    ) accepted
+    from pgqueue.drafts_of(p_queue, p_payloads, p_options, p_new_ids, p_now)
+    where id = p_ids[position] and starts_with(dedupe_key, 'd') is not true
+    order by
+      dedupe_key collate "C",
+      case when dedupe_key is not null then queue || group_key end collate "C",
+      position
     on conflict (queue, group_key, dedupe_key) where dedupe_key is not null do nothing
     returning id, queue, line
   ), hinted as (
@@ -55,9 +41,6 @@ begin
     -- A claim takes whole hints, so each must be quick to work through.
     group by queue, number / 1000
   )
-  select
-    array_agg(accepted_id), coalesce(array_agg(position) filter (where accepted_id <> id), '{}'),
-    array(select id from stored)
-  into ids, duplicates, inserted
-  from draft;
+  select coalesce(array_agg(id), '{}') into v_inserted from stored;
+  return v_inserted;
 end $$;

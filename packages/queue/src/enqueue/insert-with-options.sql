@@ -10,7 +10,8 @@ declare
   v_new_ids bigint[] := array(
     select nextval('pgqueue.job_id') from generate_series(1, jsonb_array_length(p_options))
   );
-  v_inserted bigint[];
+  v_left integer;
+  v_inserted bigint[] := '{}';
   v_position integer;
   v_options jsonb;
   v_id bigint;
@@ -20,13 +21,20 @@ begin
   if p_options @? '$[*].throttle_key' then
     ids := pgqueue.pass_throttles(p_queue, p_options, v_new_ids, p_now);
   end if;
-  select * into ids, duplicates, v_inserted
-  from pgqueue.insert_drafts(p_queue, p_payloads, p_options, v_new_ids, ids, p_now);
-  if cardinality(duplicates) + cardinality(v_inserted) = cardinality(ids) then
-    return;
+  if p_options @? '$[*].dedupe_key ? (@ starts with "u")' then
+    ids := pgqueue.find_unique(p_queue, p_options, ids);
   end if;
+  duplicates := case when ids = v_new_ids then '{}' else
+    array(select position from generate_subscripts(ids, 1) position where ids[position] <> v_new_ids[position])
+  end;
 
-  if p_options @? '$[*].dedupe_key ? (@ starts with "d")' then
+  v_left := cardinality(ids) - cardinality(duplicates);
+  if v_left > 0 then
+    v_inserted := pgqueue.insert_drafts(p_queue, p_payloads, p_options, v_new_ids, ids, p_now);
+  end if;
+  if v_left = cardinality(v_inserted) then
+    return;
+  elsif p_options @? '$[*].dedupe_key ? (@ starts with "d")' then
     v_inserted := v_inserted || pgqueue.debounce_drafts(p_queue, p_payloads, p_options, v_new_ids, p_now);
   end if;
 

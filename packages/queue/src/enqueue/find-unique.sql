@@ -1,0 +1,17 @@
+-- A call's ids, with that of the holder for each job whose unique key is taken. It only reads: an
+-- insert would wait for whoever is claiming or finishing the key's job.
+create or replace function pgqueue.find_unique(p_queue text, p_options jsonb, p_ids bigint[])
+returns bigint[]
+language plpgsql as $$
+begin
+  return array(
+    select coalesce((
+      select j.id from pgqueue.job j
+      where starts_with(given.dedupe_key, 'u') and j.dedupe_key = given.dedupe_key
+        and j.queue = coalesce(given.queue, p_queue) and j.group_key = coalesce(given.group_key, '')
+    ), p_ids[position])
+    from rows from (
+      jsonb_to_recordset(p_options) as (queue text, group_key text, dedupe_key text)
+    ) with ordinality given (queue, group_key, dedupe_key, position)
+  );
+end $$;
