@@ -15,3 +15,11 @@ export function withDeadline<T>(work: Promise<T>, ms: number, onLate: () => Erro
     work.then(resolve, reject);
   });
 }
+
+/** Waits for `work` no longer than `ms`, and says whether it succeeded or failed in that time. */
+export function settlesWithin(work: Promise<unknown>, ms: number): Promise<boolean> {
+  return withDeadline(Promise.allSettled([work]), ms, () => new Error('late')).then(
+    () => true,
+    () => false,
+  );
+}

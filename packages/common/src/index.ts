@@ -11,3 +11,4 @@ export * from './options/duration.js';
 export * from './options/parse-options.js';
 export * from './options/rules.js';
 export * from './options/standard-schema.js';
+export * from './thenable.js';

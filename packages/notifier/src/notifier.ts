@@ -110,11 +110,10 @@ export class Notifier {
     options?: SubscribeOptions,
   ): Promise<ChannelSubscription> {
     const checked = checkChannel(channel);
-    const call = callback<(event: ChannelEvent<unknown>) => unknown>()(handler, 'The handler');
     const unsubscribe = this.subscriptions.add({
       ...checkSubscribeOptions(options, 'subscribe options'),
       channel: checked,
-      handler: (event) => call(event),
+      handler: callback<(event: ChannelEvent<unknown>) => unknown>()(handler, 'The handler'),
       // Before it is listening the caller gets the error; afterwards the connection has logged it.
       onEnd: () => {},
     });

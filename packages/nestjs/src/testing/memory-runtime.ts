@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import { NEVER, of } from 'rxjs';
+import { of } from 'rxjs';
 import { PgQueueError } from '../../../common/src/index.js';
 import { Notifier } from '../../../notifier/src/index.js';
 import {
@@ -126,7 +126,6 @@ function loopbackNotifier(): Notifier {
     transactionOf: () => undefined,
     connection: {
       status$: of('connected'),
-      events$: NEVER,
       unavailableReason: undefined,
       changeChannels: () => Promise.resolve([]),
     },

@@ -40,8 +40,3 @@ export function decodePayload(channel: CheckedChannel, json: string): unknown {
   const value: unknown = JSON.parse(json);
   return channel.schema ? applySchema(channel.schema, value, subjectOf(channel)) : value;
 }
-
-/** Unlike `instanceof Promise`, this holds for promises of other realms and libraries. */
-export function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === 'function';
-}

@@ -50,7 +50,7 @@ export class PieceJoiner {
   add(channel: string, payload: string): void {
     const header = payload.charCodeAt(0) === PIECE_MARK ? HEADER.exec(payload) : null;
     if (header) return this.addPiece(channel, payload, header);
-    this.abandon();
+    if (this.unfinished) this.abandon();
     this.emit({ type: 'message', channel, payload });
   }
 

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { PgQueueError, type Executor } from '../../../common/src/index.js';
-import { settlesWithin, type Session } from './session.js';
+import { PgQueueError, type Executor, settlesWithin } from '../../../common/src/index.js';
+import type { Session } from './session.js';
 
 const PID = 'SELECT pg_backend_pid()';
 const ARRIVAL_MS = 2000;

@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ClientConfig } from 'pg';
-import { BehaviorSubject, Observable, Subject, type Observer } from 'rxjs';
+import { BehaviorSubject, type Observable, Subject } from 'rxjs';
 import type { Executor, Logger, QueryOptions, SqlValue } from '../../../common/src/index.js';
 import { hasCode, messageOf, PgQueueError } from '../../../common/src/index.js';
 import type { ChannelEvent } from '../channels/channel-event.js';
@@ -40,8 +40,6 @@ export class ListenerConnection implements Executor, NotificationSource {
   private readonly closing = new AbortController();
   private readonly status = new BehaviorSubject<SourceStatus>('connecting');
   private readonly connects = new Subject<void>();
-  // Not a Subject, whose `next` costs about as much as the rest of a notification's way.
-  private receivers: Observer<ChannelEvent>[] = [];
   private started?: Promise<void>;
   private closed?: Promise<void>;
   /** The latest session, perhaps still connecting. */
@@ -55,10 +53,7 @@ export class ListenerConnection implements Executor, NotificationSource {
   /** Emits after each connect and reconnect, once `query` works. */
   readonly connects$: Observable<void> = this.connects.asObservable();
   readonly status$: Observable<SourceStatus> = this.status.asObservable();
-  readonly events$ = new Observable<ChannelEvent>((receiver) => {
-    this.receivers = [...this.receivers, receiver];
-    return () => (this.receivers = this.receivers.filter((other) => other !== receiver));
-  });
+  onEvent: (event: ChannelEvent) => void = () => {};
 
   constructor(private readonly options: ListenerConnectionOptions) {
     if (!options.listen) this.disable(SWITCHED_OFF);
@@ -94,7 +89,8 @@ export class ListenerConnection implements Executor, NotificationSource {
     this.closing.abort();
     this.closed = this.opening?.close() ?? Promise.resolve();
     this.status.next('closed');
-    for (const subject of [this.status, this.connects, ...this.receivers]) subject.complete();
+    this.status.complete();
+    this.connects.complete();
     return this.closed;
   }
 
@@ -166,10 +162,8 @@ export class ListenerConnection implements Executor, NotificationSource {
 
   /** Puts a session to use, and gives the reason why it ended. */
   private serve(session: Session): Promise<string> {
-    const joiner = new PieceJoiner((event) => {
-      for (const receiver of this.receivers) receiver.next(event);
-    });
-    session.onNotification = (channel, payload) => joiner.add(channel, payload);
+    const joiner = new PieceJoiner(this.onEvent);
+    session.onNotification = joiner.add.bind(joiner);
     session.startPinging();
     this.session = session;
     this.connects.next();

@@ -8,8 +8,11 @@ export type SourceStatus = 'connecting' | 'connected' | 'reconnecting' | 'disabl
 export interface NotificationSource {
   /** Starts with the current status. Each `connected` is a new session that listens to nothing. */
   readonly status$: Observable<SourceStatus>;
-  /** Whole payloads as text, and gaps of one channel. Handlers run in the emitter's async context. */
-  readonly events$: Observable<ChannelEvent>;
+  /**
+   * Gets whole payloads as text, and gaps of one channel. Set it before the first connection. It is
+   * a callback because an Observable would cost about as much as the rest of a notification's way.
+   */
+  onEvent?: (event: ChannelEvent) => void;
   /** Set before the status becomes `disabled`. */
   readonly unavailableReason: string | undefined;
   /**

@@ -1,6 +1,6 @@
 import pg, { type ClientConfig } from 'pg';
 import type { Executor, QueryOptions, SqlValue } from '../../../common/src/index.js';
-import { messageOf, PgQueueError, scalarQuery, withDeadline } from '../../../common/src/index.js';
+import { messageOf, PgQueueError, scalarQuery, settlesWithin } from '../../../common/src/index.js';
 
 /** How quickly a silent connection is noticed, in milliseconds. */
 export interface SessionTiming {
@@ -17,14 +17,6 @@ const LAST_CHANCE_MS = 1000;
 const GOODBYE_MS = 200;
 
 const ignore = (): void => {};
-
-/** Whether `work` settles within `ms`. */
-export function settlesWithin(work: Promise<unknown>, ms: number): Promise<boolean> {
-  return withDeadline(work.then(ignore, ignore), ms, () => new Error('late')).then(
-    () => true,
-    () => false,
-  );
-}
 
 /** One socket to Postgres, from connecting until it fails. It runs one statement at a time. */
 export class Session implements Executor {
@@ -57,7 +49,7 @@ export class Session implements Executor {
     this.client.on('error', (error) => this.drop(messageOf(error)));
     this.client.on('notification', ({ channel, payload = '' }) => {
       this.notificationsSeen++;
-      if (this.alive) this.onNotification(channel, payload);
+      if (!this.failure) this.onNotification(channel, payload);
     });
   }
 

@@ -1,6 +1,6 @@
-import type { Executor } from '../../../common/src/index.js';
+import { type Executor, isThenable } from '../../../common/src/index.js';
 import type { CheckedChannel } from '../channels/channel.js';
-import { decodePayload, encodePayload, isThenable } from '../channels/payload.js';
+import { decodePayload, encodePayload } from '../channels/payload.js';
 import type { NotificationSender } from './batch-sender.js';
 
 /** Checks payloads and passes them on in the order of the calls, even if a schema is async. */

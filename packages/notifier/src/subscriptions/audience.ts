@@ -41,14 +41,15 @@ export class Audience {
 
   /** A notification can be read before the reply to its LISTEN is, but follows the gap. */
   deliver(event: ChannelEvent): void {
-    if (this.interrupted) this.resume();
-    this.broadcast(event);
+    if (this.interrupted && event.type === 'message') this.resume();
+    const subscribers = this.copy ?? this.subscribers;
+    for (let index = 0; index < subscribers.length; index++) subscribers[index]?.push(event);
   }
 
   interrupt(): void {
     if (this.interrupted) return;
     this.interrupted = true;
-    this.broadcast(gap(this.channel, 'disconnected'));
+    this.deliver(gap(this.channel, 'disconnected'));
   }
 
   /** LISTEN is in force. */
@@ -56,7 +57,7 @@ export class Audience {
     this.release();
     if (!this.interrupted) return;
     this.interrupted = false;
-    this.broadcast(gap(this.channel, 'reconnected'));
+    this.deliver(gap(this.channel, 'reconnected'));
   }
 
   /** Fails those who wait. Subscribers get the error too, unless this is an orderly close. */
@@ -69,9 +70,5 @@ export class Audience {
 
   private release(): void {
     for (const waiter of this.waiting.splice(0)) waiter.resolve();
-  }
-
-  private broadcast(event: ChannelEvent): void {
-    for (const subscriber of this.subscribers) subscriber.push(event);
   }
 }

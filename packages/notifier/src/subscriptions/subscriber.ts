@@ -1,15 +1,20 @@
-import { type Logger, type PgQueueError, withoutMessage } from '../../../common/src/index.js';
+import {
+  type Logger,
+  type PgQueueError,
+  withoutMessage,
+  isThenable,
+} from '../../../common/src/index.js';
 import { gap, type ChannelEvent } from '../channels/channel-event.js';
 import type { CheckedChannel } from '../channels/channel.js';
-import { decodePayload, isThenable } from '../channels/payload.js';
+import { decodePayload } from '../channels/payload.js';
 import type { NotifierCounters } from '../counters.js';
 import { EventBuffer } from './event-buffer.js';
 
-export const DEFAULT_BUFFER_SIZE = 1000;
+const DEFAULT_BUFFER_SIZE = 1000;
 
 export interface SubscriberOptions {
   channel: CheckedChannel;
-  handler(event: ChannelEvent<unknown>): unknown;
+  handler: (event: ChannelEvent<unknown>) => unknown;
   /** Called if the notifier ends the subscription: with the reason, or with none on closing. */
   onEnd(error?: PgQueueError): void;
   bufferSize?: number;
@@ -17,7 +22,9 @@ export interface SubscriberOptions {
 
 /** Hands one channel's events to one handler, one at a time, and never makes the sender wait. */
 export class Subscriber {
-  private readonly buffer: EventBuffer;
+  private readonly handle: (event: ChannelEvent) => unknown;
+  /** Made when an event first has to wait. */
+  private buffer?: EventBuffer;
   private readonly warned = new Set<string>();
   private busy = false;
   private stopped = false;
@@ -28,15 +35,12 @@ export class Subscriber {
     private readonly logger: Logger,
     private readonly counters: NotifierCounters,
   ) {
-    this.buffer = new EventBuffer(options.bufferSize ?? DEFAULT_BUFFER_SIZE, (messages) => {
-      counters.dropped += messages;
-      this.warnOnce('fell behind and lost notifications. Make it faster or raise its bufferSize');
-    });
+    this.handle = options.channel.json ? (event) => this.decode(event) : options.handler;
   }
 
   push(event: ChannelEvent): void {
     if (this.stopped) return;
-    if (this.busy) return this.buffer.add(event);
+    if (this.busy) return (this.buffer ??= this.createBuffer()).add(event);
     this.busy = true;
     this.work(event);
   }
@@ -48,7 +52,7 @@ export class Subscriber {
 
   stop(): void {
     this.stopped = true;
-    this.buffer.clear();
+    this.buffer?.clear();
   }
 
   end(error?: PgQueueError): void {
@@ -57,12 +61,22 @@ export class Subscriber {
     this.options.onEnd(error);
   }
 
+  private createBuffer(): EventBuffer {
+    return new EventBuffer(this.options.bufferSize ?? DEFAULT_BUFFER_SIZE, (messages) => {
+      this.counters.dropped += messages;
+      this.warnOnce('fell behind and lost notifications. Make it faster or raise its bufferSize');
+    });
+  }
+
   /** Handles `first` and what is buffered, pausing at each call that gives a promise. */
   private work(first: ChannelEvent | undefined): void {
-    for (let event = first; event; event = this.buffer.take()) {
+    const { handle } = this;
+    for (let event = first; event; event = this.buffer?.take()) {
       try {
-        const result = this.handle(event);
-        if (isThenable(result)) return void Promise.resolve(result).then(this.goOn, this.recover);
+        const result = handle(event);
+        if (result && isThenable(result)) {
+          return void Promise.resolve(result).then(this.goOn, this.recover);
+        }
       } catch (error) {
         this.report(error);
       }
@@ -71,7 +85,7 @@ export class Subscriber {
     while (this.onIdle.length > 0) this.onIdle.pop()?.();
   }
 
-  private readonly goOn = (): void => this.work(this.buffer.take());
+  private readonly goOn = (): void => this.work(this.buffer?.take());
 
   private readonly recover = (error: unknown): void => {
     this.report(error);
@@ -79,9 +93,9 @@ export class Subscriber {
   };
 
   // Each subscriber decodes for itself, so that none sees another's changes to a payload.
-  private handle(event: ChannelEvent): unknown {
+  private decode(event: ChannelEvent): unknown {
     const { channel } = this.options;
-    if (!channel.json || event.type === 'gap') return this.call(event);
+    if (event.type === 'gap') return this.call(event);
     let decoded: unknown;
     try {
       decoded = decodePayload(channel, event.payload);
@@ -93,7 +107,8 @@ export class Subscriber {
   }
 
   private call(event: ChannelEvent<unknown>): unknown {
-    return this.stopped ? undefined : this.options.handler(event);
+    const { handler } = this.options;
+    return this.stopped ? undefined : handler(event);
   }
 
   // The parser's and the schema's own messages may quote the payload, so they are not logged.

@@ -8,7 +8,7 @@ const CHANNELS = ['a', 'b', 'c'];
 /** A server whose every step, applying a statement or answering it, the test chooses. */
 class SteppedSource {
   status$ = new BehaviorSubject('connecting');
-  events$ = new Subject();
+  onEvent;
   unavailableReason = undefined;
   listening = new Set();
   pending = undefined;
@@ -103,7 +103,7 @@ test('whatever the interleaving, a subscriber misses nothing without a gap', asy
           );
           const expected = trusting.map((member) => member.messages + 1);
           if (source.listening.has(channel))
-            source.events$.next({ type: 'message', channel, payload: '' });
+            source.onEvent({ type: 'message', channel, payload: '' });
           expect(trusting.map((member) => member.messages)).toEqual(expected);
         },
       };
@@ -131,7 +131,7 @@ test('a buffer is bounded by size as well as by count', async () => {
   const notifier = createNotifier(source);
   notifier.subscribe('a', () => new Promise(() => {})).catch(() => {});
   const event = { type: 'message', channel: 'a', payload: 'x'.repeat(1024 * 1024) };
-  for (let count = 0; count < 101; count++) source.events$.next(event);
+  for (let count = 0; count < 101; count++) source.onEvent(event);
   await turn();
   expect(notifier.counters.dropped).toBe(100 - 32);
 });
@@ -141,7 +141,7 @@ test('idle waits for a handler to finish what is buffered', async () => {
   const notifier = createNotifier(source);
   const seen = [];
   void notifier.subscribe('a', (event) => turn().then(() => seen.push(event.payload)));
-  for (const payload of ['1', '2']) source.events$.next({ type: 'message', channel: 'a', payload });
+  for (const payload of ['1', '2']) source.onEvent({ type: 'message', channel: 'a', payload });
   await notifier.idle();
   expect(seen).toEqual(['1', '2']);
 });

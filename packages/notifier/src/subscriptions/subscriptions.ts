@@ -39,7 +39,7 @@ export class Subscriptions {
     private readonly logger: Logger,
     private readonly counters: NotifierCounters,
   ) {
-    this.feed.add(source.events$.subscribe((event) => this.deliver(event)));
+    source.onEvent = this.deliver.bind(this);
     this.feed.add(source.status$.subscribe(this.context.bind(this.follow.bind(this))));
   }
 

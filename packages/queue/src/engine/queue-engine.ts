@@ -1,4 +1,4 @@
-import type { Logger } from '../../../common/src/index.js';
+import { type Logger, settlesWithin } from '../../../common/src/index.js';
 import { ListenerConnection, Notifier } from '../../../notifier/src/index.js';
 import { PoolExecutor } from '../database/pool-executor.js';
 import { QueueDatabase } from '../database/queue-database.js';
@@ -12,7 +12,6 @@ import { Signals } from '../wake/signals.js';
 import { WakeUps } from '../wake/wake-ups.js';
 import type { Handler } from '../worker/handler.js';
 import { Workers } from '../worker/workers.js';
-import { atMost } from './at-most.js';
 import type { EngineHost, EngineSettings } from './engine-options.js';
 
 /** Something that runs in the background from `startWorking` until `close`. A `Loop` is one. */
@@ -130,10 +129,10 @@ export class QueueEngine {
     await this.drain();
     this.watcher.close();
     const stopping = [this.workers.close(), ...this.services.map((service) => service.stop())];
-    await atMost(CLOSE_STEP_MS, Promise.all([...stopping, this.enqueuer.idle()]));
-    await atMost(CLOSE_STEP_MS, Promise.all([this.wakeUps.close(), this.lease.end()]));
+    await settlesWithin(Promise.all([...stopping, this.enqueuer.idle()]), CLOSE_STEP_MS);
+    await settlesWithin(Promise.all([this.wakeUps.close(), this.lease.end()]), CLOSE_STEP_MS);
     this.signals.stop();
-    await atMost(CLOSE_STEP_MS, this.notifier.close());
+    await settlesWithin(this.notifier.close(), CLOSE_STEP_MS);
     await this.connection.close();
   }
 }

@@ -2,6 +2,7 @@ import {
   applySchema,
   encodeJson,
   invalidOption,
+  isThenable,
   type JsonLimits,
   PgQueueError,
   type StandardSchemaV1,
@@ -108,7 +109,7 @@ export async function checkSchemas(
   for (const [index, { schema, json, queue }] of drafts.entries()) {
     try {
       const output = schema && applySchema(schema, JSON.parse(json), `The payload for "${queue}"`);
-      if (typeof (output as Promise<unknown> | undefined)?.then === 'function') await output;
+      if (isThenable(output)) await output;
     } catch (error) {
       throw placeOf ? atPlace(placeOf(index), error) : error;
     }

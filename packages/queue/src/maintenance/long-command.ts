@@ -2,9 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Pool } from 'pg';
-import type { Executor } from '../../../common/src/index.js';
+import { type Executor, settlesWithin } from '../../../common/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
-import { atMost } from '../engine/at-most.js';
 
 export interface CommandContext {
   database: QueueDatabase;
@@ -53,7 +52,7 @@ export async function runLongCommand(sql: string, context: CommandContext): Prom
     client.off('error', ignore);
   } finally {
     end();
-    if (isInDoubt) await atMost(CANCEL_MS, cancel(null));
+    if (isInDoubt) await settlesWithin(cancel(null), CANCEL_MS);
     connecting.then((client) => client.release(isInDoubt), ignore);
   }
 }

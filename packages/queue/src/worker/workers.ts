@@ -1,11 +1,10 @@
 import { merge, type Observable } from 'rxjs';
-import { PgQueueError } from '../../../common/src/index.js';
+import { PgQueueError, settlesWithin } from '../../../common/src/index.js';
 import type { ListenerConnection } from '../../../notifier/src/index.js';
 import type { Claim } from '../claim/claim.js';
 import { Claimer, type ClaimerDependencies } from '../claim/claimer.js';
 import { Turnstile } from '../claim/turnstile.js';
 import type { QueueDatabase } from '../database/queue-database.js';
-import { atMost } from '../engine/at-most.js';
 import type { Around, EngineHost, EngineSettings } from '../engine/engine-options.js';
 import type { Loop } from '../engine/loop.js';
 import { FailureReporter } from '../finish/failure-reporter.js';
@@ -130,19 +129,19 @@ export class Workers {
     const { settings } = this.deps;
     const deadline = performance.now() + settings.shutdownTimeout;
     const stopping = [...this.claimers.values()].map((claimer) => claimer.stop());
-    const claimed = atMost(SHUTDOWN_FLUSH_MS, Promise.all(stopping));
+    const claimed = settlesWithin(Promise.all(stopping), SHUTDOWN_FLUSH_MS);
     const finished = Promise.all(this.runners.map((runner) => runner.stop()));
 
-    if (!(await atMost(settings.shutdownTimeout, finished))) {
+    if (!(await settlesWithin(finished, settings.shutdownTimeout))) {
       const message = `The process shut down, and the handler outlasted shutdownTimeout (${settings.shutdownTimeout} ms).`;
       for (const runner of this.runners)
         runner.abortAll(new PgQueueError('SHUTTING_DOWN', message));
-      await atMost(SHUTDOWN_GRACE_MS, finished);
+      await settlesWithin(finished, SHUTDOWN_GRACE_MS);
       for (const runner of this.runners) runner.abandonAll();
     }
     const recorded = claimed.then(() => this.recorder.idle());
     // A database that is back within the timeout spares finished jobs a second run.
-    await atMost(Math.max(SHUTDOWN_FLUSH_MS, deadline - performance.now()), recorded);
+    await settlesWithin(recorded, Math.max(SHUTDOWN_FLUSH_MS, deadline - performance.now()));
     this.services.progress.stop();
   }
 
