@@ -55,6 +55,11 @@ export class Runner {
   accept(claim: Claim): void {
     this.buffer.add(claim);
     this.fill(performance.now());
+    // A batch that ended its wait may have taken the slot that a last attempt was claimed for.
+    if (claim.isUrgent && claim.attempts.some(({ isLast, run }) => isLast && !run)) {
+      claim.startBy = 0;
+      this.fill(performance.now());
+    }
   }
 
   /**
