@@ -31,6 +31,30 @@ test('a diamond across queues and apps passes results by name, whatever their ke
   expect(await jobRow(ids.top)).toBeUndefined();
 });
 
+test('flows that share a statement keep their own graphs, and a refused one fails alone', async () => {
+  const work = async (job) => [job.payload, ...Object.values(await job.inputs())].join();
+  const { queue } = await start({ providers: [handler('shared', work)] });
+  await db.query(`alter table pgqueue.job add constraint picky check (payload::text <> '"bad2"')`);
+  // Each is a chain, one job longer than the last.
+  const chainOf = (name, length) =>
+    flowOf(length, (n) => node('shared', n ? [`n${n - 1}`] : [], { payload: name + n }));
+  const sent = countCalls('enqueue_flows');
+  const enqueueAll = (names) =>
+    Promise.allSettled(names.map((name, index) => queue.enqueueFlow(chainOf(name, index + 1))));
+  const lastResults = (flows) =>
+    Promise.all(flows.map(({ value }) => value && queue.result(Object.values(value).at(-1))));
+
+  const good = await enqueueAll(['a', 'b', 'c']);
+  expect(sent()).toBe(1);
+  expect(await lastResults(good)).toEqual(['a0', 'b1,b0', 'c2,c1,c0']);
+
+  const mixed = await enqueueAll(['d', 'e', 'bad', 'f']);
+  expect(await lastResults(mixed)).toEqual(['d0', 'e1,e0', undefined, 'f3,f2,f1,f0']);
+  expect(mixed[2].reason).toMatchObject(refusal('DATABASE_ERROR', /picky/));
+  expect(await jobs('shared')).toHaveLength(6 + 7);
+  await db.query('alter table pgqueue.job drop constraint picky');
+});
+
 describe('inputs', () => {
   const RESULTS = { none: undefined, null: null, bigint: 1n };
   const work = (job) =>

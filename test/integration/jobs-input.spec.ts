@@ -18,6 +18,9 @@ test('any JSON value round-trips as a payload and as a result, with and without 
     { '\0': '\ude00', error: 'not an error', snoozedMs: 5 },
     JSON.parse('{"__proto__": {"admin": true}}'),
     nested(1000),
+    // Around the size from which a claim sends a payload apart.
+    ...[497, 498, 499, 20_000].flatMap((length) => ['x'.repeat(length), null]),
+    { large: '\0\ud83d é'.repeat(500) },
     ...generated,
   ];
   for (const options of [{}, { priority: 1, meta: { a: 'b' } }]) {

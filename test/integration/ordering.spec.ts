@@ -1,5 +1,5 @@
 import { PermanentError } from 'nestjs-pg-queue';
-import { times, until } from '../support/index.js';
+import { session, times, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import { begin, startFleet } from './flow-control-harness.js';
 
@@ -8,6 +8,7 @@ const { db, workers, client, admin, runs, states, drained } = await startFleet({
   freed: {},
   cancelled: {},
   late: {},
+  changed: {},
   wide: { concurrency: 200 },
 });
 const { queue } = client;
@@ -30,6 +31,20 @@ describe('orderingKey', () => {
     runs.held.open();
     await drained('held');
     expect(runs.held.payloads).toEqual(['a', 'a', 'a', 'other group', 'b']);
+  });
+
+  test('a job that is changed while it is being made the head still becomes it', async () => {
+    const [, next] = await ordered('changed', 'a', 'b');
+    const first = await runs.changed.nth(1);
+    const change = `begin; update pgqueue.job set watched = true where id = ${next.id}`;
+    const changer = await session(db.directUrl, change);
+    first.end();
+    const blocked = `select from pg_stat_activity where ${changer.pid} = any (pg_blocking_pids(pid))`;
+    await until(async () => (await db.query(blocked)).length > 0);
+    await changer.client.query('commit');
+    runs.changed.open();
+    await drained('changed');
+    expect(runs.changed.payloads).toEqual(['a', 'b']);
   });
 
   test('a dead job frees the key, and joins the back when it is retried', async () => {
