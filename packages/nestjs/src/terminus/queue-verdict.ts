@@ -14,7 +14,7 @@ export interface QueueHealthOptions {
 
 export const queueHealthOptions = shape(
   {
-    queue: (value: unknown) => queueName(value as QueueRef),
+    queue: queueName,
     maxLag: duration(),
     maxDead: integer(0, Number.MAX_SAFE_INTEGER),
   },

@@ -59,7 +59,7 @@ export interface EngineOptions<Manager = unknown> {
 const workers: Rule<boolean | string[]> = (value, name) => {
   if (typeof value === 'boolean') return value;
   if (!Array.isArray(value)) throw invalidOption(name, 'true, false or a list of queues', value);
-  return (value as QueueRef[]).map(queueName);
+  return value.map(queueName);
 };
 
 const queues: Rule<Map<string, ParsedHandlerOptions>> = (value, name) =>

@@ -52,10 +52,10 @@ export function defineQueue(name: string, options?: object): QueueDefinition {
   });
 }
 
-/** The checked name of a queue. */
-export function queueName(queue: QueueRef): string {
-  const isDefinition = typeof queue === 'object' && (queue as unknown) !== null;
-  return checkName(isDefinition ? queue.name : queue, 'A queue name');
+/** The checked name of a {@link QueueRef}. */
+export function queueName(queue: unknown): string {
+  const isDefinition = typeof queue === 'object' && queue !== null;
+  return checkName(isDefinition ? (queue as QueueDefinition).name : queue, 'A queue name');
 }
 
 export function schemaOf(queue: QueueRef): StandardSchemaV1 | undefined {

@@ -6,9 +6,8 @@ import {
   shape,
   unchecked,
 } from '../../../common/src/index.js';
-import { FILTER_RULES } from '../admin/search/job-filter.js';
 import type { QueueDatabase } from '../database/queue-database.js';
-import type { InputOf, QueueRef } from '../job/queue-definition.js';
+import { type InputOf, queueName, type QueueRef } from '../job/queue-definition.js';
 import { withDates } from '../time/with-dates.js';
 import {
   checkSchedule,
@@ -61,7 +60,7 @@ const definitionShape = shape({ ...SCHEDULE_RULES, queue: unchecked, cron: unche
   'queue',
   'cron',
 ]);
-const LIST_RULES = { queue: FILTER_RULES.queue, after: scheduleName, limit: integer(1, 1_000_000) };
+const LIST_RULES = { queue: queueName, after: scheduleName, limit: integer(1, 1_000_000) };
 
 /** Makes, removes and lists schedules. It needs only the database; running apps fire them. */
 export class ScheduleService {

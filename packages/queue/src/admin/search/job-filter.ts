@@ -53,7 +53,7 @@ export const MATCH_RULES = {
 
 export const FILTER_RULES = {
   ...MATCH_RULES,
-  queue: (value: unknown): string => queueName(value as QueueRef),
+  queue: queueName,
   state: oneOf(JOB_STATES),
 };
 
