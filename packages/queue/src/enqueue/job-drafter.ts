@@ -98,7 +98,11 @@ export class CallBudget {
 /** About the bytes that a draft takes in a statement. */
 export function weightOf({ json, options }: Draft): number {
   if (!options) return json.length + 1;
-  return json.length + (options.meta ? JSON.stringify(options.meta).length : 0) + 100;
+  const keys =
+    (options.group_key?.length ?? 0) +
+    (options.ordering_key?.length ?? 0) +
+    ((options.dedupe_key ?? options.throttle_key)?.length ?? 0);
+  return json.length + keys + (options.meta ? JSON.stringify(options.meta).length : 0) + 100;
 }
 
 /** Checks each payload as a worker will see it: after its trip through JSON. */
