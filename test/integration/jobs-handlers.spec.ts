@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { Controller, Get, Inject, Injectable, Module, Scope } from '@nestjs/common';
 import { APP_FILTER, APP_GUARD, APP_INTERCEPTOR, REQUEST } from '@nestjs/core';
 import { Job, JobHandler, PermanentError, QueueService } from 'nestjs-pg-queue';
-import { defer, of, throwError } from 'rxjs';
+import { defer, filter, firstValueFrom, of, throwError } from 'rxjs';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness, refusal } from './jobs-harness.js';
 
@@ -178,6 +178,8 @@ test('a wrong decorator is refused where it is written', () => {
 });
 
 describe('around', () => {
+  const THREE_AT_ONCE = { batch: { size: 3, wait: '10s' } };
+  const THREE_JOBS = [{ payload: 1 }, { payload: 2 }, { payload: 3 }];
   const decline = handler('declined', () => Promise.reject(new Error('declined')), {
     maxAttempts: 1,
   });
@@ -216,4 +218,32 @@ describe('around', () => {
     expect(await app.run('declined', 'skip')).toBe('skipped');
     await expect(app.run('declined')).rejects.toMatchObject(refusal('JOB_DEAD', /twice declined/));
   });
+
+  test.each([
+    ['before the handler', (job) => job.snooze('1h')],
+    ['on its error', (job, next) => next().catch(() => job.snooze('1h'))],
+  ])('that snoozes %s snoozes the whole batch', async (when, around) => {
+    const name = `snoozed ${when}`;
+    const refuse = handler(name, () => Promise.reject(new Error('busy')), THREE_AT_ONCE);
+    const { queue } = await start({ around, providers: [refuse] });
+    const enqueued = await queue.enqueueMany(name, THREE_JOBS);
+    const hasRun = ({ state }) => state !== 'ready' && state !== 'running';
+    for (const { id } of enqueued) {
+      const update = await firstValueFrom(queue.watch(id).pipe(filter(hasRun)));
+      expect(update).toEqual({ id, state: 'scheduled', attempt: 0 });
+    }
+  });
+
+  test.each([
+    ['text', 'skipped', [undefined, undefined, undefined]],
+    ['a list', ['a', 'b', 'c'], ['a', 'b', 'c']],
+  ])(
+    'that skips a batch with %s gives results as a handler would',
+    async (name, value, results) => {
+      const providers = [handler(name, () => [1, 2, 3], THREE_AT_ONCE)];
+      const { queue } = await start({ around: () => value, providers });
+      const enqueued = await queue.enqueueMany(name, THREE_JOBS);
+      expect(await Promise.all(enqueued.map(({ id }) => queue.result(id)))).toEqual(results);
+    },
+  );
 });

@@ -25,7 +25,7 @@ import {
 
 /**
  * Wraps every run. Once it calls `next`, the handler's outcome stands unless it throws or snoozes.
- * For a batch handler, `job` is the first job of `batch`.
+ * For a batch handler, `job` is the first job of `batch`, and a returned snooze holds for them all.
  */
 export type Around<Manager = unknown> = (
   job: Job<unknown, Manager>,

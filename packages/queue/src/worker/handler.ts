@@ -57,8 +57,13 @@ async function invokeAround(
   };
   try {
     const returned = await around(jobs[0] as Job, next, batch);
-    const isSnooze = !batch && (returned as Partial<Snoozed> | null)?.snoozedMs !== undefined;
-    return isSnooze ? returned : await (running ?? returned);
+    const snoozedMs = (returned as Partial<Snoozed> | null)?.snoozedMs;
+    if (snoozedMs === undefined && running) return await running;
+    if (!batch) return returned;
+    if (snoozedMs === undefined) return isListFor(batch, returned) ? returned : [];
+    // A wrapper written for single jobs snoozes only the first, and the rest would complete unrun.
+    for (const job of batch) job.snooze(snoozedMs);
+    return [];
   } finally {
     await ended;
   }
@@ -73,9 +78,13 @@ async function invokeBatch(
   const checks = jobs.map((job) => check(job).catch((error: unknown) => job.fail(error)));
   const valid = (await Promise.all(checks)).filter((job) => job !== undefined);
   const returned = valid.length > 0 ? await handler.handle([...valid]) : undefined;
-  if (!Array.isArray(returned) || returned.length !== valid.length) return [];
-  const results = new Map(valid.map((job, index) => [job, returned[index] as unknown]));
+  if (!isListFor(valid, returned)) return [];
+  const results = new Map(valid.map((job, index) => [job, returned[index]]));
   return jobs.map((job) => results.get(job));
+}
+
+function isListFor(jobs: readonly Job[], returned: unknown): returned is unknown[] {
+  return Array.isArray(returned) && returned.length === jobs.length;
 }
 
 /** `job.sleep` ends a run by throwing, which is no error for a wrapper to report. */
