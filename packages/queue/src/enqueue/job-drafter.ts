@@ -28,7 +28,7 @@ const MOST_JOBS_PER_CALL = 1_000_000;
 const MOST_BYTES_PER_CALL = 256 * 2 ** 20;
 
 const SINGLE_RULES = { ...JOB_RULES, manager: unchecked };
-const BULK_RULES = { ...JOB_RULES, payload: unchecked };
+export const BULK_RULES = { ...JOB_RULES, payload: unchecked };
 
 /** Checks callers' input and turns it into drafts, before any SQL is sent. */
 export class JobDrafter {

@@ -1,11 +1,9 @@
-import { unchecked } from '../../../common/src/index.js';
 import { JOB_RULES } from './enqueue-options.js';
-import { type Draft, JobDrafter, weightOf } from './job-drafter.js';
+import { BULK_RULES, type Draft, JobDrafter, weightOf } from './job-drafter.js';
 import { type Enqueued, JobSender, type SenderDatabase, type SenderWakeUps } from './job-sender.js';
 
 const CHUNK_JOBS = 5000;
 const CHUNK_BYTES = 4 * 2 ** 20;
-const RULES = { ...JOB_RULES, payload: unchecked };
 
 /** Outside an app there are no local workers, and each statement notifies by itself. */
 const IN_STATEMENT: SenderWakeUps = {
@@ -41,7 +39,7 @@ export class JobLoader {
 
   /** Checks a job and holds it. Says whether it is time to `flush`. */
   add(queue: string, payload: unknown, options: object | undefined): boolean {
-    const draft = this.drafter.one(queue, payload, options, RULES);
+    const draft = this.drafter.one(queue, payload, options, BULK_RULES);
     this.bytes += weightOf(draft);
     return this.chunk.push(draft) >= CHUNK_JOBS || this.bytes >= CHUNK_BYTES;
   }

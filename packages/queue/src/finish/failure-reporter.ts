@@ -1,5 +1,6 @@
 import { type Logger, withoutMessage } from '../../../common/src/index.js';
-import { describe, type Outcome } from './outcome.js';
+import { describe } from '../job/attempt.js';
+import type { Outcome } from './outcome.js';
 
 const LINES_PER_SECOND = 20;
 

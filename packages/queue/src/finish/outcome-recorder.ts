@@ -6,9 +6,10 @@ import type { Claim } from '../claim/claim.js';
 import { isDataError, isLockTimeout } from '../database/database-errors.js';
 import { idArray, type QueueDatabase, timeoutFor } from '../database/queue-database.js';
 import { FailureLog } from '../engine/failure-log.js';
+import { describe } from '../job/attempt.js';
 import type { LeaseTerm } from '../lease/lease-term.js';
 import { countByClaim, encode, withoutText } from './outcome-batch.js';
-import { describe, type Outcome } from './outcome.js';
+import type { Outcome } from './outcome.js';
 
 /** Weights are about bytes. This one makes a batch of plain outcomes 5,000 long. */
 const PLAIN_WEIGHT = 1600;

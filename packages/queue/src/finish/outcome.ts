@@ -1,5 +1,5 @@
 import { hasCode, type Logger } from '../../../common/src/index.js';
-import type { Attempt } from '../job/attempt.js';
+import { type Attempt, describe } from '../job/attempt.js';
 import type { JobServices, StoredResult } from '../job/job-services.js';
 import { retryDelay } from '../worker/backoff.js';
 import type { Handler } from '../worker/handler.js';
@@ -70,8 +70,4 @@ export class OutcomeJudge {
       : retryDelay(this.handler, attempt.number, thrown, this.logger);
     return { attempt, kind: 'retried', runMs, error, delayMs };
   }
-}
-
-export function describe({ id, claim }: Attempt): string {
-  return `Job ${id} of "${claim.queue}"`;
 }

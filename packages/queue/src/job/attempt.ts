@@ -20,7 +20,7 @@ export class Attempt {
   /** Set once its handler has been called. */
   run?: { attemptAborted(): void };
   abortReason?: PgQueueError;
-  /** Set by `job.fail`, or by a payload that its schema rejects. */
+  /** Set by `job.fail`, which a batch also calls for a payload that its schema rejects. */
   failure?: { error: unknown };
   snoozeMs?: number;
   /** Set by `job.sleep`, which ends the run even if the handler catches its error. */
@@ -92,4 +92,9 @@ export class Attempt {
   awaitWrite(write: Promise<unknown>): void {
     this.pendingWrites = Promise.allSettled([this.pendingWrites, write]).then(() => undefined);
   }
+}
+
+/** Names the job in a log line. */
+export function describe({ id, claim }: Attempt): string {
+  return `Job ${id} of "${claim.queue}"`;
 }

@@ -7,10 +7,10 @@ import {
   type SqlValue,
   storable,
 } from '../../../common/src/index.js';
-import { type QueueDatabase } from '../database/queue-database.js';
+import type { QueueDatabase } from '../database/queue-database.js';
 import type { EngineHost } from '../engine/engine-options.js';
 import type { ProgressWriter } from '../results/progress-writer.js';
-import type { Attempt } from './attempt.js';
+import { type Attempt, describe } from './attempt.js';
 
 /** JSON text, no result, or why the result could not be stored. */
 export type StoredResult = string | null | { error: string };
@@ -81,12 +81,12 @@ export class JobServices {
    * A job's result as end-jobs.sql takes it. One that cannot be stored becomes an error beside the
    * completed job: the work is done, and must not be repeated for its result's sake.
    */
-  encodeResultOrError(value: unknown, { id, claim }: Attempt): StoredResult {
+  encodeResultOrError(value: unknown, attempt: Attempt): StoredResult {
     try {
       return this.encodeResult(value, 'Its result');
     } catch (cause) {
       const error = storable(messageOf(cause));
-      this.host.logger.error(`Job ${id} of "${claim.queue}" completed. ${error}`);
+      this.host.logger.error(`${describe(attempt)} completed. ${error}`);
       return { error };
     }
   }
@@ -108,7 +108,7 @@ export class JobServices {
 }
 
 /** Throws once an attempt has been aborted or has ended. */
-export function assertActive(attempt: Attempt): void {
+function assertActive(attempt: Attempt): void {
   if (attempt.abortReason) throw attempt.abortReason;
   if (attempt.isOver) throw notOwned(attempt);
 }

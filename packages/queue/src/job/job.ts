@@ -1,10 +1,6 @@
 import type { Duration } from '../../../common/src/index.js';
 
-/** Where a job stands. `blocked` waits for a job before it in a flow or in its ordering key. */
-export type JobState =
-  'ready' | 'scheduled' | 'blocked' | 'running' | 'completed' | 'dead' | 'cancelled';
-
-export const JOB_STATES: readonly JobState[] = [
+export const JOB_STATES = [
   'ready',
   'scheduled',
   'blocked',
@@ -12,7 +8,10 @@ export const JOB_STATES: readonly JobState[] = [
   'completed',
   'dead',
   'cancelled',
-];
+] as const;
+
+/** Where a job stands. `blocked` waits for a job before it in a flow or in its ordering key. */
+export type JobState = (typeof JOB_STATES)[number];
 
 /** What `job.snooze` returns. A handler may return it in place of its result. */
 export interface Snoozed {

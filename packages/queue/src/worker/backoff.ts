@@ -12,8 +12,7 @@ import {
  * `max` defaults to an hour, or to `delay` if that is longer. Only `exponential` is jittered.
  */
 export type Backoff =
-  | { type: 'exponential' | 'linear' | 'fixed'; delay: Duration; max?: Duration }
-  | ((attempt: number, error: unknown) => Duration);
+  { type: 'exponential' | 'linear' | 'fixed'; delay: Duration; max?: Duration } | BackoffFunction;
 
 export type BackoffFunction = (attempt: number, error: unknown) => Duration;
 

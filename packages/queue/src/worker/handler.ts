@@ -15,7 +15,7 @@ export interface Handler {
 
 type OpenJob = Job & { payload: unknown };
 
-/** Runs a handler on one job or a batch. For a batch, it gives one value for each job. */
+/** Runs a handler on one job or a batch. For a batch, it gives the jobs' results, in order. */
 export type Invoker = (jobs: OpenJob[]) => unknown;
 
 /** Puts the schema check and the `around` wrappers, outermost first, in front of a handler. */

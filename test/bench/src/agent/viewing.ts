@@ -4,7 +4,7 @@ import { QUEUE, type Setup } from '../sides/side.js';
 
 type Read = (call: string, input?: object) => Promise<void>;
 
-/** The requests of the dashboard's pages, and the overview's pauses between its own. */
+/** The requests of the dashboard's pages. */
 const PAGES: [call: string, input?: object][] = [
   ['queues'],
   ['activity'],
@@ -19,6 +19,7 @@ const PAGES: [call: string, input?: object][] = [
   ['processes'],
   ['health'],
 ];
+/** Those that an open overview repeats. */
 const OVERVIEW: [call: string, input: object, everyMs: number][] = [
   ['queues', {}, 2000],
   ['history', { range: '10m' }, 3000],

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Backlog } from '../agent/jobs.js';
-import { PG_BOSS, POSTGRES_PRODUCERS } from '../sides/catalog.js';
+import { PG_BOSS, POSTGRES_PRODUCERS, TUNED_GRAPHILE } from '../sides/catalog.js';
 import { awaitCalls, awaitFinish } from '../trial/drain.js';
 import type { Trial } from '../trial/trial.js';
 import { draining, JOBS_PER_SECOND, OF_PLAIN_DRAIN, onEach } from './row.js';
@@ -59,7 +59,7 @@ async function schedules(trial: Trial): Promise<Figures> {
 const ordering = twiceThePeers(
   'ordering',
   'Drain 200,000 over 10,000 ordering keys',
-  ['graphile-500', 'graphile-2000', ...PG_BOSS],
+  [...TUNED_GRAPHILE, ...PG_BOSS],
   ORDERED,
 );
 ordering.lines.push({ work: 'The same, against plain jobs', ...OF_PLAIN_DRAIN, atLeast: 1 / 3 });

@@ -45,7 +45,7 @@ export function onEach(sides: string[], run: Run): Record<string, Run> {
 
 /**
  * A drain of `count` jobs at full scale. The `windowed` sides get 100,000 at most, and are timed
- * for three seconds. Any other side is stopped once it cannot average 10,000 jobs a second.
+ * for three seconds. Any other side is stopped after a second for each 10,000 jobs, and 20 at least.
  */
 export function draining(
   plan: DrainPlan & { windowed?: string[]; holdSnapshot?: boolean; feature?: 'ordering' },

@@ -1,5 +1,4 @@
-import { POSTGRES_PRODUCERS, POSTGRES_WORKERS } from '../sides/catalog.js';
-import { REDIS, SLOW_PEERS } from '../sides/catalog.js';
+import { POSTGRES_PRODUCERS, POSTGRES_WORKERS, REDIS, SLOW_PEERS } from '../sides/catalog.js';
 import type { Agent } from '../trial/agent-process.js';
 import { draining, JOBS_PER_SECOND, onEach, RATE, type Row, type Run } from './row.js';
 import { timeWaits } from './waiting.js';

@@ -1,11 +1,12 @@
 import { QUEUE } from './side.js';
 
-export type Library = 'ours' | 'graphile' | 'pg-boss' | 'bullmq-pg' | 'bullmq-redis' | 'pg';
+// `pg` comes last, since it also begins `pg-boss`.
+const LIBRARIES = ['ours', 'graphile', 'pg-boss', 'bullmq-pg', 'bullmq-redis', 'pg'] as const;
+export type Library = (typeof LIBRARIES)[number];
 
 /** Sides of one library differ only in how they work jobs, so they can share a filled database. */
 export function libraryOf(side: string): Library {
-  const libraries = ['ours', 'graphile', 'pg-boss', 'bullmq-pg', 'bullmq-redis', 'pg'] as const;
-  const library = libraries.find((name) => side.startsWith(name));
+  const library = LIBRARIES.find((name) => side.startsWith(name));
   if (!library) throw new Error(`No library is known for the side "${side}".`);
   return library;
 }

@@ -1,7 +1,7 @@
 import { query, startCluster, type Cluster } from '../../../support/index.js';
 
 /** What differs from the defaults of initdb, for every side. */
-export const POSTGRES_SETTINGS = { shared_buffers: '1GB', max_wal_size: '16GB' };
+const POSTGRES_SETTINGS = { shared_buffers: '1GB', max_wal_size: '16GB' };
 
 /** A filled database to copy, so that rounds and sides of one library fill only once. */
 export interface Template {
