@@ -131,6 +131,13 @@ test('groups take turns from one read to the next', async () => {
   expect(served.join('')).toBe('cbacba');
 });
 
+test('a read that goes on from an earlier turn takes every job, after the groups too', async () => {
+  for (const group of 'aabb') await enqueue('drained', group, { group });
+  for (const payload of 'xyz') await enqueue('drained', payload);
+  expect(await readPayloads('drained', 1)).toEqual(['b']);
+  expect((await readPayloads('drained')).join('')).toBe('axbayz');
+});
+
 test('pauses, concurrency limits and rate limits hold, among readers at once', async () => {
   await sql(`select pgqueue.enqueue('limited', to_json(n)) from generate_series(1, 20) n`);
   await admin.pause('limited');

@@ -4,7 +4,7 @@ create or replace function pgqueue.save_read_turn(p_queue text, p_cursors jsonb)
 language plpgsql as $$
 declare
   v_turns jsonb := coalesce((
-    select jsonb_object_agg(key, value - 'lanes')
+    select jsonb_object_agg(key, value || '{"lanes": {}}')
     from (
       select * from jsonb_each(p_cursors) where value ->> 'turn' <> '' order by key::integer limit 32
     ) turns
