@@ -51,6 +51,17 @@ test('a job that ends a second time is listed once, and kept for its new keepFor
   expect(await db.query('table pgqueue.archive_batch')).toEqual([]);
 });
 
+test('a batch goes with its last job, though another of its jobs has ended again', async () => {
+  const db = await migratedDatabase();
+  await db.query(`
+    ${archive('q', 2, "interval '1 h'", 'cancelled')}
+    select pgqueue.retry_jobs('{1}');
+    select pgqueue.end_jobs('{1}', 'completed');
+    select pgqueue.delete_jobs('{2}');
+    select pgqueue.delete_jobs('{1}')`);
+  expect(await db.query('select pgqueue.queue_names(true)')).toEqual([]);
+});
+
 test('everything that has expired goes, over many chunks, and nothing else', async () => {
   const db = await migratedDatabase();
   await db.query(`
@@ -161,4 +172,38 @@ test('one process maintains, and another takes over when it leaves or falls sile
   const third = await elected();
   expect(third).toHaveLength(1);
   expect(third).not.toEqual(second);
+});
+
+test('a page of completed jobs reads little of an archive that was analysed when empty', async () => {
+  const db = await migratedDatabase();
+  const list = `select pgqueue.list_jobs('{"queue": "q", "states": ["completed"]}', null, 5) page`;
+  const { client, end } = await session(db.directUrl, 'vacuum analyze');
+  await client.query(list);
+  await db.query(`begin; ${archive('q', 3000, "n * interval '1 s'")} commit`);
+
+  await client.query('begin');
+  const [{ page }] = (await client.query(list)).rows;
+  const { rows } = await client.query(
+    "select pg_stat_get_xact_tuples_returned('pgqueue.archived_job_pkey'::regclass)::int n",
+  );
+  await end();
+  expect(page.jobs[0].id).toBe('3000');
+  expect(rows[0].n).toBeLessThan(1000);
+});
+
+test('pages of completed jobs run through batches that expire together', async () => {
+  const db = await migratedDatabase();
+  await db.query(archive('q', 7, "(1 + n % 2) * interval '1 h'").repeat(2));
+  const app = await startApp(db);
+  const ids = [];
+  let cursor;
+  do {
+    const page = await app.app
+      .get(QueueAdmin)
+      .listJobs({ queue: 'q', state: 'completed', limit: 3, cursor });
+    ids.push(...page.jobs.map(({ id }) => Number(id)));
+    cursor = page.cursor;
+  } while (cursor);
+  expect(ids).toEqual([14, 12, 10, 8, 7, 5, 3, 1, 13, 11, 9, 6, 4, 2]);
+  await app.close();
 });

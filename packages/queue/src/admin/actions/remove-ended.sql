@@ -13,7 +13,9 @@ begin
     where ctid = any (array(
       select b.ctid from pgqueue.archive_batch b
       where b.queue = v_batch.queue and b.expires_at = v_batch.expires_at
-        and not exists (select from pgqueue.archived_job where id = any (b.job_ids) offset 0)
+        and not exists (
+          select from pgqueue.archived_job where id = any (b.job_ids) and expires_at = b.expires_at offset 0
+        )
       -- Pruning takes the batch first and then its jobs.
       for update skip locked
     ));

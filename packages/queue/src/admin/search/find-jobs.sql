@@ -59,7 +59,7 @@ begin
         v_scanned := v_scanned + 1;
         v_after := v_job.place;
         if v_job.state = any (v_states)
-          -- The archive's index holds cancelled jobs too, which have had their own part.
+          -- The archive's batches hold cancelled jobs too, which have had their own part.
           and (v_part.name <> 'completed' or v_job.state = 'completed')
           and (v_last_id is null or v_job.id <= v_last_id)
           and (v_group is null or v_job.group_key = v_group)

@@ -40,18 +40,25 @@ begin
       where id > coalesce(v_id, 0)
       order by id limit p_limit;
   elsif p_part = 'completed' then
+    -- The order comes from the two subqueries. One for the whole could be met by sorting the archive.
     return query
       select a.id, state, group_key, payload, errors, meta,
         jsonb_build_object('id', a.id::text, 'at', pgqueue.to_micros(b.expires_at)::text)
-      from pgqueue.archive_batch b
+      from (
+        select distinct expires_at from pgqueue.archive_batch
+        where queue = p_queue and expires_at <= coalesce(v_at, 'infinity')
+        order by expires_at desc
+      ) b
       cross join lateral (
         select * from pgqueue.archived_job
-        where id = any (b.job_ids) and expires_at = b.expires_at
+        where id = any (array(
+            select unnest(job_ids) from pgqueue.archive_batch where queue = p_queue and expires_at = b.expires_at
+          ))
+          and expires_at = b.expires_at
           and id < case when b.expires_at = v_at then v_id else c_last_id end
         order by id desc limit p_limit
       ) a
-      where b.queue = p_queue and b.expires_at <= coalesce(v_at, 'infinity')
-      order by b.expires_at desc, a.id desc limit p_limit;
+      limit p_limit;
   elsif p_part = 'oldest dead' then
     -- Here and below, a range of (queue, id) keeps the planner from walking the primary key.
     return query
