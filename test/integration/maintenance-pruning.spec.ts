@@ -1,7 +1,12 @@
 import { type Job, QueueAdmin } from 'nestjs-pg-queue';
 import { eventually, session, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
-import { migratedDatabase, OLD_SNAPSHOT, startMaintenance } from './maintenance-harness.js';
+import {
+  insertJobs,
+  migratedDatabase,
+  OLD_SNAPSHOT,
+  startMaintenance,
+} from './maintenance-harness.js';
 
 const archive = (queue: string, count: number, expiresIn: string, state = 'completed') => `
   with stored as (
@@ -206,4 +211,21 @@ test('pages of completed jobs run through batches that expire together', async (
   } while (cursor);
   expect(ids).toEqual([14, 12, 10, 8, 7, 5, 3, 1, 13, 11, 9, 6, 4, 2]);
   await app.close();
+});
+
+test('under an old snapshot, listing the queues passes each dead entry once', async () => {
+  const db = await migratedDatabase();
+  await db.query(`
+    select pgqueue.enqueue('grouped' || n, '1', '{"group": "g"}') from generate_series(1, 20) n;
+    ${insertJobs(1000)}`);
+  const snapshot = await session(db.directUrl, OLD_SNAPSHOT);
+  await db.query("delete from pgqueue.job where queue = 'q'");
+
+  const { client, end } = await session(db.directUrl, 'begin');
+  expect((await client.query('select pgqueue.queue_names()')).rows).toHaveLength(20);
+  const { rows } = await client.query(
+    "select pg_stat_get_xact_tuples_returned('pgqueue.job_ready'::regclass)::int n",
+  );
+  await Promise.all([end(), snapshot.end()]);
+  expect(rows[0].n).toBeLessThanOrEqual(1000);
 });

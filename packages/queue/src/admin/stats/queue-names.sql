@@ -3,9 +3,10 @@
 create or replace function pgqueue.queue_names(p_archived boolean default false) returns setof text
 language plpgsql stable :index_plans as $$
 declare
+  c_before_all constant bigint := '-9223372036854775808';
   v_names text[] := '{}';
   v_name text collate "C" := '';
-  v_hash bigint := '-9223372036854775808';
+  v_hash bigint;
 begin
   loop
     v_name := least(
@@ -18,18 +19,19 @@ begin
     v_names := v_names || v_name;
   end loop;
 
+  -- One index after the other: side by side, each step would pass the same dead entries again.
+  v_hash := c_before_all;
   loop
-    select queue, queue_hash into v_name, v_hash
-    from (
-      (
-        select queue, queue_hash from pgqueue.job
-        where queue_hash > v_hash and gate is null and group_key = '' order by queue_hash limit 1
-      ) union all (
-        select queue, queue_hash from pgqueue.job
-        where queue_hash > v_hash and gate is null and group_key > '' order by queue_hash limit 1
-      )
-    ) next
-    order by queue_hash limit 1;
+    select queue, queue_hash into v_name, v_hash from pgqueue.job
+    where queue_hash > v_hash and gate is null and group_key = '' order by queue_hash limit 1;
+    exit when not found;
+    v_names := v_names || v_name;
+  end loop;
+
+  v_hash := c_before_all;
+  loop
+    select queue, queue_hash into v_name, v_hash from pgqueue.job
+    where queue_hash > v_hash and gate is null and group_key > '' order by queue_hash limit 1;
     exit when not found;
     v_names := v_names || v_name;
   end loop;
