@@ -234,16 +234,23 @@ describe('around', () => {
     }
   });
 
+  test('that skips a batch with a list gives each job its result', async () => {
+    const providers = [handler('listed', () => [1, 2, 3], THREE_AT_ONCE)];
+    const { queue } = await start({ around: () => ['a', 'b', 'c'], providers });
+    const enqueued = await queue.enqueueMany('listed', THREE_JOBS);
+    expect(await Promise.all(enqueued.map(({ id }) => queue.result(id)))).toEqual(['a', 'b', 'c']);
+  });
+
   test.each([
-    ['text', 'skipped', [undefined, undefined, undefined]],
-    ['a list', ['a', 'b', 'c'], ['a', 'b', 'c']],
-  ])(
-    'that skips a batch with %s gives results as a handler would',
-    async (name, value, results) => {
-      const providers = [handler(name, () => [1, 2, 3], THREE_AT_ONCE)];
-      const { queue } = await start({ around: () => value, providers });
-      const enqueued = await queue.enqueueMany(name, THREE_JOBS);
-      expect(await Promise.all(enqueued.map(({ id }) => queue.result(id)))).toEqual(results);
-    },
-  );
+    ['skips', () => 'skipped'],
+    ['fails', (job) => job.fail(new Error('only this'))],
+    ['snoozes', (job) => void job.snooze('1h')],
+  ])('that only %s the first job of a batch completes none', async (name, around) => {
+    const providers = [handler(name, () => [1, 2, 3], { ...THREE_AT_ONCE, maxAttempts: 1 })];
+    const { queue } = await start({ around, providers });
+    const [, second] = await queue.enqueueMany(name, THREE_JOBS);
+    await expect(queue.result(second.id)).rejects.toMatchObject(
+      refusal('JOB_DEAD', /did not call next/),
+    );
+  });
 });

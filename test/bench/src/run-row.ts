@@ -23,7 +23,8 @@ export function secondsSince(startedAt: number): string {
 function stillContending(side: string, row: Row, result: RowResult): boolean {
   if (libraryOf(side) === 'ours') return true;
   return row.lines.some(({ against, figure, bestBy = figure, atLeast, atMost }) => {
-    if (!against?.includes(side) || (atLeast ?? atMost) === undefined) return false;
+    const isRace = figure === RATE || (atLeast ?? atMost) !== undefined;
+    if (!isRace || !against?.includes(side)) return false;
     const [best] = rank(result, against, bestBy);
     const share = medianOf(result, side, bestBy)! / medianOf(result, best!, bestBy)!;
     return (bestBy === RATE ? share : 1 / share) >= CONTENTION;

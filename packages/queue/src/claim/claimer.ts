@@ -5,12 +5,14 @@ import { FailureLog } from '../engine/failure-log.js';
 import type { OutcomeRecorder } from '../finish/outcome-recorder.js';
 import { Attempt } from '../job/attempt.js';
 import type { Lease } from '../lease/lease.js';
+import type { WakeUp } from '../wake/wake-ups.js';
 import type { Handler } from '../worker/handler.js';
 import type { Runner } from '../worker/runner.js';
 import { Claim, type ClaimedRow, type ClaimReply } from './claim.js';
 import { Cursors } from './cursors.js';
 import { CLAIM_BYTES } from './pace.js';
 import { Rest } from './rest.js';
+import { Stagger } from './stagger.js';
 import { StartWindow } from './start-window.js';
 import { SuspectTurn } from './suspect-turn.js';
 import type { Turnstile } from './turnstile.js';
@@ -41,6 +43,7 @@ export class Claimer {
   private readonly context = new AsyncResource('PgQueueClaim');
   private readonly startWindow = new StartWindow();
   private readonly rest = new Rest();
+  private readonly stagger = new Stagger();
   private readonly suspectTurn: SuspectTurn;
   private readonly failures: FailureLog;
   private mayHaveWork = false;
@@ -63,6 +66,11 @@ export class Claimer {
       this.wake();
     };
     this.failures = new FailureLog(`Claiming jobs of "${handler.queue}"`, deps.logger);
+  }
+
+  hear({ from, isBroadcast }: WakeUp): void {
+    this.cursors.rewind(from);
+    this.wakeIn(isBroadcast ? this.stagger.waitMs(this.deps.lease.rivals) : 0);
   }
 
   wake(): void {
@@ -185,6 +193,7 @@ export class Claimer {
   private follow(reply: ClaimReply, taken: number, free: number): void {
     this.cursors.advance(reply.cursors);
     this.rest.afterClaim(reply.wastedMs);
+    this.stagger.afterClaim(taken);
     this.mostAhead = reply.cut ? 2 * Math.max(0, taken - free) : 4 * this.mostAhead + 1;
     if (reply.more) this.wakeIn(taken > 0 || reply.cut ? 0 : CONTENDED_MS);
     // A timer may fire a little before the database's clock agrees.

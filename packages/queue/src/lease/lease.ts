@@ -27,6 +27,7 @@ interface Renewal {
   steady: boolean;
   cancelled: string[];
   othersExpired: boolean;
+  rivals: number;
 }
 
 type Route = 'session' | 'pool';
@@ -42,6 +43,8 @@ const RETRY_MS = 400;
 export class Lease {
   /** Undefined before the start, and between losing one term and beginning the next. */
   term?: LeaseTerm;
+  /** How many other processes declare some of the same, and so may work the same queues. */
+  rivals = 0;
   readonly renewed$ = new Subject<void>();
   readonly lost$ = new Subject<LeaseTerm>();
   /** Ids of this process's running jobs that were cancelled. */
@@ -146,6 +149,7 @@ export class Lease {
       if (!renewal.steady) this.steadySince = undefined;
       this.steadySince ??= performance.now();
       term.extend(sentAt + this.shortLeaseMs);
+      this.rivals = renewal.rivals;
       this.renewed$.next();
       if (renewal.cancelled.length > 0) this.cancelled$.next(renewal.cancelled);
       if (renewal.othersExpired) this.rescuing ??= this.rescue(term);

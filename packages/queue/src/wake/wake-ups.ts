@@ -8,6 +8,8 @@ import type { Signals } from './signals.js';
 export interface WakeUp {
   queue: string;
   from: number;
+  /** It came from another process, so every worker has got it. */
+  isBroadcast: boolean;
 }
 
 /** A `from` that rewinds no cursor. */
@@ -51,7 +53,7 @@ export class WakeUps {
   }
 
   here(queue: string, from: number): void {
-    this.received$.next({ queue, from });
+    this.received$.next({ queue, from, isBroadcast: false });
   }
 
   everywhere(queue: string, from: number): void {
@@ -109,7 +111,7 @@ export class WakeUps {
     }
     const [queue, from, sender] = Array.isArray(wake) ? (wake as unknown[]) : [];
     if (typeof queue === 'string' && Number.isInteger(from) && sender !== this.sender) {
-      this.here(queue, Math.max(0, from as number));
+      this.received$.next({ queue, from: Math.max(0, from as number), isBroadcast: true });
     }
   }
 }

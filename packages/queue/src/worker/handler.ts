@@ -1,4 +1,9 @@
-import { applySchema, hasCode, type StandardSchemaV1 } from '../../../common/src/index.js';
+import {
+  applySchema,
+  hasCode,
+  PgQueueError,
+  type StandardSchemaV1,
+} from '../../../common/src/index.js';
 import type { Around } from '../engine/engine-options.js';
 import type { Job, Snoozed } from '../job/job.js';
 import type { Declaration } from '../lease/lease.js';
@@ -60,8 +65,14 @@ async function invokeAround(
     const snoozedMs = (returned as Partial<Snoozed> | null)?.snoozedMs;
     if (snoozedMs === undefined && running) return await running;
     if (!batch) return returned;
-    if (snoozedMs === undefined) return isListFor(batch, returned) ? returned : [];
-    // A wrapper written for single jobs snoozes only the first, and the rest would complete unrun.
+    // A wrapper written for single jobs decides about the first, and the rest would complete unrun.
+    if (snoozedMs === undefined) {
+      if (isListFor(batch, returned)) return returned;
+      throw new PgQueueError(
+        'INVALID_STATE',
+        '`around` did not call next for a batch. To skip a whole batch, return a list with a result for each job.',
+      );
+    }
     for (const job of batch) job.snooze(snoozedMs);
     return [];
   } finally {

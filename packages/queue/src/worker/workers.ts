@@ -101,10 +101,7 @@ export class Workers {
     const { lease, signals, wakeUps, host } = this.deps;
     const failures = new FailureReporter(host.logger);
 
-    wakeUps.received$.subscribe(({ queue, from }) => {
-      this.claimers.get(queue)?.cursors.rewind(from);
-      this.claimers.get(queue)?.wake();
-    });
+    wakeUps.received$.subscribe((wakeUp) => this.claimers.get(wakeUp.queue)?.hear(wakeUp));
     merge(signals.gap$, lease.lost$).subscribe(() => this.poller.trigger());
     merge(signals.cancel$, lease.cancelled$).subscribe((ids) => this.cancel(new Set(ids)));
     lease.lost$.subscribe((term) => this.abortLost(term));
