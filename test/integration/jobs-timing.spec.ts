@@ -1,3 +1,4 @@
+import { QueueEngine } from '../../packages/queue/src/index.js';
 import { blockEventLoop, gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness } from './jobs-harness.js';
@@ -95,11 +96,23 @@ test("keepFor is an hour, the handler's or the job's, and 0 deletes at once", as
   ).toEqual([{ seconds: 3600 }, { seconds: 86_400 }, { seconds: 300 }]);
 });
 
+test('a crowd of staggered workers runs each job without a poll, and counts only its own kind', async () => {
+  const work = (name) => start({ pollInterval: '1h', providers: [handler(name, () => 'done')] });
+  const producer = await start();
+  await work('apart');
+  let last;
+  for (let n = 0; n < 8; n++) last = await work('crowded');
+  const { lease } = last.app.get(QueueEngine);
+  await until(() => lease.rivals > 0);
+  expect(lease.rivals).toBe(7);
+  for (let n = 0; n < 10; n++) expect(await producer.run('crowded')).toBe('done');
+});
+
 test('polling finds a job whose wake-up never came', async () => {
   const app = await start({ pollInterval: 100, providers: [handler('unwoken', () => 'found')] });
   await app.run('unwoken');
   const [{ reply }] = await db.query(
-    `select pgqueue.enqueue_many('unwoken', '[1]', null, null) reply`,
+    `select pgqueue.enqueue_many('unwoken', '[1]', null, null)::json reply`,
   );
   expect((await reaches(String(reply.ids[0]), 'completed')).result).toBe('found');
 });

@@ -3,7 +3,7 @@
 -- other callers' jobs on their own.
 create or replace function pgqueue.enqueue_keyed(
   p_queue text, p_payloads json, p_options jsonb, p_sender text, p_wait_ms integer
-) returns json
+) returns text
 -- Naming the setting here restores it on return, so that the commit may wait as long as it needs.
 language plpgsql set lock_timeout = 0 as $$
 begin

@@ -1,17 +1,18 @@
 -- The one way in. `p_payloads` is a JSON array; `p_options` is null, or one checked object for each
 -- payload, as insert_with_options reads them. With a `p_sender` it wakes workers on commit;
 -- without, the caller does so afterwards.
--- Returns {ids, duplicates: positions from 1, from: microseconds}.
+-- Returns {ids, duplicates?: positions from 1, from: microseconds} as JSON text. For plain jobs it is
+-- put together by hand, which makes a small call noticeably cheaper.
 create or replace function pgqueue.enqueue_many(
   p_queue text, p_payloads json, p_options jsonb, p_sender text
-) returns json
+) returns text
 language plpgsql as $$
 declare
   -- Not the transaction's start: a job dated back would land behind every cursor.
   v_now timestamptz := clock_timestamp();
   v_hash bigint := pgqueue.hash_of(p_queue);
-  v_ids bigint[];
-  v_duplicates integer[] := '{}';
+  v_ids text;
+  v_inserted record;
 begin
   if p_options is null then
     with inserted as (
@@ -20,20 +21,21 @@ begin
       from json_array_elements(p_payloads) payload
       returning id
     )
-    select array_agg(id) into v_ids from inserted;
-  else
-    select * into v_ids, v_duplicates
-    from pgqueue.insert_with_options(p_queue, p_payloads, p_options, v_now);
+    select string_agg(id::text, ',') into v_ids from inserted;
+    if p_sender is not null then
+      perform pgqueue.wake(p_queue, v_now, p_sender);
+    end if;
+    return concat('{"ids":[', v_ids, '],"from":', pgqueue.to_micros(v_now), '}');
   end if;
 
-  if p_sender is not null and p_options is null then
-    perform pgqueue.wake(p_queue, v_now, p_sender);
-  elsif p_sender is not null then
+  v_inserted := pgqueue.insert_with_options(p_queue, p_payloads, p_options, v_now);
+  if p_sender is not null then
     perform pgqueue.wake(name, v_now, p_sender)
     from (
       select distinct coalesce(options ->> 'queue', p_queue) from jsonb_array_elements(p_options) options
     ) queues (name);
   end if;
-
-  return json_build_object('ids', v_ids, 'duplicates', v_duplicates, 'from', pgqueue.to_micros(v_now));
+  return json_build_object(
+    'ids', v_inserted.ids, 'duplicates', v_inserted.duplicates, 'from', pgqueue.to_micros(v_now)
+  );
 end $$;

@@ -12,7 +12,7 @@ export interface Enqueued {
 
 interface EnqueueReply {
   ids: number[];
-  duplicates: number[];
+  duplicates?: number[];
   from: number;
 }
 
@@ -63,7 +63,7 @@ export class JobSender {
       timeoutMs: timeoutFor(json.length, drafts.length),
     });
     if (!reply) throw new KeyHeld();
-    const { ids, duplicates, from } = reply;
+    const { ids, duplicates = [], from } = reply;
 
     const wake = (): void => {
       for (const queue of queues) this.wakeUps[sender ? 'here' : 'everywhere'](queue, from);

@@ -4,7 +4,7 @@ create or replace function pgqueue.enqueue_flows(p_payloads json, p_options json
 returns json
 language plpgsql as $$
 declare
-  v_reply json := pgqueue.enqueue_many(null, p_payloads, p_options, p_sender);
+  v_reply json := pgqueue.enqueue_many(null, p_payloads, p_options, p_sender)::json;
   v_ids bigint[] := array(select id::bigint from json_array_elements_text(v_reply -> 'ids') id);
 begin
   with node as (

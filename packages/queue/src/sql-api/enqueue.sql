@@ -20,7 +20,7 @@ begin
     v_sender := '';
     perform set_config('nestjs_pg_queue.woken', right(v_woken, 1024) || v_mark, true);
   end if;
-  return pgqueue.enqueue_many(queue, json_build_array(payload), v_options, v_sender) #>> '{ids,0}';
+  return pgqueue.enqueue_many(queue, json_build_array(payload), v_options, v_sender)::json #>> '{ids,0}';
 end $$;
 
 -- Postgres does not turn jsonb into json by itself, and given only those two it cannot choose for a
