@@ -5,7 +5,7 @@ import { awaitCalls, awaitFinish } from '../trial/drain.js';
 import type { Trial } from '../trial/trial.js';
 import { draining, JOBS_PER_SECOND, OF_PLAIN_DRAIN, onEach } from './row.js';
 import type { Figures, Row } from './row.js';
-import { enqueuing } from './throughput.js';
+import { enqueuing, NOISY_ROUNDS } from './throughput.js';
 import { timeWaits } from './waiting.js';
 
 type Plan = Parameters<typeof draining>[0];
@@ -78,6 +78,7 @@ export const flowControl: Row[] = [
   },
   {
     name: 'unique',
+    rounds: NOISY_ROUNDS,
     runs: onEach(
       ['ours', ...POSTGRES_PRODUCERS],
       enqueuing((producer, ms) => producer.bulkRate(1000, ms, { uniqueRun: 1000 }), 'unique'),

@@ -10,6 +10,9 @@ const QUICK_TO_WAKE = ['graphile', 'graphile-500', 'pg-boss', 'bullmq-pg'];
 // Only the faster setting of pg-boss, since each takes most of a minute.
 const UNDER_SNAPSHOT = WORKERS.filter((side) => side !== 'pg-boss');
 
+/** For rows that wait on round trips, which a shared host disturbs most. */
+export const NOISY_ROUNDS = 7;
+
 /** Times one producer's calls on an empty database, for two seconds. */
 export function enqueuing(
   rateOf: (producer: Agent, ms: number) => Promise<number>,
@@ -85,6 +88,7 @@ export const throughput: Row[] = [
   },
   {
     name: 'enqueue-many',
+    rounds: NOISY_ROUNDS,
     runs: onEach(
       ['ours', ...PRODUCERS],
       enqueuing((producer, ms) => producer.bulkRate(1000, ms, {})),
@@ -95,6 +99,7 @@ export const throughput: Row[] = [
   },
   {
     name: 'enqueue',
+    rounds: NOISY_ROUNDS,
     runs: onEach(
       ['ours', ...PRODUCERS],
       enqueuing((producer, ms) => producer.singleRate(32, ms)),
@@ -116,6 +121,7 @@ export const throughput: Row[] = [
   },
   {
     name: 'transaction',
+    rounds: NOISY_ROUNDS,
     runs: onEach(
       ['ours', ...IN_TRANSACTIONS],
       enqueuing((producer, ms) => producer.transactionRate(16, ms)),
@@ -132,6 +138,7 @@ export const throughput: Row[] = [
   },
   {
     name: 'latency',
+    rounds: NOISY_ROUNDS,
     runs: onEach(['ours', ...QUICK_TO_WAKE], async (trial) => {
       await trial.prepare();
       // One slot: with more, some peers send a query for each idle slot on every wake-up.
