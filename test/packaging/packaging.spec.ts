@@ -124,8 +124,10 @@ describe('Nest 11, CommonJS and TypeORM 0.3, installed from the tarball', () => 
 });
 
 describe('the tarball', () => {
-  test('it holds the builds and the notices, and nothing else', () => {
-    const others = packed.files.filter((path) => !/^dist\/(esm|cjs)\/.*\.(js|d\.ts)$/.test(path));
+  test('it holds the builds, the manual and the notices, and nothing else', () => {
+    const builtOrPage = /^dist\/(esm|cjs)\/.*\.(js|d\.ts)$|^docs\/.*\.md$/;
+    const others = packed.files.filter((path) => !builtOrPage.test(path));
+    expect(packed.files).toContain('docs/reference.md');
     expect(others.sort()).toEqual([
       'CHANGELOG.md',
       'LICENSE',
