@@ -1,3 +1,4 @@
+import type { TextRow } from '../../../common/src/index.js';
 import type { Attempt } from '../job/attempt.js';
 import type { LeaseTerm } from '../lease/lease-term.js';
 import type { CursorState } from './cursors.js';
@@ -65,6 +66,20 @@ export class Claim {
   ) {
     this.ticket = term.nextTicket();
     term.openClaims.add(this);
+  }
+
+  /** Moves payloads from the further rows of claim-jobs.sql to their attempts. Gives their size. */
+  addLargePayloads(rows: readonly TextRow[]): number {
+    if (rows.length === 0) return 0;
+    const attempts = new Map(this.attempts.map((attempt) => [attempt.id, attempt]));
+    let size = 0;
+    for (const row of rows) {
+      // Left in its row, a payload would outlive its job until the next full garbage collection.
+      const json = row.pop() as string;
+      (attempts.get(row[0] as string) as Attempt).payloadJson = json;
+      size += json.length;
+    }
+    return size;
   }
 
   close(): void {

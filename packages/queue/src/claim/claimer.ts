@@ -173,20 +173,9 @@ export class Claimer {
     claim.startBy = reply.rated ? sentAt + windowMs : this.runner.holdUntil(claim.receivedAt);
     claim.isUrgent = reply.rated || forSuspect;
     if (reply.limited) claim.wakes = 'everywhere';
-    const large = new Map(largePayloads as [id: string, json: string][]);
-    claim.attempts = rows.map(
-      (row) =>
-        new Attempt(
-          claim,
-          row,
-          options.maxAttempts,
-          row[4] === null ? large.get(row[0]) : undefined,
-        ),
-    );
+    claim.attempts = rows.map((row) => new Attempt(claim, row, options.maxAttempts));
     claim.unrecorded = rows.length;
-    let bytes = text.length;
-    for (const json of large.values()) bytes += json.length;
-    this.runner.pace.claimed(rows.length, bytes);
+    this.runner.pace.claimed(rows.length, text.length + claim.addLargePayloads(largePayloads));
     this.runner.accept(claim);
   }
 

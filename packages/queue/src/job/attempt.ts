@@ -33,6 +33,8 @@ export class Attempt {
   transactions?: Set<Executor>;
   hasUnsavedProgress = false;
   isOver = false;
+  /** A large payload, which is parsed only when its job starts. */
+  payloadJson?: string;
 
   private payload: unknown;
   private controller?: AbortController;
@@ -41,8 +43,6 @@ export class Attempt {
     readonly claim: Claim,
     row: ClaimedRow,
     handlerMaxAttempts: number,
-    /** A large payload, which is parsed only when its job starts. */
-    private payloadJson?: string,
   ) {
     const extras = row[5];
     this.id = row[0];

@@ -182,7 +182,6 @@ export const endurance: Row[] = [
   },
   {
     name: 'payload-1mb',
-    rounds: 1,
     runs: { ours: draining({ count: 500, shape: { bytes: 1_000_000 } }) },
     lines: [{ work: 'Peak resident memory while draining 500 payloads of 1 MB', ...PEAK_MEMORY }],
   },
