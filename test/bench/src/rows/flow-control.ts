@@ -98,7 +98,10 @@ export const flowControl: Row[] = [
     runs: { ours: draining({ count, shape: { groups: 10_000 } }) },
     lines: [{ work: 'Drain 200,000 over 10,000 groups', ...OF_PLAIN_DRAIN, atLeast: 1 / 3 }],
   },
-  twiceThePeers('group-concurrency', 'The same, 2 at once per group', PG_BOSS, GROUP_LIMITED),
+  {
+    ...twiceThePeers('group-concurrency', 'The same, 2 at once per group', PG_BOSS, GROUP_LIMITED),
+    rounds: NOISY_ROUNDS,
+  },
   twiceThePeers('global-concurrency', 'Drain 20,000, 12 at once in the cluster', ['bullmq-pg'], {
     count: 20_000,
     work: { globalConcurrency: 12 },

@@ -10,7 +10,7 @@ const QUICK_TO_WAKE = ['graphile', 'graphile-500', 'pg-boss', 'bullmq-pg'];
 // Only the faster setting of pg-boss, since each takes most of a minute.
 const UNDER_SNAPSHOT = WORKERS.filter((side) => side !== 'pg-boss');
 
-/** For rows that wait on round trips, which a shared host disturbs most. */
+/** For the rows whose rounds differ most on a shared host. */
 export const NOISY_ROUNDS = 7;
 
 /** Times one producer's calls on an empty database, for two seconds. */
