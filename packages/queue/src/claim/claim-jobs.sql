@@ -31,7 +31,8 @@ begin
   -- A rescue takes this lock exclusively, so no claim can slip in behind it.
   perform pg_advisory_xact_lock_shared(hashtext('pgqueue:process'), p_process);
   select
-    exists (select from pgqueue.process where id = p_process and not lost) as alive,
+    -- A negative id is a SQL reader's, whose lease is its receipt.
+    p_process < 0 or exists (select from pgqueue.process where id = p_process and not lost) as alive,
     exists (select from pgqueue.order_hint where queue = p_queue) as has_hints,
     exists (select from pgqueue.job where queue = p_queue and gate in ('timer', 'suspect')) as has_gated,
     exists (

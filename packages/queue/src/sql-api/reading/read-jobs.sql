@@ -1,8 +1,7 @@
 -- Public: takes up to `max_jobs` due jobs, which nobody else gets for `visibility`.
 --
--- Each job is a claim of its own, with its lease in `receipt`. claim_jobs serves only a process, so
--- one exists for the length of this call. No other transaction ever sees it, and so neither
--- rescues, elections nor the list of processes need to know about readers.
+-- Each job is a claim of its own, with its lease in `receipt`. A reader has a negative process id
+-- and no row in `process`, so neither rescues, elections nor the list of processes know about it.
 create or replace function pgqueue.read_jobs(
   queue text, visibility interval default '30 s', max_jobs integer default 1
 ) returns table (
@@ -29,15 +28,13 @@ begin
   end if;
 
   perform pgqueue.expire_receipts(queue);
-  -- Readers poll, and an idle poll should write nothing.
+  -- Readers poll, and an idle poll should not take the lock of a queue that has rules.
   if not pgqueue.is_worth_reading(queue) then
     return;
   end if;
   v_cursors := coalesce((select t.cursors from pgqueue.read_turn t where t.queue = read_jobs.queue), '{}');
   v_suspect := coalesce(pgqueue.first_gated(queue, 'suspect') <= clock_timestamp(), false);
 
-  insert into pgqueue.process (id, lease_ms, short_lease_ms) overriding system value
-  values (c_process, 0, 0);
   -- A claim looks at only a few groups, so one that finds nothing may not be the end.
   while cardinality(v_receipts) < max_jobs and v_bytes < c_most_bytes and v_misses < 32 loop
     v_claim := pgqueue.claim_for_reader(c_process, queue, v_visible_ms, v_suspect, v_cursors);
@@ -53,7 +50,6 @@ begin
     end if;
     v_suspect := false;
   end loop;
-  delete from pgqueue.process p where p.id = c_process;
   perform pgqueue.save_read_turn(queue, v_cursors);
 
   return query
