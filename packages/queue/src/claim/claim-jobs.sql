@@ -80,8 +80,8 @@ begin
     );
     v_tids := v_ready.tids;
     v_cursors := v_ready.cursors;
-    v_more := v_more or v_ready.more is true;
-    v_cut := v_ready.cut is true;
+    v_more := v_more or v_ready.more;
+    v_cut := v_ready.cut;
     v_next_at := least(v_next_at, v_ready.next_at);
   end if;
 

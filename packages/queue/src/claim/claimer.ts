@@ -175,7 +175,8 @@ export class Claimer {
     if (reply.limited) claim.wakes = 'everywhere';
     claim.attempts = rows.map((row) => new Attempt(claim, row, options.maxAttempts));
     claim.unrecorded = rows.length;
-    this.runner.pace.claimed(rows.length, text.length + claim.addLargePayloads(largePayloads));
+    const largeSize = claim.addLargePayloads(largePayloads);
+    this.runner.pace.claimed(rows.length, text.length + largeSize);
     this.runner.accept(claim);
   }
 

@@ -4,9 +4,9 @@
 create or replace function pgqueue.due_in_lane(
   p_queue text, p_priority integer, p_group text, p_is_grouped boolean, p_cursor jsonb,
   p_now timestamptz, p_limit integer, p_max_attempts integer
-) returns table (tid tid, run_at timestamptz, id bigint, bytes integer, is_last_attempt boolean)
+) returns table (tid tid, bytes integer, is_last_attempt boolean)
 language sql stable as $$
-  select ctid, run_at, id, payload_bytes, attempt + 1 >= coalesce(max_attempts, p_max_attempts)
+  select ctid, payload_bytes, attempt + 1 >= coalesce(max_attempts, p_max_attempts)
   from pgqueue.job
   where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue and priority = p_priority
     and case when p_is_grouped then group_key > '' and group_key = p_group else group_key = '' end

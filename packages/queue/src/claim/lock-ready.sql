@@ -11,12 +11,16 @@ create or replace function pgqueue.lock_ready(
 )
 language plpgsql as $$
 declare
+  -- As in Cursors.
+  c_most_priorities constant integer := 32;
   v_priority integer := -32769;
   v_next record;
   v_locked record;
   v_taken jsonb := '{}';
 begin
   tids := '{}';
+  more := false;
+  cut := false;
   loop
     select
       next.priority, next.known,
@@ -63,8 +67,8 @@ begin
     more := v_locked.more;
     cut := v_locked.cut;
 
-    -- Among many priorities, only the one where the next claim goes on must be remembered; see Cursors.
-    if more or v_next.known < 32 or cursors ? v_priority::text then
+    -- Among many priorities, only the one where the next claim goes on must be remembered.
+    if more or v_next.known < c_most_priorities or cursors ? v_priority::text then
       cursors := jsonb_set(cursors, array[v_priority::text], v_locked.place);
     end if;
     exit when more;
