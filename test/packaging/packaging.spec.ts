@@ -22,6 +22,11 @@ async function onNewDatabase(app: string, command: string[]) {
   return run(app, command, { DATABASE_URL: (await createDatabase()).directUrl });
 }
 
+async function expectBothOrders(app: string) {
+  const output = await onNewDatabase(app, ['node', 'dist/main.js']);
+  expect(JSON.parse(output)).toEqual(BOTH_ORDERS);
+}
+
 async function installNest12(source: string) {
   const dependencies = {
     ...lowestPeers('last', OPTIONAL_PEERS),
@@ -77,10 +82,7 @@ describe('Nest 12, ES modules and TypeORM 1, installed from a git URL', () => {
     expect(nest12.errors).toEqual([]);
   });
 
-  test('a job and a notification follow their transaction', async () => {
-    const output = await onNewDatabase(nest12.app, ['node', 'dist/main.js']);
-    expect(JSON.parse(output)).toEqual(BOTH_ORDERS);
-  });
+  test('a job and a notification follow their transaction', () => expectBothOrders(nest12.app));
 
   test("the README's example runs", async () => {
     const output = await onNewDatabase(nest12.app, ['node', 'dist/run-readme.js']);
@@ -102,10 +104,7 @@ describe('Nest 11, CommonJS and TypeORM 0.3, installed from the tarball', () => 
     expect(nest11.errors).toEqual([]);
   });
 
-  test('a job and a notification follow their transaction', async () => {
-    const output = await onNewDatabase(nest11.app, ['node', 'dist/main.js']);
-    expect(JSON.parse(output)).toEqual(BOTH_ORDERS);
-  });
+  test('a job and a notification follow their transaction', () => expectBothOrders(nest11.app));
 
   test("the app's own Jest run passes", async () => {
     const output = await onNewDatabase(nest11.app, ['node_modules/.bin/jest', '--json']);

@@ -1,3 +1,5 @@
+import { times } from '../../support/times.js';
+
 /** Milliseconds on the machine's monotonic clock, so readings from different processes compare. */
 export function now(): number {
   return Number(process.hrtime.bigint()) / 1e6;
@@ -11,10 +13,6 @@ export function percentile(values: readonly number[], share: number): number {
 
 export function median(values: readonly number[]): number {
   return (percentile(values, 0.5) + percentile(values, 0.500001)) / 2;
-}
-
-export function times<T>(count: number, make: (index: number) => T): T[] {
-  return Array.from({ length: count }, (_, index) => make(index));
 }
 
 /** Makes `count` calls from `callers` loops, each of which awaits one call before its next. */

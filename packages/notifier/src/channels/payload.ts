@@ -1,4 +1,10 @@
-import { applySchema, encodeJson, isStorable, PgQueueError } from '../../../common/src/index.js';
+import {
+  applySchema,
+  encodeJson,
+  fitsIn,
+  isStorable,
+  PgQueueError,
+} from '../../../common/src/index.js';
 import type { CheckedChannel } from './channel.js';
 
 /** The largest payload, in bytes of UTF-8. */
@@ -19,7 +25,7 @@ export function encodePayload(channel: CheckedChannel, payload: unknown): string
       `${subject} must be a string. To send JSON, make the channel with defineChannel().`,
     );
   }
-  if (Buffer.byteLength(payload) > MAX_NOTIFICATION_BYTES) {
+  if (!fitsIn(payload, MAX_NOTIFICATION_BYTES)) {
     throw new PgQueueError(
       'PAYLOAD_TOO_LARGE',
       `${subject} is over ${MAX_NOTIFICATION_BYTES} bytes. Send a key that says where the data is.`,

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { fitsIn } from '../../../common/src/index.js';
 import { gap, type ChannelEvent } from './channel-event.js';
 import { MAX_NOTIFICATION_BYTES } from './payload.js';
 
@@ -15,7 +16,7 @@ const PIECE_BYTES = POSTGRES_PAYLOAD_BYTES - 32;
 
 /** The notifications that carry `text`. Text that looks like a piece is wrapped in a real one. */
 export function toPieces(text: string): string[] {
-  if (Buffer.byteLength(text) <= POSTGRES_PAYLOAD_BYTES && !text.startsWith(PREFIX)) return [text];
+  if (fitsIn(text, POSTGRES_PAYLOAD_BYTES) && !text.startsWith(PREFIX)) return [text];
   const bytes = Buffer.from(text);
   const parts: string[] = [];
   for (let start = 0, end; start < bytes.length; start = end) {

@@ -1,7 +1,8 @@
 import { createRequire } from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { INestApplicationContext, ModuleMetadata } from '@nestjs/common';
-import { inLoops, now, timed, times } from '../measure.js';
+import { times } from '../../../support/times.js';
+import { inLoops, now, timed } from '../measure.js';
 import { QUEUE, type Setup } from '../sides/side.js';
 
 /** The operations that only our side has. */

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { callRate, inLoops, now, times } from '../measure.js';
+import { times } from '../../../support/times.js';
+import { callRate, inLoops, now } from '../measure.js';
 import { loadQueueSide } from '../sides/load.js';
 import type { Graph, Producer, Setup } from '../sides/side.js';
 import { jobMaker, type Backlog, type JobShape } from './jobs.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { atPort, startPooler, startProxy } from '../../../support/index.js';
-import { times } from '../measure.js';
+import { times } from '../../../support/times.js';
 import { drain, type DrainPlan } from '../trial/drain.js';
 import type { Trial } from '../trial/trial.js';
 import { draining, JOBS_PER_SECOND, OF_PLAIN_DRAIN, onEach } from './row.js';

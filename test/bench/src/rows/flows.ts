@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { now, times } from '../measure.js';
+import { times } from '../../../support/times.js';
+import { now } from '../measure.js';
 import type { Graph } from '../sides/side.js';
 import { awaitFinish } from '../trial/drain.js';
 import type { Trial } from '../trial/trial.js';

@@ -6,7 +6,7 @@ import { TypeOrmModule } from '@nestjs/typeorm';
 import { defineQueue, JobHandler, Notifier, PgQueueModule, QueueService } from 'nestjs-pg-queue';
 import type { HandlerOptions, Job, QueueDefinition } from 'nestjs-pg-queue';
 import { DataSource } from 'typeorm';
-import { times } from '../measure.js';
+import { times } from '../../../support/times.js';
 import { QUEUE, type Handler, type Payload, type WorkOptions } from './side.js';
 import type { NotifySide, QueueSide, Setup } from './side.js';
 

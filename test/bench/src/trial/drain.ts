@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Backlog, JobShape } from '../agent/jobs.js';
 import type { Work } from '../agent/working.js';
-import { now, times } from '../measure.js';
+import { times } from '../../../support/times.js';
+import { now } from '../measure.js';
 import type { Agent } from './agent-process.js';
 import type { Trial } from './trial.js';
 
