@@ -13,6 +13,7 @@ test('fills batches up to their size, and gives each job its own result', async 
   const sizes = [];
   const double = (jobs) => sizes.push(jobs.length) && jobs.map((job) => 2 * job.payload);
   await work('sized', double, { batch: { size: 5 } });
+  await drained('sized');
   const results = await Promise.all(added.map(({ id }) => queue.result(id)));
   expect(results).toEqual(times(12, (i) => 2 * i));
   expect(sizes).toEqual([5, 5, 2]);

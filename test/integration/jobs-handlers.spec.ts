@@ -6,7 +6,7 @@ import { defer, filter, firstValueFrom, of, throwError } from 'rxjs';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness, refusal } from './jobs-harness.js';
 
-const { start, serve, typeOrm, pgQueue, jobs } = await jobsHarness();
+const { start, serve, typeOrm, pgQueue, jobs, reaches } = await jobsHarness();
 
 function moduleOf(metadata) {
   @Module(metadata)
@@ -238,6 +238,8 @@ describe('around', () => {
     const providers = [handler('listed', () => [1, 2, 3], THREE_AT_ONCE)];
     const { queue } = await start({ around: () => ['a', 'b', 'c'], providers });
     const enqueued = await queue.enqueueMany('listed', THREE_JOBS);
+    // Waiting for a result locks its job briefly, so a claim could skip it and reorder the batch.
+    await reaches(enqueued[0].id, 'completed');
     expect(await Promise.all(enqueued.map(({ id }) => queue.result(id)))).toEqual(['a', 'b', 'c']);
   });
 
@@ -249,6 +251,7 @@ describe('around', () => {
     const providers = [handler(name, () => [1, 2, 3], { ...THREE_AT_ONCE, maxAttempts: 1 })];
     const { queue } = await start({ around, providers });
     const [, second] = await queue.enqueueMany(name, THREE_JOBS);
+    await reaches(second.id, 'dead');
     await expect(queue.result(second.id)).rejects.toMatchObject(
       refusal('JOB_DEAD', /did not call next/),
     );

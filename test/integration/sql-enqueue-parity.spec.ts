@@ -1,13 +1,11 @@
 import fc from 'fast-check';
-import pg from 'pg';
-import { createDatabase, disposable } from '../support/index.js';
+import { createDatabase, openPool } from '../support/index.js';
 import { startApp } from '../support/nest-app.js';
 
 const db = await createDatabase();
 const { queue } = await startApp(db, { schema: 'typescript' });
 await (await startApp(db, { schema: 'sql' })).close();
-const pool = new pg.Pool({ connectionString: db.url, max: 1 });
-disposable(() => pool.end());
+const pool = openPool(db.url, 1);
 
 async function stored(schema: string, id: string) {
   const { rows } = await pool.query(

@@ -1,14 +1,12 @@
 import { QueueAdmin } from 'nestjs-pg-queue';
-import pg from 'pg';
 import { PoolExecutor, QueueDatabase } from '../../packages/queue/src/index.js';
-import { createDatabase, disposable, gate, until } from '../support/index.js';
+import { createDatabase, openPool, gate, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 
 // No app is running unless a test starts one.
 const db = await createDatabase();
 await (await startApp(db)).close();
-const pool = new pg.Pool({ connectionString: db.url, max: 6 });
-disposable(() => pool.end());
+const pool = openPool(db.url, 6);
 const admin = new QueueAdmin(new QueueDatabase(new PoolExecutor(() => pool), 'pgqueue'));
 
 const sql = async (text: string, ...values: unknown[]) => (await pool.query(text, values)).rows;

@@ -43,6 +43,13 @@ export async function session(url: string, sql: string): Promise<Session> {
   return { client, pid, end };
 }
 
+/** A pool that ends with the file. Its sockets may still be open when their database is dropped. */
+export function openPool(url: string, max: number): pg.Pool {
+  const pool = new pg.Pool({ connectionString: url, max }).on('error', () => undefined);
+  disposable(() => pool.end());
+  return pool;
+}
+
 /** An empty database on the run's shared server, or on `server`. */
 export async function createDatabase(server?: { url: string }): Promise<TestDatabase> {
   const serverUrl = server?.url ?? process.env.TEST_SERVER_URL;
