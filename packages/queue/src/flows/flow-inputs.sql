@@ -1,4 +1,4 @@
--- The results of the jobs that a flow job came after, as [[name, result?, error?], …],
+-- The results of the jobs that a flow job came after, as [[name, result?, error?], ...],
 -- or null if they add up to more than `p_most_bytes`.
 create or replace function pgqueue.flow_inputs(p_id bigint, p_most_bytes integer) returns json
 language plpgsql :pinned_plans as $$

@@ -1,4 +1,4 @@
--- Starts a lease. `p_declarations` is [{kind, name, definition}, …]. Returns the process's id.
+-- Starts a lease. `p_declarations` is [{kind, name, definition}, ...]. Returns the process's id.
 create or replace function pgqueue.register_process(
   p_lease_ms bigint, p_short_lease_ms bigint, p_details jsonb, p_declarations jsonb
 ) returns integer

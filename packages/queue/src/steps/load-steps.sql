@@ -1,4 +1,4 @@
--- A job's stored steps as {steps: [[name, {json, sleepMs}], …], isAll}: the one named or, with no
+-- A job's stored steps as {steps: [[name, {json, sleepMs}], ...], isAll}: the one named or, with no
 -- name, as many as make a modest reply. `json` is the result's text, or null if it had none.
 create or replace function pgqueue.load_steps(p_id bigint, p_name text) returns json
 language plpgsql :pinned_plans as $$

@@ -1,4 +1,4 @@
--- Sends a process's collected wake-ups, given as [[queue, microseconds], …].
+-- Sends a process's collected wake-ups, given as [[queue, microseconds], ...].
 create or replace function pgqueue.send_wakes(p_wakes jsonb, p_sender text) returns void
 language plpgsql as $$
 begin

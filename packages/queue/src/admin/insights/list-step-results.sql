@@ -1,4 +1,4 @@
--- The results of these jobs' steps, as {job id: [result, …]}. Jobs without steps are left out.
+-- The results of these jobs' steps, as {job id: [result, ...]}. Jobs without steps are left out.
 create or replace function pgqueue.list_step_results(p_ids bigint[]) returns json
 language plpgsql stable :pinned_plans as $$
 begin

@@ -21,7 +21,7 @@ begin
     'error', jsonb_build_object(
       'name', 'Error',
       'message', left(coalesce(error, 'Its reader gave no reason.'), 2000)
-        || case when length(error) > 2000 then '…' else '' end
+        || case when length(error) > 2000 then '...' else '' end
     )
   ));
 end $$;
