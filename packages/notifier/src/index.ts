@@ -15,5 +15,10 @@ export { ListenerConnection } from './connection/listener-connection.js';
 export type { ListenerConnectionOptions } from './connection/listener-connection.js';
 export type { NotifierCounters } from './counters.js';
 export { checkSubscribeOptions, Notifier } from './notifier.js';
-export type { ChannelSubscription, NotifyOptions, SubscribeOptions } from './notifier.js';
+export type {
+  ChannelSubscription,
+  HeldSubscription,
+  NotifyOptions,
+  SubscribeOptions,
+} from './notifier.js';
 export type { NotifierState } from './subscriptions/subscriptions.js';

@@ -31,6 +31,14 @@ export interface ChannelSubscription {
   unsubscribe(): void;
 }
 
+/** What `Notifier.subscribeHeld` resolves to. */
+export interface HeldSubscription {
+  /** Lets the handler have what has arrived so far, in order, and all that follows. */
+  release(): void;
+  /** Unsubscribes, and resolves when the call that is running, if any, has ended. Never rejects. */
+  stop(): Promise<void>;
+}
+
 /** What the module gives a notifier. Without a database, a `sender` stands in for the pool. */
 export type NotifierWiring = {
   connection: NotificationSource;
@@ -86,13 +94,14 @@ export class Notifier {
    */
   listen<C extends ChannelRef>(channel: C): Observable<ChannelEvent<ChannelPayload<C>>> {
     const checked = checkChannel(channel);
-    return new Observable((observer) =>
-      this.subscriptions.add({
+    return new Observable((observer) => {
+      const unsubscribe = this.subscriptions.add({
         channel: checked,
         handler: (event) => observer.next(event as ChannelEvent<ChannelPayload<C>>),
         onEnd: (error) => (error ? observer.error(error) : observer.complete()),
-      }),
-    );
+      });
+      return () => void unsubscribe();
+    });
   }
 
   /** Resolves once `LISTEN` is in force for a channel that has a subscriber. */
@@ -118,7 +127,26 @@ export class Notifier {
       onEnd: () => {},
     });
     await this.subscriptions.ready(checked.name);
-    return { unsubscribe };
+    return { unsubscribe: () => void unsubscribe() };
+  }
+
+  /** @internal Like `subscribe`, for a handler that must not be called before `release()`. */
+  async subscribeHeld(
+    channel: ChannelRef,
+    handler: (event: ChannelEvent<unknown>) => unknown,
+    options?: SubscribeOptions,
+  ): Promise<HeldSubscription> {
+    const checked = checkChannel(channel);
+    let release = (): void => {};
+    const stop = this.subscriptions.add({
+      ...options,
+      channel: checked,
+      handler,
+      heldUntil: new Promise((resolve) => (release = resolve)),
+      onEnd: () => {},
+    });
+    await this.subscriptions.ready(checked.name);
+    return { release, stop };
   }
 
   /** Sends a notification: on commit in the given or ambient transaction, otherwise at once. */
@@ -156,6 +184,12 @@ export class Notifier {
 
   /** @internal Resolves when every handler has finished with the events so far. */
   idle(): Promise<void> {
+    return this.subscriptions.idle();
+  }
+
+  /** @internal Ends all subscriptions, and waits for the calls that are running. They may `notify`. */
+  endSubscriptions(): Promise<void> {
+    this.subscriptions.close();
     return this.subscriptions.idle();
   }
 

@@ -84,7 +84,7 @@ export function createCache<Key extends CacheKey, Value>(
     close(): void {
       subscribed = false;
       entries.clear();
-      unsubscribe();
+      void unsubscribe();
     },
   };
 }

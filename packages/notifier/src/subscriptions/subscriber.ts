@@ -11,6 +11,8 @@ import type { NotifierCounters } from '../counters.js';
 import { EventBuffer } from './event-buffer.js';
 
 const DEFAULT_BUFFER_SIZE = 1000;
+// What arrives during a slow boot is no sign of a slow handler, so far more of it may wait.
+const HELD_BUFFER_SIZE = 1_000_000;
 
 export interface SubscriberOptions {
   channel: CheckedChannel;
@@ -18,15 +20,18 @@ export interface SubscriberOptions {
   /** Called if the notifier ends the subscription: with the reason, or with none on closing. */
   onEnd(error?: PgQueueError): void;
   bufferSize?: number;
+  /** Events are kept from the handler until this resolves. */
+  heldUntil?: Promise<void>;
 }
 
 /** Hands one channel's events to one handler, one at a time, and never makes the sender wait. */
 export class Subscriber {
   private readonly handle: (event: ChannelEvent) => unknown;
-  /** Made when an event first has to wait. */
+  /** Exists from when an event has to wait until the handler has caught up. */
   private buffer?: EventBuffer;
   private readonly warned = new Set<string>();
   private busy = false;
+  private held = false;
   private stopped = false;
   private readonly onIdle: (() => void)[] = [];
 
@@ -36,11 +41,12 @@ export class Subscriber {
     private readonly counters: NotifierCounters,
   ) {
     this.handle = options.channel.json ? (event) => this.decode(event) : options.handler;
+    if (options.heldUntil) this.hold(options.heldUntil);
   }
 
   push(event: ChannelEvent): void {
     if (this.stopped) return;
-    if (this.busy) return (this.buffer ??= this.createBuffer()).add(event);
+    if (this.busy || this.held) return (this.buffer ??= this.createBuffer()).add(event);
     this.busy = true;
     this.work(event);
   }
@@ -61,8 +67,18 @@ export class Subscriber {
     this.options.onEnd(error);
   }
 
+  private hold(until: Promise<void>): void {
+    this.held = true;
+    void until.then(() => {
+      this.held = false;
+      this.busy = true;
+      this.goOn();
+    });
+  }
+
   private createBuffer(): EventBuffer {
-    return new EventBuffer(this.options.bufferSize ?? DEFAULT_BUFFER_SIZE, (messages) => {
+    const size = this.options.bufferSize ?? DEFAULT_BUFFER_SIZE;
+    return new EventBuffer(this.held ? Math.max(size, HELD_BUFFER_SIZE) : size, (messages) => {
       this.counters.dropped += messages;
       this.warnOnce('fell behind and lost notifications. Make it faster or raise its bufferSize');
     });
@@ -82,6 +98,8 @@ export class Subscriber {
       }
     }
     this.busy = false;
+    this.buffer?.clear();
+    this.buffer = undefined;
     while (this.onIdle.length > 0) this.onIdle.pop()?.();
   }
 

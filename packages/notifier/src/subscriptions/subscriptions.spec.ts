@@ -145,3 +145,56 @@ test('idle waits for a handler to finish what is buffered', async () => {
   await notifier.idle();
   expect(seen).toEqual(['1', '2']);
 });
+
+async function connected(subscribe) {
+  const source = new SteppedSource();
+  const notifier = createNotifier(source);
+  source.connect();
+  const subscribing = subscribe(notifier);
+  for (await turn(); source.pending; await turn()) source.step();
+  const send = (payload) => source.onEvent({ type: 'message', channel: 'a', payload });
+  return { notifier, send, subscription: await subscribing };
+}
+
+test('a held subscriber gets all that came before its release, even past its bufferSize', async () => {
+  const seen = [];
+  const handler = (event) => turn().then(() => seen.push(event.payload));
+  const { notifier, send, subscription } = await connected((notifier) =>
+    notifier.subscribeHeld('a', handler, { bufferSize: 2 }),
+  );
+  for (const payload of '12345') send(payload);
+  await turn();
+  await notifier.idle();
+  expect(seen).toEqual([]);
+
+  subscription.release();
+  await turn();
+  send('6');
+  await notifier.idle();
+  expect(seen.join('')).toBe('123456');
+
+  for (const payload of 'abcdefgh') send(payload);
+  await notifier.idle();
+  expect(notifier.counters.dropped).toBeGreaterThan(0);
+});
+
+test.each(['stop', 'endSubscriptions'])(
+  '%s waits for the running call, and starts no other',
+  async (how) => {
+    const seen = [];
+    const { notifier, send, subscription } = await connected((notifier) =>
+      notifier.subscribeHeld('a', async (event) => {
+        await turn();
+        await notifier.notify('b');
+        seen.push(event.payload);
+      }),
+    );
+    subscription.release();
+    await turn();
+    for (const payload of '12') send(payload);
+    await (how === 'stop' ? subscription.stop() : notifier.endSubscriptions());
+    expect(seen).toEqual(['1']);
+    await notifier.idle();
+    expect(seen).toEqual(['1']);
+  },
+);

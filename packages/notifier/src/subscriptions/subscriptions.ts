@@ -29,6 +29,8 @@ export class Subscriptions {
   // Handlers must not run in the async context of whoever happened to subscribe or close.
   private readonly context = new AsyncResource('PgQueueNotification');
   private readonly audiences = new Map<string, Audience>();
+  /** The calls that are still running in subscribers that have been stopped. */
+  private readonly lastCalls = new Set<Promise<void>>();
   private readonly feed = new Subscription();
   private session?: SessionChannels;
   /** Why no more subscriptions are taken. */
@@ -43,22 +45,26 @@ export class Subscriptions {
     this.feed.add(source.status$.subscribe(this.context.bind(this.follow.bind(this))));
   }
 
-  /** Adds a subscriber, and gives the function that removes it. */
-  add(options: SubscriberOptions): () => void {
+  /** Adds a subscriber, and gives the function that removes it and waits for its last call. */
+  add(options: SubscriberOptions): () => Promise<void> {
     if (this.refusal) {
       options.onEnd(this.refusal.code === 'CLOSED' ? undefined : this.refusal);
-      return () => {};
+      return () => Promise.resolve();
     }
     const { name } = options.channel;
-    const subscriber = new Subscriber(options, this.logger, this.counters);
+    const subscriber = this.context.runInAsyncScope(
+      () => new Subscriber(options, this.logger, this.counters),
+    );
     const audience = this.audiences.get(name) ?? this.open(name);
     audience.add(subscriber);
     return () => {
       subscriber.stop();
       audience.remove(subscriber);
-      if (!audience.empty || this.audiences.get(name) !== audience) return;
-      this.audiences.delete(name);
-      this.markChanged(name);
+      if (audience.empty && this.audiences.get(name) === audience) {
+        this.audiences.delete(name);
+        this.markChanged(name);
+      }
+      return this.trackLastCall(subscriber);
     };
   }
 
@@ -85,7 +91,7 @@ export class Subscriptions {
 
   async idle(): Promise<void> {
     const subscribers = [...this.audiences.values()].flatMap((audience) => audience.subscribers);
-    await Promise.all(subscribers.map((subscriber) => subscriber.idle()));
+    await Promise.all([...subscribers.map((subscriber) => subscriber.idle()), ...this.lastCalls]);
   }
 
   close(): void {
@@ -93,6 +99,12 @@ export class Subscriptions {
     this.feed.unsubscribe();
     this.end('closed', closedError());
     this.state.complete();
+  }
+
+  private trackLastCall(subscriber: Subscriber): Promise<void> {
+    const call = subscriber.idle().then(() => void this.lastCalls.delete(call));
+    this.lastCalls.add(call);
+    return call;
   }
 
   private open(name: string): Audience {
@@ -129,7 +141,10 @@ export class Subscriptions {
     this.session = undefined;
     this.refusal = refusal;
     this.state.next(state);
-    for (const audience of audiences) audience.end(refusal);
+    for (const audience of audiences) {
+      for (const subscriber of audience.subscribers) void this.trackLastCall(subscriber);
+      audience.end(refusal);
+    }
   }
 
   private markChanged(name: string): void {
