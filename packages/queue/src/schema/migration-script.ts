@@ -1,7 +1,7 @@
 import { inSchema, MIGRATIONS, ROUTINES, ROUTINES_CHECKSUM } from './sql-source.js';
 
 /** Raise with each release that changes any SQL. Code never replaces a higher revision's SQL. */
-export const REVISION = 1;
+export const REVISION = 2;
 
 /** The oldest revision of the code that still works on this revision's tables and functions. */
 const OLDEST_SUPPORTED_REVISION = 1;
