@@ -4,6 +4,8 @@ export * from './database/scalar-query.js';
 export * from './database/storable.js';
 export * from './deadline.js';
 export * from './error.js';
+export * from './failures/describe-failure.js';
+export * from './failures/error-chain.js';
 export * from './json.js';
 export * from './logger.js';
 export * from './module-name.js';

@@ -1,0 +1,91 @@
+import { describeFailure, maskError } from './describe-failure.js';
+
+const masked = (message, payload) => maskError(new Error(message), payload).message;
+
+describe('maskError', () => {
+  it.each([
+    ['No user ada@example.com here', { to: 'ada@example.com' }, 'No user [masked] here'],
+    ['No user ADA@EXAMPLE.COM', [{ a: [{ to: 'ada@example.com' }] }], 'No user [masked]'],
+    ['GET /u?to=ada%40example.com', { to: 'ada@example.com' }, 'GET /u?to=[masked]'],
+    ['Got "a\\"b\\nc"', { text: 'a"b\nc' }, 'Got "[masked]"'],
+    ['Card 4242424242424242 (cvc 123)', [4242424242424242, 123], 'Card [masked] (cvc [masked])'],
+    ['No cus_4711', { id: 4711 }, 'No cus_[masked]'],
+    ['Bad "sk_live_51Hx"...', { key: 'sk_live_51Hx9aaaabbbbcccc' }, 'Bad "[masked]"...'],
+    ['No seat for bo@x.io', { 'bo@x.io': true }, 'No seat for [masked]'],
+    ['找不到张伟的账户', { name: '张伟' }, '找不到[masked]的账户'],
+    ['İİİ has no Grace', 'grace', 'İİİ has no [masked]'],
+    ['Cannot find email 1', { email: 'Ann', n: 1 }, 'Cannot find email 1'],
+    ['At postgres://app:s3cr@t@db/x', undefined, 'At postgres://app:[masked]@db/x'],
+    ['GET /a?access_token=abc&b=1', undefined, 'GET /a?access_token=[masked]&b=1'],
+    ['one\n[Nest] two\u001b[0m', undefined, 'one [Nest] two [0m'],
+  ])('masks %j', (message, payload, expected) => {
+    expect(masked(message, payload)).toBe(expected);
+  });
+
+  it('masks causes and stacks, and a stack that the payload holds', () => {
+    const payload = { to: 'ada@example.com', trace: 'x\n    at secretPlace (/home/ada/a.js:1:2)' };
+    const cause = Object.assign(new TypeError(`Refused ${payload.to}`), { code: 'E550' });
+    const error = maskError(new Error(`Sending ${payload.trace}`, { cause }), payload);
+    expect(error.summary).toBe(
+      'Error: Sending [masked]; caused by TypeError (E550): Refused [masked]',
+    );
+    expect(error.stack).toMatch(/describe-failure\.spec[^]*Caused by: TypeError[^]*\n +at /);
+    expect(JSON.stringify(error)).not.toMatch(/ada@|secretPlace/);
+  });
+
+  it('masks all of a payload of a megabyte', () => {
+    const rows = Array.from({ length: 30_000 }, (_, n) => ({ to: `user${n}@example.com` }));
+    expect(masked('No user29999@example.com', rows)).toBe('No [masked]');
+  });
+
+  it('stops reading a larger payload, and then leaves the messages out', () => {
+    let reads = 0;
+    const endless = () => ({
+      get next() {
+        reads++;
+        return endless();
+      },
+    });
+    expect(maskError(new RangeError('secret'), endless()).summary).toMatch(/^RangeError: \[not/);
+    expect(reads).toBeLessThan(300_000);
+    expect(masked('secret', 'x'.repeat(3_000_000))).toMatch(/^\[not logged/);
+  });
+
+  const circular = new Error('round');
+  circular.cause = circular;
+  const revoked = Proxy.revocable({}, {});
+  revoked.revoke();
+
+  it.each([
+    [() => ({ status: 402, reason: 'declined' }), 'Error: { status: 402, reason: "declined" }'],
+    [() => ({ config: { headers: { a: 'b' } } }), 'Error: { config: { headers: [masked] } }'],
+    [() => new Response('', { status: 503 }), 'Error: Response { status: 503 }'],
+    [() => 'text', 'Error: text'],
+    [() => undefined, 'Error: undefined was thrown.'],
+    [() => Symbol('s'), 'Error: Symbol(s) was thrown.'],
+    [() => Object.assign(Object.create(null), { n: 1n }), 'Error: { n: 1 }'],
+    [() => revoked.proxy, 'Error: A value that cannot be read was thrown.'],
+    [() => circular, 'Error: round'],
+    [() => new Error('a', { cause: { status: 1 } }), 'Error: a; caused by Error: { status: 1 }'],
+    [
+      () => new AggregateError([new Error('b'), 'c'], 'a'),
+      'AggregateError: a; caused by Error: b; caused by Error: c',
+    ],
+  ])('describes %s', (make, summary) => {
+    expect(maskError(make()).summary).toBe(summary);
+  });
+});
+
+describe('describeFailure', () => {
+  it('is text with a stack, and fields as JSON', () => {
+    const fields = { queue: 'email', group: undefined };
+    const entry = describeFailure('It failed', new Error('boom'), { fields });
+    expect(String(entry)).toMatch(/^It failed: Error: boom\nError: boom\n +at /);
+    expect({ ...entry }).toStrictEqual({
+      message: 'It failed: Error: boom',
+      queue: 'email',
+      errorType: 'Error',
+      stack: expect.stringContaining('describe-failure.spec'),
+    });
+  });
+});
