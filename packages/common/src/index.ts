@@ -13,4 +13,5 @@ export * from './options/duration.js';
 export * from './options/parse-options.js';
 export * from './options/rules.js';
 export * from './options/standard-schema.js';
+export * from './parse-json.js';
 export * from './thenable.js';
