@@ -1,7 +1,12 @@
 -- Public: every job, waiting, running or ended.
 create or replace view pgqueue.jobs as
 select
-  id, queue, pgqueue.state_of(job) as state, payload, priority::integer,
+  id, queue,
+  -- A function would read the table with the caller's rights, and a role may have only this view.
+  pgqueue.state_in_line(job, (
+    select line_place from pgqueue.job front where front.line = job.line order by line_place limit 1
+  )) as state,
+  payload, priority::integer,
   nullif(group_key, '') as "group", attempt,
   coalesce(max_attempts, handler_max_attempts) as max_attempts,
   created_at, run_at, started_at, null::timestamptz as ended_at,
