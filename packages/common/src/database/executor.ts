@@ -13,6 +13,10 @@ export interface Executor {
 export interface QueryOptions {
   /** How long to wait for the reply before the connection counts as dead. */
   timeoutMs?: number;
+  /** On the pool: if the role's `statement_timeout` cuts the statement off, repeat it without that. */
+  outlastsRoleTimeout?: boolean;
+  /** On the pool: called after the wait for a connection, each time the statement goes out. */
+  onSend?: () => void;
 }
 
 /** A transaction that the caller opened and will end. */

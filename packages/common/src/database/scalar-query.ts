@@ -1,5 +1,6 @@
-import type { ClientBase } from 'pg';
+import type { ClientBase, QueryResult } from 'pg';
 import type { SqlValue } from './executor.js';
+import { isNative, nativeQuery } from './native-client.js';
 
 export type TextRow = (string | null)[];
 
@@ -12,12 +13,15 @@ export async function textQuery(
   sql: string,
   values: readonly SqlValue[] = [],
 ): Promise<TextRow[]> {
-  const result = await client.query<TextRow>({
+  const config = {
     text: sql,
-    values: values as SqlValue[],
+    // Given even an empty list, the native client refuses a script of several statements.
+    values: values.length > 0 ? (values as SqlValue[]) : undefined,
     rowMode: 'array',
     types: RAW_TEXT,
-  });
+  };
+  const reply = isNative(client) ? nativeQuery(client, config) : client.query(config);
+  const result = (await reply) as QueryResult<TextRow>;
   // A script of several statements gives a list of results, of which the last counts.
   return (Array.isArray(result) ? (result.at(-1) as typeof result) : result).rows;
 }

@@ -5,6 +5,8 @@ const ACQUIRE_TIMEOUT_MS = 10_000;
 /** How much longer a connection gets to open, once a call has given up on the pool. */
 const LAST_CHANCE_MS = 5000;
 
+type OpeningClient = Client & { _connecting?: boolean; _connected?: boolean };
+
 const guarded = new WeakSet<Pool>();
 
 /** Takes a connection from the app's pool, or says within a deadline why there is none. */
@@ -39,8 +41,9 @@ function guardNewConnections(pool: Pool): void {
 
 /** pg has no public way to these. Should its fields change, this finds none. */
 function stillOpening(pool: Pool): Client[] {
-  const { _clients = [] } = pool as { _clients?: (Client & { _connecting?: boolean })[] };
-  return _clients.filter((client) => client._connecting);
+  const { _clients = [] } = pool as { _clients?: OpeningClient[] };
+  // The native client stays `_connecting` once it has connected.
+  return _clients.filter((client) => client._connecting && !client._connected);
 }
 
 /**
@@ -50,7 +53,8 @@ function stillOpening(pool: Pool): Client[] {
 function dropIfHung(pool: Pool, suspects: readonly Client[]): void {
   setTimeout(() => {
     for (const client of stillOpening(pool)) {
-      if (suspects.includes(client)) client.connection.stream.destroy();
+      // The native client has no socket that we can reach.
+      if (suspects.includes(client)) (client as Partial<Client>).connection?.stream.destroy();
     }
   }, LAST_CHANCE_MS).unref();
 }

@@ -24,6 +24,7 @@ export async function outsideTransaction<T>(
   known.connection?.on('readyForQuery', note);
   try {
     const reply = await send();
+    if (!known.connection) status = known.getTransactionStatus?.() ?? status;
     if (status === 'I') return reply;
   } catch (error) {
     if ((error as { code?: string }).code !== IN_FAILED_TRANSACTION) throw error;

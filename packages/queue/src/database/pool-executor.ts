@@ -1,28 +1,41 @@
 import type { Pool, PoolClient } from 'pg';
 import {
+  cancelStatement,
+  Charset,
   type Executor,
   firstValue,
+  messageOf,
   type QueryOptions,
+  settlesWithin,
   type SqlValue,
   textQuery,
   type TextRow,
   withDeadline,
 } from '../../../common/src/index.js';
 import { acquire } from './acquire.js';
-import { isConflict, outcomeUnknown, spoilsConnection, statementError } from './database-errors.js';
+import {
+  cancelledAtDeadline,
+  isStatementTimeout,
+  isConflict,
+  outcomeUnknown,
+  spoilsConnection,
+  statementError,
+} from './database-errors.js';
 import { ForeignTransaction, outsideTransaction } from './foreign-transaction.js';
 
 export const REPLY_TIMEOUT_MS = 12_000;
 const CONFLICT_RETRIES = 3;
+/** How long a cancelled statement gets to confirm that it rolled back. */
+const CONFIRMATION_MS = 1000;
 
-// The failing query rejects too; a client with no listener would crash the process.
-const ignoreClientError = (): void => undefined;
+class NoReply extends Error {}
 
 /**
  * Runs single statements on the app's own pool, with the deadlines that pg lacks. It goes past the
  * ORM, whose logger would print payloads and whose methods may follow an ambient transaction.
  */
 export class PoolExecutor implements Executor {
+  readonly charset = new Charset();
   private forceReadCommitted = false;
 
   constructor(private readonly getPool: () => Pool | undefined) {}
@@ -31,6 +44,7 @@ export class PoolExecutor implements Executor {
   async adaptToServer(): Promise<void> {
     const isolation = await this.query('show default_transaction_isolation');
     this.forceReadCommitted = isolation !== 'read committed';
+    await this.charset.learn(this);
   }
 
   query(sql: string, values?: readonly SqlValue[], options?: QueryOptions): Promise<string | null> {
@@ -40,37 +54,62 @@ export class PoolExecutor implements Executor {
   async queryRows(
     sql: string,
     values: readonly SqlValue[] = [],
-    { timeoutMs = REPLY_TIMEOUT_MS }: QueryOptions = {},
+    { timeoutMs = REPLY_TIMEOUT_MS, outlastsRoleTimeout = false, onSend }: QueryOptions = {},
   ): Promise<TextRow[]> {
+    // Without parameters it may be a script, or a command that no transaction block allows.
+    let inBlock = this.forceReadCommitted && values.length > 0;
     for (let retries = 0; ; retries++) {
-      const client = await acquire(this.getPool());
-      // Without parameters it may be a script, or a command that no transaction block allows.
-      const inBlock = this.forceReadCommitted && values.length > 0;
+      const pool = this.getPool();
+      const client = await acquire(pool);
       let spoiled = false;
-      client.on('error', ignoreClientError);
+      let lostWith: Error | undefined;
+      // The failing query rejects too; a client with no listener would crash the process.
+      const noteLoss = (error: Error): void => void (lostWith = error);
+      client.on('error', noteLoss);
+      const send = inBlock ? queryInOwnTransaction : textQuery;
+      const reply = outsideTransaction(client, () => {
+        onSend?.();
+        return send(client, sql, values);
+      });
       try {
-        const send = inBlock ? readCommittedQuery : textQuery;
-        const reply = outsideTransaction(client, () => send(client, sql, values));
-        return await withDeadline(reply, timeoutMs, () =>
-          outcomeUnknown(`no reply in ${timeoutMs} ms`),
+        return await withDeadline(
+          reply,
+          timeoutMs,
+          () => new NoReply(`no reply in ${timeoutMs} ms`),
         );
       } catch (cause) {
-        if (cause instanceof ForeignTransaction) {
-          spoiled = true;
-          continue;
+        spoiled = inBlock || lostWith !== undefined || spoilsConnection(cause);
+        if (cause instanceof ForeignTransaction) continue;
+        // The native client reports a lost connection with the fields of an earlier error.
+        if (lostWith) throw outcomeUnknown(messageOf(cause));
+        // Without a code, it is our deadline or the app's `query_timeout`: the statement still runs.
+        if (!(cause as { code?: string }).code && (await cancel(client, pool as Pool, reply))) {
+          throw cancelledAtDeadline(timeoutMs);
         }
         const error = statementError(cause);
-        spoiled = inBlock || spoilsConnection(error);
-        if (!isConflict(error) || retries >= CONFLICT_RETRIES) throw error;
+        if (outlastsRoleTimeout && !inBlock && isStatementTimeout(error)) inBlock = true;
+        else if (!isConflict(error) || retries >= CONFLICT_RETRIES) throw error;
       } finally {
-        if (!spoiled) client.off('error', ignoreClientError);
+        if (!spoiled) client.off('error', noteLoss);
         client.release(spoiled);
       }
     }
   }
 }
 
-async function readCommittedQuery(
+/**
+ * Cancels a statement, and says whether it is known to have rolled back. A success at this point
+ * counts as unknown: a cancel also ends a commit's wait for its synchronous standby.
+ */
+async function cancel(client: PoolClient, pool: Pool, reply: Promise<unknown>): Promise<boolean> {
+  let isConfirmed = false;
+  const ended = reply.catch((error) => (isConfirmed = isStatementTimeout(statementError(error))));
+  if (await cancelStatement(client, pool.options)) await settlesWithin(ended, CONFIRMATION_MS);
+  return isConfirmed;
+}
+
+/** Runs a statement at READ COMMITTED and with our own timeouts, whatever the role's defaults are. */
+async function queryInOwnTransaction(
   client: PoolClient,
   sql: string,
   values: readonly SqlValue[],

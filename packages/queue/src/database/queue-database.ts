@@ -1,12 +1,14 @@
 import {
+  type Charset,
   type Executor,
   PgQueueError,
   type QueryOptions,
   type SqlValue,
   type TextRow,
 } from '../../../common/src/index.js';
-import { isMissingRoutine, statementError } from './database-errors.js';
+import { isMissingRoutine, readError, statementError, untranslatable } from './database-errors.js';
 import { type PoolExecutor, REPLY_TIMEOUT_MS } from './pool-executor.js';
+import { READ_FUNCTIONS } from './read-functions.js';
 
 export type ChannelName = 'wake' | 'cancel' | 'job' | 'schedule';
 
@@ -18,9 +20,13 @@ export interface CallOptions extends QueryOptions {
 /** The queue's schema as a set of SQL functions. All the engine's SQL is reached through here. */
 export class QueueDatabase {
   constructor(
-    readonly pool: Executor & Pick<PoolExecutor, 'queryRows'>,
+    readonly pool: Executor & Pick<PoolExecutor, 'queryRows' | 'charset'>,
     readonly schema: string,
   ) {}
+
+  get charset(): Charset {
+    return this.pool.charset;
+  }
 
   /** Calls a function that returns JSON, a number or nothing, and parses what it returns. */
   async call<T>(name: string, values: readonly SqlValue[], options: CallOptions = {}): Promise<T> {
@@ -33,13 +39,17 @@ export class QueueDatabase {
     options: CallOptions = {},
   ): Promise<string | null> {
     const sql = `select ${this.invocation(name, values)}`;
-    return this.translated((options.via ?? this.pool).query(sql, values, options));
+    return this.send(name, values, () => (options.via ?? this.pool).query(sql, values, options));
   }
 
   /** Calls a function that returns a table. */
-  callForRows(name: string, values: readonly SqlValue[]): Promise<TextRow[]> {
+  callForRows(
+    name: string,
+    values: readonly SqlValue[],
+    options?: QueryOptions,
+  ): Promise<TextRow[]> {
     const sql = `select * from ${this.invocation(name, values)}`;
-    return this.translated(this.pool.queryRows(sql, values));
+    return this.send(name, values, () => this.pool.queryRows(sql, values, options));
   }
 
   channel(name: ChannelName): string {
@@ -50,12 +60,20 @@ export class QueueDatabase {
     return `"${this.schema}".${name}(${values.map((_, index) => `$${index + 1}`).join()})`;
   }
 
-  private async translated<T>(reply: Promise<T>): Promise<T> {
+  private async send<T>(
+    name: string,
+    values: readonly SqlValue[],
+    query: () => Promise<T>,
+  ): Promise<T> {
+    for (const value of values) {
+      const problem = this.charset.problemWith(value);
+      if (problem) throw untranslatable(name, problem);
+    }
     try {
-      return await reply;
+      return await query();
     } catch (cause) {
       const error = statementError(cause);
-      if (!isMissingRoutine(error)) throw error;
+      if (!isMissingRoutine(error)) throw READ_FUNCTIONS.has(name) ? readError(error) : error;
       throw new PgQueueError(
         'SCHEMA_MISMATCH',
         `The queue schema "${this.schema}" does not fit this version. If a newer one has migrated ` +

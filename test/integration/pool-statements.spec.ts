@@ -1,0 +1,125 @@
+import pg from 'pg';
+import { PoolExecutor, QueueDatabase } from '../../packages/queue/src/index.js';
+import {
+  createDatabase,
+  disposable,
+  openPool,
+  query,
+  session,
+  startPooler,
+  startProxy,
+  until,
+} from '../support/index.js';
+import { connect, migratedDatabase } from './maintenance-harness.js';
+
+const db = await migratedDatabase();
+const pooler = await startPooler(db.directUrl);
+const lockJobs = () => session(db.directUrl, 'begin; lock pgqueue.job');
+const nobodyWaits = () =>
+  until(async () => {
+    const waiting = await db.query(
+      "select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'",
+    );
+    return waiting.length === 0;
+  });
+const ONE_JOB = ['q', '[1]', null, null];
+
+describe.each([
+  ['directly', db.directUrl],
+  ['through PgBouncer', pooler.url],
+])('a statement that waits for a lock, %s', (_, url) => {
+  test('is cancelled on the server, and a read says that it was one', async () => {
+    const lock = await lockJobs();
+    const { database } = connect(url);
+    await expect(database.call('read_stats', ['q'], { timeoutMs: 1000 })).rejects.toMatchObject({
+      code: 'WAIT_TIMEOUT',
+      message: expect.stringMatching(/^A read took over 1000 ms, so it was cancelled/),
+    });
+    await expect(database.call('enqueue_many', ONE_JOB, { timeoutMs: 1000 })).rejects.toMatchObject(
+      {
+        code: 'DATABASE_UNAVAILABLE',
+        message: expect.stringMatching(/changed nothing/),
+      },
+    );
+    await nobodyWaits();
+    await lock.end();
+    expect(await db.query('table pgqueue.job')).toEqual([]);
+  });
+
+  test("is cancelled when the app's query_timeout gives up on it", async () => {
+    const lock = await lockJobs();
+    const pool = new pg.Pool({ connectionString: url, query_timeout: 500 });
+    disposable(() => pool.end());
+    const database = new QueueDatabase(new PoolExecutor(() => pool), 'pgqueue');
+    await expect(database.call('enqueue_many', ONE_JOB)).rejects.toMatchObject({
+      code: 'OUTCOME_UNKNOWN',
+    });
+    await nobodyWaits();
+    await lock.end();
+  });
+});
+
+test('a read whose connection fails is not said to have an unknown outcome', async () => {
+  const proxy = await startProxy(db.directUrl);
+  void proxy.dropReply(/read_stats/, 'cut');
+  await expect(connect(proxy.url).database.call('read_stats', ['q'])).rejects.toMatchObject({
+    code: 'DATABASE_UNAVAILABLE',
+    message: expect.stringMatching(/during a read/),
+  });
+});
+
+test.each([
+  ['FATAL', '25P04', 'OUTCOME_UNKNOWN', 0],
+  ['FATAL', '53200', 'OUTCOME_UNKNOWN', 0],
+  ['ВАЖНО', '25P04', 'OUTCOME_UNKNOWN', 0],
+  ['ВАЖНО', '53200', 'DATABASE_ERROR', 0],
+  ['ERROR', '53200', 'DATABASE_ERROR', 1],
+])('%s %s gives %s, and leaves %i connections', async (severity, code, ours, left) => {
+  const pool = openPool(db.url, 1).on('connect', (client) => {
+    client.query = () => Promise.reject(Object.assign(new Error('no'), { severity, code }));
+  });
+  await expect(new PoolExecutor(() => pool).query('select')).rejects.toMatchObject({ code: ours });
+  expect(pool.totalCount).toBe(left);
+});
+
+describe('the characters of a database', () => {
+  async function databaseIn(encoding: string) {
+    const { name, directUrl } = await createDatabase();
+    await query(db.directUrl, `drop database ${name}`);
+    await query(
+      db.directUrl,
+      `create database ${name} template template0 locale 'C' encoding '${encoding}'`,
+    );
+    const { pool, database } = connect(directUrl);
+    await (database.pool as PoolExecutor).adaptToServer();
+    return { pool, database, charset: database.charset };
+  }
+
+  test.each([
+    ['LATIN1', 'é', '€'],
+    ['WIN1252', '€', 'ж'],
+    ['EUC_JP', '日', '😀'],
+  ])('%s holds %s, and JSON carries %s', async (encoding, held, missing) => {
+    const { pool, charset } = await databaseIn(encoding);
+    charset.check({ group: held }, 'enqueue');
+    expect(() => charset.check({ group: missing }, 'enqueue')).toThrow(
+      new RegExp(`^enqueue.group has the character U\\+\\w+, which this ${encoding} database`),
+    );
+    const value = { [missing]: `\\${missing}${held}` };
+    const json = JSON.stringify(value);
+    const { rows } = await pool.query(
+      'select $1::json as plain, ($2::jsonb ->> 0)::json as nested',
+      [charset.escape(json), charset.escapeInStrings(JSON.stringify([json]))],
+    );
+    expect(rows).toEqual([{ plain: value, nested: value }]);
+  });
+
+  test("a call with a missing one never reaches the caller's transaction", async () => {
+    const { database } = await databaseIn('LATIN1');
+    const via = { query: () => Promise.reject(new Error('It was sent.')) };
+    await expect(database.call('hash_of', ['€'], { via })).rejects.toMatchObject({
+      code: 'INVALID_OPTION',
+      message: expect.stringMatching(/U\+20AC, which this LATIN1 database cannot hold/),
+    });
+  });
+});
