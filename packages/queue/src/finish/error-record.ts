@@ -1,41 +1,29 @@
-import { messageOf, storable } from '../../../common/src/index.js';
+import { clip, errorChain, headlineOf, stackOf, storable } from '../../../common/src/index.js';
 
 /** A thrown value as it is stored with its job. */
 export interface ErrorRecord {
   name: string;
+  /** For an object that has no message, its fields. */
   message: string;
   code?: string;
+  /** The name, code and message of each of its causes, nearest first, one to a line. */
+  cause?: string;
   stack?: string;
 }
 
-const LONGEST_MESSAGE = 2000;
+const LONGEST_CAUSE = 2000;
 const LONGEST_STACK = 8000;
-const MOST_CAUSES = 3;
-
-const clip = (text: string, length: number): string =>
-  storable(text.length > length ? `${text.slice(0, length)}…` : text);
 
 /** Describes anything that can be thrown, in bounded text that Postgres accepts. */
 export function errorRecord(thrown: unknown): ErrorRecord {
-  try {
-    if (typeof thrown !== 'object' || thrown === null) {
-      const message = typeof thrown === 'string' ? thrown : `The handler threw ${String(thrown)}.`;
-      return { name: 'Error', message: clip(message, LONGEST_MESSAGE) };
-    }
-    const { name, code } = thrown as Record<string, unknown>;
-    return {
-      name: typeof name === 'string' ? clip(name, 100) : 'Error',
-      message: clip(messageOf(thrown), LONGEST_MESSAGE),
-      code: typeof code === 'string' ? clip(code, 100) : undefined,
-      stack: clip(stacksOf(thrown).join('\nCaused by: '), LONGEST_STACK) || undefined,
-    };
-  } catch {
-    return { name: 'Error', message: 'The handler threw a value that cannot be read.' };
-  }
-}
-
-function stacksOf(error: unknown, depth = 0): string[] {
-  const { stack, cause } = (error ?? {}) as Record<string, unknown>;
-  if (typeof stack !== 'string' || depth > MOST_CAUSES) return [];
-  return [clip(stack, LONGEST_STACK), ...stacksOf(cause, depth + 1)];
+  const chain = errorChain(thrown);
+  const [{ name, message, code }, ...causes] = chain;
+  const stack = stackOf(chain);
+  return {
+    name: storable(name),
+    message: storable(message),
+    code: code && storable(code),
+    cause: storable(clip(causes.map(headlineOf).join('\n'), LONGEST_CAUSE)) || undefined,
+    stack: stack && storable(clip(stack, LONGEST_STACK)),
+  };
 }

@@ -1,35 +1,78 @@
-import { type Logger, withoutMessage } from '../../../common/src/index.js';
-import { describe } from '../job/attempt.js';
+import {
+  describeFailure,
+  LogEntry,
+  type LogFields,
+  type Logger,
+} from '../../../common/src/index.js';
+import { type Attempt, describe } from '../job/attempt.js';
 import type { Outcome } from './outcome.js';
 
-const LINES_PER_SECOND = 20;
+/** What the log needs of a failed attempt. It is masked only if its entry is written. */
+export interface Failure {
+  thrown: unknown;
+  /** All that the handler was given, since a batch's error may quote any of its jobs. */
+  jobs: readonly { payload: unknown }[];
+}
 
-/** Logs failed attempts, by the error's name and stack frames. The message stays with the job. */
+const WINDOW_MS = 10_000;
+/** In one window: the entries for one queue's errors of one type, and the entries of one level. */
+const MOST_ALIKE = 5;
+const MOST_ENTRIES = 25;
+
+/** The fields by which a JSON logger's entries about a job are found. */
+export function fieldsOf({ claim, id, number, maxAttempts, group }: Attempt): LogFields {
+  return { queue: claim.queue, jobId: id, attempt: number, maxAttempts, group };
+}
+
+/** Logs each failed attempt in full, and sums up those of a storm. */
 export class FailureReporter {
-  private second = 0;
-  private lines = 0;
+  private timer?: NodeJS.Timeout;
+  private readonly written = new Map<string, number>();
+  private readonly unwritten = new Map<string, { retried: number; dead: number }>();
 
   constructor(private readonly logger: Logger) {}
 
-  report(outcomes: readonly Outcome[]): void {
-    for (const { attempt, kind, error } of outcomes) {
-      if (!error || kind === 'cancelled' || !this.mayLog()) continue;
-      const { kind: cause, frames } = withoutMessage(error);
-      const line = `${describe(attempt)} failed attempt ${attempt.number} of ${attempt.maxAttempts} with ${cause}`;
-      if (kind === 'dead')
-        this.logger.error(`${line}, and is dead. getJob has its errors.`, frames);
-      else this.logger.warn(`${line}, and will be retried. getJob has its errors.`);
+  report(outcomes: readonly (Outcome & { failure?: Failure })[]): void {
+    for (const { attempt, kind, error, failure } of outcomes) {
+      if (!error || (kind !== 'dead' && kind !== 'retried')) continue;
+      this.timer ??= setTimeout(() => this.flush(), WINDOW_MS).unref();
+      if (!this.admit(attempt.claim.queue, kind, error.code ?? error.name)) continue;
+
+      const end = kind === 'dead' ? 'is dead' : 'will be retried';
+      const entry = describeFailure(
+        `${describe(attempt)} failed attempt ${attempt.number} of ${attempt.maxAttempts}, and ${end}`,
+        failure ? failure.thrown : { ...error, message: 'getJob has its message.', cause: null },
+        { payload: failure?.jobs.map((job) => job.payload), fields: fieldsOf(attempt) },
+      );
+      this.logger[kind === 'dead' ? 'error' : 'warn'](entry);
     }
   }
 
-  private mayLog(): boolean {
-    const second = Math.floor(performance.now() / 1000);
-    if (second !== this.second) [this.second, this.lines] = [second, 0];
-    if (++this.lines === LINES_PER_SECOND + 1) {
-      this.logger.warn(
-        'More jobs are failing than can be logged. Their errors are stored with them.',
-      );
+  /** Ends the window, with one entry for each queue that had more failures than were written. */
+  flush(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    for (const [queue, { retried, dead }] of this.unwritten) {
+      const message =
+        `${retried + dead} more attempts of "${queue}" failed within ${WINDOW_MS / 1000} s: ` +
+        `${retried} will be retried and ${dead} are dead. Their errors are stored with their jobs.`;
+      this.logger[dead > 0 ? 'error' : 'warn'](new LogEntry(message, { queue, retried, dead }));
     }
-    return this.lines <= LINES_PER_SECOND;
+    this.written.clear();
+    this.unwritten.clear();
+  }
+
+  /** Counts a failure, and says whether it gets an entry. Retries cannot crowd out deaths. */
+  private admit(queue: string, kind: 'retried' | 'dead', errorType: string): boolean {
+    const key = `${kind} ${queue} ${errorType}`;
+    const [alike = 0, all = 0] = [this.written.get(key), this.written.get(kind)];
+    if (alike < MOST_ALIKE && all < MOST_ENTRIES) {
+      this.written.set(key, alike + 1).set(kind, all + 1);
+      return true;
+    }
+    const counts = this.unwritten.get(queue) ?? { retried: 0, dead: 0 };
+    counts[kind]++;
+    this.unwritten.set(queue, counts);
+    return false;
   }
 }
