@@ -20,7 +20,7 @@ export type { Limits, RateLimit } from './limits/limits.js';
 export { awaitResult, type ResultOptions } from './results/await-result.js';
 export type { JobUpdate } from './results/job-watcher.js';
 export * from './schedules/index.js';
-export { migrationScript } from './schema/migration-script.js';
+export { migrationScript, migrationSteps } from './schema/migration-script.js';
 export { checkSchema, migrate } from './schema/migrator.js';
 export { DEFAULT_SCHEMA, schemaName } from './schema/schema-name.js';
 export { type Backoff, retryDelay } from './worker/backoff.js';

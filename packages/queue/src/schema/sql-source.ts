@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
-import { dirname } from 'node:path/posix';
 import pg from 'pg';
 import { EXCLUSIVE_OPTIONS, JOB_RULES } from '../enqueue/enqueue-options.js';
+import { TABLES } from './migration-files.js';
 import { SQL_FILES } from './sql.generated.js';
 
 // A queue's statistics are always stale, so functions pin plans that do not depend on them.
@@ -16,29 +16,53 @@ set work_mem = '32MB'`;
 const PINNED_PLANS = `${INDEX_PLANS}
 set lock_timeout = '5s'`;
 
-const textArray = (items: readonly string[]): string =>
+export const textArray = (items: readonly string[]): string =>
   `array[${items.map(pg.escapeLiteral).join(', ')}]`;
 
-const paths = Object.keys(SQL_FILES);
-const isMigration = (path: string): boolean => path.startsWith('schema/migrations/');
-const isView = (path: string): boolean => path.endsWith('.view.sql');
-const textOf = (files: string[]): string => files.map((path) => SQL_FILES[path]).join('\n');
+/** Sorted by their text, so that moving or renaming a file changes nothing. */
+function sourcesOf(isWanted: (path: string) => boolean): string[] {
+  return Object.entries(SQL_FILES)
+    .filter(([path]) => isWanted(path))
+    .map(([, sql]) =>
+      sql
+        .replaceAll(' :index_plans ', `${INDEX_PLANS}\n`)
+        .replaceAll(' :pinned_plans ', `${PINNED_PLANS}\n`)
+        .replaceAll(':job_options', textArray(Object.keys(JOB_RULES)))
+        .replaceAll(':exclusive_options', `array[${EXCLUSIVE_OPTIONS.map(textArray).join(', ')}]`)
+        .replaceAll(':table_names', textArray(TABLES)),
+    )
+    .sort();
+}
 
-/** The table migrations: one for each numbered folder, whose files run in the order of their names. */
-export const MIGRATIONS: readonly string[] = Array.from(
-  new Set(paths.filter(isMigration).map(dirname)),
-  (folder) => textOf(paths.filter((path) => dirname(path) === folder)),
+export interface View {
+  name: string;
+  sql: string;
+}
+
+/** Puts each view after those that it reads. */
+function inDependencyOrder(views: readonly View[]): View[] {
+  const after = (view: View): View[] => [
+    ...views
+      .filter((other) => other !== view && new RegExp(`pgqueue\\.${other.name}\\b`).test(view.sql))
+      .flatMap(after),
+    view,
+  ];
+  return [...new Set(views.flatMap(after))];
+}
+
+/** Functions and views are current source, which the migrator installs whole. */
+export const FUNCTIONS: string = sourcesOf(
+  (path) => !/\bmigrations\/|\.(view|part)\.sql$/.test(path),
+).join('\n');
+
+export const VIEWS: readonly View[] = inDependencyOrder(
+  sourcesOf((path) => path.endsWith('.view.sql')).map((sql) => ({
+    name: /^create or replace view pgqueue\.(\w+)/m.exec(sql)![1]!,
+    sql,
+  })),
 );
 
-/** Every function, then every view. These are current source, replaced whole by the migrator. */
-export const ROUTINES: string = textOf([
-  ...paths.filter((path) => !isMigration(path) && !isView(path)),
-  ...paths.filter(isView),
-])
-  .replaceAll(' :index_plans ', `${INDEX_PLANS}\n`)
-  .replaceAll(' :pinned_plans ', `${PINNED_PLANS}\n`)
-  .replaceAll(':job_options', textArray(Object.keys(JOB_RULES)))
-  .replaceAll(':exclusive_options', `array[${EXCLUSIVE_OPTIONS.map(textArray).join(', ')}]`);
+export const ROUTINES: string = [FUNCTIONS, ...VIEWS.map(({ sql }) => sql)].join('\n');
 
 export const ROUTINES_CHECKSUM = createHash('sha256').update(ROUTINES).digest('hex').slice(0, 16);
 
