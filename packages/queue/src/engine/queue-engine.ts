@@ -8,6 +8,7 @@ import { Lease, type Declaration } from '../lease/lease.js';
 import { Maintenance } from '../maintenance/maintenance.js';
 import { JobWatcher } from '../results/job-watcher.js';
 import { checkSchema, migrate } from '../schema/migrator.js';
+import { watchRevision } from '../schema/revision-watch.js';
 import { Signals } from '../wake/signals.js';
 import { WakeUps } from '../wake/wake-ups.js';
 import type { Handler } from '../worker/handler.js';
@@ -71,6 +72,12 @@ export class QueueEngine {
       this.watcher.loop,
       new Maintenance({ database, connection, lease, host }),
       new HistoryRecorder(database, this.workers.outcomes$, logger),
+      watchRevision({
+        database,
+        logger,
+        intervalMs: settings.lease / 6,
+        onUnsupported: () => void this.stopWorking(),
+      }),
     ];
   }
 
@@ -122,6 +129,12 @@ export class QueueEngine {
 
   close(): Promise<void> {
     return (this.closing ??= this.closeInOrder());
+  }
+
+  /** Ends the jobs and the background work. Notifications and `result()` go on. */
+  private async stopWorking(): Promise<void> {
+    const services = this.services.filter((service) => service !== this.watcher.loop);
+    await Promise.allSettled([this.drain(), ...services.map((service) => service.stop())]);
   }
 
   private async closeInOrder(): Promise<void> {

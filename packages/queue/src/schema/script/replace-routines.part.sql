@@ -17,7 +17,7 @@ declare
   v_grantee text;
   v_grant text;
 begin
-if (v_state -> 'hasOtherRoutines')::boolean or (v_state -> 'hasEditedRoutines')::boolean
+if (v_state ->> 'hasOtherRoutines')::boolean or (v_state ->> 'hasEditedRoutines')::boolean
   or v_state -> 'lostRoutines' <> '[]' or v_state -> 'pendingFiles' <> '[]'
 then
   -- Functions refer to each other in no particular order.

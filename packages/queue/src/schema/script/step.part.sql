@@ -27,7 +27,7 @@ v_manifest := coalesce(
   nullif(v_state -> 'manifest', 'null'),
   '{"revision": 0, "tables": [], "views": [], "functions": {}}'
 );
-if not (v_state -> 'hasTables')::boolean then
+if not (v_state ->> 'hasTables')::boolean then
   -- Even "if not exists" needs the right to create schemas, so look first.
   if not exists (select from pg_namespace where nspname = ':schema') then
     create schema ":schema";

@@ -1,6 +1,6 @@
 -- This row repeats the manifest for running processes, and for those of revision 1, which read
 -- nothing else as they boot.
-if (v_state -> 'hasStaleRow')::boolean or v_manifest <> v_state -> 'manifest' then
+if (v_state ->> 'hasStaleRow')::boolean or v_manifest <> v_state -> 'manifest' then
   if to_regclass('pgqueue.installed') is null then
     create table pgqueue.installed (
       migrations integer not null,
