@@ -1,6 +1,7 @@
 import { firstValueFrom, lastValueFrom } from 'rxjs';
 import { createNotifier, record, startNotifier } from '../integration/notifier-harness.js';
 import { createDatabase, query, startPooler, startProxy } from '../support/index.js';
+import { startPinningProxy } from './pinning-proxy.js';
 
 const db = await createDatabase();
 const UNAVAILABLE = {
@@ -61,4 +62,26 @@ test('a pooler that later takes over the address fails the subscribers', async (
     firstValueFrom(connection.connects$),
   ]);
   expect(connection.ownsSession).toBe(false);
+});
+
+test('a proxy that shares backends until LISTEN pins the session delivers', async () => {
+  const url = await startPinningProxy(db.directUrl);
+  const { notifier, connection, logs } = await startNotifier({ url, directUrl: url });
+  const { first } = await record(notifier, 'a');
+  await notifier.notify('a', 'x');
+  expect(await first(1)).toEqual(['x']);
+  expect([notifier.state, connection.ownsSession, logs]).toEqual(['listening', true, []]);
+});
+
+test("the server's idle limit is lifted only for a session that is the listener's own", async () => {
+  const limited = await createDatabase();
+  await limited.query(`ALTER DATABASE "${limited.name}" SET idle_session_timeout = '1h'`);
+  const limitBehind = async (directUrl: string) => {
+    const { connection } = await startNotifier({ url: limited.directUrl, directUrl });
+    return connection.query('SHOW idle_session_timeout');
+  };
+  const shared = await startPooler(limited.directUrl, { default_pool_size: 1 });
+  expect(await limitBehind(limited.directUrl)).toBe('0');
+  expect(await limitBehind(await startPinningProxy(limited.directUrl))).toBe('0');
+  expect(await limitBehind(shared.url)).toBe('1h');
 });

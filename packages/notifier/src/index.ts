@@ -11,6 +11,7 @@ export type {
 export { checkChannel, defineChannel } from './channels/channel.js';
 export type { Channel, ChannelInput, ChannelPayload, ChannelRef } from './channels/channel.js';
 export { encodePayload } from './channels/payload.js';
+export type { ListenerConfig } from './connection/listener-config.js';
 export { ListenerConnection } from './connection/listener-connection.js';
 export type { ListenerConnectionOptions } from './connection/listener-connection.js';
 export type { NotifierCounters } from './counters.js';

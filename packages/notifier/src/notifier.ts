@@ -45,6 +45,8 @@ export type NotifierWiring = {
   logger: Logger;
   /** The transaction of a manager, or the ambient one, if any, for `undefined`. */
   transactionOf: (manager: unknown) => CallerTransaction | undefined;
+  /** Runs a cache's load so that it reads from the primary, where there are replicas. */
+  readFromPrimary?: <T>(load: () => T) => T;
 } & ({ pool: Executor } | { sender: NotificationSender });
 
 const SUBSCRIBE_RULES = { bufferSize: integer(1, 10_000_000) };
@@ -173,8 +175,9 @@ export class Notifier {
   ): NotifiedCache<Key, Value> {
     callback()(load, 'The load function');
     const { subscriptions, context } = this;
-    const wiring = { subscriptions, context, logger: this.wiring.logger };
-    return createCache(checkChannel(channel), load, options, wiring);
+    const { logger, readFromPrimary = (work) => work() } = this.wiring;
+    const runLoad = <T>(work: () => T): T => context.runInAsyncScope(() => readFromPrimary(work));
+    return createCache(checkChannel(channel), load, options, { subscriptions, logger, runLoad });
   }
 
   /** @internal Hands an event to this process's subscribers, as if it had arrived. */

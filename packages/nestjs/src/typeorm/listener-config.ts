@@ -1,16 +1,71 @@
-import type { ClientConfig, Pool } from 'pg';
+import { promisify } from 'node:util';
+import type { Client, ClientConfig, Pool } from 'pg';
+import { parse } from 'pg-connection-string';
+import { PgQueueError } from '../../../common/src/index.js';
+import type { ListenerConfig } from '../../../notifier/src/index.js';
 import type { EngineHost } from '../../../queue/src/index.js';
 
-/** How to open the listener connection: as the option says, or exactly as the app's pool does. */
+/** What pg's pool has beyond its declared types. */
+type PoolInternals = Pick<ListenerConfig, 'Client'> & {
+  options: ListenerConfig & { verify?: (client: Client, done: (error?: Error) => void) => void };
+};
+
+/**
+ * How to open the listener connection: as the app's pool would, at the option's address if it has
+ * one. The pool is read for each connection, because credentials rotate and pools are replaced.
+ */
 export function listenerOf(
   option: string | ClientConfig | false | undefined,
-  pool: Pool,
+  currentPool: Pool | (() => Pool | undefined),
 ): EngineHost['listener'] {
-  if (option) {
-    const own: ClientConfig = typeof option === 'string' ? { connectionString: option } : option;
-    // Another address must not mean plain text. pg lets a URL's `sslmode` beat this.
-    return { config: { ...own, ssl: own.ssl ?? pool.options.ssl }, listen: true };
-  }
-  // pg hides the password from a spread. The nested `ssl` object, with its hidden key, is shared.
-  return { config: { ...pool.options, password: pool.options.password }, listen: option !== false };
+  const own = typeof option === 'string' ? { connectionString: option } : option;
+  const config = (): ListenerConfig => {
+    const pool = typeof currentPool === 'function' ? currentPool() : currentPool;
+    if (!pool) throw new PgQueueError('DATABASE_UNAVAILABLE', 'the DataSource is not connected');
+    return own ? atAddress(own, configOf(pool)) : configOf(pool);
+  };
+  return { config, listen: option !== false } as EngineHost['listener'];
+}
+
+function configOf(pool: Pool): ListenerConfig {
+  const { Client, options } = pool as unknown as PoolInternals;
+  return {
+    ...options,
+    // pg hides the password from a spread. The nested `ssl` object, with its hidden key, is shared.
+    password: options.password,
+    Client,
+    // These are the hooks that the pool runs for a new connection, in its order.
+    async onConnect(client): Promise<void> {
+      await options.onConnect?.(client);
+      client.once('end', () => pool.emit('remove', client));
+      pool.emit('connect', client);
+      if (options.verify) await promisify(options.verify)(client);
+    },
+  };
+}
+
+/** Fills in what `own` leaves out from the pool's config, but for the pool's address. */
+function atAddress(ownConfig: ClientConfig, poolConfig: ListenerConfig): ListenerConfig {
+  const own = withUrlApplied(ownConfig);
+  const pool = withUrlApplied(poolConfig);
+  const { Client, database, user, password, options, onConnect } = pool;
+  return {
+    Client,
+    database,
+    connectionTimeoutMillis: pool.connectionTimeoutMillis,
+    enableChannelBinding: pool.enableChannelBinding,
+    // Postgres offers no TLS on a Unix socket.
+    ssl: own.host?.startsWith('/') ? undefined : pool.ssl,
+    // Another login has its own password, and may not be allowed the role that the pool's takes.
+    ...((own.user ?? user) === user && { user, password, options, onConnect }),
+    ...own,
+  };
+}
+
+/** The settings that are set. As in pg, those of the URL beat those beside it. */
+function withUrlApplied(config: ListenerConfig): ListenerConfig {
+  const { connectionString, password, ...rest } = config;
+  const fromUrl = connectionString ? parse(connectionString) : {};
+  const settings = [{ ...rest, password }, fromUrl].flatMap((part) => Object.entries(part));
+  return Object.fromEntries(settings.filter(([, value]) => (value ?? '') !== ''));
 }

@@ -1,5 +1,6 @@
-import type { AsyncResource } from 'node:async_hooks';
-import { LRUCache } from 'lru-cache';
+// Node 20.19 fails with ERR_REQUIRE_CYCLE_MODULE if we import the main entry and an earlier import,
+// such as Apollo, requires it.
+import { LRUCache } from 'lru-cache/raw';
 import type { Duration, Logger } from '../../../common/src/index.js';
 import { duration, integer, invalidOption, parseOptions } from '../../../common/src/index.js';
 import type { ChannelEvent } from '../channels/channel-event.js';
@@ -30,9 +31,18 @@ export interface NotifiedCache<Key extends CacheKey, Value> {
 interface CacheWiring {
   subscriptions: Subscriptions;
   logger: Logger;
-  /** An async context that belongs to no caller. */
-  context: AsyncResource;
+  /** Runs a load in an async context that belongs to no caller, and reads from the primary. */
+  runLoad: <T>(load: () => T) => T;
 }
+
+interface Entry<Value> {
+  value: Promise<Value>;
+  /** While the load is running, the time from which callers start another. */
+  sharedUntil?: number;
+}
+
+// A load may never end, as on a silent socket, and must not hang its key for good.
+const SHARED_LOAD_MS = 30_000;
 
 const RULES = { max: integer(1, 10_000_000), ttl: duration(1) };
 
@@ -44,11 +54,11 @@ export function createCache<Key extends CacheKey, Value>(
   channel: CheckedChannel,
   load: (key: Key) => Value | PromiseLike<Value>,
   options: CacheOptions | undefined,
-  { subscriptions, logger, context }: CacheWiring,
+  { subscriptions, logger, runLoad }: CacheWiring,
 ): NotifiedCache<Key, Value> {
   const { max = 10_000, ttl } = parseOptions(options, RULES, 'cache options');
   // The entries are the loads themselves, so one that is invalidated on its way is simply gone.
-  const entries = new LRUCache<string, Promise<Value>>({ max, ttl });
+  const entries = new LRUCache<string, Entry<Value>>({ max, ttl });
   let subscribed = true;
 
   const unsubscribe = subscriptions.add({
@@ -66,7 +76,7 @@ export function createCache<Key extends CacheKey, Value>(
   });
 
   // In a caller's ambient transaction, a load could share rows that are old or never commit.
-  const loadDetached = (key: Key): Promise<Value> => context.runInAsyncScope(async () => load(key));
+  const loadDetached = (key: Key): Promise<Value> => runLoad(async () => load(key));
 
   return {
     get(key: Key): Promise<Value> {
@@ -74,11 +84,18 @@ export function createCache<Key extends CacheKey, Value>(
       if (!subscribed || !subscriptions.isListening(channel.name)) return loadDetached(key);
       const name = String(key);
       const cached = entries.get(name);
-      if (cached) return cached;
-      const loading = loadDetached(key);
-      entries.set(name, loading);
-      loading.catch(() => entries.peek(name) === loading && entries.delete(name));
-      return loading;
+      if (cached && (!cached.sharedUntil || performance.now() < cached.sharedUntil))
+        return cached.value;
+      const entry: Entry<Value> = {
+        value: loadDetached(key),
+        sharedUntil: performance.now() + SHARED_LOAD_MS,
+      };
+      entries.set(name, entry);
+      entry.value.then(
+        () => (entry.sharedUntil = undefined),
+        () => entries.peek(name) === entry && entries.delete(name),
+      );
+      return entry.value;
     },
     clear: (): void => entries.clear(),
     close(): void {

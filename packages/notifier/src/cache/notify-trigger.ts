@@ -66,18 +66,25 @@ export function notifyTrigger(options: NotifyTriggerOptions): NotifyTriggerSql {
   return { up: up.join('\n'), down: `DROP FUNCTION IF EXISTS ${fn}() CASCADE;` };
 }
 
-// A key that cannot travel as it is becomes the empty payload, which stands for every key.
+// A key that cannot travel as it is becomes the empty payload, which stands for every key. So
+// does one whose column was renamed or dropped, which would otherwise fail every write.
 function notifyKeys(channel: string, column: string): string {
   return `
 DECLARE
+  keys text[];
   changed text;
 BEGIN
-  FOREACH changed IN ARRAY CASE TG_OP
-    WHEN 'INSERT' THEN ARRAY[NEW.${column}::text]
-    WHEN 'UPDATE' THEN ARRAY[OLD.${column}::text, NEW.${column}::text]
-    WHEN 'DELETE' THEN ARRAY[OLD.${column}::text]
-    ELSE ARRAY['']
-  END LOOP
+  BEGIN
+    keys := CASE TG_OP
+      WHEN 'INSERT' THEN ARRAY[NEW.${column}::text]
+      WHEN 'UPDATE' THEN ARRAY[OLD.${column}::text, NEW.${column}::text]
+      WHEN 'DELETE' THEN ARRAY[OLD.${column}::text]
+      ELSE ARRAY['']
+    END;
+  EXCEPTION WHEN undefined_column THEN
+    keys := ARRAY[''];
+  END;
+  FOREACH changed IN ARRAY keys LOOP
     PERFORM pg_notify(${channel}, CASE
       WHEN octet_length(changed) <= ${POSTGRES_PAYLOAD_BYTES}
         AND left(changed, 1) <> chr(${PIECE_MARK}) THEN changed

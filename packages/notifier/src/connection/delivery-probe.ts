@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { PgQueueError, type Executor, settlesWithin } from '../../../common/src/index.js';
 import type { Session } from './session.js';
 
-const PID = 'SELECT pg_backend_pid()';
+const PID = 'SELECT pg_backend_pid()::text';
 const ARRIVAL_MS = 2000;
 const UNLISTEN_TRIES = 20;
 
@@ -22,8 +22,6 @@ export async function deliversNotifications(
   pool: Executor,
   direct: boolean,
 ): Promise<boolean> {
-  if (!direct && (await sharesBackends(session, pool))) return false;
-
   const channel = `pgqueue_probe_${randomBytes(8).toString('hex')}`;
   let arrived = false;
   const arrival = new Promise<void>((resolve) => {
@@ -35,6 +33,7 @@ export async function deliversNotifications(
   });
   const backend = await session.query(`LISTEN ${channel}; ${PID}`);
   try {
+    if (!direct && (await sharesBackend(session, pool, backend))) return false;
     await pool.query(`SELECT pg_notify($1, '')`, [channel]);
     const waited = settlesWithin(Promise.race([arrival, session.ended]), ARRIVAL_MS);
     if (!direct) return await waited.then(() => arrived);
@@ -52,9 +51,15 @@ export async function deliversNotifications(
   }
 }
 
-/** Most transaction poolers show here, which spares their shared backends a LISTEN. */
-async function sharesBackends(session: Session, pool: Executor): Promise<boolean> {
-  const backend = await session.query(PID);
+/**
+ * Most transaction poolers show here, without a wait. It must be asked after LISTEN, because some,
+ * such as RDS Proxy, share backends until then and give the session its own from there on.
+ */
+async function sharesBackend(
+  session: Session,
+  pool: Executor,
+  backend: string | null,
+): Promise<boolean> {
   return backend !== (await session.query(PID)) || backend === (await pool.query(PID));
 }
 

@@ -1,6 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ClientConfig } from 'pg';
 import { BehaviorSubject, type Observable, Subject } from 'rxjs';
 import type { Executor, Logger, QueryOptions, SqlValue } from '../../../common/src/index.js';
 import { hasCode, messageOf, PgQueueError } from '../../../common/src/index.js';
@@ -8,11 +7,13 @@ import type { ChannelEvent } from '../channels/channel-event.js';
 import { PieceJoiner } from '../channels/pieces.js';
 import { changeChannels } from './change-channels.js';
 import { deliversNotifications, isDirect } from './delivery-probe.js';
+import type { ListenerConfig } from './listener-config.js';
 import type { NotificationSource, SourceStatus } from './notification-source.js';
 import { Session, type SessionTiming } from './session.js';
 
 export interface ListenerConnectionOptions {
-  config: ClientConfig;
+  /** A function is asked anew for each connection. */
+  config: ListenerConfig | (() => ListenerConfig);
   /** `false` keeps the connection for `query` alone. */
   listen: boolean;
   /** Sends the notification that proves delivery. */
@@ -25,6 +26,10 @@ const TIMING: SessionTiming = { pingAfterMs: 3000, replyMs: 7000, connectMs: 500
 const FIRST_TRIES = 5;
 // Leases are renewed on this connection, so it must be back soon after the database is.
 const MAX_BACKOFF_MS = 1000;
+
+// Pings cannot stand in for this: the limit may be shorter than their pause, or than a blocked
+// event loop, and the session's end tells other processes that this one has died.
+const STAY_WHEN_IDLE = 'SET idle_session_timeout = 0';
 
 const SWITCHED_OFF =
   'Notifications are switched off by `listener: false`. Remove that, or set the `listener` ' +
@@ -173,18 +178,22 @@ export class ListenerConnection implements Executor, NotificationSource {
 
   private async connect(): Promise<Session> {
     if (this.closed) throw closedError();
-    const { config, timing, pool } = this.options;
+    const { config: given, timing, pool } = this.options;
+    const config = typeof given === 'function' ? given() : given;
     const connectMs = config.connectionTimeoutMillis || TIMING.connectMs;
     const session = (this.opening = new Session(config, { ...TIMING, connectMs, ...timing }));
     try {
       await session.connect();
       const direct = await isDirect(session);
+      if (direct) await session.query(STAY_WHEN_IDLE);
       // The proof holds for later sessions, unless a pooler has since appeared at the address.
       if (!this.reason && (!this.provenOn || (this.provenOn === 'direct' && !direct))) {
         const delivers = await deliversNotifications(session, pool, direct);
         if (delivers) this.provenOn = direct ? 'direct' : 'pooler';
         else this.disable(BEHIND_POOLER);
       }
+      // A transaction pooler would pass the setting on to its other clients.
+      if (!direct && this.provenOn === 'pooler') await session.query(STAY_WHEN_IDLE);
       this.direct = direct;
       return session;
     } catch (error) {

@@ -1,6 +1,7 @@
-import pg, { type ClientConfig } from 'pg';
+import pg from 'pg';
 import type { Executor, QueryOptions, SqlValue } from '../../../common/src/index.js';
 import { messageOf, PgQueueError, scalarQuery, settlesWithin } from '../../../common/src/index.js';
+import type { ListenerConfig } from './listener-config.js';
 
 /** How quickly a silent connection is noticed, in milliseconds. */
 export interface SessionTiming {
@@ -15,6 +16,7 @@ const APPLICATION_NAME = 'nestjs-pg-queue listener';
 const READ_ONLY_TRANSACTION = '25006';
 const LAST_CHANCE_MS = 1000;
 const GOODBYE_MS = 200;
+const DRIVER_TIMEOUT_MARGIN_MS = 5000;
 
 const ignore = (): void => {};
 
@@ -33,17 +35,18 @@ export class Session implements Executor {
   private notificationsSeen = 0;
 
   constructor(
-    config: ClientConfig,
+    private readonly config: ListenerConfig,
     private readonly timing: SessionTiming,
   ) {
     this.ended = new Promise((resolve) => (this.markEnded = resolve));
-    this.client = new pg.Client({
+    this.client = new (config.Client ?? pg.Client)({
       ...config,
       // A pool hides the password from spreading.
       password: config.password,
       application_name: config.application_name ?? APPLICATION_NAME,
-      // pg's own timeouts mistake a blocked event loop for a dead server.
-      connectionTimeoutMillis: 0,
+      // pg's own timeouts mistake a blocked event loop for a dead server, so ours come first. But
+      // only its own timeout frees the thread on which pg-native connects.
+      connectionTimeoutMillis: timing.connectMs + DRIVER_TIMEOUT_MARGIN_MS,
       query_timeout: undefined,
     });
     this.client.on('error', (error) => this.drop(messageOf(error)));
@@ -57,13 +60,15 @@ export class Session implements Executor {
     return this.failure === undefined;
   }
 
-  /** The process id that the other end announced. A pooler makes one up. */
+  /** The process id that the other end announced. A pooler makes one up, and pg-native hides it. */
   get announcedPid(): string {
     return String((this.client as pg.Client & { processID?: number }).processID);
   }
 
   async connect(): Promise<void> {
     await this.awaitReply(this.client.connect(), this.timing.connectMs);
+    const prepared = Promise.resolve(this.config.onConnect?.(this.client));
+    await this.awaitReply(prepared, this.timing.replyMs);
   }
 
   query(sql: string, values?: readonly SqlValue[], options?: QueryOptions): Promise<string | null> {
@@ -93,7 +98,7 @@ export class Session implements Executor {
   /** Ends the session without a word to the server. */
   drop(reason: string): void {
     this.end(reason);
-    this.client.connection.stream.destroy();
+    this.destroySocket();
   }
 
   /** Says goodbye, so that the server has let go of the session, but never waits long for it. */
@@ -101,7 +106,14 @@ export class Session implements Executor {
     if (!this.alive) return;
     this.end('it was closed');
     await settlesWithin(this.client.end(), GOODBYE_MS);
-    this.client.connection.stream.destroy();
+    this.destroySocket();
+  }
+
+  private destroySocket(): void {
+    // pg-native shows no socket, and its `end` closes at once.
+    const { connection } = this.client as Partial<pg.Client>;
+    if (connection) connection.stream.destroy();
+    else this.client.end().catch(ignore);
   }
 
   private end(reason: string): void {
@@ -118,6 +130,7 @@ export class Session implements Executor {
 
   private async awaitReply<T>(work: Promise<T>, timeoutMs: number): Promise<T> {
     const reply = new Promise<T>((resolve, reject) => {
+      if (this.failure) reject(this.failure);
       this.interrupt = reject;
       work.then(resolve, reject);
     });
