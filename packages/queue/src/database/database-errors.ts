@@ -22,6 +22,7 @@ class CancelledAtDeadline extends SqlError {
   }
 }
 
+export const LOCK_NOT_AVAILABLE = '55P03';
 const READ_ONLY = '25006';
 const QUERY_CANCELED = '57014';
 const UNTRANSLATABLE_CHARACTER = '22P05';
@@ -34,7 +35,7 @@ export function sqlStateOf(error: unknown): string | undefined {
 }
 
 export function isLockTimeout(error: unknown): boolean {
-  return sqlStateOf(error) === '55P03';
+  return sqlStateOf(error) === LOCK_NOT_AVAILABLE;
 }
 
 /** Whether a timeout, ours or the role's, or an operator cancelled the statement. It rolled back. */

@@ -1,7 +1,7 @@
 -- Everything that the database report is judged from, as a DatabaseFacts. It reads no payloads and
 -- no query texts, and takes the same time however many jobs there are.
 create or replace function pgqueue.database_facts() returns json
-language plpgsql set jit = off as $$
+language plpgsql stable set jit = off as $$
 declare
   v_tables json;
 begin
@@ -38,6 +38,20 @@ begin
     'maintainer', (
       select json_build_object('processId', process_id, 'ownsTables', owns_tables)
       from pgqueue.live_maintainer
+    ),
+    'failingTasks', array(
+      select json_build_object('task', key, 'sqlState', value -> 'sqlState', 'failures', value -> 'failures')
+      from pgqueue.maintainer, jsonb_each(pgqueue.recent_failures(failing_tasks))
+      order by key
+    ),
+    -- The time in which no app ran does not count.
+    'unmaintainedMs', (
+      select round(1000 * date_part('epoch', clock_timestamp() - greatest(
+        min(p.started_at), (select maintained_at from pgqueue.maintainer)
+      )))
+      from pgqueue.process p
+      where pgqueue.is_renewing(p)
+      having count(*) > 0
     )
   );
 end $$;

@@ -1,6 +1,7 @@
 import type { QueueDatabase } from '../database/queue-database.js';
 import type { DatabaseFacts, DatabaseReport, FindingLevel } from './database-report.js';
 import { horizonFindings } from './horizon-findings.js';
+import { maintenanceFindings } from './maintenance-findings.js';
 import { serverFindings } from './server-findings.js';
 import { tableFindings } from './table-findings.js';
 import { type DatabaseThresholds, parseThresholds } from './thresholds.js';
@@ -18,7 +19,7 @@ export class DatabaseHealth {
 
   /** The facts alone, from one statement. */
   measure(): Promise<DatabaseFacts> {
-    return this.database.call('database_facts', []);
+    return this.database.call('database_facts', [], { outlastsRoleTimeout: true });
   }
 
   /** Judges facts from elsewhere, such as a cache. They are asked for once the thresholds are checked. */
@@ -31,6 +32,7 @@ export class DatabaseHealth {
     const findings = [
       ...facts.horizonHolders.flatMap((holder) => horizonFindings(holder, lines)),
       ...(facts.tables ?? []).flatMap((table) => tableFindings(table, this.database.schema, lines)),
+      ...maintenanceFindings(facts),
       ...serverFindings(facts, lines),
     ].sort((a, b) => WORST_FIRST.indexOf(a.level) - WORST_FIRST.indexOf(b.level));
     const worst = findings[0]?.level ?? 'info';

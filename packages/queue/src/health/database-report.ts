@@ -53,6 +53,16 @@ export interface OpenTransaction {
   openMs: number | null;
 }
 
+/** A maintenance task whose last try failed. */
+export interface FailingTask {
+  /** Such as `'prune archive'` or `'vacuum job'`. */
+  task: string;
+  /** Null if the failure was not an error from Postgres. */
+  sqlState: string | null;
+  /** How many tries in a row have failed. */
+  failures: number;
+}
+
 /** What Postgres says about itself and the queue's tables. */
 export interface DatabaseFacts {
   /** Null while a table is locked against reading. */
@@ -71,8 +81,11 @@ export interface DatabaseFacts {
   tracksCounts: boolean;
   /** Whether this role sees the state and age of other roles' sessions. */
   seesAllSessions: boolean;
-  /** The process that prunes and vacuums, or null if none is running. */
+  /** The process that prunes and vacuums, or null. `ownsTables` is also true with the MAINTAIN privilege. */
   maintainer: { processId: number; ownsTables: boolean } | null;
+  failingTasks: FailingTask[];
+  /** How long apps have run since the last round of maintenance, to ten seconds. Null if none runs. */
+  unmaintainedMs: number | null;
 }
 
 /** The facts, and what they mean. */

@@ -50,7 +50,9 @@ export function serverFindings(facts: DatabaseFacts, lines: Lines): Finding[] {
       message:
         "The app's role does not own the queue's tables. It prunes them, but leaves vacuuming to " +
         'autovacuum and rebuilds no index.',
-      advice: 'For a busy queue, lower autovacuum_naptime, or run one process as the owner.',
+      advice:
+        'For a busy queue, grant it MAINTAIN on them (Postgres 17 and later), run one process as the ' +
+        'owner, or lower autovacuum_naptime.',
     },
     {
       check: 'visibility',

@@ -68,7 +68,7 @@ export class HistoryRecorder extends Loop {
     if (this.pending.size === 0) return;
     const json = JSON.stringify([...this.pending.values()]);
     this.pending.clear();
-    await this.database.call('record_history', [json]);
+    await this.database.call('record_history', [json], { outlastsRoleTimeout: true });
   }
 
   private tallyFor({ queue, claimedAt, receivedAt }: Claim): Tally {

@@ -1,20 +1,25 @@
 -- Whether a process is the maintainer, after taking the post if it is vacant. The post lasts as long
--- as the process's lease, so it needs no session. A process that owns the tables displaces one that
--- does not. Every task is safe to run twice, so a deposed process may finish what it has begun.
+-- as the process's lease, so it needs no session. A process that may vacuum displaces one that may
+-- not. Every task is safe to run twice, so a deposed process may finish what it has begun.
 create or replace function pgqueue.elect_maintainer(p_process integer) returns boolean
 language plpgsql as $$
 declare
-  v_owns boolean := (select pg_has_role(relowner, 'usage') from pg_class where oid = 'pgqueue.job'::regclass);
+  v_may_vacuum boolean := pgqueue.may_maintain('pgqueue.job'::regclass);
   v_seen integer := (select process_id from pgqueue.maintainer);
   v_holder record;
 begin
   select * into v_holder from pgqueue.live_maintainer;
-  if found and (v_holder.process_id = p_process or v_holder.owns_tables or not v_owns) then
+  if found and (v_holder.process_id = p_process or v_holder.owns_tables or not v_may_vacuum) then
     return v_holder.process_id = p_process;
   end if;
 
+  -- A TRUNCATE of all tables, as test suites run, takes the row away.
+  if not exists (select from pgqueue.maintainer) then
+    insert into pgqueue.maintainer default values on conflict do nothing;
+  end if;
+
   -- Of several candidates, only the first still finds the holder that it saw.
-  update pgqueue.maintainer set process_id = p_process, owns_tables = v_owns
+  update pgqueue.maintainer set process_id = p_process, owns_tables = v_may_vacuum
   where process_id is not distinct from v_seen
     and exists (select from pgqueue.process p where id = p_process and pgqueue.is_renewing(p));
   return found;

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Pool } from 'pg';
-import { type Executor, settlesWithin } from '../../../common/src/index.js';
+import type { Pool, PoolClient } from 'pg';
+import { type Executor, scalarQuery, settlesWithin } from '../../../common/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 
 export interface CommandContext {
@@ -17,6 +17,16 @@ export interface CommandContext {
 
 const CANCEL_MS = 500;
 const MISSES_BEFORE_GIVING_UP = 3;
+
+/**
+ * Only a setting of the session can free such a command from the role's timeouts. Behind a pooler
+ * that would leak to other clients, and a pooler shows by giving us a pid that is not the backend's.
+ */
+const LIFT_TIMEOUTS = `
+select set_config(name, '0', false) from pg_settings
+where name in ('statement_timeout', 'transaction_timeout') and setting <> '0' and pg_backend_pid() = $1`;
+
+export class WaitedTooLong extends Error {}
 
 const ignore = (): void => undefined;
 
@@ -39,21 +49,25 @@ export async function runLongCommand(sql: string, context: CommandContext): Prom
 
   const connecting = pool.connect();
   let isInDoubt = false;
+  let isSessionChanged = false;
   try {
     await Promise.race([connecting, once(signal, 'abort'), giveUpAfter(patienceMs, signal)]);
     signal.throwIfAborted();
     const client = (await connecting).on('error', ignore);
     isInDoubt = true;
-    await Promise.race([
-      client.query(command),
-      watch(() => cancel(patienceMs), patienceMs, signal),
-    ]);
+    const run = async (): Promise<void> => {
+      const { processID = null } = client as PoolClient & { processID?: number };
+      isSessionChanged = (await scalarQuery(client, LIFT_TIMEOUTS, [processID])) !== null;
+      signal.throwIfAborted();
+      await client.query(command);
+    };
+    await Promise.race([run(), watch(() => cancel(patienceMs), patienceMs, signal)]);
     isInDoubt = false;
     client.off('error', ignore);
   } finally {
     end();
     if (isInDoubt) await settlesWithin(cancel(null), CANCEL_MS);
-    connecting.then((client) => client.release(isInDoubt), ignore);
+    connecting.then((client) => client.release(isInDoubt || isSessionChanged), ignore);
   }
 }
 
@@ -71,7 +85,7 @@ async function watch(
   for (let misses = 0; misses < MISSES_BEFORE_GIVING_UP;) {
     await sleep(patienceMs / 2, undefined, { signal });
     const state = await look().catch(() => 'absent');
-    if (state === 'cancelled') throw new Error('it had to wait for another transaction');
+    if (state === 'cancelled') throw new WaitedTooLong('it had to wait for another transaction');
     misses = state === 'running' ? 0 : misses + 1;
   }
   throw new Error('Postgres no longer shows it running');

@@ -1,13 +1,15 @@
 -- One round of maintenance, in one statement so that an idle process stays quiet. It returns null
 -- unless the process is the maintainer. Then it prunes for about 100 ms, from `p_cursors` or without
 -- them from the front, and returns the new cursors and what the process needs to plan a vacuum.
+-- A task that fails is rolled back alone. Each gives up on a lock soon, so that the others get to run.
 create or replace function pgqueue.maintain(p_process integer, p_cursors jsonb) returns json
-language plpgsql :pinned_plans as $$
+language plpgsql :index_plans set lock_timeout = '1s' as $$
 declare
   v_deadline timestamptz := clock_timestamp() + interval '100 ms';
   v_next_xid bigint := pgqueue.next_xid();
   v_horizon bigint;
-  v_table text;
+  v_target text;
+  v_errors text[] := '{}';
   v_pruned record;
   v_cursors jsonb := '{}';
   v_more boolean := false;
@@ -20,21 +22,26 @@ begin
   from pgqueue.horizon_holders() where kind <> 'logicalSlot';
   update pgqueue.maintainer set marked_xid = v_next_xid, marked_at = clock_timestamp()
   where marked_xid <= v_horizon and marked_at < now() - interval '10 s';
+  update pgqueue.maintainer set maintained_at = now() where maintained_at < now() - interval '10 s';
 
-  perform pgqueue.expire_all_receipts();
-  if p_cursors is null then
-    perform pgqueue.prune_pauses();
-  end if;
-  foreach v_table in array array['pgqueue.throttle', 'pgqueue.rate_bucket', 'pgqueue.flow'] loop
-    v_pruned := pgqueue.prune_expired(v_table, (p_cursors ->> v_table)::bigint, v_deadline);
-    v_cursors := v_cursors || jsonb_build_object(v_table, v_pruned.cursor);
-    v_more := v_more or v_pruned.more;
+  foreach v_target in array array['receipts', 'pauses', 'throttle', 'rate_bucket', 'flow', 'archive'] loop
+    begin
+      v_pruned := pgqueue.prune(v_target, p_cursors -> v_target, v_deadline);
+      v_cursors := v_cursors || jsonb_build_object(v_target, v_pruned.cursor);
+      v_more := v_more or v_pruned.more;
+      perform pgqueue.note_task('prune ' || v_target, false, null);
+    exception when others then
+      v_errors := v_errors || format('%s: %s (SQLSTATE %s)', v_target, sqlerrm, sqlstate);
+      perform pgqueue.note_task('prune ' || v_target, true, sqlstate);
+      -- Its wait for a lock must not use up the others' time.
+      v_deadline := clock_timestamp() + interval '100 ms';
+    end;
   end loop;
-  v_pruned := pgqueue.prune_archive(p_cursors -> 'archive', v_deadline);
 
   return json_build_object(
-    'cursors', (v_cursors || jsonb_build_object('archive', v_pruned.cursors))::text,
-    'more', v_more or v_pruned.more,
+    'cursors', v_cursors::text,
+    'more', v_more,
+    'errors', v_errors,
     'nextXid', v_next_xid,
     'horizon', v_horizon,
     'serverVersion', current_setting('server_version_num')::integer,
@@ -45,9 +52,10 @@ begin
         'live', live + pg_stat_get_live_tuples(toast),
         'dead', dead + pg_stat_get_dead_tuples(toast),
         'inserted', inserted,
-        'deleted', deleted
+        'deleted', deleted,
+        'isOwned', is_owned
       )
-      from pgqueue.table_stats() where is_owned
+      from pgqueue.table_stats() where pgqueue.may_maintain(relation)
     )
   );
 end $$;

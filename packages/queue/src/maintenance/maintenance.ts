@@ -1,9 +1,11 @@
 import pg, { type Pool } from 'pg';
 import { type Executor, type Logger, messageOf } from '../../../common/src/index.js';
+import { LOCK_NOT_AVAILABLE, sqlStateOf, statementError } from '../database/database-errors.js';
 import type { QueueDatabase } from '../database/queue-database.js';
+import { FailureLog } from '../engine/failure-log.js';
 import { Loop } from '../engine/loop.js';
 import type { TableSize } from '../health/table-size.js';
-import { runLongCommand } from './long-command.js';
+import { runLongCommand, WaitedTooLong } from './long-command.js';
 import { type Round, TUNING, type Tuning } from './round.js';
 import { type Chore, ShrinkPlanner } from './shrink-planner.js';
 import { VacuumPlanner } from './vacuum-planner.js';
@@ -24,6 +26,9 @@ const COMMANDS: Record<Chore['action'], string> = {
   drop: 'drop index concurrently if exists',
 };
 
+/** A role's short `statement_timeout` is meant for the app's queries. */
+const PATIENT = { outlastsRoleTimeout: true };
+
 /** Reading from the front passes every dead index entry, so it gets this share of the time. */
 const SWEEP_SHARE = 1 / 20;
 /** Long enough for the statements that were running at the last round to end. */
@@ -36,6 +41,7 @@ const FOLLOW_UP_MS = 100;
 export class Maintenance extends Loop {
   private readonly tuning: Tuning;
   private readonly stopping = new AbortController();
+  private readonly pruningFailures: FailureLog;
   private planners?: { vacuum: VacuumPlanner; shrink: ShrinkPlanner };
   private cursors: string | null = null;
   private sweepAt = 0;
@@ -54,6 +60,7 @@ export class Maintenance extends Loop {
       run: () => this.maintain(),
     });
     this.tuning = tuning;
+    this.pruningFailures = new FailureLog('Pruning', deps.host.logger);
   }
 
   /** Cancels the chore under way, if any. */
@@ -83,7 +90,8 @@ export class Maintenance extends Loop {
       const succeeded = await this.perform({ action: 'vacuum', relation: table }, pool);
       vacuum.vacuumed(table, now, performance.now(), succeeded);
     } else if (shrink.wantsSizes(round, now)) {
-      shrink.plan(await this.deps.database.call<TableSize[]>('table_sizes', []), round, now);
+      const sizes = await this.deps.database.call<TableSize[]>('table_sizes', [], PATIENT);
+      shrink.plan(sizes, round, now);
     } else {
       const chore = shrink.next(round, now);
       if (chore) await this.perform(chore, pool);
@@ -99,9 +107,11 @@ export class Maintenance extends Loop {
     const startedAt = performance.now();
     // A sweep finds new queues, and rows that committed or were unlocked behind a cursor.
     const cursors = startedAt < this.sweepAt ? this.cursors : null;
-    const round = await database.call<Round | null>('maintain', [term.processId, cursors]);
+    const round = await database.call<Round | null>('maintain', [term.processId, cursors], PATIENT);
     if (cursors === null) this.sweepAt = startedAt + (performance.now() - startedAt) / SWEEP_SHARE;
     this.cursors = round?.cursors ?? null;
+    if (round?.errors.length) this.pruningFailures.failed(round.errors.join('; '));
+    else if (round) this.pruningFailures.succeeded();
     return round;
   }
 
@@ -109,13 +119,22 @@ export class Maintenance extends Loop {
     const { database, connection, host } = this.deps;
     const { signal } = this.stopping;
     const sql = `${COMMANDS[action]} "${database.schema}".${pg.escapeIdentifier(relation)}`;
+    const note = (failed: boolean, sqlState?: string): Promise<unknown> =>
+      database
+        .call('note_task', [`${action} ${relation}`, failed, sqlState ?? null])
+        .catch(() => undefined);
     try {
       const { patienceMs } = this.tuning;
       await runLongCommand(sql, { database, pool, connection, patienceMs, signal });
+      await note(false);
       return true;
     } catch (error) {
-      const reason = messageOf(error);
-      if (!signal.aborted) host.logger.warn(`"${sql}" stopped and will be retried: ${reason}.`);
+      if (signal.aborted) return false;
+      host.logger.warn(`"${sql}" stopped and will be retried: ${messageOf(error)}.`);
+      await note(
+        true,
+        error instanceof WaitedTooLong ? LOCK_NOT_AVAILABLE : sqlStateOf(statementError(error)),
+      );
       return false;
     }
   }

@@ -6,6 +6,8 @@ export interface TableCounters {
   /** Totals since the statistics were last reset. */
   inserted: number;
   deleted: number;
+  /** Only the owner may drop an index; the MAINTAIN privilege does not allow it. */
+  isOwned: boolean;
 }
 
 /** What maintain.sql returns. */
@@ -13,6 +15,8 @@ export interface Round {
   cursors: string;
   /** Pruning ran out of time. */
   more: boolean;
+  /** Why each task that failed did so. */
+  errors: string[];
   nextXid: number;
   /** Vacuum can remove the rows that transactions before this one deleted. */
   horizon: number;

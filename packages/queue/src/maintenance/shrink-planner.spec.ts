@@ -5,7 +5,9 @@ import { ShrinkPlanner } from './shrink-planner.js';
 const EMPTIED = { bytes: 100e6, neededBytes: 1e6 };
 
 function round(counters: Partial<TableCounters> = {}, serverVersion = 150000): Round {
-  const tables = [{ name: 'job', live: 1000, dead: 0, inserted: 0, deleted: 0, ...counters }];
+  const tables = [
+    { name: 'job', live: 1000, dead: 0, inserted: 0, deleted: 0, isOwned: true, ...counters },
+  ];
   return { tables, serverVersion, nextXid: 1, horizon: 1 } as Round;
 }
 
@@ -35,6 +37,12 @@ test('no index is rebuilt where that could fail an enqueue or corrupt it', () =>
 test("only a rebuild's own leftovers are dropped, and no invalid index is rebuilt", () => {
   expect(actions(round(), { name: 'job_ready_ccnew1', valid: false })).toContain('drop');
   expect(actions(round(), { name: 'added_by_hand', valid: false })).toEqual(['truncate']);
+});
+
+test('a role that cannot drop a leftover rebuilds nothing more on that table', () => {
+  const maintainOnly = round({ isOwned: false });
+  expect(actions(maintainOnly)).toEqual(['rebuild', 'truncate']);
+  expect(actions(maintainOnly, { name: 'job_ready_ccnew', valid: false })).toEqual(['truncate']);
 });
 
 test('a chore that gained nothing rests for five minutes', () => {

@@ -38,14 +38,16 @@ export class ShrinkPlanner {
   plan(tables: readonly TableSize[], round: Round, now: number): void {
     const { wastedBytes: least, manyDeadRows, retryMs } = this.tuning;
     const chores: Chore[] = [];
-    for (const { name, live, inserted, deleted } of round.tables) {
+    for (const { name, live, inserted, deleted, isOwned } of round.tables) {
       const table = tables.find((measured) => measured.name === name);
       const before = this.counters.find((counted) => counted.name === name);
       if (!table || !before) continue;
       const traffic = Math.max(0, inserted - before.inserted);
       // A backlog that is still draining fast would be slowed, and would leave more waste anyway.
       if (live > 0 && deleted - before.deleted - traffic >= manyDeadRows) continue;
-      for (const index of table.indexes) {
+      // Each interrupted rebuild would add another leftover that this role cannot drop.
+      const indexes = isOwned || !table.indexes.some(isLeftover) ? table.indexes : [];
+      for (const index of indexes) {
         const isBloated = index.valid && wastedBytes(index, traffic * RESERVE_BYTES.index) >= least;
         if (isLeftover(index)) chores.unshift({ action: 'drop', relation: index.name });
         else if (isBloated && index.rebuildable && rebuildsSafely(round.serverVersion)) {

@@ -1,0 +1,24 @@
+-- One of a round's tasks: prunes what `p_target` names, from `p_cursor` or else from the front.
+create or replace function pgqueue.prune(
+  p_target text, p_cursor jsonb, p_deadline timestamptz, out cursor jsonb, out more boolean
+)
+language plpgsql as $$
+begin
+  more := false;
+  case p_target
+    when 'receipts' then
+      perform pgqueue.expire_all_receipts();
+    when 'pauses' then
+      -- No index finds them, so they wait for the rounds that start from the front.
+      if p_cursor is null then
+        perform pgqueue.prune_pauses();
+      end if;
+      cursor := '0';
+    when 'archive' then
+      select pruned.cursors, pruned.more into cursor, more
+      from pgqueue.prune_archive(p_cursor, p_deadline) pruned;
+    else
+      select to_jsonb(pruned.cursor), pruned.more into cursor, more
+      from pgqueue.prune_expired(('pgqueue.' || p_target)::regclass, p_cursor::bigint, p_deadline) pruned;
+  end case;
+end $$;
