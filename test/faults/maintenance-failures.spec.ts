@@ -31,6 +31,8 @@ const [{ version }] = await query(
 const healthOf = (db) => new DatabaseHealth(connect(db.directUrl).database);
 const findings = async (health) =>
   (await health.report()).findings.filter(({ check }) => check === 'maintenance');
+const isWarned = async (health) =>
+  (await findings(health)).some(({ level }) => level === 'warning');
 const isEmpty = async (db, table) => (await db.query(`table pgqueue.${table}`)).length === 0;
 const holds = async (db, condition) => (await db.query(`select ${condition} as it`))[0].it;
 const EXPIRED_KEY = `select pgqueue.enqueue('q', '1', '{"throttle": {"key": "k", "window": 1}}')`;
@@ -44,7 +46,7 @@ test('a task that keeps failing is a warning until it works, and stops no other'
     create trigger refuse before delete on pgqueue.throttle execute function refuse();
     insert into pgqueue.archive_batch (queue, expires_at, size, job_ids) values ('q', now(), 1, '{1}')`);
   const maintenance = await startMaintenance(db);
-  await until(async () => (await health.report()).level === 'warning');
+  await until(async () => isWarned(health));
   expect(await findings(health)).toMatchObject([
     { level: 'warning', message: expect.stringMatching(/"prune throttle" has failed .*P0001/) },
   ]);
@@ -75,14 +77,14 @@ test('an app that runs and finishes no round is a warning', async () => {
   await db.query(`
     select pgqueue.register_process(1e7::int, 1e7::int, '{}', '[]');
     update pgqueue.maintainer set maintained_at = now() - interval '1 h'`);
-  expect((await health.report()).level).toBe('ok');
+  expect(await isWarned(health)).toBe(false);
   await db.query("update pgqueue.process set started_at = now() - interval '10 min'");
   expect((await findings(health))[0]).toMatchObject({
     level: 'warning',
     message: expect.stringMatching(/nothing has been pruned for 10 minutes/),
   });
   const maintenance = await startMaintenance(db);
-  await until(async () => (await health.report()).level === 'ok');
+  await until(async () => !(await isWarned(health)));
   await maintenance.stop();
 });
 

@@ -59,6 +59,16 @@ describe.each([
   });
 });
 
+test("a read that meets the role's lock_timeout says that it was one", async () => {
+  const lock = await lockJobs();
+  const { database } = connect(`${db.directUrl}?options=-c%20lock_timeout%3D50`);
+  await expect(database.call('read_stats', ['q'])).rejects.toMatchObject({
+    code: 'WAIT_TIMEOUT',
+    message: expect.stringMatching(/^A read gave up waiting for a lock/),
+  });
+  await lock.end();
+});
+
 test('a read whose connection fails is not said to have an unknown outcome', async () => {
   const proxy = await startProxy(db.directUrl);
   void proxy.dropReply(/read_stats/, 'cut');

@@ -98,6 +98,10 @@ export function readError(error: PgQueueError): PgQueueError {
     const message = `A read took over ${error.timeoutMs} ms, so it was cancelled. ${LOCK_ADVICE}`;
     return new SqlError('WAIT_TIMEOUT', QUERY_CANCELED, message);
   }
+  if (isLockTimeout(error)) {
+    const message = `A read gave up waiting for a lock. ${LOCK_ADVICE}`;
+    return new SqlError('WAIT_TIMEOUT', LOCK_NOT_AVAILABLE, message);
+  }
   if (error.code !== 'OUTCOME_UNKNOWN') return error;
   return new PgQueueError(
     'DATABASE_UNAVAILABLE',
