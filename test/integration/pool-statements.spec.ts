@@ -59,7 +59,7 @@ describe.each([
   });
 });
 
-test("a read that meets the role's lock_timeout says that it was one", async () => {
+test("a read that meets a lock timeout says that it was one", async () => {
   const lock = await lockJobs();
   const { database } = connect(`${db.directUrl}?options=-c%20lock_timeout%3D50`);
   await expect(database.call('read_stats', ['q'])).rejects.toMatchObject({
