@@ -16,5 +16,6 @@ language sql stable as $$
   join pg_class c on c.oid = d.objid
   where d.refclassid = 'pg_namespace'::regclass and d.classid = 'pg_class'::regclass
     and d.refobjid = (select relnamespace from pg_class where oid = 'pgqueue.job'::regclass)
-    and c.relkind = 'r'
+    -- The schema may be shared with the app's own tables.
+    and c.relkind = 'r' and c.relname = any (:table_names)
 $$;
