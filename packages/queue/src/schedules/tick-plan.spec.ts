@@ -59,6 +59,44 @@ describe.each([
   );
 });
 
+describe('a clock change that ends at midnight', () => {
+  const ticks = (cron: string, from: string) =>
+    fired(cron, 'America/Nuuk', at(from), 30 * MINUTE, 'all');
+
+  it('fires a skipped time when the gap ends, on the next day', () => {
+    expect(ticks('30 23 * * *', '2027-03-26T12:00')).toEqual(
+      ['2027-03-27T01:30', '2027-03-28T01:00', '2027-03-29T00:30'].map(at),
+    );
+    expect(ticks('0 23 * * SAT', '2027-03-26T12:00')).toEqual([at('2027-03-28T01:00')]);
+  });
+
+  it('fires a repeated time once', () => {
+    expect(ticks('30 23 * * *', '2027-10-30T12:00')).toEqual(
+      ['2027-10-31T00:30', '2027-11-01T01:30', '2027-11-02T01:30'].map(at),
+    );
+  });
+});
+
+it.each([
+  ['0/15 * * * *', '0,15,30,45 * * * *'],
+  ['5/20 1,3/12 * * * *', '5,25,45 1,3,15,27,39,51 * * * *'],
+  ['0 0 1 feb/4 *', '0 0 1 2,6,10 *'],
+  ['0 0 * * mon/2', '0 0 * * 0,1,3,5'],
+  ['0 0 12 1/1 * MON', '0 12 * * 1'],
+  ['*/90 * * * *', '0 * * * *'],
+  ['@weekdays', '0 0 * * 1-5'],
+  ['@WEEKENDS', '0 0 * * 6,0'],
+  ['@minutely', '* * * * *'],
+  ['@secondly', '* * * * * *'],
+])("%s, which Nest's @Cron takes, means %s", (given, meant) => {
+  const ticksOf = (cron: string) => {
+    const timetable = new Timetable(cron, 'UTC', 'test');
+    let time = at('2027-01-01T00:00');
+    return Array.from({ length: 20 }, () => (time = timetable.after(time)));
+  };
+  expect(ticksOf(given)).toEqual(ticksOf(meant));
+});
+
 describe('after an outage', () => {
   const now = at('2027-01-01T03:20');
   const plan = (cron: string, missed: MissedTicks, dueAt = at('2027-01-01T01:00')) =>

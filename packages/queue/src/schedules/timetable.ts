@@ -1,18 +1,22 @@
-import { Cron } from 'croner';
+import { Cron, CronDate } from 'croner';
 import { invalidOption, messageOf, PgQueueError } from '../../../common/src/index.js';
+import { forCroner } from './cron-syntax.js';
 
 /** The ticks of a cron expression in a time zone, as epoch milliseconds. */
 export class Timetable {
   private readonly cron: Cron;
+  /** For times of day in a zone: the same expression on a clock that never changes. */
+  private readonly wallCron?: Cron;
 
   /** Refuses what cannot be read, naming it as an option of `name`. */
   constructor(
     private readonly expression: string,
-    timeZone: string,
+    private readonly timeZone: string,
     private readonly name: string,
   ) {
+    const pattern = forCroner(expression);
     try {
-      this.cron = new Cron(expression, {
+      this.cron = new Cron(pattern, {
         timezone: timeZone,
         mode: '5-or-6-parts',
         // "30 1,13 * * *" names times of day too, so each of them fires once when the clocks change.
@@ -26,13 +30,15 @@ export class Timetable {
     if (!isTimeZone(timeZone)) {
       throw invalidOption(`${name}.timeZone`, "an IANA zone such as 'Europe/Paris'", timeZone);
     }
+    const namesTimes = !/[*/?]|@hourly/i.test(pattern.replace(/(\s+\S+){3}$/, ''));
+    if (namesTimes && timeZone !== 'UTC') this.wallCron = new Cron(pattern, { utcOffset: 0 });
   }
 
   /** The first tick after `time`. */
   after(time: number): number {
     const tick = this.cron.nextRun(new Date(time));
     if (!tick) throw this.invalidCron('It names a day that never comes.');
-    return tick.getTime();
+    return this.skippedBetween(time, tick.getTime()) ?? tick.getTime();
   }
 
   /** The last tick up to `time`, given an earlier tick. It bisects, since millions may lie between. */
@@ -46,6 +52,29 @@ export class Timetable {
       else limit = middle;
     }
     return last;
+  }
+
+  /**
+   * The end of a clock change that skips one of the times of day between these two moments. Croner
+   * fires such a time by itself, unless the change ends on the next day, as it does in Nuuk.
+   */
+  private skippedBetween(time: number, tick: number): number | undefined {
+    const wanted = this.wallCron?.nextRun(new Date(this.wallTime(time)))?.getTime();
+    if (wanted === undefined || wanted >= this.wallTime(tick)) return undefined;
+    let [before, reached] = [time, tick];
+    while (reached - before > 1) {
+      const middle = Math.floor((before + reached) / 2);
+      if (this.wallTime(middle) < wanted) before = middle;
+      else reached = middle;
+    }
+    // If the clock does show the time, it is a repeated one that has already fired.
+    return this.wallTime(reached) > wanted ? reached : undefined;
+  }
+
+  /** What the zone's clocks show at `time`, to the second and read as UTC. */
+  private wallTime(time: number): number {
+    const { year, month, day, hour, minute, second } = new CronDate(new Date(time), this.timeZone);
+    return Date.UTC(year, month, day, hour, minute, second);
   }
 
   private invalidCron(reason: string): PgQueueError {
