@@ -28,9 +28,11 @@ begin
     from unnest(case when p_filter ? 'queue'
       then array[p_filter ->> 'queue'] else array(select pgqueue.queue_names(true))
     end) q (queue)
-    cross join (values
+    cross join lateral (values
       (1, 'flow', '{blocked}'::text[]),
-      (2, 'order', '{blocked}'),
+      -- A line's first job is behind this gate only while the line has a hint.
+      (2, 'order', case when exists (select from pgqueue.order_hint h where h.queue = q.queue)
+        then '{blocked,ready,scheduled}'::text[] else '{blocked}' end),
       (3, 'timer', '{ready,scheduled}'),
       (4, 'suspect', '{ready,scheduled}'),
       (5, 'lanes', '{ready,scheduled}'),

@@ -1,5 +1,6 @@
 -- Counts a queue's waiting jobs by state, each up to `p_cap`. Each state reads index ranges of its
 -- own, so a few ready jobs are counted exactly beside millions of scheduled ones.
+-- `blocked` is null if too many ordering keys await a claim to tell their first jobs from the rest.
 create or replace function pgqueue.count_waiting(
   p_queue text, p_now timestamptz, p_cap integer,
   out ready bigint, out scheduled bigint, out blocked bigint, out ready_since timestamptz
@@ -9,6 +10,7 @@ declare
   c_hash constant bigint := pgqueue.hash_of(p_queue);
   v_priorities smallint[];
   v_front timestamptz;
+  v_firsts record;
 begin
   select array_agg(distinct f.priority), min(f.run_at) filter (where f.run_at <= p_now)
   into v_priorities, v_front
@@ -61,12 +63,26 @@ begin
     limit p_cap
   ) counted;
 
-  select count(*) into blocked
+  -- The first job of an ordering key keeps its gate until a claim, but it waits for no other job.
+  select
+    count(*) as total, count(*) filter (where run_at <= p_now) as due,
+    min(run_at) filter (where run_at <= p_now) as since
+  into v_firsts
+  from pgqueue.line_fronts(p_queue, p_now, 2 * p_cap) run_at;
+  ready := least(p_cap, ready + v_firsts.due);
+  scheduled := least(p_cap, scheduled + v_firsts.total - v_firsts.due);
+  ready_since := least(ready_since, v_firsts.since);
+  if v_firsts.total = 2 * p_cap then
+    return;
+  end if;
+
+  select count(*) - v_firsts.total into blocked
   from (
     select from unnest(array['flow', 'order']) g (gate)
     cross join lateral (
-      select from pgqueue.job where queue = p_queue and gate = g.gate order by run_at limit p_cap
+      select from pgqueue.job where queue = p_queue and gate = g.gate
+      order by run_at limit p_cap + v_firsts.total
     ) held
-    limit p_cap
+    limit p_cap + v_firsts.total
   ) counted;
 end $$;
