@@ -6,7 +6,7 @@ language plpgsql stable :pinned_plans as $$
 begin
   return (
     with live as (
-      select name, definition from pgqueue.live_declaration where kind = 'schedule'
+      select name, definition from pgqueue.leased_declaration where kind = 'schedule'
     ), in_force as (
       select name, queue, cron, time_zone, missed, payload, options, false as declared
       from pgqueue.schedule

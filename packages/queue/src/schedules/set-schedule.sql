@@ -3,7 +3,7 @@
 create or replace function pgqueue.set_schedule(p_name text, p_schedule jsonb) returns json
 language plpgsql :pinned_plans as $$
 begin
-  if exists (select from pgqueue.live_declaration where kind = 'schedule' and name = p_name) then
+  if exists (select from pgqueue.leased_declaration where kind = 'schedule' and name = p_name) then
     return null;
   elsif p_schedule is null then
     delete from pgqueue.schedule where name = p_name;

@@ -22,7 +22,7 @@ begin
       )
     )
     from pgqueue.process p
-    where not p.lost
-    order by p.id
+    where pgqueue.holds_lease(p)
+    order by p.started_at, p.id
   ));
 end $$;

@@ -16,10 +16,12 @@ declare
   v_since timestamptz;
   v_percent real;
   v_sample record;
+  v_has_hints boolean;
 begin
   select * into ready, scheduled, blocked, v_since from pgqueue.count_waiting(p_queue, v_now, c_glance);
   if c_glance in (ready, scheduled, blocked) then
     v_percent := pgqueue.sample_percent('pgqueue.job');
+    v_has_hints := exists (select from pgqueue.order_hint where queue = p_queue);
     select
       count(*) filter (where state = 'ready') as ready,
       count(*) filter (where state = 'scheduled') as scheduled,
@@ -27,7 +29,8 @@ begin
       min(run_at) filter (where state = 'ready') as since
     into v_sample
     from (
-      select pgqueue.state_of(j) as state, run_at
+      -- Without a hint every line has its head, which spares a look into each.
+      select case when gate = 'order' and not v_has_hints then 'blocked' else pgqueue.state_of(j) end as state, run_at
       from pgqueue.job j tablesample system (v_percent) repeatable (0)
       where queue = p_queue
       offset 0
@@ -49,6 +52,7 @@ begin
     if blocked = v_reached then
       blocked := greatest(c_cap, pgqueue.estimate(v_sample.blocked, v_percent));
     end if;
+    blocked := coalesce(blocked, pgqueue.estimate(v_sample.blocked, v_percent));
     v_since := least(v_since, v_sample.since);
   end if;
 
@@ -70,5 +74,5 @@ begin
   paused := exists (
     select from pgqueue.policy where queue = p_queue and group_key = '' and paused_until > v_now
   );
-  served := exists (select from pgqueue.live_declaration where kind = 'handler' and name = p_queue);
+  served := exists (select from pgqueue.leased_declaration where kind = 'handler' and name = p_queue);
 end $$;

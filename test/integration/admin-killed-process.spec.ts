@@ -1,0 +1,44 @@
+import {
+  PoolExecutor,
+  QueueAdmin,
+  QueueDatabase,
+  QueueInsights,
+  ScheduleService,
+} from '../../packages/queue/src/index.js';
+import { createDatabase, eventually, openPool, startProcess } from '../support/index.js';
+
+test('the only process, once killed and past its lease, is gone in every reader', async () => {
+  const db = await createDatabase();
+  const pod = startProcess(new URL('fixtures/scheduled-pod.ts', import.meta.url), {
+    env: { DATABASE_URL: db.url, DIRECT_URL: db.directUrl },
+  });
+  await pod.message('ready');
+  const pool = openPool(db.url, 2);
+  const database = new QueueDatabase(new PoolExecutor(() => pool), 'pgqueue');
+  const schedules = new ScheduleService(database);
+  const seen = async () => ({
+    processes: (await new QueueInsights(database).processes()).length,
+    schedules: (await schedules.list()).length,
+    served: (await new QueueAdmin(database).stats('pulse')).served,
+    view: await db.query('select served from pgqueue.queue_stats'),
+  });
+  expect(await seen()).toEqual({
+    processes: 1,
+    schedules: 1,
+    served: true,
+    view: [{ served: true }],
+  });
+
+  await pod.kill();
+  await db.query('update pgqueue.process set lease_ms = 1');
+  await eventually(async () =>
+    expect(await seen()).toEqual({
+      processes: 0,
+      schedules: 0,
+      served: false,
+      view: [{ served: false }],
+    }),
+  );
+  await schedules.upsert('pulse', { queue: 'other', cron: '@daily' });
+  expect(await schedules.list()).toMatchObject([{ queue: 'other', declared: false }]);
+});
