@@ -31,10 +31,10 @@ export interface Finished extends Exit {
 }
 
 /** The real program on one database. */
-export function cliFor(url: string | undefined) {
+export function cliFor(url: string | undefined, env: NodeJS.ProcessEnv = {}) {
   const start = (...args: string[]) => {
     const child = spawn(process.execPath, [bin, ...args], {
-      env: { ...process.env, DATABASE_URL: url },
+      env: { ...process.env, DATABASE_URL: url, ...env },
     });
     const running = new TestProcess(child);
     const texts = { stdout: '', stderr: '' };

@@ -26,7 +26,12 @@ export async function run(argv: readonly string[]): Promise<void> {
   const output = new Output(() => program.opts().json === true);
   program
     .description('Look into the queues of nestjs-pg-queue, and mend them.')
-    .addOption(new Option('--url <url>', 'the database, as postgres://…').env('DATABASE_URL'))
+    .addOption(
+      new Option(
+        '--url <url>',
+        'the database, as postgres://…; without it, PGHOST and the like',
+      ).env('DATABASE_URL'),
+    )
     .option('--schema <name>', 'where the tables live', DEFAULT_SCHEMA)
     .option('--json', 'print data as JSON')
     .addHelpText('after', EXIT_HELP)

@@ -5,3 +5,4 @@ export {
   type DashboardHandler,
   type DashboardHandlerOptions,
 } from './http/dashboard-handler.js';
+export { redactRule } from './redaction/redact-option.js';

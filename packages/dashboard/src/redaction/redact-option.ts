@@ -21,8 +21,24 @@ export type Redact =
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- the app knows its own payloads
   | ((value: any, context: RedactContext) => unknown);
 
+/**
+ * The names in one entry of a list. Loggers take paths such as `user.password` or `cards[*].pin`,
+ * and a setting may hold `password, token`. Read only as one key, these would hide nothing.
+ */
+export function namesIn(entry: string): string[] {
+  return entry.split(/[\s,;]+/).flatMap(
+    (path) =>
+      path
+        .replace(/\[\d+]/g, '')
+        .match(/[^.[\]"'*]+/g)
+        ?.at(-1) ?? [],
+  );
+}
+
 export const redactRule: Rule<Redact> = (value, name) => {
   const isKeys = Array.isArray(value) && value.every((key) => typeof key === 'string');
+  const nameless = isKeys ? value.find((key) => namesIn(key).length === 0) : undefined;
+  if (nameless !== undefined) throw invalidOption(`Each key of ${name}`, 'a name', nameless);
   if (isKeys || typeof value === 'boolean' || typeof value === 'function') return value as Redact;
   throw invalidOption(name, 'true, a list of keys or a function', value);
 };

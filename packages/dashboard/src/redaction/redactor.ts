@@ -1,6 +1,6 @@
 import type { JobError, JobRecord, JobStep } from '../../../queue/src/index.js';
 import { HIDDEN, HiddenKeys } from './hidden-keys.js';
-import type { Redact, RedactedPart } from './redact-option.js';
+import { namesIn, type Redact, type RedactedPart } from './redact-option.js';
 
 /** Gives what may be shown of each part of one job. */
 type Filter = (value: unknown, part: RedactedPart) => unknown;
@@ -65,10 +65,8 @@ export class Redactor {
   }
 }
 
-/** Loggers take paths such as `user.password`. Read only as a key, one would hide nothing. */
-function keysMeantBy(given: string): string[] {
-  const key = given.toLowerCase();
-  return [key, key.slice(key.lastIndexOf('.') + 1)];
+function keysMeantBy(entry: string): string[] {
+  return [entry, ...namesIn(entry)].map((key) => key.toLowerCase());
 }
 
 /** An async function's answer comes too late, and its rejection must not end the process. */

@@ -21,8 +21,9 @@ export function addDashboardCommand(program: Command, output: Output): void {
     .action(async ({ port = 0, ...options }: Flags, command: Command) => {
       integer(0, 65_535)(port, '--port');
       // Only this command pays for the page.
-      const { createDashboardHandler, dashboardSources } =
+      const { createDashboardHandler, dashboardSources, redactRule } =
         await import('../../../../dashboard/src/standalone.js');
+      redactRule(options.redact ?? false, '--redact');
 
       await withDatabase(command, async ({ database }) => {
         const logger = { error: (message: string): void => output.note(message) };
@@ -45,7 +46,7 @@ export function addDashboardCommand(program: Command, output: Output): void {
     });
 }
 
-/** Taken as one key, `pin,token` would hide nothing. */
-function addKeys(text: string, earlier: Flags['redact']): string[] {
-  return [...(Array.isArray(earlier) ? earlier : []), ...text.split(',').map((key) => key.trim())];
+function addKeys(text: string, earlier: Flags['redact']): Flags['redact'] {
+  // `--redact true` means what `redact: true` does, and no key narrows a bare `--redact`.
+  return earlier === true || text === 'true' ? true : [...(earlier ?? []), text];
 }
