@@ -68,7 +68,6 @@ test.each([
     '',
     /Line 11002: .* not valid JSON/,
   ],
-  ['a big integer', '1\n{"secret": 9007199254740993}', '', /Line 2: .* Put it in quotes/],
   ['a number that overflows', '{"n": 1e999}', '', /Line 1: .*"n" is Infinity/],
   ['Latin-1', Buffer.from('1\n"secret é"', 'latin1'), '', /Line 2: It is not UTF-8/],
   [

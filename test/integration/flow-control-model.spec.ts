@@ -103,12 +103,12 @@ class Trial {
 
   async pause(given) {
     this.model.paused.add(given.group);
-    await admin.pause(this.name, { group: given.group });
+    await admin.pause(this.name, given.group ? { group: given.group } : {});
   }
 
   async resume(given) {
     this.model.paused.delete(given.group);
-    await admin.resume(this.name, { group: given.group });
+    await admin.resume(this.name, given.group ? { group: given.group } : {});
   }
 
   async setLimits({ limits }) {

@@ -200,7 +200,7 @@ describe('pause', () => {
   test.each([undefined, 'g'])('for a time ends by itself (group %s)', async (group) => {
     runs.brief.open();
     const before = performance.now();
-    await admin.pause('brief', { for: 300, group });
+    await admin.pause('brief', { for: 300, ...(group && { group }) });
     await add('brief', 1, { group });
     await drained('brief');
     expect(performance.now() - before).toBeGreaterThanOrEqual(300);

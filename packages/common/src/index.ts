@@ -12,6 +12,7 @@ export * from './json.js';
 export * from './logger.js';
 export * from './module-name.js';
 export * from './options/duration.js';
+export * from './options/extra-arguments.js';
 export * from './options/parse-options.js';
 export * from './options/rules.js';
 export * from './options/standard-schema.js';

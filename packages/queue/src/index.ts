@@ -7,6 +7,7 @@ export type { JobOptions } from './enqueue/enqueue-options.js';
 export type { Draft } from './enqueue/job-drafter.js';
 export { JobLoader } from './enqueue/job-loader.js';
 export type { Enqueued } from './enqueue/job-sender.js';
+export { misspeltQueues } from './enqueue/queue-name-check.js';
 export { errorRecord, type ErrorRecord } from './finish/error-record.js';
 export type { Outcome } from './finish/outcome.js';
 export type { FlowJob } from './flows/flow-graph.js';

@@ -34,7 +34,7 @@ function actionFor(action: 'pause' | 'resume', output: Output) {
       const rest = stats.paused && group !== null ? ' The whole queue is still paused.' : '';
       output.data({ queue, group, paused: action === 'pause' }, [
         action === 'pause'
-          ? `Paused ${subject} ${flags.for ? `for ${flags.for}` : 'until it is resumed'}.`
+          ? `Paused ${subject} ${flags.for ? `for at least ${flags.for}` : 'until it is resumed'}.`
           : `Resumed ${subject}.${rest}`,
       ]);
     });

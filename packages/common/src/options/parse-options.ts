@@ -29,13 +29,22 @@ export function invalidOption(name: string, expected: string, value: unknown): P
   return new PgQueueError('INVALID_OPTION', `${name} must be ${expected}, but got ${show(value)}.`);
 }
 
+/** The known word of which `word` is a likely typo, if there is one. */
+export function nearest(word: string, known: readonly string[]): string | undefined {
+  if (known.length === 0) return undefined;
+  const typed = word.slice(0, 100).toLowerCase();
+  const words = known.map((one) => one.slice(0, 100).toLowerCase());
+  const found = closest(typed, words);
+  const isNear = distance(typed, found) <= Math.max(2, typed.length / 3);
+  return isNear ? known[words.indexOf(found)] : undefined;
+}
+
 /** " Did you mean …?" for a likely typo, otherwise the list of known words. */
 export function suggest(word: string, known: readonly string[]): string {
   if (known.length === 0) return '';
-  const typed = word.slice(0, 100);
-  const nearest = closest(typed, known);
-  return distance(typed.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, typed.length / 3)
-    ? ` Did you mean "${nearest}"?`
+  const meant = nearest(word, known);
+  return meant !== undefined
+    ? ` Did you mean "${meant}"?`
     : ` Expected one of: ${known.slice(0, 30).join(', ')}.`;
 }
 

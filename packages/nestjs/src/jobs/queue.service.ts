@@ -1,4 +1,6 @@
+import { constants } from 'node:os';
 import type { Observable } from 'rxjs';
+import { refuseExtra } from '../../../common/src/index.js';
 import {
   awaitResult,
   type Enqueued,
@@ -36,8 +38,9 @@ export class QueueService {
     queue: Queue,
     payload: InputOf<Queue>,
     options?: EnqueueOptions,
+    ...extra: []
   ): Promise<EnqueueResult<ResultOf<Queue>>> {
-    return this.engine.enqueuer.enqueue(queue, payload, options);
+    return this.engine.enqueuer.enqueue(queue, payload, options, ...extra);
   }
 
   /** Enqueues all of the jobs or none, in one statement. The results are in the same order. */
@@ -45,33 +48,46 @@ export class QueueService {
     queue: Queue,
     jobs: readonly BulkJob<InputOf<Queue>>[],
     options?: TransactionOptions,
+    ...extra: []
   ): Promise<EnqueueResult<ResultOf<Queue>>[]> {
-    return this.engine.enqueuer.enqueueMany(queue, jobs, options);
+    return this.engine.enqueuer.enqueueMany(queue, jobs, options, ...extra);
   }
 
   /** Enqueues a graph of named jobs, all or none. Each starts once those in its `after` have completed. */
   enqueueFlow<Queues extends Record<string, QueueRef>>(
     flow: { [Name in keyof Queues]: FlowJob<Queues[Name]> },
     options?: TransactionOptions,
+    ...extra: []
   ): Promise<{ [Name in keyof Queues]: JobId<ResultOf<Queues[Name]>> }> {
-    return this.engine.enqueuer.enqueueFlow(flow, options) as Promise<Record<keyof Queues, string>>;
+    return this.engine.enqueuer.enqueueFlow(flow, options, ...extra) as Promise<
+      Record<keyof Queues, string>
+    >;
   }
 
   /**
    * What the job's handler returned, on whichever process. Rejects with `JOB_DEAD`, `JOB_CANCELLED`
    * or `JOB_NOT_FOUND`.
    */
-  result<Result = unknown>(id: JobId<Result>, options?: ResultOptions): Promise<Result> {
+  async result<Result = unknown>(
+    id: JobId<Result>,
+    options?: ResultOptions,
+    ...extra: []
+  ): Promise<Result> {
+    refuseExtra(extra, 'result', 'an id and options');
     return awaitResult(id, this.watch(id), options) as Promise<Result>;
   }
 
   /** The job's state and progress, now and on each change. It completes when the job ends. */
-  watch<Result = unknown>(id: JobId<Result>): Observable<JobUpdate<Result>> {
+  watch<Result = unknown>(id: JobId<Result>, ...extra: []): Observable<JobUpdate<Result>> {
+    refuseExtra(extra, 'watch', 'only an id');
     return this.engine.watcher.watch(id) as Observable<JobUpdate<Result>>;
   }
 
   /** Stops taking jobs for good, and waits up to `shutdownTimeout` for running ones. Shutdown calls it. */
-  drain(): Promise<void> {
+  async drain(...extra: []): Promise<void> {
+    // As a listener of `process.on('SIGTERM')`, it is given the signal.
+    const isSignal = ((extra as unknown[])[0] as string) in constants.signals;
+    if (!isSignal) refuseExtra(extra, 'drain', "none, and waits for the module's shutdownTimeout");
     return this.engine.drain();
   }
 }

@@ -1,4 +1,4 @@
-import { parseOptions, shape } from '../../../common/src/index.js';
+import { parseOptions, refuseExtra, shape } from '../../../common/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 import { isJobId } from '../job/job-id.js';
 import { JOB_STATES, type JobState } from '../job/job.js';
@@ -6,7 +6,7 @@ import { queueName, type QueueRef } from '../job/queue-definition.js';
 import { withDates } from '../time/with-dates.js';
 import { BULK_RULES, type BulkOptions, JobActions } from './actions/job-actions.js';
 import {
-  GROUP_RULES,
+  groupOf,
   type GroupOption,
   limitOverrides,
   type LimitOverrides,
@@ -14,6 +14,7 @@ import {
   type PauseOptions,
   type QueuePolicy,
 } from './policy/queue-policy.js';
+import { readExactly } from './read-exactly.js';
 import {
   encodeCursor,
   FILTER_RULES,
@@ -44,30 +45,35 @@ export class QueueAdmin {
   }
 
   /** A queue's current counts and lag. A queue that was never used has zeros. */
-  async stats(queue: QueueRef): Promise<QueueStats> {
+  async stats(queue: QueueRef, ...extra: []): Promise<QueueStats> {
+    refuseExtra(extra, 'stats', 'only a queue');
     const [stats] = await this.database.call<[QueueStats]>('read_stats', [queueName(queue)]);
     return stats;
   }
 
   /** The stats of every queue that has had a handler, has rules, or holds unfinished or dead jobs. */
-  queues(): Promise<QueueStats[]> {
+  async queues(...extra: []): Promise<QueueStats[]> {
+    refuseExtra(extra, 'queues', 'none');
     return this.database.call('read_stats', [null]);
   }
 
   /** A job in any state, or null if there is none or it is no longer kept. */
-  async getJob(id: string): Promise<JobDetails | null> {
+  async getJob(id: string, ...extra: []): Promise<JobDetails | null> {
+    refuseExtra(extra, 'getJob', 'only an id');
     if (!isJobId(id)) return null;
-    const { job, steps, blockedBy } = await this.database.call<
+    const { job, steps, blockedBy } = await readExactly<
       { job: JobRecord | null } & Pick<JobDetails, 'steps' | 'blockedBy'>
-    >('get_job', [id]);
+    >(this.database, 'get_job', [id]);
     for (const step of steps) withDates(step, 'savedAt', 'wakeAt');
     return job && { ...jobWithDates(job), steps, blockedBy };
   }
 
   /** One page of the jobs that match. Follow `cursor` until it is null, even past an empty page. */
-  async listJobs(options?: ListOptions): Promise<JobPage> {
+  async listJobs(options?: ListOptions, ...extra: []): Promise<JobPage> {
+    refuseExtra(extra, 'listJobs', 'one object of options');
     const { state, limit, cursor, ...filter } = parseOptions(options, LIST_RULES, 'listJobs');
-    const { jobs, next } = await this.database.call<{ jobs: JobRecord[]; next: object | null }>(
+    const { jobs, next } = await readExactly<{ jobs: JobRecord[]; next: object | null }>(
+      this.database,
       'list_jobs',
       [
         JSON.stringify({ ...filter, states: state ? [state] : JOB_STATES }),
@@ -82,7 +88,8 @@ export class QueueAdmin {
    * Gives a dead or cancelled job fresh attempts, or runs a scheduled one now. Resolves to whether
    * that changed anything, and rejects with `INVALID_STATE` for a job that cannot run again.
    */
-  retry(id: string): Promise<boolean> {
+  async retry(id: string, ...extra: []): Promise<boolean> {
+    refuseExtra(extra, 'retry', 'only an id');
     return this.actions.one('retry', id);
   }
 
@@ -90,7 +97,8 @@ export class QueueAdmin {
    * Cancels a waiting, running or dead job, and the jobs after it in its flow. A running job's
    * signal aborts. Resolves to whether that changed anything.
    */
-  cancel(id: string): Promise<boolean> {
+  async cancel(id: string, ...extra: []): Promise<boolean> {
+    refuseExtra(extra, 'cancel', 'only an id');
     return this.actions.one('cancel', id);
   }
 
@@ -98,55 +106,76 @@ export class QueueAdmin {
    * Deletes a job, and cancels the jobs after it in its flow. Resolves to whether there was one,
    * and rejects with `INVALID_STATE` while it runs.
    */
-  delete(id: string): Promise<boolean> {
+  async delete(id: string, ...extra: []): Promise<boolean> {
+    refuseExtra(extra, 'delete', 'only an id');
     return this.actions.one('delete', id);
   }
 
   /** Retries a queue's dead jobs, each once, and resolves to how many. */
-  async redrive(queue: QueueRef, options?: RedriveOptions): Promise<number> {
+  async redrive(queue: QueueRef, options?: RedriveOptions, ...extra: []): Promise<number> {
+    refuseExtra(extra, 'redrive', 'a queue and options');
     const filter = parseOptions(options, { ...MATCH_RULES, ...BULK_RULES }, 'redrive');
+    refuseUndefinedFilters(options, 'redrive');
     return this.actions.many('retry', ['dead'], { ...filter, queue: queueName(queue) });
   }
 
   /** Cancels the jobs that match, and resolves to how many. Dead jobs need `state: 'dead'`. */
-  async cancelMany(options: Selection<'queue'> & BulkOptions): Promise<number> {
+  async cancelMany(options: Selection<'queue'> & BulkOptions, ...extra: []): Promise<number> {
+    refuseExtra(extra, 'cancelMany', 'one object of options');
     const { state, ...filter } = shape(SELECTION_RULES, ['queue'])(options, 'cancelMany');
     refuseUndefinedFilters(options, 'cancelMany');
     return this.actions.many('cancel', state ? [state] : UNFINISHED, filter);
   }
 
   /** Deletes the jobs that match and are not running, and resolves to how many. */
-  async deleteMany(options: Selection<'queue' | 'state'> & BulkOptions): Promise<number> {
+  async deleteMany(
+    options: Selection<'queue' | 'state'> & BulkOptions,
+    ...extra: []
+  ): Promise<number> {
+    refuseExtra(extra, 'deleteMany', 'one object of options');
     const { state, ...filter } = shape(SELECTION_RULES, ['queue', 'state'])(options, 'deleteMany');
     refuseUndefinedFilters(options, 'deleteMany');
     return this.actions.many('delete', [state], filter);
   }
 
-  /** Once this resolves, no process takes another job of the queue or group. Running jobs go on. */
-  async pause(queue: QueueRef, options?: PauseOptions): Promise<void> {
+  /**
+   * Once this resolves, no process takes another job of the queue or group. Running jobs go on.
+   * A pause that lasts longer than this one stands: only `resume` ends it early.
+   */
+  async pause(queue: QueueRef, options?: PauseOptions, ...extra: []): Promise<void> {
+    refuseExtra(extra, 'pause', 'a queue and options');
     const { group, for: pauseMs = null } = parseOptions(options, PAUSE_RULES, 'pause');
+    refuseUndefinedFilters(options, 'pause');
     await this.setPolicy(queue, group, { pauseMs });
   }
 
   /** Ends a pause. A queue's pause and those of its groups are separate. */
-  async resume(queue: QueueRef, options?: GroupOption): Promise<void> {
-    await this.setPolicy(queue, parseOptions(options, GROUP_RULES, 'resume').group, { pauseMs: 0 });
+  async resume(queue: QueueRef, options?: GroupOption, ...extra: []): Promise<void> {
+    refuseExtra(extra, 'resume', 'a queue and options');
+    await this.setPolicy(queue, groupOf(options, 'resume'), { pauseMs: 0 });
   }
 
   /** Overrides the handler's limits on all processes. `null` lifts one; those left out stay. */
-  async setLimits(queue: QueueRef, limits: LimitOverrides, options?: GroupOption): Promise<void> {
-    const { group } = parseOptions(options, GROUP_RULES, 'setLimits');
+  async setLimits(
+    queue: QueueRef,
+    limits: LimitOverrides,
+    options?: GroupOption,
+    ...extra: []
+  ): Promise<void> {
+    refuseExtra(extra, 'setLimits', 'a queue, limits and options');
+    const group = groupOf(options, 'setLimits');
     await this.setPolicy(queue, group, { limits: limitOverrides(limits, group) });
   }
 
   /** Forgets what `setLimits` set, so that a queue has its handler's limits, or a group its queue's. */
-  async resetLimits(queue: QueueRef, options?: GroupOption): Promise<void> {
-    const { group } = parseOptions(options, GROUP_RULES, 'resetLimits');
-    await this.setPolicy(queue, group, { limits: null });
+  async resetLimits(queue: QueueRef, options?: GroupOption, ...extra: []): Promise<void> {
+    refuseExtra(extra, 'resetLimits', 'a queue and options');
+    await this.setPolicy(queue, groupOf(options, 'resetLimits'), { limits: null });
   }
 
   /** A queue's pauses and limits. */
-  async getPolicy(queue: QueueRef): Promise<QueuePolicy> {
+  async getPolicy(queue: QueueRef, ...extra: []): Promise<QueuePolicy> {
+    refuseExtra(extra, 'getPolicy', 'only a queue');
     const policy = await this.database.call<QueuePolicy>('get_policy', [queueName(queue)]);
     for (const group of policy.groups) withDates(group, 'pausedUntil');
     return withDates(policy, 'pausedUntil');

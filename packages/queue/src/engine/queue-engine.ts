@@ -65,7 +65,7 @@ export class QueueEngine {
     const wakeUps = (this.wakeUps = new WakeUps(database, connection, signals));
     const lease = (this.lease = new Lease({ database, connection, notifier, logger, settings }));
 
-    this.enqueuer = new Enqueuer({ database, wakeUps, transactionOf, settings });
+    this.enqueuer = new Enqueuer({ database, wakeUps, logger, transactionOf, settings });
     this.watcher = new JobWatcher(database, signals, logger);
     this.workers = new Workers({ database, connection, lease, signals, wakeUps, host, settings });
     this.services = [
@@ -118,6 +118,7 @@ export class QueueEngine {
       if (this.closing) return;
       await this.lease.start([...this.workers.add(handlers), ...declarations]);
       this.workers.start();
+      this.enqueuer.nameCheck.start(handlers.map((handler) => handler.queue));
       for (const service of this.services) service.start();
     }));
   }
@@ -140,6 +141,7 @@ export class QueueEngine {
   private async closeInOrder(): Promise<void> {
     await this.starting?.catch(() => undefined);
     await this.drain();
+    this.enqueuer.nameCheck.stop();
     this.watcher.close();
     const stopping = [this.workers.close(), ...this.services.map((service) => service.stop())];
     await settlesWithin(Promise.all([...stopping, this.enqueuer.idle()]), CLOSE_STEP_MS);

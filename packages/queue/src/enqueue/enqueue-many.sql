@@ -1,8 +1,8 @@
 -- The one way in. `p_payloads` is a JSON array; `p_options` is null, or one checked object for each
 -- payload, as insert_with_options reads them. With a `p_sender` it wakes workers on commit;
 -- without, the caller does so afterwards.
--- Returns {ids, duplicates?: positions from 1, from: microseconds} as JSON text. For plain jobs it is
--- put together by hand, which makes a small call noticeably cheaper.
+-- Returns {ids: each as text, duplicates?: positions from 1, from: microseconds} as JSON text. For
+-- plain jobs it is put together by hand, which makes a small call noticeably cheaper.
 create or replace function pgqueue.enqueue_many(
   p_queue text, p_payloads json, p_options jsonb, p_sender text
 ) returns text
@@ -21,7 +21,7 @@ begin
       from json_array_elements(p_payloads) payload
       returning id
     )
-    select string_agg(id::text, ',') into v_ids from inserted;
+    select '"' || string_agg(id::text, '","') || '"' into v_ids from inserted;
     if p_sender is not null then
       perform pgqueue.wake(p_queue, v_now, p_sender);
     end if;
@@ -36,6 +36,6 @@ begin
     ) queues (name);
   end if;
   return json_build_object(
-    'ids', v_inserted.ids, 'duplicates', v_inserted.duplicates, 'from', pgqueue.to_micros(v_now)
+    'ids', v_inserted.ids::text[], 'duplicates', v_inserted.duplicates, 'from', pgqueue.to_micros(v_now)
   );
 end $$;

@@ -1,4 +1,4 @@
-import { parseOptions, unchecked } from '../../../common/src/index.js';
+import { type Logger, parseOptions, refuseExtra, unchecked } from '../../../common/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 import type { EngineHost } from '../engine/engine-options.js';
 import { draftFlow } from '../flows/flow-graph.js';
@@ -6,11 +6,13 @@ import type { QueueRef } from '../job/queue-definition.js';
 import type { WakeUps } from '../wake/wake-ups.js';
 import { checkSchemas, type Draft, JobDrafter } from './job-drafter.js';
 import { type Enqueued, JobSender } from './job-sender.js';
+import { QueueNameCheck } from './queue-name-check.js';
 import { SharedBatches } from './shared-batches.js';
 
 interface EnqueuerDependencies {
   database: QueueDatabase;
   wakeUps: WakeUps;
+  logger: Logger;
   transactionOf: EngineHost['transactionOf'];
   settings: { maxPayloadBytes: number };
 }
@@ -28,13 +30,15 @@ const LARGEST_SHARED_FLOW = 100;
 /** Checks jobs, and sends them in the caller's transaction, an ambient one, or none. */
 export class Enqueuer {
   wrapper?: EnqueueWrapper;
+  readonly nameCheck: QueueNameCheck;
   private readonly drafter: JobDrafter;
   private readonly sender: JobSender;
   private readonly batches: SharedBatches;
 
   constructor(private readonly deps: EnqueuerDependencies) {
     this.drafter = new JobDrafter(deps.settings.maxPayloadBytes);
-    this.sender = new JobSender(deps.database, deps.wakeUps);
+    this.nameCheck = new QueueNameCheck(deps.database, deps.logger);
+    this.sender = new JobSender(deps.database, deps.wakeUps, (queue) => this.nameCheck.note(queue));
     this.batches = new SharedBatches(this.sender);
   }
 
@@ -42,7 +46,9 @@ export class Enqueuer {
     queue: QueueRef,
     payload: unknown,
     options?: { manager?: unknown },
+    ...extra: []
   ): Promise<Enqueued> {
+    refuseExtra(extra, 'enqueue', 'a queue, a payload and options');
     const draft = this.drafter.one(queue, payload, options);
     const transaction = this.deps.transactionOf(options?.manager);
     if (draft.schema) await checkSchemas([draft]);
@@ -54,7 +60,13 @@ export class Enqueuer {
     return enqueued as Enqueued;
   }
 
-  async enqueueMany(queue: QueueRef, jobs: unknown, options?: object): Promise<Enqueued[]> {
+  async enqueueMany(
+    queue: QueueRef,
+    jobs: unknown,
+    options?: object,
+    ...extra: []
+  ): Promise<Enqueued[]> {
+    refuseExtra(extra, 'enqueueMany', 'a queue, jobs and options');
     const drafts = this.drafter.many(queue, jobs);
     const transaction = this.deps.transactionOf(
       parseOptions(options, CALL_RULES, 'enqueueMany').manager,
@@ -65,7 +77,12 @@ export class Enqueuer {
     return this.wrapped(drafts, () => this.sender.send(drafts, { transaction }));
   }
 
-  async enqueueFlow(flow: unknown, options?: object): Promise<Record<string, string>> {
+  async enqueueFlow(
+    flow: unknown,
+    options?: object,
+    ...extra: []
+  ): Promise<Record<string, string>> {
+    refuseExtra(extra, 'enqueueFlow', 'a flow and options');
     const { drafts, names } = draftFlow(flow, this.drafter);
     const transaction = this.deps.transactionOf(
       parseOptions(options, CALL_RULES, 'enqueueFlow').manager,

@@ -10,6 +10,7 @@ import {
 } from '../../../common/src/index.js';
 import type { FlowNode } from '../flows/flow-graph.js';
 import { queueName, type QueueRef, schemaOf } from '../job/queue-definition.js';
+import { draftAll } from './call-size.js';
 import { JOB_RULES, storedOptions, type StoredOptions } from './enqueue-options.js';
 
 /** A checked job that is ready to be sent. */
@@ -23,9 +24,7 @@ export interface Draft {
   node?: FlowNode;
 }
 
-/** What one call may carry. Postgres takes 1 GB in a statement, and a string about half of that. */
 const MOST_JOBS_PER_CALL = 1_000_000;
-const MOST_BYTES_PER_CALL = 256 * 2 ** 20;
 
 const SINGLE_RULES = { ...JOB_RULES, manager: unchecked };
 export const BULK_RULES = { ...JOB_RULES, payload: unchecked };
@@ -61,15 +60,14 @@ export class JobDrafter {
         jobs,
       );
     }
-    const budget = new CallBudget('enqueueMany');
-    return Array.from(jobs as unknown[], (job, index) => {
+    return draftAll('enqueueMany', jobs as unknown[], (job, index) => {
       try {
         if (typeof job !== 'object' || job === null || !('payload' in job)) {
           throw new PgQueueError('INVALID_OPTION', 'It has no payload. Write it as { payload }.');
         }
         const isPlain = Object.keys(job).length === 1;
         const options = isPlain ? undefined : storedOptions(job, BULK_RULES, 'job');
-        return budget.spend({ queue, json: encodeJson(job.payload, limits), options, schema });
+        return { queue, json: encodeJson(job.payload, limits), options, schema };
       } catch (error) {
         throw atPlace(`enqueueMany, job at index ${index}`, error);
       }
@@ -79,30 +77,6 @@ export class JobDrafter {
   private limitsFor(queue: string): JsonLimits {
     return { subject: `The payload for "${queue}"`, maxBytes: this.maxPayloadBytes };
   }
-}
-
-/** Refuses a call as soon as its jobs add up to too much. */
-export class CallBudget {
-  private bytes = 0;
-
-  constructor(private readonly call: string) {}
-
-  spend(draft: Draft): Draft {
-    this.bytes += weightOf(draft);
-    if (this.bytes <= MOST_BYTES_PER_CALL) return draft;
-    const message = `One ${this.call} takes at most ${MOST_BYTES_PER_CALL} bytes. Make several calls in one transaction.`;
-    throw new PgQueueError('PAYLOAD_TOO_LARGE', message);
-  }
-}
-
-/** About the bytes that a draft takes in a statement. */
-export function weightOf({ json, options }: Draft): number {
-  if (!options) return json.length + 1;
-  const keys =
-    (options.group_key?.length ?? 0) +
-    (options.ordering_key?.length ?? 0) +
-    ((options.dedupe_key ?? options.throttle_key)?.length ?? 0);
-  return json.length + keys + (options.meta ? JSON.stringify(options.meta).length : 0) + 100;
 }
 
 /** Checks each payload as a worker will see it: after its trip through JSON. */

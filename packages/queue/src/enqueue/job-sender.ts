@@ -11,7 +11,7 @@ export interface Enqueued {
 }
 
 interface EnqueueReply {
-  ids: number[];
+  ids: string[];
   duplicates?: number[];
   from: number;
 }
@@ -35,6 +35,8 @@ export class JobSender {
   constructor(
     private readonly database: SenderDatabase,
     private readonly wakeUps: SenderWakeUps,
+    /** Called once for each queue of each statement that succeeds. */
+    private readonly onSentTo?: (queue: string) => void,
   ) {}
 
   async send(drafts: readonly Draft[], how: SendOptions = {}): Promise<Enqueued[]> {
@@ -49,7 +51,7 @@ export class JobSender {
     const areFlows = drafts[0]?.node !== undefined;
     const namesQueues = queues.size > 1 || areFlows;
     const options = hasOptions || namesQueues ? encodeOptions(drafts, namesQueues) : null;
-    const json = `[${payloads.join()}]`;
+    const json = jsonArray(payloads);
     const sender = transaction ? null : this.wakeUps.takeLeadingEdge(drafts.length);
 
     const batch = [drafts[0]?.queue ?? null, json, options, sender];
@@ -70,11 +72,19 @@ export class JobSender {
     };
     if (transaction) transaction.afterCommit(wake);
     else wake();
+    for (const queue of queues) this.onSentTo?.(queue);
 
-    const results = ids.map((id) => ({ id: String(id), duplicate: false }));
+    const results = ids.map((id) => ({ id, duplicate: false }));
     for (const position of duplicates) (results[position - 1] as Enqueued).duplicate = true;
     return results;
   }
+}
+
+/** Brackets added after the join would make a second copy of all the text. It changes `items`. */
+function jsonArray(items: string[]): string {
+  items[0] = `[${items[0] ?? ''}`;
+  items[items.length - 1] += ']';
+  return items.join();
 }
 
 function encodeOptions(drafts: readonly Draft[], namesQueues: boolean): string {

@@ -1,11 +1,12 @@
 import { Batcher, PgQueueError } from '../../../common/src/index.js';
 import { isDataError, isLockTimeout } from '../database/database-errors.js';
+import { HEAP_BYTES } from './call-size.js';
 import { HeldKeys } from './held-keys.js';
 import type { Draft } from './job-drafter.js';
 import { type Enqueued, type JobSender, KeyHeld } from './job-sender.js';
 import { BATCH_WEIGHT, keyOf, type SharedCall, weightOfCall } from './shared-call.js';
 
-const MOST_BACKLOG = 512 * 2 ** 20;
+const MOST_BACKLOG = Math.min(512 * 2 ** 20, Math.floor(HEAP_BYTES / 3));
 /** Long enough for another process's batch with the same keys to commit. */
 const FIRST_KEY_WAIT_MS = 25;
 /** Once a key is known to be held, further tries only need to find out which. */

@@ -1,4 +1,5 @@
-import { type Draft, weightOf } from './job-drafter.js';
+import { weightOf } from './call-size.js';
+import type { Draft } from './job-drafter.js';
 import type { Enqueued } from './job-sender.js';
 
 /** One caller's job or flow, on its way in a statement that it shares with others. */

@@ -7,8 +7,9 @@ import {
   text,
   unchecked,
 } from '../../../common/src/index.js';
+import { draftAll } from '../enqueue/call-size.js';
 import { JOB_RULES, type JobOptions } from '../enqueue/enqueue-options.js';
-import { atPlace, CallBudget, type Draft, type JobDrafter } from '../enqueue/job-drafter.js';
+import { atPlace, type Draft, type JobDrafter } from '../enqueue/job-drafter.js';
 import type { InputOf, QueueRef } from '../job/queue-definition.js';
 
 /** One job of a flow. It cannot be deduplicated, since other jobs depend on this very one. */
@@ -65,12 +66,18 @@ export function draftFlow(
     parents: [],
     children: [],
   }));
-  const budget = new CallBudget('enqueueFlow');
   let edges = 0;
 
-  const drafts = nodes.map((node, index) => {
+  const inJob = <T>({ name }: FlowNode, work: (job: Record<string, unknown>) => T): T => {
     try {
-      const job = record(jobs[node.name], 'The job');
+      return work(record(jobs[name], 'The job'));
+    } catch (error) {
+      throw atPlace(`enqueueFlow, job "${name}"`, error);
+    }
+  };
+
+  for (const [index, node] of nodes.entries()) {
+    inJob(node, (job) => {
       const after = job.after ?? [];
       if (!Array.isArray(after)) throw invalidOption('job.after', 'a list of names', after);
       if ((edges += after.length) > MOST_EDGES) {
@@ -84,12 +91,12 @@ export function draftFlow(
         node.parents.push(place);
         nodes[place]?.children.push(index);
       }
-      const draft = drafter.one(job.queue as QueueRef, job.payload, job, RULES, 'job');
-      return budget.spend({ ...draft, node });
-    } catch (error) {
-      throw atPlace(`enqueueFlow, job "${node.name}"`, error);
-    }
-  });
+    });
+  }
+  const drafts = draftAll('enqueueFlow', nodes, (node) => ({
+    ...inJob(node, (job) => drafter.one(job.queue as QueueRef, job.payload, job, RULES, 'job')),
+    node,
+  }));
   assertAcyclic(nodes);
   return { drafts, names };
 }

@@ -3,6 +3,7 @@ import {
   messageOf,
   parseOptions,
   PgQueueError,
+  refuseExtra,
   shape,
   unchecked,
 } from '../../../common/src/index.js';
@@ -74,7 +75,9 @@ export class ScheduleService {
   async upsert<Queue extends QueueRef>(
     name: string,
     definition: ScheduleDefinition<Queue>,
+    ...extra: []
   ): Promise<void> {
+    refuseExtra(extra, 'upsert', 'a name and a definition');
     const label = `upsert(${JSON.stringify(scheduleName(name, 'A schedule name'))})`;
     const { queue, cron, ...options } = definitionShape(definition, label);
     const checked = checkSchedule(cron, options, label);
@@ -83,12 +86,14 @@ export class ScheduleService {
   }
 
   /** Ends a schedule, and resolves to whether there was one. Jobs that it has enqueued stay. */
-  async remove(name: string): Promise<boolean> {
+  async remove(name: string, ...extra: []): Promise<boolean> {
+    refuseExtra(extra, 'remove', 'only a name');
     return this.set(scheduleName(name, 'A schedule name'), null);
   }
 
   /** The schedules in force, decorators' included, by name and with their next ticks. */
-  async list(options?: ScheduleListOptions): Promise<Schedule[]> {
+  async list(options?: ScheduleListOptions, ...extra: []): Promise<Schedule[]> {
+    refuseExtra(extra, 'list', 'one object of options');
     const { queue = null, after = null, limit = null } = parseOptions(options, LIST_RULES, 'list');
     const { now, schedules } = await this.database.call<{ now: number; schedules: Schedule[] }>(
       'list_schedules',

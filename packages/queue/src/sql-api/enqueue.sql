@@ -4,7 +4,7 @@ returns bigint
 language plpgsql as $$
 declare
   v_woken text := coalesce(current_setting('nestjs_pg_queue.woken', true), '');
-  v_mark text := md5('pgqueue:wake' || queue);
+  v_mark text := '<' || to_hex(hashtextextended('pgqueue:wake' || queue, 0)) || '>';
   v_options jsonb;
   v_sender text;
 begin

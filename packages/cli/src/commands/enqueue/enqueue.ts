@@ -7,6 +7,7 @@ import {
   engineSettings,
   JobLoader,
   type JobOptions,
+  misspeltQueues,
 } from '../../../../queue/src/index.js';
 import { withDatabase } from '../../connect.js';
 import { badUsage } from '../../exit-codes.js';
@@ -15,7 +16,7 @@ import { count, jobCount } from '../../output/format.js';
 import type { Output } from '../../output/output.js';
 import { allOrNothing } from './all-or-nothing.js';
 import { type Load, loadLines } from './load-lines.js';
-import { parseJson } from './parse-json.js';
+import { parseInput } from './parse-input.js';
 
 interface Flags extends JobOptions {
   file?: string;
@@ -72,8 +73,8 @@ async function enqueueOne(
   output: Output,
 ): Promise<void> {
   const sent: Enqueued[] = [];
-  await withLoader(command, load, {
-    fill: (loader) => loader.add(load.queue, parseJson(json, 'The payload'), load.options),
+  await withLoader(command, load, output, {
+    fill: (loader) => loader.add(load.queue, parseInput(json, 'The payload'), load.options),
     onSent: (jobs) => sent.push(...jobs),
   });
   const job = sent[0]!;
@@ -89,7 +90,7 @@ async function enqueueFile(
   output: Output,
 ): Promise<void> {
   const totals = { enqueued: 0, duplicates: 0 };
-  await withLoader(command, load, {
+  await withLoader(command, load, output, {
     fill: (loader) =>
       loadLines(path === '-' ? process.stdin : createReadStream(path), loader, load),
     onSent(jobs) {
@@ -105,21 +106,24 @@ async function enqueueFile(
 function withLoader(
   command: Command,
   load: Load,
+  output: Output,
   { fill, onSent }: { fill: (loader: JobLoader) => unknown; onSent: (jobs: Enqueued[]) => void },
 ): Promise<void> {
-  return withDatabase(command, (connection) =>
-    allOrNothing(connection, async (database) => {
+  return withDatabase(command, async (connection) => {
+    const warnings = await misspeltQueues(connection.database, [load.queue]);
+    await allOrNothing(connection, async (database) => {
       const loader = new JobLoader(database, load.maxPayloadBytes, onSent);
       loader.check(load.queue, load.options);
       await fill(loader);
       await loader.finish();
-    }),
-  );
+    });
+    output.note(...warnings.map((warning) => `warning: ${warning}`));
+  });
 }
 
 function loadOf(queue: string, flags: Flags): Load {
   const { file, withOptions = false, options: json, maxPayloadBytes, ...named } = flags;
-  const given = json === undefined ? {} : record(parseJson(json, '--options'), '--options');
+  const given = json === undefined ? {} : record(parseInput(json, '--options'), '--options');
   const options = { ...given, ...named };
   const sharedKey = ['unique', 'debounce', 'throttle'].find((name) => name in options);
   if (file !== undefined && sharedKey) {

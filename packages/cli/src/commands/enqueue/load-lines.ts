@@ -1,6 +1,6 @@
 import { PgQueueError } from '../../../../common/src/index.js';
 import type { JobLoader } from '../../../../queue/src/index.js';
-import { parseJson } from './parse-json.js';
+import { parseInput } from './parse-input.js';
 import { readLines } from './read-lines.js';
 
 /** What to make of the lines of a JSON Lines file. */
@@ -38,7 +38,11 @@ export async function loadLines(
     }
     const text = decode(line);
     if (text.trim() === '') return false;
-    value = parseJson(text, 'It', ' Each line must be one whole JSON value, ending in LF or CRLF.');
+    value = parseInput(
+      text,
+      'It',
+      ' Each line must be one whole JSON value, ending in LF or CRLF.',
+    );
     jobs++;
     if (!withOptions) return loader.add(queue, value, options);
     if (isObject(value) && 'payload' in value) {

@@ -8,6 +8,7 @@ import {
 } from '../../history/history.js';
 import { isJobId } from '../../job/job-id.js';
 import type { QueueRef } from '../../job/queue-definition.js';
+import { readExactly } from '../read-exactly.js';
 import { FILTER_RULES } from '../search/job-filter.js';
 import type { DeadGroups, FlowGraph, LiveProcess } from './insights.js';
 
@@ -54,7 +55,7 @@ export class QueueInsights {
 
   /** The results of these jobs' steps, by job id. */
   stepResults(ids: readonly string[]): Promise<Partial<Record<string, unknown[]>>> {
-    return this.database.call('list_step_results', [idArray(ids.filter(isJobId))]);
+    return readExactly(this.database, 'list_step_results', [idArray(ids.filter(isJobId))]);
   }
 
   /** The running processes, whether or not they work any queue. */

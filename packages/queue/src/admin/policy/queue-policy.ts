@@ -7,11 +7,12 @@ import {
   type Rule,
 } from '../../../../common/src/index.js';
 import { jobKey, LIMIT_RULES, type Limits } from '../../limits/limits.js';
+import { refuseUndefinedFilters } from '../search/job-filter.js';
 
 /** Limits set at run time. `null` lifts the handler's limit. */
 export type LimitOverrides = { [Name in keyof Limits]?: Limits[Name] | null };
 
-/** Narrows a call to one group of the queue. */
+/** Narrows a call to one group of the queue. For the whole queue leave it out: `undefined` is refused. */
 export interface GroupOption {
   group?: string;
 }
@@ -39,8 +40,15 @@ export interface QueuePolicy extends Policy {
   groups: (Policy & { group: string })[];
 }
 
-export const GROUP_RULES = { group: jobKey };
+const GROUP_RULES = { group: jobKey };
 export const PAUSE_RULES = { ...GROUP_RULES, for: duration(1) };
+
+/** The group that a call's options name, or undefined if the call is for the whole queue. */
+export function groupOf(options: GroupOption | undefined, call: string): string | undefined {
+  const { group } = parseOptions(options, GROUP_RULES, call);
+  refuseUndefinedFilters(options, call);
+  return group;
+}
 
 const OVERRIDE_RULES = Object.fromEntries(
   Object.entries(LIMIT_RULES).map(([key, rule]): [string, Rule<unknown>] => [

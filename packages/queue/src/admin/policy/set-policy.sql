@@ -1,5 +1,5 @@
 -- Changes the rules of a queue (`p_group` is '') or of one of its groups. `p_change` is one of:
---   {pauseMs}  pauses for so long, for ever if it is null, and resumes if it is 0
+--   {pauseMs}  pauses for at least so long, for ever if it is null, and resumes if it is 0
 --   {limits}   sets these over the earlier ones, or with null forgets all that were set
 create or replace function pgqueue.set_policy(p_queue text, p_group text, p_change jsonb) returns void
 language plpgsql :pinned_plans as $$
@@ -14,7 +14,8 @@ begin
     paused_until = case
       when not p_change ? 'pauseMs' then paused_until
       when p_change -> 'pauseMs' = 'null' then 'infinity'
-      else nullif(v_now + (p_change -> 'pauseMs')::bigint * interval '1 ms', v_now)
+      when p_change -> 'pauseMs' = '0' then null
+      else greatest(paused_until, v_now + (p_change -> 'pauseMs')::bigint * interval '1 ms')
     end,
     overrides = case when p_change -> 'limits' = 'null' then '{}'
       else overrides || coalesce(p_change -> 'limits', '{}') end

@@ -57,17 +57,18 @@ export const FILTER_RULES = {
   state: oneOf(JOB_STATES),
 };
 
-/** For calls that cannot be undone: one tenant's missing id must not select every tenant's jobs. */
-export function refuseUndefinedFilters(filter: JobFilter, call: string): void {
-  for (const [key, value] of Object.entries(filter)) {
-    if (key in MATCH_RULES && value === undefined) {
+/** For calls that change something: one tenant's missing id must not select every tenant's jobs. */
+export function refuseUndefinedFilters(filter: JobFilter | undefined, call: string): void {
+  for (const [key, value] of Object.entries(filter ?? {})) {
+    if (key in FILTER_RULES && value === undefined) {
       throw invalidOption(`${call}.${key}`, 'text, or be left out to match all jobs', value);
     }
   }
 }
 
 const digits: Rule<string> = (value, name) => {
-  if (typeof value === 'string' && /^\d{1,18}$/.test(value)) return value;
+  if (typeof value === 'string' && /^\d{1,19}$/.test(value) && BigInt(value) < 2n ** 63n)
+    return value;
   throw invalidOption(name, 'digits', value);
 };
 

@@ -1,0 +1,24 @@
+import { parseJson, PgQueueError } from '../../../../common/src/index.js';
+
+/** Parses JSON as a handler would get it. An error gives the place, and quotes no values. */
+export function parseInput(text: string, subject: string, advice = ''): unknown {
+  try {
+    return parseJson(text);
+  } catch {
+    throw new PgQueueError(
+      'INVALID_PAYLOAD',
+      `${subject} is not valid JSON${placeIn(text)}.${advice}`,
+    );
+  }
+}
+
+/** `parseJson` puts long numbers in quotes first, so its own error may point too far. */
+function placeIn(text: string): string {
+  try {
+    JSON.parse(text);
+  } catch (error) {
+    const position = /at position (\d+)/.exec((error as Error).message)?.[1];
+    if (position) return ` at character ${Number(position) + 1}`;
+  }
+  return '';
+}
