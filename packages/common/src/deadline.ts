@@ -1,3 +1,5 @@
+import { clearTimeout, setImmediate, setTimeout } from './timers.js';
+
 /** Settles like `work`, or rejects with `onLate()` after `ms`. The work itself goes on. */
 export function withDeadline<T>(work: Promise<T>, ms: number, onLate: () => Error): Promise<T> {
   return new Promise((resolve, reject) => {

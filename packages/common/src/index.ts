@@ -18,3 +18,4 @@ export * from './options/rules.js';
 export * from './options/standard-schema.js';
 export * from './parse-json.js';
 export * from './thenable.js';
+export * from './timers.js';

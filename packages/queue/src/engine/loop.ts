@@ -1,11 +1,18 @@
-import { MAX_TIMER_MS, messageOf, type Logger } from '../../../common/src/index.js';
+import {
+  clearTimeout,
+  type Logger,
+  MAX_TIMER_MS,
+  messageOf,
+  performance,
+  setTimeout,
+} from '../../../common/src/index.js';
 import { FailureLog } from './failure-log.js';
 
 export interface LoopOptions {
   /** Says what failed in the log, as in "Polling for jobs". */
   name: string;
   logger: Logger;
-  /** One round. It gives the milliseconds until the next. */
+  /** One round. It gives the milliseconds until the next, or `Infinity` to wait for `trigger`. */
   run(): Promise<number> | number;
   /** The wait after a round that threw. */
   retryMs?: number;
@@ -28,6 +35,10 @@ export class Loop {
 
   get name(): string {
     return this.options.name;
+  }
+
+  get isRunning(): boolean {
+    return this.isStarted;
   }
 
   /** Whether a round has outlasted all its deadlines. An absent database cannot cause that. */
@@ -68,7 +79,7 @@ export class Loop {
       if (this.isStarted) this.failures.failed(messageOf(error));
     }
     this.round = undefined;
-    if (!this.isStarted) return;
+    if (!this.isStarted || (waitMs === Infinity && !this.runAgain)) return;
     this.timer = setTimeout(
       () => this.trigger(),
       this.runAgain ? 0 : Math.min(waitMs, MAX_TIMER_MS),

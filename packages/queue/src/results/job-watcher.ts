@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { distinctUntilChanged, map, Observable, type Subscriber } from 'rxjs';
-import { type Logger, PgQueueError } from '../../../common/src/index.js';
+import { type Logger, performance, PgQueueError } from '../../../common/src/index.js';
 import { idArray, type QueueDatabase } from '../database/queue-database.js';
 import { Loop } from '../engine/loop.js';
 import { isJobId } from '../job/job-id.js';
@@ -117,6 +117,8 @@ export class JobWatcher {
       throw error;
     }
     this.lockedRounds = anyLocked ? this.lockedRounds + 1 : 0;
+    // With nobody waiting there is no timer, which would keep alive a process whose boot has failed.
+    if (this.watchers.size === 0) return Infinity;
     const untilPoll = Math.max(1, this.nextPollAt - performance.now());
     return anyLocked ? Math.min(untilPoll, LOCKED_RETRY_MS * this.lockedRounds) : untilPoll;
   }
