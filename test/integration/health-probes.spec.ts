@@ -182,3 +182,15 @@ test('a wrong option is refused by name', async () => {
   );
   await close();
 });
+
+test('a process that cannot renew its lease is not ready, until it can', async () => {
+  const own = await createDatabase();
+  const app = await start(own.directUrl, { lease: '2s' });
+  await app.becomes('up');
+  await own.query('alter function pgqueue.renew_lease rename to out_of_reach');
+  await app.becomes('down', /cannot renew its lease/);
+  expect(await app.live()).toEqual({ status: 'up' });
+  await own.query('alter function pgqueue.out_of_reach rename to renew_lease');
+  await app.becomes('up');
+  await app.close();
+});

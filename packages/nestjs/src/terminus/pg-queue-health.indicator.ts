@@ -1,6 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { type HealthIndicatorResult, HealthIndicatorService } from '@nestjs/terminus';
-import { LRUCache } from 'lru-cache';
+import { LRUCache } from 'lru-cache/raw';
 import { hasCode } from '../../../common/src/index.js';
 import {
   type DatabaseFacts,
@@ -49,7 +49,7 @@ export class PgQueueHealthIndicator {
     return Promise.resolve(this.result(key, verdictOf(stuck, [])));
   }
 
-  /** Down when the database cannot be reached or the process is draining; not for a busy pool. */
+  /** Down when the database cannot be reached, the lease has lapsed or the process is draining. */
   async readiness<Key extends string>(key: Key): Promise<HealthIndicatorResult<Key>> {
     if (!this.engine.workers.isDraining) return this.result(key, await this.reachability.check());
     return this.result(key, verdictOf(['The process is draining.'], []));

@@ -9,6 +9,7 @@ const TIMING = { cacheMs: 1000, patienceMs: 800 };
 const POOL_IS_SLOW =
   'Postgres answers, but not in time through the pool. Raise poolSize if this lasts.';
 const RECONNECTING = 'The listener is reconnecting; jobs are found by polling meanwhile.';
+const LEASE_LAPSED = 'The process cannot renew its lease, so it starts no jobs. Its log says why.';
 
 async function ping(route: Executor): Promise<void> {
   if ((await route.query('show transaction_read_only')) === 'off') return;
@@ -39,13 +40,15 @@ export class Reachability {
       Promise.allSettled([this.pool.read()]),
       this.serverAnswers(),
     ]);
-    const { connection, notifier } = this.engine;
+    const { connection, lease, notifier } = this.engine;
     const failures: string[] = [];
     const warnings: string[] = [];
     if (pool.status === 'rejected') {
       if (serverAnswers && isDelay(pool.reason)) warnings.push(POOL_IS_SLOW);
       else failures.push(explain(pool.reason));
     } else if (!connection.connected) warnings.push(RECONNECTING);
+    const hasLapsed = lease.loop.isRunning && !lease.term?.isSafeAt(performance.now());
+    if (hasLapsed && failures.length === 0) failures.push(LEASE_LAPSED);
     if (connection.unavailableReason && !this.pollsByChoice) {
       warnings.push(connection.unavailableReason);
     }
