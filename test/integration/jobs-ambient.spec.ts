@@ -32,17 +32,19 @@ const { TransactionalAdapterTypeOrm } = jest.requireActual(
 
 const { start, serve, typeOrm, listener, jobs, payloadsOf } = await jobsHarness();
 
-async function withNestjsCls(providers) {
+async function withNestjsCls(providers, setsCurrentManager = false) {
   const adapter = new TransactionalAdapterTypeOrm({ dataSourceToken: DataSource });
   const app = await serve({
     providers,
     imports: [
       typeOrm(),
       ClsModule.forRoot({ global: true, plugins: [new ClsPluginTransactional({ adapter })] }),
-      PgQueueModule.forRootAsync({
-        inject: [TransactionHost],
-        useFactory: (host) => ({ listener, currentManager: () => host.tx }),
-      }),
+      !setsCurrentManager
+        ? PgQueueModule.forRoot({ listener })
+        : PgQueueModule.forRootAsync({
+            inject: [TransactionHost],
+            useFactory: (host) => ({ listener, currentManager: () => host.tx }),
+          }),
     ],
   });
   const host = app.get(TransactionHost);
@@ -67,6 +69,7 @@ async function withTypeormTransactional(providers) {
 
 describe.each([
   ['@nestjs-cls/transactional', withNestjsCls],
+  ['currentManager', (providers) => withNestjsCls(providers, true)],
   ['typeorm-transactional', withTypeormTransactional],
 ])('%s', (name, boot) => {
   test('jobs commit and roll back with the ambient transaction', async () => {
@@ -108,6 +111,27 @@ describe.each([
     await Promise.allSettled(calls);
     expect(await payloadsOf(`${name} mixed`)).toEqual([1, 3, 5, 7, 9, 11]);
   });
+});
+
+test('a named connection of @nestjs-cls/transactional is found, among those of other clients', async () => {
+  const foreign = {
+    connection: {},
+    optionsFactory: () => ({ getFallbackInstance: () => new Proxy({}, { get: () => ({}) }) }),
+  };
+  const adapter = new TransactionalAdapterTypeOrm({ dataSourceToken: DataSource });
+  const plugins = [
+    new ClsPluginTransactional({ adapter: foreign }),
+    new ClsPluginTransactional({ adapter, connectionName: 'shop' }),
+  ];
+  const imports = [PgQueueModule.forRoot({ listener }), typeOrm(), ClsModule.forRoot({ plugins })];
+  const queue = (await serve({ imports })).get(QueueService);
+  const declined = TransactionHost.getInstance('shop').withTransaction(async () => {
+    await queue.enqueue('named', 'dropped');
+    throw new Error('declined');
+  });
+  await expect(declined).rejects.toThrow('declined');
+  await queue.enqueue('named', 'kept');
+  expect(await payloadsOf('named')).toEqual(['kept']);
 });
 
 test.each([

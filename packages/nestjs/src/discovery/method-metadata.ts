@@ -1,8 +1,11 @@
 import 'reflect-metadata';
 import { PgQueueError } from '../../../common/src/index.js';
+import { chainOf } from './provider-class.js';
 
 /** Records what a method decorator was given. A method may carry several. */
 export class MethodMetadata<Entry> {
+  /** Of every class in the process that has such a method, whether or not an app provides it. */
+  readonly prototypes = new Set<object>();
   private readonly key: symbol;
 
   constructor(readonly decorator: string) {
@@ -19,6 +22,13 @@ export class MethodMetadata<Entry> {
     }
     const entries = (Reflect.getOwnMetadata(this.key, prototype, method) ?? []) as Entry[];
     Reflect.defineMetadata(this.key, [entry, ...entries], prototype, method);
+    this.prototypes.add(prototype);
+  }
+
+  /** A class's decorated methods. Unlike Nest's scanner, it keeps one that a decorator made a getter. */
+  methodsOf(prototype: object): string[] {
+    const names = new Set(chainOf(prototype).flatMap((link) => Object.getOwnPropertyNames(link)));
+    return [...names].filter((name) => this.read(prototype, name).length > 0);
   }
 
   /** Those of the nearest class in the chain that has any. */

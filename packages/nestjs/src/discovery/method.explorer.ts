@@ -1,10 +1,12 @@
 import { Injectable } from '@nestjs/common';
-import { ContextIdFactory, DiscoveryService, MetadataScanner, ModuleRef } from '@nestjs/core';
+import { ModuleRef, ModulesContainer } from '@nestjs/core';
 import { isObservable, lastValueFrom } from 'rxjs';
+import { PgQueueError } from '../../../common/src/index.js';
 import { ModuleRegistry } from '../module/module-registry.js';
 import type { MethodMetadata } from './method-metadata.js';
+import { isSingleton, prototypeOf, type Wrapper } from './provider-class.js';
+import { enterRequest } from './request-context.js';
 
-type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];
 type Instance = Record<string, (argument: unknown) => unknown>;
 
 /** A decorated method of a provider or controller. */
@@ -20,8 +22,7 @@ export interface FoundMethod<Entry> {
 @Injectable()
 export class MethodExplorer {
   constructor(
-    private readonly discovery: DiscoveryService,
-    private readonly scanner: MetadataScanner,
+    private readonly modules: ModulesContainer,
     private readonly moduleRef: ModuleRef,
     private readonly registry: ModuleRegistry,
   ) {}
@@ -37,18 +38,27 @@ export class MethodExplorer {
     });
   }
 
-  find<Entry>(metadata: MethodMetadata<Entry>): FoundMethod<Entry>[] {
+  find<Entry>(
+    metadata: MethodMetadata<Entry>,
+    modules = [...this.modules.values()],
+  ): FoundMethod<Entry>[] {
     const found: FoundMethod<Entry>[] = [];
     const seen = new Set<unknown>();
-    for (const wrapper of [...this.discovery.getProviders(), ...this.discovery.getControllers()]) {
+    const providers = modules.flatMap((module) => [...module.providers.values()]);
+    const controllers = modules.flatMap((module) => [...module.controllers.values()]);
+    for (const wrapper of [...providers, ...controllers]) {
       const prototype = prototypeOf(wrapper);
       // An alias, or a factory that returns another provider, shows the same instance again.
       const identity: unknown = isSingleton(wrapper) ? wrapper.instance : wrapper;
       if (!prototype || wrapper.isAlias || seen.has(identity)) continue;
       seen.add(identity);
-      for (const method of this.scanner.getAllMethodNames(prototype)) {
+      for (const method of metadata.methodsOf(prototype)) {
+        const label = `${prototype.constructor.name}.${method}`;
+        if (isSingleton(wrapper) && typeof (identity as Instance)[method] !== 'function') {
+          const message = `@${metadata.decorator} is on ${label}, which is not a function.`;
+          throw new PgQueueError('INVALID_OPTION', message);
+        }
         for (const entry of metadata.read(prototype, method)) {
-          const label = `${prototype.constructor.name}.${method}`;
           found.push({ entry, label, call: this.callerOf(wrapper, method) });
         }
       }
@@ -64,8 +74,8 @@ export class MethodExplorer {
     // The module's own ModuleRef resolves the token there, even if another module uses it too.
     const hostRef = wrapper.host?.getProviderByKey<ModuleRef>(ModuleRef).instance ?? this.moduleRef;
     return async (argument) => {
-      const contextId = ContextIdFactory.create();
-      hostRef.registerRequestByContextId(argument, contextId);
+      const isDurable = wrapper.isDependencyTreeDurable();
+      const contextId = enterRequest(argument as object, hostRef, isDurable);
       const instance = await hostRef.resolve<Instance>(wrapper.token, contextId);
       return call(instance, method, argument);
     };
@@ -76,22 +86,4 @@ export class MethodExplorer {
 function call(instance: Instance, method: string, argument: unknown): unknown {
   const returned = (instance[method] as Instance[string])(argument);
   return isObservable(returned) ? lastValueFrom(returned, { defaultValue: undefined }) : returned;
-}
-
-function isSingleton(wrapper: Wrapper): boolean {
-  return wrapper.isDependencyTreeStatic() && !wrapper.isTransient;
-}
-
-function prototypeOf(wrapper: Wrapper): object | null {
-  // A scoped provider has no instance yet. If a factory makes it, its token may name its class.
-  const source: unknown = isSingleton(wrapper)
-    ? undefined
-    : wrapper.inject
-      ? wrapper.token
-      : wrapper.metatype;
-  if (typeof source === 'function') return source.prototype as object | null;
-  const instance: unknown = wrapper.instance;
-  return typeof instance === 'object' && instance
-    ? (Object.getPrototypeOf(instance) as object | null)
-    : null;
 }

@@ -1,6 +1,9 @@
 import { Injectable, type OnModuleInit } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
+import { UnreachableMethods } from '../discovery/unreachable-methods.js';
+import { JOB_HANDLERS } from '../jobs/job-handler.decorator.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
+import { NOTIFY_HANDLERS } from '../notifications/on-notify.decorator.js';
 import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
 import { JobScheduleExplorer } from '../schedules/job-schedule.explorer.js';
 import { placeHooks } from './hook-order.js';
@@ -17,6 +20,7 @@ export class EngineLifecycle implements OnModuleInit, OutermostSteps {
     private readonly jobHandlers: JobHandlerExplorer,
     private readonly subscribers: OnNotifyExplorer,
     private readonly schedules: JobScheduleExplorer,
+    private readonly unreachable: UnreachableMethods,
     modules: ModulesContainer,
     outermost: OutermostHooks,
   ) {
@@ -29,15 +33,25 @@ export class EngineLifecycle implements OnModuleInit, OutermostSteps {
       const { runtimes, bootChecks } = this.registry;
       for (const check of bootChecks) check();
       // Mistakes in handlers fail the boot before anything is opened.
+      this.unreachable.check(JOB_HANDLERS);
+      this.unreachable.check(NOTIFY_HANDLERS);
       for (const { name, engine } of runtimes) {
         const handlers = this.jobHandlers.find(name, engine.settings);
         this.jobHandlers.warnOfUnusedOptions(engine.settings, handlers);
       }
       for (const runtime of runtimes) {
         await runtime.connect();
-        await this.subscribers.subscribeAll(runtime.name, runtime.notifier);
+        runtime.subscribers = await this.subscribers.subscribeAll(runtime.name, runtime.notifier);
       }
+      this.unreachable.refuseLazy(NOTIFY_HANDLERS);
     }));
+  }
+
+  /** Lets `@OnNotify` methods be called, first with what has arrived since they began to listen. */
+  releaseSubscribers(): void {
+    for (const { subscribers } of this.registry.runtimes) {
+      for (const subscriber of subscribers) subscriber.release();
+    }
   }
 
   /** No module starts a job until the schedules of all have passed their checks. */
@@ -54,12 +68,16 @@ export class EngineLifecycle implements OnModuleInit, OutermostSteps {
           this.jobHandlers.find(runtime.name, runtime.engine.settings),
           schedules,
         );
+        if (runtime.engine.settings.workers === true) this.unreachable.refuseLazy(JOB_HANDLERS);
       }
     });
   }
 
+  /** Subscribers stop last, since a running job may rely on what they keep up to date. */
   async drain(): Promise<void> {
-    await Promise.all(this.registry.runtimes.map((runtime) => runtime.drain()));
+    const { runtimes } = this.registry;
+    await Promise.all(runtimes.map((runtime) => runtime.drain()));
+    await Promise.all(runtimes.map((runtime) => runtime.stopSubscribers()));
   }
 
   async close(): Promise<void> {

@@ -26,7 +26,7 @@ export interface PgQueueOptions extends EngineOptions<EntityManager> {
    * only. Default: as the `DataSource` connects.
    */
   listener?: string | ClientConfig | false;
-  /** Gives the ambient transaction's manager, as for `@nestjs-cls/transactional`. */
+  /** Gives the ambient transaction's manager. `@nestjs-cls/transactional` and `typeorm-transactional` need none. */
   currentManager?: () => EntityManager | undefined;
 }
 

@@ -1,4 +1,5 @@
-import type { Notifier } from '../../../notifier/src/index.js';
+import { clearTimeout, performance, setTimeout, settlesWithin } from '../../../common/src/index.js';
+import type { HeldSubscription, Notifier } from '../../../notifier/src/index.js';
 import {
   type Declaration,
   type Handler,
@@ -10,6 +11,9 @@ import {
 import { QueueEvents } from '../events/queue-events.js';
 import { QueueService } from '../jobs/queue.service.js';
 
+/** How long a notification's handler gets when jobs have used up `shutdownTimeout`. */
+const SHORTEST_WAIT_MS = 1000;
+
 /** One `PgQueueModule`'s engine, the services on it, and the steps of its life. */
 export class ModuleRuntime {
   readonly notifier: Notifier;
@@ -17,7 +21,10 @@ export class ModuleRuntime {
   readonly admin: QueueAdmin;
   readonly schedules: ScheduleService;
   readonly events: QueueEvents;
+  /** The subscriptions of its `@OnNotify` methods. */
+  subscribers: HeldSubscription[] = [];
   private waitsTimer?: NodeJS.Timeout;
+  private shutdownBeganAt?: number;
 
   constructor(
     readonly name: string,
@@ -44,16 +51,28 @@ export class ModuleRuntime {
   /** HTTP closes only once its requests end, and one may wait for a job that nobody will now run. */
   drain(): Promise<void> {
     const { settings, watcher } = this.engine;
+    this.shutdownBeganAt ??= performance.now();
     this.waitsTimer ??= setTimeout(() => watcher.close(), settings.shutdownTimeout).unref();
     return this.engine.drain();
   }
 
+  stopSubscribers(): Promise<unknown> {
+    return this.withinShutdown(Promise.all(this.subscribers.map((each) => each.stop())));
+  }
+
   async close(): Promise<void> {
     try {
+      await this.withinShutdown(this.notifier.endSubscriptions());
       await this.engine.close();
     } finally {
       clearTimeout(this.waitsTimer);
       this.events.close();
     }
+  }
+
+  private withinShutdown(work: Promise<unknown>): Promise<boolean> {
+    const spent = performance.now() - (this.shutdownBeganAt ??= performance.now());
+    const left = this.engine.settings.shutdownTimeout - spent;
+    return settlesWithin(work, Math.max(left, SHORTEST_WAIT_MS));
   }
 }

@@ -4,12 +4,15 @@ import {
   type OnApplicationBootstrap,
   type OnApplicationShutdown,
   type OnModuleDestroy,
+  type OnModuleInit,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
+import { exitAsPid1On } from './exit-as-pid-1.js';
 import { placeHooks } from './hook-order.js';
 
 /** Work that must begin after the app's and end before it. */
 export interface OutermostSteps {
+  releaseSubscribers(): void;
   start(): Promise<void>;
   drain(): Promise<void>;
   close(): Promise<void>;
@@ -21,12 +24,16 @@ export interface OutermostSteps {
  */
 @Injectable()
 export class OutermostHooks
-  implements OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
+  implements OnModuleInit, OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
 {
   steps?: OutermostSteps;
 
   constructor(modules: ModulesContainer) {
     placeHooks(modules, OutermostHooks, 'last to start');
+  }
+
+  onModuleInit(): void {
+    this.steps?.releaseSubscribers();
   }
 
   async onApplicationBootstrap(): Promise<void> {
@@ -38,7 +45,8 @@ export class OutermostHooks
   }
 
   /** HTTP has closed by now, and TypeORM has not yet. */
-  async onApplicationShutdown(): Promise<void> {
+  async onApplicationShutdown(signal?: string): Promise<void> {
+    exitAsPid1On(signal);
     await this.steps?.close();
   }
 }

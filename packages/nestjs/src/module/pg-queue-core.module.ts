@@ -1,6 +1,6 @@
 import { Module } from '@nestjs/common';
-import { DiscoveryModule } from '@nestjs/core';
 import { MethodExplorer } from '../discovery/method.explorer.js';
+import { UnreachableMethods } from '../discovery/unreachable-methods.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
 import { JobScheduleExplorer } from '../schedules/job-schedule.explorer.js';
@@ -10,10 +10,11 @@ import { OutermostHooksModule } from './outermost-hooks.module.js';
 
 /** What an app has once, however many `PgQueueModule`s it imports. */
 @Module({
-  imports: [DiscoveryModule, OutermostHooksModule],
+  imports: [OutermostHooksModule],
   providers: [
     ModuleRegistry,
     MethodExplorer,
+    UnreachableMethods,
     JobHandlerExplorer,
     OnNotifyExplorer,
     JobScheduleExplorer,

@@ -1,7 +1,9 @@
 import type { FactoryProvider, InjectionToken } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
 import { DataSource } from 'typeorm';
 import { getPgQueueToken, PgQueueError } from '../../../common/src/index.js';
 import { QueueEngine } from '../../../queue/src/index.js';
+import { followingCls } from '../typeorm/cls-transactions.js';
 import { typeOrmHost } from '../typeorm/typeorm-host.js';
 import { moduleSettings, type PgQueueOptions } from './module-options.js';
 import { ModuleRegistry } from './module-registry.js';
@@ -21,11 +23,12 @@ export const STAND_IN = Symbol.for('nestjs-pg-queue.stand-in');
 export function runtimeProvider(name: string, optionsToken: InjectionToken): FactoryProvider {
   const useFactory = (
     registry: ModuleRegistry,
+    modules: ModulesContainer,
     options: PgQueueOptions,
     appDataSource?: DataSource,
     standIn?: RuntimeMaker,
   ): Promise<ModuleRuntime> => {
-    const make = standIn ?? liveRuntimeMaker(registry);
+    const make = standIn ?? liveRuntimeMaker(registry, modules);
     return registry.add(name, () => make(name, options, appDataSource));
   };
   return {
@@ -33,6 +36,7 @@ export function runtimeProvider(name: string, optionsToken: InjectionToken): Fac
     useFactory,
     inject: [
       ModuleRegistry,
+      ModulesContainer,
       optionsToken,
       { token: DataSource, optional: true },
       { token: STAND_IN, optional: true },
@@ -41,12 +45,13 @@ export function runtimeProvider(name: string, optionsToken: InjectionToken): Fac
 }
 
 /** The schema is ready before anything is injected, so even a provider's factory can enqueue. */
-function liveRuntimeMaker(registry: ModuleRegistry): RuntimeMaker {
+function liveRuntimeMaker(registry: ModuleRegistry, modules: ModulesContainer): RuntimeMaker {
   return async (name, options, appDataSource) => {
     const settings = moduleSettings(options, name);
     const dataSource = requireDataSource(settings.dataSource ?? appDataSource);
     registry.reserveSchema(name, dataSource, settings.schema);
-    const engine = new QueueEngine(settings, typeOrmHost(dataSource, settings));
+    const host = typeOrmHost(dataSource, followingCls(settings, dataSource, modules));
+    const engine = new QueueEngine(settings, host);
     await engine.prepare();
     const runtime = new ModuleRuntime(name, engine);
     registry.live$.next(runtime);

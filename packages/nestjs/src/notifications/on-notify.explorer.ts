@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import type { Notifier } from '../../../notifier/src/index.js';
+import type { HeldSubscription, Notifier } from '../../../notifier/src/index.js';
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { NOTIFY_HANDLERS } from './on-notify.decorator.js';
 
@@ -8,10 +8,13 @@ import { NOTIFY_HANDLERS } from './on-notify.decorator.js';
 export class OnNotifyExplorer {
   constructor(private readonly methods: MethodExplorer) {}
 
-  async subscribeAll(module: string, notifier: Notifier): Promise<void> {
-    const found = this.methods.findFor(module, NOTIFY_HANDLERS);
-    await Promise.all(
-      found.map(({ entry, call }) => notifier.subscribe(entry.channel, call, entry.options)),
+  /** They listen at once, but no method is called until its subscription is released. */
+  subscribeAll(module: string, notifier: Notifier): Promise<HeldSubscription[]> {
+    return Promise.all(
+      this.methods.findFor(module, NOTIFY_HANDLERS).map(({ entry, call }) =>
+        // Each gets a copy, because to a request-scoped subscriber the event is its own request.
+        notifier.subscribeHeld(entry.channel, (event) => call({ ...event }), entry.options),
+      ),
     );
   }
 }

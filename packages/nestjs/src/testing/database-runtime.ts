@@ -51,7 +51,7 @@ export class DatabaseRuntime extends TestRuntime {
       jobs.push(...page.jobs.map(enqueuedJob));
       cursor = page.cursor ?? undefined;
     } while (cursor);
-    return jobs.sort((a, b) => Number(a.id) - Number(b.id));
+    return jobs.sort((a, b) => Number(BigInt(a.id) - BigInt(b.id)));
   }
 
   hasten(id: string): Promise<boolean> {

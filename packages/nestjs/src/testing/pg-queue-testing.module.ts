@@ -1,4 +1,5 @@
 import { type DynamicModule, type FactoryProvider, Global, Module } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
 import { DataSource } from 'typeorm';
 import { DEFAULT_MODULE, getPgQueueToken } from '../../../common/src/index.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
@@ -9,6 +10,7 @@ import { ModuleRuntime } from '../module/module-runtime.js';
 import { PgQueueCoreModule } from '../module/pg-queue-core.module.js';
 import { requireDataSource, type RuntimeMaker, STAND_IN } from '../module/runtime-provider.js';
 import { serviceProviders } from '../module/service-providers.js';
+import { followingCls } from '../typeorm/cls-transactions.js';
 import { DatabaseRuntime } from './database-runtime.js';
 import { MemoryRuntime } from './memory-runtime.js';
 import { QueueTester } from './queue-tester.js';
@@ -34,17 +36,23 @@ export class PgQueueTestingModule {
 }
 
 function standInProvider({ database, manager }: PgQueueTestingOptions): FactoryProvider {
-  const make: RuntimeMaker = async (name, options, appDataSource) => {
-    if (database) {
-      const settings = moduleSettings(options, name);
-      const dataSource = requireDataSource(settings.dataSource ?? appDataSource);
-      return DatabaseRuntime.create(name, settings, dataSource);
-    }
-    // Here a DataSource is a mock, and the listener's URL may be unset.
-    const unconnected = { ...options, dataSource: undefined, listener: undefined };
-    return new MemoryRuntime(name, moduleSettings(unconnected, name), manager);
-  };
-  return { provide: STAND_IN, useFactory: () => make };
+  const useFactory =
+    (modules: ModulesContainer): RuntimeMaker =>
+    async (name, options, appDataSource) => {
+      if (database) {
+        const settings = moduleSettings(options, name);
+        const dataSource = requireDataSource(settings.dataSource ?? appDataSource);
+        return DatabaseRuntime.create(
+          name,
+          followingCls(settings, dataSource, modules),
+          dataSource,
+        );
+      }
+      // Here a DataSource is a mock, and the listener's URL may be unset.
+      const unconnected = { ...options, dataSource: undefined, listener: undefined };
+      return new MemoryRuntime(name, moduleSettings(unconnected, name), manager);
+    };
+  return { provide: STAND_IN, useFactory, inject: [ModulesContainer] };
 }
 
 /** The services of the app's module of this name or, if the test imports none, of one with no options. */

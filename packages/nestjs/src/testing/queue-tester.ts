@@ -113,6 +113,7 @@ export class QueueTester {
   /** A test that only compiled its module has not subscribed the `@OnNotify` methods yet. */
   private async initialized(): Promise<TestRuntime> {
     await this.app.lifecycle.onModuleInit();
+    this.app.lifecycle.releaseSubscribers();
     return this.runtime;
   }
 }

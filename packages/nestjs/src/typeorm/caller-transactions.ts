@@ -1,10 +1,12 @@
 import type { DataSource, EntitySubscriberInterface, QueryRunner } from 'typeorm';
 import { type CallerTransaction, invalidOption, PgQueueError } from '../../../common/src/index.js';
+import { CommittedWrites } from './committed-writes.js';
 import { isInTransaction, JoinedTransaction, notInTransaction } from './joined-transaction.js';
 
 /** Finds the transaction that a call should join, and tells it when that has really committed. */
 export class CallerTransactions {
   private readonly joined = new WeakMap<QueryRunner, JoinedTransaction>();
+  private readonly committed: CommittedWrites;
   private readonly subscriber: EntitySubscriberInterface = {
     afterTransactionCommit: ({ queryRunner }) => {
       for (const action of this.end(queryRunner)?.onCommit ?? []) action();
@@ -16,35 +18,39 @@ export class CallerTransactions {
   constructor(
     private readonly dataSource: DataSource,
     private readonly currentManager?: () => unknown,
-  ) {}
+  ) {
+    this.committed = new CommittedWrites(dataSource);
+  }
 
   /** The transaction of `manager`, or with none the ambient one, if there is one. */
   of(manager: unknown): CallerTransaction | undefined {
     if (manager !== undefined) {
       const runner = runnerOf(manager);
-      if (!runner || !isInTransaction(runner)) throw notInTransaction();
-      return this.join(runner).forCall();
+      if (runner && isInTransaction(runner)) return this.join(runner).forCall();
+      const afterWrite = runner && this.committed.after(runner);
+      if (!afterWrite) throw notInTransaction();
+      return afterWrite;
     }
-    const runner = runnerOf(this.ambientManager());
-    // An ambient transaction on another DataSource belongs to another module, or to none.
-    if (!runner || !isInTransaction(runner) || !this.owns(runner)) return undefined;
-    return this.join(runner).forCall();
+    const runner = this.ambientRunner();
+    return runner && this.join(runner).forCall();
+  }
+
+  /** An ambient transaction on another DataSource belongs to another module, or to none. */
+  ambientRunner(): QueryRunner | undefined {
+    const manager = this.ambientManager();
+    return isTransactionOf(this.dataSource, manager) ? runnerOf(manager) : undefined;
   }
 
   join(runner: QueryRunner): JoinedTransaction {
     let transaction = this.joined.get(runner);
     if (!transaction) {
-      if (!this.owns(runner)) throw otherDataSource();
+      if (!owns(this.dataSource, runner)) throw otherDataSource();
       const { subscribers } = this.dataSource;
       // Checked each time, since initializing a DataSource again replaces the list.
       if (!subscribers.includes(this.subscriber)) subscribers.push(this.subscriber);
       this.joined.set(runner, (transaction = new JoinedTransaction(runner)));
     }
     return transaction;
-  }
-
-  private owns(runner: QueryRunner): boolean {
-    return dataSourceOf(runner).subscribers === this.dataSource.subscribers;
   }
 
   private ambientManager(): unknown {
@@ -65,6 +71,17 @@ export class CallerTransactions {
     transaction.isOver = true;
     return transaction;
   }
+}
+
+/** Whether `manager` is in an open transaction on this `DataSource`. */
+export function isTransactionOf(dataSource: DataSource, manager: unknown): boolean {
+  const runner = runnerOf(manager);
+  // Strictly, as another ORM's client may answer to any property name.
+  return runner?.isTransactionActive === true && !runner.isReleased && owns(dataSource, runner);
+}
+
+function owns(dataSource: DataSource, runner: QueryRunner): boolean {
+  return dataSourceOf(runner).subscribers === dataSource.subscribers;
 }
 
 /** The query runner of an `EntityManager`, a `Repository` or a `QueryRunner`. */
