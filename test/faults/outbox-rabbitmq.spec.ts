@@ -2,7 +2,7 @@ import { ClientsModule, Transport } from '@nestjs/microservices';
 import { connect } from 'amqplib';
 import { type OutboxMessage, outboxRelay, QueueAdmin } from 'nestjs-pg-queue';
 import { createDatabase, startRabbit, until } from '../support/index.js';
-import { startApp } from '../support/nest-app.js';
+import { jobReaches, startApp } from '../support/nest-app.js';
 
 const KEYS = ['a', 'b', 'c', 'd'];
 const PER_KEY = 150;
@@ -59,4 +59,34 @@ test('every message reaches RabbitMQ, in key order, although it is killed midway
   const stored = await app.get(QueueAdmin).listJobs({ queue: 'outbox', limit: 1000 });
   expect(JSON.stringify(stored)).toContain('PUBLISH_FAILED');
   expect(JSON.stringify(stored)).not.toContain('guest');
+}, 300_000);
+
+test('no message is confirmed and dropped while the queue is deleted or differs', async () => {
+  const [db, rabbit] = await Promise.all([createDatabase(), startRabbit()]);
+  const socketOptions = { reconnectTimeInSeconds: 0.2 };
+  const options = { urls: [rabbit.url], queue: 'events', persistent: true, socketOptions };
+  const handler = { timeout: '2s', backoff: { type: 'fixed', delay: 300 } } as const;
+  const { app, queue } = await startApp(db, {
+    imports: [ClientsModule.register([{ name: 'BROKER', transport: Transport.RMQ, options }])],
+    providers: [outboxRelay('outbox', { client: 'BROKER', handler })],
+  });
+  const admin = app.get(QueueAdmin);
+  const relay = async (payload) =>
+    jobReaches(admin, (await queue.enqueue('outbox', payload)).id, 'completed');
+  const connection = await connect(rabbit.url);
+  const operator = await connection.createChannel();
+
+  await relay(1);
+  await operator.deleteQueue('events');
+  await relay(2);
+  expect(await readAll(rabbit.url)).toMatchObject([{ payload: 2 }]);
+
+  await operator.deleteQueue('events');
+  await operator.assertQueue('events', { maxPriority: 3 });
+  const { id } = await queue.enqueue('outbox', 3);
+  await until(async () => (await admin.getJob(id)).errors.length > 0);
+  await operator.deleteQueue('events');
+  await jobReaches(admin, id, 'completed');
+  expect((await readAll(rabbit.url))[0]).toMatchObject({ payload: 3 });
+  await connection.close();
 }, 300_000);

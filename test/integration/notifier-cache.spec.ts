@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { jest } from '@jest/globals';
 import { createDatabase, gate, startProxy, until } from '../support/index.js';
 import { record, startNotifier } from './notifier-harness.js';
 
@@ -25,6 +26,19 @@ async function startCache({ where = db, options = undefined, wait = () => undefi
 }
 
 describe('cache', () => {
+  test('a load that never ends does not hang its key for good', async () => {
+    const waits = [new Promise(() => {})];
+    const { cache } = await startCache({ wait: () => waits.pop() });
+    void cache.get('a');
+    const getLater = (ms) => {
+      const now = jest.spyOn(performance, 'now').mockReturnValue(performance.now() + ms);
+      const value = cache.get('a');
+      now.mockRestore();
+      return value;
+    };
+    expect([await getLater(31_000), await getLater(600_000)]).toEqual(['a#2', 'a#2']);
+  });
+
   test('a message drops its key, and an empty one drops all', async () => {
     const { get, invalidate } = await startCache();
     expect(await get('a', 'a', 7)).toEqual(['a#1', 'a#1', '7#2']);

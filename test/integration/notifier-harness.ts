@@ -29,7 +29,7 @@ export function createNotifier({ url, directUrl, ...options }: Where) {
     },
   };
   const logs: string[] = [];
-  const log = (message: string) => void logs.push(message);
+  const log = (message: unknown) => void logs.push(String(message));
   const logger = { log, warn: log, error: log };
   const config = { connectionString: directUrl };
   const connection = new ListenerConnection({ config, listen: true, pool, logger, ...options });

@@ -53,6 +53,17 @@ describe('notifyTrigger', () => {
     expect(seen.sort()).toEqual(['1', '2', 'a', 'end']);
   });
 
+  test('writes go on, and drop every key, once the key column is renamed or dropped', async () => {
+    const { up } = notifyTrigger({ table: 'tags', channel: 'tags', keyColumn: 'name' });
+    await db.query(`CREATE TABLE tags (id int, name text); ${up}`);
+    const { notifier } = await startNotifier(db);
+    const { first } = await record(notifier, 'tags');
+    await db.query(`INSERT INTO tags VALUES (1, 'a');
+      ALTER TABLE tags RENAME name TO label; INSERT INTO tags VALUES (2, 'b')`);
+    await db.query('ALTER TABLE tags DROP label; DELETE FROM tags');
+    expect(await first(3)).toEqual(['a', '', '']);
+  });
+
   test('a wrong column fails the migration, and a wrong option the call', async () => {
     await db.query('CREATE TABLE prices (id int)');
     const { up } = notifyTrigger({ table: 'prices', channel: 'prices', keyColumn: 'sku' });

@@ -6,6 +6,7 @@ import {
   ClientsModule,
   ClientTCP,
   MessagePattern,
+  RmqRecord,
   Transport,
 } from '@nestjs/microservices';
 import { Test } from '@nestjs/testing';
@@ -38,11 +39,59 @@ test.each([
   [rabbit({ persistent: true, queue: undefined }), /Set queue/],
   [rabbit({ persistent: true, wildcards: true }), /no queue bound/],
   [rabbit({ persistent: true, noAssert: true }), /noAssert/],
+  ...['messageTtl', 'expires', 'maxLength'].map((name) => [
+    rabbit({ persistent: true, queueOptions: { [name]: 0 } }),
+    new RegExp(name),
+  ]),
+  ...['x-message-ttl', 'x-expires', 'x-max-length', 'x-max-length-bytes', 'x-max-age'].map(
+    (name) => [
+      rabbit({ persistent: true, queueOptions: { arguments: { [name]: 1 } } }),
+      new RegExp(name),
+    ],
+  ),
   [clientOf(ClientKafka, { options: { send: { acks: 1 } } }), /acks/],
   [clientOf(ClientTCP, {}), /ClientTCP.*confirm: 'reply'/],
   [{}, /must be a ClientProxy/],
 ])('a client whose emit proves too little fails the boot (%#)', async (client, message) => {
   await expect(withClient(client)).rejects.toMatchObject(refusal('INVALID_OPTION', message));
+});
+
+test.each([
+  [{ priority: 1 }, { outcome: 'completed' }],
+  [{ expiration: 5 }, { error: refusal('INVALID_OPTION', /expiration/) }],
+  [{ persistent: false }, { error: refusal('INVALID_OPTION', /not persistent/) }],
+])(
+  'a queue that refuses when full is accepted, and a record with %j is judged',
+  async (options, run) => {
+    const client = rabbit({
+      persistent: true,
+      queueOptions: { maxLength: 5, overflow: 'reject-publish' },
+    });
+    const message = () => new RmqRecord(1, options);
+    const app = await withClient(Object.assign(client, { emit: () => of(1) }), { message });
+    app.useLogger(false);
+    await app.get(QueueService).enqueue('outbox', 1);
+    expect(await app.get(QueueTester).runJobs()).toMatchObject([run]);
+  },
+);
+
+test("a Kafka client that keeps its failed connect, as Nest 11's does, dials again", async () => {
+  let [dials, closes] = [0, 0];
+  const client = clientOf(ClientKafka, {
+    connect: () =>
+      (client.initialized ??= ++dials < 3 ? Promise.reject(new Error('down')) : Promise.resolve()),
+    close: async () => void (closes++, (client.initialized = null)),
+    dispatchEvent: async () => {},
+  });
+  const { queue } = await start({
+    providers: [
+      { provide: 'BROKER', useValue: client },
+      outboxRelay('kafka', { client: 'BROKER', handler: { backoff: () => 0 } }),
+    ],
+  });
+  const jobs = await queue.enqueueMany('kafka', [{ payload: 1 }, { payload: 2 }]);
+  for (const { id } of jobs) await reaches(id, 'completed');
+  expect([dials, closes]).toEqual([3, 2]);
 });
 
 test('wrong options are refused by name', () => {

@@ -1,7 +1,13 @@
 import { AsyncResource } from 'node:async_hooks';
-import { Observable } from 'rxjs';
-import type { CallerTransaction, Executor, Logger } from '../../common/src/index.js';
-import { callback, integer, parseOptions, unchecked } from '../../common/src/index.js';
+import type { Observable } from 'rxjs';
+import type { CallerTransaction, Charset, Executor, Logger } from '../../common/src/index.js';
+import {
+  callback,
+  describeFailure,
+  integer,
+  parseOptions,
+  unchecked,
+} from '../../common/src/index.js';
 import type { CacheKey, CacheOptions, NotifiedCache } from './cache/notified-cache.js';
 import { createCache } from './cache/notified-cache.js';
 import type { ChannelEvent } from './channels/channel-event.js';
@@ -11,6 +17,8 @@ import type { NotificationSource } from './connection/notification-source.js';
 import { createCounters, type NotifierCounters } from './counters.js';
 import { BatchSender, type NotificationSender } from './sending/batch-sender.js';
 import { Publisher } from './sending/publisher.js';
+import { GuardedObservable } from './subscriptions/guarded-observable.js';
+import { HandlerFailures } from './subscriptions/handler-failures.js';
 import { closedError, Subscriptions, type NotifierState } from './subscriptions/subscriptions.js';
 
 /** Options of `Notifier.subscribe` and `@OnNotify`. */
@@ -45,6 +53,8 @@ export type NotifierWiring = {
   logger: Logger;
   /** The transaction of a manager, or the ambient one, if any, for `undefined`. */
   transactionOf: (manager: unknown) => CallerTransaction | undefined;
+  /** What the database's encoding can hold. Default: everything. */
+  charset?: Charset;
   /** Runs a cache's load so that it reads from the primary, where there are replicas. */
   readFromPrimary?: <T>(load: () => T) => T;
 } & ({ pool: Executor } | { sender: NotificationSender });
@@ -71,8 +81,14 @@ export class Notifier {
   /** @internal Inject the notifier instead of making one. */
   constructor(private readonly wiring: NotifierWiring) {
     this.subscriptions = new Subscriptions(wiring.connection, wiring.logger, this.totals);
-    this.publisher = new Publisher('pool' in wiring ? new BatchSender(wiring.pool) : wiring.sender);
-    this.state$ = this.subscriptions.state.asObservable();
+    const sender = 'pool' in wiring ? new BatchSender(wiring.pool) : wiring.sender;
+    this.publisher = new Publisher(sender, wiring.charset);
+    const report = (error: unknown): void =>
+      wiring.logger.error(describeFailure('An observer of state$ failed', error));
+    this.state$ = new GuardedObservable(
+      () => report,
+      (observer) => this.subscriptions.state.subscribe(observer),
+    );
   }
 
   /** The latest value of `state$`. */
@@ -96,10 +112,16 @@ export class Notifier {
    */
   listen<C extends ChannelRef>(channel: C): Observable<ChannelEvent<ChannelPayload<C>>> {
     const checked = checkChannel(channel);
-    return new Observable((observer) => {
+    const failures = new HandlerFailures(checked.name, this.wiring.logger, this.totals);
+    let latest: ChannelEvent<unknown> | undefined;
+    const reporter =
+      (event = latest) =>
+      (error: unknown) =>
+        failures.report(error, event);
+    return new GuardedObservable(reporter, (observer) => {
       const unsubscribe = this.subscriptions.add({
         channel: checked,
-        handler: (event) => observer.next(event as ChannelEvent<ChannelPayload<C>>),
+        handler: (event) => observer.next((latest = event) as ChannelEvent<ChannelPayload<C>>),
         onEnd: (error) => (error ? observer.error(error) : observer.complete()),
       });
       return () => void unsubscribe();

@@ -1,5 +1,5 @@
 import { Inject, Injectable, type Type } from '@nestjs/common';
-import { fromEvent, lastValueFrom, takeUntil } from 'rxjs';
+import { defer, fromEvent, lastValueFrom, switchMap, takeUntil } from 'rxjs';
 import { invalidOption, messageOf, PgQueueError } from '../../../common/src/index.js';
 import {
   type HandlerOptions,
@@ -9,8 +9,9 @@ import {
 } from '../../../queue/src/index.js';
 import { JobHandler } from '../jobs/job-handler.decorator.js';
 import { Job } from '../jobs/job.js';
+import { forgetFailedConnect, queueDeclarer } from './client-repairs.js';
 import { checkRelayOptions, type OutboxMessage, type OutboxRelayOptions } from './relay-options.js';
-import { emitRisk, isClient, type RelayClient } from './transports.js';
+import { emitRisk, isClient, messageRisk, type RelayClient } from './transports.js';
 
 /** A dead job would let the next of its key overtake it, so the relay outlasts any outage. */
 function withDefaults({
@@ -38,27 +39,34 @@ export function outboxRelay<Queue extends QueueRef>(
   @Injectable()
   class OutboxRelay {
     private readonly isKafka: boolean;
+    private readonly declareQueue?: () => Promise<unknown>;
 
     constructor(@Inject(options.client) private readonly client: object) {
       assertUsable(client, confirm, subject);
       this.isKafka = isClient(client, 'ClientKafka');
+      if (confirm === 'broker' && isClient(client, 'ClientRMQ'))
+        this.declareQueue = queueDeclarer(client);
     }
 
     @JobHandler(queue as string, withDefaults(options.handler))
     async publish(job: Job<PayloadOf<Queue>>): Promise<void> {
       const route = typeof pattern === 'string' ? pattern : pattern(job);
       const value = await message(job);
+      if (confirm === 'broker') refuseRisk(messageRisk(value), subject);
       // Kafka keeps order within a partition, which the key chooses.
       const data = this.isKafka ? { key: job.orderingKey, value } : value;
       job.signal.throwIfAborted();
       const method = confirm === 'reply' ? 'send' : 'emit';
-      const confirmation = (this.client as RelayClient)[method](route, data);
+      const confirmation = defer(async () => this.declareQueue?.()).pipe(
+        switchMap(() => (this.client as RelayClient)[method](route, data)),
+      );
       try {
         // An abort ends the wait. The attempt has failed by then, whatever the handler returns.
         await lastValueFrom(confirmation.pipe(takeUntil(fromEvent(job.signal, 'abort'))), {
           defaultValue: undefined,
         });
       } catch (error) {
+        if (this.isKafka) void forgetFailedConnect(this.client);
         throw publishFailed(error);
       }
     }
@@ -74,7 +82,10 @@ function assertUsable(client: Partial<RelayClient>, confirm: string, subject: st
   if (typeof client?.[confirm === 'reply' ? 'send' : 'emit'] !== 'function') {
     throw invalidOption(`What ${subject}.client injects`, 'a ClientProxy', client);
   }
-  const risk = confirm === 'broker' && emitRisk(client as RelayClient);
+  if (confirm === 'broker') refuseRisk(emitRisk(client as RelayClient), subject);
+}
+
+function refuseRisk(risk: string | undefined, subject: string): void {
   if (!risk) return;
   throw new PgQueueError(
     'INVALID_OPTION',

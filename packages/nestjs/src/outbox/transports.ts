@@ -17,6 +17,11 @@ interface TransportOptions {
     exclusive?: boolean;
     autoDelete?: boolean;
     noAssert?: boolean;
+    messageTtl?: number;
+    expires?: number;
+    maxLength?: number;
+    overflow?: string;
+    arguments?: Record<string, unknown>;
   };
   send?: { acks?: number };
 }
@@ -61,5 +66,30 @@ function rabbitRisk({
   if (options.noAssert ?? queue.noAssert) {
     return 'With noAssert the queue may be missing, and RabbitMQ then confirms and drops messages.';
   }
-  return undefined;
+  const limit = droppingLimit(queue);
+  return (
+    limit &&
+    `With ${limit} in the client's queueOptions, RabbitMQ drops messages that it has confirmed.`
+  );
+}
+
+function droppingLimit(queue: NonNullable<TransportOptions['queueOptions']>): string | undefined {
+  const { messageTtl, expires, maxLength, arguments: given = {} } = queue;
+  const overflow = queue.overflow ?? given['x-overflow'];
+  // A full queue that refuses new messages loses none, because the relay sends them again.
+  const lengths =
+    overflow === 'reject-publish' ? [] : ['maxLength', 'x-max-length', 'x-max-length-bytes'];
+  const limits: Record<string, unknown> = { messageTtl, expires, maxLength, ...given };
+  const names = ['messageTtl', 'expires', 'x-message-ttl', 'x-expires', 'x-max-age', ...lengths];
+  const name = names.find((one) => limits[one] !== undefined);
+  return name && lengths.includes(name) ? `${name} and no overflow: 'reject-publish'` : name;
+}
+
+/** The same for one message: an `RmqRecord`'s options beat the client's. */
+export function messageRisk(data: unknown): string | undefined {
+  const record = data as { options?: { persistent?: boolean; expiration?: unknown } } | undefined;
+  if (record?.constructor?.name !== 'RmqRecord') return undefined;
+  const { persistent = true, expiration } = record.options ?? {};
+  if (expiration !== undefined) return 'RabbitMQ drops a record when its expiration has passed.';
+  return persistent ? undefined : 'RabbitMQ forgets a record that is not persistent on a restart.';
 }

@@ -1,5 +1,6 @@
 import {
   applySchema,
+  type Charset,
   encodeJson,
   fitsIn,
   isStorable,
@@ -15,9 +16,19 @@ function subjectOf(channel: CheckedChannel): string {
 }
 
 /** The text that travels for `payload`. The schema is not applied here. */
-export function encodePayload(channel: CheckedChannel, payload: unknown): string {
+export function encodePayload(
+  channel: CheckedChannel,
+  payload: unknown,
+  charset?: Charset,
+): string {
   const subject = subjectOf(channel);
-  if (channel.json) return encodeJson(payload, { subject, maxBytes: MAX_NOTIFICATION_BYTES });
+  if (channel.json) {
+    const json = encodeJson(payload, { subject, maxBytes: MAX_NOTIFICATION_BYTES });
+    const escaped = charset?.escape(json) ?? json;
+    // Escapes make it longer.
+    if (escaped !== json) checkSize(escaped, subject);
+    return escaped;
+  }
   if (payload === undefined) return '';
   if (typeof payload !== 'string') {
     throw new PgQueueError(
@@ -25,12 +36,8 @@ export function encodePayload(channel: CheckedChannel, payload: unknown): string
       `${subject} must be a string. To send JSON, make the channel with defineChannel().`,
     );
   }
-  if (!fitsIn(payload, MAX_NOTIFICATION_BYTES)) {
-    throw new PgQueueError(
-      'PAYLOAD_TOO_LARGE',
-      `${subject} is over ${MAX_NOTIFICATION_BYTES} bytes. Send a key that says where the data is.`,
-    );
-  }
+  checkSize(payload, subject);
+  charset?.check(payload, subject, 'INVALID_PAYLOAD');
   if (!isStorable(payload)) {
     throw new PgQueueError(
       'INVALID_PAYLOAD',
@@ -39,6 +46,14 @@ export function encodePayload(channel: CheckedChannel, payload: unknown): string
     );
   }
   return payload;
+}
+
+function checkSize(text: string, subject: string): void {
+  if (fitsIn(text, MAX_NOTIFICATION_BYTES)) return;
+  throw new PgQueueError(
+    'PAYLOAD_TOO_LARGE',
+    `${subject} is over ${MAX_NOTIFICATION_BYTES} bytes. Send a key that says where the data is.`,
+  );
 }
 
 /** The value in a JSON channel's text. It is a promise only for an async schema. */

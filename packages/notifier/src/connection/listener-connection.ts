@@ -150,6 +150,8 @@ export class ListenerConnection implements Executor, NotificationSource {
         if (!this.reason) this.status.next('reconnecting');
         // A server that accepts and then drops at once gets the same backoff as one that refuses.
         if (performance.now() - since > MAX_BACKOFF_MS) failures = 0;
+        // This waits for the cancel of its last statement, so that a process holds one connection.
+        await session.close();
       }
       await this.backOff(failures++);
       try {

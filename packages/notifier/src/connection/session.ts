@@ -1,6 +1,13 @@
+import type { Socket } from 'node:net';
 import pg from 'pg';
 import type { Executor, QueryOptions, SqlValue } from '../../../common/src/index.js';
-import { messageOf, PgQueueError, scalarQuery, settlesWithin } from '../../../common/src/index.js';
+import {
+  cancelStatement,
+  messageOf,
+  PgQueueError,
+  scalarQuery,
+  settlesWithin,
+} from '../../../common/src/index.js';
 import type { ListenerConfig } from './listener-config.js';
 
 /** How quickly a silent connection is noticed, in milliseconds. */
@@ -32,6 +39,8 @@ export class Session implements Executor {
   private interrupt: (error: Error) => void = ignore;
   private lastInLine: Promise<void> = Promise.resolve();
   private pingTimer?: NodeJS.Timeout;
+  private cancelling?: Promise<void>;
+  private loggedIn = false;
   private notificationsSeen = 0;
 
   constructor(
@@ -65,8 +74,17 @@ export class Session implements Executor {
     return String((this.client as pg.Client & { processID?: number }).processID);
   }
 
+  /** pg-native shows none. */
+  private get socket(): Socket | undefined {
+    return (this.client as Partial<pg.Client>).connection?.stream as Socket | undefined;
+  }
+
   async connect(): Promise<void> {
     await this.awaitReply(this.client.connect(), this.timing.connectMs);
+    this.loggedIn = true;
+    // An idle session must not keep alive a process whose boot has failed. While a statement waits,
+    // its deadline does, and once the app has started, its lease does.
+    this.socket?.unref();
     const prepared = Promise.resolve(this.config.onConnect?.(this.client));
     await this.awaitReply(prepared, this.timing.replyMs);
   }
@@ -92,7 +110,7 @@ export class Session implements Executor {
   startPinging(): void {
     if (!this.alive) return;
     const ping = (): void => void this.query('SELECT 1').catch(ignore);
-    this.pingTimer = setTimeout(ping, this.timing.pingAfterMs);
+    this.pingTimer = setTimeout(ping, this.timing.pingAfterMs).unref();
   }
 
   /** Ends the session without a word to the server. */
@@ -103,16 +121,21 @@ export class Session implements Executor {
 
   /** Says goodbye, so that the server has let go of the session, but never waits long for it. */
   async close(): Promise<void> {
-    if (!this.alive) return;
+    if (!this.alive) return this.cancelling;
     this.end('it was closed');
     await settlesWithin(this.client.end(), GOODBYE_MS);
     this.destroySocket();
   }
 
+  /** A backend that waits for a lock would outlive its socket, and keep the session's own locks. */
+  private giveUp(reason: string): void {
+    if (!this.loggedIn) return this.drop(reason);
+    this.end(reason);
+    this.cancelling = cancelStatement(this.client, this.config).then(() => this.destroySocket());
+  }
+
   private destroySocket(): void {
-    // pg-native shows no socket, and its `end` closes at once.
-    const { connection } = this.client as Partial<pg.Client>;
-    if (connection) connection.stream.destroy();
+    if (this.socket) this.socket.destroy();
     else this.client.end().catch(ignore);
   }
 
@@ -140,7 +163,7 @@ export class Session implements Executor {
     let wait = timeoutMs - lastChance;
     let seen: number | undefined;
     while (!(await settlesWithin(reply, wait))) {
-      if (seen === this.notificationsSeen) this.drop(`no reply within ${timeoutMs} ms`);
+      if (seen === this.notificationsSeen) this.giveUp(`no reply within ${timeoutMs} ms`);
       seen = this.notificationsSeen;
       wait = lastChance;
     }

@@ -1,4 +1,4 @@
-import { type Executor, isThenable } from '../../../common/src/index.js';
+import { type Charset, type Executor, isThenable } from '../../../common/src/index.js';
 import type { CheckedChannel } from '../channels/channel.js';
 import { decodePayload, encodePayload } from '../channels/payload.js';
 import type { NotificationSender } from './batch-sender.js';
@@ -8,11 +8,15 @@ export class Publisher {
   /** By channel, the last call that waits for a schema. It resolves once the call is passed on. */
   private readonly lastInLine = new Map<string, Promise<unknown>>();
 
-  constructor(private readonly sender: NotificationSender) {}
+  constructor(
+    private readonly sender: NotificationSender,
+    private readonly charset?: Charset,
+  ) {}
 
   publish(channel: CheckedChannel, payload: unknown, transaction?: Executor): Promise<void> {
     const { name } = channel;
-    const text = encodePayload(channel, payload);
+    this.charset?.check(name, 'The channel name', 'INVALID_NAME');
+    const text = encodePayload(channel, payload, this.charset);
     // The schema sees what subscribers will see: a Date is a string by then.
     const check = channel.schema && decodePayload(channel, text);
     const ahead = this.lastInLine.get(name);

@@ -1,14 +1,10 @@
-import {
-  type Logger,
-  type PgQueueError,
-  withoutMessage,
-  isThenable,
-} from '../../../common/src/index.js';
+import { type Logger, type PgQueueError, isThenable } from '../../../common/src/index.js';
 import { gap, type ChannelEvent } from '../channels/channel-event.js';
 import type { CheckedChannel } from '../channels/channel.js';
 import { decodePayload } from '../channels/payload.js';
 import type { NotifierCounters } from '../counters.js';
 import { EventBuffer } from './event-buffer.js';
+import { HandlerFailures } from './handler-failures.js';
 
 const DEFAULT_BUFFER_SIZE = 1000;
 // What arrives during a slow boot is no sign of a slow handler, so far more of it may wait.
@@ -29,6 +25,9 @@ export class Subscriber {
   private readonly handle: (event: ChannelEvent) => unknown;
   /** Exists from when an event has to wait until the handler has caught up. */
   private buffer?: EventBuffer;
+  private readonly failures: HandlerFailures;
+  /** The event that the handler has now, as it arrived. The handler may change its decoded copy. */
+  private current?: ChannelEvent;
   private readonly warned = new Set<string>();
   private busy = false;
   private held = false;
@@ -40,6 +39,7 @@ export class Subscriber {
     private readonly logger: Logger,
     private readonly counters: NotifierCounters,
   ) {
+    this.failures = new HandlerFailures(options.channel.name, logger, counters);
     this.handle = options.channel.json ? (event) => this.decode(event) : options.handler;
     if (options.heldUntil) this.hold(options.heldUntil);
   }
@@ -88,6 +88,7 @@ export class Subscriber {
   private work(first: ChannelEvent | undefined): void {
     const { handle } = this;
     for (let event = first; event; event = this.buffer?.take()) {
+      this.current = event;
       try {
         const result = handle(event);
         if (result && isThenable(result)) {
@@ -98,6 +99,7 @@ export class Subscriber {
       }
     }
     this.busy = false;
+    this.current = undefined;
     this.buffer?.clear();
     this.buffer = undefined;
     while (this.onIdle.length > 0) this.onIdle.pop()?.();
@@ -137,12 +139,7 @@ export class Subscriber {
   }
 
   private report(error: unknown): void {
-    this.counters.handlerErrors++;
-    const { kind, frames } = withoutMessage(error);
-    this.logger.error(
-      `A handler of channel "${this.options.channel.name}" failed with ${kind}.`,
-      frames,
-    );
+    this.failures.report(error, this.current);
   }
 
   private warnOnce(problem: string): void {

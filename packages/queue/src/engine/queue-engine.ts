@@ -60,7 +60,13 @@ export class QueueEngine {
       logger,
     }));
     const transactionOf: EngineHost['transactionOf'] = (manager) => host.transactionOf(manager);
-    const notifier = (this.notifier = new Notifier({ connection, pool, logger, transactionOf }));
+    const notifier = (this.notifier = new Notifier({
+      connection,
+      pool,
+      charset: pool.charset,
+      logger,
+      transactionOf,
+    }));
     const signals = (this.signals = new Signals(notifier, database, settings.pollInterval));
     const wakeUps = (this.wakeUps = new WakeUps(database, connection, signals));
     const lease = (this.lease = new Lease({ database, connection, notifier, logger, settings }));

@@ -1,0 +1,49 @@
+import { Observable, type Observer, type Operator, Subscriber, type Subscription } from 'rxjs';
+import { isThenable } from '../../../common/src/index.js';
+
+type Callback<T> = ((value: T) => unknown) | null;
+
+/**
+ * An Observable that reports what its observers throw or reject with, and an error that they do not
+ * handle. RxJS would rethrow these from a timer, which ends the process. It holds through `pipe`.
+ */
+export class GuardedObservable<T> extends Observable<T> {
+  constructor(
+    /** Called as an observer is, and gives the function that takes that call's failure. */
+    private readonly reporter: () => (error: unknown) => void,
+    subscribe?: ConstructorParameters<typeof Observable<T>>[0],
+  ) {
+    super(subscribe);
+  }
+
+  /** Every operator makes its result with this. */
+  override lift<R>(operator?: Operator<T, R>): Observable<R> {
+    return Object.assign(new GuardedObservable<R>(this.reporter), { source: this, operator });
+  }
+
+  override subscribe(
+    next?: Partial<Observer<T>> | Callback<T>,
+    error?: Callback<unknown>,
+    complete?: Callback<void>,
+  ): Subscription {
+    // An operator's own subscriber passes errors down the pipe.
+    if (next instanceof Subscriber) return super.subscribe(next);
+    const observer = typeof next === 'object' && next ? next : { next, error, complete };
+    return super.subscribe({
+      next: (value) => this.guard(() => observer.next?.(value)),
+      error: (reason) =>
+        observer.error ? this.guard(() => observer.error?.(reason)) : this.reporter()(reason),
+      complete: () => this.guard(() => observer.complete?.()),
+    });
+  }
+
+  private guard(call: () => unknown): void {
+    const report = this.reporter();
+    try {
+      const result = call();
+      if (isThenable(result)) result.then(undefined, report);
+    } catch (error) {
+      report(error);
+    }
+  }
+}
