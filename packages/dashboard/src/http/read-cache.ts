@@ -1,4 +1,4 @@
-import { LRUCache } from 'lru-cache';
+import { LRUCache } from 'lru-cache/raw';
 
 const SHORTEST_MS = 1500;
 const LONGEST_MS = 15_000;

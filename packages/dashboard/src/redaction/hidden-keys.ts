@@ -2,6 +2,11 @@ export const HIDDEN = '[redacted]';
 
 /** Shorter values, such as 1 or "no", would blot out ordinary words of an error. */
 const SHORTEST_QUOTED = 3;
+/**
+ * An ellipsis as Node, SQL or a database that is not UTF8 stores it. Half a surrogate pair before
+ * it is stored as the replacement character.
+ */
+const CUT = /\uFFFD?…|\.{3}(?!\.)|(\\ufffd)?\\u2026/g;
 
 /** Hides keys in the parts of one job, and remembers their values to hide them in its errors. */
 export class HiddenKeys {
@@ -26,22 +31,33 @@ export class HiddenKeys {
     // Longest first, so that a value which contains another is hidden whole.
     return [...this.values]
       .sort((a, b) => b.length - a.length)
-      .reduce((shown, value) => shown.replaceAll(value, HIDDEN), this.atCut(text));
+      .reduce((shown, value) => shown.replaceAll(value, HIDDEN), this.atCuts(text));
   }
 
-  /** A long error is stored cut short, with an ellipsis, and the cut may fall inside a value. */
-  private atCut(text: string): string {
-    if (!text.endsWith('…')) return text;
-    // Half a surrogate pair is stored as the replacement character.
-    const kept = text.replace(/\uFFFD?…$/, '');
+  /** A long message is stored cut short, also within a stack, and a cut may fall inside a value. */
+  private atCuts(text: string): string {
+    let [before, after] = [text, ''];
+    for (const { index, 0: mark } of [...text.matchAll(CUT)].reverse()) {
+      if (index >= before.length) continue;
+      const from = this.startOfCutValue(before.slice(0, index));
+      if (from === index) continue;
+      after = `${HIDDEN}…${before.slice(index + mark.length)}${after}`;
+      before = before.slice(0, from);
+    }
+    return before + after;
+  }
+
+  /** Where the first part of a value begins, if `kept` ends in one. Otherwise its length. */
+  private startOfCutValue(kept: string): number {
     let from = kept.length;
     for (const value of this.values) {
       const start = value.slice(0, SHORTEST_QUOTED);
-      for (let at = kept.indexOf(start); at >= 0 && at < from; at = kept.indexOf(start, at + 1)) {
+      const first = kept.indexOf(start, kept.length - value.length);
+      for (let at = first; at >= 0 && at < from; at = kept.indexOf(start, at + 1)) {
         if (value.startsWith(kept.slice(at))) from = at;
       }
     }
-    return from < kept.length ? `${kept.slice(0, from)}${HIDDEN}…` : text;
+    return from;
   }
 
   private remember(value: unknown): void {

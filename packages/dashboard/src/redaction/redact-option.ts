@@ -5,7 +5,7 @@ export type RedactedPart = 'payload' | 'result' | 'progress' | 'step' | 'meta' |
 
 /** What a `redact` function is looking at. */
 export interface RedactContext {
-  /** For `step` the value is the step's result, and for `error` `{ name, message, code, stack }`. */
+  /** For `step` the value is the step's result, and for `error` `{ name, message, code, cause, stack }`. */
   part: RedactedPart;
   queue: string;
 }

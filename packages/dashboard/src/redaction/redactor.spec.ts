@@ -18,6 +18,12 @@ test.each([
   expect(error.message).toContain(`${before}[redacted]`);
 });
 
+test('a cause is shown, without the values that it quotes', () => {
+  const error = shownError('secret', new Error('Refused', { cause: new Error('Bad key: secret') }));
+  expect(error.cause).toBe('Error: Bad key: [redacted]');
+  expect(JSON.stringify(error)).not.toContain('secret');
+});
+
 test('a short error that ends as a hidden value begins is left whole', () => {
   expect(shownError('failed-7', new Error('It failed')).message).toBe('It failed');
 });

@@ -85,6 +85,7 @@ function errorFrom(shown: unknown): Omit<JobError, 'attempt' | 'at'> {
     name: text(fields.name) ?? 'Error',
     message: text(fields.message) ?? HIDDEN,
     code: text(fields.code),
+    cause: text(fields.cause),
     stack: text(fields.stack),
   };
 }

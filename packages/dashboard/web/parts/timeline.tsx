@@ -61,6 +61,7 @@ function Failure({ error }: { error: Job['errors'][number] }): JSX.Element {
       <p>
         <b>{[error.name, error.code].filter(Boolean).join(' · ')}:</b> {error.message}
       </p>
+      {error.cause && <p>Caused by {error.cause}</p>}
       {error.stack && (
         <details>
           <summary>Stack</summary>

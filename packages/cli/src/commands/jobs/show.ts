@@ -41,9 +41,10 @@ function fieldsOf(job: JobDetails): string[] {
   return Object.entries(fields).flatMap(([name, text]) => (text ? name.padEnd(14) + text : []));
 }
 
-function linesOf({ attempt, at, name, message, stack }: JobError): string[] {
+function linesOf({ attempt, at, name, message, cause, stack }: JobError): string[] {
   const text = stack?.includes(message) ? stack : `${name}: ${message}\n${stack ?? ''}`;
   const lines = text.trimEnd().split('\n');
+  if (cause && !text.includes('\nCaused by: ')) lines.push(...`Caused by: ${cause}`.split('\n'));
   return [
     '',
     `Attempt ${attempt} failed at ${at.toISOString()}`,
