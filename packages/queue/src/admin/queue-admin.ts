@@ -34,6 +34,8 @@ export type RedriveOptions = Omit<JobFilter, 'queue' | 'state'> & BulkOptions;
 type Selection<Key extends keyof JobFilter> = JobFilter & Required<Pick<JobFilter, Key>>;
 
 const UNFINISHED: readonly JobState[] = ['blocked', 'scheduled', 'ready', 'running'];
+/** A role's short statement timeout must not fail the health checks that read the counts. */
+const STATS_CALL = { outlastsRoleTimeout: true };
 const SELECTION_RULES = { ...FILTER_RULES, ...BULK_RULES };
 
 /** Looks into queues and mends them. It needs only the database, so it works in any process. */
@@ -47,14 +49,18 @@ export class QueueAdmin {
   /** A queue's current counts and lag. A queue that was never used has zeros. */
   async stats(queue: QueueRef, ...extra: []): Promise<QueueStats> {
     refuseExtra(extra, 'stats', 'only a queue');
-    const [stats] = await this.database.call<[QueueStats]>('read_stats', [queueName(queue)]);
+    const [stats] = await this.database.call<[QueueStats]>(
+      'read_stats',
+      [queueName(queue)],
+      STATS_CALL,
+    );
     return stats;
   }
 
   /** The stats of every queue that has had a handler, has rules, or holds unfinished or dead jobs. */
   async queues(...extra: []): Promise<QueueStats[]> {
     refuseExtra(extra, 'queues', 'none');
-    return this.database.call('read_stats', [null]);
+    return this.database.call('read_stats', [null], STATS_CALL);
   }
 
   /** A job in any state, or null if there is none or it is no longer kept. */

@@ -36,7 +36,7 @@ export class Enqueuer {
   private readonly batches: SharedBatches;
 
   constructor(private readonly deps: EnqueuerDependencies) {
-    this.drafter = new JobDrafter(deps.settings.maxPayloadBytes);
+    this.drafter = new JobDrafter(deps.settings.maxPayloadBytes, deps.database.charset);
     this.nameCheck = new QueueNameCheck(deps.database, deps.logger);
     this.sender = new JobSender(deps.database, deps.wakeUps, (queue) => this.nameCheck.note(queue));
     this.batches = new SharedBatches(this.sender);

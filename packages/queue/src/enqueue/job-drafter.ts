@@ -1,5 +1,6 @@
 import {
   applySchema,
+  Charset,
   encodeJson,
   invalidOption,
   isThenable,
@@ -11,7 +12,12 @@ import {
 import type { FlowNode } from '../flows/flow-graph.js';
 import { queueName, type QueueRef, schemaOf } from '../job/queue-definition.js';
 import { draftAll } from './call-size.js';
-import { JOB_RULES, storedOptions, type StoredOptions } from './enqueue-options.js';
+import {
+  JOB_RULES,
+  type JobOptions,
+  storedOptions,
+  type StoredOptions,
+} from './enqueue-options.js';
 
 /** A checked job that is ready to be sent. */
 export interface Draft {
@@ -31,7 +37,10 @@ export const BULK_RULES = { ...JOB_RULES, payload: unchecked };
 
 /** Checks callers' input and turns it into drafts, before any SQL is sent. */
 export class JobDrafter {
-  constructor(private readonly maxPayloadBytes: number) {}
+  constructor(
+    private readonly maxPayloadBytes: number,
+    private readonly charset = new Charset(),
+  ) {}
 
   one(
     queue: QueueRef,
@@ -40,17 +49,17 @@ export class JobDrafter {
     rules: typeof JOB_RULES = SINGLE_RULES,
     name = 'enqueue',
   ): Draft {
-    const queueText = queueName(queue);
+    const queueText = this.queueOf(queue);
     return {
       queue: queueText,
-      options: options === undefined ? undefined : storedOptions(options, rules, name),
+      options: options === undefined ? undefined : this.optionsOf(options, rules, name),
       json: encodeJson(payload, this.limitsFor(queueText)),
       schema: schemaOf(queue),
     };
   }
 
   many(queueRef: QueueRef, jobs: unknown): Draft[] {
-    const queue = queueName(queueRef);
+    const queue = this.queueOf(queueRef);
     const schema = schemaOf(queueRef);
     const limits = this.limitsFor(queue);
     if (!Array.isArray(jobs) || jobs.length > MOST_JOBS_PER_CALL) {
@@ -66,12 +75,30 @@ export class JobDrafter {
           throw new PgQueueError('INVALID_OPTION', 'It has no payload. Write it as { payload }.');
         }
         const isPlain = Object.keys(job).length === 1;
-        const options = isPlain ? undefined : storedOptions(job, BULK_RULES, 'job');
+        const options = isPlain ? undefined : this.optionsOf(job, BULK_RULES, 'job');
         return { queue, json: encodeJson(job.payload, limits), options, schema };
       } catch (error) {
         throw atPlace(`enqueueMany, job at index ${index}`, error);
       }
     });
+  }
+
+  private queueOf(ref: QueueRef): string {
+    const queue = queueName(ref);
+    this.charset.check(queue, 'The queue name', 'INVALID_NAME');
+    return queue;
+  }
+
+  private optionsOf(
+    given: unknown,
+    rules: typeof JOB_RULES,
+    name: string,
+  ): StoredOptions | undefined {
+    const stored = storedOptions(given, rules, name);
+    if (!stored) return undefined;
+    const { unique, debounce, throttle, orderingKey, group, meta } = given as JobOptions;
+    this.charset.check({ unique, debounce, throttle, orderingKey, group, meta }, name);
+    return stored;
   }
 
   private limitsFor(queue: string): JsonLimits {

@@ -29,7 +29,7 @@ export class JobLoader {
     maxPayloadBytes: number,
     private readonly onSent: (jobs: Enqueued[]) => void,
   ) {
-    this.drafter = new JobDrafter(maxPayloadBytes);
+    this.drafter = new JobDrafter(maxPayloadBytes, database.charset);
     this.sender = new JobSender(database, IN_STATEMENT);
   }
 

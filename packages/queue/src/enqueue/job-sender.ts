@@ -22,7 +22,7 @@ export interface SendOptions {
   keyWaitMs?: number;
 }
 
-export type SenderDatabase = Pick<QueueDatabase, 'call'>;
+export type SenderDatabase = Pick<QueueDatabase, 'call' | 'charset'>;
 
 /** What a sender needs in order to wake workers. */
 export type SenderWakeUps = Pick<WakeUps, 'takeLeadingEdge' | 'here' | 'everywhere'>;
@@ -51,7 +51,7 @@ export class JobSender {
     const areFlows = drafts[0]?.node !== undefined;
     const namesQueues = queues.size > 1 || areFlows;
     const options = hasOptions || namesQueues ? encodeOptions(drafts, namesQueues) : null;
-    const json = jsonArray(payloads);
+    const json = this.database.charset.escape(jsonArray(payloads));
     const sender = transaction ? null : this.wakeUps.takeLeadingEdge(drafts.length);
 
     const batch = [drafts[0]?.queue ?? null, json, options, sender];

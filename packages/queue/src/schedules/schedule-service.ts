@@ -81,6 +81,10 @@ export class ScheduleService {
     const label = `upsert(${JSON.stringify(scheduleName(name, 'A schedule name'))})`;
     const { queue, cron, ...options } = definitionShape(definition, label);
     const checked = checkSchedule(cron, options, label);
+    this.database.charset.check(
+      { ...options, name, queue: queueName(queue), payload: null },
+      label,
+    );
     await this.set(name, await scheduleFor(queue as QueueRef, checked, label));
     this.onChange?.();
   }
@@ -110,7 +114,8 @@ export class ScheduleService {
   }
 
   private async set(name: string, schedule: StoredSchedule | null): Promise<boolean> {
-    const json = schedule && JSON.stringify(schedule);
+    const payloadJson = schedule && this.database.charset.escape(schedule.payloadJson);
+    const json = schedule && JSON.stringify({ ...schedule, payloadJson });
     const changed = await this.database.call<boolean | null>('set_schedule', [name, json]);
     if (changed !== null) return changed;
     throw new PgQueueError(

@@ -18,7 +18,7 @@ const REPLY_MS = 130_000;
 /** Runs an enqueue in one transaction, which begins with its first statement. */
 export async function allOrNothing(
   { pool, database }: Connection,
-  work: (database: Pick<QueueDatabase, 'call'>) => Promise<void>,
+  work: (database: Pick<QueueDatabase, 'call' | 'charset'>) => Promise<void>,
 ): Promise<void> {
   const client = await pool.connect();
   let lost: unknown;
@@ -30,11 +30,12 @@ export async function allOrNothing(
     (begun ??= send(BEGIN)).then(() => send(sql, values));
 
   try {
-    await work({ call: (name, values) => database.call(name, values, { via: { query } }) }).catch(
-      (error: unknown) => {
-        throw beforeCommit(error, lost);
-      },
-    );
+    await work({
+      charset: database.charset,
+      call: (name, values) => database.call(name, values, { via: { query } }),
+    }).catch((error: unknown) => {
+      throw beforeCommit(error, lost);
+    });
     if (!begun) return;
     await send('commit').catch((error: unknown) => {
       throw new PgQueueError(

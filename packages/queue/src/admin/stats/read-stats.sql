@@ -1,6 +1,6 @@
 -- The stats of one queue, or with a null `p_queue` of all, as a JSON array of QueueStats.
 create or replace function pgqueue.read_stats(p_queue text) returns json
-language plpgsql stable as $$
+language plpgsql stable :pinned_plans as $$
 begin
   return (
     select coalesce(json_agg(stats), '[]')
