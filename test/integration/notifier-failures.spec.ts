@@ -1,5 +1,5 @@
 import { jest } from '@jest/globals';
-import { defineChannel, Notifier, payloads } from 'nestjs-pg-queue';
+import { defineChannel, Notifier, notifyTrigger, outboxRelay, payloads } from 'nestjs-pg-queue';
 import { map } from 'rxjs';
 import { createDatabase, query, session, until } from '../support/index.js';
 import { startApp } from '../support/nest-app.js';
@@ -111,4 +111,31 @@ test('in LATIN1, JSON carries any character, and other text is refused without h
     await notifier.notify(json, '😀', { manager });
   });
   expect(await first(1)).toEqual(['😀']);
+});
+
+test('an option or argument that a call does not take is refused, and nothing is sent', async () => {
+  const { notifier, statements, listening } = await startNotifier(db);
+  const before = statements.length;
+  const [run, more] = [() => {}, { more: 1 }];
+  for (const call of [
+    () => notifier.notify('a', 'x', more),
+    () => notifier.notify('a', 'x', {}, more),
+    () => notifier.subscribe('a', run, more),
+    () => notifier.subscribe('a', run, {}, more),
+    () => notifier.listen('a', more),
+    () => notifier.ready('a', more),
+    () => notifier.cache('a', run, more),
+    () => notifier.cache('a', run, {}, more),
+    () => defineChannel('a', {}, more),
+    () => notifyTrigger({ table: 't', channel: 'a' }, more),
+    () => outboxRelay('q', { client: 'C', handler: more }),
+    () => outboxRelay('q', { client: 'C' }, more),
+  ]) {
+    await expect((async () => call())()).rejects.toMatchObject({ code: 'INVALID_OPTION' });
+  }
+  expect([statements.length, await listening()]).toEqual([before, []]);
+
+  const cache = notifier.cache('a', (key) => key);
+  await expect(cache.get('k', more)).rejects.toThrow('only a key');
+  expect(await Promise.all(['k', 'l'].map(cache.get))).toEqual(['k', 'l']);
 });

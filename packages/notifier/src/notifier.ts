@@ -6,6 +6,7 @@ import {
   describeFailure,
   integer,
   parseOptions,
+  refuseExtra,
   unchecked,
 } from '../../common/src/index.js';
 import type { CacheKey, CacheOptions, NotifiedCache } from './cache/notified-cache.js';
@@ -110,7 +111,11 @@ export class Notifier {
    * A channel's messages and gaps. `LISTEN` starts with the first subscriber and ends after the
    * last. It completes on shutdown, and fails with `NOTIFICATIONS_UNAVAILABLE` if none can arrive.
    */
-  listen<C extends ChannelRef>(channel: C): Observable<ChannelEvent<ChannelPayload<C>>> {
+  listen<C extends ChannelRef>(
+    channel: C,
+    ...extra: []
+  ): Observable<ChannelEvent<ChannelPayload<C>>> {
+    refuseExtra(extra, 'listen', 'only a channel');
     const checked = checkChannel(channel);
     const failures = new HandlerFailures(checked.name, this.wiring.logger, this.totals);
     let latest: ChannelEvent<unknown> | undefined;
@@ -129,7 +134,8 @@ export class Notifier {
   }
 
   /** Resolves once `LISTEN` is in force for a channel that has a subscriber. */
-  async ready(channel: ChannelRef): Promise<void> {
+  async ready(channel: ChannelRef, ...extra: []): Promise<void> {
+    refuseExtra(extra, 'ready', 'only a channel');
     await this.subscriptions.ready(checkChannel(channel).name);
   }
 
@@ -141,7 +147,9 @@ export class Notifier {
     channel: C,
     handler: (event: ChannelEvent<ChannelPayload<C>>) => unknown,
     options?: SubscribeOptions,
+    ...extra: []
   ): Promise<ChannelSubscription> {
+    refuseExtra(extra, 'subscribe', 'a channel, a handler and one object of options');
     const checked = checkChannel(channel);
     const unsubscribe = this.subscriptions.add({
       ...checkSubscribeOptions(options, 'subscribe options'),
@@ -178,7 +186,9 @@ export class Notifier {
     channel: C,
     payload?: ChannelInput<C>,
     options?: NotifyOptions,
+    ...extra: []
   ): Promise<void> {
+    refuseExtra(extra, 'notify', 'a channel, a payload and one object of options');
     if (this.closed) throw closedError();
     const checked = checkChannel(channel);
     const { manager } = parseOptions(options, NOTIFY_RULES, 'notify options');
@@ -194,7 +204,9 @@ export class Notifier {
     channel: ChannelRef,
     load: (key: Key) => Value | PromiseLike<Value>,
     options?: CacheOptions,
+    ...extra: []
   ): NotifiedCache<Key, Value> {
+    refuseExtra(extra, 'cache', 'a channel, a load function and one object of options');
     callback()(load, 'The load function');
     const { subscriptions, context } = this;
     const { logger, readFromPrimary = (work) => work() } = this.wiring;

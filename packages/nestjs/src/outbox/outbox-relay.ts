@@ -1,6 +1,6 @@
 import { Inject, Injectable, type Type } from '@nestjs/common';
 import { defer, fromEvent, lastValueFrom, switchMap, takeUntil } from 'rxjs';
-import { invalidOption, messageOf, PgQueueError } from '../../../common/src/index.js';
+import { invalidOption, messageOf, PgQueueError, refuseExtra } from '../../../common/src/index.js';
 import {
   type HandlerOptions,
   type PayloadOf,
@@ -30,7 +30,9 @@ function withDefaults({
 export function outboxRelay<Queue extends QueueRef>(
   queue: Queue,
   options: OutboxRelayOptions<PayloadOf<Queue>>,
+  ...extra: []
 ): Type {
+  refuseExtra(extra, 'outboxRelay', 'a queue and one object of options');
   const name = queueName(queue);
   const subject = `outboxRelay("${name}")`;
   checkRelayOptions(options, subject);

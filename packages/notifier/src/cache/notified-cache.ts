@@ -2,7 +2,13 @@
 // such as Apollo, requires it.
 import { LRUCache } from 'lru-cache/raw';
 import type { Duration, Logger } from '../../../common/src/index.js';
-import { duration, integer, invalidOption, parseOptions } from '../../../common/src/index.js';
+import {
+  duration,
+  integer,
+  invalidOption,
+  parseOptions,
+  refuseExtra,
+} from '../../../common/src/index.js';
 import type { ChannelEvent } from '../channels/channel-event.js';
 import type { CheckedChannel } from '../channels/channel.js';
 import type { Subscriptions } from '../subscriptions/subscriptions.js';
@@ -79,8 +85,9 @@ export function createCache<Key extends CacheKey, Value>(
   const loadDetached = (key: Key): Promise<Value> => runLoad(async () => load(key));
 
   return {
-    get(key: Key): Promise<Value> {
-      if (!isKey(key)) return Promise.reject(invalidOption('The key', 'a string or a number', key));
+    async get(key: Key, ...extra: []): Promise<Value> {
+      refuseExtra(extra, "A cache's get", 'only a key');
+      if (!isKey(key)) throw invalidOption('The key', 'a string or a number', key);
       if (!subscribed || !subscriptions.isListening(channel.name)) return loadDetached(key);
       const name = String(key);
       const cached = entries.get(name);

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import pg from 'pg';
-import { invalidOption, shape, text, type Rule } from '../../../common/src/index.js';
+import { invalidOption, refuseExtra, shape, text, type Rule } from '../../../common/src/index.js';
 import { channelName } from '../channels/channel.js';
 import { PIECE_MARK, POSTGRES_PAYLOAD_BYTES } from '../channels/pieces.js';
 
@@ -36,7 +36,8 @@ const triggerOptions = shape({ table: tablePath, channel: channelName, keyColumn
 const quotePath = (parts: string[]): string => parts.map(pg.escapeIdentifier).join('.');
 
 /** SQL for a trigger that notifies a channel of every change to a table, as `cache` expects. */
-export function notifyTrigger(options: NotifyTriggerOptions): NotifyTriggerSql {
+export function notifyTrigger(options: NotifyTriggerOptions, ...extra: []): NotifyTriggerSql {
+  refuseExtra(extra, 'notifyTrigger', 'one object of options');
   const { table: path, channel, keyColumn } = triggerOptions(options, 'notifyTrigger options');
   // A hash keeps the names apart, and within Postgres's 63 bytes, for any options.
   const hash = createHash('sha256').update(JSON.stringify([path, channel, keyColumn]));

@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from '../../../common/src/index.js';
-import { parseOptions, standardSchema, text } from '../../../common/src/index.js';
+import { parseOptions, refuseExtra, standardSchema, text } from '../../../common/src/index.js';
 
 /** A channel that carries JSON. Make one with {@link defineChannel}. */
 export interface Channel<Payload = unknown, Input = Payload> {
@@ -40,7 +40,12 @@ export function defineChannel<Payload = unknown>(
   name: string,
   options?: { schema?: StandardSchemaV1<unknown, Payload> },
 ): Channel<Payload>;
-export function defineChannel(name: string, options?: { schema?: StandardSchemaV1 }): Channel {
+export function defineChannel(
+  name: string,
+  options?: { schema?: StandardSchemaV1 },
+  ...extra: []
+): Channel {
+  refuseExtra(extra, 'defineChannel', 'a name and one object of options');
   const { schema } = parseOptions(options, { schema: standardSchema }, 'defineChannel options');
   return Object.freeze({ [BRAND]: true, name: channelName(name, 'The channel name'), schema });
 }
