@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { distinctUntilChanged, map, Observable, type Subscriber } from 'rxjs';
-import { type Logger, performance, PgQueueError } from '../../../common/src/index.js';
+import { type Logger, parseJson, performance, PgQueueError } from '../../../common/src/index.js';
 import { idArray, type QueueDatabase } from '../database/queue-database.js';
 import { Loop } from '../engine/loop.js';
 import { isJobId } from '../job/job-id.js';
@@ -149,8 +149,8 @@ export class JobWatcher {
 function toUpdate({ id, state, attempt, progress, result, resultError, error }: Seen): JobUpdate {
   const update: JobUpdate = { id, state, attempt };
   const message = state === 'completed' ? resultError : error;
-  if (progress !== null) update.progress = JSON.parse(progress);
-  if (result !== null) update.result = JSON.parse(result);
+  if (progress !== null) update.progress = parseJson(progress);
+  if (result !== null) update.result = parseJson(result);
   if (message !== null) update.error = message;
   return update;
 }
