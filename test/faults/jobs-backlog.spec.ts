@@ -37,7 +37,7 @@ function claimAndComplete({ dataSource }: TestApp): Promise<{ claimed: number; r
     const ticket = await value('select txid_current()');
     const before = await rowsRead();
     const reply = await value(`select reply from pgqueue.claim_jobs(
-      ${owner}, ${ticket}, 'work', ${CLAIM}, ${CLAIM}, 1e6::bigint, 20, 1000, '{}', false, 100)`);
+      ${owner}, ${ticket}, 'work', ${CLAIM}, ${CLAIM}, 20, 1000, '{}', false, 100)`);
     const ids = (JSON.parse(reply)[1] as string[][]).map(([id]) => id);
     await value(`select pgqueue.record_outcomes(
       ${owner}, '{${ticket}}', '{${ids}}', null, null, '{${ticket}}')`);

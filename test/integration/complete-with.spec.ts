@@ -80,7 +80,7 @@ test('a second call throws, and an error after the commit is only logged', async
   await app.run('twice');
   expect(await second).toMatchObject(refusal('INVALID_STATE', /already/));
   await app.close();
-  expect(app.logs.join()).toContain('RangeError after completeWith');
+  expect(app.logs.join()).toContain('after completeWith: RangeError');
   expect(await jobs('twice')).toMatchObject([{ state: 'completed', attempt: 1, errors: [] }]);
   expect(await ledgerOf('twice')).toEqual([1]);
 });

@@ -190,7 +190,7 @@ test('hostile errors and results are all recorded, beside good jobs, and none ru
   }
 });
 
-test('the log names a failed job, but neither its payload nor a message that quotes it', async () => {
+test('the log names a failed job, but not its payload, even if the error quotes it', async () => {
   const quote = ({ payload }) => Promise.reject(new TypeError(`bad card ${payload}`));
   const app = await start({ providers: [handler('log', quote, { maxAttempts: 1 })] });
   const { id } = await app.queue.enqueue('log', '4111-secret');

@@ -172,17 +172,38 @@ describe('sleep', () => {
     expect(+wake_at).toBeLessThanOrEqual(+end);
   });
 
-  test('that the handler catches still ends the run: no step or completion gets past it', async () => {
-    const refused = gate();
+  test('runs no catch or finally, and no step or completion starts after it', async () => {
+    const ran = [];
     const work = async (job) => {
-      await job.sleep('long', '1d').catch(() => undefined);
-      const calls = await Promise.allSettled([job.step('a', () => 1), job.completeWith(() => 1)]);
-      refused.open(calls.map(({ reason }) => reason?.code));
+      const note = (what) => () => void ran.push(what);
+      const beside = job
+        .step('beside', () => until(() => db.query('table pgqueue.step').then(slept(job))))
+        .then(() => Promise.all([job.step('a', note('step')), job.completeWith(note('end'))]));
+      await Promise.all([
+        job.sleep('long', '1d').catch(note('catch')).finally(note('finally')),
+        beside,
+      ]);
     };
+    const slept = (job) => (steps) => steps.some((step) => step.job_id === job.id);
     const { queue } = await start({ providers: [handler('caught', work)] });
     const { id } = await queue.enqueue('caught', null);
-    expect(await refused).toEqual(['JOB_SUSPENDED', 'JOB_SUSPENDED']);
     await reaches(id, 'scheduled');
+    expect(ran).toEqual([]);
+  });
+
+  test('inside a step ends the run too', async () => {
+    let runs = 0;
+    const work = (job) =>
+      job.step('outer', () => (runs++, job.sleep('inner', 50).then(() => runs)));
+    const app = await start({ providers: [handler('nested', work)] });
+    expect(await app.run('nested')).toBe(2);
+  });
+
+  test('is refused in a batch handler', async () => {
+    const work = ([job]) => job.sleep('nap', '1d');
+    const options = { batch: { size: 2 }, maxAttempts: 1 };
+    const app = await start({ providers: [handler('batched', work, options)] });
+    await expect(app.run('batched')).rejects.toThrow(/job.snooze/);
   });
 
   test('lets a step beside it finish, rather than run it twice', async () => {
@@ -191,7 +212,8 @@ describe('sleep', () => {
       const sleeping = job.sleep('short', 1);
       const slow = async () => {
         const run = ++runs;
-        await sleeping.catch(() => db.query('select pg_sleep(0.1)'));
+        await until(() => saves() === 1);
+        await db.query('select pg_sleep(0.1)');
         return run;
       };
       return (await Promise.all([job.step('slow', slow), sleeping]))[0];

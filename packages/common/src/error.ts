@@ -21,7 +21,6 @@ export type PgQueueErrorCode =
   | 'JOB_CANCELLED'
   | 'JOB_TIMEOUT'
   | 'JOB_LOST'
-  | 'JOB_SUSPENDED'
   | 'PERMANENT_FAILURE'
   | 'PUBLISH_FAILED'
   | 'WAIT_TIMEOUT'

@@ -29,6 +29,7 @@ const HOST: EngineHost = {
   pool: noDatabase,
   listener: { config: {}, listen: false },
   transactionOf: () => undefined,
+  ambientTransaction: () => undefined,
   transact: noDatabase,
 };
 

@@ -32,7 +32,7 @@ export async function runRecorded(
   setting.changed();
   let endingAt: (index: number) => Ending;
   try {
-    const value = await createInvoker(handler, around ? [around] : [])(jobs);
+    const value = await createInvoker(handler, around ? [around] : [])(jobs, {});
     endingAt = (index) => ({
       value: handler.options.batch ? (value as unknown[] | undefined)?.[index] : value,
     });

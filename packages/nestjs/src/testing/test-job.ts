@@ -14,6 +14,7 @@ import { throughJson } from './through-json.js';
 type JobFields = Pick<
   Job,
   | 'id'
+  | 'idempotencyKey'
   | 'queue'
   | 'attempt'
   | 'maxAttempts'
@@ -53,6 +54,7 @@ export type TestJob<Payload = unknown> = Job<Payload> & { readonly recorded: Rec
 
 const OVERRIDE_RULES: Record<keyof TestJobOverrides, Rule<unknown>> = {
   id: unchecked,
+  idempotencyKey: unchecked,
   queue: unchecked,
   attempt: unchecked,
   maxAttempts: unchecked,
@@ -85,6 +87,7 @@ export function createTestJob<Payload>(
 
   return {
     id: '1',
+    idempotencyKey: `${fields.id ?? '1'}-test`,
     queue: 'test',
     attempt: 1,
     maxAttempts: 20,

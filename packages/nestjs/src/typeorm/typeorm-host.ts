@@ -6,13 +6,14 @@ import type { EngineHost } from '../../../queue/src/index.js';
 import type { ModuleSettings } from '../module/module-options.js';
 import { CallerTransactions } from './caller-transactions.js';
 import { listenerOf } from './listener-config.js';
+import { OwnTransaction } from './own-transaction.js';
+import { readFromPrimary } from './read-from-primary.js';
 
 /** Gives the engine a TypeORM `DataSource`'s pool and transactions. */
 export function typeOrmHost(dataSource: DataSource, settings: ModuleSettings): EngineHost {
   // `master` is the pool on the primary, with or without replication.
   const pool = (): Pool | undefined => (dataSource.driver as { master?: Pool }).master;
-  const connectedPool = dataSource.options.type === 'postgres' ? pool() : undefined;
-  if (!connectedPool) {
+  if (dataSource.options.type !== 'postgres' || !pool()) {
     throw new PgQueueError(
       'INVALID_OPTION',
       "PgQueueModule needs a dataSource of type 'postgres' that has been initialized.",
@@ -23,17 +24,17 @@ export function typeOrmHost(dataSource: DataSource, settings: ModuleSettings): E
   return {
     logger: new Logger('PgQueue'),
     pool,
-    listener: listenerOf(settings.listener, connectedPool),
+    listener: listenerOf(settings.listener, pool),
+    readFromPrimary: (work) => readFromPrimary(dataSource, work),
     transactionOf: (manager) => transactions.of(manager),
-    async transact(work) {
+    ambientTransaction: () => transactions.ambientRunner(),
+    isolationLevel: dataSource.options.isolationLevel,
+    transact(setUp, work) {
       const runner = dataSource.createQueryRunner('master');
-      try {
-        return await runner.manager.transaction((manager) =>
-          work(manager, transactions.join(runner).access()),
-        );
-      } finally {
-        await runner.release();
-      }
+      const joined = transactions.join(runner);
+      return new OwnTransaction(runner, joined, setUp).run(() =>
+        work(runner.manager, joined.access()),
+      );
     },
   };
 }

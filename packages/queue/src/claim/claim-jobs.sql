@@ -1,16 +1,17 @@
 -- Claims up to `p_limit` jobs of one queue for a process, of which `p_free` will start at once.
--- With `p_suspect` it claims one suspect instead. Under a rate limit, the process promises to start
--- the jobs within `p_start_window_ms` of asking, or to hand them back.
+-- With `p_suspect` it claims the suspects of one run instead. Under a rate limit, the process promises
+-- to start the jobs within `p_start_window_ms` of asking, or to hand them back.
 --
 -- The first row's `reply` is JSON text, put together by hand so that payloads are not parsed again;
 -- see ClaimReply. Each further row is a job's id and its large payload. A lost process gets no rows.
 create or replace function pgqueue.claim_jobs(
   p_process integer, p_ticket bigint, p_queue text, p_limit integer, p_free integer,
-  p_bytes bigint, p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb,
-  p_suspect boolean, p_start_window_ms integer
+  p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb, p_suspect boolean, p_start_window_ms integer
 ) returns table (reply text, large_payload json)
 language plpgsql :pinned_plans as $$
 declare
+  -- A claim stops once its payloads add up to this.
+  c_most_bytes constant bigint := 4 * 1024 * 1024;
   v_state record;
   -- Taken before the rules are read, so that a job enqueued after a pause is not yet due.
   v_now timestamptz := clock_timestamp();
@@ -25,6 +26,7 @@ declare
   v_next_at timestamptz;
   v_start_by timestamptz;
   v_wasted_ms integer;
+  v_doubt integer;
   v_jobs text;
   v_large tid[];
 begin
@@ -72,11 +74,12 @@ begin
   end if;
 
   if v_limit > 0 and p_suspect then
-    v_tids := pgqueue.lock_suspect(p_queue, v_rules, v_now);
+    select * into v_tids, v_doubt
+    from pgqueue.lock_suspects(p_queue, v_rules, v_now, v_limit, c_most_bytes, p_max_attempts);
     v_more := true;
   elsif v_limit > 0 then
     v_ready := pgqueue.lock_ready(
-      p_queue, v_now, v_limit, p_free, p_bytes, p_max_attempts, v_rules, p_cursors
+      p_queue, v_now, v_limit, p_free, c_most_bytes, p_max_attempts, v_rules, p_cursors
     );
     v_tids := v_ready.tids;
     v_cursors := v_ready.cursors;
@@ -107,9 +110,10 @@ begin
     'nextInMs', pgqueue.ms_until(v_next_at),
     'wastedMs', v_wasted_ms,
     'suspects', v_state.suspect_at is not null,
+    'doubt', v_doubt,
     'limited', v_rules ? 'running',
     'rated', v_start_by is not null,
-    'now', (date_part('epoch', v_now) * 1000)::bigint
+    'now', pgqueue.to_micros(v_now)
   ), ',[', v_jobs, ']]');
   return next;
   if v_large is not null then

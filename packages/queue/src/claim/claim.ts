@@ -3,12 +3,12 @@ import type { Attempt } from '../job/attempt.js';
 import type { LeaseTerm } from '../lease/lease-term.js';
 import type { CursorState } from './cursors.js';
 
-/** A job as take-jobs.sql encodes it. Times are epoch milliseconds. */
+/** A job as take-jobs.sql encodes it. */
 export type ClaimedRow = [
   id: string,
   attempt: number,
-  createdAt: number,
-  /** 0 if it was due when it was created. */
+  ageMicros: number,
+  /** In epoch milliseconds, or 0 if it was due when it was created. */
   dueAt: number,
   /** Null too for a large one, which comes apart. */
   payload: unknown,
@@ -34,11 +34,13 @@ export interface ClaimReply {
   /** How long it took to find that limits and pauses let nothing start, if that was long. */
   wastedMs: number | null;
   suspects: boolean;
+  /** For a claim of suspects; see lock-suspects.sql. */
+  doubt: number | null;
   /** A concurrency limit applies, so finishing these jobs makes room for others. */
   limited: boolean | null;
   /** The jobs were counted against a rate limit. */
   rated: boolean;
-  /** The database's clock, in epoch milliseconds. */
+  /** The database's clock, in epoch microseconds. */
   now: number;
 }
 
@@ -50,8 +52,10 @@ export class Claim {
   unrecorded = 0;
   readonly sentAt = performance.now();
   receivedAt = 0;
-  /** The database's clock at the claim, in epoch milliseconds. */
-  claimedAt = 0;
+  /** The database's clock at the claim, in epoch microseconds. */
+  claimedAtMicros = 0;
+  /** Whether one of its jobs is in a flow. */
+  hasFlowJobs = false;
   /** Jobs that have not started by then are handed back. */
   startBy = 0;
   /** Its jobs start without waiting for a batch to fill. */
@@ -66,6 +70,11 @@ export class Claim {
   ) {
     this.ticket = term.nextTicket();
     term.openClaims.add(this);
+  }
+
+  /** In epoch milliseconds. */
+  get claimedAt(): number {
+    return Math.round(this.claimedAtMicros / 1000);
   }
 
   /** Moves payloads from the further rows of claim-jobs.sql to their attempts. Gives their size. */

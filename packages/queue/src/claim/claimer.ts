@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import { hasCode, type Logger, messageOf } from '../../../common/src/index.js';
+import { hasCode, type Logger, messageOf, parseJson } from '../../../common/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 import { FailureLog } from '../engine/failure-log.js';
 import type { OutcomeRecorder } from '../finish/outcome-recorder.js';
@@ -10,7 +10,6 @@ import type { Handler } from '../worker/handler.js';
 import type { Runner } from '../worker/runner.js';
 import { Claim, type ClaimedRow, type ClaimReply } from './claim.js';
 import { Cursors } from './cursors.js';
-import { CLAIM_BYTES } from './pace.js';
 import { Rest } from './rest.js';
 import { Stagger } from './stagger.js';
 import { StartWindow } from './start-window.js';
@@ -59,7 +58,9 @@ export class Claimer {
     private readonly runner: Runner,
     private readonly deps: ClaimerDependencies,
   ) {
-    this.suspectTurn = new SuspectTurn(deps.suspectSlot, () => this.wake());
+    this.suspectTurn = new SuspectTurn(deps.suspectSlot, handler.options.concurrency, () =>
+      this.wake(),
+    );
     runner.onRoom = () => this.consider();
     runner.onHandedBack = (dueAt) => {
       this.cursors.rewind((dueAt - 1) * 1000);
@@ -111,11 +112,11 @@ export class Claimer {
     const { runner, deps } = this;
     if (this.isStopped || deps.recorder.isFull || runner.handingBack > 0) return 0;
     if (!deps.lease.term?.isSafeAt(performance.now())) return 0;
-    if (this.suspectTurn.isDue) return runner.free > 0 ? 1 : 0;
+    if (this.suspectTurn.isDue) return Math.min(runner.free, runner.runSize);
     const ahead = Math.min(runner.pace.ahead, this.mostAhead);
     // Refilling at half keeps batches large, and the runner busy during the round trip.
     if (runner.room < -ahead / 2) return 0;
-    return Math.min(LARGEST_CLAIM, runner.room + ahead);
+    return Math.min(LARGEST_CLAIM, runner.pace.mostAtOnce, runner.room + ahead);
   }
 
   private async claimOnce(): Promise<void> {
@@ -140,21 +141,21 @@ export class Claimer {
   private async send(claim: Claim, limit: number): Promise<void> {
     const { queue, options } = this.handler;
     const { free } = this.runner;
-    const forSuspect = this.suspectTurn.isDue;
-    if (forSuspect) {
-      const endTurn = this.suspectTurn.spend();
-      claim.onClose = () => endTurn(claim.attempts.length > 0);
-    }
+    const suspectTurn = this.suspectTurn.isDue ? this.suspectTurn.spend() : undefined;
+    if (suspectTurn) claim.onClose = () => suspectTurn.ended();
     this.mayHaveWork = false;
     const windowMs = this.startWindow.ms;
-    const { sentAt } = claim;
+    // The wait for a pooled connection is no part of the window.
+    let { sentAt } = claim;
+    const onSend = (): void => void (sentAt = performance.now());
     const [first, ...largePayloads] = await this.deps.database.callForRows(
       'claim_jobs',
       // prettier-ignore
       [
-        claim.term.processId, claim.ticket, queue, limit, free, CLAIM_BYTES, options.maxAttempts,
-        options.keepFor, this.cursors.take(), forSuspect, windowMs,
+        claim.term.processId, claim.ticket, queue, limit, free, options.maxAttempts,
+        options.keepFor, this.cursors.take(), suspectTurn !== undefined, windowMs,
       ],
+      { onSend, outlastsRoleTimeout: true },
     );
     const text = first?.[0];
     if (!text) {
@@ -163,15 +164,16 @@ export class Claimer {
       return claim.close();
     }
 
-    const [reply, rows] = JSON.parse(text) as [ClaimReply, ClaimedRow[]];
+    const [reply, rows] = parseJson(text) as [ClaimReply, ClaimedRow[]];
     claim.receivedAt = performance.now();
     this.startWindow.observe(claim.receivedAt - sentAt);
     this.follow(reply, rows.length, free);
     if (rows.length === 0) return claim.close();
 
-    claim.claimedAt = reply.now;
+    suspectTurn?.started(reply.doubt ?? 0);
+    claim.claimedAtMicros = reply.now;
     claim.startBy = reply.rated ? sentAt + windowMs : this.runner.holdUntil(claim.receivedAt);
-    claim.isUrgent = reply.rated || forSuspect;
+    claim.isUrgent = reply.rated || suspectTurn !== undefined;
     if (reply.limited) claim.wakes = 'everywhere';
     claim.attempts = rows.map((row) => new Attempt(claim, row, options.maxAttempts));
     claim.unrecorded = rows.length;

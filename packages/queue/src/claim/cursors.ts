@@ -1,5 +1,5 @@
 /** A place in a lane: after this `run_at`, in microseconds, and this id. */
-export type Cursor = [runAt: number, id: number];
+export type Cursor = [runAt: number, id: string];
 
 /** See lock-ready.sql. The lane '' holds the ungrouped jobs. */
 export type CursorState = Record<string, { turn: string; lanes: Record<string, Cursor> }>;
@@ -10,7 +10,7 @@ const MOST_PRIORITIES = 32;
 const MOST_LANES = 100;
 
 function earlier(a: Cursor, b: Cursor): Cursor {
-  return a[0] < b[0] || (a[0] === b[0] && a[1] <= b[1]) ? a : b;
+  return a[0] < b[0] || (a[0] === b[0] && BigInt(a[1]) <= BigInt(b[1])) ? a : b;
 }
 
 /**
@@ -26,7 +26,7 @@ export class Cursors {
 
   /** Jobs may have appeared at or after this time, in any lane. */
   rewind(from: number): void {
-    if (!this.rewindTo || from < this.rewindTo[0]) this.rewindTo = [from, 0];
+    if (!this.rewindTo || from < this.rewindTo[0]) this.rewindTo = [from, '0'];
   }
 
   /** The poll found the first ungrouped job of each priority just after these places. */

@@ -1,20 +1,35 @@
 -- Locks the first `p_limit` due jobs of a lane after its cursor, [run_at in microseconds, id].
--- It is declared stable only so that the planner folds it into its caller. There `p_is_grouped`
--- must be a constant, which chooses the index.
+-- Grouped and ungrouped jobs have an index each, and so a statement each.
 create or replace function pgqueue.due_in_lane(
-  p_queue text, p_priority integer, p_group text, p_is_grouped boolean, p_cursor jsonb,
+  p_queue text, p_priority integer, p_group text, p_cursor jsonb,
   p_now timestamptz, p_limit integer, p_max_attempts integer
 ) returns table (tid tid, bytes integer, is_last_attempt boolean)
-language sql stable as $$
-  select ctid, payload_bytes, attempt + 1 >= coalesce(max_attempts, p_max_attempts)
-  from pgqueue.job
-  where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue and priority = p_priority
-    and case when p_is_grouped then group_key > '' and group_key = p_group else group_key = '' end
-    and (run_at, id) > (
-      pgqueue.from_micros(coalesce((p_cursor -> 0)::bigint, 0)), coalesce((p_cursor -> 1)::bigint, 0)
-    )
-    and run_at <= p_now and gate is null and process_id is null
-  order by run_at, id
-  limit p_limit
-  for update skip locked
-$$;
+language plpgsql as $$
+declare
+  c_hash constant bigint := pgqueue.hash_of(p_queue);
+  c_after_time constant timestamptz := pgqueue.from_micros(coalesce((p_cursor ->> 0)::bigint, 0));
+  c_after_id constant bigint := coalesce((p_cursor ->> 1)::bigint, 0);
+begin
+  if p_group = '' then
+    return query
+      select ctid, payload_bytes, attempt + 1 >= coalesce(max_attempts, p_max_attempts)
+      from pgqueue.job
+      where queue_hash = c_hash and queue = p_queue and priority = p_priority and group_key = ''
+        and (run_at, id) > (c_after_time, c_after_id) and run_at <= p_now
+        and gate is null and process_id is null
+      order by run_at, id
+      limit p_limit
+      for update skip locked;
+  else
+    return query
+      select ctid, payload_bytes, attempt + 1 >= coalesce(max_attempts, p_max_attempts)
+      from pgqueue.job
+      where queue_hash = c_hash and queue = p_queue and priority = p_priority
+        and group_key > '' and group_key = p_group
+        and (run_at, id) > (c_after_time, c_after_id) and run_at <= p_now
+        and gate is null and process_id is null
+      order by run_at, id
+      limit p_limit
+      for update skip locked;
+  end if;
+end $$;

@@ -32,15 +32,8 @@ begin
   from (
     select l.position::integer as lane, due.*
     from unnest(v_groups, v_shares) with ordinality l (name, share, position)
-    cross join lateral (
-      select * from pgqueue.due_in_lane(
-        p_queue, p_priority, '', false, v_cursors -> '', p_now, l.share, p_max_attempts
-      )
-      where l.name = ''
-      union all
-      select * from pgqueue.due_in_lane(
-        p_queue, p_priority, l.name, true, v_cursors -> l.name, p_now, l.share, p_max_attempts
-      )
+    cross join lateral pgqueue.due_in_lane(
+      p_queue, p_priority, l.name, v_cursors -> l.name, p_now, l.share, p_max_attempts
     ) due
     limit p_limit
   ) locked;

@@ -12,7 +12,7 @@ declare
 begin
   select array_agg(tid), coalesce(sum(due.bytes), 0), bool_or(is_last_attempt)
   into tids, bytes, v_has_last_attempt
-  from pgqueue.due_in_lane(p_queue, p_priority, '', false, v_cursor, p_now, p_limit, p_max_attempts) due;
+  from pgqueue.due_in_lane(p_queue, p_priority, '', v_cursor, p_now, p_limit, p_max_attempts) due;
 
   if bytes > p_bytes or (v_has_last_attempt and cardinality(tids) > p_free) then
     v_fitting := pgqueue.fitting_jobs(tids, p_free, p_bytes, p_max_attempts);
@@ -27,5 +27,5 @@ begin
   if not more then
     v_cursor := pgqueue.cursor_at_rest(v_cursor, p_now);
   end if;
-  place := jsonb_set(place, '{lanes,""}', coalesce(v_cursor, '[0, 0]'));
+  place := jsonb_set(place, '{lanes,""}', coalesce(v_cursor, '[0, "0"]'));
 end $$;

@@ -1,10 +1,8 @@
 /** A worker holds only the jobs that it expects to start within this time. */
 const HORIZON_MS = 20;
 const MOST_AHEAD = 5000;
+const MOST_BYTES_AHEAD = 4 * 2 ** 20;
 const SMOOTHING = 0.05;
-
-/** The most payload that one claim brings, and that a worker holds unstarted. */
-export const CLAIM_BYTES = 4 * 2 ** 20;
 
 /**
  * How far to claim ahead, judged from recent handler times. Slow handlers hold nothing, so no
@@ -15,6 +13,9 @@ export class Pace {
   /** Runs behind the estimate. It is trusted a little more with each. */
   private runs = 0;
   private bytesPerJob = 1;
+  /** How long a handler keeps the thread before its first wait. */
+  private startMs = 0;
+  private starts = 0;
 
   constructor(
     private readonly concurrency: number,
@@ -27,7 +28,16 @@ export class Pace {
       (this.concurrency * HORIZON_MS) / (this.runMs || 1e-6),
     );
     const jobs = Math.floor(runsAhead) * this.jobsPerRun;
-    return Math.min(jobs, MOST_AHEAD, Math.floor(CLAIM_BYTES / this.bytesPerJob));
+    return Math.min(jobs, MOST_AHEAD, Math.floor(MOST_BYTES_AHEAD / this.bytesPerJob));
+  }
+
+  /** Free slots do not help a handler that keeps the thread: its jobs start one after another. */
+  get mostAtOnce(): number {
+    return Math.ceil(HORIZON_MS / this.startMs) * this.jobsPerRun;
+  }
+
+  started(ms: number): void {
+    this.startMs += (ms - this.startMs) * Math.max(SMOOTHING, 1 / ++this.starts);
   }
 
   ran(ms: number): void {

@@ -1,5 +1,4 @@
 const SHORTEST_MS = 25;
-const LONGEST_MS = 5000;
 
 /**
  * How soon after asking a worker promises to start rate-limited jobs. They count against the limit
@@ -9,7 +8,7 @@ export class StartWindow {
   private slowRoundTripMs = 10;
 
   get ms(): number {
-    return Math.ceil(Math.min(LONGEST_MS, SHORTEST_MS + 2 * this.slowRoundTripMs));
+    return Math.ceil(SHORTEST_MS + 2 * this.slowRoundTripMs);
   }
 
   observe(roundTripMs: number): void {

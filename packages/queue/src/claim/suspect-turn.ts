@@ -1,13 +1,24 @@
 import type { Turnstile } from './turnstile.js';
 
-/** A suspect that has run this long lets the next one start beside it. */
+/** The time in which suspects of the least doubt fill a worker's slots. */
+const RAMP_MS = 3000;
+const LONGEST_FIRST_TURN_MS = 300;
 const LONGEST_TURN_MS = 60_000;
 /** The pause after a turn found none, because another process was first or a limit held it. */
 const EMPTY_PAUSE_MS = 500;
 
+/** One turn, from its claim on. */
+export interface SpentTurn {
+  /** The claim has found suspects; see lock-suspects.sql for `doubt`. */
+  started(doubt: number): void;
+  /** Their run has ended, or the claim found none. */
+  ended(): void;
+}
+
 /**
- * A job whose processes keep dying may be what kills them, or may only share their fate. Such
- * suspects run one at a time in each process, so that the innocent get to complete.
+ * A suspect is a job whose processes keep dying: it may be what kills them, or may only share their
+ * fate. A process starts one run of suspects at a time, and the next once that has ended or has
+ * lasted a while. The while is short at first, and eight times longer after each further crash.
  */
 export class SuspectTurn {
   private leave?: () => void;
@@ -17,10 +28,11 @@ export class SuspectTurn {
 
   constructor(
     private readonly processWide: Turnstile,
+    private readonly concurrency: number,
     private readonly onChange: () => void,
   ) {}
 
-  /** Whether the worker's next claim should be for a suspect. */
+  /** Whether the worker's next claim should be for suspects. */
   get isDue(): boolean {
     return this.leave !== undefined;
   }
@@ -31,30 +43,41 @@ export class SuspectTurn {
     void this.processWide.enter().then((leave) => {
       if (this.isStopped) return leave();
       this.leave = leave;
-      // Also ends the turn of a worker that never gets a free slot to use it.
-      this.timer = setTimeout(leave, LONGEST_TURN_MS);
+      // Lets other queues go on if this worker never gets a free slot.
+      this.after(LONGEST_TURN_MS, leave);
       this.onChange();
     });
   }
 
-  /** Spends the turn on a claim. The function that it returns ends the turn. */
-  spend(): (foundOne: boolean) => void {
+  /** Spends the turn on a claim. */
+  spend(): SpentTurn {
     const { leave } = this;
     this.leave = undefined;
-    const lookAgain = (): void => {
-      this.isWanted = false;
-      this.onChange();
-    };
-    return (foundOne) => {
+    let state: 'claiming' | 'running' | 'over' = 'claiming';
+    const ended = (): void => {
+      if (state === 'over') return;
       leave?.();
-      clearTimeout(this.timer);
-      if (foundOne) lookAgain();
-      else if (!this.isStopped) this.timer = setTimeout(lookAgain, EMPTY_PAUSE_MS);
+      this.after(state === 'running' ? 0 : EMPTY_PAUSE_MS, () => {
+        this.isWanted = false;
+        this.onChange();
+      });
+      state = 'over';
     };
+    const started = (doubt: number): void => {
+      state = 'running';
+      const firstMs = Math.min(LONGEST_FIRST_TURN_MS, RAMP_MS / this.concurrency);
+      this.after(Math.min(LONGEST_TURN_MS, firstMs * 8 ** doubt), ended);
+    };
+    return { started, ended };
   }
 
   stop(): void {
     this.isStopped = true;
     clearTimeout(this.timer);
+  }
+
+  private after(ms: number, action: () => void): void {
+    clearTimeout(this.timer);
+    if (!this.isStopped) this.timer = setTimeout(action, ms);
   }
 }

@@ -27,7 +27,7 @@ begin
     where j.ctid = t.tid
     returning j.id, j.watched, j.ctid as tid, j.payload_bytes, concat(
       '["', j.id, '",', j.attempt, ',',
-      (date_part('epoch', j.created_at) * 1000)::bigint, ',',
+      (date_part('epoch', p_now - j.created_at) * 1000000)::bigint, ',',
       case when j.run_at = j.created_at then 0 else (date_part('epoch', j.run_at) * 1000)::bigint end, ',',
       case when j.payload_bytes > c_most_inline_bytes then 'null' else j.payload end,
       case
@@ -47,8 +47,8 @@ begin
   into jobs, large, v_ids, v_watched
   from taken;
 
-  insert into pgqueue.claim (process_id, ticket, queue, start_by, job_ids)
-  values (p_process, p_ticket, p_queue, p_start_by, v_ids);
+  insert into pgqueue.claim (process_id, ticket, queue, start_by, job_ids, unrecorded)
+  values (p_process, p_ticket, p_queue, p_start_by, v_ids, cardinality(v_ids));
 
   if v_watched is not null then
     perform pgqueue.announce(v_watched);

@@ -1,4 +1,4 @@
-import type { ClientConfig, Pool } from 'pg';
+import type { Pool } from 'pg';
 import {
   type CallerTransaction,
   callback,
@@ -14,6 +14,7 @@ import {
   record,
   type Rule,
 } from '../../../common/src/index.js';
+import type { ListenerConnectionOptions } from '../../../notifier/src/index.js';
 import type { Job } from '../job/job.js';
 import { queueName, type QueueRef } from '../job/queue-definition.js';
 import { DEFAULT_SCHEMA, schemaName } from '../schema/schema-name.js';
@@ -108,9 +109,15 @@ export interface EngineHost {
   /** The app's pool on the primary, while it is connected. */
   pool(): Pool | undefined;
   /** How to open the one connection of our own, and whether to listen on it. */
-  listener: { config: ClientConfig; listen: boolean };
+  listener: Pick<ListenerConnectionOptions, 'config' | 'listen'>;
+  /** Runs `work` so that its reads go to the primary, where there are replicas. */
+  readFromPrimary?: <T>(work: () => T) => T;
   /** The transaction of a manager, or with none the ambient one. Throws for a manager in none. */
   transactionOf(manager: unknown): CallerTransaction | undefined;
-  /** Runs `work` in a new transaction, giving it the ORM's manager and plain access. */
-  transact<T>(work: (manager: unknown, sql: Executor) => Promise<T>): Promise<T>;
+  /** Stands for the app's ambient transaction, if one is open. */
+  ambientTransaction(): unknown;
+  /** That of new transactions, if the ORM sets one. */
+  isolationLevel?: string;
+  /** Runs `work` in a new transaction after `setUp`, giving it the ORM's manager and plain access. */
+  transact<T>(setUp: string, work: (manager: unknown, sql: Executor) => Promise<T>): Promise<T>;
 }

@@ -4,6 +4,7 @@ import { PoolExecutor } from '../database/pool-executor.js';
 import { QueueDatabase } from '../database/queue-database.js';
 import { Enqueuer } from '../enqueue/enqueuer.js';
 import { HistoryRecorder } from '../history/history-recorder.js';
+import { scopedManager } from '../job/scope.js';
 import { Lease, type Declaration } from '../lease/lease.js';
 import { Maintenance } from '../maintenance/maintenance.js';
 import { JobWatcher } from '../results/job-watcher.js';
@@ -59,13 +60,15 @@ export class QueueEngine {
       pool,
       logger,
     }));
-    const transactionOf: EngineHost['transactionOf'] = (manager) => host.transactionOf(manager);
+    const transactionOf: EngineHost['transactionOf'] = (manager = scopedManager(host)) =>
+      host.transactionOf(manager);
     const notifier = (this.notifier = new Notifier({
       connection,
       pool,
       charset: pool.charset,
       logger,
       transactionOf,
+      readFromPrimary: host.readFromPrimary,
     }));
     const signals = (this.signals = new Signals(notifier, database, settings.pollInterval));
     const wakeUps = (this.wakeUps = new WakeUps(database, connection, signals));

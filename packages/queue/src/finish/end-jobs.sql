@@ -3,6 +3,7 @@
 --
 -- With a `p_process`, only jobs that it still owns under one of `p_tickets` end. Without, the caller
 -- has locked the jobs. `p_results` maps an id to its result's JSON text, or to {error}.
+-- A job that completeWith has marked completes with its own result, whatever `p_state` is.
 -- Returns how many ended.
 create or replace function pgqueue.end_jobs(
   p_ids bigint[], p_state text,
@@ -19,7 +20,9 @@ begin
       and (p_process is null or (process_id = p_process and ticket = any (p_tickets)))
     returning
       job.*,
-      case when cancelling then 'cancelled' else p_state end as state,
+      case when cancelling then 'cancelled' when completion is not null then 'completed' else p_state end as state,
+      case when p_results is null or cancelling then completion else coalesce(completion, p_results -> id::text) end
+        as given_result,
       -- Whoever waits for a job must be able to fetch its result, whatever its keepFor.
       greatest(
         coalesce(keep_ms, handler_keep_ms, pgqueue.declared_keep_ms(queue)),
@@ -35,8 +38,7 @@ begin
       id, run_at, created_at, started_at, v_now,
       case when state <> 'dead' then v_now + kept_ms * interval '1 ms' end,
       attempt, handler_max_attempts, priority, state, queue, group_key, payload,
-      case when p_results is not null and cancelling is not true then pgqueue.result_of(p_results, id) end,
-      case when p_results is not null then p_results -> id::text ->> 'error' end,
+      pgqueue.result_of(given_result), given_result ->> 'error',
       max_attempts, keep_ms, meta, dedupe_key, ordering_key, flow_id, errors, progress, has_steps
     from removed
     where kept_ms > 0 or state = 'dead'
@@ -55,6 +57,7 @@ begin
     array_agg(id) filter (where has_steps and kept_ms = 0 and state <> 'dead') as step_ids,
     array_agg(id) filter (where flow_id is not null and state = 'completed') as flow_completed,
     array_agg(id) filter (where flow_id is not null and state = 'cancelled') as flow_cancelled,
+    jsonb_object_agg(id, given_result) filter (where flow_id is not null and given_result is not null) as flow_results,
     max(kept_ms) filter (where flow_id is not null) as flow_keep_ms
   into v_ended
   from removed;
@@ -69,7 +72,7 @@ begin
     delete from pgqueue.step where job_id = any (v_ended.step_ids);
   end if;
   if v_ended.flow_completed is not null then
-    perform pgqueue.settle_nodes(v_ended.flow_completed, 'completed', v_ended.flow_keep_ms, p_results);
+    perform pgqueue.settle_nodes(v_ended.flow_completed, 'completed', v_ended.flow_keep_ms, v_ended.flow_results);
   end if;
   if v_ended.flow_cancelled is not null then
     perform pgqueue.settle_nodes(v_ended.flow_cancelled, 'cancelled', v_ended.flow_keep_ms, null);

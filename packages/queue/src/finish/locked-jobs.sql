@@ -1,8 +1,13 @@
--- Which of these jobs another transaction has locked, as a JSON array of ids.
+-- Which of these jobs another transaction has locked, itself or by its flow, as a JSON array of ids.
 create or replace function pgqueue.locked_jobs(p_ids bigint[]) returns json
 language plpgsql :pinned_plans as $$
 declare
-  v_free bigint[] := array(select id from pgqueue.job where id = any (p_ids) for update skip locked);
+  v_free bigint[] := array(
+    select id from pgqueue.job j
+    where id = any (p_ids)
+      and (flow_id is null or flow_id = (select id from pgqueue.flow where id = j.flow_id for update skip locked))
+    for update skip locked
+  );
 begin
   return to_json(array(
     select id::text from pgqueue.job where id = any (p_ids)

@@ -1,4 +1,4 @@
-import type { SqlValue } from '../../../common/src/index.js';
+import type { Charset, SqlValue } from '../../../common/src/index.js';
 import type { Claim } from '../claim/claim.js';
 import { idArray } from '../database/queue-database.js';
 import type { LeaseTerm } from '../lease/lease-term.js';
@@ -21,15 +21,22 @@ export function countByClaim(outcomes: readonly Outcome[]): Map<Claim, number> {
 }
 
 /** The arguments of record-outcomes.sql. */
-export function encode(term: LeaseTerm, outcomes: readonly Outcome[]): SqlValue[] {
+export function encode(
+  term: LeaseTerm,
+  outcomes: readonly Outcome[],
+  charset: Charset,
+): SqlValue[] {
   const completed: string[] = [];
+  const marked: string[] = [];
   const results: string[] = [];
   const returns: string[] = [];
   for (const { attempt, kind, result, error, delayMs } of outcomes) {
     if (kind !== 'completed') {
       const permanent = kind === 'dead' || undefined;
       returns.push(`"${attempt.id}":${JSON.stringify({ delayMs, error, permanent })}`);
-    } else if (attempt.completion !== 'committed') {
+    } else if (attempt.completion === 'committed') {
+      marked.push(attempt.id);
+    } else {
       completed.push(attempt.id);
       if (result) results.push(`"${attempt.id}":${JSON.stringify(result)}`);
     }
@@ -37,7 +44,7 @@ export function encode(term: LeaseTerm, outcomes: readonly Outcome[]): SqlValue[
   const counts = [...countByClaim(outcomes)];
   const closed = counts.filter(([claim, count]) => claim.unrecorded === count);
   const object = (members: string[]): string | null =>
-    members.length ? `{${members.join()}}` : null;
+    members.length ? charset.escapeInStrings(`{${members.join()}}`) : null;
   return [
     term.processId,
     idArray(counts.map(([claim]) => claim.ticket)),
@@ -45,5 +52,7 @@ export function encode(term: LeaseTerm, outcomes: readonly Outcome[]): SqlValue[
     object(results),
     object(returns),
     idArray(closed.map(([claim]) => claim.ticket)),
+    idArray(marked),
+    idArray(counts.map(([, count]) => count)),
   ];
 }

@@ -3,7 +3,7 @@ import { Subject } from 'rxjs';
 import { Batcher, hasCode, type Logger, messageOf } from '../../../common/src/index.js';
 import type { ListenerConnection } from '../../../notifier/src/index.js';
 import type { Claim } from '../claim/claim.js';
-import { isDataError, isLockTimeout } from '../database/database-errors.js';
+import { isDataError, isLockTimeout, isStatementTimeout } from '../database/database-errors.js';
 import { idArray, type QueueDatabase, timeoutFor } from '../database/queue-database.js';
 import { FailureLog } from '../engine/failure-log.js';
 import { describe } from '../job/attempt.js';
@@ -14,6 +14,7 @@ import type { Outcome } from './outcome.js';
 /** Weights are about bytes. This one makes a batch of plain outcomes 5,000 long. */
 const PLAIN_WEIGHT = 1600;
 const BATCH_WEIGHT = 8_000_000;
+const LONGEST_TIMEOUT_MS = 600_000;
 const RETRY_MS = 250;
 const ASIDE_RETRY_MS = 1000;
 
@@ -31,7 +32,9 @@ export class OutcomeRecorder {
   readonly recorded$ = new Subject<readonly Outcome[]>();
   /** The claims that those batches touched. */
   readonly progressed$ = new Subject<Iterable<Claim>>();
-  private readonly batcher: Batcher<Outcome>;
+  private readonly plain = this.createBatcher();
+  /** The end of a flow's job can take long or wait for others, so those claims' outcomes go apart. */
+  private readonly ofFlows = this.createBatcher();
   /** Outcomes that cannot be stored just now. They are retried here, and hold up no others. */
   private readonly aside: Batcher<Outcome>;
   private readonly failures: FailureLog;
@@ -50,38 +53,42 @@ export class OutcomeRecorder {
       weigh,
       maxWeight: BATCH_WEIGHT,
     });
-    this.batcher = new Batcher({
-      send: async (batch) => {
-        await this.send(batch);
-        for (const outcome of batch) outcome.onSent?.();
-      },
-      weigh,
-      maxWeight: BATCH_WEIGHT,
-    });
   }
 
   /** Workers claim nothing while this is so, which bounds the backlog. */
   get isFull(): boolean {
-    return this.batcher.backlog + this.aside.backlog > 2.5 * BATCH_WEIGHT;
+    return this.backlog > 2.5 * BATCH_WEIGHT;
   }
 
   add(outcome: Outcome): void {
-    outcome.attempt.isOver = true;
-    this.batcher.add(outcome);
+    outcome.attempt.hasOutcome = true;
+    (outcome.attempt.claim.hasFlowJobs ? this.ofFlows : this.plain).add(outcome);
   }
 
   async idle(): Promise<void> {
-    await this.batcher.idle();
+    await Promise.all([this.plain.idle(), this.ofFlows.idle()]);
     await this.aside.idle();
   }
 
   /** Stops retrying. What is left is rescued as if the process had died. */
   abandon(): void {
     this.abandoned.abort();
-    if (this.batcher.backlog + this.aside.backlog === 0) return;
+    if (this.backlog === 0) return;
     this.logger.warn(
       'Some outcomes could not be recorded before shutdown. Their jobs will run again.',
     );
+  }
+
+  private get backlog(): number {
+    return this.plain.backlog + this.ofFlows.backlog + this.aside.backlog;
+  }
+
+  private createBatcher(): Batcher<Outcome> {
+    const send = async (batch: Outcome[]): Promise<void> => {
+      await this.send(batch);
+      for (const outcome of batch) outcome.onSent?.();
+    };
+    return new Batcher({ send, weigh, maxWeight: BATCH_WEIGHT });
   }
 
   private async send(batch: Outcome[]): Promise<void> {
@@ -103,19 +110,29 @@ export class OutcomeRecorder {
   /** False if the batch was not stored as it is. */
   private async store(term: LeaseTerm, outcomes: Outcome[]): Promise<boolean> {
     const { signal } = this.abandoned;
-    const values = encode(term, outcomes);
-    const timeoutMs = timeoutFor(String(values[3]).length);
+    const values = encode(term, outcomes, this.database.charset);
+    let timeoutMs = timeoutFor(String(values[3]).length);
     let via: ListenerConnection | undefined;
     while (!signal.aborted) {
       try {
-        await this.database.call('record_outcomes', values, { timeoutMs, via });
+        await this.database.call('record_outcomes', values, {
+          timeoutMs,
+          via,
+          outlastsRoleTimeout: true,
+        });
         this.failures.succeeded();
         return true;
       } catch (error) {
-        if (isDataError(error)) {
-          await this.isolateRefused(outcomes, messageOf(error));
+        if (outcomes.length > 1 && (isDataError(error) || isStatementTimeout(error))) {
+          await this.sendHalves(outcomes);
           return false;
         }
+        if (isDataError(error)) {
+          await this.sendWithoutText(outcomes[0] as Outcome, messageOf(error));
+          return false;
+        }
+        // One job's end can release very many others.
+        if (isStatementTimeout(error)) timeoutMs = Math.min(4 * timeoutMs, LONGEST_TIMEOUT_MS);
         if (isLockTimeout(error) && (await this.isolateLocked(outcomes, via))) return false;
         if (!signal.aborted) this.failures.failed(messageOf(error));
         // Handlers that hold the whole pool may be waiting for these very jobs.
@@ -126,14 +143,13 @@ export class OutcomeRecorder {
     return false;
   }
 
-  /** Halves a batch until the refused outcome is alone, and tries that one without its text. */
-  private async isolateRefused(outcomes: Outcome[], reason: string): Promise<void> {
-    if (outcomes.length > 1) {
-      const half = outcomes.length >> 1;
-      await this.send(outcomes.slice(0, half));
-      return this.send(outcomes.slice(half));
-    }
-    const outcome = outcomes[0] as Outcome;
+  private async sendHalves(outcomes: Outcome[]): Promise<void> {
+    const half = outcomes.length >> 1;
+    await this.send(outcomes.slice(0, half));
+    await this.send(outcomes.slice(half));
+  }
+
+  private async sendWithoutText(outcome: Outcome, reason: string): Promise<void> {
     const bare = withoutText(outcome, reason);
     if (bare) await this.send([bare]);
     else this.setAside(outcome, reason);
@@ -149,7 +165,7 @@ export class OutcomeRecorder {
     const free: Outcome[] = [];
     for (const outcome of outcomes) {
       if (!locked.has(outcome.attempt.id)) free.push(outcome);
-      else this.setAside(outcome, 'Another transaction has locked its row.');
+      else this.setAside(outcome, 'Another transaction has locked it or its flow.');
     }
     await this.send(free);
     return true;

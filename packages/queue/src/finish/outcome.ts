@@ -1,9 +1,10 @@
-import { hasCode, type Logger } from '../../../common/src/index.js';
+import { describeFailure, hasCode, type Logger } from '../../../common/src/index.js';
 import { type Attempt, describe } from '../job/attempt.js';
 import type { JobServices, StoredResult } from '../job/job-services.js';
 import { retryDelay } from '../worker/backoff.js';
 import type { Handler } from '../worker/handler.js';
 import { errorRecord, type ErrorRecord } from './error-record.js';
+import { type Failure, fieldsOf } from './failure-reporter.js';
 
 /** How an attempt ended. `released` was handed back unstarted. */
 export interface Outcome {
@@ -13,6 +14,7 @@ export interface Outcome {
   runMs: number;
   result?: StoredResult;
   error?: ErrorRecord;
+  failure?: Failure;
   delayMs?: number;
   /** Called once, when it has been recorded, dropped or set aside for a later try. */
   onSent?: () => void;
@@ -29,26 +31,17 @@ export class OutcomeJudge {
     private readonly logger: Logger,
   ) {}
 
-  decide(attempt: Attempt, ending: Ending, runMs: number): Outcome {
+  decide(attempt: Attempt, ending: Ending, runMs: number, jobs: Failure['jobs']): Outcome {
     const { completion, abortReason, sleepMs, snoozeMs } = attempt;
     const thrown = 'error' in ending ? ending : undefined;
 
-    if (completion === 'committed') {
-      if (thrown) {
-        const { name } = errorRecord(thrown.error);
-        this.logger.error(
-          `${describe(attempt)} threw ${name} after completeWith. It stays completed.`,
-        );
-      }
-      return { attempt, kind: 'completed', runMs };
-    }
     // A handler that returns after an abort may have stopped halfway.
-    if (abortReason) return this.failed(attempt, abortReason, runMs);
+    if (abortReason) return this.failed(attempt, { thrown: abortReason, jobs }, runMs);
     if (sleepMs !== undefined) return { attempt, kind: 'snoozed', runMs, delayMs: sleepMs };
 
     const failure =
       attempt.failure ?? thrown ?? (typeof completion === 'object' ? completion : undefined);
-    if (failure) return this.failed(attempt, failure.error, runMs);
+    if (failure) return this.failed(attempt, { thrown: failure.error, jobs }, runMs);
     if (snoozeMs !== undefined) return { attempt, kind: 'snoozed', runMs, delayMs: snoozeMs };
 
     const { value } = ending as { value: unknown };
@@ -57,17 +50,25 @@ export class OutcomeJudge {
     return { attempt, kind: 'completed', runMs, result };
   }
 
-  private failed(attempt: Attempt, thrown: unknown, runMs: number): Outcome {
-    const error = errorRecord(thrown);
+  /** For a handler that ends after its `completeWith` has committed. */
+  noteLateEnding(attempt: Attempt, ending: Ending, jobs: Failure['jobs']): void {
+    if (!('error' in ending)) return;
+    const what = `${describe(attempt)} stays completed, but threw after completeWith`;
+    const about = { payload: jobs.map((job) => job.payload), fields: fieldsOf(attempt) };
+    this.logger.error(describeFailure(what, ending.error, about));
+  }
+
+  private failed(attempt: Attempt, failure: Failure, runMs: number): Outcome {
+    const error = errorRecord(failure.thrown);
     if (hasCode(attempt.abortReason, 'JOB_CANCELLED')) {
       return { attempt, kind: 'cancelled', runMs, error, delayMs: 0 };
     }
     if (attempt.isLast || error.code === 'PERMANENT_FAILURE') {
-      return { attempt, kind: 'dead', runMs, error, delayMs: 0 };
+      return { attempt, kind: 'dead', runMs, error, failure, delayMs: 0 };
     }
     const delayMs = hasCode(attempt.abortReason, 'SHUTTING_DOWN')
       ? 0
-      : retryDelay(this.handler, attempt.number, thrown, this.logger);
-    return { attempt, kind: 'retried', runMs, error, delayMs };
+      : retryDelay(this.handler, attempt.number, failure.thrown, this.logger, failure.jobs);
+    return { attempt, kind: 'retried', runMs, error, failure, delayMs };
   }
 }

@@ -1,17 +1,22 @@
--- Records a batch of one process's outcomes, and closes the claims that it has finished.
+-- Records a batch of one process's outcomes, and closes the claims in `p_closed`. `p_marked` has the
+-- jobs whose completeWith has committed, and `p_counts` the number of outcomes under each ticket.
 --
 -- A process never reuses a ticket and gives each claimed job one outcome, so a job that carries this
 -- process and one of these tickets is still in the attempt that the outcome is about. For the same
 -- reason, sending the batch again after a lost reply changes nothing.
--- It gives up on a lock soon, since all of the process's outcomes wait behind it.
+-- It gives up on a lock soon, since other outcomes wait behind it.
 -- Returns how many outcomes were accepted.
 create or replace function pgqueue.record_outcomes(
   p_process integer, p_tickets bigint[], p_completed bigint[], p_results jsonb, p_returns jsonb,
-  p_closed bigint[]
+  p_closed bigint[], p_marked bigint[] default null, p_counts integer[] default null
 ) returns integer
 language plpgsql :index_plans set lock_timeout = '1s' as $$
 declare
   v_accepted integer := 0;
+  v_known integer := 0;
+  v_sent integer := 0;
+  v_count integer;
+  v_claim record;
 begin
   if p_returns is not null then
     v_accepted := pgqueue.return_jobs(p_process, p_tickets, p_returns);
@@ -19,8 +24,40 @@ begin
   if cardinality(p_completed) > 0 then
     v_accepted := v_accepted + pgqueue.end_jobs(p_completed, 'completed', p_process, p_tickets, p_results);
   end if;
+  if cardinality(p_marked) > 0 then
+    v_accepted := v_accepted + pgqueue.settle_owned(p_process, p_tickets, p_marked);
+  end if;
+
+  -- A claim is the only way to find its running jobs, so it must not go on the process's word: an
+  -- earlier batch may have been lost in a crash. Counting proves cheaply that none was.
+  foreach v_count in array coalesce(p_counts, '{}') loop
+    v_sent := v_sent + v_count;
+  end loop;
+  p_counts := case when v_sent = v_accepted then p_counts end;
+
+  if not p_tickets <@ p_closed then
+    update pgqueue.claim set unrecorded = unrecorded - p_counts[array_position(p_tickets, ticket)]
+    where process_id = p_process and ticket = any (p_tickets) and ticket <> all (p_closed);
+    get diagnostics v_known = row_count;
+  end if;
   if cardinality(p_closed) > 0 then
-    delete from pgqueue.claim where process_id = p_process and ticket = any (p_closed);
+    for v_claim in
+      delete from pgqueue.claim where process_id = p_process and ticket = any (p_closed)
+      returning ticket, case
+        when (unrecorded = p_counts[array_position(p_tickets, ticket)]) is not true then job_ids
+      end as unproven_ids
+    loop
+      v_known := v_known + 1;
+      if v_claim.unproven_ids is not null then
+        perform pgqueue.settle_owned(p_process, array[v_claim.ticket], v_claim.unproven_ids);
+      end if;
+    end loop;
+  end if;
+
+  -- Once a claim is lost, its ids may name other attempts or even other jobs under the other tickets.
+  -- This error makes the process send the batch in parts.
+  if v_accepted > 0 and v_known < cardinality(p_tickets) and cardinality(p_tickets) > 1 then
+    raise exception 'The outcomes of a claim that the database has lost must be sent apart.';
   end if;
   return v_accepted;
 end $$;

@@ -3,7 +3,8 @@
 --   {delayMs}                     snoozed: it keeps its attempt
 --   {delayMs, error, permanent?}  failed
 --   {error, crashed: true}        its process died
--- Those with no attempt left, and those cancelled meanwhile, end. Returns how many were still owned.
+-- Those with no attempt left, and those cancelled meanwhile, end. So do those that completeWith has
+-- marked, whose process may never have heard of the commit. Returns how many were still owned.
 create or replace function pgqueue.return_jobs(p_process integer, p_tickets bigint[], p_returns jsonb)
 returns integer
 language plpgsql as $$
@@ -60,6 +61,7 @@ begin
           ) next
         )
       where j.id = any (v_ids) and j.process_id = p_process and j.ticket = any (p_tickets)
+        and j.completion is null
       returning j.id, j.queue, j.run_at, j.watched, j.cancelling or (
         p_returns -> j.id::text ? 'error' and (
           p_returns -> j.id::text @> '{"permanent": true}'
@@ -79,6 +81,9 @@ begin
     perform pgqueue.wake(v_queue.queue, v_queue.wake_from), pgqueue.announce(v_queue.watched_ids);
   end loop;
 
+  if v_total < cardinality(v_ids) then
+    v_total := v_total + pgqueue.end_jobs(v_ids, 'completed', p_process, p_tickets);
+  end if;
   if cardinality(v_over) > 0 then
     perform pgqueue.end_jobs(v_over, 'dead');
   end if;

@@ -18,7 +18,7 @@ begin
   with settled as (
     update pgqueue.flow_node set
       outcome = p_outcome,
-      result = case when child_ids <> '{}' then pgqueue.result_of(p_results, job_id) end,
+      result = case when child_ids <> '{}' then pgqueue.result_of(p_results -> job_id::text) end,
       result_error = p_results -> job_id::text ->> 'error'
     where job_id = any (p_ids) and outcome is null
     returning flow_id, child_ids

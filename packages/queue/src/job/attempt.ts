@@ -1,15 +1,26 @@
-import type { Executor, PgQueueError } from '../../../common/src/index.js';
+import { type Executor, parseJson, PgQueueError } from '../../../common/src/index.js';
 import type { Claim, ClaimedRow } from '../claim/claim.js';
+import type { StoredResult } from './job-services.js';
 
 const NO_META: Readonly<Record<string, string>> = Object.freeze({});
+
+/** What an attempt tells the run that it is part of. */
+export interface AttemptRun {
+  readonly isBatch: boolean;
+  attemptAborted(): void;
+  /** Its `completeWith` has committed. */
+  committed(attempt: Attempt, result: StoredResult): void;
+  /** It has begun to sleep, so its handler will not return. */
+  suspend(): void;
+}
 
 /** The engine's record of one claimed job, from its claim until its outcome is stored. */
 export class Attempt {
   readonly id: string;
   readonly number: number;
   readonly maxAttempts: number;
+  readonly createdAtMicros: number;
   /** Epoch milliseconds on the database's clock. */
-  readonly createdAt: number;
   readonly dueAt: number;
   readonly group: string | undefined;
   readonly orderingKey: string | undefined;
@@ -18,21 +29,23 @@ export class Attempt {
   readonly hasSteps: boolean;
 
   /** Set once its handler has been called. */
-  run?: { attemptAborted(): void };
+  run?: AttemptRun;
   abortReason?: PgQueueError;
   /** Set by `job.fail`, which a batch also calls for a payload that its schema rejects. */
   failure?: { error: unknown };
   snoozeMs?: number;
-  /** Set by `job.sleep`, which ends the run even if the handler catches its error. */
+  /** Set by `job.sleep`, which ends the run. */
   sleepMs?: number;
   /** Set by `job.completeWith`, whose failure fails the attempt even if the handler catches it. */
   completion?: 'pending' | 'committed' | { error: unknown };
   /** Writes that must end before the outcome is decided. It never rejects. */
   pendingWrites?: Promise<unknown>;
-  /** Those that `completeWith` and steps have open. */
-  transactions?: Set<Executor>;
+  /** Those that `completeWith` and steps have open, each with the way to roll it back. */
+  transactions?: Map<Executor, (reason: Error) => void>;
   hasUnsavedProgress = false;
-  isOver = false;
+  /** It has had its one outcome. After `completeWith`, its handler may still be running. */
+  hasOutcome = false;
+  private hasEnded = false;
   /** A large payload, which is parsed only when its job starts. */
   payloadJson?: string;
 
@@ -47,8 +60,8 @@ export class Attempt {
     const extras = row[5];
     this.id = row[0];
     this.number = row[1];
-    this.createdAt = row[2];
-    this.dueAt = row[3] || row[2];
+    this.createdAtMicros = claim.claimedAtMicros - row[2];
+    this.dueAt = row[3] || this.createdAt;
     this.payload = row[4];
     this.group = extras?.[0] || undefined;
     this.orderingKey = extras?.[1] ?? undefined;
@@ -57,7 +70,13 @@ export class Attempt {
     this.inFlow = extras?.[4] ?? false;
     this.hasSteps = extras?.[5] ?? false;
     if (this.isLast) claim.isUrgent = true;
+    if (this.inFlow) claim.hasFlowJobs = true;
     if (claim.wakes === 'nobody' && (this.orderingKey || this.inFlow)) claim.wakes = 'here';
+  }
+
+  /** In epoch milliseconds. */
+  get createdAt(): number {
+    return Math.floor(this.createdAtMicros / 1000);
   }
 
   get isLast(): boolean {
@@ -75,7 +94,7 @@ export class Attempt {
   takePayload(): unknown {
     const { payload, payloadJson } = this;
     this.dropPayload();
-    return payloadJson === undefined ? payload : JSON.parse(payloadJson);
+    return payloadJson === undefined ? payload : parseJson(payloadJson);
   }
 
   dropPayload(): void {
@@ -83,15 +102,35 @@ export class Attempt {
   }
 
   abort(reason: PgQueueError): void {
-    if (this.abortReason || this.isOver) return;
+    if (this.abortReason || this.hasEnded) return;
     this.abortReason = reason;
     this.controller?.abort(reason);
     this.run?.attemptAborted();
   }
 
+  /** Called when its run ends. */
+  end(): void {
+    this.hasEnded = true;
+    if (!this.transactions) return;
+    for (const rollBack of this.transactions.values()) rollBack(this.abortReason ?? notOwned(this));
+  }
+
+  /** Throws once the attempt has been aborted or has its outcome. */
+  assertActive(): void {
+    if (this.abortReason) throw this.abortReason;
+    if (this.hasOutcome) throw notOwned(this);
+  }
+
   awaitWrite(write: Promise<unknown>): void {
     this.pendingWrites = Promise.allSettled([this.pendingWrites, write]).then(() => undefined);
   }
+}
+
+export function notOwned({ id }: Attempt): PgQueueError {
+  return new PgQueueError(
+    'JOB_LOST',
+    `Job ${id} has ended, was cancelled or now belongs to another process, so this write was refused.`,
+  );
 }
 
 /** Names the job in a log line. */

@@ -21,6 +21,11 @@ export interface Snoozed {
 /** One attempt at a job, as its handler sees it. */
 export interface Job<Payload = unknown, Manager = unknown> {
   readonly id: string;
+  /**
+   * For other services' idempotency keys. All attempts share it, and no other job has it, even where
+   * a failover or a restore has reused the id.
+   */
+  readonly idempotencyKey: string;
   readonly queue: string;
   readonly payload: Payload;
   /** Counts from 1. */
@@ -60,8 +65,8 @@ export interface Job<Payload = unknown, Manager = unknown> {
   /** Runs `work` at least once and stores its JSON result. A retry gets that instead. */
   step<T>(name: string, work: () => T | Promise<T>, options?: { transaction?: false }): Promise<T>;
   /**
-   * Ends this run, and starts the handler again after `duration`, when the call returns at once.
-   * It holds no slot and uses no attempt. Put the work before it in steps.
+   * Ends this run, in which the promise never settles. After `duration` the handler starts again, and
+   * the call resolves at once. It holds no slot and uses no attempt. Put the work before it in steps.
    */
   sleep(name: string, duration: Duration): Promise<void>;
   /** In a flow, the results of the jobs that this one came after, by name. */

@@ -10,7 +10,7 @@ select
   nullif(group_key, '') as "group", attempt,
   coalesce(max_attempts, handler_max_attempts) as max_attempts,
   created_at, run_at, started_at, null::timestamptz as ended_at,
-  null::json as result, coalesce(errors, '[]') as errors, progress, coalesce(meta, '{}') as meta,
+  pgqueue.result_of(completion) as result, coalesce(errors, '[]') as errors, progress, coalesce(meta, '{}') as meta,
   ordering_key, flow_id
 from pgqueue.job
 union all

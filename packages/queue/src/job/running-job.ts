@@ -37,6 +37,10 @@ export class RunningJob implements Job {
     this.#services = services;
   }
 
+  get idempotencyKey(): string {
+    return `${this.id}-${this.#state.createdAtMicros.toString(36)}`;
+  }
+
   get createdAt(): Date {
     return new Date(this.#state.createdAt);
   }

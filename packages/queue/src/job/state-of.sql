@@ -4,6 +4,7 @@ create or replace function pgqueue.state_in_line(p_job pgqueue.job, p_first_plac
 language sql stable as $$
   select case
     when p_job.cancelling then 'cancelled'
+    when p_job.completion is not null then 'completed'
     when p_job.process_id is not null then 'running'
     when p_job.gate = 'flow' then 'blocked'
     when p_job.gate = 'order' and p_job.line_place > p_first_place then 'blocked'

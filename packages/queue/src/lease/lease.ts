@@ -6,6 +6,7 @@ import type { QueueDatabase } from '../database/queue-database.js';
 import { FailureLog } from '../engine/failure-log.js';
 import { Loop } from '../engine/loop.js';
 import { LeaseTerm } from './lease-term.js';
+import { reportDeaths, type Retired } from './report-retired.js';
 
 /** Something that this process's code defines for the whole cluster, for as long as it lives. */
 export interface Declaration {
@@ -37,7 +38,7 @@ const RETRY_MS = 400;
 
 /**
  * One lease covers all of a process's jobs. It is renewed on the listener connection, so a busy
- * pool cannot lose it, and on the pool while that connection is down or slow. Each renewal also
+ * pool cannot lose it, and on the pool while that connection is down, slow or refused. Each renewal also
  * looks for other processes whose lease has run out, and rescues their jobs.
  */
 export class Lease {
@@ -52,12 +53,13 @@ export class Lease {
   readonly loop: Loop;
 
   private readonly intervalMs: number;
-  private readonly failures: FailureLog;
+  private readonly failures: Record<Route, FailureLog>;
   private readonly pending = new Set<Route>();
   private declarations: readonly Declaration[] = [];
   private reconnects?: Subscription;
   private lastRoute?: Route;
   private holdsLock = false;
+  private hasSessionFailed = false;
   /** Since when renewals have succeeded without a break; see is-expired.sql. */
   private steadySince?: number;
   private rescuing?: Promise<void>;
@@ -65,7 +67,10 @@ export class Lease {
   constructor(private readonly deps: LeaseDependencies) {
     const { logger, settings } = deps;
     this.intervalMs = Math.min(LONGEST_RENEWAL_INTERVAL_MS, Math.floor(settings.lease / 5));
-    this.failures = new FailureLog('Renewing the lease', logger);
+    this.failures = {
+      session: new FailureLog('Renewing the lease on the listener connection', logger),
+      pool: new FailureLog('Renewing the lease', logger),
+    };
     this.loop = new Loop({
       name: 'Taking a lease',
       logger,
@@ -83,7 +88,7 @@ export class Lease {
     this.declarations = declarations;
     await this.register();
     this.reconnects = this.deps.connection.connects$.subscribe(() => {
-      this.holdsLock = false;
+      this.holdsLock = this.hasSessionFailed = false;
       this.steadySince = undefined;
       this.loop.trigger();
     });
@@ -100,11 +105,14 @@ export class Lease {
     this.term = undefined;
     if (!term) return;
     term.giveUp();
-    const via = deps.connection.connected ? deps.connection : undefined;
+    const via = deps.connection.connected && !this.hasSessionFailed ? deps.connection : undefined;
     if (term.unheardAt !== undefined) {
       await deps.database.call('release_unheard_claims', term.knownClaims(), { via });
     }
-    await deps.database.call('retire_process', [term.processId], { via });
+    const retired = await deps.database.call<Retired | null>('retire_process', [term.processId], {
+      via,
+    });
+    if (retired) reportDeaths(retired, deps.logger);
   }
 
   private async register(): Promise<void> {
@@ -122,12 +130,14 @@ export class Lease {
   /** Never waits for a renewal: one that hangs must not delay the next on the other route. */
   private async tick(): Promise<number> {
     if (!this.term) await this.register();
-    const sessionWorks = this.deps.connection.connected && !this.pending.has('session');
-    const route = sessionWorks ? 'session' : 'pool';
+    const isSessionFree = this.deps.connection.connected && !this.pending.has('session');
+    const route = isSessionFree && !this.hasSessionFailed ? 'session' : 'pool';
     if (route !== this.lastRoute || this.pending.has(route)) this.steadySince = undefined;
     this.lastRoute = route;
     if (this.term && !this.pending.has(route)) void this.renew(this.term, route);
-    return sessionWorks ? this.intervalMs : Math.min(this.intervalMs, RETRY_MS);
+    // A session that is refused is still tried, in case that has passed.
+    if (this.term && isSessionFree && route === 'pool') void this.renew(this.term, 'session');
+    return isSessionFree ? this.intervalMs : Math.min(this.intervalMs, RETRY_MS);
   }
 
   private async renew(term: LeaseTerm, route: Route): Promise<void> {
@@ -142,7 +152,8 @@ export class Lease {
         [term.processId, lock, this.steadyMs, notifier.state],
         { via: route === 'session' ? connection : undefined },
       );
-      this.failures.succeeded();
+      this.failures[route].succeeded();
+      if (route === 'session') this.hasSessionFailed = false;
       if (term !== this.term) return;
       if (!renewal) return this.lose(term);
       if (mayLock) this.holdsLock = renewal.locked;
@@ -154,8 +165,9 @@ export class Lease {
       if (renewal.cancelled.length > 0) this.cancelled$.next(renewal.cancelled);
       if (renewal.othersExpired) this.rescuing ??= this.rescue(term);
     } catch (error) {
-      this.steadySince = undefined;
-      if (term === this.term) this.failures.failed(messageOf(error));
+      if (route === this.lastRoute) this.steadySince = undefined;
+      if (route === 'session') this.hasSessionFailed = true;
+      if (term === this.term) this.failures[route].failed(messageOf(error));
     } finally {
       this.pending.delete(route);
     }
@@ -179,8 +191,16 @@ export class Lease {
   private async rescue({ processId }: LeaseTerm): Promise<void> {
     const { database, logger } = this.deps;
     try {
-      const count = await database.call<number>('rescue_expired', [processId, this.steadyMs]);
-      if (count > 0) logger.warn(`Rescued ${count} jobs from a process that died or fell silent.`);
+      const all = await database.call<(Retired | null)[]>(
+        'rescue_expired',
+        [processId, this.steadyMs],
+        { outlastsRoleTimeout: true },
+      );
+      for (const retired of all) {
+        if (!retired?.taken) continue;
+        logger.warn(`Rescued ${retired.taken} jobs from a process that died or fell silent.`);
+        reportDeaths(retired, logger);
+      }
     } catch (error) {
       if (this.term) logger.warn(`Rescuing jobs failed and will be retried: ${messageOf(error)}`);
     }

@@ -13,8 +13,7 @@ begin
     select * from jsonb_to_recordset(p_declarations) d (kind text, name text, definition jsonb)
   loop
     select id into v_id from pgqueue.declaration
-    where kind = v_declared.kind and name = v_declared.name
-      and md5(definition::text) = md5(v_declared.definition::text);
+    where kind = v_declared.kind and name = v_declared.name and definition = v_declared.definition;
     if not found then
       insert into pgqueue.declaration (kind, name, definition)
       values (v_declared.kind, v_declared.name, v_declared.definition)
@@ -23,9 +22,18 @@ begin
     v_declaration_ids := v_declaration_ids || v_id;
   end loop;
 
-  insert into pgqueue.process (lease_ms, short_lease_ms, details, declaration_ids)
-  values (p_lease_ms, p_short_lease_ms, p_details, v_declaration_ids)
-  returning id into v_id;
+  -- After a failover, a sequence could give the id of a process that is still running to a new one.
+  loop
+    insert into pgqueue.process (id, lease_ms, short_lease_ms, details, declaration_ids)
+    overriding system value
+    values (
+      1 + (hashtext(gen_random_uuid()::text) & 1073741823), p_lease_ms, p_short_lease_ms, p_details,
+      v_declaration_ids
+    )
+    on conflict do nothing
+    returning id into v_id;
+    exit when found;
+  end loop;
 
   perform pgqueue.apply_declarations();
   return v_id;

@@ -1,15 +1,16 @@
--- Retires every process but the judge whose lease has run out. Returns how many jobs it rescued.
-create or replace function pgqueue.rescue_expired(p_judge integer, p_steady_ms bigint) returns integer
+-- Retires every process but the judge whose lease has run out. Returns a list of the replies of
+-- retire_process.
+create or replace function pgqueue.rescue_expired(p_judge integer, p_steady_ms bigint) returns json
 language plpgsql :pinned_plans as $$
 declare
   v_id integer;
-  v_rescued integer := 0;
+  v_retired json[] := '{}';
 begin
   -- This call may have been held up by an outage, which makes `p_steady_ms` out of date.
   perform from pgqueue.process
   where id = p_judge and clock_timestamp() - renewed_at > short_lease_ms * interval '1 ms';
   if found then
-    return 0;
+    return '[]';
   end if;
 
   -- The row lock checks the lease once more, in case it was renewed a moment ago.
@@ -19,7 +20,7 @@ begin
     order by p.id
     for update skip locked
   loop
-    v_rescued := v_rescued + pgqueue.retire_process(v_id);
+    v_retired := array_append(v_retired, pgqueue.retire_process(v_id));
   end loop;
-  return v_rescued;
+  return to_json(v_retired);
 end $$;

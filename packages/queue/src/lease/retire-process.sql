@@ -1,7 +1,7 @@
 -- Ends a lease and fails the attempts that it still holds. Jobs that are locked just now are left
 -- for the next rescue, and the process's row stays, marked lost, until none is left.
--- Returns how many jobs it took.
-create or replace function pgqueue.retire_process(p_process integer) returns integer
+-- Returns {taken: how many jobs, dead: the first of those that had no attempt left, deaths: how many}.
+create or replace function pgqueue.retire_process(p_process integer) returns json
 language plpgsql :pinned_plans as $$
 declare
   v_was_lost boolean;
@@ -19,7 +19,7 @@ begin
     if v_was_lost then
       perform pgqueue.end_stuck_claims(p_process, 0);
     end if;
-    return 0;
+    return null;
   end if;
 
   select array_agg(distinct c.ticket), array_agg(id) into v_tickets, v_ids
@@ -44,5 +44,11 @@ begin
     delete from pgqueue.process where id = p_process;
   end if;
   perform pgqueue.apply_declarations();
-  return v_taken;
+  return (
+    select json_build_object('taken', v_taken, 'deaths', count(*), 'dead', (array_agg(
+      json_build_object('id', id::text, 'queue', queue, 'attempt', attempt, 'group', nullif(group_key, ''))
+    ))[:100])
+    from pgqueue.dead_job
+    where id = any (array(select key::bigint from jsonb_object_keys(v_returns) key))
+  );
 end $$;

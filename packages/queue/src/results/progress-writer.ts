@@ -22,8 +22,8 @@ export class ProgressWriter {
   constructor(private readonly database: QueueDatabase) {}
 
   report(attempt: Attempt, value: unknown): void {
-    const json = encodeJson(value, LIMITS);
-    if (attempt.isOver) return;
+    const json = this.database.charset.escape(encodeJson(value, LIMITS));
+    if (attempt.hasOutcome) return;
     attempt.hasUnsavedProgress = true;
     this.unsaved.set(attempt, json);
     this.writeSoon();
@@ -76,7 +76,8 @@ export class ProgressWriter {
       )
       .finally(() => {
         this.writing = undefined;
-        for (const attempt of this.unsaved.keys()) if (attempt.isOver) this.unsaved.delete(attempt);
+        for (const attempt of this.unsaved.keys())
+          if (attempt.hasOutcome) this.unsaved.delete(attempt);
         if (!this.isStopped) this.quietTimer = setTimeout(() => void this.writeAll(), QUIET_MS);
       }));
   }

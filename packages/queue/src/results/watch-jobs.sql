@@ -29,7 +29,8 @@ begin
   for v_job in
     select
       id, pgqueue.state_of(job) as state, attempt, progress, watched is true as watched,
-      null::json as result, null as result_error, errors -> -1 ->> 'message' as error
+      pgqueue.result_of(completion) as result, completion ->> 'error' as result_error,
+      errors -> -1 ->> 'message' as error
     from pgqueue.job where id = any (p_ids)
     union all
     select id, state, attempt, progress, true, result, result_error, errors -> -1 ->> 'message'

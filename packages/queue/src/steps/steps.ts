@@ -5,22 +5,28 @@ import {
   type Executor,
   flag,
   hasCode,
+  parseJson,
   parseOptions,
   PgQueueError,
   text,
 } from '../../../common/src/index.js';
 import type { Attempt } from '../job/attempt.js';
-import { assertAwake, type JobServices } from '../job/job-services.js';
+import type { JobServices } from '../job/job-services.js';
 import { PermanentError } from '../job/permanent-error.js';
+import { scopes } from '../job/scope.js';
 import { type StoredStep, StoredSteps } from './stored-steps.js';
+import { waitForNextRun } from './wait.js';
 
 const MOST_STEPS = 100_000;
 const stepName = text(500, 'INVALID_NAME');
+
+const isInTransaction = (): boolean => scopes.getStore()?.transaction?.hasCommitted === false;
 
 /** The durable steps of one attempt. */
 export class Steps {
   /** A name used twice would silently skip its second step, as in a loop with a fixed name. */
   private readonly names = new Set<string>();
+  /** Each resolves when its step has ended or has begun to wait. */
   private readonly underWay = new Set<Promise<unknown>>();
   private readonly stored: StoredSteps;
 
@@ -45,15 +51,16 @@ export class Steps {
     };
     const json = await this.underName(name, async (stored) => {
       if (stored) return stored.json;
-      return transaction ? this.services.transact(this.attempt, runAndSave) : runAndSave();
+      return transaction ? this.services.transactions.run(this.attempt, runAndSave) : runAndSave();
     });
     // Parsed again, so that the first run sees the same value as a retry.
-    return (json === null ? undefined : JSON.parse(json)) as T;
+    return (json === null ? undefined : parseJson(json)) as T;
   }
 
   async sleep(name: string, wait: Duration): Promise<void> {
     const { attempt } = this;
     const wholeMs = duration()(wait, 'The duration of job.sleep');
+    this.assertMaySleep();
     const leftMs = await this.underName(name, async (stored) => {
       if (stored) return stored.sleepMs ?? 0;
       await this.services.writeAsOwner(attempt, 'save_step', [name, null, wholeMs]);
@@ -63,7 +70,15 @@ export class Steps {
     attempt.sleepMs = Math.min(leftMs, attempt.sleepMs ?? leftMs);
     // Steps that run beside the sleep get to finish, or they would run again after it.
     attempt.awaitWrite(Promise.allSettled(this.underWay));
-    assertAwake(attempt);
+    attempt.run?.suspend();
+    return waitForNextRun();
+  }
+
+  private assertMaySleep(): void {
+    const place = this.attempt.run?.isBatch
+      ? 'in a batch handler, whose other jobs would wait too. Use job.snooze'
+      : isInTransaction() && 'inside a transaction, which would stay open';
+    if (place) throw new PgQueueError('INVALID_STATE', `job.sleep cannot be called ${place}.`);
   }
 
   /** Runs `work` with what is stored under a name. If it fails, the name may be tried again. */
@@ -71,23 +86,33 @@ export class Steps {
     name: string,
     work: (stored: StoredStep | undefined) => Promise<T>,
   ): Promise<T> {
+    // An open transaction gets to finish, and so do the steps inside it.
+    if (this.attempt.sleepMs !== undefined && !isInTransaction()) return waitForNextRun();
     this.reserve(name);
-    const working = this.stored.take(name).then(work);
+    const outer = scopes.getStore();
+    let stopWaiting!: () => void;
+    const working = new Promise<void>((resolve) => (stopWaiting = resolve));
+    const onWait = (): void => {
+      stopWaiting();
+      outer?.onWait?.();
+    };
     this.underWay.add(working);
     try {
-      return await working;
+      const stored = await this.stored.take(name);
+      return await scopes.run({ transaction: outer?.transaction, onWait }, work, stored);
     } catch (error) {
       this.names.delete(name);
       this.stored.doubt(name);
       throw error;
     } finally {
       this.underWay.delete(working);
+      stopWaiting();
     }
   }
 
   private reserve(name: string): void {
     stepName(name, 'A step name');
-    assertAwake(this.attempt);
+    this.attempt.assertActive();
     if (this.names.has(name)) {
       throw new PgQueueError(
         'INVALID_NAME',

@@ -14,7 +14,7 @@ begin
     cross join lateral (
       select
         min(coalesce(f.run_at, now())) as due,
-        json_object_agg(f.priority, array[pgqueue.to_micros(f.run_at), f.id - 1])
+        json_object_agg(f.priority, json_build_array(pgqueue.to_micros(f.run_at), (f.id - 1)::text))
           filter (where f.id is not null) as fronts
       from pgqueue.lane_fronts(q.name) f
     ) lanes

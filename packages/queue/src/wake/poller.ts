@@ -38,10 +38,10 @@ export function createPoller(
     await endStuckClaims(term);
     const startedAt = performance.now();
     const queues = JSON.stringify([...claimers.keys()]);
-    for (const [queue, dueInMs, fronts] of await database.call<Found[]>('poll', [
-      queues,
-      ...term.knownClaims(),
-    ])) {
+    const found = await database.call<Found[]>('poll', [queues, ...term.knownClaims()], {
+      outlastsRoleTimeout: true,
+    });
+    for (const [queue, dueInMs, fronts] of found) {
       claimers.get(queue)?.cursors.sweep(fronts ?? {});
       claimers.get(queue)?.wakeIn(dueInMs);
     }

@@ -1,11 +1,14 @@
 import {
+  describeFailure,
   type Duration,
   duration,
+  isThenable,
   type Logger,
   oneOf,
   type Rule,
   shape,
 } from '../../../common/src/index.js';
+import type { Failure } from '../finish/failure-reporter.js';
 
 /**
  * The wait before a retry: by a formula, or by a function of the attempt that failed and its error.
@@ -43,15 +46,20 @@ export const backoff: Rule<BackoffFunction> = (value, name) => {
 export function retryDelay(
   handler: { queue: string; options: { backoff: BackoffFunction } },
   attempt: number,
-  error: unknown,
+  thrown: unknown,
   logger: Logger,
+  jobs: Failure['jobs'] = [],
 ): number {
   try {
-    return anyDuration(handler.options.backoff(attempt, error), 'The backoff');
-  } catch {
-    logger.warn(
-      `The backoff function of "${handler.queue}" threw or gave no duration. Using the default.`,
-    );
+    const wait: unknown = handler.options.backoff(attempt, thrown);
+    // An async function's answer comes too late, and its rejection must not end the process.
+    if (isThenable(wait)) wait.then(undefined, () => undefined);
+    return anyDuration(wait, 'The backoff');
+  } catch (error) {
+    const { queue } = handler;
+    const what = `The default backoff applies, since the backoff function of "${queue}" failed`;
+    const payload = jobs.map((job) => job.payload);
+    logger.warn(describeFailure(what, error, { payload, fields: { queue } }));
     return Math.ceil(defaultBackoff(attempt));
   }
 }

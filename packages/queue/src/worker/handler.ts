@@ -1,9 +1,4 @@
-import {
-  applySchema,
-  hasCode,
-  PgQueueError,
-  type StandardSchemaV1,
-} from '../../../common/src/index.js';
+import { applySchema, PgQueueError, type StandardSchemaV1 } from '../../../common/src/index.js';
 import type { Around } from '../engine/engine-options.js';
 import type { Job, Snoozed } from '../job/job.js';
 import type { Declaration } from '../lease/lease.js';
@@ -21,7 +16,7 @@ export interface Handler {
 type OpenJob = Job & { payload: unknown };
 
 /** Runs a handler on one job or a batch. For a batch, it gives the jobs' results, in order. */
-export type Invoker = (jobs: OpenJob[]) => unknown;
+export type Invoker = (jobs: OpenJob[], run: { onSuspend?: () => void }) => unknown;
 
 /** Puts the schema check and the `around` wrappers, outermost first, in front of a handler. */
 export function createInvoker(handler: Handler, wrappers: readonly Around[]): Invoker {
@@ -37,9 +32,11 @@ export function createInvoker(handler: Handler, wrappers: readonly Around[]): In
   else if (schema) invoke = ([job]) => check(job as OpenJob).then((valid) => handler.handle(valid));
   else invoke = (jobs) => handler.handle(jobs[0] as Job);
 
+  if (wrappers.length === 0) return invoke;
   return wrappers.reduceRight<Invoker>(
-    (inner, around) => (jobs) => invokeAround(around, inner, jobs, options.batch && jobs),
-    invoke,
+    (inner, around) => (jobs, run) =>
+      invokeAround(around, () => inner(jobs, run), jobs, options.batch && jobs),
+    untilSuspended(invoke),
   );
 }
 
@@ -49,14 +46,14 @@ export function createInvoker(handler: Handler, wrappers: readonly Around[]): In
  */
 async function invokeAround(
   around: Around,
-  inner: Invoker,
+  inner: () => unknown,
   jobs: OpenJob[],
   batch: OpenJob[] | undefined,
 ): Promise<unknown> {
   let running: Promise<unknown> | undefined;
   let ended: Promise<unknown> | undefined;
   const next = (): Promise<unknown> => {
-    running = withoutSleep(inner, jobs);
+    running = Promise.resolve(inner());
     ended = running.catch(() => undefined);
     return running;
   };
@@ -98,14 +95,13 @@ function isListFor(jobs: readonly Job[], returned: unknown): returned is unknown
   return Array.isArray(returned) && returned.length === jobs.length;
 }
 
-/** `job.sleep` ends a run by throwing, which is no error for a wrapper to report. */
-async function withoutSleep(inner: Invoker, jobs: OpenJob[]): Promise<unknown> {
-  try {
-    return await inner(jobs);
-  } catch (error) {
-    if (jobs.length === 1 && hasCode(error, 'JOB_SUSPENDED')) return undefined;
-    throw error;
-  }
+/** A handler that sleeps never returns. To the wrappers around it, it returns nothing. */
+function untilSuspended(invoke: Invoker): Invoker {
+  return (jobs, run) =>
+    new Promise((resolve, reject) => {
+      run.onSuspend = () => resolve(undefined);
+      Promise.resolve(invoke(jobs, run)).then(resolve, reject);
+    });
 }
 
 /** What the database needs to know of a handler, for processes that do not have its code. */

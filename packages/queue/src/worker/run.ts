@@ -1,8 +1,8 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { PgQueueError } from '../../../common/src/index.js';
 import type { Ending, Outcome, OutcomeJudge } from '../finish/outcome.js';
-import type { Attempt } from '../job/attempt.js';
-import type { JobServices } from '../job/job-services.js';
+import type { Attempt, AttemptRun } from '../job/attempt.js';
+import type { JobServices, StoredResult } from '../job/job-services.js';
 import { RunningJob } from '../job/running-job.js';
 import type { HandlerSettings } from './handler-options.js';
 import type { Invoker } from './handler.js';
@@ -21,9 +21,13 @@ export interface RunContext {
  * One call of a handler, in one slot: a job or a batch. It ends once: when the handler and its
  * writes have ended, or when the grace period after an abort has.
  */
-export class Run {
+export class Run implements AttemptRun {
+  /** Set where wrappers wait for the handler, which they must stop doing when it sleeps. */
+  onSuspend?: () => void;
   private graceTimer?: NodeJS.Timeout;
   private hasEnded = false;
+  /** Kept until the end, so that a failure's log can mask their payloads. */
+  private jobs?: RunningJob[];
 
   constructor(
     readonly attempts: readonly Attempt[],
@@ -31,16 +35,21 @@ export class Run {
     private readonly context: RunContext,
   ) {}
 
+  get isBatch(): boolean {
+    return this.context.options.batch !== undefined;
+  }
+
   start(): void {
     const { invoke, services } = this.context;
     const jobs = this.attempts.map((attempt) => {
       attempt.run = this;
       return new RunningJob(attempt, services);
     });
+    this.jobs = jobs;
     let returned: unknown;
     try {
       // In a scope of its own, so that an async context that it enters cannot reach the next job.
-      returned = new AsyncResource('PgQueueJob').runInAsyncScope(invoke, undefined, jobs);
+      returned = new AsyncResource('PgQueueJob').runInAsyncScope(invoke, undefined, jobs, this);
     } catch (error) {
       // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- as it was thrown
       returned = Promise.reject(error);
@@ -59,6 +68,18 @@ export class Run {
   attemptAborted(): void {
     if (this.graceTimer || !this.attempts.every((attempt) => attempt.abortReason)) return;
     this.graceTimer = setTimeout(() => this.abandon(), this.context.options.abortGrace);
+  }
+
+  /** The job is over for the database, whatever its handler goes on to do. */
+  committed(attempt: Attempt, result: StoredResult): void {
+    if (attempt.hasOutcome) return;
+    const runMs = performance.now() - this.startedAt;
+    this.context.record({ attempt, kind: 'completed', runMs, result });
+  }
+
+  suspend(): void {
+    if (this.onSuspend) this.onSuspend();
+    else this.settle({ value: undefined });
   }
 
   /** Stops waiting for an aborted handler. */
@@ -81,12 +102,15 @@ export class Run {
     if (this.hasEnded) return;
     this.hasEnded = true;
     if (this.graceTimer) clearTimeout(this.graceTimer);
-    const { context } = this;
+    const { context, jobs = [] } = this;
+    this.jobs = undefined;
     const now = performance.now();
     const isList = context.options.batch && 'value' in ending;
     this.attempts.forEach((attempt, index) => {
       const own = isList ? { value: (ending.value as unknown[] | undefined)?.[index] } : ending;
-      context.record(context.judge.decide(attempt, own, now - this.startedAt));
+      attempt.end();
+      if (attempt.hasOutcome) context.judge.noteLateEnding(attempt, own, jobs);
+      else context.record(context.judge.decide(attempt, own, now - this.startedAt, jobs));
     });
     context.ended(this, now);
   }

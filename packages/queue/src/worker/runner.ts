@@ -7,10 +7,14 @@ import { Run, type RunContext } from './run.js';
 
 /** Jobs that were claimed ahead and have sat this long go back to the queue, uncounted. */
 const HOLD_MS = 100;
+/** After starting jobs for this long, the event loop gets a turn. */
+const LONGEST_FILL_MS = 20;
 
 /** Runs one queue's claimed jobs in its slots, and hands back those that cannot start in time. */
 export class Runner {
   readonly pace: Pace;
+  /** The most jobs in one run. */
+  readonly runSize: number;
   /** Called whenever there may be room for more jobs. */
   onRoom: () => void = () => undefined;
   /** Called when the database has taken back a job that was due at this epoch millisecond. */
@@ -21,7 +25,6 @@ export class Runner {
   private readonly buffer = new AttemptBuffer();
   /** In the order of starting, which is also the order of timing out. */
   private readonly runs = new Set<Run>();
-  private readonly runSize: number;
   private readonly batchWaitMs: number;
   private bufferTimer?: NodeJS.Timeout;
   private timeoutTimer?: NodeJS.Timeout;
@@ -67,12 +70,7 @@ export class Runner {
    * empty the buffer before the next claim is even sent, instead of while Postgres works on it.
    */
   yieldOnce(): void {
-    if (this.isYielding || this.room >= 0) return;
-    this.isYielding = true;
-    setImmediate(() => {
-      this.isYielding = false;
-      this.fill(performance.now());
-    });
+    if (this.room < 0) this.yield();
   }
 
   /** Starts no more jobs. Resolves when none is running. */
@@ -100,9 +98,18 @@ export class Runner {
     for (const run of this.runs) run.abandon();
   }
 
+  private yield(): void {
+    if (this.isYielding) return;
+    this.isYielding = true;
+    setImmediate(() => {
+      this.isYielding = false;
+      this.fill(performance.now());
+    });
+  }
+
   private fill(startOfCall: number): void {
     const { buffer, runs, context } = this;
-    for (let now = startOfCall; ; now = performance.now()) {
+    for (let now = startOfCall; ;) {
       while (buffer.first && !this.mayStart(buffer.first, now)) this.handBack(buffer.take(), now);
       if (runs.size >= context.options.concurrency || !this.hasFullRun(now)) break;
 
@@ -116,20 +123,27 @@ export class Runner {
       const run = new Run(attempts, now, context);
       runs.add(run);
       run.start();
+      now = performance.now();
+      this.pace.started(now - run.startedAt);
       this.watchTimeouts();
       if (runs.size >= context.options.concurrency) break;
+      if (now - startOfCall > LONGEST_FILL_MS) this.yield();
     }
     this.watchBuffer();
     this.onRoom();
   }
 
   private mayStart({ claim, abortReason }: Attempt, now: number): boolean {
-    // A batch that has a slot is late only for a busy event loop, and would begin its wait again.
-    const hasWaitedToFill =
-      this.batchWaitMs > 0 && !claim.isUrgent && this.runs.size < this.context.options.concurrency;
     // What was claimed behind a late job goes back with it, so that the queue keeps its order.
-    const isInTime = (now <= claim.startBy || hasWaitedToFill) && claim.sentAt > this.lastLateAt;
+    const isInTime =
+      (now <= claim.startBy || this.hasSlotFor(claim)) && claim.sentAt > this.lastLateAt;
     return isInTime && !abortReason && !this.isStopped && claim.term.isSafeAt(now);
+  }
+
+  /** Jobs that have a slot are late only for a busy event loop, and would be claimed again at once. */
+  private hasSlotFor(claim: Claim): boolean {
+    if (claim.isUrgent || this.runs.size >= this.context.options.concurrency) return false;
+    return this.batchWaitMs > 0 || this.room >= 0;
   }
 
   private hasFullRun(now: number): boolean {

@@ -47,6 +47,7 @@ export class Workers {
   private readonly recorder: OutcomeRecorder;
   private readonly services: JobServices;
   private readonly claimerDeps: ClaimerDependencies;
+  private readonly failures: FailureReporter;
   private draining?: Promise<void>;
 
   constructor(private readonly deps: WorkersDependencies) {
@@ -55,6 +56,7 @@ export class Workers {
     const recorder = (this.recorder = new OutcomeRecorder(database, connection, logger));
     const progress = new ProgressWriter(database);
     this.services = new JobServices(database, progress, host, settings.maxPayloadBytes);
+    this.failures = new FailureReporter(logger);
     this.outcomes$ = recorder.recorded$;
     this.poller = createPoller(this.claimers, { database, lease, signals, logger });
     this.claimerDeps = {
@@ -98,15 +100,14 @@ export class Workers {
 
   start(): void {
     if (this.claimers.size === 0 || this.draining) return;
-    const { lease, signals, wakeUps, host } = this.deps;
-    const failures = new FailureReporter(host.logger);
+    const { lease, signals, wakeUps } = this.deps;
 
     wakeUps.received$.subscribe((wakeUp) => this.claimers.get(wakeUp.queue)?.hear(wakeUp));
     merge(signals.gap$, lease.lost$).subscribe(() => this.poller.trigger());
     merge(signals.cancel$, lease.cancelled$).subscribe((ids) => this.cancel(new Set(ids)));
     lease.lost$.subscribe((term) => this.abortLost(term));
     lease.renewed$.subscribe(() => this.considerAll());
-    this.recorder.recorded$.subscribe((outcomes) => failures.report(outcomes));
+    this.recorder.recorded$.subscribe((outcomes) => this.failures.report(outcomes));
     this.recorder.progressed$.subscribe((claims) => this.madeRoom(claims));
     signals.startForWorkers();
     this.poller.start();
@@ -119,6 +120,7 @@ export class Workers {
   /** After the drain. Until now, polls release unheard claims and outcomes are retried. */
   close(): Promise<void> {
     this.recorder.abandon();
+    this.failures.flush();
     return this.poller.stop();
   }
 

@@ -8,10 +8,9 @@ declare
   v_dead record;
 begin
   -- A running job keeps its slot and ordering key until its handler ends; end_jobs then sees the mark.
-  -- Its unique key is free at once, for a replacement. It is set aside in a form that retry_jobs reads.
   with marked as (
-    update pgqueue.job set cancelling = true, dedupe_key = 'c' || id || dedupe_key
-    where id = any (p_ids) and process_id is not null and cancelling is not true
+    update pgqueue.job set cancelling = true, dedupe_key = pgqueue.released_key(id, dedupe_key)
+    where id = any (p_ids) and process_id is not null and cancelling is not true and completion is null
     returning id
   )
   select coalesce(array_agg(id), '{}') into v_running from marked;

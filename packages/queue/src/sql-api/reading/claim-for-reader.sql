@@ -12,7 +12,7 @@ declare
   ), 20);
   v_reply json := (
     select reply from pgqueue.claim_jobs(
-      p_process, v_ticket, p_queue, p_limit => 1, p_free => 1, p_bytes => 1,
+      p_process, v_ticket, p_queue, p_limit => 1, p_free => 1,
       p_max_attempts => v_max_attempts, p_keep_ms => pgqueue.declared_keep_ms(p_queue),
       p_cursors => cursors, p_suspect => p_suspect, p_start_window_ms => 0
     )

@@ -1,0 +1,105 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { QueryRunner } from 'typeorm';
+import { PgQueueError } from '../../../common/src/index.js';
+import { isInTransaction, type JoinedTransaction, notInTransaction } from './joined-transaction.js';
+
+const IN_FAILED_TRANSACTION = '25P02';
+
+type Query = (sql: string, ...rest: unknown[]) => Promise<unknown>;
+
+/**
+ * A transaction that we open for a user's callback, on a query runner of its own. It sees each of the
+ * runner's statements, so that a write that the callback did not await commits with it or not at all.
+ */
+export class OwnTransaction {
+  private readonly send: Query;
+  private readonly underWay = new Set<Promise<unknown>>();
+  private lastFailure?: unknown;
+  private isEnding = false;
+  private hasCommitted = false;
+
+  constructor(
+    private readonly runner: QueryRunner,
+    private readonly joined: JoinedTransaction,
+    /** Statements that go in one round trip with the start. */
+    private readonly setUp: string,
+  ) {
+    this.send = runner.query.bind(runner) as Query;
+    runner.query = this.query.bind(this) as QueryRunner['query'];
+  }
+
+  async run<T>(work: () => Promise<T>): Promise<T> {
+    const { runner } = this;
+    try {
+      await runner.startTransaction();
+      const value = await work();
+      while (this.underWay.size > 0) {
+        await Promise.allSettled(this.underWay);
+        // What began that statement may have a next one.
+        await nextTurn();
+      }
+      await runner.commitTransaction();
+      if (this.hasCommitted) return value;
+      throw new PgQueueError(
+        'INVALID_STATE',
+        'The callback left a nested transaction open, so nothing was committed. Await it.',
+      );
+    } catch (error) {
+      await this.rollBack();
+      throw this.explained(error);
+    } finally {
+      await runner.release();
+    }
+  }
+
+  private query(sql: string, ...rest: unknown[]): Promise<unknown> {
+    // Behind the COMMIT or ROLLBACK, it would commit by itself.
+    if (this.isEnding) return Promise.reject(notInTransaction());
+    if (sql === 'START TRANSACTION') return this.send(`${sql}; ${this.setUp}`);
+    if (sql === 'ROLLBACK') return this.end(sql);
+    // After a failed statement, a bare COMMIT rolls back and reports no error. The SELECT reports one.
+    if (sql === 'COMMIT') return this.end('SELECT; COMMIT').then(() => (this.hasCommitted = true));
+
+    const reply = this.send(sql, ...rest).then(
+      (rows) => {
+        this.underWay.delete(reply);
+        return rows;
+      },
+      (error: unknown) => {
+        this.underWay.delete(reply);
+        if (!followsFailure(error)) this.lastFailure = error;
+        throw error;
+      },
+    );
+    this.underWay.add(reply);
+    return reply;
+  }
+
+  private end(sql: string): Promise<unknown> {
+    this.isEnding = this.joined.isOver = true;
+    return this.send(sql).finally(() => (this.isEnding = false));
+  }
+
+  /** Rolls back any savepoints that are open, and then the transaction. */
+  private async rollBack(): Promise<void> {
+    try {
+      while (isInTransaction(this.runner)) await this.runner.rollbackTransaction();
+    } catch {
+      // The connection is gone, and the transaction with it.
+    }
+  }
+
+  private explained(error: unknown): unknown {
+    if (!followsFailure(error) || !this.lastFailure) return error;
+    return new PgQueueError(
+      'DATABASE_ERROR',
+      'A statement of the transaction failed, and its error was caught or not awaited. Nothing was committed.',
+      { cause: this.lastFailure },
+    );
+  }
+}
+
+function followsFailure(error: unknown): boolean {
+  const { code, cause } = (error ?? {}) as { code?: unknown; cause?: { code?: unknown } };
+  return code === IN_FAILED_TRANSACTION || cause?.code === IN_FAILED_TRANSACTION;
+}

@@ -1,0 +1,46 @@
+-- Locks the first due suspects that their groups' rules let start: up to `p_limit`, for one run.
+--
+-- `doubt` says how much speaks against them. It is 0 for jobs that have shared one or two crashes,
+-- as any job does whose pod is killed, and grows with each further one. A last attempt after three
+-- crashes has the most. Each step makes a batch eight times smaller; see also SuspectTurn.
+create or replace function pgqueue.lock_suspects(
+  p_queue text, p_rules jsonb, p_now timestamptz, p_limit integer, p_bytes bigint, p_max_attempts integer,
+  out tids tid[], out doubt integer
+)
+language plpgsql as $$
+declare
+  c_most_doubt constant integer := 8;
+begin
+  with locked as materialized (
+    select
+      j.ctid as tid, j.id, j.run_at, j.group_key, j.payload_bytes, room.allowance,
+      case
+        when j.crashes > 2 and j.attempt + 1 >= coalesce(j.max_attempts, p_max_attempts) then c_most_doubt
+        else least(greatest(j.crashes - 2, 0), c_most_doubt)
+      end as own_doubt
+    from pgqueue.job j
+    cross join lateral (
+      select case when p_rules is not null and j.group_key <> '' then
+        (select allowance from pgqueue.room(p_queue, j.group_key, p_rules, p_now))
+      end as allowance
+    ) room
+    where j.queue = p_queue and j.gate = 'suspect' and j.run_at <= p_now and j.process_id is null
+      and coalesce(room.allowance, 1) > 0
+    order by j.run_at, j.id
+    limit p_limit
+    for update of j skip locked
+  )
+  select coalesce(array_agg(tid order by position), '{}'), max(doubt_so_far) into tids, doubt
+  from (
+    select
+      tid, allowance,
+      row_number() over in_order as position,
+      max(own_doubt) over in_order as doubt_so_far,
+      sum(payload_bytes) over in_order - payload_bytes as bytes_before,
+      row_number() over (partition by group_key order by run_at, id) as position_in_group
+    from locked
+    window in_order as (order by run_at, id)
+  ) ranked
+  where position <= greatest(1, p_limit / 8 ^ doubt_so_far)
+    and position_in_group <= coalesce(allowance, p_limit) and bytes_before < p_bytes;
+end $$;

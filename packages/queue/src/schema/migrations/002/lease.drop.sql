@@ -1,0 +1,1 @@
+drop index pgqueue.declaration_identity;

@@ -1,0 +1,79 @@
+// Each test takes a commit back by hand, as an asynchronous commit or a failover can.
+import { until } from '../support/index.js';
+import { handler, startApp } from '../support/nest-app.js';
+import { PATIENT, retried, type Scene, scenario } from './job-scene.js';
+
+/** A worker whose jobs each end when told to, and whose first claim takes `count` of them. */
+async function claimedTogether(scene: Scene, count: number) {
+  const ids = await scene.enqueueMany(count, 'hold');
+  const ends = new Map<string, (result: string) => void>();
+  const work = (job) =>
+    job.attempt > 1 ? 'again' : new Promise((resolve) => ends.set(job.idempotencyKey, resolve));
+  const worker = await startApp(scene.db, { providers: [handler('work', work)] });
+  await until(() => ends.size === count, PATIENT);
+  return { ids, worker, ends };
+}
+
+const SAVE = `create table saved_job as table pgqueue.job; create table saved_claim as table pgqueue.claim`;
+const RESTORE = `
+  delete from pgqueue.ended_job; delete from pgqueue.job; delete from pgqueue.claim;
+  insert into pgqueue.job table saved_job; insert into pgqueue.claim table saved_claim`;
+
+scenario('a job whose outcome was lost runs again when its claim closes', async (scene) => {
+  const { ids, worker, ends } = await claimedTogether(scene, 2);
+  const [endFirst, endSecond] = ends.values();
+  await scene.db.query(SAVE);
+  endFirst('first');
+  await scene.ended(ids[0]);
+  await scene.db.query(RESTORE);
+  endSecond('second');
+  expect(await scene.allEnded(ids)).toMatchObject([
+    retried('again', 'JOB_LOST'),
+    { state: 'completed', attempt: 1, result: 'second' },
+  ]);
+  await worker.close();
+});
+
+scenario('the outcome of a lost job does not end another that has its id', async (scene) => {
+  const { ids, worker, ends } = await claimedTogether(scene, 1);
+  await scene.db.query(`delete from pgqueue.job; delete from pgqueue.claim;
+    select setval('pgqueue.job_id', ${ids[0]}, false)`);
+  const reused = await scene.enqueueMany(2, 'hold');
+  expect(reused[0]).toBe(ids[0]);
+  await until(() => ends.size === 3, PATIENT);
+  const [endLost, endReused, endOther] = ends.values();
+  endLost('lost');
+  endOther('other');
+  await scene.ended(reused[1]);
+  endReused('reused');
+  expect(await scene.ended(reused[0])).toMatchObject({ result: 'reused', attempt: 1 });
+  await worker.close();
+});
+
+scenario('a job whose completeWith committed completes though its process dies', async (scene) => {
+  const victim = await scene.child('victim', { lease: '3s' });
+  const id = await scene.enqueue('hold', { maxAttempts: 1 });
+  await victim.saw('start', id);
+  await scene.db.query(
+    `select pgqueue.complete_owned(process_id, ticket, id, to_jsonb('"paid"'::text), null) from pgqueue.job`,
+  );
+  await victim.process.kill();
+  expect(await scene.untilRow('select * from pgqueue.ended_job')).toMatchObject({
+    state: 'completed',
+    result: 'paid',
+    errors: null,
+  });
+});
+
+scenario('a job whose completeWith was lost before its outcome runs again', async (scene) => {
+  await scene.db.query('create table payment (worker text)');
+  const worker = await scene.worker('worker', { released: true });
+  await scene.db.query(`
+    create function forget() returns trigger language plpgsql as $$
+    begin new.completion := null; return new; end $$;
+    create trigger forget before update on pgqueue.job
+    for each row when (new.attempt = 1) execute function forget()`);
+  const id = await scene.enqueue('pay');
+  expect(await scene.ended(id)).toMatchObject(retried('worker', 'JOB_LOST'));
+  expect(worker.started).toEqual([id, id]);
+});
