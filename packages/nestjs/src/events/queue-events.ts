@@ -1,5 +1,8 @@
+import { Logger } from '@nestjs/common';
 import { merge, mergeMap, type Observable, ReplaySubject, Subject, takeUntil } from 'rxjs';
+import { describeFailure } from '../../../common/src/index.js';
 import type { Handler, Outcome } from '../../../queue/src/index.js';
+import { GuardedObservable } from './guarded-observable.js';
 import { endedEvents, type JobEvent, type JobStarted, startedEvent } from './job-event.js';
 
 /** The life of the jobs that this process runs. No event is made while nobody subscribes. */
@@ -12,7 +15,14 @@ export class QueueEvents {
   /** @internal Inject it instead of making one. */
   constructor(outcomes$: Observable<readonly Outcome[]>) {
     const ended$ = outcomes$.pipe(mergeMap(endedEvents));
-    this.jobs$ = merge(this.started$, ended$).pipe(takeUntil(this.closed$));
+    const jobs$ = merge(this.started$, ended$).pipe(takeUntil(this.closed$));
+    this.jobs$ = new GuardedObservable(jobs$, (thrown, event) => {
+      // An event's error may quote a payload, so it is masked as one.
+      const entry = describeFailure('A subscriber of QueueEvents failed', thrown, {
+        payload: event,
+      });
+      new Logger('PgQueue').error(entry);
+    });
   }
 
   /** @internal */
