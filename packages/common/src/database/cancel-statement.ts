@@ -39,7 +39,7 @@ async function sendCancelRequest(
 ): Promise<void> {
   const { host, port, ssl, sslNegotiation, processID = 0, secretKey = 0 } = client;
   const config = { ssl, sslNegotiation, stream: typeof stream === 'function' ? stream : undefined };
-  const connection = new pg.Connection(config as ClientConfig) as CancelConnection;
+  const connection = new pg.Connection(config) as CancelConnection;
   const closed = new Promise((resolve, reject) =>
     connection.on('end', resolve).on('error', reject),
   );

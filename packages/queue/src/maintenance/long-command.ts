@@ -2,7 +2,12 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Pool, PoolClient } from 'pg';
-import { type Executor, scalarQuery, settlesWithin } from '../../../common/src/index.js';
+import {
+  type Executor,
+  MAX_TIMER_MS,
+  scalarQuery,
+  settlesWithin,
+} from '../../../common/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 
 export interface CommandContext {
@@ -59,7 +64,9 @@ export async function runLongCommand(sql: string, context: CommandContext): Prom
       const { processID = null } = client as PoolClient & { processID?: number };
       isSessionChanged = (await scalarQuery(client, LIFT_TIMEOUTS, [processID])) !== null;
       signal.throwIfAborted();
-      await client.query(command);
+      // The app's `query_timeout` would cut it off too, and pg reads 0 as "use the app's".
+      const config = { text: command, query_timeout: MAX_TIMER_MS };
+      await client.query(config);
     };
     await Promise.race([run(), watch(() => cancel(patienceMs), patienceMs, signal)]);
     isInDoubt = false;
