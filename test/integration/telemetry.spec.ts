@@ -148,7 +148,8 @@ describe('with the SDK', () => {
     const { status, attributes } = await span(`process ${name}`);
     expect([status.code, attributes['error.type']]).toEqual([SpanStatusCode.ERROR, 'TypeError']);
     const told = exporter.getFinishedSpans().map((s) => [s.attributes, s.events, s.status]);
-    expect(JSON.stringify(told).includes(SECRET)).toBe(errorMessages);
+    expect(JSON.stringify(told)).not.toContain(SECRET);
+    expect(status.message).toBe(errorMessages ? 'Cannot charge [masked]' : undefined);
     expect(await scrape()).not.toContain(SECRET);
   });
 
@@ -176,6 +177,16 @@ describe('with the SDK', () => {
 
     await app.get(QueueAdmin).delete(id);
     await until(async () => (await sample('pgqueue_queue_depth', 'idle', 'ready')) === 0);
+  });
+
+  test('a send that fails is counted, with its error', async () => {
+    const { queue, dataSource } = await traced({});
+    const sending = dataSource.transaction(async (manager) => {
+      await manager.query('set transaction read only');
+      await queue.enqueueMany('unsent', [{ payload: 1 }, { payload: 2 }], { manager });
+    });
+    const { code } = await sending.catch((error) => error);
+    expect(await sample('messaging_client_sent_messages_total', 'unsent', code)).toBe(2);
   });
 
   test('a scrape survives stats that cannot be read, and says so', async () => {

@@ -1,5 +1,5 @@
-import type { Counter, Histogram, Meter } from '@opentelemetry/api';
-import type { Draft, Enqueued, Outcome } from '../../../queue/src/index.js';
+import type { Attributes, Counter, Histogram, Meter } from '@opentelemetry/api';
+import { type Draft, type Enqueued, errorRecord, type Outcome } from '../../../queue/src/index.js';
 import { endedEvents } from '../events/job-event.js';
 import { errorType, operationAttributes, queueAttributes } from './attributes.js';
 
@@ -25,7 +25,7 @@ export class JobMetrics {
     private readonly module: string,
   ) {
     this.sent = meter.createCounter('messaging.client.sent.messages', {
-      description: 'Jobs enqueued, without duplicates.',
+      description: 'Jobs that this process tried to enqueue, without duplicates.',
       unit: '{message}',
     });
     this.attempts = meter.createCounter('pgqueue.attempts', {
@@ -43,13 +43,11 @@ export class JobMetrics {
   }
 
   enqueued(drafts: readonly Draft[], results: readonly Enqueued[]): void {
-    const counts = new Map<string, number>();
-    drafts.forEach(({ queue }, index) => {
-      if (!results[index]?.duplicate) counts.set(queue, (counts.get(queue) ?? 0) + 1);
-    });
-    for (const [queue, count] of counts) {
-      this.sent.add(count, operationAttributes('send', this.module, queue));
-    }
+    this.countSent(drafts.filter((_, index) => !results[index]?.duplicate));
+  }
+
+  notEnqueued(drafts: readonly Draft[], thrown: unknown): void {
+    this.countSent(drafts, { 'error.type': errorType(errorRecord(thrown)) });
   }
 
   ended(outcomes: readonly Outcome[]): void {
@@ -60,6 +58,14 @@ export class JobMetrics {
       this.attempts.add(1, { ...ofQueue, 'pgqueue.outcome': type });
       this.duration.record(runMs / 1000, ofRun);
       this.wait.record(waitMs / 1000, ofQueue);
+    }
+  }
+
+  private countSent(drafts: readonly Draft[], failure?: Attributes): void {
+    const counts = new Map<string, number>();
+    for (const { queue } of drafts) counts.set(queue, (counts.get(queue) ?? 0) + 1);
+    for (const [queue, count] of counts) {
+      this.sent.add(count, { ...operationAttributes('send', this.module, queue), ...failure });
     }
   }
 }

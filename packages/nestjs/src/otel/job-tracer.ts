@@ -11,6 +11,7 @@ import {
   trace,
   type Tracer,
 } from '@opentelemetry/api';
+import { maskError } from '../../../common/src/index.js';
 import {
   type Around,
   type Draft,
@@ -78,7 +79,7 @@ export class JobTracer {
     try {
       return await context.with(trace.setSpan(parent, span), next);
     } catch (error) {
-      this.markFailed(span, error);
+      this.markFailed(span, error, jobs);
       throw error;
     } finally {
       if (span.isRecording()) span.end();
@@ -90,7 +91,7 @@ export class JobTracer {
     for (const job of jobs) {
       const fail = job.fail.bind(job);
       job.fail = (error) => {
-        this.markFailed(span, error);
+        this.markFailed(span, error, jobs);
         fail(error);
       };
       job.signal.addEventListener('abort', () => {
@@ -100,13 +101,13 @@ export class JobTracer {
     }
   }
 
-  private markFailed(span: Span, thrown: unknown): void {
+  private markFailed(span: Span, thrown: unknown, jobs: readonly Job[] = []): void {
     if (!span.isRecording()) return;
-    const error = errorRecord(thrown);
-    const message = this.settings.errorMessages ? error.message : undefined;
-    span.setAttribute('error.type', errorType(error));
-    span.setStatus({ code: SpanStatusCode.ERROR, message });
-    if (this.settings.errorMessages) span.recordException(error);
+    span.setAttribute('error.type', errorType(errorRecord(thrown)));
+    const payloads = this.settings.errorMessages && jobs.map((job) => job.payload);
+    const error = payloads ? maskError(thrown, payloads) : undefined;
+    span.setStatus({ code: SpanStatusCode.ERROR, message: error?.message });
+    if (error) span.recordException(error);
   }
 }
 

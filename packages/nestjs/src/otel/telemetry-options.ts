@@ -12,7 +12,7 @@ export interface PgQueueTelemetryOptions {
   queueGauges?: boolean;
   /** `'link'` gives each run a trace of its own; `'parent'` continues the enqueue's. Default `'link'`. */
   relation?: 'link' | 'parent';
-  /** Puts errors' messages and stacks, which may quote payloads, in spans. Default `false`. */
+  /** Puts errors' messages and stacks in spans, with the payload masked. Default `false`. */
   errorMessages?: boolean;
 }
 

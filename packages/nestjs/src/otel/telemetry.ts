@@ -73,9 +73,14 @@ export class Telemetry implements OnApplicationShutdown {
     const counts = meter && new JobMetrics(meter, runtime.name);
 
     enqueuer.wrapper = async (drafts, send) => {
-      const results = await (spans ? spans.enqueue(drafts, send) : send());
-      counts?.enqueued(drafts, results);
-      return results;
+      try {
+        const results = await (spans ? spans.enqueue(drafts, send) : send());
+        counts?.enqueued(drafts, results);
+        return results;
+      } catch (error) {
+        counts?.notEnqueued(drafts, error);
+        throw error;
+      }
     };
     if (spans) workers.wrappers.push(spans.run);
     if (!meter || !counts) return;
