@@ -14,7 +14,7 @@ async function dropOwnershipCheck(db) {
 }
 
 test('the ledger catches a queue that accepts the outcome of a stale owner', async () => {
-  const evidence = await runChaos({
+  const { lossless } = await runChaos({
     seed: 1,
     jobs: 1,
     producers: 1,
@@ -23,7 +23,7 @@ test('the ledger catches a queue that accepts the outcome of a stale owner', asy
     faults: ['long silence', 'long silence'],
     prepare: dropOwnershipCheck,
   });
-  const findings = verify(evidence);
+  const findings = verify(lossless);
   expect(findings["no stale owner's outcome is accepted"].violations).toBeGreaterThan(0);
   expect(findings['no committed job is lost'].violations).toBe(0);
 }, 200_000);

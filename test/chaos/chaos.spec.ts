@@ -1,9 +1,9 @@
 import { runChaos, verify } from './run.js';
-import { FAULTS } from './stage/faults.js';
+import { LOSSLESS_FAULTS } from './stage/faults.js';
 
 let evidence;
 beforeAll(async () => {
-  evidence = await runChaos({ seed: 1, jobs: 15_000 });
+  evidence = (await runChaos({ seed: 1, jobs: 15_000 })).lossless;
 }, 300_000);
 
 test('every invariant holds through every kind of fault', () => {
@@ -11,7 +11,7 @@ test('every invariant holds through every kind of fault', () => {
   expect(findings.filter(([, { violations }]) => violations > 0)).toEqual([]);
   expect(findings.filter(([, { cases }]) => cases === 0)).toEqual([]);
   const kinds = evidence.entries.filter(({ type }) => type === 'fault').map(({ kind }) => kind);
-  expect(kinds).toEqual(expect.arrayContaining(Object.keys(FAULTS)));
+  expect(kinds).toEqual(expect.arrayContaining(LOSSLESS_FAULTS));
 });
 
 const entries = (change) => (given) => ({ ...given, entries: given.entries.flatMap(change) });
@@ -33,6 +33,8 @@ test.each([
   ['no job is stuck', jobs('batch', (job) => ({ ...job, state: 'running' }))],
   ['no job dies without cause', jobs('batch', (job) => ({ ...job, state: 'dead' }))],
   ['every second start is explained', entries((entry) => (entry.type === 'fault' ? [] : entry))],
+  ["no job gets another job's", starts('batch', (start) => ({ ...start, call: 'other' }))],
+  ['no write is refused', (given) => ({ ...given, serverLog: 'ERROR: no replica identity' })],
   ['only an error uses up an attempt', jobs('snooze', (job) => ({ ...job, attempt: 9 }))],
   ['maxAttempts 1', twice('once')],
   ['a snoozed job', early('snooze')],

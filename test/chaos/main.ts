@@ -1,10 +1,12 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { inspect } from 'node:util';
-import { Command, InvalidArgumentError } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { cleanUp } from '../support/index.js';
+import type { Evidence } from './ledger/evidence.js';
 import { groupBy } from './ledger/history.js';
 import { runChaos, verify } from './run.js';
+import { type ConditionName, CONDITIONS } from './stage/conditions.js';
 
 function count(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Give a whole number from 1.');
@@ -16,25 +18,29 @@ const { keep, ...options } = new Command('npm run chaos --')
   .option('--jobs <number>', 'how many jobs to commit', count, 1_000_000)
   .option('--producers <number>', 'producer processes', count, 2)
   .option('--workers <number>', 'worker processes', count, 3)
+  .addOption(
+    new Option('--conditions <name...>', 'how the database differs from a bare one').choices(
+      Object.keys(CONDITIONS),
+    ),
+  )
   .option('--keep <folder>', 'a new folder in which to keep the ledger')
   .parse()
-  .opts<{ seed: number; jobs: number; producers: number; workers: number; keep?: string }>();
+  .opts<{
+    seed: number;
+    jobs: number;
+    producers: number;
+    workers: number;
+    conditions?: ConditionName[];
+    keep?: string;
+  }>();
 
 const folder = keep && resolve(keep);
 if (folder) mkdirSync(folder);
 const seconds = (): string => `${Math.round(process.uptime())} s`;
 
-try {
-  const evidence = await runChaos({
-    ...options,
-    folder,
-    onFault: (kind, victim, committed) =>
-      console.log(
-        `${seconds().padStart(6)} ${String(committed).padStart(8)} jobs  ${kind} (${victim})`,
-      ),
-  });
+function report(phase: string, evidence: Evidence): void {
   const findings = verify(evidence);
-  if (folder) writeFileSync(join(folder, 'findings.json'), JSON.stringify(findings, null, 2));
+  if (folder) writeFileSync(join(folder, `${phase}.json`), JSON.stringify(findings, null, 2));
 
   console.log();
   for (const [name, { cases, violations, examples }] of Object.entries(findings)) {
@@ -47,8 +53,22 @@ try {
   const faults = evidence.entries.filter((entry) => entry.type === 'fault');
   const kinds = groupBy(faults, (fault) => fault.kind).map((of) => `${of.length} ${of[0]!.kind}`);
   console.log(
-    `\nSeed ${options.seed}: ${evidence.jobs.length} jobs in ${seconds()}, through ${kinds.join(', ')}.`,
+    `\nSeed ${options.seed}, ${phase} phase: ${evidence.jobs.length} jobs, through ${kinds.join(', ')}.`,
   );
+}
+
+try {
+  const { lossy, lossless } = await runChaos({
+    ...options,
+    folder,
+    onFault: (kind, victim, committed) =>
+      console.log(
+        `${seconds().padStart(6)} ${String(committed).padStart(8)} jobs  ${kind} (${victim})`,
+      ),
+  });
+  if (lossy) report('lossy', lossy);
+  if (lossless) report('lossless', lossless);
+  console.log(`The run took ${seconds()}.`);
 } finally {
   await cleanUp();
 }

@@ -1,19 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import {
-  createDatabase,
-  createScratch,
-  startCluster,
-  type TestDatabase,
-  until,
-} from '../support/index.js';
+import { createScratch, times, until } from '../support/index.js';
 import { DELIVERY } from './ledger/delivery.js';
 import { APP_TABLES, collectEvidence, type Evidence } from './ledger/evidence.js';
 import { History } from './ledger/history.js';
 import { type Finding, judge } from './ledger/invariant.js';
-import { Ledger } from './ledger/ledger.js';
+import { Ledger, now } from './ledger/ledger.js';
+import { DESPITE_LOST_COMMITS, evidenceAfter } from './ledger/lost-commits.js';
 import { Random } from './random.js';
 import type { Agent } from './stage/agent.js';
-import { type FaultName, FAULTS, strike } from './stage/faults.js';
+import { type ConditionName, CONDITIONS } from './stage/conditions.js';
+import { type FaultName, FAULTS, LOSSLESS_FAULTS, strike } from './stage/faults.js';
+import { Server } from './stage/server.js';
 import { Stage } from './stage/stage.js';
 import { WORKLOADS } from './workloads/index.js';
 
@@ -24,14 +21,25 @@ export interface ChaosOptions {
   producers?: number;
   workers?: number;
   queues?: string[];
+  /** Those that lose commits come with `conditions`. */
   faults?: FaultName[];
+  conditions?: ConditionName[];
   /** Where to keep the ledger. By default it is removed. */
   folder?: string;
   /** Runs once the schema is there, before the first job. */
-  prepare?(db: TestDatabase): Promise<unknown>;
+  prepare?(server: Server): Promise<unknown>;
   onFault?(kind: FaultName, victim: string, committed: number): void;
 }
 
+/** The evidence of a run's phases. */
+export interface Phases {
+  /** Under a condition that loses commits, the run starts with a phase in which it does. */
+  lossy?: Evidence;
+  /** The phase that loses no commit. There is none if the lossy one left jobs stuck. */
+  lossless?: Evidence;
+}
+
+const LOSSES_IN_DECK = 3;
 const FAULTS_AT_ONCE = 2;
 const MOST_JOBS_PER_SECOND = 10_000;
 const SHORTEST_SECONDS = 12;
@@ -39,18 +47,22 @@ const SHORTEST_SECONDS = 12;
 const STUCK_MS = 30_000;
 
 /** Runs producers and workers under faults, lets the queue drain, and returns what they left. */
-export async function runChaos(options: ChaosOptions): Promise<Evidence> {
+export async function runChaos(options: ChaosOptions): Promise<Phases> {
   const { seed, jobs, producers = 2, workers = 3, folder = createScratch().path } = options;
-  // As in production: a commit returns only once it is on disk.
-  const cluster = await startCluster({ fsync: true, settings: { synchronous_commit: 'on' } });
-  const db = await createDatabase(cluster);
-  await db.query(APP_TABLES);
+  const conditions = (options.conditions ?? []).map((name) => CONDITIONS[name]);
+  const faults = (options.faults ?? LOSSLESS_FAULTS).filter((kind) =>
+    conditions.every(({ rulesOut }) => rulesOut !== kind),
+  );
+  const losses = conditions.flatMap(({ loss }) => (loss ? times(LOSSES_IN_DECK, () => loss) : []));
+
+  const server = await Server.start(Object.assign({}, ...conditions.map((one) => one.settings)));
+  await server.query(APP_TABLES);
+  for (const { beforeBoot } of conditions) if (beforeBoot) await server.query(beforeBoot);
 
   const ledger = new Ledger(folder, 'stage');
-  const stage = new Stage(cluster, db, ledger, {
+  const stage = new Stage(server, ledger, {
     seed,
     folder,
-    url: db.url,
     queues: options.queues ?? WORKLOADS.map(({ queue }) => queue),
     jobsPerSecond: Math.min(MOST_JOBS_PER_SECOND, jobs / SHORTEST_SECONDS) / producers,
   });
@@ -59,26 +71,51 @@ export async function runChaos(options: ChaosOptions): Promise<Evidence> {
       stage.boot(i < producers ? 'producer' : 'worker'),
     ),
   );
-  await options.prepare?.(db);
+  for (const { afterBoot } of conditions) if (afterBoot) await server.query(afterBoot);
+  await options.prepare?.(server);
 
   // The proxies live in this process, so when it stalls, every connection does.
   const stopRecording = ledger.recordStalls('all');
-  stage.startProducing();
-  await sleep(1000);
-  await strikeUntilDone(stage, options);
-  await stage.stopProducing();
-  await drain(db);
+  let lossy: Evidence | undefined;
+  let lossyEndedAt = 0;
+  let isDrained = true;
+  if (losses.length > 0) {
+    isDrained = await runPhase(stage, [...faults, ...losses], { ...options, jobs: jobs / 2 });
+    // A throttle's window must not reach into the next phase.
+    await sleep(1000);
+    lossyEndedAt = now();
+    lossy = await collectEvidence(server, folder);
+  }
+  if (isDrained) await runPhase(stage, faults, options);
   await Promise.all([...stage.available].map((agent) => agent.terminate()));
   stopRecording();
 
-  const evidence = await collectEvidence(db, folder);
-  await cluster.destroy();
-  return evidence;
+  const all = await collectEvidence(server, folder);
+  await server.destroy();
+  if (!lossy) return { lossless: all };
+  return isDrained ? { lossy, lossless: evidenceAfter(lossy, lossyEndedAt, all) } : { lossy: all };
+}
+
+/** Produces under faults, then waits for the queue to drain. Says whether it did. */
+async function runPhase(
+  stage: Stage,
+  faults: FaultName[],
+  options: ChaosOptions,
+): Promise<boolean> {
+  stage.startProducing();
+  await sleep(1000);
+  await strikeUntilDone(stage, faults, options);
+  await stage.stopProducing();
+  return drain(stage.server);
 }
 
 /** Deals the faults from a shuffled deck, so that even a short run meets each. */
-async function strikeUntilDone(stage: Stage, options: ChaosOptions): Promise<void> {
-  const { seed, jobs, faults = Object.keys(FAULTS) as FaultName[] } = options;
+async function strikeUntilDone(
+  stage: Stage,
+  faults: FaultName[],
+  options: ChaosOptions,
+): Promise<void> {
+  const { seed, jobs } = options;
   const dealer = new Random(`${seed}/deck`);
   let deck = dealer.shuffled(faults);
   let dealt = 0;
@@ -103,7 +140,7 @@ async function strikeUntilDone(stage: Stage, options: ChaosOptions): Promise<voi
   await Promise.all(Array.from({ length: FAULTS_AT_ONCE }, strikeInTurn));
 }
 
-async function drain(db: TestDatabase): Promise<void> {
+async function drain(db: Server): Promise<boolean> {
   const sql = `select from pgqueue.job where queue <> 'tick' and gate is distinct from 'flow'`;
   const countLeft = async (): Promise<number> =>
     (await db.query<{ n: number }>(`select count(*)::int as n from (${sql}) waiting`))[0]!.n;
@@ -115,15 +152,20 @@ async function drain(db: TestDatabase): Promise<void> {
         interval: 300,
       });
     } catch {
-      return; // The ledger names the jobs.
+      return false; // The ledger names the jobs.
     }
     await sleep(200);
   }
+  return true;
 }
 
-/** Judges the evidence by every invariant, or by those whose names start with `only`. */
+/** Judges a phase by every invariant that applies to it, or by those whose names start with `only`. */
 export function verify(evidence: Evidence, only = ''): Record<string, Finding> {
-  const all = [DELIVERY, ...WORKLOADS.map((workload) => workload.invariants ?? {})];
-  const chosen = all.flatMap(Object.entries).filter(([name]) => name.startsWith(only));
+  const owners = [...WORKLOADS, ...Object.values(CONDITIONS)];
+  const all = [DELIVERY, ...owners.map((owner) => owner.invariants ?? {})];
+  const isLossy = evidence.entries.some((entry) => entry.type === 'fault' && entry.losesCommits);
+  const chosen = all
+    .flatMap(Object.entries)
+    .filter(([name]) => name.startsWith(only) && (!isLossy || DESPITE_LOST_COMMITS.includes(name)));
   return judge(new History(evidence), Object.fromEntries(chosen));
 }

@@ -52,7 +52,9 @@ async function produce(workload: Workload): Promise<void> {
   while (isProducing && workload.produce) {
     const nextAt = now() + random.between(0, Math.round(2 * everyMs));
     await workload.produce(producer);
-    await sleep(Math.max(1, nextAt - now()));
+    // In short naps, so that the order to stop does not wait for a slow workload's next round.
+    do await sleep(Math.max(1, Math.min(500, nextAt - now())));
+    while (isProducing && now() < nextAt);
   }
 }
 

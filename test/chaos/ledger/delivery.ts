@@ -1,4 +1,4 @@
-import { groupBy, type Job, pairs } from './history.js';
+import { groupBy, type Job, pairs, type Run } from './history.js';
 import type { Invariants } from './invariant.js';
 
 const wasLost = (error: Job['errors'][number] | undefined): boolean => error?.code === 'JOB_LOST';
@@ -82,6 +82,22 @@ export const DELIVERY: Invariants = {
           !attempts.includes(accepted.attempt) &&
           accepted.end?.how !== 'failed');
       expect(resultIsOwn && errorsAreOwn && new Set(attempts).size === attempts.length, job);
+    }
+  },
+
+  // After lost commits, a new job may have the id of a forgotten one that still runs.
+  "no job gets another job's outcome": (history, expect) => {
+    for (const job of history.jobs.values()) {
+      const runs = [job.accepted, ...job.errors.map(({ message }) => history.runs.get(message))];
+      // A debounced job that waits for its retry may get a new payload.
+      const isOwn = (run: Run): boolean =>
+        run.queue === job.queue &&
+        (job.queue === 'debounce' ||
+          (run.call === job.payload.call && run.index === job.payload.index));
+      expect(
+        runs.every((run) => !run || isOwn(run)),
+        job,
+      );
     }
   },
 

@@ -76,6 +76,8 @@ export interface FaultEntry {
   from: number;
   /** Whether it gives the queue the right to take the victim's jobs away. */
   dispossesses: boolean;
+  /** Whether Postgres may have forgotten what was committed while it lasted. */
+  losesCommits?: boolean;
 }
 
 export interface LogEntry {

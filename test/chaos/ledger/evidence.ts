@@ -1,4 +1,4 @@
-import type { TestDatabase } from '../../support/index.js';
+import type { Server } from '../stage/server.js';
 import type { Payload, Stamped } from './entries.js';
 import { readLedger } from './ledger.js';
 
@@ -33,9 +33,10 @@ export interface Evidence {
   /** The calls whose transactions committed. */
   orders: string[];
   receipts: Receipt[];
+  serverLog: string;
 }
 
-export async function collectEvidence(db: TestDatabase, folder: string): Promise<Evidence> {
+export async function collectEvidence(db: Server, folder: string): Promise<Evidence> {
   const orders = await db.query<{ call: string }>('select call from orders');
   return {
     orders: orders.map((order) => order.call),
@@ -45,5 +46,6 @@ export async function collectEvidence(db: TestDatabase, folder: string): Promise
        from pgqueue.jobs`,
     ),
     entries: readLedger(folder),
+    serverLog: db.log(),
   };
 }

@@ -5,7 +5,7 @@ export interface Call extends E.Stamped<E.CallEntry> {
   reply?: E.ReplyEntry;
   /** Missing if the producer died first. */
   verdict?: E.Stamped<E.VerdictEntry>;
-  /** The verdict, or for a transaction what became of its order row. */
+  /** The verdict, or for a transaction what became of its order row. Unknown if it may be lost. */
   outcome: E.VerdictEntry['outcome'];
   /** When it was known to have committed, or else `Infinity`. */
   doneAt: number;
@@ -40,9 +40,13 @@ export class History {
   constructor(readonly evidence: Evidence) {
     for (const entry of evidence.entries) this.add(entry);
     const orders = new Set(evidence.orders);
+    const losses = this.faults.filter((fault) => fault.losesCommits);
     for (const call of this.calls.values()) {
       if (call.verdict) call.outcome = call.verdict.outcome;
-      if (call.outcome === 'committed') call.doneAt = call.verdict!.at;
+      const endedAt = call.outcome === 'committed' ? call.verdict!.at : Infinity;
+      const mayBeLost = losses.some(({ from, at }) => call.at <= at && endedAt >= from);
+      if (mayBeLost && call.outcome !== 'absent') call.outcome = 'unknown';
+      else if (call.outcome === 'committed') call.doneAt = call.verdict!.at;
       else if (call.inTransaction) call.outcome = orders.has(call.call) ? 'committed' : 'absent';
     }
     for (const job of evidence.jobs) {

@@ -15,6 +15,8 @@ interface Scene {
 interface FaultKind {
   /** Whether the queue may take the victim's jobs away for it. Through the others it keeps them. */
   dispossesses: boolean;
+  /** Such a fault records its own time, from the last moment whose commits are safe. */
+  losesCommits?: true;
   strike(scene: Scene): Promise<unknown>;
 }
 
@@ -43,7 +45,7 @@ function silence(wait: (scene: Scene) => Promise<void>): FaultKind['strike'] {
   };
 }
 
-export const FAULTS = {
+const faults = {
   kill: { dispossesses: true, strike: ({ victim }) => victim.kill() },
   sigterm: { dispossesses: false, strike: ({ victim }) => victim.terminate() },
   'short freeze': { dispossesses: false, strike: freeze(briefly) },
@@ -81,25 +83,37 @@ export const FAULTS = {
       const sql =
         'select pg_terminate_backend(pid) from pg_stat_activity where client_port = any ($1)';
       // This fails only if a crash has just ended them anyway.
-      await stage.db.query(sql, [ports]).catch(() => undefined);
+      await stage.server.query(sql, [ports]).catch(() => undefined);
     },
   },
 
   'postgres crash': {
     dispossesses: false,
-    async strike({ stage, random }) {
-      const downMs = random.between(0, 4000);
-      stage.serverIsUp = stage.serverIsUp.then(async () => {
-        await stage.cluster.stop('immediate');
-        await sleep(downMs);
-        await stage.cluster.start();
-      });
-      await stage.serverIsUp;
-    },
+    strike: ({ stage, random }) => stage.server.crash(random.between(0, 4000)),
+  },
+
+  'crash before flush': {
+    dispossesses: true,
+    losesCommits: true,
+    strike: async ({ stage, random, record }) =>
+      record(await stage.server.crashBeforeFlush(random.between(200, 1000))),
+  },
+
+  failover: {
+    dispossesses: true,
+    losesCommits: true,
+    strike: async ({ stage, random, record }) =>
+      record(await stage.server.failOver(random.between(200, 1500), () => stage.redirect())),
   },
 } satisfies Record<string, FaultKind>;
 
-export type FaultName = keyof typeof FAULTS;
+export type FaultName = keyof typeof faults;
+export const FAULTS: Record<FaultName, FaultKind> = faults;
+
+/** The faults of a run on a bare Postgres. */
+export const LOSSLESS_FAULTS = (Object.keys(FAULTS) as FaultName[]).filter(
+  (kind) => !FAULTS[kind].losesCommits,
+);
 
 /** A graceful shutdown that takes longer has had to give up on handlers or on their outcomes. */
 const GRACEFUL_MS = 3000;
@@ -112,15 +126,16 @@ export async function strike(
   random: Random,
 ): Promise<void> {
   const startedAt = now();
+  const { losesCommits } = FAULTS[kind];
   const record = (from = startedAt): void => {
     const gaveUp = kind === 'sigterm' && now() - from > GRACEFUL_MS;
     const dispossesses = FAULTS[kind].dispossesses || gaveUp;
-    const name = kind === 'postgres crash' ? 'all' : victim.plan.name;
-    stage.ledger.write({ type: 'fault', kind, victim: name, from, dispossesses });
+    const name = kind === 'postgres crash' || losesCommits ? 'all' : victim.plan.name;
+    stage.ledger.write({ type: 'fault', kind, victim: name, from, dispossesses, losesCommits });
   };
   stage.available.delete(victim);
   await FAULTS[kind].strike({ stage, victim, random, record });
-  record();
+  if (!losesCommits) record();
   if (victim.process.exit) return stage.boot(victim.plan.role);
   // Time to renew its lease, so that two harmless faults do not add up to a lost one.
   await sleep(1000);

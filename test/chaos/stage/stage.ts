@@ -1,8 +1,9 @@
-import { type Cluster, type TestDatabase, until } from '../../support/index.js';
+import { until } from '../../support/index.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { Agent, type AgentPlan } from './agent.js';
+import type { Server } from './server.js';
 
-type SharedPlan = Omit<AgentPlan, 'name' | 'role'>;
+type SharedPlan = Omit<AgentPlan, 'name' | 'role' | 'url'>;
 
 /** A boot fails if Postgres crashes under it, and is then tried again, as a supervisor would. */
 const MOST_BOOTS = 5;
@@ -13,14 +14,12 @@ export class Stage {
   readonly available = new Set<Agent>();
   /** Jobs that producers know to have committed. */
   committed = 0;
-  /** Pending while Postgres is down. */
-  serverIsUp: Promise<void> = Promise.resolve();
+  private readonly booted: Agent[] = [];
   private isProducing = false;
   private lives = 0;
 
   constructor(
-    readonly cluster: Cluster,
-    readonly db: TestDatabase,
+    readonly server: Server,
     readonly ledger: Ledger,
     private readonly plan: SharedPlan,
   ) {}
@@ -30,9 +29,10 @@ export class Stage {
   }
 
   async boot(role: AgentPlan['role'], bootsLeft = MOST_BOOTS): Promise<void> {
-    await this.serverIsUp;
+    await this.server.isUp;
     const name = `${role}-${++this.lives}`;
-    const agent = await Agent.start({ ...this.plan, name, role }, this.ledger);
+    const url = this.server.urlFor('app');
+    const agent = await Agent.start({ ...this.plan, name, role, url }, this.ledger);
     if (agent instanceof Error) {
       if (bootsLeft === 1) throw agent;
       return this.boot(role, bootsLeft - 1);
@@ -40,8 +40,15 @@ export class Stage {
     agent.process.child.on('message', (count) => {
       if (typeof count === 'number') this.committed += count;
     });
+    this.booted.push(agent);
+    this.redirect();
     this.available.add(agent);
     if (this.isProducing && role === 'producer') agent.process.send('produce');
+  }
+
+  /** Sends every process's new connections to the server's primary. */
+  redirect(): void {
+    for (const { proxy } of this.booted) proxy.retarget(this.server.urlFor('app'));
   }
 
   startProducing(): void {
@@ -53,8 +60,11 @@ export class Stage {
   async stopProducing(): Promise<void> {
     this.isProducing = false;
     const stopping = this.producers.map(({ process }) => {
+      const from = process.messages.length;
       process.send('stop');
-      return until(() => process.exit ?? process.messages.includes('idle'), { timeout: 60_000 });
+      return until(() => process.exit ?? process.messages.includes('idle', from), {
+        timeout: 60_000,
+      });
     });
     await Promise.all(stopping);
   }
@@ -62,7 +72,7 @@ export class Stage {
   /** Waits until the queue has given a silent process up, or for as long as that could take. */
   async leaseLost({ process }: Agent): Promise<void> {
     const sql = `select from pgqueue.process where details ->> 'pid' = $1 and not lost`;
-    const isLost = async (): Promise<boolean> => !(await this.db.query(sql, [process.pid]))[0];
+    const isLost = async (): Promise<boolean> => !(await this.server.query(sql, [process.pid]))[0];
     await until(isLost, { timeout: 15_000, interval: 200 }).catch(() => undefined);
   }
 }

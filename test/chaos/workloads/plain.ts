@@ -33,6 +33,26 @@ export const slow: Workload = {
   work: (job) => sleep(job.attempt === 1 ? 700 : 2000),
 };
 
+/** Jobs that are claimed together and end apart, so that a claim can lose some of its outcomes. */
+export const mixed: Workload = {
+  queue: 'mixed',
+  options: { concurrency: 50 },
+  produce: (producer) =>
+    producer.offer({
+      queue: 'mixed',
+      count: 6,
+      plan: (index) => ({ workMs: index === 0 ? 3000 : producer.random.between(1, 1500) }),
+    }),
+};
+
+/** Jobs that end at the same moment, so that their outcomes share a statement. */
+export const together: Workload = {
+  queue: 'together',
+  options: { batch: { size: 50 } },
+  everyMs: () => 10_000,
+  produce: (producer) => producer.offer({ queue: 'together', count: 50 }),
+};
+
 export const once: Workload = {
   queue: 'once',
   options: { maxAttempts: 1 },
