@@ -33,9 +33,9 @@ export function maskError(thrown: unknown, payload?: unknown): MaskedError {
   return { name, code, message, summary, stack: stackOf(parts) };
 }
 
-/** The stacks of an error and of its causes, if any of them has one. */
+/** The stacks of an error and of its causes, unless that would only repeat the message. */
 export function stackOf(parts: readonly ErrorPart[]): string | undefined {
-  if (!parts.some(({ frames }) => frames)) return undefined;
+  if (parts.length === 1 && !parts[0]?.frames) return undefined;
   return parts
     .map(({ name, message, frames }) => `${name}: ${message}${frames ? `\n${frames}` : ''}`)
     .join('\nCaused by: ');
