@@ -63,15 +63,3 @@ export function messageOf(error: unknown): string {
   const text = [message, code].find((part) => typeof part === 'string' && part !== '');
   return (text as string | undefined) ?? 'an error without a message';
 }
-
-/** What may be logged of an error that a user's code threw. Its message often quotes a payload. */
-export function withoutMessage(error: unknown): { kind: string; frames?: string } {
-  const { name, code, stack } = (error ?? {}) as Record<string, unknown>;
-  if (typeof name !== 'string')
-    return { kind: `a thrown ${error === null ? 'null' : typeof error}` };
-  return {
-    kind: typeof code === 'string' ? `${name} (${code})` : name,
-    frames:
-      typeof stack === 'string' ? stack.match(/^ {4}at .*:\d+:\d+\)?$/gm)?.join('\n') : undefined,
-  };
-}

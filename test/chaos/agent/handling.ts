@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Job, PermanentError, PgQueueError } from 'nestjs-pg-queue';
+import { type Job, PermanentError } from 'nestjs-pg-queue';
 import type { EndEntry, Payload } from '../ledger/entries.js';
 import { type Ledger, now } from '../ledger/ledger.js';
 import type { Workload } from '../workloads/workload.js';
@@ -32,12 +32,12 @@ export function recordedHandler(
         if (fails === 'always') throw new PermanentError(run);
         if (fails === 'once' && attempt === 1) throw new Error(run);
       };
-      await (workload.work ? workload.work(job, { run, ledger, failAsPlanned }) : failAsPlanned());
+      const tools = { run, ledger, failAsPlanned, maySleep: () => end('snoozed') };
+      await (workload.work ? workload.work(job, tools) : failAsPlanned());
       end('done');
       return run;
     } catch (error) {
       if ((error as Error).message === run) end('failed');
-      else if (error instanceof PgQueueError && error.code === 'JOB_SUSPENDED') end('snoozed');
       else end(job.signal.aborted ? 'aborted' : 'broke', String(error));
       throw error;
     }

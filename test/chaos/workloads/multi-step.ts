@@ -54,7 +54,7 @@ export const steps: Workload = {
   queue: 'steps',
   produce: (producer) =>
     producer.offer({ queue: 'steps', count: 2, plan: briefWork(producer.random) }),
-  async work(job, { run, failAsPlanned }) {
+  async work(job, { run, failAsPlanned, maySleep }) {
     const step = (name: string): Promise<void> =>
       job.step(
         name,
@@ -65,6 +65,7 @@ export const steps: Workload = {
       );
     await step('charge');
     failAsPlanned();
+    maySleep();
     await job.sleep('pack', 100);
     await step('ship');
   },

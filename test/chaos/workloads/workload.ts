@@ -10,6 +10,8 @@ export interface RunTools {
   ledger: Ledger;
   /** Throws if the payload says that this attempt fails. */
   failAsPlanned(): void;
+  /** Ends the run in the ledger before a `job.sleep`, which may never return. A later end replaces it. */
+  maySleep(): void;
 }
 
 /** One queue of the run: how its jobs are made and worked, and what must hold of them. */

@@ -32,17 +32,17 @@ export class FailureReporter {
 
   constructor(private readonly logger: Logger) {}
 
-  report(outcomes: readonly (Outcome & { failure?: Failure })[]): void {
+  report(outcomes: readonly Outcome[]): void {
     for (const { attempt, kind, error, failure } of outcomes) {
-      if (!error || (kind !== 'dead' && kind !== 'retried')) continue;
+      if (!error || !failure || (kind !== 'dead' && kind !== 'retried')) continue;
       this.timer ??= setTimeout(() => this.flush(), WINDOW_MS).unref();
       if (!this.admit(attempt.claim.queue, kind, error.code ?? error.name)) continue;
 
       const end = kind === 'dead' ? 'is dead' : 'will be retried';
       const entry = describeFailure(
         `${describe(attempt)} failed attempt ${attempt.number} of ${attempt.maxAttempts}, and ${end}`,
-        failure ? failure.thrown : { ...error, message: 'getJob has its message.', cause: null },
-        { payload: failure?.jobs.map((job) => job.payload), fields: fieldsOf(attempt) },
+        failure.thrown,
+        { payload: failure.jobs.map((job) => job.payload), fields: fieldsOf(attempt) },
       );
       this.logger[kind === 'dead' ? 'error' : 'warn'](entry);
     }
