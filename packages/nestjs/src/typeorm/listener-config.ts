@@ -16,15 +16,15 @@ type PoolInternals = Pick<ListenerConfig, 'Client'> & {
  */
 export function listenerOf(
   option: string | ClientConfig | false | undefined,
-  currentPool: Pool | (() => Pool | undefined),
+  currentPool: () => Pool | undefined,
 ): EngineHost['listener'] {
   const own = typeof option === 'string' ? { connectionString: option } : option;
   const config = (): ListenerConfig => {
-    const pool = typeof currentPool === 'function' ? currentPool() : currentPool;
+    const pool = currentPool();
     if (!pool) throw new PgQueueError('DATABASE_UNAVAILABLE', 'the DataSource is not connected');
     return own ? atAddress(own, configOf(pool)) : configOf(pool);
   };
-  return { config, listen: option !== false } as EngineHost['listener'];
+  return { config, listen: option !== false };
 }
 
 function configOf(pool: Pool): ListenerConfig {
