@@ -16,12 +16,14 @@ declare
   v_since timestamptz;
   v_percent real;
   v_sample record;
-  v_has_hints boolean;
+  v_looks_into_lines boolean;
 begin
   select * into ready, scheduled, blocked, v_since from pgqueue.count_waiting(p_queue, v_now, c_glance);
   if c_glance in (ready, scheduled, blocked) then
     v_percent := pgqueue.sample_percent('pgqueue.job');
-    v_has_hints := exists (select from pgqueue.order_hint where queue = p_queue);
+    -- Telling a line's first job from the rest is costly, and matters only if many await a claim.
+    v_looks_into_lines := c_glance in (ready, scheduled)
+      and exists (select from pgqueue.order_hint where queue = p_queue);
     select
       count(*) filter (where state = 'ready') as ready,
       count(*) filter (where state = 'scheduled') as scheduled,
@@ -29,8 +31,8 @@ begin
       min(run_at) filter (where state = 'ready') as since
     into v_sample
     from (
-      -- Without a hint every line has its head, which spares a look into each.
-      select case when gate = 'order' and not v_has_hints then 'blocked' else pgqueue.state_of(j) end as state, run_at
+      select run_at,
+        case when gate = 'order' and not v_looks_into_lines then 'blocked' else pgqueue.state_of(j) end as state
       from pgqueue.job j tablesample system (v_percent) repeatable (0)
       where queue = p_queue
       offset 0
