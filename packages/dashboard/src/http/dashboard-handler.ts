@@ -46,7 +46,7 @@ const optionsShape = shape({ ...HANDLER_RULES, logger: unchecked }, ['authorize'
 
 /**
  * The dashboard as a plain Node request handler. It has one address, whichever it is given. The page
- * calls that address, its query string kept, with `call` and `input` added: GET reads, POST writes.
+ * calls that address, its query string kept, with `call` added: GET reads, POST writes.
  */
 export function createDashboardHandler(
   sources: DashboardSources,
@@ -90,7 +90,7 @@ export function createDashboardHandler(
     if (!isSameOrigin(request)) {
       throw new Refusal(403, 'Only the dashboard’s own page may call it. A proxy must keep Host.');
     }
-    const input = parseInput(query.get('input') ?? '{}');
+    const input = inputOf(request, query);
     if (!isRead) return write(name ?? '', input, response);
     const read = named(reads, name ?? '');
     return cache.get(JSON.stringify([name, input]), () => read(input));
@@ -116,9 +116,12 @@ function named<Call>(calls: ReadonlyMap<string, Call>, name: string): Call {
   return call;
 }
 
-function parseInput(json: string): Input {
+/** The page sends its input in a header, to keep it out of access logs. A script may use the query. */
+function inputOf(request: IncomingMessage, query: URLSearchParams): Input {
+  const header = request.headers['x-pg-queue-input'];
   try {
-    return record(JSON.parse(json), 'input');
+    const json = typeof header === 'string' ? decodeURIComponent(header) : query.get('input');
+    return record(JSON.parse(json ?? '{}'), 'input');
   } catch {
     throw new Refusal(400, 'The input must be a JSON object.');
   }

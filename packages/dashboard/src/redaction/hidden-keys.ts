@@ -1,3 +1,5 @@
+import { parseJson } from '../../../common/src/index.js';
+
 export const HIDDEN = '[redacted]';
 
 /** Shorter values, such as 1 or "no", would blot out ordinary words of an error. */
@@ -8,14 +10,27 @@ const SHORTEST_QUOTED = 3;
  */
 const CUT = /\uFFFD?…|\.{3}(?!\.)|(\\ufffd)?\\u2026/g;
 
+function parseDocument(text: string): unknown {
+  try {
+    return /^\s*[[{]/.test(text) ? parseJson(text) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 /** Hides keys in the parts of one job, and remembers their values to hide them in its errors. */
 export class HiddenKeys {
   private readonly values = new Set<string>();
+  private readonly formField: RegExp;
 
   /** `keys` are in lower case. */
-  constructor(private readonly keys: ReadonlySet<string>) {}
+  constructor(private readonly keys: ReadonlySet<string>) {
+    const names = [...keys].map((key) => key.replace(/\W/g, '\\$&')).join('|');
+    this.formField = new RegExp(`(?<![\\w-])(${names || '(?!)'})=([^&\\s]*)`, 'gi');
+  }
 
   inValue(value: unknown): unknown {
+    if (typeof value === 'string') return this.inEncoded(value);
     if (typeof value !== 'object' || value === null) return value;
     if (Array.isArray(value)) return value.map((item) => this.inValue(item));
     return Object.fromEntries(
@@ -32,6 +47,19 @@ export class HiddenKeys {
     return [...this.values]
       .sort((a, b) => b.length - a.length)
       .reduce((shown, value) => shown.replaceAll(value, HIDDEN), this.atCuts(text));
+  }
+
+  /** Text may itself hold keys: a request's body as JSON or as a form, or a URL's query. */
+  private inEncoded(text: string): string {
+    const json = parseDocument(text);
+    if (json !== undefined) {
+      const shown = JSON.stringify(this.inValue(json));
+      return shown === JSON.stringify(json) ? text : shown;
+    }
+    return text.replace(this.formField, (field, key: string, value: string) => {
+      this.remember([value, new URLSearchParams(field).get(key)]);
+      return `${key}=${HIDDEN}`;
+    });
   }
 
   /** A long message is stored cut short, also within a stack, and a cut may fall inside a value. */

@@ -27,3 +27,13 @@ test('a cause is shown, without the values that it quotes', () => {
 test('a short error that ends as a hidden value begins is left whole', () => {
   expect(shownError('failed-7', new Error('It failed')).message).toBe('It failed');
 });
+
+test.each([
+  ['{"user": {"Pin": "4711"}, "n": 1}', '{"user":{"Pin":"[redacted]"},"n":1}'],
+  ['user=ann&pin=47%2011&spin=3', 'user=ann&pin=[redacted]&spin=3'],
+  ['https://example.com/?next=/pay?PIN=4711', 'https://example.com/?next=/pay?PIN=[redacted]'],
+  ['{"n":  1}', '{"n":  1}'],
+  ['[not JSON', '[not JSON'],
+])('a key is looked for inside the text %s', (body, shown) => {
+  expect(new Redactor(['pin']).payload({ body }, 'pay')).toEqual({ body: shown });
+});

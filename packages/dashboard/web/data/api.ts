@@ -25,8 +25,10 @@ async function call(
   // An address with a password in it cannot be fetched. The browser sends it regardless.
   url.username = url.password = '';
   url.searchParams.set('call', name);
-  url.searchParams.set('input', JSON.stringify(input));
-  const init: RequestInit = { method, signal, headers: { 'x-pg-queue': '1' }, redirect: 'manual' };
+  // Not in the address, which access logs record: a search is often for a customer's data.
+  const encoded = encodeURIComponent(JSON.stringify(input));
+  const headers = { 'x-pg-queue': '1', 'x-pg-queue-input': encoded };
+  const init: RequestInit = { method, signal, headers, cache: 'no-store', redirect: 'manual' };
   const response = await fetch(url, init).catch(() => {
     throw new Error('The server cannot be reached.');
   });
