@@ -2,6 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import ts from 'typescript';
 import { readSource, ROOT } from './support/index.js';
+import { readReleased, releasedPaths } from './upgrade/released.js';
 
 const TYPE_TESTS = join(ROOT, 'test/fixtures/types.ts');
 const BLOCK = /^ *```(?:ts|typescript)\b.*\n([^]*?)^ *```/gm;
@@ -19,9 +20,12 @@ const pages = [
   ...readdirSync(join(ROOT, 'docs'), { recursive: true }).map((name) => `docs/${name}`),
 ].filter((name) => name.endsWith('.md'));
 
+const releasedPages = releasedPaths(/^(README|docs\/.*)\.md$/);
+
 const BROKEN_PAGE = "# Broken\n\n```ts\nimport { Nothing } from 'nestjs-pg-queue';\n```\n";
 const examples = new Map([
   ...pages.flatMap((page) => examplesOf(page, readSource(page))),
+  ...releasedPages.flatMap((page) => examplesOf(`released/${page}`, readReleased(page))),
   ...examplesOf('broken.md', BROKEN_PAGE),
 ]);
 
@@ -52,6 +56,10 @@ function errorsOnPage(page: string): string[] {
 
 test.each(pages)('the examples of %s compile', (page) => {
   expect(errorsOnPage(page)).toEqual([]);
+});
+
+test.each(releasedPages)('the examples of the released %s still compile', (page) => {
+  expect(errorsOnPage(`released/${page}`)).toEqual([]);
 });
 
 test('a broken example is reported by its page and line', () => {
