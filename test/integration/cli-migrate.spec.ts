@@ -33,10 +33,14 @@ test('psql runs the printed SQL, twice over', async () => {
   await expectWorking(db, 'My-jobs');
 });
 
-test('the documented TypeORM migration runs it', async () => {
+test.each([
+  ['A TypeORM migration', '--print', 'all'],
+  ['A TypeORM migration in steps', '--print-steps', 'each'],
+])('the example "%s" runs what %s writes', async (heading, flag, mode) => {
   const db = await createDatabase();
-  const { code } = await transform(example('cli.md', 'Migrating', 'ts'), { loader: 'ts' });
-  writeFileSync(join(folder, 'pg-queue.sql'), await print());
+  const { stdout } = await cliFor(undefined).run('migrate', flag);
+  const { code } = await transform(example('upgrading.md', heading, 'ts'), { loader: 'ts' });
+  writeFileSync(join(folder, 'pg-queue.sql'), stdout);
   writeFileSync(join(folder, 'migration.mjs'), code);
   writeFileSync(
     join(folder, 'migrate.mjs'),
@@ -44,6 +48,7 @@ test('the documented TypeORM migration runs it', async () => {
      import * as migrations from './migration.mjs';
      const source = new DataSource({
        type: 'postgres', url: process.argv[2], migrations: Object.values(migrations), migrationsRun: true,
+       migrationsTransactionMode: '${mode}',
      });
      await (await source.initialize()).destroy();`,
   );

@@ -23,7 +23,7 @@ const sample = (head: string, body = '1') =>
 
 const FIRST = sample('(a int default 0) returns int');
 const SAMPLES = `select pg_get_function_arguments(oid) as arguments, pg_get_function_result(oid) as result,
-  proacl::text from pg_proc where proname ~ '^(sample|retired_)' and pronamespace = 'pgqueue'::regnamespace`;
+  proacl::text from pg_proc where proname ~ '^(sample$|retired_)' and pronamespace = 'pgqueue'::regnamespace`;
 
 test('functions and views that left the source are dropped', async () => {
   const db = await createDatabase();

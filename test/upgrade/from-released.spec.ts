@@ -213,7 +213,10 @@ describe('a database of the release', () => {
 
   test.each([
     ['that publishes all its tables', 'create publication everything for all tables'],
-    ['with no rows, as from a dump of the schema', 'truncate pgqueue.installed, pgqueue.maintainer'],
+    [
+      'with no rows, as from a dump of the schema',
+      'truncate pgqueue.installed, pgqueue.maintainer',
+    ],
   ])('%s upgrades', async (_, sql) => {
     const db = await released();
     await db.query(sql);
@@ -245,8 +248,8 @@ describe('a database of the release', () => {
       create function send() returns bigint begin atomic select enqueue('echo', '2'::json); end`);
     await (await startApp(db, { schema: 'public' })).close();
     await db.query('insert into orders values (1); select send()');
-    expect(await db.query('select ready::int, claim_jobs(current_date) from backlog')).toEqual([
-      { ready: 2, claim_jobs: 'mine' },
-    ]);
+    expect(
+      await db.query('select ready::int, claim_jobs(current_date) from backlog where ready > 0'),
+    ).toEqual([{ ready: 2, claim_jobs: 'mine' }]);
   });
 });

@@ -24,7 +24,8 @@ test('REVISION is above the released one if any SQL differs', async () => {
     await db.query('select migrations from pgqueue.installed'),
     await describeSchema(db),
   ];
-  const differs = JSON.stringify(await stateOf(released)) !== JSON.stringify(await stateOf(current));
+  const differs =
+    JSON.stringify(await stateOf(released)) !== JSON.stringify(await stateOf(current));
   const [{ revision }] = await released.query('select revision from pgqueue.installed');
   expect(REVISION).toBeGreaterThanOrEqual(differs ? revision + 1 : revision);
 });

@@ -17,7 +17,8 @@ test('no SQL calls md5(), which fails in FIPS mode, but for an index that is dro
 
 test('the migrator understands every statement that makes a table, index or sequence', () => {
   const making = MIGRATION_FILES.flatMap(
-    ({ sql }) => withoutComments(sql).match(/.*\bcreate\s+(unique\s+)?(table|index|sequence).*/gi) ?? [],
+    ({ sql }) =>
+      withoutComments(sql).match(/.*\bcreate\s+(unique\s+)?(table|index|sequence).*/gi) ?? [],
   );
   const understood =
     /^create ((table|sequence) (if not exists )?pgqueue\.\w+|(unique )?index (if not exists )?\w+( on pgqueue\.|$))/;
@@ -31,7 +32,8 @@ test('an index file holds only indexes, and none on a partitioned table', () => 
 });
 
 test('an index on a table that may be large is in an index file', () => {
-  const large = /\bindex\b[^;]*\son pgqueue\.(\w*job|archive_batch|step|flow\w*|throttle|schedule)\b/;
+  const large =
+    /\bindex\b[^;]*\son pgqueue\.(\w*job|archive_batch|step|flow\w*|throttle|schedule)\b/;
   const blocking = TABLE_FILES.filter(
     ({ name, sql }) => !name.startsWith('001/') && large.test(withoutComments(sql)),
   );
