@@ -15,7 +15,7 @@ import {
 import { handler, startApp } from '../support/nest-app.js';
 import { describeSchema } from '../upgrade/catalog.js';
 import { cliFor } from './cli-harness.js';
-import { connect, insertJobs, migratedDatabase } from './maintenance-harness.js';
+import { connect, insertJobs, migratedDatabase, OLD_SNAPSHOT } from './maintenance-harness.js';
 
 const reference = await migratedDatabase();
 const fresh = await describeSchema(reference);
@@ -142,6 +142,26 @@ describe('an index on a large table', () => {
     expect(await migrating).toBe(true);
     expect(await db.query(indexId)).toEqual(begun);
     expect(await describeSchema(db)).toEqual(fresh);
+  });
+
+  test("that outlasts the role's statement_timeout is built by following the advice", async () => {
+    const db = await migratedDatabase();
+    await db.query(`${insertJobs(20_000)}; drop index pgqueue.job_gated`);
+    const writer = await session(db.directUrl, `begin; select pgqueue.enqueue('echo', '1')`);
+    await db.query(`alter database ${db.name} set statement_timeout = '2s'`);
+    const error = await migrate(connect(db.directUrl).database).catch((error) => error);
+    expect(error).toMatchObject(mismatch(/job_gated.*PGOPTIONS/));
+    await writer.end();
+
+    const snapshot = await session(db.directUrl, OLD_SNAPSHOT);
+    process.env.PGOPTIONS = /PGOPTIONS='(.*)'/.exec(error.message)[1];
+    const migrating = cliFor(db.directUrl).json('migrate');
+    delete process.env.PGOPTIONS;
+    const outlasted = `select from pg_stat_progress_create_index join pg_stat_activity a using (pid)
+      where a.datname = current_database() and query_start < now() - interval '2.2 s'`;
+    await until(async () => (await db.query(outlasted)).length > 0);
+    await snapshot.end();
+    expect(await migrating).toMatchObject({ migrated: true });
   });
 
   test.each([

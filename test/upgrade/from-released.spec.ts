@@ -1,3 +1,4 @@
+import { jest } from '@jest/globals';
 import { type Job, QueueAdmin, ScheduleService } from 'nestjs-pg-queue';
 import { migrate, migrationScript, migrationSteps } from '../../packages/queue/src/index.js';
 import { connect, insertJobs, migratedDatabase } from '../integration/maintenance-harness.js';
@@ -5,6 +6,9 @@ import { createDatabase, psql, session, until } from '../support/index.js';
 import { handler, jobReaches, startApp } from '../support/nest-app.js';
 import { describeSchema } from './catalog.js';
 import { type Load, startReleasedPod } from './released.js';
+
+// Each old pod compiles the release as it starts.
+jest.setTimeout(180_000);
 
 const echo = handler('echo', (job: Job) => job.payload);
 const fresh = await describeSchema(await migratedDatabase());
