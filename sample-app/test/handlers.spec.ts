@@ -43,7 +43,7 @@ test('a retried email keeps its key, so the provider can drop the repeat (no dat
   expect(await tester.runJobs(OrderEmail, { scheduled: true })).toMatchObject([
     { outcome: 'completed' },
   ]);
-  expect(keys).toEqual([id, id]);
+  expect(keys).toEqual([expect.stringContaining(id), keys[0]]);
   await app.close();
 });
 

@@ -185,10 +185,14 @@ test('a wrong option is refused by name', async () => {
 
 test('a process that cannot renew its lease is not ready, until it can', async () => {
   const own = await createDatabase();
-  const app = await start(own.directUrl, { lease: '2s' });
+  const app = await start(own.directUrl, { lease: '2s', providers: [handler('leased', () => 1)] });
+  const isServed = async () => (await app.health.queue('it', { queue: 'leased' })).it.served;
   await app.becomes('up');
+  expect(await isServed()).toBe(true);
   await own.query('alter function pgqueue.renew_lease rename to out_of_reach');
   await app.becomes('down', /cannot renew its lease/);
+  // Its row stays, as a killed process's does when no other is there to remove it.
+  await until(async () => (await isServed()) === false);
   expect(await app.live()).toEqual({ status: 'up' });
   await own.query('alter function pgqueue.out_of_reach rename to renew_lease');
   await app.becomes('up');

@@ -11,7 +11,8 @@ export class OrderEmailHandler {
   @JobHandler(OrderEmail, { maxAttempts: 3, backoff: { type: 'exponential', delay: '250ms' } })
   async send(job: Job<OrderEmail>): Promise<void> {
     const { orderId, to } = job.payload;
-    // A job can run twice after a crash. Its id lets the provider drop the repeat.
-    await this.mailer.send({ key: job.id, to, subject: `Thank you for order ${orderId}` });
+    // A job can run twice after a crash. Its key lets the provider drop the repeat.
+    const key = job.idempotencyKey;
+    await this.mailer.send({ key, to, subject: `Thank you for order ${orderId}` });
   }
 }

@@ -9,7 +9,7 @@ export class WebhookHandler {
   @JobHandler(Webhook, { groupRateLimit: { max: 5, per: '1s' }, timeout: '10s' })
   async deliver(job: Job<WebhookEvent>): Promise<void> {
     // A real shop would look up the tenant's own URL. This one calls itself.
-    const url = `http://127.0.0.1:${config.PORT}/webhooks/${job.group}/inbox/${job.id}`;
+    const url = `http://127.0.0.1:${config.PORT}/webhooks/${job.group}/inbox/${job.idempotencyKey}`;
     const response = await fetch(url, {
       method: 'POST',
       headers: { 'content-type': 'application/json' },
