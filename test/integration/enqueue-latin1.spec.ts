@@ -1,7 +1,17 @@
-import { ScheduleService } from 'nestjs-pg-queue';
+import { Injectable } from '@nestjs/common';
+import { JobHandler, JobSchedule, ScheduleService } from 'nestjs-pg-queue';
 import { createDatabase, disposable, query } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import { cliFor } from './cli-harness.js';
+
+const payload = { text: '5 € 😀' };
+
+@Injectable()
+class Yearly {
+  @JobHandler('yearly')
+  @JobSchedule('@yearly', { payload })
+  run(): void {}
+}
 
 const db = await createDatabase();
 const name = `${db.name}_latin1`;
@@ -10,9 +20,8 @@ disposable(() => query(db.directUrl, `drop database ${name} with (force)`));
 const url = db.directUrl.replace(db.name, name);
 const { app, queue, dataSource } = await startApp(
   { url, directUrl: url },
-  { providers: [handler('price', (job: any) => job.payload.text === '5 € 😀')] },
+  { providers: [Yearly, handler('price', (job: any) => job.payload.text === '5 € 😀')] },
 );
-const payload = { text: '5 € 😀' };
 
 test('a payload carries characters that the database lacks', async () => {
   const ids = [
@@ -24,7 +33,7 @@ test('a payload carries characters that the database lacks', async () => {
 
   const schedules = app.get(ScheduleService);
   await schedules.upsert('prices', { queue: 'price', cron: '@yearly', payload });
-  expect(await schedules.list()).toMatchObject([{ payload }]);
+  expect(await schedules.list()).toMatchObject([{ payload }, { payload, declared: true }]);
 });
 
 test('a name or key with one is refused by name, and leaves the transaction usable', async () => {

@@ -7,6 +7,8 @@ import {
   type QueueEngine,
   Scheduler,
   ScheduleService,
+  type StoredSchedule,
+  withEscapedPayload,
 } from '../../../queue/src/index.js';
 import { QueueEvents } from '../events/queue-events.js';
 import { QueueService } from '../jobs/queue.service.js';
@@ -45,7 +47,14 @@ export class ModuleRuntime {
 
   start(handlers: readonly Handler[], schedules: readonly Declaration[]): Promise<void> {
     const announcing = handlers.map((handler) => this.events.announcingStarts(handler));
-    return this.engine.startWorking(announcing, schedules);
+    const declarations = schedules.map((one) => ({
+      ...one,
+      definition: withEscapedPayload(
+        one.definition as StoredSchedule,
+        this.engine.database.charset,
+      ),
+    }));
+    return this.engine.startWorking(announcing, declarations);
   }
 
   /** HTTP closes only once its requests end, and one may wait for a job that nobody will now run. */

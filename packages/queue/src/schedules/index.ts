@@ -5,6 +5,7 @@ export {
   scheduleName,
   type ScheduleOptions,
   type StoredSchedule,
+  withEscapedPayload,
 } from './schedule-options.js';
 export {
   type Schedule,

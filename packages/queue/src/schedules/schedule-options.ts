@@ -1,4 +1,11 @@
-import { encodeJson, oneOf, parseOptions, text, unchecked } from '../../../common/src/index.js';
+import {
+  type Charset,
+  encodeJson,
+  oneOf,
+  parseOptions,
+  text,
+  unchecked,
+} from '../../../common/src/index.js';
 import {
   JOB_RULES,
   type JobOptions,
@@ -71,6 +78,11 @@ export function checkSchedule(
     payloadJson: encodeJson(payload, { subject: `${name}.payload`, maxBytes: MAX_PAYLOAD_BYTES }),
     options: storedOptions(jobOptions, JOB_RULES, name) ?? {},
   };
+}
+
+/** The same schedule, with a payload that a database which is not UTF8 can hold. */
+export function withEscapedPayload(schedule: StoredSchedule, charset: Charset): StoredSchedule {
+  return { ...schedule, payloadJson: charset.escape(schedule.payloadJson) };
 }
 
 /** Gives a schedule its queue, whose schema must accept the payload. */

@@ -18,6 +18,7 @@ import {
   scheduleName,
   type ScheduleOptions,
   type StoredSchedule,
+  withEscapedPayload,
 } from './schedule-options.js';
 import { Timetable } from './timetable.js';
 
@@ -114,8 +115,7 @@ export class ScheduleService {
   }
 
   private async set(name: string, schedule: StoredSchedule | null): Promise<boolean> {
-    const payloadJson = schedule && this.database.charset.escape(schedule.payloadJson);
-    const json = schedule && JSON.stringify({ ...schedule, payloadJson });
+    const json = schedule && JSON.stringify(withEscapedPayload(schedule, this.database.charset));
     const changed = await this.database.call<boolean | null>('set_schedule', [name, json]);
     if (changed !== null) return changed;
     throw new PgQueueError(

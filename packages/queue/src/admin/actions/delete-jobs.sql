@@ -5,6 +5,10 @@ language plpgsql as $$
 declare
   v_ids bigint[];
 begin
+  -- A job that completeWith has marked has completed, and only awaits its outcome.
+  perform pgqueue.end_jobs(
+    array(select id from pgqueue.job where id = any (p_ids) and completion is not null), 'completed'
+  );
   select jsonb_object_agg(id, case when cancelling then 'stopping' else 'running' end) into refused
   from pgqueue.job where id = any (p_ids) and process_id is not null;
   v_ids := array(select id from unnest(p_ids) id where (refused ? id::text) is not true);

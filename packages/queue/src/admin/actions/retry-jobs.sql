@@ -39,7 +39,8 @@ begin
 
   select jsonb_object_agg(id, reason) into refused
   from (
-    select id, 'stopping' from pgqueue.job where id = any (p_ids) and cancelling is not distinct from true
+    select id, case when cancelling then 'stopping' else 'completed' end
+    from pgqueue.job where id = any (p_ids) and (cancelling is not distinct from true or completion is not null)
     union all
     select id, case
       when state = 'completed' then 'completed'

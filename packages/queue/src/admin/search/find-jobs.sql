@@ -36,7 +36,7 @@ begin
       (3, 'timer', '{ready,scheduled}'),
       (4, 'suspect', '{ready,scheduled}'),
       (5, 'lanes', '{ready,scheduled}'),
-      (6, 'running', '{running,cancelled}'),
+      (6, 'running', '{running,cancelled,completed}'),
       (7, case when p_filter ? 'oldestFirst' then 'oldest dead' else 'newest dead' end, '{dead}'),
       (8, 'cancelled', '{cancelled}'),
       (9, 'completed', '{completed}')

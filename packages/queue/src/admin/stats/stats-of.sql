@@ -70,6 +70,7 @@ begin
     end if;
   end if;
 
+  -- A job that completeWith has marked counts: if its process dies, a scaler must start one to end it.
   running := (select count(*) from pgqueue.running_jobs(p_queue) where cancelling is not true);
   exact := greatest(ready, scheduled, blocked, dead) < c_cap;
   lag_ms := greatest(0, 1000 * (date_part('epoch', v_now) - date_part('epoch', v_since)));
