@@ -207,6 +207,28 @@ describe('a database that is not a bare one', () => {
     expect(truncated).toEqual([]);
   });
 
+  test('every kind of claim works when all functions have an empty search_path', async () => {
+    const db = await migratedDatabase();
+    const alters = await db.query(`
+      select format('alter function %s set search_path = %L;', oid::regprocedure, '') as sql
+      from pg_proc where pronamespace = 'pgqueue'::regnamespace`);
+    await db.query(alters.map(({ sql }) => sql).join(''));
+    const limits = { globalConcurrency: 2, groupRateLimit: { max: 100, per: '1s' } };
+    const { queue, logs } = await startApp(db, {
+      providers: [...providers, handler('limited', (job: Job) => job.payload, limits)],
+    });
+    const kinds = [{}, { priority: 1 }, { group: 'a', delay: 50 }, { orderingKey: 'a' }];
+    const jobs = await Promise.all(
+      ['echo', 'limited'].flatMap((name) => kinds.map((kind) => queue.enqueue(name, 1, kind))),
+    );
+    expect(await Promise.all(jobs.map(({ id }) => queue.result(id)))).toEqual(jobs.map(() => 1));
+    await db.query(`select pgqueue.enqueue('read', '1', '{"group": "a"}')`);
+    expect(await db.query(`select payload from pgqueue.read_jobs('read')`)).toEqual([
+      { payload: 1 },
+    ]);
+    expect(logs.filter((line) => /SQLSTATE|up to date/.test(line))).toEqual([]);
+  });
+
   test('a LATIN1 database boots', async () => {
     const { url } = await startCluster();
     await query(url, `create database latin encoding 'LATIN1' locale 'C' template template0`);

@@ -55,7 +55,11 @@ test('everything that the release stored opens whole and goes on', async () => {
   const crashed = await startReleasedPod(db, { lease: '2s' });
   const cutOff = (await crashed.call('queue.enqueue', 'held', {})).id;
   await crashed.message(`holding ${cutOff}`);
+  const abandoned = (await crashed.call('queue.enqueue', 'held', {})).id;
+  await crashed.message(`holding ${abandoned}`);
   await crashed.kill();
+  // After a lost commit, the release could delete the claim of a job that was still running.
+  await db.query('delete from pgqueue.claim where $1 = any (job_ids)', [abandoned]);
 
   const columns = `id, queue, payload::text, priority, "group", attempt, max_attempts, created_at,
     run_at, result::text, errors, meta, ordering_key, flow_id`;
@@ -90,6 +94,7 @@ test('everything that the release stored opens whole and goes on', async () => {
   expect(await queue.result(waiting)).toEqual(payload);
   expect(await queue.result(flow.last)).toEqual({ first: 'old result' });
   expect(await queue.result(cutOff)).toEqual({});
+  expect(await queue.result(abandoned)).toEqual({});
   await queue.result(ordered[2]);
   expect(order).toEqual([1, 2, 3]);
 
