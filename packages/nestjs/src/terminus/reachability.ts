@@ -1,4 +1,4 @@
-import { type Executor, hasCode, PgQueueError } from '../../../common/src/index.js';
+import { type Executor, hasCode, performance, PgQueueError } from '../../../common/src/index.js';
 import type { QueueEngine } from '../../../queue/src/index.js';
 import { Probe } from './probe.js';
 import { explain, type Verdict, verdictOf } from './verdict.js';

@@ -154,7 +154,7 @@ export class Subscriptions {
     if (session.syncing) return;
     session.syncing = true;
     // Changes made in one go share a statement, and those that cancel out need none.
-    this.context.runInAsyncScope(() => queueMicrotask(() => void this.sync(session)));
+    this.context.runInAsyncScope(() => void Promise.resolve().then(() => void this.sync(session)));
   }
 
   private async sync(session: SessionChannels): Promise<void> {

@@ -1,4 +1,4 @@
-import type { TextRow } from '../../../common/src/index.js';
+import { performance, type TextRow } from '../../../common/src/index.js';
 import type { Attempt } from '../job/attempt.js';
 import type { LeaseTerm } from '../lease/lease-term.js';
 import type { CursorState } from './cursors.js';

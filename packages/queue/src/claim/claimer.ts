@@ -1,5 +1,13 @@
 import { AsyncResource } from 'node:async_hooks';
-import { hasCode, type Logger, messageOf, parseJson } from '../../../common/src/index.js';
+import {
+  clearTimeout,
+  hasCode,
+  type Logger,
+  messageOf,
+  parseJson,
+  performance,
+  setTimeout,
+} from '../../../common/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 import { FailureLog } from '../engine/failure-log.js';
 import type { OutcomeRecorder } from '../finish/outcome-recorder.js';

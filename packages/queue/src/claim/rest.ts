@@ -1,3 +1,5 @@
+import { performance } from '../../../common/src/index.js';
+
 const REST_FACTOR = 4;
 const LONGEST_REST_MS = 1000;
 

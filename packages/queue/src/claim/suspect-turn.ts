@@ -1,3 +1,4 @@
+import { clearTimeout, setTimeout } from '../../../common/src/index.js';
 import type { Turnstile } from './turnstile.js';
 
 /** The time in which suspects of the least doubt fill a worker's slots. */

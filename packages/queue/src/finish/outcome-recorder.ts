@@ -1,6 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Subject } from 'rxjs';
-import { Batcher, hasCode, type Logger, messageOf } from '../../../common/src/index.js';
+import {
+  Batcher,
+  hasCode,
+  type Logger,
+  messageOf,
+  setImmediate,
+} from '../../../common/src/index.js';
 import type { ListenerConnection } from '../../../notifier/src/index.js';
 import type { Claim } from '../claim/claim.js';
 import { isDataError, isLockTimeout, isStatementTimeout } from '../database/database-errors.js';

@@ -1,4 +1,4 @@
-import type { SqlValue } from '../../../common/src/index.js';
+import { performance, type SqlValue } from '../../../common/src/index.js';
 import type { Claim } from '../claim/claim.js';
 import { idArray } from '../database/queue-database.js';
 

@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import { Subject, type Subscription } from 'rxjs';
-import { type Logger, messageOf } from '../../../common/src/index.js';
+import { type Logger, messageOf, performance } from '../../../common/src/index.js';
 import type { ListenerConnection, Notifier } from '../../../notifier/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 import { FailureLog } from '../engine/failure-log.js';

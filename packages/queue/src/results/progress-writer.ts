@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { encodeJson } from '../../../common/src/index.js';
+import { clearTimeout, encodeJson, setTimeout } from '../../../common/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 import type { Attempt } from '../job/attempt.js';
 

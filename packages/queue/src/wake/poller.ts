@@ -1,4 +1,4 @@
-import type { Logger } from '../../../common/src/index.js';
+import { type Logger, performance } from '../../../common/src/index.js';
 import type { Claimer } from '../claim/claimer.js';
 import type { Cursor } from '../claim/cursors.js';
 import { REPLY_TIMEOUT_MS } from '../database/pool-executor.js';

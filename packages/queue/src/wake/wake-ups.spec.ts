@@ -1,6 +1,14 @@
 import { jest } from '@jest/globals';
 import { Subject } from 'rxjs';
-import { WakeUps } from './wake-ups.js';
+
+// The code under test keeps the real timers, so it is handed the global ones, which Jest can fake.
+jest.unstable_mockModule('../../../common/src/timers.js', () => ({
+  setTimeout: (action, ms) => setTimeout(action, ms),
+  clearTimeout: (timer) => clearTimeout(timer),
+  setImmediate: (action) => setImmediate(action),
+  performance: { now: () => performance.now() },
+}));
+const { WakeUps } = await import('./wake-ups.js');
 
 function create() {
   const call = jest.fn(async () => null);

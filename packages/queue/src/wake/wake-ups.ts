@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { Subject } from 'rxjs';
+import { clearTimeout, performance, setTimeout } from '../../../common/src/index.js';
 import type { ListenerConnection } from '../../../notifier/src/index.js';
 import type { QueueDatabase } from '../database/queue-database.js';
 import type { Signals } from './signals.js';

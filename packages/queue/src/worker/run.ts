@@ -1,5 +1,10 @@
 import { AsyncResource } from 'node:async_hooks';
-import type { PgQueueError } from '../../../common/src/index.js';
+import {
+  clearTimeout,
+  performance,
+  type PgQueueError,
+  setTimeout,
+} from '../../../common/src/index.js';
 import type { Ending, Outcome, OutcomeJudge } from '../finish/outcome.js';
 import type { Attempt, AttemptRun } from '../job/attempt.js';
 import type { JobServices, StoredResult } from '../job/job-services.js';

@@ -1,4 +1,10 @@
-import { PgQueueError } from '../../../common/src/index.js';
+import {
+  clearTimeout,
+  performance,
+  PgQueueError,
+  setImmediate,
+  setTimeout,
+} from '../../../common/src/index.js';
 import type { Claim } from '../claim/claim.js';
 import { Pace } from '../claim/pace.js';
 import type { Attempt } from '../job/attempt.js';

@@ -1,5 +1,5 @@
 import { merge, type Observable } from 'rxjs';
-import { PgQueueError, settlesWithin } from '../../../common/src/index.js';
+import { performance, PgQueueError, settlesWithin } from '../../../common/src/index.js';
 import type { ListenerConnection } from '../../../notifier/src/index.js';
 import type { Claim } from '../claim/claim.js';
 import { Claimer, type ClaimerDependencies } from '../claim/claimer.js';
