@@ -1,4 +1,4 @@
-import { entryPoints, swcOptions } from './scripts/typescript/settings.js';
+import { sourceByName, swcOptions } from './scripts/typescript/settings.js';
 
 export default {
   testMatch: ['**/*.spec.ts'],
@@ -7,7 +7,7 @@ export default {
   transform: { '\\.ts$': ['@swc/jest', swcOptions] },
   moduleNameMapper: {
     ...Object.fromEntries(
-      Object.entries(entryPoints).map(([name, path]) => [`^${name}$`, `<rootDir>/${path}`]),
+      Object.entries(sourceByName).map(([name, path]) => [`^${name}$`, `<rootDir>/${path}`]),
     ),
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },

@@ -1,14 +1,14 @@
 import { transformSync } from '@swc/core';
 import { existsSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { entryPoints, swcOptions } from './settings.js';
+import { sourceByName, swcOptions } from './settings.js';
 
 const root = new URL('../../', import.meta.url);
 
-/** Sends the published names, and `./file.js`, to their TypeScript source. */
+/** Sends the names of packages, and `./file.js`, to their TypeScript source. */
 export function resolve(specifier, context, next) {
-  if (Object.hasOwn(entryPoints, specifier)) {
-    return { url: new URL(entryPoints[specifier], root).href, shortCircuit: true };
+  if (Object.hasOwn(sourceByName, specifier)) {
+    return { url: new URL(sourceByName[specifier], root).href, shortCircuit: true };
   }
   if (/^\..*\.js$/.test(specifier) && !context.parentURL.includes('/node_modules/')) {
     const source = new URL(specifier.replace(/js$/, 'ts'), context.parentURL);

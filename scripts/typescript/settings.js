@@ -1,4 +1,6 @@
 // How TypeScript runs without a build: shared by Jest and by the loader for plain Node.
+import { readFileSync } from 'node:fs';
+import { posix } from 'node:path';
 
 /** The SWC options that match tsconfig.base.json. */
 export const swcOptions = {
@@ -12,11 +14,16 @@ export const swcOptions = {
   },
 };
 
-/** Each published entry point and its source, relative to the repository. */
-export const entryPoints = {
-  'nestjs-pg-queue': 'packages/nestjs/src/index.ts',
-  'nestjs-pg-queue/terminus': 'packages/nestjs/src/terminus/index.ts',
-  'nestjs-pg-queue/otel': 'packages/nestjs/src/otel/index.ts',
-  'nestjs-pg-queue/testing': 'packages/nestjs/src/testing/index.ts',
-  'nestjs-pg-queue/dashboard': 'packages/dashboard/src/index.ts',
-};
+const { compilerOptions } = JSON.parse(
+  readFileSync(new URL('../../tsconfig.base.json', import.meta.url), 'utf8'),
+);
+
+/** Each name that a package is imported by, and its source, relative to the repository. */
+export const sourceByName = Object.fromEntries(
+  Object.entries(compilerOptions.paths).map(([name, [path]]) => [name, posix.normalize(path)]),
+);
+
+/** The same, for only the names that users import. */
+export const entryPoints = Object.fromEntries(
+  Object.entries(sourceByName).filter(([name]) => name.startsWith('nestjs-pg-queue')),
+);
