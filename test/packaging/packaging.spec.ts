@@ -1,4 +1,4 @@
-import { readdirSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { createDatabase, readSource, ROOT } from '../support/index.js';
 import {
@@ -134,6 +134,22 @@ describe('the tarball', () => {
       'dist/cjs/package.json',
       'package.json',
     ]);
+  });
+
+  const filesWith = (text: string, ending: RegExp) =>
+    packed.files
+      .filter((path) => ending.test(path))
+      .filter((path) =>
+        readFileSync(join(nest11.app, 'node_modules/nestjs-pg-queue', path), 'utf8').includes(text),
+      );
+
+  test('its typings hold no internal member', () => {
+    expect(filesWith('@internal', /\.js$/)).not.toEqual([]);
+    expect(filesWith('@internal', /\.d\.ts$/)).toEqual([]);
+  });
+
+  test('it names no package of the workspace', () => {
+    expect(filesWith('@pg-queue/', /\.(js|ts|json)$/)).toEqual([]);
   });
 
   test('publint and are-the-types-wrong find nothing', async () => {
