@@ -1,4 +1,4 @@
-import { DatabaseHealth, type DatabaseThresholds } from '../../packages/queue/src/index.js';
+import { DatabaseHealth, type DatabaseThresholds } from '@pg-queue/queue';
 import {
   connect,
   insertJobs,

@@ -1,4 +1,4 @@
-import { QueueEngine } from '../../packages/queue/src/index.js';
+import { QueueEngine } from '@pg-queue/queue';
 import { startProcess, startProxy, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { PATIENT, ranOnce, scenario } from './job-scene.js';

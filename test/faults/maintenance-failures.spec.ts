@@ -1,15 +1,12 @@
-import {
-  DatabaseHealth,
-  migrate,
-  PoolExecutor,
-  QueueDatabase,
-} from '../../packages/queue/src/index.js';
+import { DatabaseHealth, migrate, PoolExecutor, QueueDatabase } from '@pg-queue/queue';
 import {
   connect,
   insertJobs,
   migratedDatabase,
   startMaintenance,
 } from '../integration/maintenance-harness.js';
+import { maintain } from '../../packages/queue/src/operate/maintenance/calls.js';
+import { registerProcess } from '../../packages/queue/src/run/ownership/calls.js';
 import {
   createDatabase,
   openPool,
@@ -112,8 +109,13 @@ test("in the app's schema, every table of ours and no other is maintained and re
   );
   await db.query('create table orders (id int primary key)');
 
-  const processId = await database.call('register_process', [1e7, 1e7, '{}', '[]']);
-  const round = await database.call('maintain', [processId, null]);
+  const processId = await database.call(registerProcess, {
+    leaseMs: 1e7,
+    shortLeaseMs: 1e7,
+    details: {},
+    declarations: [],
+  });
+  const round = await database.call(maintain, { process: processId, cursors: null });
   expect(round.errors).toEqual([]);
   for (const { tables } of [round, await new DatabaseHealth(database).report()]) {
     expect(tables.map(({ name }) => name).sort()).toEqual(ours.map(({ relname }) => relname));

@@ -4,7 +4,7 @@ import {
   QueueDatabase,
   QueueInsights,
   ScheduleService,
-} from '../../packages/queue/src/index.js';
+} from '@pg-queue/queue';
 import { createDatabase, eventually, openPool, startProcess } from '../support/index.js';
 
 test('the only process, once killed and past its lease, is gone in every reader', async () => {

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { PermanentError } from 'nestjs-pg-queue';
-import { QueueEngine } from '../../packages/queue/src/index.js';
+import { QueueEngine } from '@pg-queue/queue';
 import { blockEventLoop, times, until } from '../support/index.js';
 import { startFleet } from './flow-control-harness.js';
 

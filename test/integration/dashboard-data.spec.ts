@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { type Job, PermanentError, QueueAdmin, ScheduleService } from 'nestjs-pg-queue';
 import { createDashboardHandler, dashboardSources } from 'nestjs-pg-queue/dashboard';
-import { QueueEngine } from '../../packages/queue/src/index.js';
+import { QueueEngine } from '@pg-queue/queue';
 import { callDashboard } from '../support/dashboard-app.js';
 import { createDatabase, disposable, gate, times, until } from '../support/index.js';
 import { handler, jobReaches, startApp } from '../support/nest-app.js';

@@ -6,7 +6,7 @@ import {
   type QueueHealthOptions,
 } from 'nestjs-pg-queue/terminus';
 import type { Pool } from 'pg';
-import { QueueEngine } from '../../packages/queue/src/index.js';
+import { QueueEngine } from '@pg-queue/queue';
 import { createDatabase, eventually, startPooler, startProxy, until } from '../support/index.js';
 import { type AppOptions, handler, startApp } from '../support/nest-app.js';
 
@@ -40,7 +40,7 @@ test('a healthy process is live and ready, until it drains', async () => {
 test('liveness names a stuck loop', async () => {
   const app = await start(db.directUrl);
   const stuck = { name: 'Counting sheep', isStuck: true, start() {}, async stop() {} };
-  app.app.get(QueueEngine).addService(stuck);
+  app.app.get(QueueEngine).workLoops.push(stuck);
   expect(await app.live()).toEqual({ status: 'down', message: 'Counting sheep is stuck.' });
   await app.close();
 });

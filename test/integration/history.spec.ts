@@ -1,5 +1,6 @@
 import { type Job, PermanentError } from 'nestjs-pg-queue';
-import { QueueEngine, QueueInsights } from '../../packages/queue/src/index.js';
+import { QueueEngine, QueueInsights } from '@pg-queue/queue';
+import { recordHistory } from '../../packages/queue/src/operate/history/calls.js';
 import { createDatabase, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 
@@ -18,7 +19,7 @@ function record(queue: string, agoSeconds: number, values = {}) {
   const second = Math.floor(Date.now() / 1000 - agoSeconds);
   const zeros = { completed: 0, retried: 0, dead: 0, waitMs: 0, longestWaitMs: 0, runMs: 0 };
   const tally = { queue, second, attempts: 1, ...zeros, ...values };
-  return database.call('record_history', [JSON.stringify([tally])]);
+  return database.call(recordHistory, { tallies: JSON.stringify([tally]) });
 }
 
 test('counts each outcome once over two processes, although no job is kept', async () => {

@@ -1,4 +1,4 @@
-import { QueueEngine } from '../../packages/queue/src/index.js';
+import { QueueEngine } from '@pg-queue/queue';
 import { blockEventLoop, gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness } from './jobs-harness.js';
@@ -103,8 +103,8 @@ test('a crowd of staggered workers runs each job without a poll, and counts only
   let last;
   for (let n = 0; n < 8; n++) last = await work('crowded');
   const { lease } = last.app.get(QueueEngine);
-  await until(() => lease.rivals > 0);
-  expect(lease.rivals).toBe(7);
+  await until(() => lease.peers > 0);
+  expect(lease.peers).toBe(7);
   for (let n = 0; n < 10; n++) expect(await producer.run('crowded')).toBe('done');
 });
 

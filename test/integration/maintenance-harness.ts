@@ -1,7 +1,7 @@
 import pg from 'pg';
-import { migrate, PoolExecutor, QueueDatabase } from '../../packages/queue/src/index.js';
-import { Maintenance } from '../../packages/queue/src/maintenance/maintenance.js';
-import type { Tuning } from '../../packages/queue/src/maintenance/round.js';
+import { migrate, PoolExecutor, QueueDatabase } from '@pg-queue/queue';
+import { Maintenance } from '../../packages/queue/src/operate/maintenance/maintenance.js';
+import type { Tuning } from '../../packages/queue/src/operate/maintenance/round.js';
 import { createDatabase, disposable, type TestDatabase } from '../support/index.js';
 
 export function connect(url: string): { pool: pg.Pool; database: QueueDatabase } {
@@ -25,7 +25,9 @@ export const OLD_SNAPSHOT = 'begin isolation level repeatable read; select 1';
 export async function startMaintenance(db: TestDatabase, tuning: Partial<Tuning> = {}) {
   const { pool, database } = connect(db.url);
   const direct = connect(db.directUrl);
-  const processId = await database.call<number>('register_process', [1e7, 1e7, '{}', '[]']);
+  const [{ processId }] = await db.query<{ processId: number }>(
+    `select pgqueue.register_process(10000000, 10000000, '{}', '[]') as "processId"`,
+  );
   const logs: string[] = [];
   const write = (line: string): void => void logs.push(line);
   let rounds = 0;

@@ -1,9 +1,9 @@
 import { afterEach } from '@jest/globals';
 import pg from 'pg';
-import { scalarQuery } from '../../packages/common/src/index.js';
-import type { CallerTransaction, Executor } from '../../packages/common/src/index.js';
-import { ListenerConnection, Notifier } from '../../packages/notifier/src/index.js';
-import type { ChannelEvent, ListenerConnectionOptions } from '../../packages/notifier/src/index.js';
+import { scalarQuery } from '@pg-queue/common';
+import type { CallerTransaction, Executor } from '@pg-queue/common';
+import { ListenerConnection, Notifier } from '@pg-queue/notifier';
+import type { ChannelEvent, ListenerConnectionOptions } from '@pg-queue/notifier';
 import { until } from '../support/index.js';
 
 const closers: (() => Promise<unknown>)[] = [];

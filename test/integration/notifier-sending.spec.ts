@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { defineChannel } from '../../packages/notifier/src/index.js';
+import { defineChannel } from '@pg-queue/notifier';
 import { createDatabase, gate, query } from '../support/index.js';
 import { numbers, record, startNotifier } from './notifier-harness.js';
 

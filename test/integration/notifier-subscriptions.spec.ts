@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { firstValueFrom, lastValueFrom, repeat, take, toArray } from 'rxjs';
 import { z } from 'zod';
-import { defineChannel, payloads } from '../../packages/notifier/src/index.js';
+import { defineChannel, payloads } from '@pg-queue/notifier';
 import { createDatabase, gate, until } from '../support/index.js';
 import { createNotifier, numbers, record, recorder, startNotifier } from './notifier-harness.js';
 

@@ -1,4 +1,4 @@
-import { notifyTrigger } from '../../packages/notifier/src/index.js';
+import { notifyTrigger } from '@pg-queue/notifier';
 import { createDatabase, until } from '../support/index.js';
 import { record, startNotifier } from './notifier-harness.js';
 

@@ -1,5 +1,7 @@
 import pg from 'pg';
-import { PoolExecutor, QueueDatabase } from '../../packages/queue/src/index.js';
+import { PoolExecutor, QueueDatabase } from '@pg-queue/queue';
+import { enqueueMany } from '../../packages/queue/src/enqueue/calls.js';
+import { readStats } from '../../packages/queue/src/operate/admin/stats/calls.js';
 import {
   createDatabase,
   disposable,
@@ -22,7 +24,7 @@ const nobodyWaits = () =>
     );
     return waiting.length === 0;
   });
-const ONE_JOB = ['q', '[1]', null, null];
+const ONE_JOB = { queue: 'q', payloads: '[1]', options: null, sender: null };
 
 describe.each([
   ['directly', db.directUrl],
@@ -31,16 +33,16 @@ describe.each([
   test('is cancelled on the server, and a read says that it was one', async () => {
     const lock = await lockJobs();
     const { database } = connect(url);
-    await expect(database.call('read_stats', ['q'], { timeoutMs: 1000 })).rejects.toMatchObject({
+    await expect(
+      database.call(readStats, { queue: 'q' }, { timeoutMs: 1000 }),
+    ).rejects.toMatchObject({
       code: 'WAIT_TIMEOUT',
       message: expect.stringMatching(/^A read took over 1000 ms, so it was cancelled/),
     });
-    await expect(database.call('enqueue_many', ONE_JOB, { timeoutMs: 1000 })).rejects.toMatchObject(
-      {
-        code: 'DATABASE_UNAVAILABLE',
-        message: expect.stringMatching(/changed nothing/),
-      },
-    );
+    await expect(database.call(enqueueMany, ONE_JOB, { timeoutMs: 1000 })).rejects.toMatchObject({
+      code: 'DATABASE_UNAVAILABLE',
+      message: expect.stringMatching(/changed nothing/),
+    });
     await nobodyWaits();
     await lock.end();
     expect(await db.query('table pgqueue.job')).toEqual([]);
@@ -51,7 +53,7 @@ describe.each([
     const pool = new pg.Pool({ connectionString: url, query_timeout: 500 });
     disposable(() => pool.end());
     const database = new QueueDatabase(new PoolExecutor(() => pool), 'pgqueue');
-    await expect(database.call('enqueue_many', ONE_JOB)).rejects.toMatchObject({
+    await expect(database.call(enqueueMany, ONE_JOB)).rejects.toMatchObject({
       code: 'OUTCOME_UNKNOWN',
     });
     await nobodyWaits();
@@ -59,10 +61,10 @@ describe.each([
   });
 });
 
-test("a read that meets a lock timeout says that it was one", async () => {
+test('a read that meets a lock timeout says that it was one', async () => {
   const lock = await lockJobs();
   const { database } = connect(`${db.directUrl}?options=-c%20lock_timeout%3D50`);
-  await expect(database.call('read_stats', ['q'])).rejects.toMatchObject({
+  await expect(database.call(readStats, { queue: 'q' })).rejects.toMatchObject({
     code: 'WAIT_TIMEOUT',
     message: expect.stringMatching(/^A read gave up waiting for a lock/),
   });
@@ -72,7 +74,7 @@ test("a read that meets a lock timeout says that it was one", async () => {
 test('a read whose connection fails is not said to have an unknown outcome', async () => {
   const proxy = await startProxy(db.directUrl);
   void proxy.dropReply(/read_stats/, 'cut');
-  await expect(connect(proxy.url).database.call('read_stats', ['q'])).rejects.toMatchObject({
+  await expect(connect(proxy.url).database.call(readStats, { queue: 'q' })).rejects.toMatchObject({
     code: 'DATABASE_UNAVAILABLE',
     message: expect.stringMatching(/during a read/),
   });
@@ -127,7 +129,7 @@ describe('the characters of a database', () => {
   test("a call with a missing one never reaches the caller's transaction", async () => {
     const { database } = await databaseIn('LATIN1');
     const via = { query: () => Promise.reject(new Error('It was sent.')) };
-    await expect(database.call('hash_of', ['€'], { via })).rejects.toMatchObject({
+    await expect(database.call(readStats, { queue: '€' }, { via })).rejects.toMatchObject({
       code: 'INVALID_OPTION',
       message: expect.stringMatching(/U\+20AC, which this LATIN1 database cannot hold/),
     });

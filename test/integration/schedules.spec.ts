@@ -8,7 +8,7 @@ import {
   type QueueRef,
   ScheduleService,
 } from 'nestjs-pg-queue';
-import { QueueEngine } from '../../packages/queue/src/index.js';
+import { QueueEngine } from '@pg-queue/queue';
 import { createDatabase, until } from '../support/index.js';
 import { type AppOptions, handler, startApp } from '../support/nest-app.js';
 

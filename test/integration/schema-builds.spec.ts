@@ -1,5 +1,5 @@
-import { migrationScript } from '../../packages/queue/src/schema/migration-script.js';
-import { ROUTINES_CHECKSUM } from '../../packages/queue/src/schema/sql-source.js';
+import { migrationScript } from '../../packages/queue/src/store/schema/migration-script.js';
+import { ROUTINES_CHECKSUM } from '../../packages/queue/src/store/schema/sql-source.js';
 import { createDatabase } from '../support/index.js';
 import { startApp } from '../support/nest-app.js';
 

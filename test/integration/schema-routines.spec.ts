@@ -1,5 +1,5 @@
-import { migrate, migrationScript } from '../../packages/queue/src/index.js';
-import { ROUTINES_CHECKSUM } from '../../packages/queue/src/schema/sql-source.js';
+import { migrate, migrationScript } from '@pg-queue/queue';
+import { ROUTINES_CHECKSUM } from '../../packages/queue/src/store/schema/sql-source.js';
 import { createDatabase } from '../support/index.js';
 import { describeSchema } from '../upgrade/catalog.js';
 import { connect, migratedDatabase } from './maintenance-harness.js';

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { type Job } from 'nestjs-pg-queue';
-import { migrate, migrationScript } from '../../packages/queue/src/index.js';
-import { TABLES } from '../../packages/queue/src/schema/migration-files.js';
+import { migrate, migrationScript } from '@pg-queue/queue';
+import { TABLES } from '../../packages/queue/src/store/schema/migration-files.js';
 import {
   createDatabase,
   ensurePostgres,

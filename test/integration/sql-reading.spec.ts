@@ -1,5 +1,5 @@
 import { QueueAdmin } from 'nestjs-pg-queue';
-import { PoolExecutor, QueueDatabase } from '../../packages/queue/src/index.js';
+import { PoolExecutor, QueueDatabase } from '@pg-queue/queue';
 import { createDatabase, openPool, gate, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 

@@ -18,7 +18,7 @@ import {
 } from 'nestjs-pg-queue';
 import { PgQueueTelemetryModule, type PgQueueTelemetryOptions } from 'nestjs-pg-queue/otel';
 import { lastValueFrom, toArray } from 'rxjs';
-import { QueueEngine } from '../../packages/queue/src/index.js';
+import { QueueEngine } from '@pg-queue/queue';
 import { freePort, gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness } from './jobs-harness.js';

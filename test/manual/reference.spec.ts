@@ -1,10 +1,7 @@
 import { join, relative } from 'node:path';
 import ts from 'typescript';
 import { moduleSettings } from '../../packages/nestjs/src/module/module-options.js';
-import {
-  handlerOptions,
-  handlerSettings,
-} from '../../packages/queue/src/worker/handler-options.js';
+import { handlerOptions, handlerSettings } from '../../packages/queue/src/model/handler-options.js';
 import { entryPoints } from '../../scripts/typescript/settings.js';
 import { readSource, ROOT } from '../support/index.js';
 

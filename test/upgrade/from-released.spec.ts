@@ -1,6 +1,6 @@
 import { jest } from '@jest/globals';
 import { type Job, QueueAdmin, ScheduleService } from 'nestjs-pg-queue';
-import { migrate, migrationScript, migrationSteps } from '../../packages/queue/src/index.js';
+import { migrate, migrationScript, migrationSteps } from '@pg-queue/queue';
 import { connect, insertJobs, migratedDatabase } from '../integration/maintenance-harness.js';
 import { createDatabase, psql, session, until } from '../support/index.js';
 import { handler, jobReaches, startApp } from '../support/nest-app.js';

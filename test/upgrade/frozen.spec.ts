@@ -1,6 +1,6 @@
-import { MIGRATION_FILES } from '../../packages/queue/src/schema/migration-files.js';
-import { REVISION } from '../../packages/queue/src/schema/revision.js';
-import { migrationScript } from '../../packages/queue/src/schema/migration-script.js';
+import { MIGRATION_FILES } from '../../packages/queue/src/store/schema/migration-files.js';
+import { REVISION } from '../../packages/queue/src/store/schema/revision.js';
+import { migrationScript } from '../../packages/queue/src/store/schema/migration-script.js';
 import { createDatabase } from '../support/index.js';
 import { describeSchema } from './catalog.js';
 import { readReleased, releasedPaths, startReleasedPod } from './released.js';

@@ -1,6 +1,6 @@
 // Upgrades a released database that has a million waiting jobs, while an old pod enqueues, and
 // fails if any enqueue waited over a second. Run it with `npm run ts -- test/upgrade/million.ts`.
-import { migrate } from '../../packages/queue/src/index.js';
+import { migrate } from '@pg-queue/queue';
 import { connect, insertJobs } from '../integration/maintenance-harness.js';
 import { cleanUp, createDatabase, startCluster } from '../support/index.js';
 import { type Load, startReleasedPod } from './released.js';

@@ -1,12 +1,6 @@
 import type { Command } from 'commander';
 import pg from 'pg';
-import {
-  checkSchema,
-  PoolExecutor,
-  QueueAdmin,
-  QueueDatabase,
-  schemaName,
-} from '../../queue/src/index.js';
+import { checkSchema, PoolExecutor, QueueAdmin, QueueDatabase, schemaName } from '@pg-queue/queue';
 import { badUsage } from './exit-codes.js';
 
 /** What a command works with. */

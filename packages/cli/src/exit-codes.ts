@@ -1,5 +1,5 @@
 import { CommanderError } from 'commander';
-import { PgQueueError, type PgQueueErrorCode } from '../../common/src/index.js';
+import { PgQueueError, type PgQueueErrorCode } from '@pg-queue/common';
 
 /** What the process exits with, when not with 0. */
 export const EXIT = { failed: 1, badInput: 2, unhealthy: 3, interrupted: 130 };

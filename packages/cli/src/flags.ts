@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import type { JobFilter } from '../../queue/src/index.js';
+import type { JobFilter } from '@pg-queue/queue';
 
 /** The flags that `withFilters` adds. */
 export type FilterFlags = Pick<JobFilter, 'group' | 'text' | 'error'>;

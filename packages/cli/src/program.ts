@@ -1,5 +1,5 @@
 import { Command, CommanderError, Option } from 'commander';
-import { DEFAULT_SCHEMA } from '../../queue/src/index.js';
+import { DEFAULT_SCHEMA } from '@pg-queue/queue';
 import { addDashboardCommand } from './commands/dashboard/dashboard.js';
 import { addDoctorCommand } from './commands/doctor/doctor.js';
 import { addEnqueueCommand } from './commands/enqueue/enqueue.js';

@@ -3,7 +3,7 @@ export {
   getPgQueueToken,
   PgQueueError,
   type PgQueueErrorCode,
-} from '../../common/src/index.js';
+} from '@pg-queue/common';
 export {
   type CacheOptions,
   type Channel,
@@ -26,7 +26,7 @@ export {
   type NotifyTriggerSql,
   payloads,
   type SubscribeOptions,
-} from '../../notifier/src/index.js';
+} from '@pg-queue/notifier';
 export {
   type Backoff,
   type Blocker,
@@ -43,6 +43,8 @@ export {
   type JobOptions,
   type JobPage,
   type JobRecord,
+  JobSchedule,
+  type JobScheduleOptions,
   type JobState,
   type JobStep,
   type JobUpdate,
@@ -69,7 +71,7 @@ export {
   type ScheduleOptions,
   ScheduleService,
   type Snoozed,
-} from '../../queue/src/index.js';
+} from '@pg-queue/queue';
 export type { ModuleOption } from './discovery/module-option.js';
 export type { JobEnded, JobEvent, JobEventSubject, JobStarted } from './events/job-event.js';
 export { QueueEvents } from './events/queue-events.js';
@@ -86,4 +88,3 @@ export { InjectPgQueue } from './module/service-providers.js';
 export { OnNotify } from './notifications/on-notify.decorator.js';
 export { outboxRelay } from './outbox/outbox-relay.js';
 export type { OutboxMessage, OutboxRelayOptions } from './outbox/relay-options.js';
-export { JobSchedule, type JobScheduleOptions } from './schedules/job-schedule.decorator.js';

@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { Observable } from 'rxjs';
-import type { CallerTransaction, Charset, Executor, Logger } from '../../common/src/index.js';
+import type { CallerTransaction, Charset, Executor, Logger } from '@pg-queue/common';
 import {
   callback,
   describeFailure,
@@ -8,7 +8,7 @@ import {
   parseOptions,
   refuseExtra,
   unchecked,
-} from '../../common/src/index.js';
+} from '@pg-queue/common';
 import type { CacheKey, CacheOptions, NotifiedCache } from './cache/notified-cache.js';
 import { createCache } from './cache/notified-cache.js';
 import type { ChannelEvent } from './channels/channel-event.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { migrate, migrationScript, migrationSteps } from '../../../queue/src/index.js';
+import { migrate, migrationScript, migrationSteps } from '@pg-queue/queue';
 import { schemaOf, withAnySchema } from '../connect.js';
 import type { Output } from '../output/output.js';
 

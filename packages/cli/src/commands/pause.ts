@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { PauseOptions } from '../../../queue/src/index.js';
+import type { PauseOptions } from '@pg-queue/queue';
 import { withDatabase } from '../connect.js';
 import { withUnit } from '../flags.js';
 import type { Output } from '../output/output.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { QueueStats } from '../../../queue/src/index.js';
+import type { QueueStats } from '@pg-queue/queue';
 import { withDatabase } from '../connect.js';
 import { span, table } from '../output/format.js';
 import type { Output } from '../output/output.js';

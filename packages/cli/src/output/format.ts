@@ -1,5 +1,5 @@
 import ms from 'ms';
-import type { JobRecord } from '../../../queue/src/index.js';
+import type { JobRecord } from '@pg-queue/queue';
 import { safeLine } from './safe-text.js';
 
 /** Lines with aligned columns. Those that hold numbers are aligned to the right. */

@@ -1,4 +1,4 @@
-import { messageOf, PgQueueError } from '../../../common/src/index.js';
+import { messageOf, PgQueueError } from '@pg-queue/common';
 import { safeLine, withoutCredentials } from './safe-text.js';
 
 const REDRAW_MS = 100;

@@ -1,4 +1,4 @@
-import type { QueueStats } from '../../../queue/src/index.js';
+import type { QueueStats } from '@pg-queue/queue';
 import type { Output } from './output.js';
 
 /** Queues are not declared, so a mistyped name cannot be refused, only pointed out. */

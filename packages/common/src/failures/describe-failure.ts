@@ -1,5 +1,5 @@
 import { LogEntry, type LogFields } from '../logger.js';
-import { type ErrorPart, errorChain, headlineOf } from './error-chain.js';
+import { errorChain, type ErrorPart, headlineOf } from './error-chain.js';
 import { maskCredentials, maskPayload } from './payload-mask.js';
 
 const WITHHELD = '[not logged, as the payload is too large to mask]';

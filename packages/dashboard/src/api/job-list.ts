@@ -1,4 +1,4 @@
-import type { JobPage, JobRecord, ListOptions } from '../../../queue/src/index.js';
+import type { JobPage, JobRecord, ListOptions } from '@pg-queue/queue';
 import type { Redactor } from '../redaction/redactor.js';
 import type { DashboardSources } from './sources.js';
 

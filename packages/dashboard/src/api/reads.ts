@@ -1,4 +1,4 @@
-import { parseOptions, unchecked } from '../../../common/src/index.js';
+import { parseOptions, unchecked } from '@pg-queue/common';
 import type {
   Activity,
   DatabaseReport,
@@ -10,7 +10,7 @@ import type {
   QueuePolicy,
   QueueStats,
   Schedule,
-} from '../../../queue/src/index.js';
+} from '@pg-queue/queue';
 import type { Redactor } from '../redaction/redactor.js';
 import { type JobRows, listJobs, preview } from './job-list.js';
 import { filterFor, SELECTION_RULES } from './selection.js';

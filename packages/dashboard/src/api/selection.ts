@@ -1,5 +1,5 @@
-import { type Parsed, PgQueueError, text, unchecked } from '../../../common/src/index.js';
-import type { JobFilter, QueueAdmin } from '../../../queue/src/index.js';
+import { type Parsed, PgQueueError, text, unchecked } from '@pg-queue/common';
+import type { JobFilter, QueueAdmin } from '@pg-queue/queue';
 
 /**
  * Which jobs the page means. `QueueAdmin` checks the values. The page cannot send error text to

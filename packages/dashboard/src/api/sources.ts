@@ -4,7 +4,7 @@ import {
   type QueueDatabase,
   QueueInsights,
   ScheduleService,
-} from '../../../queue/src/index.js';
+} from '@pg-queue/queue';
 
 /** The admin objects through which the dashboard reaches the database. */
 export interface DashboardSources {

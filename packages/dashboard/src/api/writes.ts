@@ -1,10 +1,5 @@
-import { PgQueueError, shape } from '../../../common/src/index.js';
-import type {
-  BulkOptions,
-  JobFilter,
-  LimitOverrides,
-  QueueAdmin,
-} from '../../../queue/src/index.js';
+import { PgQueueError, shape } from '@pg-queue/common';
+import type { BulkOptions, JobFilter, LimitOverrides, QueueAdmin } from '@pg-queue/queue';
 import type { Redactor } from '../redaction/redactor.js';
 import type { Input } from './reads.js';
 import { filterFor, SELECTION_RULES } from './selection.js';

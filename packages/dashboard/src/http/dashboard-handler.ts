@@ -1,13 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import {
-  callback,
-  flag,
-  type Logger,
-  messageOf,
-  record,
-  shape,
-  unchecked,
-} from '../../../common/src/index.js';
+import { callback, flag, type Logger, messageOf, record, shape, unchecked } from '@pg-queue/common';
 import { createReads, type Input } from '../api/reads.js';
 import type { DashboardSources } from '../api/sources.js';
 import { createWrites } from '../api/writes.js';

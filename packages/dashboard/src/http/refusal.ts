@@ -1,4 +1,4 @@
-import { PgQueueError, type PgQueueErrorCode } from '../../../common/src/index.js';
+import { PgQueueError, type PgQueueErrorCode } from '@pg-queue/common';
 
 /** A request that is turned down, with what to tell the viewer. */
 export class Refusal extends Error {

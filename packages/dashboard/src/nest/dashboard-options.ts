@@ -4,13 +4,7 @@ import type {
   ModuleMetadata,
   Type,
 } from '@nestjs/common';
-import {
-  invalidOption,
-  parseOptions,
-  PgQueueError,
-  type Rule,
-  unchecked,
-} from '../../../common/src/index.js';
+import { invalidOption, parseOptions, PgQueueError, type Rule, unchecked } from '@pg-queue/common';
 import { HANDLER_RULES } from '../http/dashboard-handler.js';
 import type { Redact } from '../redaction/redact-option.js';
 

@@ -10,13 +10,8 @@ import {
   VERSION_NEUTRAL,
 } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
-import {
-  DEFAULT_MODULE,
-  getPgQueueToken,
-  moduleName,
-  PgQueueError,
-} from '../../../common/src/index.js';
-import { QueueEngine } from '../../../queue/src/index.js';
+import { DEFAULT_MODULE, getPgQueueToken, moduleName, PgQueueError } from '@pg-queue/common';
+import { QueueEngine } from '@pg-queue/queue';
 import { dashboardSources } from '../api/sources.js';
 import { createDashboardHandler, type DashboardHandler } from '../http/dashboard-handler.js';
 import {

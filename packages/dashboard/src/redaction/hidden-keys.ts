@@ -1,4 +1,4 @@
-import { parseJson } from '../../../common/src/index.js';
+import { parseJson } from '@pg-queue/common';
 
 export const HIDDEN = '[redacted]';
 

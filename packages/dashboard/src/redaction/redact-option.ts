@@ -1,4 +1,4 @@
-import { invalidOption, type Rule } from '../../../common/src/index.js';
+import { invalidOption, type Rule } from '@pg-queue/common';
 
 /** The parts of a job that hold the app's own data. A schedule has only a `payload`. */
 export type RedactedPart = 'payload' | 'result' | 'progress' | 'step' | 'meta' | 'error';

@@ -1,4 +1,4 @@
-import { errorRecord } from '../../../queue/src/index.js';
+import { errorRecord } from '@pg-queue/queue';
 import { Redactor } from './redactor.js';
 
 function shownError(key: string, thrown: Error) {

@@ -1,4 +1,4 @@
-import type { JobError, JobRecord, JobStep } from '../../../queue/src/index.js';
+import type { JobError, JobRecord, JobStep } from '@pg-queue/queue';
 import { HIDDEN, HiddenKeys } from './hidden-keys.js';
 import { namesIn, type Redact, type RedactedPart } from './redact-option.js';
 

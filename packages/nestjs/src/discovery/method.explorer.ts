@@ -1,21 +1,18 @@
 import { Injectable } from '@nestjs/common';
 import { ModuleRef, ModulesContainer } from '@nestjs/core';
 import { isObservable, lastValueFrom } from 'rxjs';
-import { PgQueueError } from '../../../common/src/index.js';
+import { type MethodMetadata, PgQueueError } from '@pg-queue/common';
+import type { FoundMethod } from '@pg-queue/queue';
 import { ModuleRegistry } from '../module/module-registry.js';
-import type { MethodMetadata } from './method-metadata.js';
 import { isSingleton, prototypeOf, type Wrapper } from './provider-class.js';
 import { enterRequest } from './request-context.js';
 
 type Instance = Record<string, (argument: unknown) => unknown>;
 
 /** A decorated method of a provider or controller. */
-export interface FoundMethod<Entry> {
-  entry: Entry;
-  /** As in `Mail.send`. */
-  label: string;
-  /** Calls it directly: the app's HTTP guards, interceptors and filters do not apply. */
-  call: (argument: unknown) => unknown;
+export interface ProvidedMethod<Entry> extends FoundMethod<Entry> {
+  /** What another decorator recorded on the same method. */
+  read<Other>(metadata: MethodMetadata<Other>): Other[];
 }
 
 /** Finds decorated methods in all of the app's modules. */
@@ -41,8 +38,8 @@ export class MethodExplorer {
   find<Entry>(
     metadata: MethodMetadata<Entry>,
     modules = [...this.modules.values()],
-  ): FoundMethod<Entry>[] {
-    const found: FoundMethod<Entry>[] = [];
+  ): ProvidedMethod<Entry>[] {
+    const found: ProvidedMethod<Entry>[] = [];
     const seen = new Set<unknown>();
     const providers = modules.flatMap((module) => [...module.providers.values()]);
     const controllers = modules.flatMap((module) => [...module.controllers.values()]);
@@ -59,7 +56,12 @@ export class MethodExplorer {
           throw new PgQueueError('INVALID_OPTION', message);
         }
         for (const entry of metadata.read(prototype, method)) {
-          found.push({ entry, label, call: this.callerOf(wrapper, method) });
+          found.push({
+            entry,
+            label,
+            call: this.callerOf(wrapper, method),
+            read: (other) => other.read(prototype, method),
+          });
         }
       }
     }

@@ -1,4 +1,4 @@
-import { DEFAULT_MODULE, moduleName } from '../../../common/src/index.js';
+import { DEFAULT_MODULE, moduleName } from '@pg-queue/common';
 
 /** Says which `PgQueueModule` something belongs to, in an app with several. */
 export interface ModuleOption {

@@ -21,10 +21,3 @@ export function prototypeOf(wrapper: Wrapper): object | null {
     ? (Object.getPrototypeOf(instance) as object | null)
     : null;
 }
-
-/** A prototype and those that it inherits from, nearest first. */
-export function chainOf(prototype: object | null): object[] {
-  return prototype
-    ? [prototype, ...chainOf(Object.getPrototypeOf(prototype) as object | null)]
-    : [];
-}

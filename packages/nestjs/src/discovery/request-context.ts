@@ -1,6 +1,6 @@
 import { type ContextId, ContextIdFactory, type ModuleRef } from '@nestjs/core';
 import { REQUEST_CONTEXT_ID } from '@nestjs/core/router/request/request-constants.js';
-import { PgQueueError } from '../../../common/src/index.js';
+import { PgQueueError } from '@pg-queue/common';
 
 /**
  * Makes a job or an event a request, as Nest's router does for an HTTP one: the app's

@@ -1,9 +1,8 @@
 import { Injectable, Logger } from '@nestjs/common';
 import { LazyModuleLoader, ModulesContainer } from '@nestjs/core';
-import { PgQueueError } from '../../../common/src/index.js';
-import type { MethodMetadata } from './method-metadata.js';
+import { chainOf, type MethodMetadata, PgQueueError } from '@pg-queue/common';
 import { MethodExplorer } from './method.explorer.js';
-import { chainOf, isSingleton, prototypeOf, type Wrapper } from './provider-class.js';
+import { isSingleton, prototypeOf, type Wrapper } from './provider-class.js';
 
 type AnyMetadata = MethodMetadata<unknown>;
 

@@ -1,5 +1,5 @@
 import { Observable, type Observer, type Operator, Subscriber, type Subscription } from 'rxjs';
-import { isThenable } from '../../../common/src/index.js';
+import { isThenable } from '@pg-queue/common';
 
 type Report = (thrown: unknown, value?: unknown) => void;
 

@@ -1,7 +1,7 @@
-import type { ErrorRecord, Job, Outcome } from '../../../queue/src/index.js';
+import type { BaseJob, ErrorRecord, Outcome } from '@pg-queue/queue';
 
 /** Which attempt at which job an event is about. */
-export type JobEventSubject = Pick<Job, 'id' | 'queue' | 'attempt' | 'group' | 'meta'>;
+export type JobEventSubject = Pick<BaseJob, 'id' | 'queue' | 'attempt' | 'group' | 'meta'>;
 
 /** A handler was called. */
 export interface JobStarted extends JobEventSubject {
@@ -24,7 +24,7 @@ export interface JobEnded extends JobEventSubject {
 /** A step in the life of a job that this process runs. */
 export type JobEvent = JobStarted | JobEnded;
 
-export function startedEvent({ id, queue, attempt, group, meta }: Job): JobStarted {
+export function startedEvent({ id, queue, attempt, group, meta }: BaseJob): JobStarted {
   return { type: 'started', id, queue, attempt, group, meta };
 }
 

@@ -1,7 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { merge, mergeMap, type Observable, ReplaySubject, Subject, takeUntil } from 'rxjs';
-import { describeFailure } from '../../../common/src/index.js';
-import type { Handler, Outcome } from '../../../queue/src/index.js';
+import { describeFailure } from '@pg-queue/common';
+import type { Handler, Outcome } from '@pg-queue/queue';
 import { GuardedObservable } from './guarded-observable.js';
 import { endedEvents, type JobEvent, type JobStarted, startedEvent } from './job-event.js';
 

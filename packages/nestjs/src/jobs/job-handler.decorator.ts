@@ -1,15 +1,14 @@
-import type { StandardSchemaV1 } from '../../../common/src/index.js';
+import { MethodMetadata, type StandardSchemaV1 } from '@pg-queue/common';
 import {
-  handlerOptions,
   type HandlerOptions,
+  handlerOptions,
   type ParsedHandlerOptions,
   type QueueDefinition,
   queueName,
   type QueueRef,
   schemaOf,
   type Snoozed,
-} from '../../../queue/src/index.js';
-import { MethodMetadata } from '../discovery/method-metadata.js';
+} from '@pg-queue/queue';
 import { type ModuleOption, takeModule } from '../discovery/module-option.js';
 import type { Job } from './job.js';
 

@@ -1,6 +1,6 @@
 import { Injectable, Logger } from '@nestjs/common';
-import { PgQueueError, suggest } from '../../../common/src/index.js';
-import { type EngineSettings, type Handler, handlerSettings } from '../../../queue/src/index.js';
+import { PgQueueError, suggest } from '@pg-queue/common';
+import { type EngineSettings, type Handler, handlerSettings } from '@pg-queue/queue';
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { JOB_HANDLERS } from './job-handler.decorator.js';
 

@@ -1,5 +1,5 @@
 import type { EntityManager, ObjectLiteral, QueryRunner, Repository } from 'typeorm';
-import type { Job as EngineJob, JobOptions } from '../../../queue/src/index.js';
+import type { Job as EngineJob, JobOptions } from '@pg-queue/queue';
 
 /** One attempt at a job, as its handler sees it. */
 export type Job<Payload = unknown> = EngineJob<Payload, EntityManager>;

@@ -1,17 +1,19 @@
 import { constants } from 'node:os';
 import type { Observable } from 'rxjs';
-import { refuseExtra } from '../../../common/src/index.js';
+import { refuseExtra } from '@pg-queue/common';
 import {
   awaitResult,
   type Enqueued,
   type FlowJob,
+  type FlowsFeature,
   type InputOf,
   type JobUpdate,
   type QueueEngine,
   type QueueRef,
   type ResultOf,
   type ResultOptions,
-} from '../../../queue/src/index.js';
+  type ResultsFeature,
+} from '@pg-queue/queue';
 import type { BulkJob, EnqueueOptions, TransactionOptions } from './job.js';
 
 /** A job's id. It is a string that remembers, for the compiler only, the type of the job's result. */
@@ -24,8 +26,9 @@ export interface EnqueueResult<Result = unknown> extends Enqueued {
 
 /** What the service needs of the engine. A test's stand-in has the same. */
 export interface QueueBackend extends Pick<QueueEngine, 'drain'> {
-  enqueuer: Pick<QueueEngine['enqueuer'], 'enqueue' | 'enqueueMany' | 'enqueueFlow'>;
-  watcher: Pick<QueueEngine['watcher'], 'watch'>;
+  enqueuer: Pick<QueueEngine['enqueuer'], 'enqueue' | 'enqueueMany'>;
+  flows: Pick<FlowsFeature, 'enqueue'>;
+  watcher: Pick<ResultsFeature['watcher'], 'watch'>;
 }
 
 /** Enqueues jobs, and waits for them. Bad input is refused before any SQL is sent. */
@@ -59,7 +62,7 @@ export class QueueService {
     options?: TransactionOptions,
     ...extra: []
   ): Promise<{ [Name in keyof Queues]: JobId<ResultOf<Queues[Name]>> }> {
-    return this.engine.enqueuer.enqueueFlow(flow, options, ...extra) as Promise<
+    return this.engine.flows.enqueue(flow, options, ...extra) as Promise<
       Record<keyof Queues, string>
     >;
   }

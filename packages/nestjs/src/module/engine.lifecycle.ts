@@ -1,14 +1,15 @@
 import { Injectable, type OnModuleInit } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
+import { MethodExplorer } from '../discovery/method.explorer.js';
 import { UnreachableMethods } from '../discovery/unreachable-methods.js';
 import { JOB_HANDLERS } from '../jobs/job-handler.decorator.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { NOTIFY_HANDLERS } from '../notifications/on-notify.decorator.js';
 import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
-import { JobScheduleExplorer } from '../schedules/job-schedule.explorer.js';
+import { appMethodsOf } from './app-methods.js';
 import { placeHooks } from './hook-order.js';
 import { ModuleRegistry } from './module-registry.js';
-import { type OutermostSteps, OutermostHooks } from './outermost-hooks.module.js';
+import { OutermostHooks, type OutermostSteps } from './outermost-hooks.module.js';
 
 /** Ties the engines to the app's life. They listen before any of the app's hooks, and work after all. */
 @Injectable()
@@ -19,7 +20,7 @@ export class EngineLifecycle implements OnModuleInit, OutermostSteps {
     private readonly registry: ModuleRegistry,
     private readonly jobHandlers: JobHandlerExplorer,
     private readonly subscribers: OnNotifyExplorer,
-    private readonly schedules: JobScheduleExplorer,
+    private readonly methods: MethodExplorer,
     private readonly unreachable: UnreachableMethods,
     modules: ModulesContainer,
     outermost: OutermostHooks,
@@ -54,19 +55,19 @@ export class EngineLifecycle implements OnModuleInit, OutermostSteps {
     }
   }
 
-  /** No module starts a job until the schedules of all have passed their checks. */
+  /** No module starts a job until the decorators of all have passed their checks. */
   start(): Promise<void> {
     return this.closingOnFailure(async () => {
       const plans = await Promise.all(
         this.registry.runtimes.map(async (runtime) => ({
           runtime,
-          schedules: await this.schedules.find(runtime.name),
+          discovered: await runtime.engine.discover(appMethodsOf(runtime.name, this.methods)),
         })),
       );
-      for (const { runtime, schedules } of plans) {
+      for (const { runtime, discovered } of plans) {
         await runtime.start(
           this.jobHandlers.find(runtime.name, runtime.engine.settings),
-          schedules,
+          discovered,
         );
         if (runtime.engine.settings.workers === true) this.unreachable.refuseLazy(JOB_HANDLERS);
       }

@@ -7,16 +7,17 @@ import {
   parseOptions,
   PgQueueError,
   type Rule,
-} from '../../../common/src/index.js';
+} from '@pg-queue/common';
 import {
   ENGINE_RULES,
   type EngineOptions,
-  engineSettings,
   type EngineSettings,
-} from '../../../queue/src/index.js';
+  engineSettings,
+} from '@pg-queue/queue';
+import type { Job } from '../jobs/job.js';
 
 /** The options of `PgQueueModule`. It works with none. */
-export interface PgQueueOptions extends EngineOptions<EntityManager> {
+export interface PgQueueOptions extends EngineOptions<Job> {
   /** Tells this module from the app's others, each on its own database. */
   name?: string;
   /** Claims, outcomes and enqueues use its pool. Default: the app's default `DataSource`. */

@@ -1,6 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { ReplaySubject } from 'rxjs';
-import { DEFAULT_MODULE, PgQueueError, suggest } from '../../../common/src/index.js';
+import { DEFAULT_MODULE, PgQueueError, suggest } from '@pg-queue/common';
 import type { ModuleRuntime } from './module-runtime.js';
 
 /** The app's `PgQueueModule`s, by name. It is complete before the first lifecycle hook. */

@@ -1,15 +1,12 @@
-import { clearTimeout, performance, setTimeout, settlesWithin } from '../../../common/src/index.js';
-import type { HeldSubscription, Notifier } from '../../../notifier/src/index.js';
+import { clearTimeout, performance, setTimeout, settlesWithin } from '@pg-queue/common';
+import type { HeldSubscription, Notifier } from '@pg-queue/notifier';
 import {
-  type Declaration,
+  type Discovered,
+  FlowsFeature,
   type Handler,
-  QueueAdmin,
   type QueueEngine,
-  Scheduler,
-  ScheduleService,
-  type StoredSchedule,
-  withEscapedPayload,
-} from '../../../queue/src/index.js';
+  ResultsFeature,
+} from '@pg-queue/queue';
 import { QueueEvents } from '../events/queue-events.js';
 import { QueueService } from '../jobs/queue.service.js';
 
@@ -20,8 +17,6 @@ const SHORTEST_WAIT_MS = 1000;
 export class ModuleRuntime {
   readonly notifier: Notifier;
   readonly queue: QueueService;
-  readonly admin: QueueAdmin;
-  readonly schedules: ScheduleService;
   readonly events: QueueEvents;
   /** The subscriptions of its `@OnNotify` methods. */
   subscribers: HeldSubscription[] = [];
@@ -32,12 +27,13 @@ export class ModuleRuntime {
     readonly name: string,
     readonly engine: QueueEngine,
   ) {
-    const { loop } = new Scheduler(engine);
-    engine.addService(loop);
     this.notifier = engine.notifier;
-    this.queue = new QueueService(engine);
-    this.admin = new QueueAdmin(engine.database);
-    this.schedules = new ScheduleService(engine.database, () => loop.trigger());
+    this.queue = new QueueService({
+      enqueuer: engine.enqueuer,
+      flows: engine.feature(FlowsFeature),
+      watcher: engine.feature(ResultsFeature).watcher,
+      drain: () => engine.drain(),
+    });
     this.events = new QueueEvents(engine.workers.outcomes$);
   }
 
@@ -45,21 +41,17 @@ export class ModuleRuntime {
     return this.engine.connect();
   }
 
-  start(handlers: readonly Handler[], schedules: readonly Declaration[]): Promise<void> {
-    const announcing = handlers.map((handler) => this.events.announcingStarts(handler));
-    const declarations = schedules.map((one) => ({
-      ...one,
-      definition: withEscapedPayload(
-        one.definition as StoredSchedule,
-        this.engine.database.charset,
-      ),
-    }));
+  start(own: readonly Handler[], { handlers, declarations }: Required<Discovered>): Promise<void> {
+    const announcing = [...own, ...handlers].map((handler) =>
+      this.events.announcingStarts(handler),
+    );
     return this.engine.startWorking(announcing, declarations);
   }
 
   /** HTTP closes only once its requests end, and one may wait for a job that nobody will now run. */
   drain(): Promise<void> {
-    const { settings, watcher } = this.engine;
+    const { settings } = this.engine;
+    const { watcher } = this.engine.feature(ResultsFeature);
     this.shutdownBeganAt ??= performance.now();
     this.waitsTimer ??= setTimeout(() => watcher.close(), settings.shutdownTimeout).unref();
     return this.engine.drain();

@@ -3,7 +3,6 @@ import { MethodExplorer } from '../discovery/method.explorer.js';
 import { UnreachableMethods } from '../discovery/unreachable-methods.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
-import { JobScheduleExplorer } from '../schedules/job-schedule.explorer.js';
 import { EngineLifecycle } from './engine.lifecycle.js';
 import { ModuleRegistry } from './module-registry.js';
 import { OutermostHooksModule } from './outermost-hooks.module.js';
@@ -17,7 +16,6 @@ import { OutermostHooksModule } from './outermost-hooks.module.js';
     UnreachableMethods,
     JobHandlerExplorer,
     OnNotifyExplorer,
-    JobScheduleExplorer,
     EngineLifecycle,
   ],
   exports: [ModuleRegistry, JobHandlerExplorer, EngineLifecycle],

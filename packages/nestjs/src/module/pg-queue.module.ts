@@ -5,7 +5,7 @@ import {
   Global,
   Module,
 } from '@nestjs/common';
-import { DEFAULT_MODULE, moduleName } from '../../../common/src/index.js';
+import { DEFAULT_MODULE, moduleName } from '@pg-queue/common';
 import type { PgQueueOptions } from './module-options.js';
 import { PgQueueCoreModule } from './pg-queue-core.module.js';
 import { runtimeProvider } from './runtime-provider.js';

@@ -1,8 +1,8 @@
 import type { FactoryProvider, InjectionToken } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { DataSource } from 'typeorm';
-import { getPgQueueToken, PgQueueError } from '../../../common/src/index.js';
-import { QueueEngine } from '../../../queue/src/index.js';
+import { getPgQueueToken, PgQueueError } from '@pg-queue/common';
+import { QueueEngine } from '@pg-queue/queue';
 import { followingCls } from '../typeorm/cls-transactions.js';
 import { typeOrmHost } from '../typeorm/typeorm-host.js';
 import { moduleSettings, type PgQueueOptions } from './module-options.js';

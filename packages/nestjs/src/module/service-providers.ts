@@ -1,25 +1,25 @@
 import { type FactoryProvider, Inject, type InjectionToken, type Type } from '@nestjs/common';
-import { getPgQueueToken } from '../../../common/src/index.js';
-import { Notifier } from '../../../notifier/src/index.js';
-import { QueueAdmin, QueueEngine, ScheduleService } from '../../../queue/src/index.js';
+import { getPgQueueToken } from '@pg-queue/common';
+import { Notifier } from '@pg-queue/notifier';
+import { FEATURE_SERVICES, QueueEngine, type ServiceClass } from '@pg-queue/queue';
 import { QueueEvents } from '../events/queue-events.js';
 import { QueueService } from '../jobs/queue.service.js';
 import type { ModuleRuntime } from './module-runtime.js';
 
-const SERVICES = [
-  [QueueEngine, 'engine'],
-  [Notifier, 'notifier'],
-  [QueueService, 'queue'],
-  [QueueAdmin, 'admin'],
-  [ScheduleService, 'schedules'],
-  [QueueEvents, 'events'],
-] as const;
+const SERVICES = new Map<ServiceClass, (runtime: ModuleRuntime) => unknown>([
+  [QueueEngine, (runtime) => runtime.engine],
+  [Notifier, (runtime) => runtime.notifier],
+  [QueueService, (runtime) => runtime.queue],
+  [QueueEvents, (runtime) => runtime.events],
+]);
+for (const service of FEATURE_SERVICES)
+  SERVICES.set(service, ({ engine }) => engine.service(service));
 
 /** Provides the services of the runtime with the token `runtime`, under the module's name. */
 export function serviceProviders(module: string, runtime: InjectionToken): FactoryProvider[] {
-  return SERVICES.map(([service, member]) => ({
+  return Array.from(SERVICES, ([service, useFactory]) => ({
     provide: getPgQueueToken(service, module),
-    useFactory: (from: ModuleRuntime) => from[member],
+    useFactory,
     inject: [runtime],
   }));
 }

@@ -1,10 +1,10 @@
+import { MethodMetadata } from '@pg-queue/common';
 import {
   type ChannelRef,
   checkChannel,
   checkSubscribeOptions,
   type SubscribeOptions,
-} from '../../../notifier/src/index.js';
-import { MethodMetadata } from '../discovery/method-metadata.js';
+} from '@pg-queue/notifier';
 import { type ModuleOption, takeModule } from '../discovery/module-option.js';
 
 export const NOTIFY_HANDLERS = new MethodMetadata<{

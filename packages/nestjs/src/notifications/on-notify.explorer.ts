@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import type { HeldSubscription, Notifier } from '../../../notifier/src/index.js';
+import type { HeldSubscription, Notifier } from '@pg-queue/notifier';
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { NOTIFY_HANDLERS } from './on-notify.decorator.js';
 

@@ -1,6 +1,6 @@
 import type { Attributes } from '@opentelemetry/api';
-import { DEFAULT_MODULE } from '../../../common/src/index.js';
-import type { ErrorRecord } from '../../../queue/src/index.js';
+import { DEFAULT_MODULE } from '@pg-queue/common';
+import type { ErrorRecord } from '@pg-queue/queue';
 
 /** The name of the tracer and of the meter. */
 export const SCOPE = 'nestjs-pg-queue';

@@ -1,5 +1,5 @@
 import type { Attributes, Counter, Histogram, Meter } from '@opentelemetry/api';
-import { type Draft, type Enqueued, errorRecord, type Outcome } from '../../../queue/src/index.js';
+import { type Draft, type Enqueued, errorRecord, type Outcome } from '@pg-queue/queue';
 import { endedEvents } from '../events/job-event.js';
 import { errorType, operationAttributes, queueAttributes } from './attributes.js';
 

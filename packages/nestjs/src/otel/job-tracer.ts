@@ -11,14 +11,8 @@ import {
   trace,
   type Tracer,
 } from '@opentelemetry/api';
-import { maskError } from '../../../common/src/index.js';
-import {
-  type Around,
-  type Draft,
-  type Enqueued,
-  errorRecord,
-  type Job,
-} from '../../../queue/src/index.js';
+import { maskError } from '@pg-queue/common';
+import { type Around, type BaseJob, type Draft, type Enqueued, errorRecord } from '@pg-queue/queue';
 import { errorType, operationAttributes } from './attributes.js';
 import type { TelemetrySettings } from './telemetry-options.js';
 
@@ -87,7 +81,7 @@ export class JobTracer {
   };
 
   /** An attempt also fails without a throw: by `job.fail`, or by an abort that its handler may ignore. */
-  private watchFailures(jobs: readonly Job[], span: Span): void {
+  private watchFailures(jobs: readonly BaseJob[], span: Span): void {
     for (const job of jobs) {
       const fail = job.fail.bind(job);
       job.fail = (error) => {
@@ -101,7 +95,7 @@ export class JobTracer {
     }
   }
 
-  private markFailed(span: Span, thrown: unknown, jobs: readonly Job[] = []): void {
+  private markFailed(span: Span, thrown: unknown, jobs: readonly BaseJob[] = []): void {
     if (!span.isRecording()) return;
     span.setAttribute('error.type', errorType(errorRecord(thrown)));
     const payloads = this.settings.errorMessages && jobs.map((job) => job.payload);

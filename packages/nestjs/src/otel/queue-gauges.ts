@@ -1,4 +1,5 @@
 import type { BatchObservableCallback, Meter } from '@opentelemetry/api';
+import { QueueAdmin } from '@pg-queue/queue';
 import type { ModuleRuntime } from '../module/module-runtime.js';
 import { Probe } from '../terminus/probe.js';
 import { moduleAttributes, queueAttributes } from './attributes.js';
@@ -8,7 +9,8 @@ const STATES = ['ready', 'scheduled', 'blocked', 'running', 'dead'] as const;
 const TIMING = { cacheMs: 1000, patienceMs: 2000 };
 
 /** Reads every queue's depth and lag on each collection. Gives the function that stops that. */
-export function observeQueues(meter: Meter, { name, admin }: ModuleRuntime): () => void {
+export function observeQueues(meter: Meter, { name, engine }: ModuleRuntime): () => void {
+  const admin = engine.service(QueueAdmin);
   const depth = meter.createObservableGauge('pgqueue.queue.depth', {
     description: 'Jobs in a queue over all processes, by state.',
     unit: '{job}',

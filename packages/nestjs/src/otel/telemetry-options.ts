@@ -1,4 +1,4 @@
-import { flag, moduleName, oneOf, parseOptions } from '../../../common/src/index.js';
+import { flag, moduleName, oneOf, parseOptions } from '@pg-queue/common';
 
 /** The options of `PgQueueTelemetryModule`. It works with none. */
 export interface PgQueueTelemetryOptions {

@@ -8,7 +8,7 @@ import {
   type Tracer,
 } from '@opentelemetry/api';
 import { Subscription } from 'rxjs';
-import { PgQueueError } from '../../../common/src/index.js';
+import { PgQueueError } from '@pg-queue/common';
 import { ModuleRegistry } from '../module/module-registry.js';
 import type { ModuleRuntime } from '../module/module-runtime.js';
 import { SCOPE } from './attributes.js';
@@ -16,7 +16,7 @@ import { JobMetrics } from './job-metrics.js';
 import { JobTracer } from './job-tracer.js';
 import { observeNotifier } from './notifier-metrics.js';
 import { observeQueues } from './queue-gauges.js';
-import { telemetrySettings, type TelemetrySettings } from './telemetry-options.js';
+import { type TelemetrySettings, telemetrySettings } from './telemetry-options.js';
 
 export const TELEMETRY_OPTIONS = Symbol.for('nestjs-pg-queue.telemetry-options');
 

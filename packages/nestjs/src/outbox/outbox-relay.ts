@@ -1,12 +1,7 @@
 import { Inject, Injectable, type Type } from '@nestjs/common';
 import { defer, fromEvent, lastValueFrom, switchMap, takeUntil } from 'rxjs';
-import { invalidOption, messageOf, PgQueueError, refuseExtra } from '../../../common/src/index.js';
-import {
-  type HandlerOptions,
-  type PayloadOf,
-  queueName,
-  type QueueRef,
-} from '../../../queue/src/index.js';
+import { invalidOption, messageOf, PgQueueError, refuseExtra } from '@pg-queue/common';
+import { type HandlerOptions, type PayloadOf, queueName, type QueueRef } from '@pg-queue/queue';
 import { JobHandler } from '../jobs/job-handler.decorator.js';
 import { Job } from '../jobs/job.js';
 import { forgetFailedConnect, queueDeclarer } from './client-repairs.js';

@@ -1,5 +1,5 @@
 import type { InjectionToken } from '@nestjs/common';
-import { callback, invalidOption, oneOf, type Rule, shape } from '../../../common/src/index.js';
+import { callback, invalidOption, oneOf, type Rule, shape } from '@pg-queue/common';
 import type { JobHandlerOptions } from '../jobs/job-handler.decorator.js';
 import type { Job } from '../jobs/job.js';
 

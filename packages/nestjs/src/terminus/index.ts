@@ -9,4 +9,4 @@ export type {
   OpenTransaction,
   TableSize,
   Threshold,
-} from '../../../queue/src/index.js';
+} from '@pg-queue/queue';

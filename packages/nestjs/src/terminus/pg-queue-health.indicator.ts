@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { type HealthIndicatorResult, HealthIndicatorService } from '@nestjs/terminus';
 import { LRUCache } from 'lru-cache/raw';
-import { hasCode } from '../../../common/src/index.js';
+import { hasCode } from '@pg-queue/common';
 import {
   type DatabaseFacts,
   DatabaseHealth,
@@ -9,7 +9,7 @@ import {
   QueueAdmin,
   QueueEngine,
   type QueueStats,
-} from '../../../queue/src/index.js';
+} from '@pg-queue/queue';
 import { Probe } from './probe.js';
 import { type QueueHealthOptions, queueHealthOptions, queueVerdict } from './queue-verdict.js';
 import { isDelay, Reachability } from './reachability.js';

@@ -1,7 +1,7 @@
 import { type DynamicModule, Module } from '@nestjs/common';
 import { HealthIndicatorService, TerminusModule } from '@nestjs/terminus';
-import { getPgQueueToken } from '../../../common/src/index.js';
-import { QueueEngine } from '../../../queue/src/index.js';
+import { getPgQueueToken } from '@pg-queue/common';
+import { QueueEngine } from '@pg-queue/queue';
 import { PgQueueHealthIndicator } from './pg-queue-health.indicator.js';
 
 /** Apart from `PgQueueHealthModule`, whose own indicator needs a `PgQueueModule` without a name. */

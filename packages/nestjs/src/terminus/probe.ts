@@ -1,4 +1,4 @@
-import { PgQueueError, withDeadline } from '../../../common/src/index.js';
+import { PgQueueError, withDeadline } from '@pg-queue/common';
 
 export interface ProbeTiming {
   /** How long an answer, or a failure, is reused. */

@@ -1,6 +1,6 @@
 import ms from 'ms';
-import { type Duration, duration, integer, shape } from '../../../common/src/index.js';
-import { queueName, type QueueRef, type QueueStats } from '../../../queue/src/index.js';
+import { type Duration, duration, integer, shape } from '@pg-queue/common';
+import { queueName, type QueueRef, type QueueStats } from '@pg-queue/queue';
 import { type Verdict, verdictOf } from './verdict.js';
 
 /** Options of the `queue` indicator. */

@@ -1,5 +1,5 @@
-import { type Executor, hasCode, performance, PgQueueError } from '../../../common/src/index.js';
-import type { QueueEngine } from '../../../queue/src/index.js';
+import { type Executor, hasCode, performance, PgQueueError } from '@pg-queue/common';
+import type { QueueEngine } from '@pg-queue/queue';
 import { Probe } from './probe.js';
 import { explain, type Verdict, verdictOf } from './verdict.js';
 

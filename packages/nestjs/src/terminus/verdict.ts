@@ -1,4 +1,4 @@
-import { PgQueueError, type PgQueueErrorCode } from '../../../common/src/index.js';
+import { PgQueueError, type PgQueueErrorCode } from '@pg-queue/common';
 
 /** An indicator's answer, before it is put in the terms of one Terminus version. */
 export interface Verdict {

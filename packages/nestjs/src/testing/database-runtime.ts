@@ -5,9 +5,11 @@ import type { DataSource } from 'typeorm';
 import {
   type EngineHost,
   type Handler,
+  hasDueWork,
   type Outcome,
+  QueueAdmin,
   QueueEngine,
-} from '../../../queue/src/index.js';
+} from '@pg-queue/queue';
 import { QueueEvents } from '../events/queue-events.js';
 import type { ModuleSettings } from '../module/module-options.js';
 import { typeOrmHost } from '../typeorm/typeorm-host.js';
@@ -47,7 +49,7 @@ export class DatabaseRuntime extends TestRuntime {
     const jobs: EnqueuedJob[] = [];
     let cursor: string | undefined;
     do {
-      const page = await this.admin.listJobs({ queue, cursor, limit: 1000 });
+      const page = await this.engine.service(QueueAdmin).listJobs({ queue, cursor, limit: 1000 });
       jobs.push(...page.jobs.map(enqueuedJob));
       cursor = page.cursor ?? undefined;
     } while (cursor);
@@ -55,7 +57,7 @@ export class DatabaseRuntime extends TestRuntime {
   }
 
   hasten(id: string): Promise<boolean> {
-    return this.admin.retry(id);
+    return this.engine.service(QueueAdmin).retry(id);
   }
 
   async run(handlers: readonly Handler[]): Promise<JobRun[]> {
@@ -90,7 +92,7 @@ export class DatabaseRuntime extends TestRuntime {
   }
 
   private hasWork(queues: string[]): Promise<boolean> {
-    return this.engine.database.call('has_due_work', [JSON.stringify(queues)]);
+    return this.engine.database.call(hasDueWork, { queues: JSON.stringify(queues) });
   }
 
   private async dropSchema(): Promise<void> {

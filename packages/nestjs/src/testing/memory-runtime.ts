@@ -1,13 +1,14 @@
 import { Logger } from '@nestjs/common';
 import { of } from 'rxjs';
-import { PgQueueError } from '../../../common/src/index.js';
-import { Notifier } from '../../../notifier/src/index.js';
+import { PgQueueError } from '@pg-queue/common';
+import { Notifier } from '@pg-queue/notifier';
 import {
   type EngineHost,
   type EngineSettings,
+  FlowsFeature,
   type Handler,
   QueueEngine,
-} from '../../../queue/src/index.js';
+} from '@pg-queue/queue';
 import { type QueueBackend, QueueService } from '../jobs/queue.service.js';
 import { type RecordedJob, RecordedJobs, stateOf } from './recorded-jobs.js';
 import { runRecorded } from './run-recorded.js';
@@ -47,6 +48,7 @@ export class MemoryRuntime extends TestRuntime {
     super(name, new QueueEngine(settings, HOST));
     this.queue = new QueueService({
       enqueuer: this.recordingEnqueuer(),
+      flows: this.engine.feature(FlowsFeature),
       watcher: this.jobs,
       drain: () => this.drain(),
     });

@@ -1,7 +1,7 @@
 import { type DynamicModule, type FactoryProvider, Global, Module } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { DataSource } from 'typeorm';
-import { DEFAULT_MODULE, getPgQueueToken } from '../../../common/src/index.js';
+import { DEFAULT_MODULE, getPgQueueToken } from '@pg-queue/common';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { EngineLifecycle } from '../module/engine.lifecycle.js';
 import { moduleSettings } from '../module/module-options.js';

@@ -1,12 +1,12 @@
-import { flag, oneOf, parseOptions, PgQueueError, suggest } from '../../../common/src/index.js';
+import { flag, oneOf, parseOptions, PgQueueError, suggest } from '@pg-queue/common';
 import {
   type ChannelInput,
   type ChannelRef,
   checkChannel,
   encodePayload,
   type GapReason,
-} from '../../../notifier/src/index.js';
-import { type InputOf, queueName, type QueueRef } from '../../../queue/src/index.js';
+} from '@pg-queue/notifier';
+import { type InputOf, queueName, type QueueRef } from '@pg-queue/queue';
 import type { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import type { EngineLifecycle } from '../module/engine.lifecycle.js';
 import type { ModuleRegistry } from '../module/module-registry.js';

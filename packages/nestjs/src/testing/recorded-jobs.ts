@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { distinctUntilChanged, map, type Observable, startWith, Subject, takeWhile } from 'rxjs';
-import { PgQueueError } from '../../../common/src/index.js';
-import type { Draft, Enqueued, JobState, JobUpdate } from '../../../queue/src/index.js';
+import { PgQueueError } from '@pg-queue/common';
+import type { Draft, Enqueued, FlowDraftNode, JobState, JobUpdate } from '@pg-queue/queue';
 import type { EnqueuedJob } from './test-runtime.js';
 
 /** A job that a test without a database has enqueued. */
@@ -31,8 +31,8 @@ export class RecordedJobs {
     const jobs = drafts.map((draft) => recordOf(String(++this.lastId), draft));
     for (const job of jobs) {
       this.byId.set(job.id, job);
-      const parents = job.draft.node?.parents.map((place) => jobs[place] as RecordedJob);
-      job.after = parents && new Map(parents.map((one) => [one.draft.node?.name as string, one]));
+      const parents = nodeOf(job)?.parents.map((place) => jobs[place] as RecordedJob);
+      job.after = parents && new Map(parents.map((one) => [nodeOf(one)?.name as string, one]));
     }
     return jobs.map(({ id }) => ({ id, duplicate: false }));
   }
@@ -83,4 +83,8 @@ export function stateOf({ phase, after, runAt }: RecordedJob): JobState {
   if (phase) return phase;
   if (after && [...after.values()].some((parent) => parent.phase !== 'completed')) return 'blocked';
   return runAt.getTime() > Date.now() ? 'scheduled' : 'ready';
+}
+
+function nodeOf({ draft }: RecordedJob): FlowDraftNode | undefined {
+  return draft.featureOptions as FlowDraftNode | undefined;
 }

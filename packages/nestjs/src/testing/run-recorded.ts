@@ -1,11 +1,11 @@
-import { type Logger, messageOf } from '../../../common/src/index.js';
+import { type Logger, messageOf } from '@pg-queue/common';
 import {
   createInvoker,
   type EngineSettings,
   errorRecord,
   type Handler,
   retryDelay,
-} from '../../../queue/src/index.js';
+} from '@pg-queue/queue';
 import type { RecordedJob } from './recorded-jobs.js';
 import { createTestJob, type TestJob } from './test-job.js';
 import type { JobRun } from './test-runtime.js';

@@ -6,8 +6,8 @@ import {
   PgQueueError,
   type Rule,
   unchecked,
-} from '../../../common/src/index.js';
-import type { Snoozed } from '../../../queue/src/index.js';
+} from '@pg-queue/common';
+import type { Snoozed } from '@pg-queue/queue';
 import type { Job } from '../jobs/job.js';
 import { throughJson } from './through-json.js';
 

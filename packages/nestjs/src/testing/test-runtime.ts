@@ -1,4 +1,4 @@
-import type { ErrorRecord, Handler, JobRecord } from '../../../queue/src/index.js';
+import type { ErrorRecord, Handler, JobRecord } from '@pg-queue/queue';
 import type { JobEnded } from '../events/job-event.js';
 import { ModuleRuntime } from '../module/module-runtime.js';
 

@@ -1,11 +1,4 @@
-import {
-  flag,
-  invalidOption,
-  moduleName,
-  parseOptions,
-  record,
-  type Rule,
-} from '../../../common/src/index.js';
+import { flag, invalidOption, moduleName, parseOptions, record, type Rule } from '@pg-queue/common';
 
 /** The options of `PgQueueTestingModule`. It works with none. */
 export interface PgQueueTestingOptions {

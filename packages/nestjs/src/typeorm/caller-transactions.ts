@@ -1,5 +1,5 @@
 import type { DataSource, EntitySubscriberInterface, QueryRunner } from 'typeorm';
-import { type CallerTransaction, invalidOption, PgQueueError } from '../../../common/src/index.js';
+import { type CallerTransaction, invalidOption, PgQueueError } from '@pg-queue/common';
 import { CommittedWrites } from './committed-writes.js';
 import { isInTransaction, JoinedTransaction, notInTransaction } from './joined-transaction.js';
 

@@ -1,6 +1,6 @@
 import type { ClientBase } from 'pg';
 import type { DataSource, EntitySubscriberInterface, QueryRunner } from 'typeorm';
-import { type CallerTransaction, scalarQuery } from '../../../common/src/index.js';
+import { type CallerTransaction, scalarQuery } from '@pg-queue/common';
 
 /**
  * Serves entity subscribers that pass `event.manager` when the write has already committed, as it has

@@ -1,6 +1,6 @@
 import type { ClientBase } from 'pg';
 import type { QueryRunner } from 'typeorm';
-import { type CallerTransaction, PgQueueError, scalarQuery } from '../../../common/src/index.js';
+import { type CallerTransaction, PgQueueError, scalarQuery } from '@pg-queue/common';
 
 /** Our statements in one TypeORM transaction, and what waits for its commit. */
 export class JoinedTransaction {

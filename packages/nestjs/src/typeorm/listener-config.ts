@@ -1,9 +1,9 @@
 import { promisify } from 'node:util';
 import type { Client, ClientConfig, Pool } from 'pg';
 import { parse } from 'pg-connection-string';
-import { PgQueueError } from '../../../common/src/index.js';
-import type { ListenerConfig } from '../../../notifier/src/index.js';
-import type { EngineHost } from '../../../queue/src/index.js';
+import { PgQueueError } from '@pg-queue/common';
+import type { ListenerConfig } from '@pg-queue/notifier';
+import type { EngineHost } from '@pg-queue/queue';
 
 /** What pg's pool has beyond its declared types. */
 type PoolInternals = Pick<ListenerConfig, 'Client'> & {

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { QueryRunner } from 'typeorm';
-import { PgQueueError } from '../../../common/src/index.js';
+import { PgQueueError } from '@pg-queue/common';
 import { isInTransaction, type JoinedTransaction, notInTransaction } from './joined-transaction.js';
 
 const IN_FAILED_TRANSACTION = '25P02';

@@ -1,8 +1,8 @@
 import { Logger } from '@nestjs/common';
 import type { Pool } from 'pg';
 import type { DataSource } from 'typeorm';
-import { PgQueueError } from '../../../common/src/index.js';
-import type { EngineHost } from '../../../queue/src/index.js';
+import { PgQueueError } from '@pg-queue/common';
+import type { EngineHost } from '@pg-queue/queue';
 import type { ModuleSettings } from '../module/module-options.js';
 import { CallerTransactions } from './caller-transactions.js';
 import { listenerOf } from './listener-config.js';

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import pg from 'pg';
-import { invalidOption, refuseExtra, shape, text, type Rule } from '../../../common/src/index.js';
+import { invalidOption, refuseExtra, shape, text, type Rule } from '@pg-queue/common';
 import { channelName } from '../channels/channel.js';
 import { PIECE_MARK, POSTGRES_PAYLOAD_BYTES } from '../channels/pieces.js';
 

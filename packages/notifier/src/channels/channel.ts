@@ -1,5 +1,5 @@
-import type { StandardSchemaV1 } from '../../../common/src/index.js';
-import { parseOptions, refuseExtra, standardSchema, text } from '../../../common/src/index.js';
+import type { StandardSchemaV1 } from '@pg-queue/common';
+import { parseOptions, refuseExtra, standardSchema, text } from '@pg-queue/common';
 
 /** A channel that carries JSON. Make one with {@link defineChannel}. */
 export interface Channel<Payload = unknown, Input = Payload> {

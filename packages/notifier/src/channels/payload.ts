@@ -5,7 +5,7 @@ import {
   fitsIn,
   isStorable,
   PgQueueError,
-} from '../../../common/src/index.js';
+} from '@pg-queue/common';
 import type { CheckedChannel } from './channel.js';
 
 /** The largest payload, in bytes of UTF-8. */

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { fitsIn } from '../../../common/src/index.js';
+import { fitsIn } from '@pg-queue/common';
 import { gap, type ChannelEvent } from './channel-event.js';
 import { MAX_NOTIFICATION_BYTES } from './payload.js';
 

@@ -1,5 +1,5 @@
 import pg from 'pg';
-import type { Executor } from '../../../common/src/index.js';
+import type { Executor } from '@pg-queue/common';
 import { isUntranslatable } from '../channels/untranslatable.js';
 
 /** Applies all the changes in one round trip, and gives the names that the database refused. */

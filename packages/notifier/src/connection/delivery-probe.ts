@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { PgQueueError, type Executor, settlesWithin } from '../../../common/src/index.js';
+import { PgQueueError, type Executor, settlesWithin } from '@pg-queue/common';
 import type { Session } from './session.js';
 
 const PID = 'SELECT pg_backend_pid()::text';

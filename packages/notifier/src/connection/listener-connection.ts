@@ -1,8 +1,8 @@
 import { AsyncResource } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BehaviorSubject, type Observable, Subject } from 'rxjs';
-import type { Executor, Logger, QueryOptions, SqlValue } from '../../../common/src/index.js';
-import { hasCode, messageOf, PgQueueError } from '../../../common/src/index.js';
+import type { Executor, Logger, QueryOptions, SqlValue } from '@pg-queue/common';
+import { hasCode, messageOf, PgQueueError } from '@pg-queue/common';
 import type { ChannelEvent } from '../channels/channel-event.js';
 import { PieceJoiner } from '../channels/pieces.js';
 import { changeChannels } from './change-channels.js';

@@ -1,13 +1,13 @@
 import type { Socket } from 'node:net';
 import pg from 'pg';
-import type { Executor, QueryOptions, SqlValue } from '../../../common/src/index.js';
+import type { Executor, QueryOptions, SqlValue } from '@pg-queue/common';
 import {
   cancelStatement,
   messageOf,
   PgQueueError,
   scalarQuery,
   settlesWithin,
-} from '../../../common/src/index.js';
+} from '@pg-queue/common';
 import type { ListenerConfig } from './listener-config.js';
 
 /** How quickly a silent connection is noticed, in milliseconds. */

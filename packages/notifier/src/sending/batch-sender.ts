@@ -1,4 +1,4 @@
-import { Batcher, messageOf, PgQueueError, type Executor } from '../../../common/src/index.js';
+import { Batcher, messageOf, PgQueueError, type Executor } from '@pg-queue/common';
 import { toPieces } from '../channels/pieces.js';
 import { isUntranslatable } from '../channels/untranslatable.js';
 import { sendEach, sendTogether, type WireNotification } from './send-notifications.js';

@@ -1,4 +1,4 @@
-import { type Charset, type Executor, isThenable } from '../../../common/src/index.js';
+import { type Charset, type Executor, isThenable } from '@pg-queue/common';
 import type { CheckedChannel } from '../channels/channel.js';
 import { decodePayload, encodePayload } from '../channels/payload.js';
 import type { NotificationSender } from './batch-sender.js';

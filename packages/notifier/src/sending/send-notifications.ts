@@ -1,4 +1,4 @@
-import type { Executor } from '../../../common/src/index.js';
+import type { Executor } from '@pg-queue/common';
 
 /** One notification as Postgres takes it. */
 export type WireNotification = readonly [channel: string, payload: string];

@@ -1,4 +1,4 @@
-import type { PgQueueError } from '../../../common/src/index.js';
+import type { PgQueueError } from '@pg-queue/common';
 import { gap, type ChannelEvent } from '../channels/channel-event.js';
 import type { Subscriber } from './subscriber.js';
 

@@ -1,4 +1,4 @@
-import { describeFailure, type Logger } from '../../../common/src/index.js';
+import { describeFailure, type Logger } from '@pg-queue/common';
 import type { ChannelEvent } from '../channels/channel-event.js';
 import type { NotifierCounters } from '../counters.js';
 

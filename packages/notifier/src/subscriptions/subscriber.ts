@@ -1,4 +1,4 @@
-import { type Logger, type PgQueueError, isThenable } from '../../../common/src/index.js';
+import { type Logger, type PgQueueError, isThenable } from '@pg-queue/common';
 import { gap, type ChannelEvent } from '../channels/channel-event.js';
 import type { CheckedChannel } from '../channels/channel.js';
 import { decodePayload } from '../channels/payload.js';

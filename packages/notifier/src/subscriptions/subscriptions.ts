@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { BehaviorSubject, Subscription } from 'rxjs';
-import { PgQueueError, type Logger } from '../../../common/src/index.js';
+import { PgQueueError, type Logger } from '@pg-queue/common';
 import type { ChannelEvent } from '../channels/channel-event.js';
 import type { NotificationSource, SourceStatus } from '../connection/notification-source.js';
 import type { NotifierCounters } from '../counters.js';

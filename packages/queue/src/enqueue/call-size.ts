@@ -1,5 +1,5 @@
 import { getHeapStatistics } from 'node:v8';
-import { PgQueueError } from '../../../common/src/index.js';
+import { PgQueueError } from '@pg-queue/common';
 import type { Draft } from './job-drafter.js';
 
 /** The most that this process's heap may grow to. */

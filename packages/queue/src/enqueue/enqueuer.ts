@@ -1,9 +1,15 @@
-import { type Logger, parseOptions, refuseExtra, unchecked } from '../../../common/src/index.js';
-import type { QueueDatabase } from '../database/queue-database.js';
-import type { EngineHost } from '../engine/engine-options.js';
-import { draftFlow } from '../flows/flow-graph.js';
-import type { QueueRef } from '../job/queue-definition.js';
-import type { WakeUps } from '../wake/wake-ups.js';
+import {
+  type CallerTransaction,
+  type Logger,
+  parseOptions,
+  refuseExtra,
+  unchecked,
+} from '@pg-queue/common';
+import type { EngineHost } from '../model/host.js';
+import type { QueueRef } from '../model/queue-definition.js';
+import type { QueueDatabase } from '../store/calls/queue-database.js';
+import type { WakeUps } from '../store/signals/wake-ups.js';
+import type { EnqueueFunction } from './calls.js';
 import { checkSchemas, type Draft, JobDrafter } from './job-drafter.js';
 import { type Enqueued, JobSender } from './job-sender.js';
 import { QueueNameCheck } from './queue-name-check.js';
@@ -24,14 +30,14 @@ export type EnqueueWrapper = (
 ) => Promise<Enqueued[]>;
 
 const CALL_RULES = { manager: unchecked };
-/** In jobs. A larger flow gains nothing from sharing a statement, and would keep others waiting. */
-const LARGEST_SHARED_FLOW = 100;
+/** In jobs. A larger call gains nothing from sharing a statement, and would keep others waiting. */
+const LARGEST_SHARED_CALL = 100;
 
 /** Checks jobs, and sends them in the caller's transaction, an ambient one, or none. */
 export class Enqueuer {
   wrapper?: EnqueueWrapper;
   readonly nameCheck: QueueNameCheck;
-  private readonly drafter: JobDrafter;
+  readonly drafter: JobDrafter;
   private readonly sender: JobSender;
   private readonly batches: SharedBatches;
 
@@ -68,31 +74,34 @@ export class Enqueuer {
   ): Promise<Enqueued[]> {
     refuseExtra(extra, 'enqueueMany', 'a queue, jobs and options');
     const drafts = this.drafter.many(queue, jobs);
-    const transaction = this.deps.transactionOf(
-      parseOptions(options, CALL_RULES, 'enqueueMany').manager,
-    );
+    const transaction = this.transactionFor(options, 'enqueueMany');
     if (drafts.length === 0) return [];
     if (drafts[0]?.schema)
       await checkSchemas(drafts, (index) => `enqueueMany, job at index ${index}`);
     return this.wrapped(drafts, () => this.sender.send(drafts, { transaction }));
   }
 
-  async enqueueFlow(
-    flow: unknown,
-    options?: object,
-    ...extra: []
-  ): Promise<Record<string, string>> {
-    refuseExtra(extra, 'enqueueFlow', 'a flow and options');
-    const { drafts, names } = draftFlow(flow, this.drafter);
-    const transaction = this.deps.transactionOf(
-      parseOptions(options, CALL_RULES, 'enqueueFlow').manager,
+  /** Enqueues a feature's drafts, all or none, through its own function. `placeOf` names one in errors. */
+  async enqueueTogether(
+    drafts: Draft[],
+    through: EnqueueFunction,
+    {
+      transaction,
+      placeOf,
+    }: { transaction?: CallerTransaction; placeOf: (index: number) => string },
+  ): Promise<Enqueued[]> {
+    await checkSchemas(drafts, placeOf);
+    const goesAlone = transaction || drafts.length > LARGEST_SHARED_CALL;
+    return this.wrapped(drafts, () =>
+      goesAlone
+        ? this.sender.send(drafts, { transaction, through })
+        : this.batches.addTogether(drafts, through),
     );
-    await checkSchemas(drafts, (index) => `enqueueFlow, job "${names[index]}"`);
-    const goesAlone = transaction || drafts.length > LARGEST_SHARED_FLOW;
-    const enqueued = await this.wrapped(drafts, () =>
-      goesAlone ? this.sender.send(drafts, { transaction }) : this.batches.addFlow(drafts),
-    );
-    return Object.fromEntries(names.map((name, index) => [name, (enqueued[index] as Enqueued).id]));
+  }
+
+  /** The transaction that a call joins, from options that hold at most a `manager`. */
+  transactionFor(options: object | undefined, call: string): CallerTransaction | undefined {
+    return this.deps.transactionOf(parseOptions(options, CALL_RULES, call).manager);
   }
 
   /** Resolves when no shared batch is waiting or under way. */

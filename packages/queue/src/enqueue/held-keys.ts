@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { PgQueueError } from '../../../common/src/index.js';
+import { PgQueueError } from '@pg-queue/common';
 import { BATCH_WEIGHT, type SharedCall } from './shared-call.js';
 
 const LONGEST_WAIT_MS = 30_000;

@@ -8,16 +8,15 @@ import {
   PgQueueError,
   type StandardSchemaV1,
   unchecked,
-} from '../../../common/src/index.js';
-import type { FlowNode } from '../flows/flow-graph.js';
-import { queueName, type QueueRef, schemaOf } from '../job/queue-definition.js';
-import { draftAll } from './call-size.js';
+} from '@pg-queue/common';
 import {
   JOB_RULES,
   type JobOptions,
-  storedOptions,
   type StoredOptions,
-} from './enqueue-options.js';
+  storedOptions,
+} from '../model/enqueue-options.js';
+import { queueName, type QueueRef, schemaOf } from '../model/queue-definition.js';
+import { draftAll } from './call-size.js';
 
 /** A checked job that is ready to be sent. */
 export interface Draft {
@@ -26,8 +25,8 @@ export interface Draft {
   json: string;
   options: StoredOptions | undefined;
   schema: StandardSchemaV1 | undefined;
-  /** Only in a flow. */
-  node?: FlowNode;
+  /** For the `EnqueueFunction` of the feature that made it. */
+  featureOptions?: object;
 }
 
 const MOST_JOBS_PER_CALL = 1_000_000;

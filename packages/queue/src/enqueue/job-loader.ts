@@ -1,5 +1,5 @@
+import { JOB_RULES } from '../model/enqueue-options.js';
 import { weightOf } from './call-size.js';
-import { JOB_RULES } from './enqueue-options.js';
 import { BULK_RULES, type Draft, JobDrafter } from './job-drafter.js';
 import { type Enqueued, JobSender, type SenderDatabase, type SenderWakeUps } from './job-sender.js';
 

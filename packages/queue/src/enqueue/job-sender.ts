@@ -1,6 +1,8 @@
-import type { CallerTransaction, SqlValue } from '../../../common/src/index.js';
-import { type QueueDatabase, timeoutFor } from '../database/queue-database.js';
-import type { WakeUps } from '../wake/wake-ups.js';
+import type { CallerTransaction } from '@pg-queue/common';
+import type { StoredOptions } from '../model/enqueue-options.js';
+import { type QueueDatabase, timeoutFor } from '../store/calls/queue-database.js';
+import type { WakeUps } from '../store/signals/wake-ups.js';
+import { type EnqueueFunction, enqueueKeyed, enqueueMany, type EnqueueReply } from './calls.js';
 import type { Draft } from './job-drafter.js';
 
 /** What an enqueue gives back. */
@@ -10,16 +12,12 @@ export interface Enqueued {
   duplicate: boolean;
 }
 
-interface EnqueueReply {
-  ids: string[];
-  duplicates?: number[];
-  from: number;
-}
-
 export interface SendOptions {
   transaction?: CallerTransaction;
   /** Throw {@link KeyHeld} rather than wait longer than this for a key. */
   keyWaitMs?: number;
+  /** A feature's function, in place of enqueue_many. */
+  through?: EnqueueFunction;
 }
 
 export type SenderDatabase = Pick<QueueDatabase, 'call' | 'charset'>;
@@ -30,7 +28,7 @@ export type SenderWakeUps = Pick<WakeUps, 'takeLeadingEdge' | 'here' | 'everywhe
 /** Another transaction holds one of the drafts' keys, and none of them was enqueued. */
 export class KeyHeld extends Error {}
 
-/** Sends jobs, or else whole flows, in one statement, and wakes their queues once it has committed. */
+/** Sends jobs in one statement, and wakes their queues once it has committed. */
 export class JobSender {
   constructor(
     private readonly database: SenderDatabase,
@@ -40,7 +38,7 @@ export class JobSender {
   ) {}
 
   async send(drafts: readonly Draft[], how: SendOptions = {}): Promise<Enqueued[]> {
-    const { transaction, keyWaitMs } = how;
+    const { transaction, keyWaitMs, through } = how;
     const queues = new Set<string>();
     let hasOptions = false;
     const payloads = drafts.map((draft) => {
@@ -48,22 +46,21 @@ export class JobSender {
       hasOptions ||= draft.options !== undefined;
       return draft.json;
     });
-    const areFlows = drafts[0]?.node !== undefined;
-    const namesQueues = queues.size > 1 || areFlows;
-    const options = hasOptions || namesQueues ? encodeOptions(drafts, namesQueues) : null;
-    const json = this.database.charset.escape(jsonArray(payloads));
+    const namesQueues = queues.size > 1 || through !== undefined;
+    const options = hasOptions || namesQueues ? optionsOf(drafts, namesQueues) : null;
+    const json = jsonArray(payloads);
     const sender = transaction ? null : this.wakeUps.takeLeadingEdge(drafts.length);
 
-    const batch = [drafts[0]?.queue ?? null, json, options, sender];
-    const [name, values]: [string, SqlValue[]] = areFlows
-      ? ['enqueue_flows', [json, options, sender]]
-      : keyWaitMs
-        ? ['enqueue_keyed', [...batch, keyWaitMs]]
-        : ['enqueue_many', batch];
-    const reply = await this.database.call<EnqueueReply | null>(name, values, {
-      via: transaction,
-      timeoutMs: timeoutFor(json.length, drafts.length),
-    });
+    const args = { queue: drafts[0]?.queue ?? null, payloads: json, options, sender };
+    const sending = { via: transaction, timeoutMs: timeoutFor(json.length, drafts.length) };
+    const { database } = this;
+    const reply = through
+      ? await database.call(through, args, sending)
+      : (JSON.parse(
+          (keyWaitMs
+            ? await database.call(enqueueKeyed, { ...args, waitMs: keyWaitMs }, sending)
+            : await database.call(enqueueMany, args, sending)) ?? 'null',
+        ) as EnqueueReply | null);
     if (!reply) throw new KeyHeld();
     const { ids, duplicates = [], from } = reply;
 
@@ -87,10 +84,8 @@ function jsonArray(items: string[]): string {
   return items.join();
 }
 
-function encodeOptions(drafts: readonly Draft[], namesQueues: boolean): string {
-  return JSON.stringify(
-    drafts.map(({ queue, options, node }) =>
-      namesQueues ? { ...options, ...node, queue } : (options ?? {}),
-    ),
+function optionsOf(drafts: readonly Draft[], namesQueues: boolean): StoredOptions[] {
+  return drafts.map(({ queue, options, featureOptions }) =>
+    namesQueues ? { ...options, ...featureOptions, queue } : (options ?? {}),
   );
 }

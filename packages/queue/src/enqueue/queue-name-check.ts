@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
-import { type Logger, nearest } from '../../../common/src/index.js';
+import { type Logger, nearest } from '@pg-queue/common';
+import { handledQueues } from './calls.js';
 import type { SenderDatabase } from './job-sender.js';
 
 /** Names can be made up at run time without end. */
@@ -14,7 +15,7 @@ export async function misspeltQueues(
   queues: readonly string[],
   alsoKnown: Iterable<string> = [],
 ): Promise<string[]> {
-  const known = [...alsoKnown, ...(await database.call<string[]>('handled_queues', []))];
+  const known = [...alsoKnown, ...(await database.call(handledQueues, {}))];
   return queues.flatMap((queue) => {
     const meant = known.includes(queue) ? undefined : nearest(queue, known);
     if (meant === undefined) return [];

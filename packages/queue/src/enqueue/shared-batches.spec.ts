@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { jest } from '@jest/globals';
 import fc from 'fast-check';
-import { statementError } from '../database/database-errors.js';
+import { statementError } from '../store/pool/database-errors.js';
 import { KeyHeld } from './job-sender.js';
 import { SharedBatches } from './shared-batches.js';
 

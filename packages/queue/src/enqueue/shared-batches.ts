@@ -1,9 +1,10 @@
-import { Batcher, PgQueueError } from '../../../common/src/index.js';
-import { isDataError, isLockTimeout } from '../database/database-errors.js';
+import { Batcher, PgQueueError } from '@pg-queue/common';
+import { isDataError, isLockTimeout } from '../store/pool/database-errors.js';
 import { HEAP_BYTES } from './call-size.js';
+import type { EnqueueFunction } from './calls.js';
 import { HeldKeys } from './held-keys.js';
 import type { Draft } from './job-drafter.js';
-import { type Enqueued, type JobSender, KeyHeld } from './job-sender.js';
+import { type Enqueued, type JobSender, KeyHeld, type SendOptions } from './job-sender.js';
 import { BATCH_WEIGHT, keyOf, type SharedCall, weightOfCall } from './shared-call.js';
 
 const MOST_BACKLOG = Math.min(512 * 2 ** 20, Math.floor(HEAP_BYTES / 3));
@@ -13,15 +14,17 @@ const FIRST_KEY_WAIT_MS = 25;
 const LATER_KEY_WAIT_MS = 1;
 
 /**
- * Single enqueues and small flows outside a transaction share statements. None fails or stalls another:
+ * Single enqueues and features' small calls outside a transaction share statements. None fails or stalls another:
  * jobs with keys travel apart from plain ones, a refused batch is halved until the cause is alone,
  * and calls for a key that an open transaction holds wait aside.
  */
 export class SharedBatches {
   private readonly plain = createBatcher((calls) => this.deliver(calls));
-  private readonly flows = createBatcher((calls) => this.deliver(calls));
+  private readonly ofFeatures = new Map<EnqueueFunction, Batcher<SharedCall>>();
   private readonly keyed = createBatcher((calls) => this.deliverKeyed(calls));
-  private readonly held = new HeldKeys((calls) => this.deliver(calls, LATER_KEY_WAIT_MS));
+  private readonly held = new HeldKeys((calls) =>
+    this.deliver(calls, { keyWaitMs: LATER_KEY_WAIT_MS }),
+  );
   private backlog = 0;
 
   constructor(private readonly sender: Pick<JobSender, 'send'>) {}
@@ -31,14 +34,18 @@ export class SharedBatches {
     return this.join(key ? this.keyed : this.plain, [draft], key, ownResult);
   }
 
-  addFlow(drafts: readonly Draft[]): Promise<Enqueued[]> {
-    return this.join(this.flows, drafts, '', (results, first) =>
+  addTogether(drafts: readonly Draft[], through: EnqueueFunction): Promise<Enqueued[]> {
+    const batcher =
+      this.ofFeatures.get(through) ?? createBatcher((calls) => this.deliver(calls, { through }));
+    this.ofFeatures.set(through, batcher);
+    return this.join(batcher, drafts, '', (results, first) =>
       results.slice(first, first + drafts.length),
     );
   }
 
   async idle(): Promise<void> {
-    await Promise.all([this.plain.idle(), this.flows.idle(), this.keyed.idle()]);
+    const batchers = [this.plain, this.keyed, ...this.ofFeatures.values()];
+    await Promise.all(batchers.map((batcher) => batcher.idle()));
     await this.held.retrying;
   }
 
@@ -79,16 +86,17 @@ export class SharedBatches {
       if (this.held.has(call.key)) this.held.add(call);
       else free.push(call);
     }
-    for (const call of await this.deliver(free, FIRST_KEY_WAIT_MS)) this.held.add(call);
+    for (const call of await this.deliver(free, { keyWaitMs: FIRST_KEY_WAIT_MS }))
+      this.held.add(call);
   }
 
   /** Settles each call, except those that it returns because their key is held. */
-  private async deliver(calls: SharedCall[], keyWaitMs?: number): Promise<SharedCall[]> {
+  private async deliver(calls: SharedCall[], how: SendOptions = {}): Promise<SharedCall[]> {
     if (calls.length === 0) return [];
     try {
       const drafts: Draft[] = [];
       for (const call of calls) drafts.push(...call.drafts);
-      const results = await this.sender.send(drafts, { keyWaitMs });
+      const results = await this.sender.send(drafts, how);
       let first = 0;
       for (const call of calls) {
         call.resolve(results, first);
@@ -96,24 +104,24 @@ export class SharedBatches {
       }
       return [];
     } catch (error) {
-      if (keyWaitMs && (error instanceof KeyHeld || isLockTimeout(error))) {
+      if (how.keyWaitMs && (error instanceof KeyHeld || isLockTimeout(error))) {
         if (calls.every((call) => call.key === calls[0]?.key)) return calls;
       } else if (calls.length === 1 || !isDataError(error)) {
         for (const call of calls) call.reject(error);
         return [];
       }
-      return this.deliverHalves(calls, keyWaitMs && LATER_KEY_WAIT_MS);
+      return this.deliverHalves(calls, { ...how, keyWaitMs: how.keyWaitMs && LATER_KEY_WAIT_MS });
     }
   }
 
-  private async deliverHalves(calls: SharedCall[], keyWaitMs?: number): Promise<SharedCall[]> {
+  private async deliverHalves(calls: SharedCall[], how: SendOptions): Promise<SharedCall[]> {
     const half = calls.length >> 1;
-    const held = await this.deliver(calls.slice(0, half), keyWaitMs);
+    const held = await this.deliver(calls.slice(0, half), how);
     // No call may overtake an earlier one for its key, or a debounce would keep the wrong payload.
     const heldKeys = new Set(held.map((call) => call.key));
     const free: SharedCall[] = [];
     for (const call of calls.slice(half)) (heldKeys.has(call.key) ? held : free).push(call);
-    return held.concat(await this.deliver(free, keyWaitMs));
+    return held.concat(await this.deliver(free, how));
   }
 }
 

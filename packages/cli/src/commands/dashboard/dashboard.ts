@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { integer } from '../../../../common/src/index.js';
+import { integer } from '@pg-queue/common';
 import { withDatabase } from '../../connect.js';
 import { wholeNumber } from '../../flags.js';
 import type { Output } from '../../output/output.js';
@@ -22,7 +22,7 @@ export function addDashboardCommand(program: Command, output: Output): void {
       integer(0, 65_535)(port, '--port');
       // Only this command pays for the page.
       const { createDashboardHandler, dashboardSources, redactRule } =
-        await import('../../../../dashboard/src/standalone.js');
+        await import('@pg-queue/dashboard/standalone');
       redactRule(options.redact ?? false, '--redact');
 
       await withDatabase(command, async ({ database }) => {

@@ -1,6 +1,6 @@
 import type { ClientConfig } from 'pg';
-import { type Executor, messageOf } from '../../../../common/src/index.js';
-import { ListenerConnection } from '../../../../notifier/src/index.js';
+import { type Executor, messageOf } from '@pg-queue/common';
+import { ListenerConnection } from '@pg-queue/notifier';
 
 /** Whether a notification sent on one connection reached another, and if not, why. */
 export interface NotificationCheck {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { DatabaseHealth, type DatabaseReport } from '../../../../queue/src/index.js';
+import { DatabaseHealth, type DatabaseReport } from '@pg-queue/queue';
 import { configFor, withDatabase } from '../../connect.js';
 import { EXIT } from '../../exit-codes.js';
 import { count, megabytes, span, table } from '../../output/format.js';

@@ -4,8 +4,8 @@ import {
   PgQueueError,
   scalarQuery,
   withDeadline,
-} from '../../../../common/src/index.js';
-import type { QueueDatabase } from '../../../../queue/src/index.js';
+} from '@pg-queue/common';
+import type { QueueDatabase } from '@pg-queue/queue';
 import type { Connection } from '../../connect.js';
 
 // An open transaction holds back vacuum, so input that has stalled must not keep it for ever.
@@ -32,7 +32,7 @@ export async function allOrNothing(
   try {
     await work({
       charset: database.charset,
-      call: (name, values) => database.call(name, values, { via: { query } }),
+      call: (called, args) => database.call(called, args, { via: { query } }),
     }).catch((error: unknown) => {
       throw beforeCommit(error, lost);
     });

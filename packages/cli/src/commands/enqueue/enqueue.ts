@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { type Command, Option } from 'commander';
-import { record } from '../../../../common/src/index.js';
+import { record } from '@pg-queue/common';
 import {
   ENGINE_RULES,
   type Enqueued,
@@ -8,7 +8,7 @@ import {
   JobLoader,
   type JobOptions,
   misspeltQueues,
-} from '../../../../queue/src/index.js';
+} from '@pg-queue/queue';
 import { withDatabase } from '../../connect.js';
 import { badUsage } from '../../exit-codes.js';
 import { wholeNumber, withUnit } from '../../flags.js';

@@ -1,5 +1,5 @@
-import { PgQueueError } from '../../../../common/src/index.js';
-import type { JobLoader } from '../../../../queue/src/index.js';
+import { PgQueueError } from '@pg-queue/common';
+import type { JobLoader } from '@pg-queue/queue';
 import { parseInput } from './parse-input.js';
 import { readLines } from './read-lines.js';
 

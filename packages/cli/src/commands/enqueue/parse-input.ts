@@ -1,4 +1,4 @@
-import { parseJson, PgQueueError } from '../../../../common/src/index.js';
+import { parseJson, PgQueueError } from '@pg-queue/common';
 
 /** Parses JSON as a handler would get it. An error gives the place, and quotes no values. */
 export function parseInput(text: string, subject: string, advice = ''): unknown {

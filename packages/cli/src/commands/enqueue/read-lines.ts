@@ -1,4 +1,4 @@
-import { messageOf, PgQueueError } from '../../../../common/src/index.js';
+import { messageOf, PgQueueError } from '@pg-queue/common';
 
 const NEWLINE = 0x0a;
 

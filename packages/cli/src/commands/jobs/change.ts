@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
-import { hasCode } from '../../../../common/src/index.js';
-import type { BulkOptions, JobFilter, QueueAdmin } from '../../../../queue/src/index.js';
+import { hasCode } from '@pg-queue/common';
+import type { BulkOptions, JobFilter, QueueAdmin } from '@pg-queue/queue';
 import { withDatabase } from '../../connect.js';
 import { badUsage, EXIT } from '../../exit-codes.js';
 import { type FilterFlags, withFilters } from '../../flags.js';

@@ -1,5 +1,5 @@
-import { PgQueueError } from '../../../../common/src/index.js';
-import type { JobDetails, QueueAdmin } from '../../../../queue/src/index.js';
+import { PgQueueError } from '@pg-queue/common';
+import type { JobDetails, QueueAdmin } from '@pg-queue/queue';
 
 export async function findJob(admin: QueueAdmin, id: string): Promise<JobDetails> {
   const job = await admin.getJob(id);

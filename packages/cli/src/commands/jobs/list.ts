@@ -1,11 +1,6 @@
 import { type Command, Option } from 'commander';
-import { integer } from '../../../../common/src/index.js';
-import {
-  JOB_STATES,
-  type JobPage,
-  type JobRecord,
-  type JobState,
-} from '../../../../queue/src/index.js';
+import { integer } from '@pg-queue/common';
+import { JOB_STATES, type JobPage, type JobRecord, type JobState } from '@pg-queue/queue';
 import { withDatabase } from '../../connect.js';
 import { type FilterFlags, wholeNumber, withFilters } from '../../flags.js';
 import { attemptsOf, jobCount, table } from '../../output/format.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { JobDetails, JobError } from '../../../../queue/src/index.js';
+import type { JobDetails, JobError } from '@pg-queue/queue';
 import { withDatabase } from '../../connect.js';
 import { attemptsOf } from '../../output/format.js';
 import type { Output } from '../../output/output.js';

@@ -1,0 +1,208 @@
+import { type Logger, settlesWithin } from '@pg-queue/common';
+import { ListenerConnection, Notifier } from '@pg-queue/notifier';
+import { Enqueuer } from './enqueue/enqueuer.js';
+import { type FlowMethods, FlowsFeature } from './features/flows/flows-feature.js';
+import { ResultsFeature } from './features/results/results-feature.js';
+import { SchedulesFeature } from './features/schedules/schedules-feature.js';
+import { type StepMethods, StepsFeature } from './features/steps/steps-feature.js';
+import type { AppMethods } from './model/app-methods.js';
+import type { Declaration } from './model/declaration.js';
+import type { EngineSettings } from './model/engine-options.js';
+import type { Handler } from './model/handler.js';
+import type { EngineHost } from './model/host.js';
+import type { BaseJob } from './model/job.js';
+import { OperationsFeature } from './operate/operations-feature.js';
+import type {
+  BackgroundService,
+  Core,
+  Discovered,
+  Feature,
+  FeatureClass,
+  ServiceClass,
+} from './run/feature.js';
+import { Lease } from './run/ownership/lease.js';
+import type { JobMethods } from './run/worker/running-job.js';
+import { scopedManager } from './run/worker/scope.js';
+import { Workers } from './run/workers.js';
+import { QueueDatabase } from './store/calls/queue-database.js';
+import { PoolExecutor } from './store/pool/pool-executor.js';
+import { checkSchema, migrate } from './store/schema/migrator.js';
+import { watchRevision } from './store/schema/revision-watch.js';
+import { Signals } from './store/signals/signals.js';
+import { WakeUps } from './store/signals/wake-ups.js';
+
+/** Everything beyond plain jobs. A new feature is a new folder, and an entry here. */
+const FEATURES: readonly FeatureClass[] = [
+  StepsFeature,
+  FlowsFeature,
+  ResultsFeature,
+  SchedulesFeature,
+  OperationsFeature,
+];
+
+/** The classes of the services that the features offer an app. */
+export const FEATURE_SERVICES: readonly ServiceClass[] = FEATURES.flatMap(
+  ({ provides = [] }) => provides,
+);
+
+/** One attempt at a job, as its handler sees it. */
+export interface Job<Payload = unknown, Manager = unknown>
+  extends BaseJob<Payload, Manager>, StepMethods<Manager>, FlowMethods {}
+
+/** How long each step of closing waits for a database that may be away. */
+const CLOSE_STEP_MS = 2000;
+
+/**
+ * Wires one process's services, and orders their life: `prepare`, `connect`, `startWorking`,
+ * `drain`, `close`. Enqueueing works from `prepare` for as long as the pool does.
+ */
+export class QueueEngine implements Core {
+  readonly logger: Logger;
+  readonly database: QueueDatabase;
+  readonly connection: ListenerConnection;
+  readonly notifier: Notifier;
+  readonly signals: Signals;
+  readonly lease: Lease;
+  readonly enqueuer: Enqueuer;
+  readonly workers: Workers;
+  readonly outcomes$: Core['outcomes$'];
+  private readonly pool: PoolExecutor;
+  private readonly wakeUps: WakeUps;
+  private readonly features: Feature[];
+  private readonly workLoops: BackgroundService[];
+  private readonly callerLoops: BackgroundService[];
+  private connecting?: Promise<void>;
+  private starting?: Promise<void>;
+  private closing?: Promise<void>;
+
+  constructor(
+    readonly settings: EngineSettings,
+    readonly host: EngineHost,
+  ) {
+    const logger = (this.logger = host.logger);
+    const pool = (this.pool = new PoolExecutor(() => host.pool()));
+    const database = (this.database = new QueueDatabase(pool, settings.schema));
+    const connection = (this.connection = new ListenerConnection({
+      ...host.listener,
+      pool,
+      logger,
+    }));
+    const transactionOf: EngineHost['transactionOf'] = (manager = scopedManager(host)) =>
+      host.transactionOf(manager);
+    const notifier = (this.notifier = new Notifier({
+      connection,
+      pool,
+      charset: pool.charset,
+      logger,
+      transactionOf,
+      readFromPrimary: host.readFromPrimary,
+    }));
+    const signals = (this.signals = new Signals(notifier, database, settings.pollInterval));
+    const wakeUps = (this.wakeUps = new WakeUps(database, connection, signals));
+    const lease = (this.lease = new Lease({ database, connection, notifier, logger, settings }));
+
+    this.enqueuer = new Enqueuer({ database, wakeUps, logger, transactionOf, settings });
+    this.workers = new Workers({ database, connection, lease, signals, wakeUps, host, settings });
+    this.outcomes$ = this.workers.outcomes$;
+    this.features = FEATURES.map((type) => new type(this));
+    this.callerLoops = this.features.flatMap(({ callerLoops = [] }) => callerLoops);
+    this.workLoops = [
+      ...this.features.flatMap(({ workLoops = [] }) => workLoops),
+      watchRevision({
+        database,
+        logger,
+        intervalMs: settings.lease / 6,
+        onUnsupported: () => void this.stopWorking(),
+      }),
+    ];
+  }
+
+  /** The names of background loops that have outlasted all their deadlines. */
+  get stuckLoops(): string[] {
+    const loops = [...this.workLoops, ...this.callerLoops, this.workers.poller, this.lease.loop];
+    return loops.filter((loop) => loop.isStuck).map((loop) => loop.name);
+  }
+
+  feature<Instance extends Feature>(type: FeatureClass<Instance>): Instance {
+    return this.features.find((feature) => feature instanceof type) as Instance;
+  }
+
+  /** The instance of one of `FEATURE_SERVICES`. */
+  service<Service>(type: ServiceClass<Service>): Service {
+    const all = this.features.flatMap(({ services = [] }) => services);
+    return all.find((service) => service instanceof type) as Service;
+  }
+
+  /** What the features find among the app's methods, for `startWorking`. */
+  async discover(methods: AppMethods): Promise<Required<Discovered>> {
+    const found: Discovered[] = [];
+    for (const feature of this.features) found.push((await feature.discover?.(methods)) ?? {});
+    return {
+      handlers: found.flatMap(({ handlers = [] }) => handlers),
+      declarations: found.flatMap(({ declarations = [] }) => declarations),
+    };
+  }
+
+  /** Migrates or checks the schema. It leaves nothing open. */
+  async prepare(): Promise<void> {
+    await this.pool.adaptToServer();
+    if (!this.settings.migrate) await checkSchema(this.database);
+    else if (await migrate(this.database)) {
+      this.logger.log(`The queue schema "${this.settings.schema}" is now up to date.`);
+    }
+  }
+
+  /** Opens the listener connection. */
+  connect(): Promise<void> {
+    return (this.connecting ??= this.connection.start().then(async () => {
+      await this.signals.start();
+      for (const loop of this.callerLoops) loop.start();
+    }));
+  }
+
+  /** Takes a lease, and starts the workers that the `workers` option allows and the work loops. */
+  startWorking(
+    handlers: readonly Handler[],
+    declarations: readonly Declaration[] = [],
+  ): Promise<void> {
+    return (this.starting ??= this.connect().then(async () => {
+      if (this.closing) return;
+      const jobMethods = Object.assign(
+        {},
+        ...this.features.map((one) => one.jobMethods),
+      ) as JobMethods;
+      await this.lease.start([...this.workers.add(handlers, jobMethods), ...declarations]);
+      this.workers.start();
+      this.enqueuer.nameCheck.start(handlers.map((handler) => handler.queue));
+      for (const loop of this.workLoops) loop.start();
+    }));
+  }
+
+  /** Stops taking jobs and waits for the running ones. */
+  drain(): Promise<void> {
+    return this.workers.drain();
+  }
+
+  close(): Promise<void> {
+    return (this.closing ??= this.closeInOrder());
+  }
+
+  /** Ends the jobs and the background work. Notifications and `result()` go on. */
+  private async stopWorking(): Promise<void> {
+    await Promise.allSettled([this.drain(), ...this.workLoops.map((loop) => loop.stop())]);
+  }
+
+  private async closeInOrder(): Promise<void> {
+    await this.starting?.catch(() => undefined);
+    await this.drain();
+    this.enqueuer.nameCheck.stop();
+    for (const feature of this.features) feature.close?.();
+    const loops = [...this.workLoops, ...this.callerLoops];
+    const stopping = [this.workers.close(), ...loops.map((loop) => loop.stop())];
+    await settlesWithin(Promise.all([...stopping, this.enqueuer.idle()]), CLOSE_STEP_MS);
+    await settlesWithin(Promise.all([this.wakeUps.close(), this.lease.end()]), CLOSE_STEP_MS);
+    this.signals.stop();
+    await settlesWithin(this.notifier.close(), CLOSE_STEP_MS);
+    await this.connection.close();
+  }
+}

@@ -1,0 +1,150 @@
+import { AsyncResource } from 'node:async_hooks';
+import { distinctUntilChanged, map, Observable, type Subscriber } from 'rxjs';
+import { type Logger, Loop, parseJson, performance, PgQueueError } from '@pg-queue/common';
+import { isJobId } from '../../model/job-id.js';
+import type { JobState } from '../../model/job.js';
+import type { QueueDatabase } from '../../store/calls/queue-database.js';
+import type { Signals } from '../../store/signals/signals.js';
+import { type Seen, watchJobs } from './calls.js';
+
+/** Where a watched job stands. */
+export interface JobUpdate<Result = unknown> {
+  id: string;
+  state: JobState;
+  attempt: number;
+  /** The last value given to `job.progress`. */
+  progress?: unknown;
+  /** Once completed, what the handler returned. */
+  result?: Result;
+  /** The last failed attempt's message or, once completed, why the result could not be stored. */
+  error?: string;
+}
+
+const IDS_PER_LOOK = 1000;
+/** The wait before asking again for a job that was locked. */
+const LOCKED_RETRY_MS = 10;
+
+function hasEnded(state: JobState): boolean {
+  return state === 'completed' || state === 'dead' || state === 'cancelled';
+}
+
+/**
+ * Follows jobs for any number of callers with one statement at a time. It looks at a job when a
+ * notification names it, and at all of them on each poll, in case one was missed.
+ */
+export class JobWatcher {
+  readonly loop: Loop;
+  private readonly watchers = new Map<string, Set<Subscriber<Seen>>>();
+  private readonly changed = new Set<string>();
+  // A look serves many callers, so it must not run in the ambient transaction of one of them.
+  private readonly context = new AsyncResource('PgQueueWatch');
+  private nextPollAt = 0;
+  private lockedRounds = 0;
+  private isClosed = false;
+
+  constructor(
+    private readonly database: QueueDatabase,
+    private readonly signals: Signals,
+    logger: Logger,
+  ) {
+    this.loop = new Loop({ name: 'Watching jobs', logger, retryMs: 250, run: () => this.look() });
+    signals.on('job').subscribe((ids) => this.noteChanges(ids.split(',')));
+    signals.gap$.subscribe(() => this.noteChanges(this.watchers.keys()));
+  }
+
+  watch(id: string): Observable<JobUpdate> {
+    return new Observable<Seen>((subscriber) => {
+      if (!isJobId(id)) throw notFound(id);
+      if (this.isClosed) throw closed();
+      const subscribers = this.watchers.get(id) ?? new Set();
+      this.watchers.set(id, subscribers.add(subscriber));
+      this.noteChanges([id]);
+      return () => {
+        subscribers.delete(subscriber);
+        if (subscribers.size === 0) this.watchers.delete(id);
+      };
+    }).pipe(
+      distinctUntilChanged(
+        (a, b) => a.state === b.state && a.attempt === b.attempt && a.progress === b.progress,
+      ),
+      map(toUpdate),
+    );
+  }
+
+  close(): void {
+    this.isClosed = true;
+    for (const subscribers of [...this.watchers.values()]) {
+      for (const subscriber of [...subscribers]) subscriber.error(closed());
+    }
+  }
+
+  private noteChanges(ids: Iterable<string>): void {
+    for (const id of ids) if (this.watchers.has(id)) this.changed.add(id);
+    if (this.changed.size > 0) this.context.runInAsyncScope(() => this.loop.trigger());
+  }
+
+  private async look(): Promise<number> {
+    if (performance.now() >= this.nextPollAt) {
+      for (const id of this.watchers.keys()) this.changed.add(id);
+      this.nextPollAt = performance.now() + this.signals.pollMs;
+    }
+    const ids = [...this.changed];
+    this.changed.clear();
+    let anyLocked = false;
+    try {
+      for (let start = 0; start < ids.length; start += IDS_PER_LOOK) {
+        anyLocked = (await this.lookAt(ids.slice(start, start + IDS_PER_LOOK))) || anyLocked;
+      }
+    } catch (error) {
+      this.nextPollAt = 0;
+      throw error;
+    }
+    this.lockedRounds = anyLocked ? this.lockedRounds + 1 : 0;
+    // With nobody waiting there is no timer, which would keep alive a process whose boot has failed.
+    if (this.watchers.size === 0) return Infinity;
+    const untilPoll = Math.max(1, this.nextPollAt - performance.now());
+    return anyLocked ? Math.min(untilPoll, LOCKED_RETRY_MS * this.lockedRounds) : untilPoll;
+  }
+
+  /** Says whether any of the jobs was locked, and so is not yet marked as watched. */
+  private async lookAt(ids: string[]): Promise<boolean> {
+    // Whoever subscribes from here on gets a look of their own, made after their job was committed.
+    const asked = ids.map((id) => [id, [...(this.watchers.get(id) ?? [])]] as const);
+    const { seen: rows, next } = await this.database.call(watchJobs, { ids });
+    const seenById = new Map(rows.map((seen) => [seen.id, seen]));
+    for (const [id, subscribers] of asked) {
+      if (next !== undefined && BigInt(id) >= BigInt(next)) {
+        this.noteChanges([id]);
+        continue;
+      }
+      const seen = seenById.get(id);
+      if (seen?.watched === false) this.changed.add(id);
+      for (const subscriber of subscribers) {
+        if (!seen) subscriber.error(notFound(id));
+        else subscriber.next(seen);
+        if (seen && hasEnded(seen.state)) subscriber.complete();
+      }
+    }
+    return rows.some((seen) => !seen.watched);
+  }
+}
+
+function toUpdate({ id, state, attempt, progress, result, resultError, error }: Seen): JobUpdate {
+  const update: JobUpdate = { id, state, attempt };
+  const message = state === 'completed' ? resultError : error;
+  if (progress !== null) update.progress = parseJson(progress);
+  if (result !== null) update.result = parseJson(result);
+  if (message !== null) update.error = message;
+  return update;
+}
+
+function notFound(id: string): PgQueueError {
+  return new PgQueueError(
+    'JOB_NOT_FOUND',
+    `There is no job ${id.slice(0, 40)}. Its enqueue has not committed, it was deleted, or its keepFor has passed.`,
+  );
+}
+
+function closed(): PgQueueError {
+  return new PgQueueError('CLOSED', 'The app shut down while waiting for the job, which goes on.');
+}

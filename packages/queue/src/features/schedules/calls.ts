@@ -1,0 +1,33 @@
+import { sqlFunction } from '../../store/calls/sql-function.js';
+import type { StoredSchedule } from './schedule-options.js';
+import type { Schedule } from './schedule.js';
+import type { TickPlan, Timing } from './tick-plan.js';
+
+/** The timings that are due, by the database's clock. */
+export interface Due {
+  now: number;
+  due: Timing[];
+  nextInMs: number | null;
+}
+
+/** Replies with null if `syncSchedules` must run first. */
+export const dueSchedules = sqlFunction('due_schedules').typed<
+  Due | null,
+  { unreadable: [cron: string, timeZone: string][] }
+>();
+
+export const syncSchedules = sqlFunction('sync_schedules').typed();
+
+/** Replies with how many schedules it moved on. */
+export const fireSchedules = sqlFunction('fire_schedules').typed<number, { plans: TickPlan[] }>();
+
+/** Replies with whether that changed anything, or null if the name belongs to a decorator. */
+export const setSchedule = sqlFunction('set_schedule').typed<
+  boolean | null,
+  { schedule: StoredSchedule | null }
+>();
+
+export const listSchedules = sqlFunction('list_schedules').typed<{
+  now: number;
+  schedules: Schedule[];
+}>();

@@ -1,0 +1,33 @@
+import { MethodMetadata, record } from '@pg-queue/common';
+import {
+  checkSchedule,
+  scheduleName,
+  type ScheduleOptions,
+  type StoredSchedule,
+} from './schedule-options.js';
+
+/** Options of `@JobSchedule`. */
+export interface JobScheduleOptions extends ScheduleOptions {
+  /** Identifies the schedule across deployments. Default: the queue's name, then `queue#2` and so on. */
+  name?: string;
+}
+
+export interface JobScheduleEntry {
+  name: string | undefined;
+  schedule: Omit<StoredSchedule, 'queue'>;
+}
+
+export const JOB_SCHEDULES = new MethodMetadata<JobScheduleEntry>('JobSchedule');
+
+/**
+ * Beside a `@JobHandler`, enqueues one job for each tick of `cron`, for the whole cluster.
+ * It takes five fields, or six with seconds first.
+ */
+export function JobSchedule(cron: string, options: JobScheduleOptions = {}): MethodDecorator {
+  const { name, ...rest } = record(options, 'The options of @JobSchedule');
+  const entry = {
+    name: name === undefined ? undefined : scheduleName(name, '@JobSchedule.name'),
+    schedule: checkSchedule(cron, rest, '@JobSchedule'),
+  };
+  return (target, key) => JOB_SCHEDULES.add(target, key, entry);
+}

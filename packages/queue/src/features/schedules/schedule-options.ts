@@ -1,0 +1,91 @@
+import { type Charset, encodeJson, oneOf, parseOptions, text, unchecked } from '@pg-queue/common';
+import { checkSchemas } from '../../enqueue/job-drafter.js';
+import {
+  JOB_RULES,
+  type JobOptions,
+  type StoredOptions,
+  storedOptions,
+} from '../../model/enqueue-options.js';
+import { queueName, type QueueRef, schemaOf } from '../../model/queue-definition.js';
+import { Timetable } from './timetable.js';
+
+/** Which of the ticks that passed while nothing ran still get a job. */
+export type MissedTicks = 'latest' | 'skip' | 'all';
+
+/** Options of a schedule, and of the jobs that it enqueues. */
+export interface ScheduleOptions<Input = unknown> extends Pick<
+  JobOptions,
+  'group' | 'priority' | 'maxAttempts' | 'keepFor' | 'orderingKey' | 'meta'
+> {
+  /** An IANA zone. Default `'UTC'`. */
+  timeZone?: string;
+  /** Up to 64 KiB of JSON. Default `{}`. */
+  payload?: Input;
+  /** Default `'latest'`. */
+  missed?: MissedTicks;
+}
+
+/** A checked schedule, as store-schedule.sql reads it. */
+export interface StoredSchedule {
+  queue: string;
+  cron: string;
+  timeZone: string;
+  missed: MissedTicks;
+  /** As text, since jsonb refuses NUL. */
+  payloadJson: string;
+  options: StoredOptions;
+}
+
+/** One statement enqueues the jobs of thousands of schedules. */
+const MAX_PAYLOAD_BYTES = 64 * 1024;
+
+export const scheduleName = text(500, 'INVALID_NAME');
+
+export const SCHEDULE_RULES = {
+  timeZone: text(100),
+  payload: unchecked,
+  missed: oneOf<MissedTicks>(['latest', 'skip', 'all']),
+  group: JOB_RULES.group,
+  priority: JOB_RULES.priority,
+  maxAttempts: JOB_RULES.maxAttempts,
+  keepFor: JOB_RULES.keepFor,
+  orderingKey: JOB_RULES.orderingKey,
+  meta: JOB_RULES.meta,
+};
+
+/** Checks all of a schedule but its queue. `name` is for errors. */
+export function checkSchedule(
+  expression: unknown,
+  options: unknown,
+  name: string,
+): Omit<StoredSchedule, 'queue'> {
+  const parsed = parseOptions(options, SCHEDULE_RULES, name);
+  const { timeZone = 'UTC', missed = 'latest', payload = {}, ...jobOptions } = parsed;
+  const cron = text(1000)(expression, `${name}.cron`);
+  // Any expression that fires at all does so after any date.
+  new Timetable(cron, timeZone, name).after(Date.now());
+  return {
+    cron,
+    timeZone,
+    missed,
+    payloadJson: encodeJson(payload, { subject: `${name}.payload`, maxBytes: MAX_PAYLOAD_BYTES }),
+    options: storedOptions(jobOptions, JOB_RULES, name) ?? {},
+  };
+}
+
+/** The same schedule, with a payload that a database which is not UTF8 can hold. */
+export function withEscapedPayload(schedule: StoredSchedule, charset: Charset): StoredSchedule {
+  return { ...schedule, payloadJson: charset.escape(schedule.payloadJson) };
+}
+
+/** Gives a schedule its queue, whose schema must accept the payload. */
+export async function scheduleFor(
+  ref: QueueRef,
+  schedule: Omit<StoredSchedule, 'queue'>,
+  name: string,
+): Promise<StoredSchedule> {
+  const queue = queueName(ref);
+  const draft = { queue, json: schedule.payloadJson, options: undefined, schema: schemaOf(ref) };
+  await checkSchemas([draft], () => name);
+  return { ...schedule, queue };
+}

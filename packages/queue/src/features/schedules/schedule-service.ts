@@ -1,0 +1,115 @@
+import {
+  integer,
+  messageOf,
+  parseOptions,
+  PgQueueError,
+  refuseExtra,
+  shape,
+  unchecked,
+} from '@pg-queue/common';
+import { type InputOf, queueName, type QueueRef } from '../../model/queue-definition.js';
+import type { QueueDatabase } from '../../store/calls/queue-database.js';
+import { withDates } from '../../store/time/with-dates.js';
+import { listSchedules, setSchedule } from './calls.js';
+import {
+  checkSchedule,
+  SCHEDULE_RULES,
+  scheduleFor,
+  scheduleName,
+  type ScheduleOptions,
+  type StoredSchedule,
+  withEscapedPayload,
+} from './schedule-options.js';
+import type { Schedule } from './schedule.js';
+import { Timetable } from './timetable.js';
+
+/** A schedule made at run time. */
+export interface ScheduleDefinition<Queue extends QueueRef = QueueRef> extends ScheduleOptions<
+  InputOf<Queue>
+> {
+  queue: Queue;
+  /** Five fields, or six with seconds first. */
+  cron: string;
+}
+
+/** Options of `list`. Without them it gives every schedule. */
+export interface ScheduleListOptions {
+  queue?: QueueRef;
+  /** Start after this name. */
+  after?: string;
+  limit?: number;
+}
+
+const definitionShape = shape({ ...SCHEDULE_RULES, queue: unchecked, cron: unchecked }, [
+  'queue',
+  'cron',
+]);
+const LIST_RULES = { queue: queueName, after: scheduleName, limit: integer(1, 1_000_000) };
+
+/** Makes, removes and lists schedules. It needs only the database; running apps fire them. */
+export class ScheduleService {
+  constructor(
+    private readonly database: QueueDatabase,
+    /** Tells this process's scheduler, which then needs no notification. */
+    private readonly onChange?: () => void,
+  ) {}
+
+  /** Creates or replaces a schedule. Repeating the call neither loses nor repeats a tick. */
+  async upsert<Queue extends QueueRef>(
+    name: string,
+    definition: ScheduleDefinition<Queue>,
+    ...extra: []
+  ): Promise<void> {
+    refuseExtra(extra, 'upsert', 'a name and a definition');
+    const label = `upsert(${JSON.stringify(scheduleName(name, 'A schedule name'))})`;
+    const { queue, cron, ...options } = definitionShape(definition, label);
+    const checked = checkSchedule(cron, options, label);
+    this.database.charset.check(
+      { ...options, name, queue: queueName(queue), payload: null },
+      label,
+    );
+    await this.set(name, await scheduleFor(queue as QueueRef, checked, label));
+    this.onChange?.();
+  }
+
+  /** Ends a schedule, and resolves to whether there was one. Jobs that it has enqueued stay. */
+  async remove(name: string, ...extra: []): Promise<boolean> {
+    refuseExtra(extra, 'remove', 'only a name');
+    return this.set(scheduleName(name, 'A schedule name'), null);
+  }
+
+  /** The schedules in force, decorators' included, by name and with their next ticks. */
+  async list(options?: ScheduleListOptions, ...extra: []): Promise<Schedule[]> {
+    refuseExtra(extra, 'list', 'one object of options');
+    const { queue = null, after = null, limit = null } = parseOptions(options, LIST_RULES, 'list');
+    const { now, schedules } = await this.database.call(listSchedules, { queue, after, limit });
+    const known = new Map<string, Upcoming>();
+    return schedules.map((schedule) => {
+      withDates(schedule, 'lastRunAt', 'nextRunAt');
+      if (schedule.nextRunAt) return schedule;
+      const key = `${schedule.timeZone} ${schedule.cron}`;
+      if (!known.has(key)) known.set(key, upcoming(schedule, now));
+      return { ...schedule, ...known.get(key) };
+    });
+  }
+
+  private async set(name: string, schedule: StoredSchedule | null): Promise<boolean> {
+    const escaped = schedule && withEscapedPayload(schedule, this.database.charset);
+    const changed = await this.database.call(setSchedule, { name, schedule: escaped });
+    if (changed !== null) return changed;
+    throw new PgQueueError(
+      'INVALID_STATE',
+      `The schedule "${name}" comes from a @JobSchedule of a running process. Change it in the code, or use another name.`,
+    );
+  }
+}
+
+type Upcoming = Pick<Schedule, 'nextRunAt' | 'error'>;
+
+function upcoming({ cron, timeZone }: Schedule, now: number): Upcoming {
+  try {
+    return { nextRunAt: new Date(new Timetable(cron, timeZone, 'schedule').after(now)) };
+  } catch (error) {
+    return { nextRunAt: null, error: messageOf(error) };
+  }
+}

@@ -1,0 +1,64 @@
+import {
+  describeFailure,
+  type Duration,
+  duration,
+  isThenable,
+  type Logger,
+  oneOf,
+  type Rule,
+  shape,
+} from '@pg-queue/common';
+
+/**
+ * The wait before a retry: by a formula, or by a function of the attempt that failed and its error.
+ * `max` defaults to an hour, or to `delay` if that is longer. Only `exponential` is jittered.
+ */
+export type Backoff =
+  { type: 'exponential' | 'linear' | 'fixed'; delay: Duration; max?: Duration } | BackoffFunction;
+
+export type BackoffFunction = (attempt: number, error: unknown) => Duration;
+
+const HOUR_MS = 3_600_000;
+const anyDuration = duration();
+const formula = shape(
+  { type: oneOf(['exponential', 'linear', 'fixed']), delay: anyDuration, max: anyDuration },
+  ['type', 'delay'],
+);
+
+function exponential(delay: number, max: number, attempt: number): number {
+  const base = delay * 2 ** Math.min(attempt - 1, 60);
+  // Jitter spreads jobs that failed together: upwards, and at the cap downwards.
+  const jittered = base * (1 + Math.random() / 4);
+  return jittered <= max ? jittered : Math.min(base, max * (1 - Math.random() / 5));
+}
+
+export const defaultBackoff = (attempt: number): number => exponential(1000, HOUR_MS, attempt);
+
+export const backoff: Rule<BackoffFunction> = (value, name) => {
+  if (typeof value === 'function') return value as BackoffFunction;
+  const { type, delay, max = Math.max(HOUR_MS, delay) } = formula(value, name);
+  if (type === 'exponential') return (attempt) => exponential(delay, max, attempt);
+  return (attempt) => Math.min(max, type === 'linear' ? delay * attempt : delay);
+};
+
+/** Whole milliseconds. A function that throws or gives nonsense falls back on the default. */
+export function retryDelay(
+  handler: { queue: string; options: { backoff: BackoffFunction } },
+  attempt: number,
+  thrown: unknown,
+  logger: Logger,
+  jobs: readonly { payload: unknown }[] = [],
+): number {
+  try {
+    const wait: unknown = handler.options.backoff(attempt, thrown);
+    // An async function's answer comes too late, and its rejection must not end the process.
+    if (isThenable(wait)) wait.then(undefined, () => undefined);
+    return anyDuration(wait, 'The backoff');
+  } catch (error) {
+    const { queue } = handler;
+    const what = `The default backoff applies, since the backoff function of "${queue}" failed`;
+    const payload = jobs.map((job) => job.payload);
+    logger.warn(describeFailure(what, error, { payload, fields: { queue } }));
+    return Math.ceil(defaultBackoff(attempt));
+  }
+}

@@ -1,0 +1,74 @@
+import {
+  type Duration,
+  duration,
+  integer,
+  MAX_TIMER_MS,
+  PgQueueError,
+  type Rule,
+  shape,
+} from '@pg-queue/common';
+import { type Backoff, backoff, defaultBackoff } from './backoff.js';
+import { LIMIT_RULES, type Limits } from './limits.js';
+
+/** How a queue's jobs are run. */
+export interface HandlerOptions extends Limits {
+  /** Jobs, or batches, at once in this process. Default 10. */
+  concurrency?: number;
+  /** Then the job is dead. With 1 it is never started twice. Default 20. */
+  maxAttempts?: number;
+  /** Default: exponential from 1 s to 1 h, jittered. */
+  backoff?: Backoff;
+  /** Aborts `job.signal` and fails the attempt. Default `'15m'`. */
+  timeout?: Duration | false;
+  /** How long an aborted handler keeps its slot and keys if it does not end. Default `'5s'`. */
+  abortGrace?: Duration;
+  /** How long finished jobs and their results stay in the archive. Default `'1h'`. */
+  keepFor?: Duration;
+  /** The method gets `Job[]`: up to `size` jobs, waiting at most `wait` (default 0) for more. */
+  batch?: { size: number; wait?: Duration };
+}
+
+export const maxAttempts = integer(1, 1_000_000_000);
+const timer = duration(1, MAX_TIMER_MS);
+const timeout: Rule<number | false> = (value, name) => value !== false && timer(value, name);
+
+export const handlerOptions = shape({
+  concurrency: integer(1, 100_000),
+  maxAttempts,
+  backoff,
+  timeout,
+  abortGrace: duration(0, MAX_TIMER_MS),
+  keepFor: duration(),
+  batch: shape({ size: integer(1, 10_000), wait: duration(0, 3_600_000) }, ['size']),
+  ...LIMIT_RULES,
+});
+
+export type ParsedHandlerOptions = ReturnType<typeof handlerOptions>;
+
+const DEFAULTS = {
+  concurrency: 10,
+  maxAttempts: 20,
+  backoff: defaultBackoff as ReturnType<typeof backoff>,
+  timeout: (15 * 60_000) as number | false,
+  abortGrace: 5000,
+  keepFor: 3_600_000,
+};
+
+export type HandlerSettings = ParsedHandlerOptions & typeof DEFAULTS;
+
+/** The module's options for a queue beat the handler's own, which beat the module's defaults. */
+export function handlerSettings(
+  queue: string,
+  own: ParsedHandlerOptions,
+  module: { defaults: ParsedHandlerOptions; queues: ReadonlyMap<string, ParsedHandlerOptions> },
+): HandlerSettings {
+  const configured = module.queues.get(queue);
+  if (module.defaults.batch || (configured?.batch && !own.batch)) {
+    const place = module.defaults.batch ? 'defaults' : `queues.${queue}`;
+    throw new PgQueueError(
+      'INVALID_OPTION',
+      `PgQueueModule.${place}.batch would give a list to a handler that takes one job. Set batch in @JobHandler.`,
+    );
+  }
+  return { ...DEFAULTS, ...module.defaults, ...own, ...configured };
+}

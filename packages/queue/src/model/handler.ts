@@ -1,0 +1,31 @@
+import type { StandardSchemaV1 } from '@pg-queue/common';
+import type { Declaration } from './declaration.js';
+import type { HandlerSettings } from './handler-options.js';
+import type { BaseJob } from './job.js';
+
+/** The code that works one queue. */
+export interface Handler {
+  queue: string;
+  schema?: StandardSchemaV1;
+  options: HandlerSettings;
+  /** Gets a job, or with the `batch` option a list of them. */
+  handle(input: BaseJob | BaseJob[]): unknown;
+}
+
+/**
+ * Wraps every run. Once it calls `next`, the handler's outcome stands unless it throws or snoozes.
+ * For a batch handler, `job` is the first job of `batch`, and a returned snooze holds for them all.
+ */
+export type Around<Job extends BaseJob = BaseJob> = (
+  job: Job,
+  next: () => Promise<unknown>,
+  batch?: readonly Job[],
+) => unknown;
+
+/** What the database needs to know of a handler, for processes that do not have its code. */
+export function declarationOf({ queue, options }: Handler): Declaration {
+  const { globalConcurrency, groupConcurrency, rateLimit, groupRateLimit } = options;
+  const limits = { globalConcurrency, groupConcurrency, rateLimit, groupRateLimit };
+  const definition = { maxAttempts: options.maxAttempts, keepMs: options.keepFor, limits };
+  return { kind: 'handler', name: queue, definition };
+}

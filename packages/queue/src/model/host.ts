@@ -1,0 +1,22 @@
+import type { Pool } from 'pg';
+import type { CallerTransaction, Executor, Logger } from '@pg-queue/common';
+import type { ListenerConnectionOptions } from '@pg-queue/notifier';
+
+/** What the engine needs from the framework and the ORM around it. */
+export interface EngineHost {
+  logger: Logger;
+  /** The app's pool on the primary, while it is connected. */
+  pool(): Pool | undefined;
+  /** How to open the one connection of our own, and whether to listen on it. */
+  listener: Pick<ListenerConnectionOptions, 'config' | 'listen'>;
+  /** Runs `work` so that its reads go to the primary, where there are replicas. */
+  readFromPrimary?: <T>(work: () => T) => T;
+  /** The transaction of a manager, or with none the ambient one. Throws for a manager in none. */
+  transactionOf(manager: unknown): CallerTransaction | undefined;
+  /** Stands for the app's ambient transaction, if one is open. */
+  ambientTransaction(): unknown;
+  /** That of new transactions, if the ORM sets one. */
+  isolationLevel?: string;
+  /** Runs `work` in a new transaction after `setUp`, giving it the ORM's manager and plain access. */
+  transact<T>(setUp: string, work: (manager: unknown, sql: Executor) => Promise<T>): Promise<T>;
+}

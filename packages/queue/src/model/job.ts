@@ -1,0 +1,56 @@
+import type { Duration } from '@pg-queue/common';
+
+export const JOB_STATES = [
+  'ready',
+  'scheduled',
+  'blocked',
+  'running',
+  'completed',
+  'dead',
+  'cancelled',
+] as const;
+
+/** Where a job stands. `blocked` waits for a job before it in a flow or in its ordering key. */
+export type JobState = (typeof JOB_STATES)[number];
+
+/** What `job.snooze` returns. A handler may return it in place of its result. */
+export interface Snoozed {
+  readonly snoozedMs: number;
+}
+
+/** One attempt at a job, as its handler sees it, without the methods that features add. */
+export interface BaseJob<Payload = unknown, Manager = unknown> {
+  readonly id: string;
+  /**
+   * For other services' idempotency keys. All attempts share it, and no other job has it, even where
+   * a failover or a restore has reused the id.
+   */
+  readonly idempotencyKey: string;
+  readonly queue: string;
+  readonly payload: Payload;
+  /** Counts from 1. */
+  readonly attempt: number;
+  readonly maxAttempts: number;
+  readonly createdAt: Date;
+  /** The tenant, if the job was enqueued with one. */
+  readonly group: string | undefined;
+  readonly orderingKey: string | undefined;
+  readonly meta: Readonly<Record<string, string>>;
+  /**
+   * Aborts on a timeout, a cancellation, the end of the shutdown timeout or a lost lease. Its
+   * `reason` is a `PgQueueError` that says which. After that, the handler's result is refused.
+   */
+  readonly signal: AbortSignal;
+
+  /** Runs the job again later without using an attempt: `return job.snooze('5m')`. */
+  snooze(duration: Duration): Snoozed;
+  /** Fails this attempt when the handler ends. In a batch, the other jobs are not affected. */
+  fail(error: unknown): void;
+  /** Reports any small JSON value to `watch`, `getJob` and the dashboard. Quick calls coalesce. */
+  progress(value: unknown): void;
+  /**
+   * Runs `work` in a transaction that also completes the job, so both commit or neither does.
+   * Its value is the job's result. A second call throws.
+   */
+  completeWith<T>(work: (manager: Manager) => T | Promise<T>): Promise<T>;
+}

@@ -1,0 +1,58 @@
+import { parseOptions, standardSchema, type StandardSchemaV1, text } from '@pg-queue/common';
+
+/**
+ * A queue's name with its types. `Input` is what callers enqueue and what is stored; `Payload` is
+ * what the handler gets, after the schema's transforms.
+ */
+export interface QueueDefinition<Payload = unknown, Result = unknown, Input = Payload> {
+  readonly name: string;
+  readonly schema?: StandardSchemaV1;
+  /** Carries the types. It is never set. */
+  readonly '~types'?: { payload: Payload; result: Result; input: Input };
+}
+
+/** Wherever a queue is named, its name or its definition serves. */
+export type QueueRef = string | QueueDefinition;
+
+/** What may be enqueued on a queue. */
+export type InputOf<Queue> =
+  Queue extends QueueDefinition<unknown, unknown, infer Input> ? Input : unknown;
+/** What a queue's handler gets. */
+export type PayloadOf<Queue> =
+  Queue extends QueueDefinition<infer Payload, unknown, unknown> ? Payload : unknown;
+/** What a queue's handler returns. */
+export type ResultOf<Queue> =
+  Queue extends QueueDefinition<unknown, infer Result, unknown> ? Result : unknown;
+
+const checkName = text(200, 'INVALID_NAME');
+
+/** Defines a queue whose payloads a Standard Schema checks, at enqueue and before the handler. */
+export function defineQueue<Schema extends StandardSchemaV1, Result = unknown>(
+  name: string,
+  options: { schema: Schema },
+): QueueDefinition<
+  StandardSchemaV1.InferOutput<Schema>,
+  Result,
+  StandardSchemaV1.InferInput<Schema>
+>;
+/** Defines a queue by its payload and result types alone. */
+export function defineQueue<Payload = unknown, Result = unknown>(
+  name: string,
+  options?: { schema?: StandardSchemaV1<Payload> },
+): QueueDefinition<Payload, Result>;
+export function defineQueue(name: string, options?: object): QueueDefinition {
+  return Object.freeze({
+    name: checkName(name, 'A queue name'),
+    ...parseOptions(options, { schema: standardSchema }, 'defineQueue'),
+  });
+}
+
+/** The checked name of a {@link QueueRef}. */
+export function queueName(queue: unknown): string {
+  const isDefinition = typeof queue === 'object' && queue !== null;
+  return checkName(isDefinition ? (queue as QueueDefinition).name : queue, 'A queue name');
+}
+
+export function schemaOf(queue: QueueRef): StandardSchemaV1 | undefined {
+  return typeof queue === 'string' ? undefined : queue.schema;
+}

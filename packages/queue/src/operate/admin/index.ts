@@ -1,0 +1,15 @@
+export type { BulkOptions } from './actions/job-actions.js';
+export type * from './insights/insights.js';
+export { QueueInsights } from './insights/queue-insights.js';
+export type {
+  GroupOption,
+  LimitOverrides,
+  PauseOptions,
+  Policy,
+  QueuePolicy,
+} from './policy/queue-policy.js';
+export { QueueAdmin, type RedriveOptions } from './queue-admin.js';
+export type { JobFilter, JobPage, ListOptions } from './search/job-filter.js';
+export type { Blocker, JobDetails, JobError, JobRecord, JobStep } from './search/job-record.js';
+export type { QueueStats } from './stats/queue-stats.js';
+export { hasDueWork } from './stats/calls.js';

@@ -1,0 +1,188 @@
+import { parseOptions, refuseExtra, shape } from '@pg-queue/common';
+import { isJobId } from '../../model/job-id.js';
+import { JOB_STATES, type JobState } from '../../model/job.js';
+import { queueName, type QueueRef } from '../../model/queue-definition.js';
+import type { QueueDatabase } from '../../store/calls/queue-database.js';
+import { withDates } from '../../store/time/with-dates.js';
+import { BULK_RULES, type BulkOptions, JobActions } from './actions/job-actions.js';
+import { awaitClaims, getPolicy, type PolicyChange, setPolicy } from './policy/calls.js';
+import {
+  groupOf,
+  type GroupOption,
+  type LimitOverrides,
+  limitOverrides,
+  PAUSE_RULES,
+  type PauseOptions,
+  type QueuePolicy,
+} from './policy/queue-policy.js';
+import { getJob, listJobs } from './search/calls.js';
+import {
+  encodeCursor,
+  FILTER_RULES,
+  type JobFilter,
+  type JobPage,
+  LIST_RULES,
+  type ListOptions,
+  MATCH_RULES,
+  refuseUndefinedFilters,
+} from './search/job-filter.js';
+import { type JobDetails, jobWithDates } from './search/job-record.js';
+import { readStats } from './stats/calls.js';
+import type { QueueStats } from './stats/queue-stats.js';
+
+/** Options of `redrive`. */
+export type RedriveOptions = Omit<JobFilter, 'queue' | 'state'> & BulkOptions;
+
+type Selection<Key extends keyof JobFilter> = JobFilter & Required<Pick<JobFilter, Key>>;
+
+const UNFINISHED: readonly JobState[] = ['blocked', 'scheduled', 'ready', 'running'];
+const SELECTION_RULES = { ...FILTER_RULES, ...BULK_RULES };
+
+/** Looks into queues and mends them. It needs only the database, so it works in any process. */
+export class QueueAdmin {
+  private readonly actions: JobActions;
+
+  constructor(private readonly database: QueueDatabase) {
+    this.actions = new JobActions(database);
+  }
+
+  /** A queue's current counts and lag. A queue that was never used has zeros. */
+  async stats(queue: QueueRef, ...extra: []): Promise<QueueStats> {
+    refuseExtra(extra, 'stats', 'only a queue');
+    const [stats] = await this.database.call(readStats, { queue: queueName(queue) });
+    return stats as QueueStats;
+  }
+
+  /** The stats of every queue that has had a handler, has rules, or holds unfinished or dead jobs. */
+  async queues(...extra: []): Promise<QueueStats[]> {
+    refuseExtra(extra, 'queues', 'none');
+    return this.database.call(readStats, { queue: null });
+  }
+
+  /** A job in any state, or null if there is none or it is no longer kept. */
+  async getJob(id: string, ...extra: []): Promise<JobDetails | null> {
+    refuseExtra(extra, 'getJob', 'only an id');
+    if (!isJobId(id)) return null;
+    const { job, steps, blockedBy } = await this.database.call(getJob, { id });
+    for (const step of steps) withDates(step, 'savedAt', 'wakeAt');
+    return job && { ...jobWithDates(job), steps, blockedBy };
+  }
+
+  /** One page of the jobs that match. Follow `cursor` until it is null, even past an empty page. */
+  async listJobs(options?: ListOptions, ...extra: []): Promise<JobPage> {
+    refuseExtra(extra, 'listJobs', 'one object of options');
+    const { state, limit, cursor, ...filter } = parseOptions(options, LIST_RULES, 'listJobs');
+    const { jobs, next } = await this.database.call(listJobs, {
+      filter: { ...filter, states: state ? [state] : JOB_STATES },
+      cursor: cursor ?? null,
+      limit: limit ?? 50,
+    });
+    return { jobs: jobs.map(jobWithDates), cursor: encodeCursor(next) };
+  }
+
+  /**
+   * Gives a dead or cancelled job fresh attempts, or runs a scheduled one now. Resolves to whether
+   * that changed anything, and rejects with `INVALID_STATE` for a job that cannot run again.
+   */
+  async retry(id: string, ...extra: []): Promise<boolean> {
+    refuseExtra(extra, 'retry', 'only an id');
+    return this.actions.one('retry', id);
+  }
+
+  /**
+   * Cancels a waiting, running or dead job, and the jobs after it in its flow. A running job's
+   * signal aborts. Resolves to whether that changed anything.
+   */
+  async cancel(id: string, ...extra: []): Promise<boolean> {
+    refuseExtra(extra, 'cancel', 'only an id');
+    return this.actions.one('cancel', id);
+  }
+
+  /**
+   * Deletes a job, and cancels the jobs after it in its flow. Resolves to whether there was one,
+   * and rejects with `INVALID_STATE` while it runs.
+   */
+  async delete(id: string, ...extra: []): Promise<boolean> {
+    refuseExtra(extra, 'delete', 'only an id');
+    return this.actions.one('delete', id);
+  }
+
+  /** Retries a queue's dead jobs, each once, and resolves to how many. */
+  async redrive(queue: QueueRef, options?: RedriveOptions, ...extra: []): Promise<number> {
+    refuseExtra(extra, 'redrive', 'a queue and options');
+    const filter = parseOptions(options, { ...MATCH_RULES, ...BULK_RULES }, 'redrive');
+    refuseUndefinedFilters(options, 'redrive');
+    return this.actions.many('retry', ['dead'], { ...filter, queue: queueName(queue) });
+  }
+
+  /** Cancels the jobs that match, and resolves to how many. Dead jobs need `state: 'dead'`. */
+  async cancelMany(options: Selection<'queue'> & BulkOptions, ...extra: []): Promise<number> {
+    refuseExtra(extra, 'cancelMany', 'one object of options');
+    const { state, ...filter } = shape(SELECTION_RULES, ['queue'])(options, 'cancelMany');
+    refuseUndefinedFilters(options, 'cancelMany');
+    return this.actions.many('cancel', state ? [state] : UNFINISHED, filter);
+  }
+
+  /** Deletes the jobs that match and are not running, and resolves to how many. */
+  async deleteMany(
+    options: Selection<'queue' | 'state'> & BulkOptions,
+    ...extra: []
+  ): Promise<number> {
+    refuseExtra(extra, 'deleteMany', 'one object of options');
+    const { state, ...filter } = shape(SELECTION_RULES, ['queue', 'state'])(options, 'deleteMany');
+    refuseUndefinedFilters(options, 'deleteMany');
+    return this.actions.many('delete', [state], filter);
+  }
+
+  /**
+   * Once this resolves, no process takes another job of the queue or group. Running jobs go on.
+   * A pause that lasts longer than this one stands: only `resume` ends it early.
+   */
+  async pause(queue: QueueRef, options?: PauseOptions, ...extra: []): Promise<void> {
+    refuseExtra(extra, 'pause', 'a queue and options');
+    const { group, for: pauseMs = null } = parseOptions(options, PAUSE_RULES, 'pause');
+    refuseUndefinedFilters(options, 'pause');
+    await this.setPolicy(queue, group, { pauseMs });
+  }
+
+  /** Ends a pause. A queue's pause and those of its groups are separate. */
+  async resume(queue: QueueRef, options?: GroupOption, ...extra: []): Promise<void> {
+    refuseExtra(extra, 'resume', 'a queue and options');
+    await this.setPolicy(queue, groupOf(options, 'resume'), { pauseMs: 0 });
+  }
+
+  /** Overrides the handler's limits on all processes. `null` lifts one; those left out stay. */
+  async setLimits(
+    queue: QueueRef,
+    limits: LimitOverrides,
+    options?: GroupOption,
+    ...extra: []
+  ): Promise<void> {
+    refuseExtra(extra, 'setLimits', 'a queue, limits and options');
+    const group = groupOf(options, 'setLimits');
+    await this.setPolicy(queue, group, { limits: limitOverrides(limits, group) });
+  }
+
+  /** Forgets what `setLimits` set, so that a queue has its handler's limits, or a group its queue's. */
+  async resetLimits(queue: QueueRef, options?: GroupOption, ...extra: []): Promise<void> {
+    refuseExtra(extra, 'resetLimits', 'a queue and options');
+    await this.setPolicy(queue, groupOf(options, 'resetLimits'), { limits: null });
+  }
+
+  /** A queue's pauses and limits. */
+  async getPolicy(queue: QueueRef, ...extra: []): Promise<QueuePolicy> {
+    refuseExtra(extra, 'getPolicy', 'only a queue');
+    const policy = await this.database.call(getPolicy, { queue: queueName(queue) });
+    for (const group of policy.groups) withDates(group, 'pausedUntil');
+    return withDates(policy, 'pausedUntil');
+  }
+
+  private async setPolicy(
+    queue: QueueRef,
+    group: string | undefined,
+    change: PolicyChange,
+  ): Promise<void> {
+    await this.database.call(setPolicy, { queue: queueName(queue), group: group ?? '', change });
+    await this.database.call(awaitClaims, {});
+  }
+}

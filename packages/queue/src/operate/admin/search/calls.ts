@@ -1,0 +1,33 @@
+import type { JobState } from '../../../model/job.js';
+import { sqlFunction } from '../../../store/calls/sql-function.js';
+import type { JobFilter } from './job-filter.js';
+import type { JobDetails, JobRecord } from './job-record.js';
+
+/** The `jsonb` arguments of find-jobs.sql. */
+interface Search {
+  filter: Omit<JobFilter, 'state'> & {
+    states: readonly JobState[];
+    oldestFirst?: true;
+    lastId?: string;
+  };
+  cursor: object | null;
+}
+
+export const getJob = sqlFunction('get_job').typed<
+  { job: JobRecord | null } & Pick<JobDetails, 'steps' | 'blockedBy'>
+>();
+
+export const listJobs = sqlFunction('list_jobs').typed<
+  { jobs: JobRecord[]; next: object | null },
+  Search
+>();
+
+/** One chunk of a bulk action. */
+export interface Matches {
+  ids: string[];
+  next: object | null;
+  /** The newest id that any job had. */
+  lastId: string;
+}
+
+export const matchJobs = sqlFunction('match_jobs').typed<Matches, Search>();

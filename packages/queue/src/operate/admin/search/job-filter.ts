@@ -1,0 +1,101 @@
+import { integer, invalidOption, oneOf, type Rule, shape, text } from '@pg-queue/common';
+import { JOB_STATES, type JobState } from '../../../model/job.js';
+import { jobKey } from '../../../model/limits.js';
+import { queueName, type QueueRef } from '../../../model/queue-definition.js';
+import type { JobRecord } from './job-record.js';
+
+/** Which jobs to list or act on. A job must match all that is set. */
+export interface JobFilter {
+  queue?: QueueRef;
+  state?: JobState;
+  group?: string;
+  /** The job's id, or part of its payload's JSON, its meta or its last error's message, in any case. */
+  text?: string;
+  /** Part of the last error's message, in any case. */
+  error?: string;
+  /** The whole of the last error's message. */
+  exactError?: string;
+  /** The same, but UUIDs, email addresses and words with four digits in a row may differ. */
+  similarError?: string;
+}
+
+/** The argument of `listJobs`. */
+export interface ListOptions extends JobFilter {
+  /** From 1 to 1000. Default 50. */
+  limit?: number;
+  /** The `cursor` of the page before, given with the same filter. */
+  cursor?: string | null;
+}
+
+/** One page of jobs. It may be short or empty and still have a `cursor`. */
+export interface JobPage {
+  jobs: JobRecord[];
+  /** Goes on to the next page. Null after the last. */
+  cursor: string | null;
+}
+
+const searchText = text(8192);
+
+export const MATCH_RULES = {
+  group: jobKey,
+  text: searchText,
+  error: searchText,
+  exactError: searchText,
+  similarError: searchText,
+};
+
+export const FILTER_RULES = {
+  ...MATCH_RULES,
+  queue: queueName,
+  state: oneOf(JOB_STATES),
+};
+
+/** For calls that change something: one tenant's missing id must not select every tenant's jobs. */
+export function refuseUndefinedFilters(filter: JobFilter | undefined, call: string): void {
+  for (const [key, value] of Object.entries(filter ?? {})) {
+    if (key in FILTER_RULES && value === undefined) {
+      throw invalidOption(`${call}.${key}`, 'text, or be left out to match all jobs', value);
+    }
+  }
+}
+
+const digits: Rule<string> = (value, name) => {
+  if (typeof value === 'string' && /^\d{1,19}$/.test(value) && BigInt(value) < 2n ** 63n)
+    return value;
+  throw invalidOption(name, 'digits', value);
+};
+
+/** A cursor as find-jobs.sql makes it. */
+const cursorShape = shape(
+  {
+    queue: FILTER_RULES.queue,
+    part: integer(1, 9),
+    after: shape(
+      {
+        id: digits,
+        at: digits,
+        priority: integer(-32768, 32767),
+        group: (value, name) => (value === '' ? value : jobKey(value, name)),
+      },
+      ['id'],
+    ),
+  },
+  ['queue', 'part'],
+);
+
+/** Cursors come back through links, so they are checked like any input. */
+const cursor: Rule<object | null> = (value, name) => {
+  if (value === null) return null;
+  try {
+    const json = Buffer.from(searchText(value, name), 'base64url').toString();
+    return cursorShape(JSON.parse(json), name);
+  } catch {
+    throw invalidOption(name, 'the cursor of an earlier page', value);
+  }
+};
+
+export const LIST_RULES = { ...FILTER_RULES, limit: integer(1, 1000), cursor };
+
+export function encodeCursor(next: object | null): string | null {
+  return next && Buffer.from(JSON.stringify(next)).toString('base64url');
+}

@@ -1,0 +1,66 @@
+import type { ErrorRecord } from '../../../model/error-record.js';
+import type { JobState } from '../../../model/job.js';
+import { withDates } from '../../../store/time/with-dates.js';
+
+/** Why one attempt failed. */
+export interface JobError extends ErrorRecord {
+  attempt: number;
+  at: Date;
+}
+
+/** A job in any state, as lists show it. */
+export interface JobRecord {
+  id: string;
+  queue: string;
+  state: JobState;
+  payload: unknown;
+  priority: number;
+  group: string | null;
+  orderingKey: string | null;
+  flowId: string | null;
+  meta: Record<string, string>;
+  /** Attempts started since the job was enqueued or last retried by hand. */
+  attempt: number;
+  /** Null until a worker takes the job, unless its enqueue set it. */
+  maxAttempts: number | null;
+  /** Oldest first. */
+  errors: JobError[];
+  progress: unknown;
+  result: unknown;
+  createdAt: Date;
+  /** When the job is or was due. */
+  runAt: Date;
+  /** When its latest attempt started. */
+  startedAt: Date | null;
+  endedAt: Date | null;
+}
+
+/** A stored `job.step`, or with `wakeAt` a `job.sleep`. */
+export interface JobStep {
+  name: string;
+  result: unknown;
+  savedAt: Date;
+  wakeAt: Date | null;
+}
+
+/** A job that another one waits for. */
+export interface Blocker {
+  reason: 'flow' | 'orderingKey';
+  id: string;
+  queue: string;
+  state: JobState;
+  /** Its name in the flow. */
+  name?: string;
+}
+
+/** All that is known about a job. */
+export interface JobDetails extends JobRecord {
+  steps: JobStep[];
+  /** The jobs before it in its flow that have not completed, or the head of its ordering key. */
+  blockedBy: Blocker[];
+}
+
+export function jobWithDates(job: JobRecord): JobRecord {
+  for (const error of job.errors) withDates(error, 'at');
+  return withDates(job, 'createdAt', 'runAt', 'startedAt', 'endedAt');
+}

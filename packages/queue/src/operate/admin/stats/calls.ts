@@ -1,0 +1,9 @@
+import { sqlFunction } from '../../../store/calls/sql-function.js';
+import type { QueueStats } from './queue-stats.js';
+
+/** With a null `queue`, it replies with the stats of all. */
+export const readStats = sqlFunction('read_stats', { outlastsRoleTimeout: true }).typed<
+  QueueStats[]
+>();
+
+export const hasDueWork = sqlFunction('has_due_work').typed<boolean>();

@@ -1,0 +1,11 @@
+import { sqlFunction } from '../../store/calls/sql-function.js';
+import type { DatabaseFacts } from './database-report.js';
+import type { TableSize } from './table-size.js';
+
+export const databaseFacts = sqlFunction('database_facts', {
+  outlastsRoleTimeout: true,
+}).typed<DatabaseFacts>();
+
+export const tableSizes = sqlFunction('table_sizes', { outlastsRoleTimeout: true }).typed<
+  TableSize[]
+>();

@@ -1,0 +1,42 @@
+import type { QueueDatabase } from '../../store/calls/queue-database.js';
+import { databaseFacts } from './calls.js';
+import type { DatabaseFacts, DatabaseReport, FindingLevel } from './database-report.js';
+import { horizonFindings } from './horizon-findings.js';
+import { maintenanceFindings } from './maintenance-findings.js';
+import { serverFindings } from './server-findings.js';
+import { tableFindings } from './table-findings.js';
+import { type DatabaseThresholds, parseThresholds } from './thresholds.js';
+
+const WORST_FIRST: readonly FindingLevel[] = ['critical', 'warning', 'info'];
+
+/** Reports on what kills a queue in production. It only reads, and works in any process. */
+export class DatabaseHealth {
+  constructor(private readonly database: QueueDatabase) {}
+
+  /** Measures the database and judges it. */
+  report(thresholds?: DatabaseThresholds): Promise<DatabaseReport> {
+    return this.judge(() => this.measure(), thresholds);
+  }
+
+  /** The facts alone, from one statement. */
+  measure(): Promise<DatabaseFacts> {
+    return this.database.call(databaseFacts, {});
+  }
+
+  /** Judges facts from elsewhere, such as a cache. They are asked for once the thresholds are checked. */
+  async judge(
+    getFacts: () => Promise<DatabaseFacts>,
+    thresholds?: DatabaseThresholds,
+  ): Promise<DatabaseReport> {
+    const lines = parseThresholds(thresholds);
+    const facts = await getFacts();
+    const findings = [
+      ...facts.horizonHolders.flatMap((holder) => horizonFindings(holder, lines)),
+      ...(facts.tables ?? []).flatMap((table) => tableFindings(table, this.database.schema, lines)),
+      ...maintenanceFindings(facts),
+      ...serverFindings(facts, lines),
+    ].sort((a, b) => WORST_FIRST.indexOf(a.level) - WORST_FIRST.indexOf(b.level));
+    const worst = findings[0]?.level ?? 'info';
+    return { level: worst === 'info' ? 'ok' : worst, findings, ...facts };
+  }
+}

@@ -1,0 +1,40 @@
+import type { TextRow } from '@pg-queue/common';
+import { sqlFunction } from '../../store/calls/sql-function.js';
+import type { Cursor, CursorState } from './cursors.js';
+
+/** What claim-jobs.sql says besides the jobs. */
+export interface ClaimReply {
+  cursors: CursorState;
+  /** Another claim would probably find more. */
+  more: boolean;
+  /** The batch stopped at the byte budget, or before a job that needs a free slot. */
+  cut: boolean;
+  /** When a job comes due, or a pause or rate limit ends. */
+  nextInMs: number | null;
+  /** How long it took to find that limits and pauses let nothing start, if that was long. */
+  wastedMs: number | null;
+  suspects: boolean;
+  /** For a claim of suspects; see lock-suspects.sql. */
+  doubt: number | null;
+  /** A concurrency limit applies, so finishing these jobs makes room for others. */
+  limited: boolean | null;
+  /** The jobs were counted against a rate limit. */
+  rated: boolean;
+  /** The database's clock, in epoch microseconds. */
+  now: number;
+}
+
+/**
+ * The first row holds `[ClaimReply, ClaimedJob[]]` as JSON text, and each further one a job's id and its
+ * large payload. A process that has lost its lease gets no rows.
+ */
+export const claimJobs = sqlFunction('claim_jobs', { outlastsRoleTimeout: true }).typed<
+  TextRow[],
+  { cursors: CursorState }
+>();
+
+/** Replies with the queues that have waiting jobs, and the first ungrouped job of each priority. */
+export const poll = sqlFunction('poll', { outlastsRoleTimeout: true }).typed<
+  [queue: string, dueInMs: number, fronts: Record<string, Cursor> | null][],
+  { queues: string[] }
+>();

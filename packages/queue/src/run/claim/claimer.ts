@@ -1,0 +1,219 @@
+import { AsyncResource } from 'node:async_hooks';
+import {
+  clearTimeout,
+  hasCode,
+  type Logger,
+  messageOf,
+  parseJson,
+  performance,
+  RetryLog,
+  type Semaphore,
+  setTimeout,
+} from '@pg-queue/common';
+import type { Handler } from '../../model/handler.js';
+import type { QueueDatabase } from '../../store/calls/queue-database.js';
+import type { WakeUp } from '../../store/signals/wake-ups.js';
+import type { OutcomeRecorder } from '../finish/outcome-recorder.js';
+import { Attempt, type ClaimedJob } from '../ownership/attempt.js';
+import { Claim } from '../ownership/claim.js';
+import type { Lease } from '../ownership/lease.js';
+import type { Runner } from '../worker/runner.js';
+import { claimJobs, type ClaimReply } from './calls.js';
+import { ClaimBackoff } from './claim-backoff.js';
+import { Cursors } from './cursors.js';
+import { StartWindow } from './start-window.js';
+import { SuspectTurn } from './suspect-turn.js';
+import { WakeJitter } from './wake-jitter.js';
+
+export interface ClaimerDependencies {
+  database: QueueDatabase;
+  lease: Lease;
+  recorder: OutcomeRecorder;
+  logger: Logger;
+  /** Keeps the claims of many queues from filling the app's pool. */
+  claimSlots: Semaphore;
+  suspectSlot: Semaphore;
+  onUnheardClaim(): void;
+}
+
+const LARGEST_CLAIM = 2500;
+const RETRY_MS = 500;
+/** The pause after a claim that saw work but got none, because others had it locked. */
+const CONTENDED_MS = 10;
+
+/**
+ * Feeds one queue's runner, with one claim under way at a time. It claims when the queue may have
+ * work and the runner has room, and is otherwise silent.
+ */
+export class Claimer {
+  readonly cursors = new Cursors();
+  // A claim starts handlers, which must not inherit the async context of whoever woke it.
+  private readonly context = new AsyncResource('PgQueueClaim');
+  private readonly startWindow = new StartWindow();
+  private readonly backoff = new ClaimBackoff();
+  private readonly jitter = new WakeJitter();
+  private readonly suspectTurn: SuspectTurn;
+  private readonly failures: RetryLog;
+  private mayHaveWork = false;
+  /** After a batch was cut, asking for far more would lock rows for nothing. */
+  private mostAhead = Infinity;
+  private claiming?: Promise<void>;
+  private timer?: NodeJS.Timeout;
+  private timerAt = Infinity;
+  private isStopped = false;
+
+  constructor(
+    private readonly handler: Handler,
+    private readonly runner: Runner,
+    private readonly deps: ClaimerDependencies,
+  ) {
+    this.suspectTurn = new SuspectTurn(deps.suspectSlot, handler.options.concurrency, () =>
+      this.wake(),
+    );
+    runner.onRoom = () => this.consider();
+    runner.onHandedBack = (dueAt) => {
+      this.cursors.rewind((dueAt - 1) * 1000);
+      this.wake();
+    };
+    this.failures = new RetryLog(`Claiming jobs of "${handler.queue}"`, deps.logger);
+  }
+
+  hear({ from, isBroadcast }: WakeUp): void {
+    this.cursors.rewind(from);
+    this.wakeIn(isBroadcast ? this.jitter.waitMs(this.deps.lease.peers) : 0);
+  }
+
+  wake(): void {
+    this.mayHaveWork = true;
+    this.consider();
+  }
+
+  wakeIn(ms: number): void {
+    if (ms <= 0) return this.wake();
+    const at = performance.now() + ms;
+    if (this.isStopped || at >= this.timerAt) return;
+    clearTimeout(this.timer);
+    this.timerAt = at;
+    this.timer = setTimeout(() => {
+      this.timerAt = Infinity;
+      this.wake();
+    }, ms);
+  }
+
+  /** Call whenever there may be more room. */
+  consider(): void {
+    if (this.claiming || !this.mayHaveWork || this.wanted() === 0) return;
+    const backoffMs = this.backoff.leftMs;
+    if (backoffMs > 0) return this.wakeIn(backoffMs);
+    this.runner.yieldOnce();
+    this.claiming = this.context.runInAsyncScope(() => this.claimOnce());
+  }
+
+  /** Resolves when the claim under way, if any, has reached the runner. */
+  async stop(): Promise<void> {
+    this.isStopped = true;
+    clearTimeout(this.timer);
+    this.suspectTurn.stop();
+    await this.claiming;
+  }
+
+  private wanted(): number {
+    const { runner, deps } = this;
+    if (this.isStopped || deps.recorder.isFull || runner.handingBack > 0) return 0;
+    if (!deps.lease.term?.isSafeAt(performance.now())) return 0;
+    if (this.suspectTurn.isDue) return Math.min(runner.free, runner.runSize);
+    const ahead = Math.min(runner.prefetch.ahead, this.mostAhead);
+    // Refilling at half keeps batches large, and the runner busy during the round trip.
+    if (runner.room < -ahead / 2) return 0;
+    return Math.min(LARGEST_CLAIM, runner.prefetch.mostAtOnce, runner.room + ahead);
+  }
+
+  private async claimOnce(): Promise<void> {
+    const leave = await this.deps.claimSlots.enter();
+    const { term } = this.deps.lease;
+    const limit = this.wanted();
+    if (term && limit > 0) {
+      const claim = new Claim(term, this.handler.queue);
+      try {
+        await this.send(claim, limit);
+        this.failures.succeeded();
+      } catch (error) {
+        claim.close();
+        this.recover(claim, error);
+      }
+    }
+    leave();
+    this.claiming = undefined;
+    this.consider();
+  }
+
+  private async send(claim: Claim, limit: number): Promise<void> {
+    const { queue, options } = this.handler;
+    const { free } = this.runner;
+    const suspectTurn = this.suspectTurn.isDue ? this.suspectTurn.spend() : undefined;
+    if (suspectTurn) claim.onClose = () => suspectTurn.ended();
+    this.mayHaveWork = false;
+    const windowMs = this.startWindow.ms;
+    // The wait for a pooled connection is no part of the window.
+    let { sentAt } = claim;
+    const onSend = (): void => void (sentAt = performance.now());
+    const [first, ...largePayloads] = await this.deps.database.call(
+      claimJobs,
+      {
+        ...{ queue, limit, free },
+        process: claim.term.processId,
+        ticket: claim.ticket,
+        maxAttempts: options.maxAttempts,
+        keepMs: options.keepFor,
+        cursors: this.cursors.take(),
+        suspect: suspectTurn !== undefined,
+        startWindowMs: windowMs,
+      },
+      { onSend },
+    );
+    const text = first?.[0];
+    if (!text) {
+      // The lease is lost. A renewal will confirm that, and the next term polls.
+      this.deps.lease.loop.trigger();
+      return claim.close();
+    }
+
+    const [reply, rows] = parseJson(text) as [ClaimReply, ClaimedJob[]];
+    claim.receivedAt = performance.now();
+    this.startWindow.observe(claim.receivedAt - sentAt);
+    this.follow(reply, rows.length, free);
+    if (rows.length === 0) return claim.close();
+
+    suspectTurn?.started(reply.doubt ?? 0);
+    claim.claimedAtMicros = reply.now;
+    claim.startBy = reply.rated ? sentAt + windowMs : this.runner.holdUntil(claim.receivedAt);
+    claim.isUrgent = reply.rated || suspectTurn !== undefined;
+    if (reply.limited) claim.wakes = 'everywhere';
+    claim.attempts = rows.map((row) => new Attempt(claim, row, options.maxAttempts));
+    claim.unrecorded = rows.length;
+    const largeSize = claim.addLargePayloads(largePayloads);
+    this.runner.prefetch.claimed(rows.length, text.length + largeSize);
+    this.runner.accept(claim);
+  }
+
+  private follow(reply: ClaimReply, taken: number, free: number): void {
+    this.cursors.advance(reply.cursors);
+    this.backoff.afterClaim(reply.wastedMs);
+    this.jitter.afterClaim(taken);
+    this.mostAhead = reply.cut ? 2 * Math.max(0, taken - free) : 4 * this.mostAhead + 1;
+    if (reply.more) this.wakeIn(taken > 0 || reply.cut ? 0 : CONTENDED_MS);
+    // A timer may fire a little before the database's clock agrees.
+    if (reply.nextInMs !== null) this.wakeIn(reply.nextInMs + 1);
+    if (reply.suspects) this.suspectTurn.request();
+  }
+
+  private recover(claim: Claim, error: unknown): void {
+    if (hasCode(error, 'OUTCOME_UNKNOWN')) {
+      claim.term.unheardAt = performance.now();
+      this.deps.onUnheardClaim();
+    }
+    if (!this.isStopped) this.failures.failed(messageOf(error));
+    this.mayHaveWork = false;
+    this.wakeIn(RETRY_MS);
+  }
+}

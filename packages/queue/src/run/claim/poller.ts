@@ -1,0 +1,50 @@
+import { type Logger, Loop, performance } from '@pg-queue/common';
+import type { QueueDatabase } from '../../store/calls/queue-database.js';
+import { REPLY_TIMEOUT_MS } from '../../store/pool/pool-executor.js';
+import type { Signals } from '../../store/signals/signals.js';
+import { endStuckClaims } from '../ownership/calls.js';
+import type { LeaseTerm } from '../ownership/lease-term.js';
+import type { Lease } from '../ownership/lease.js';
+import { poll } from './calls.js';
+import type { Claimer } from './claimer.js';
+
+/** An old snapshot makes each poll slower. Polls then get rarer, to stay within this share of time. */
+const TIME_BUDGET = 0.04;
+const LONGEST_BUDGET_WAIT_MS = 20_000;
+
+/** Sweeps all of a process's queues from the front, so that jobs run with every notification lost. */
+export function createPoller(
+  claimers: ReadonlyMap<string, Claimer>,
+  deps: { database: QueueDatabase; lease: Lease; signals: Signals; logger: Logger },
+): Loop {
+  const { database, lease, signals, logger } = deps;
+  // The lower of two, so that one poll that waited for the pool does not delay the next.
+  let lastCostMs = 0;
+  let checkedForStuckAt = 0;
+
+  /** Keeps looking until the last unheard claim, if it is still there, is old enough to be found. */
+  const endStuck = async ({ processId, unheardAt }: LeaseTerm): Promise<void> => {
+    if (unheardAt === undefined || checkedForStuckAt > unheardAt + 2 * REPLY_TIMEOUT_MS) return;
+    const now = performance.now();
+    await database.call(endStuckClaims, { process: processId, ageMs: REPLY_TIMEOUT_MS });
+    checkedForStuckAt = now;
+  };
+
+  const run = async (): Promise<number> => {
+    const { term } = lease;
+    if (!term) return Math.min(signals.pollMs, 250);
+    await endStuck(term);
+    const startedAt = performance.now();
+    const queues = [...claimers.keys()];
+    const found = await database.call(poll, { queues, ...term.knownClaims() });
+    for (const [queue, dueInMs, fronts] of found) {
+      claimers.get(queue)?.cursors.sweep(fronts ?? {});
+      claimers.get(queue)?.wakeIn(dueInMs);
+    }
+    const costMs = performance.now() - startedAt;
+    const budgetWaitMs = Math.min(costMs, lastCostMs) / TIME_BUDGET;
+    lastCostMs = costMs;
+    return Math.max(signals.pollMs, Math.min(budgetWaitMs, LONGEST_BUDGET_WAIT_MS));
+  };
+  return new Loop({ name: 'Polling for jobs', logger, retryMs: 500, run });
+}

@@ -1,0 +1,56 @@
+-- Makes locked jobs a process's own. `jobs` lists them in order, with commas between, each as JSON:
+-- see ClaimedJob.
+-- Large payloads would be copied several times on their way into that text, so it has null in their
+-- place, and `large` says where those jobs are.
+create or replace function pgqueue.take_jobs(
+  p_tids tid[], p_process integer, p_ticket bigint, p_queue text, p_now timestamptz,
+  p_start_by timestamptz, p_max_attempts integer, p_keep_ms bigint,
+  out jobs text, out large tid[]
+)
+language plpgsql as $$
+declare
+  c_most_inline_bytes constant integer := 500;
+  v_ids bigint[];
+  v_watched bigint[];
+begin
+  with taken as (
+    update pgqueue.job j set
+      process_id = p_process,
+      ticket = p_ticket,
+      started_at = p_now,
+      attempt = j.attempt + 1,
+      handler_max_attempts = p_max_attempts,
+      handler_keep_ms = p_keep_ms,
+      -- A debounced job that has started can no longer be replaced: the next call makes a new one.
+      dedupe_key = case when starts_with(j.dedupe_key, 'u') then j.dedupe_key end
+    from unnest(p_tids) t (tid)
+    where j.ctid = t.tid
+    returning j.id, j.watched, j.ctid as tid, j.payload_bytes, concat(
+      '["', j.id, '",', j.attempt, ',',
+      (date_part('epoch', p_now - j.created_at) * 1000000)::bigint, ',',
+      case when j.run_at = j.created_at then 0 else (date_part('epoch', j.run_at) * 1000)::bigint end, ',',
+      case when j.payload_bytes > c_most_inline_bytes then 'null' else j.payload end,
+      case
+        when j.has_steps or j.max_attempts is not null or j.meta is not null or j.flow_id is not null
+        then concat(',', to_json(j.group_key), ',', coalesce(to_json(j.ordering_key), 'null'), ',', json_build_object(
+          'maxAttempts', j.max_attempts, 'meta', j.meta, 'inFlow', j.flow_id is not null, 'hasSteps', j.has_steps
+        ), ']')
+        when j.group_key <> '' or j.ordering_key is not null
+        then concat(',', to_json(j.group_key), ',', coalesce(to_json(j.ordering_key), 'null'), ']')
+        else ']'
+      end
+    ) as encoded
+  )
+  select
+    string_agg(encoded, ','), array_agg(tid) filter (where payload_bytes > c_most_inline_bytes),
+    array_agg(id), array_agg(id) filter (where watched)
+  into jobs, large, v_ids, v_watched
+  from taken;
+
+  insert into pgqueue.claim (process_id, ticket, queue, start_by, job_ids, unrecorded)
+  values (p_process, p_ticket, p_queue, p_start_by, v_ids, cardinality(v_ids));
+
+  if v_watched is not null then
+    perform pgqueue.announce(v_watched);
+  end if;
+end $$;

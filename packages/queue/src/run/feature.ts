@@ -1,0 +1,72 @@
+import type { Observable } from 'rxjs';
+import type { Logger } from '@pg-queue/common';
+import type { ListenerConnection, Notifier } from '@pg-queue/notifier';
+import type { Enqueuer } from '../enqueue/enqueuer.js';
+import type { AppMethods } from '../model/app-methods.js';
+import type { Declaration } from '../model/declaration.js';
+import type { EngineSettings } from '../model/engine-options.js';
+import type { Handler } from '../model/handler.js';
+import type { EngineHost } from '../model/host.js';
+import type { QueueDatabase } from '../store/calls/queue-database.js';
+import type { Signals } from '../store/signals/signals.js';
+import type { Outcome } from './finish/outcome.js';
+import type { Lease } from './ownership/lease.js';
+import type { JobMethods } from './worker/running-job.js';
+
+/** The parts of one process that a feature may build on. */
+export interface Core {
+  settings: EngineSettings;
+  host: EngineHost;
+  logger: Logger;
+  database: QueueDatabase;
+  /** The listener connection. */
+  connection: ListenerConnection;
+  notifier: Notifier;
+  signals: Signals;
+  enqueuer: Enqueuer;
+  lease: Lease;
+  /** Each batch of this process's outcomes, once the database has it. */
+  outcomes$: Observable<readonly Outcome[]>;
+}
+
+/** Something that runs in the background. A `Loop` is one. */
+export interface BackgroundService {
+  readonly name: string;
+  readonly isStuck: boolean;
+  start(): void;
+  stop(): Promise<void>;
+}
+
+/** What a feature has found among an app's decorated methods. */
+export interface Discovered {
+  handlers?: readonly Handler[];
+  declarations?: readonly Declaration[];
+}
+
+/**
+ * What a feature adds to one process. Every member is optional. Its SQL needs no entry here: the
+ * build finds each `.sql` file, wherever it is.
+ */
+export interface Feature {
+  /** Instances of the classes that its `provides` names. */
+  readonly services?: readonly object[];
+  /** They run while the process takes part in the work: from its lease on. */
+  readonly workLoops?: readonly BackgroundService[];
+  /** They serve the app's own calls, and so run from the first connection until the close. */
+  readonly callerLoops?: readonly BackgroundService[];
+  /** They become methods of the job that a handler gets. */
+  readonly jobMethods?: JobMethods;
+  /** Called at boot, before any job starts. An error fails the boot. */
+  discover?(methods: AppMethods): Promise<Discovered>;
+  /** Called when the process has drained, before its loops stop. */
+  close?(): void;
+}
+
+export type ServiceClass<Service = object> = abstract new (...args: never[]) => Service;
+
+/** A feature is a class of this shape in a folder of its own, and one entry of `FEATURES` in engine.ts. */
+export interface FeatureClass<Instance extends Feature = Feature> {
+  new (core: Core): Instance;
+  /** The services that an app can inject. */
+  readonly provides?: readonly ServiceClass[];
+}

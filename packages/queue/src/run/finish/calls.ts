@@ -1,0 +1,22 @@
+import type { ErrorRecord } from '../../model/error-record.js';
+import type { StoredResult } from '../../model/stored-result.js';
+import { sqlFunction } from '../../store/calls/sql-function.js';
+
+/** A job that goes back without completing. With neither a delay nor an error, it never started. */
+export interface Returned {
+  delayMs?: number;
+  error?: ErrorRecord;
+  /** It gets no further attempt. */
+  permanent?: true;
+}
+
+/** Replies with how many of the outcomes were accepted. */
+export const recordOutcomes = sqlFunction('record_outcomes', {
+  outlastsRoleTimeout: true,
+  escapesText: true,
+}).typed<
+  number,
+  { results: Record<string, StoredResult> | null; returns: Record<string, Returned> | null }
+>();
+
+export const lockedJobs = sqlFunction('locked_jobs').typed<string[]>();

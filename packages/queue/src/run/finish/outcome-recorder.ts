@@ -1,0 +1,182 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Subject } from 'rxjs';
+import { Batcher, hasCode, type Logger, messageOf, RetryLog, setImmediate } from '@pg-queue/common';
+import type { ListenerConnection } from '@pg-queue/notifier';
+import { type QueueDatabase, timeoutFor } from '../../store/calls/queue-database.js';
+import {
+  isDataError,
+  isLockTimeout,
+  isStatementTimeout,
+} from '../../store/pool/database-errors.js';
+import { describe } from '../ownership/attempt.js';
+import type { Claim } from '../ownership/claim.js';
+import type { LeaseTerm } from '../ownership/lease-term.js';
+import { lockedJobs, recordOutcomes } from './calls.js';
+import { argumentsFor, countByClaim, withoutText } from './outcome-batch.js';
+import type { Outcome } from './outcome.js';
+
+/** Weights are about bytes. This one makes a batch of plain outcomes 5,000 long. */
+const PLAIN_WEIGHT = 1600;
+const BATCH_WEIGHT = 8_000_000;
+const LONGEST_TIMEOUT_MS = 600_000;
+const RETRY_MS = 250;
+const ASIDE_RETRY_MS = 1000;
+
+function weigh({ result, error }: Outcome): number {
+  if (typeof result === 'string') return PLAIN_WEIGHT + result.length;
+  return error ? PLAIN_WEIGHT + error.message.length + (error.stack?.length ?? 0) : PLAIN_WEIGHT;
+}
+
+/**
+ * Stores the outcomes of all of a process's queues, in batches. It keeps trying while the database
+ * is away, so a job that has run is not run again for that.
+ */
+export class OutcomeRecorder {
+  /** Each batch, once the database has it. Outcomes of a lost lease are dropped, and not in it. */
+  readonly recorded$ = new Subject<readonly Outcome[]>();
+  /** The claims that those batches touched. */
+  readonly progressed$ = new Subject<Iterable<Claim>>();
+  private readonly plain = this.createBatcher();
+  /** The end of a flow's job can take long or wait for others, so those claims' outcomes go apart. */
+  private readonly ofFlows = this.createBatcher();
+  /** Outcomes that cannot be stored just now. They are retried here, and hold up no others. */
+  private readonly aside: Batcher<Outcome>;
+  private readonly failures: RetryLog;
+  private readonly setbacks: RetryLog;
+  private readonly abandoned = new AbortController();
+
+  constructor(
+    private readonly database: QueueDatabase,
+    private readonly connection: ListenerConnection,
+    private readonly logger: Logger,
+  ) {
+    this.failures = new RetryLog('Recording job outcomes', logger);
+    this.setbacks = new RetryLog('Recording one outcome', logger);
+    this.aside = new Batcher({
+      send: (batch) => this.pause(ASIDE_RETRY_MS).then(() => this.send(batch)),
+      weigh,
+      maxWeight: BATCH_WEIGHT,
+    });
+  }
+
+  /** Workers claim nothing while this is so, which bounds the backlog. */
+  get isFull(): boolean {
+    return this.backlog > 2.5 * BATCH_WEIGHT;
+  }
+
+  add(outcome: Outcome): void {
+    outcome.attempt.hasOutcome = true;
+    (outcome.attempt.claim.hasFlowJobs ? this.ofFlows : this.plain).add(outcome);
+  }
+
+  async idle(): Promise<void> {
+    await Promise.all([this.plain.idle(), this.ofFlows.idle()]);
+    await this.aside.idle();
+  }
+
+  /** Stops retrying. What is left is rescued as if the process had died. */
+  abandon(): void {
+    this.abandoned.abort();
+    if (this.backlog === 0) return;
+    this.logger.warn(
+      'Some outcomes could not be recorded before shutdown. Their jobs will run again.',
+    );
+  }
+
+  private get backlog(): number {
+    return this.plain.backlog + this.ofFlows.backlog + this.aside.backlog;
+  }
+
+  private createBatcher(): Batcher<Outcome> {
+    const send = async (batch: Outcome[]): Promise<void> => {
+      await this.send(batch);
+      for (const outcome of batch) outcome.onSent?.();
+    };
+    return new Batcher({ send, weigh, maxWeight: BATCH_WEIGHT });
+  }
+
+  private async send(batch: Outcome[]): Promise<void> {
+    // A new term begins only after the last is known to be lost, so the rest share one term.
+    const outcomes = batch.filter(({ attempt }) => !attempt.claim.term.isLost);
+    const term = outcomes[0]?.attempt.claim.term;
+    const counts = countByClaim(batch);
+    if (term && !(await this.store(term, outcomes))) return;
+
+    for (const [claim, count] of counts) {
+      claim.unrecorded -= count;
+      if (claim.unrecorded === 0) claim.close();
+    }
+    if (outcomes.length > 0) this.recorded$.next(outcomes);
+    // After the batcher has counted this batch out of its backlog.
+    setImmediate(() => this.progressed$.next(counts.keys()));
+  }
+
+  /** False if the batch was not stored as it is. */
+  private async store(term: LeaseTerm, outcomes: Outcome[]): Promise<boolean> {
+    const { signal } = this.abandoned;
+    const args = argumentsFor(term, outcomes);
+    let timeoutMs = timeoutFor(
+      args.results ? outcomes.reduce((sum, one) => sum + weigh(one), 0) : 0,
+    );
+    let via: ListenerConnection | undefined;
+    while (!signal.aborted) {
+      try {
+        await this.database.call(recordOutcomes, args, { timeoutMs, via });
+        this.failures.succeeded();
+        return true;
+      } catch (error) {
+        if (outcomes.length > 1 && (isDataError(error) || isStatementTimeout(error))) {
+          await this.sendHalves(outcomes);
+          return false;
+        }
+        if (isDataError(error)) {
+          await this.sendWithoutText(outcomes[0] as Outcome, messageOf(error));
+          return false;
+        }
+        // One job's end can release very many others.
+        if (isStatementTimeout(error)) timeoutMs = Math.min(4 * timeoutMs, LONGEST_TIMEOUT_MS);
+        if (isLockTimeout(error) && (await this.isolateLocked(outcomes, via))) return false;
+        if (!signal.aborted) this.failures.failed(messageOf(error));
+        // Handlers that hold the whole pool may be waiting for these very jobs.
+        via = hasCode(error, 'POOL_EXHAUSTED') ? this.connection : undefined;
+        await this.pause(RETRY_MS);
+      }
+    }
+    return false;
+  }
+
+  private async sendHalves(outcomes: Outcome[]): Promise<void> {
+    const half = outcomes.length >> 1;
+    await this.send(outcomes.slice(0, half));
+    await this.send(outcomes.slice(half));
+  }
+
+  private async sendWithoutText(outcome: Outcome, reason: string): Promise<void> {
+    const bare = withoutText(outcome, reason);
+    if (bare) await this.send([bare]);
+    else this.setAside(outcome, reason);
+  }
+
+  /** Goes on without the jobs whose rows another transaction holds. False if it finds none. */
+  private async isolateLocked(outcomes: Outcome[], via?: ListenerConnection): Promise<boolean> {
+    const ids = outcomes.map(({ attempt }) => attempt.id);
+    const locked = new Set(await this.database.call(lockedJobs, { ids }, { via }).catch(() => []));
+    if (locked.size === 0) return false;
+    const free: Outcome[] = [];
+    for (const outcome of outcomes) {
+      if (!locked.has(outcome.attempt.id)) free.push(outcome);
+      else this.setAside(outcome, 'Another transaction has locked it or its flow.');
+    }
+    await this.send(free);
+    return true;
+  }
+
+  private setAside(outcome: Outcome, reason: string): void {
+    this.setbacks.failed(`${describe(outcome.attempt)}: ${reason}`);
+    this.aside.add(outcome);
+  }
+
+  private pause(ms: number): Promise<void> {
+    return sleep(ms, undefined, { signal: this.abandoned.signal }).catch(() => undefined);
+  }
+}

@@ -1,0 +1,158 @@
+import { type Executor, parseJson, PgQueueError } from '@pg-queue/common';
+import type { StoredResult } from '../../model/stored-result.js';
+import type { Claim } from './claim.js';
+
+const NO_META: Readonly<Record<string, string>> = Object.freeze({});
+
+/** A job as take-jobs.sql encodes it. A plain one ends with its payload. */
+export type ClaimedJob = [
+  id: string,
+  attempt: number,
+  ageMicros: number,
+  /** In epoch milliseconds, or 0 if it was due when it was created. */
+  dueAt: number,
+  /** Null too for a large one, which comes apart. */
+  payload: unknown,
+  group?: string,
+  orderingKey?: string | null,
+  /** What few jobs have. */
+  rest?: {
+    maxAttempts: number | null;
+    meta: Record<string, string> | null;
+    inFlow: boolean;
+    hasSteps: boolean | null;
+  },
+];
+
+/** What an attempt tells the run that it is part of. */
+export interface AttemptRun {
+  readonly isBatch: boolean;
+  attemptAborted(): void;
+  /** Its `completeWith` has committed. */
+  committed(attempt: Attempt, result: StoredResult): void;
+  /** It has begun to sleep, so its handler will not return. */
+  suspend(): void;
+}
+
+/** The engine's record of one claimed job, from its claim until its outcome is stored. */
+export class Attempt {
+  readonly id: string;
+  readonly number: number;
+  readonly maxAttempts: number;
+  readonly createdAtMicros: number;
+  /** Epoch milliseconds on the database's clock. */
+  readonly dueAt: number;
+  readonly group: string | undefined;
+  readonly orderingKey: string | undefined;
+  readonly meta: Readonly<Record<string, string>>;
+  readonly inFlow: boolean;
+  readonly hasSteps: boolean;
+
+  /** Set once its handler has been called. */
+  run?: AttemptRun;
+  abortReason?: PgQueueError;
+  /** Set by `job.fail`, which a batch also calls for a payload that its schema rejects. */
+  failure?: { error: unknown };
+  snoozeMs?: number;
+  /** Set by `job.sleep`, which ends the run. */
+  sleepMs?: number;
+  /** Set by `job.completeWith`, whose failure fails the attempt even if the handler catches it. */
+  completion?: 'pending' | 'committed' | { error: unknown };
+  /** Writes that must end before the outcome is decided. It never rejects. */
+  pendingWrites?: Promise<unknown>;
+  /** Those that `completeWith` and steps have open, each with the way to roll it back. */
+  transactions?: Map<Executor, (reason: Error) => void>;
+  hasUnsavedProgress = false;
+  /** It has had its one outcome. After `completeWith`, its handler may still be running. */
+  hasOutcome = false;
+  private hasEnded = false;
+  /** A large payload, which is parsed only when its job starts. */
+  payloadJson?: string;
+
+  private payload: unknown;
+  private controller?: AbortController;
+
+  constructor(
+    readonly claim: Claim,
+    [id, number, ageMicros, dueAt, payload, group, orderingKey, rest]: ClaimedJob,
+    handlerMaxAttempts: number,
+  ) {
+    this.id = id;
+    this.number = number;
+    this.createdAtMicros = claim.claimedAtMicros - ageMicros;
+    this.dueAt = dueAt || this.createdAt;
+    this.payload = payload;
+    this.group = group || undefined;
+    this.orderingKey = orderingKey ?? undefined;
+    this.maxAttempts = rest?.maxAttempts ?? handlerMaxAttempts;
+    this.meta = rest?.meta ?? NO_META;
+    this.inFlow = rest?.inFlow ?? false;
+    this.hasSteps = rest?.hasSteps ?? false;
+    if (this.isLast) claim.isUrgent = true;
+    if (this.inFlow) claim.hasFlowJobs = true;
+    if (claim.wakes === 'nobody' && (this.orderingKey || this.inFlow)) claim.wakes = 'here';
+  }
+
+  /** In epoch milliseconds. */
+  get createdAt(): number {
+    return Math.floor(this.createdAtMicros / 1000);
+  }
+
+  get isLast(): boolean {
+    return this.number >= this.maxAttempts;
+  }
+
+  /** Made on first use: most handlers never look, and a controller costs more than a no-op job. */
+  get signal(): AbortSignal {
+    this.controller ??= new AbortController();
+    if (this.abortReason) this.controller.abort(this.abortReason);
+    return this.controller.signal;
+  }
+
+  /** Hands the payload over, so that it is freed with its job and not with the whole claim. */
+  takePayload(): unknown {
+    const { payload, payloadJson } = this;
+    this.dropPayload();
+    return payloadJson === undefined ? payload : parseJson(payloadJson);
+  }
+
+  dropPayload(): void {
+    this.payload = this.payloadJson = undefined;
+  }
+
+  abort(reason: PgQueueError): void {
+    if (this.abortReason || this.hasEnded) return;
+    this.abortReason = reason;
+    this.controller?.abort(reason);
+    this.run?.attemptAborted();
+  }
+
+  /** Called when its run ends. */
+  end(): void {
+    this.hasEnded = true;
+    if (!this.transactions) return;
+    for (const rollBack of this.transactions.values()) rollBack(this.abortReason ?? notOwned(this));
+  }
+
+  /** Throws once the attempt has been aborted or has its outcome. */
+  assertActive(): void {
+    if (this.abortReason) throw this.abortReason;
+    if (this.hasOutcome) throw notOwned(this);
+  }
+
+  awaitWrite(write: Promise<unknown>): void {
+    this.pendingWrites = Promise.allSettled([this.pendingWrites, write]).then(() => undefined);
+  }
+}
+
+export function notOwned({ id }: Attempt): PgQueueError {
+  return new PgQueueError(
+    'JOB_LOST',
+    `Job ${id} has ended, was cancelled or now belongs to another process, so this write was refused.`,
+  );
+}
+
+/** Names the job in a log line. */
+export function describe({ id, claim }: Attempt): string {
+  return `Job ${id} of "${claim.queue}"`;
+}

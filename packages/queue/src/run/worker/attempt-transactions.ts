@@ -1,0 +1,85 @@
+import type { Pool } from 'pg';
+import { type Executor, Semaphore } from '@pg-queue/common';
+import type { EngineHost } from '../../model/host.js';
+import type { QueueDatabase } from '../../store/calls/queue-database.js';
+import type { Attempt } from '../ownership/attempt.js';
+import { markWatched } from './calls.js';
+import type { ProgressWriter } from './progress-writer.js';
+import { type OwnTransaction, scopes } from './scope.js';
+
+type Work<T> = (manager: unknown, sql: Executor) => Promise<T>;
+
+// A frozen process must not hold its locks, or the vacuum horizon, for ever. A handler that needs
+// longer can `set local` its own.
+const TIMEOUTS = `
+set local statement_timeout = '15min';
+set local lock_timeout = '1min';
+set local idle_in_transaction_session_timeout = '1min'`;
+
+/** By pool, since several modules may share one. */
+const connectionSlots = new WeakMap<Pool, Semaphore>();
+
+/** These transactions leave a fifth of the pool free, for the app and for their own other queries. */
+function slotsOf(pool: Pool): Semaphore {
+  const slots =
+    connectionSlots.get(pool) ?? new Semaphore(Math.max(1, Math.floor(pool.options.max * 0.8)));
+  connectionSlots.set(pool, slots);
+  return slots;
+}
+
+/** Opens the transactions of `completeWith` and of steps, at the app's own isolation level. */
+export class AttemptTransactions {
+  private isolation?: string | null;
+
+  constructor(
+    private readonly database: QueueDatabase,
+    private readonly progress: ProgressWriter,
+    private readonly host: EngineHost,
+  ) {
+    this.isolation = host.isolationLevel;
+  }
+
+  async run<T>(attempt: Attempt, work: Work<T>): Promise<T> {
+    const pool = this.host.pool();
+    this.isolation ??= await this.database.pool.query('show default_transaction_isolation');
+    // One inside another must not wait for the slot that the outer one holds.
+    const isNested = scopes.getStore()?.transaction?.pool === pool;
+    const leave = pool && !isNested ? await slotsOf(pool).enter() : undefined;
+    let resumeProgress: (() => void) | undefined;
+    try {
+      if (!/^read /i.test(this.isolation as string)) {
+        // Above READ COMMITTED, the transaction fails if another changes the job's row meanwhile. So
+        // progress waits, and the job is marked as watched now, which a later watcher would do.
+        resumeProgress = await this.progress.pause(attempt);
+        await this.database.call(markWatched, { ids: [attempt.id] });
+      }
+      return await this.transact(attempt, work);
+    } finally {
+      resumeProgress?.();
+      leave?.();
+    }
+  }
+
+  private async transact<T>(attempt: Attempt, work: Work<T>): Promise<T> {
+    const { host } = this;
+    const transaction: OwnTransaction = {
+      manager: undefined,
+      pool: host.pool(),
+      outerAmbient: host.ambientTransaction(),
+      hasCommitted: false,
+    };
+    const value = await host.transact(TIMEOUTS, (manager, sql) => {
+      // The wait for a connection may have outlasted the attempt.
+      attempt.assertActive();
+      transaction.manager = manager;
+      const open = (attempt.transactions ??= new Map());
+      // A callback that outlives its attempt is not waited for, or it would keep its connection.
+      return new Promise<T>((resolve, abandon) => {
+        open.set(sql, abandon);
+        scopes.run({ transaction }, work, manager, sql).then(resolve, abandon);
+      }).finally(() => open.delete(sql));
+    });
+    transaction.hasCommitted = true;
+    return value;
+  }
+}

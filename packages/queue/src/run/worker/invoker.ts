@@ -1,0 +1,94 @@
+import { applySchema, PgQueueError } from '@pg-queue/common';
+import type { Around, Handler } from '../../model/handler.js';
+import type { BaseJob, Snoozed } from '../../model/job.js';
+
+type OpenJob = BaseJob & { payload: unknown };
+
+/** Runs a handler on one job or a batch. For a batch, it gives the jobs' results, in order. */
+export type Invoker = (jobs: OpenJob[], run: { onSuspend?: () => void }) => unknown;
+
+/** Puts the schema check and the `around` wrappers, outermost first, in front of a handler. */
+export function createInvoker(handler: Handler, wrappers: readonly Around[]): Invoker {
+  const { schema, options } = handler;
+  const subject = `The payload for "${handler.queue}"`;
+  const check = async (job: OpenJob): Promise<OpenJob> => {
+    if (schema) job.payload = await applySchema(schema, job.payload, subject);
+    return job;
+  };
+
+  let invoke: Invoker;
+  if (options.batch) invoke = (jobs) => invokeBatch(handler, jobs, check);
+  else if (schema) invoke = ([job]) => check(job as OpenJob).then((valid) => handler.handle(valid));
+  else invoke = (jobs) => handler.handle(jobs[0] as BaseJob);
+
+  if (wrappers.length === 0) return invoke;
+  return wrappers.reduceRight<Invoker>(
+    (inner, around) => (jobs, run) =>
+      invokeAround(around, () => inner(jobs, run), jobs, options.batch && jobs),
+    untilSuspended(invoke),
+  );
+}
+
+/**
+ * Once a wrapper has called `next`, the handler's outcome stands unless the wrapper throws or
+ * snoozes. So one that only reports an error, or forgets to await, cannot complete a failed job.
+ */
+async function invokeAround(
+  around: Around,
+  inner: () => unknown,
+  jobs: OpenJob[],
+  batch: OpenJob[] | undefined,
+): Promise<unknown> {
+  let running: Promise<unknown> | undefined;
+  let ended: Promise<unknown> | undefined;
+  const next = (): Promise<unknown> => {
+    running = Promise.resolve(inner());
+    ended = running.catch(() => undefined);
+    return running;
+  };
+  try {
+    const returned = await around(jobs[0] as BaseJob, next, batch);
+    const snoozedMs = (returned as Partial<Snoozed> | null)?.snoozedMs;
+    if (snoozedMs === undefined && running) return await running;
+    if (!batch) return returned;
+    // A wrapper written for single jobs decides about the first, and the rest would complete unrun.
+    if (snoozedMs === undefined) {
+      if (isListFor(batch, returned)) return returned;
+      throw new PgQueueError(
+        'INVALID_STATE',
+        '`around` did not call next for a batch. To skip a whole batch, return a list with a result for each job.',
+      );
+    }
+    for (const job of batch) job.snooze(snoozedMs);
+    return [];
+  } finally {
+    await ended;
+  }
+}
+
+/** A job whose payload is rejected fails alone. A list as long as the batch holds its results. */
+async function invokeBatch(
+  handler: Handler,
+  jobs: OpenJob[],
+  check: (job: OpenJob) => Promise<OpenJob>,
+): Promise<unknown[]> {
+  const checks = jobs.map((job) => check(job).catch((error: unknown) => job.fail(error)));
+  const valid = (await Promise.all(checks)).filter((job) => job !== undefined);
+  const returned = valid.length > 0 ? await handler.handle([...valid]) : undefined;
+  if (!isListFor(valid, returned)) return [];
+  const results = new Map(valid.map((job, index) => [job, returned[index]]));
+  return jobs.map((job) => results.get(job));
+}
+
+function isListFor(jobs: readonly BaseJob[], returned: unknown): returned is unknown[] {
+  return Array.isArray(returned) && returned.length === jobs.length;
+}
+
+/** A handler that sleeps never returns. To the wrappers around it, it returns nothing. */
+function untilSuspended(invoke: Invoker): Invoker {
+  return (jobs, run) =>
+    new Promise((resolve, reject) => {
+      run.onSuspend = () => resolve(undefined);
+      Promise.resolve(invoke(jobs, run)).then(resolve, reject);
+    });
+}

@@ -1,0 +1,85 @@
+import {
+  encodeJson,
+  type Executor,
+  hasCode,
+  messageOf,
+  PgQueueError,
+  storable,
+} from '@pg-queue/common';
+import type { EngineHost } from '../../model/host.js';
+import type { StoredResult } from '../../model/stored-result.js';
+import type { QueueDatabase } from '../../store/calls/queue-database.js';
+import type { SqlFunction } from '../../store/calls/sql-function.js';
+import { type Attempt, describe, notOwned } from '../ownership/attempt.js';
+import { AttemptTransactions } from './attempt-transactions.js';
+import type { ProgressWriter } from './progress-writer.js';
+
+/** The arguments by which a SQL function checks that an attempt still owns its job. */
+type Proof = Record<'process' | 'ticket' | 'id', unknown>;
+
+/** What a running job's methods share. */
+export class JobServices {
+  readonly transactions: AttemptTransactions;
+
+  constructor(
+    readonly database: QueueDatabase,
+    readonly progress: ProgressWriter,
+    private readonly host: EngineHost,
+    private readonly maxResultBytes: number,
+  ) {
+    this.transactions = new AttemptTransactions(database, progress, host);
+  }
+
+  /** Reads in a transaction that the attempt has open, since such ones may hold the whole pool. */
+  async read<Arguments extends object, Reply>(
+    attempt: Attempt,
+    called: SqlFunction<Arguments, Reply>,
+    args: NoInfer<Arguments>,
+  ): Promise<Reply> {
+    const [via] = attempt.transactions?.keys() ?? [];
+    try {
+      return await this.database.call(called, args, { via });
+    } catch (error) {
+      if (!hasCode(error, 'NOT_IN_TRANSACTION')) throw error;
+      return this.database.call(called, args);
+    }
+  }
+
+  /** JSON text, or null for `undefined`. */
+  encodeResult(value: unknown, subject: string): string | null {
+    if (value === undefined) return null;
+    try {
+      const json = encodeJson(value, { subject, maxBytes: this.maxResultBytes });
+      return this.database.charset.escape(json);
+    } catch (error) {
+      throw new PgQueueError('INVALID_RESULT', messageOf(error));
+    }
+  }
+
+  /**
+   * A job's result as end-jobs.sql takes it. One that cannot be stored becomes an error beside the
+   * completed job: the work is done, and must not be repeated for its result's sake.
+   */
+  encodeResultOrError(value: unknown, attempt: Attempt): StoredResult {
+    try {
+      return this.encodeResult(value, 'Its result');
+    } catch (cause) {
+      const error = this.database.charset.escape(storable(messageOf(cause)));
+      this.host.logger.error(`${describe(attempt)} completed. ${error}`);
+      return { error };
+    }
+  }
+
+  /** Calls a function whose first arguments are the proof of ownership, and throws if it is refused. */
+  async writeAsOwner<Arguments extends Proof>(
+    attempt: Attempt,
+    called: SqlFunction<Arguments, boolean>,
+    args: Omit<Arguments, keyof Proof>,
+    via?: Executor,
+  ): Promise<void> {
+    attempt.assertActive();
+    const { term, ticket } = attempt.claim;
+    const proven = { ...args, process: term.processId, ticket, id: attempt.id } as Arguments;
+    if (!(await this.database.call(called, proven, { via }))) throw notOwned(attempt);
+  }
+}

@@ -1,0 +1,61 @@
+import { describeFailure, hasCode, type Logger } from '@pg-queue/common';
+import { retryDelay } from '../../model/backoff.js';
+import { errorRecord } from '../../model/error-record.js';
+import type { Handler } from '../../model/handler.js';
+import { fieldsOf } from '../finish/failure-reporter.js';
+import type { Failure, Outcome } from '../finish/outcome.js';
+import { type Attempt, describe } from '../ownership/attempt.js';
+import type { JobServices } from './job-services.js';
+
+/** How a handler's call ended. */
+export type Ending = { value: unknown } | { error: unknown };
+
+/** Decides an attempt's outcome, from how its handler ended and from what it asked for on the way. */
+export class OutcomeJudge {
+  constructor(
+    private readonly handler: Handler,
+    private readonly services: JobServices,
+    private readonly logger: Logger,
+  ) {}
+
+  decide(attempt: Attempt, ending: Ending, runMs: number, jobs: Failure['jobs']): Outcome {
+    const { completion, abortReason, sleepMs, snoozeMs } = attempt;
+    const thrown = 'error' in ending ? ending : undefined;
+
+    // A handler that returns after an abort may have stopped halfway.
+    if (abortReason) return this.failed(attempt, { thrown: abortReason, jobs }, runMs);
+    if (sleepMs !== undefined) return { attempt, kind: 'snoozed', runMs, delayMs: sleepMs };
+
+    const failure =
+      attempt.failure ?? thrown ?? (typeof completion === 'object' ? completion : undefined);
+    if (failure) return this.failed(attempt, { thrown: failure.error, jobs }, runMs);
+    if (snoozeMs !== undefined) return { attempt, kind: 'snoozed', runMs, delayMs: snoozeMs };
+
+    const { value } = ending as { value: unknown };
+    const result =
+      value === undefined ? undefined : this.services.encodeResultOrError(value, attempt);
+    return { attempt, kind: 'completed', runMs, result };
+  }
+
+  /** For a handler that ends after its `completeWith` has committed. */
+  noteLateEnding(attempt: Attempt, ending: Ending, jobs: Failure['jobs']): void {
+    if (!('error' in ending)) return;
+    const what = `${describe(attempt)} stays completed, but threw after completeWith`;
+    const about = { payload: jobs.map((job) => job.payload), fields: fieldsOf(attempt) };
+    this.logger.error(describeFailure(what, ending.error, about));
+  }
+
+  private failed(attempt: Attempt, failure: Failure, runMs: number): Outcome {
+    const error = errorRecord(failure.thrown);
+    if (hasCode(attempt.abortReason, 'JOB_CANCELLED')) {
+      return { attempt, kind: 'cancelled', runMs, error, delayMs: 0 };
+    }
+    if (attempt.isLast || error.code === 'PERMANENT_FAILURE') {
+      return { attempt, kind: 'dead', runMs, error, failure, delayMs: 0 };
+    }
+    const delayMs = hasCode(attempt.abortReason, 'SHUTTING_DOWN')
+      ? 0
+      : retryDelay(this.handler, attempt.number, failure.thrown, this.logger, failure.jobs);
+    return { attempt, kind: 'retried', runMs, error, failure, delayMs };
+  }
+}

@@ -1,0 +1,56 @@
+/** A worker holds only the jobs that it expects to start within this time. */
+const HORIZON_MS = 20;
+const MOST_AHEAD = 5000;
+const MOST_BYTES_AHEAD = 4 * 2 ** 20;
+const SMOOTHING = 0.05;
+
+/**
+ * How far to claim ahead, judged from recent handler times. Slow handlers hold nothing, so no
+ * process hoards and an urgent job does not wait behind a buffer.
+ */
+export class PrefetchEstimator {
+  private runMs = 0;
+  /** Runs behind the estimate. It is trusted a little more with each. */
+  private runs = 0;
+  private bytesPerJob = 1;
+  /** How long a handler keeps the thread before its first wait. */
+  private startMs = 0;
+  private starts = 0;
+
+  constructor(
+    private readonly concurrency: number,
+    private readonly jobsPerRun: number,
+  ) {}
+
+  get ahead(): number {
+    const runsAhead = Math.min(
+      4 * this.runs,
+      (this.concurrency * HORIZON_MS) / (this.runMs || 1e-6),
+    );
+    const jobs = Math.floor(runsAhead) * this.jobsPerRun;
+    return Math.min(jobs, MOST_AHEAD, Math.floor(MOST_BYTES_AHEAD / this.bytesPerJob));
+  }
+
+  /** Free slots do not help a handler that keeps the thread: its jobs start one after another. */
+  get mostAtOnce(): number {
+    return Math.ceil(HORIZON_MS / this.startMs) * this.jobsPerRun;
+  }
+
+  started(ms: number): void {
+    this.startMs += (ms - this.startMs) * Math.max(SMOOTHING, 1 / ++this.starts);
+  }
+
+  ran(ms: number): void {
+    this.runs++;
+    this.runMs += (ms - this.runMs) * Math.max(SMOOTHING, 1 / this.runs);
+  }
+
+  claimed(jobs: number, bytes: number): void {
+    this.bytesPerJob = bytes / jobs;
+  }
+
+  /** Jobs sat in the buffer, so the estimate was wrong. */
+  reset(): void {
+    this.runs = 0;
+  }
+}

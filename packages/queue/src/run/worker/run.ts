@@ -1,0 +1,120 @@
+import { AsyncResource } from 'node:async_hooks';
+import { clearTimeout, performance, type PgQueueError, setTimeout } from '@pg-queue/common';
+import type { HandlerSettings } from '../../model/handler-options.js';
+import type { StoredResult } from '../../model/stored-result.js';
+import type { Outcome } from '../finish/outcome.js';
+import type { Attempt, AttemptRun } from '../ownership/attempt.js';
+import type { Invoker } from './invoker.js';
+import type { JobServices } from './job-services.js';
+import type { Ending, OutcomeJudge } from './outcome-judge.js';
+import type { RunningJob } from './running-job.js';
+
+/** What all the runs of one queue share. */
+export interface RunContext {
+  options: HandlerSettings;
+  invoke: Invoker;
+  services: JobServices;
+  Job: typeof RunningJob;
+  judge: OutcomeJudge;
+  record(outcome: Outcome): void;
+  ended(run: Run, now: number): void;
+}
+
+/**
+ * One call of a handler, in one slot: a job or a batch. It ends once: when the handler and its
+ * writes have ended, or when the grace period after an abort has.
+ */
+export class Run implements AttemptRun {
+  /** Set where wrappers wait for the handler, which they must stop doing when it sleeps. */
+  onSuspend?: () => void;
+  private graceTimer?: NodeJS.Timeout;
+  private hasEnded = false;
+  /** Kept until the end, so that a failure's log can mask their payloads. */
+  private jobs?: RunningJob[];
+
+  constructor(
+    readonly attempts: readonly Attempt[],
+    readonly startedAt: number,
+    private readonly context: RunContext,
+  ) {}
+
+  get isBatch(): boolean {
+    return this.context.options.batch !== undefined;
+  }
+
+  start(): void {
+    const { invoke, services, Job } = this.context;
+    const jobs = this.attempts.map((attempt) => {
+      attempt.run = this;
+      return new Job(attempt, services);
+    });
+    this.jobs = jobs;
+    let returned: unknown;
+    try {
+      // In a scope of its own, so that an async context that it enters cannot reach the next job.
+      returned = new AsyncResource('PgQueueJob').runInAsyncScope(invoke, undefined, jobs, this);
+    } catch (error) {
+      // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- as it was thrown
+      returned = Promise.reject(error);
+    }
+    Promise.resolve(returned).then(
+      (value) => this.settle({ value }),
+      (error: unknown) => this.settle({ error }),
+    );
+  }
+
+  abort(reason: PgQueueError): void {
+    for (const attempt of this.attempts) attempt.abort(reason);
+  }
+
+  /** Called by each attempt that aborts. A batch goes on while any of its jobs is still wanted. */
+  attemptAborted(): void {
+    if (this.graceTimer || !this.attempts.every((attempt) => attempt.abortReason)) return;
+    this.graceTimer = setTimeout(() => this.abandon(), this.context.options.abortGrace);
+  }
+
+  /** The job is over for the database, whatever its handler goes on to do. */
+  committed(attempt: Attempt, result: StoredResult): void {
+    if (attempt.hasOutcome) return;
+    const runMs = performance.now() - this.startedAt;
+    this.context.record({ attempt, kind: 'completed', runMs, result });
+  }
+
+  suspend(): void {
+    if (this.onSuspend) this.onSuspend();
+    else this.settle({ value: undefined });
+  }
+
+  /** Stops waiting for an aborted handler. */
+  abandon(): void {
+    this.end({ value: undefined });
+  }
+
+  private settle(ending: Ending): void {
+    let writes: Promise<unknown>[] | undefined;
+    for (const attempt of this.attempts) {
+      if (attempt.hasUnsavedProgress)
+        attempt.awaitWrite(this.context.services.progress.flush(attempt));
+      if (attempt.pendingWrites) (writes ??= []).push(attempt.pendingWrites);
+    }
+    if (writes) void Promise.all(writes).then(() => this.end(ending));
+    else this.end(ending);
+  }
+
+  private end(ending: Ending): void {
+    if (this.hasEnded) return;
+    this.hasEnded = true;
+    if (this.graceTimer) clearTimeout(this.graceTimer);
+    const { context, jobs = [] } = this;
+    this.jobs = undefined;
+    const now = performance.now();
+    const isList = context.options.batch && 'value' in ending;
+    this.attempts.forEach((attempt, index) => {
+      const own = isList ? { value: (ending.value as unknown[] | undefined)?.[index] } : ending;
+      attempt.end();
+      if (attempt.hasOutcome) context.judge.noteLateEnding(attempt, own, jobs);
+      else context.record(context.judge.decide(attempt, own, now - this.startedAt, jobs));
+    });
+    context.ended(this, now);
+  }
+}

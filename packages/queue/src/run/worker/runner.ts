@@ -1,0 +1,228 @@
+import {
+  clearTimeout,
+  performance,
+  PgQueueError,
+  setImmediate,
+  setTimeout,
+} from '@pg-queue/common';
+import type { Attempt } from '../ownership/attempt.js';
+import type { Claim } from '../ownership/claim.js';
+import { AttemptBuffer } from './attempt-buffer.js';
+import { PrefetchEstimator } from './prefetch-estimator.js';
+import { Run, type RunContext } from './run.js';
+
+/** Jobs that were claimed ahead and have sat this long go back to the queue, uncounted. */
+const HOLD_MS = 100;
+/** After starting jobs for this long, the event loop gets a turn. */
+const LONGEST_FILL_MS = 20;
+
+/** Runs one queue's claimed jobs in its slots, and hands back those that cannot start in time. */
+export class Runner {
+  readonly prefetch: PrefetchEstimator;
+  /** The most jobs in one run. */
+  readonly runSize: number;
+  /** Called whenever there may be room for more jobs. */
+  onRoom: () => void = () => undefined;
+  /** Called when the database has taken back a job that was due at this epoch millisecond. */
+  onHandedBack: (dueAt: number) => void = () => undefined;
+  /** Late jobs on their way back. A claim made meanwhile would overtake them. */
+  handingBack = 0;
+  private readonly context: RunContext;
+  private readonly buffer = new AttemptBuffer();
+  /** In the order of starting, which is also the order of timing out. */
+  private readonly runs = new Set<Run>();
+  private readonly batchWaitMs: number;
+  private bufferTimer?: NodeJS.Timeout;
+  private timeoutTimer?: NodeJS.Timeout;
+  private onEmpty?: () => void;
+  private lastLateAt = 0;
+  private isYielding = false;
+  private isStopped = false;
+
+  constructor(context: Omit<RunContext, 'ended'>) {
+    const { concurrency, batch } = context.options;
+    this.context = { ...context, ended: (run, now) => this.ended(run, now) };
+    this.runSize = batch?.size ?? 1;
+    this.batchWaitMs = batch?.wait ?? 0;
+    this.prefetch = new PrefetchEstimator(concurrency, this.runSize);
+  }
+
+  /** How many more jobs fit in the free slots. Negative when jobs wait for a slot. */
+  get room(): number {
+    return (this.context.options.concurrency - this.runs.size) * this.runSize - this.buffer.length;
+  }
+
+  /** How many more jobs would start at once. */
+  get free(): number {
+    return Math.max(0, this.room);
+  }
+
+  holdUntil(receivedAt: number): number {
+    return receivedAt + this.batchWaitMs + HOLD_MS;
+  }
+
+  accept(claim: Claim): void {
+    this.buffer.add(claim);
+    this.fill(performance.now());
+    // A batch that ended its wait may have taken the slot that a last attempt was claimed for.
+    if (claim.isUrgent && claim.attempts.some(({ isLast, run }) => isLast && !run)) {
+      claim.startBy = 0;
+      this.fill(performance.now());
+    }
+  }
+
+  /**
+   * Starts no job until the event loop has turned. Handlers that never wait for I/O would otherwise
+   * empty the buffer before the next claim is even sent, instead of while Postgres works on it.
+   */
+  yieldOnce(): void {
+    if (this.room < 0) this.yield();
+  }
+
+  /** Starts no more jobs. Resolves when none is running. */
+  stop(): Promise<void> {
+    this.isStopped = true;
+    this.fill(performance.now());
+    return new Promise((resolve) => {
+      this.onEmpty = resolve;
+      this.checkEmpty();
+    });
+  }
+
+  abortAll(reason: PgQueueError): void {
+    for (const run of this.runs) run.abort(reason);
+  }
+
+  /** Hands back aborted jobs at once, which might otherwise wait long for their batch to fill. */
+  dropAborted(): void {
+    const now = performance.now();
+    for (const attempt of this.buffer.takeAborted()) this.handBack(attempt, now);
+    this.fill(now);
+  }
+
+  abandonAll(): void {
+    for (const run of this.runs) run.abandon();
+  }
+
+  private yield(): void {
+    if (this.isYielding) return;
+    this.isYielding = true;
+    setImmediate(() => {
+      this.isYielding = false;
+      this.fill(performance.now());
+    });
+  }
+
+  private fill(startOfCall: number): void {
+    const { buffer, runs, context } = this;
+    for (let now = startOfCall; ;) {
+      while (buffer.first && !this.mayStart(buffer.first, now)) this.handBack(buffer.take(), now);
+      if (runs.size >= context.options.concurrency || !this.hasFullRun(now)) break;
+
+      if (this.isYielding && !buffer.hasUrgent) break;
+
+      const attempts = [buffer.take()];
+      while (attempts.length < this.runSize && buffer.first) {
+        if (this.mayStart(buffer.first, now)) attempts.push(buffer.take());
+        else this.handBack(buffer.take(), now);
+      }
+      const run = new Run(attempts, now, context);
+      runs.add(run);
+      run.start();
+      now = performance.now();
+      this.prefetch.started(now - run.startedAt);
+      this.watchTimeouts();
+      if (runs.size >= context.options.concurrency) break;
+      if (now - startOfCall > LONGEST_FILL_MS) this.yield();
+    }
+    this.watchBuffer();
+    this.onRoom();
+  }
+
+  private mayStart({ claim, abortReason }: Attempt, now: number): boolean {
+    // What was claimed behind a late job goes back with it, so that the queue keeps its order.
+    const isInTime =
+      (now <= claim.startBy || this.hasSlotFor(claim)) && claim.sentAt > this.lastLateAt;
+    return isInTime && !abortReason && !this.isStopped && claim.term.isSafeAt(now);
+  }
+
+  /** Jobs that have a slot are late only for a busy event loop, and would be claimed again at once. */
+  private hasSlotFor(claim: Claim): boolean {
+    if (claim.isUrgent || this.runs.size >= this.context.options.concurrency) return false;
+    return this.batchWaitMs > 0 || this.room >= 0;
+  }
+
+  private hasFullRun(now: number): boolean {
+    const { buffer } = this;
+    if (buffer.length >= this.runSize) return true;
+    const waitingSince = buffer.first?.claim.receivedAt;
+    return (
+      waitingSince !== undefined && (buffer.hasUrgent || now >= waitingSince + this.batchWaitMs)
+    );
+  }
+
+  private handBack(attempt: Attempt, now: number): void {
+    if (now > attempt.claim.startBy) {
+      this.prefetch.reset();
+      this.lastLateAt = now;
+    }
+    attempt.dropPayload();
+    this.handingBack++;
+    const onSent = (): void => {
+      this.handingBack--;
+      this.onHandedBack(attempt.dueAt);
+    };
+    this.context.record({ attempt, kind: 'released', runMs: 0, onSent });
+  }
+
+  private ended(run: Run, now: number): void {
+    this.runs.delete(run);
+    this.prefetch.ran(now - run.startedAt);
+    this.fill(now);
+    if (this.isStopped) this.checkEmpty();
+  }
+
+  private checkEmpty(): void {
+    if (this.runs.size > 0) return;
+    clearTimeout(this.timeoutTimer);
+    clearTimeout(this.bufferTimer);
+    this.onEmpty?.();
+  }
+
+  /** Looks again when the first buffered job's batch has waited enough, or its time is up. */
+  private watchBuffer(): void {
+    const claim = this.buffer.first?.claim;
+    if (this.bufferTimer || !claim) return;
+    const now = performance.now();
+    const batchAt = claim.receivedAt + this.batchWaitMs;
+    const at = now < batchAt || this.room > 0 ? Math.min(batchAt, claim.startBy) : claim.startBy;
+    this.bufferTimer = setTimeout(
+      () => {
+        this.bufferTimer = undefined;
+        this.fill(performance.now());
+      },
+      Math.max(1, at - now + 1),
+    );
+  }
+
+  /** One timer serves all runs, since a timer for each would cost more than a quick job. */
+  private watchTimeouts(): void {
+    const { timeout } = this.context.options;
+    if (this.timeoutTimer || timeout === false) return;
+    const now = performance.now();
+    for (const run of this.runs) {
+      const leftMs = run.startedAt + timeout - now;
+      if (leftMs <= 0) {
+        run.abort(
+          new PgQueueError('JOB_TIMEOUT', `The handler ran past its timeout of ${timeout} ms.`),
+        );
+        continue;
+      }
+      this.timeoutTimer = setTimeout(() => {
+        this.timeoutTimer = undefined;
+        this.watchTimeouts();
+      }, Math.ceil(leftMs));
+      return;
+    }
+  }
+}

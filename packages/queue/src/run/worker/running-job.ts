@@ -1,0 +1,88 @@
+import { duration, type Duration } from '@pg-queue/common';
+import type { BaseJob, Snoozed } from '../../model/job.js';
+import type { Attempt } from '../ownership/attempt.js';
+import { completeWith } from './complete-with.js';
+import type { JobServices } from './job-services.js';
+
+const anyDuration = duration();
+
+/** What a feature's method works with. */
+export interface JobContext {
+  attempt: Attempt;
+  services: JobServices;
+}
+
+/** Methods of a job by name. Each gets the job's context, and then the handler's arguments. */
+export type JobMethods = Record<string, (job: JobContext, ...args: never[]) => unknown>;
+
+/** The job that a handler gets. */
+export class RunningJob implements BaseJob {
+  readonly id: string;
+  readonly queue: string;
+  /** Replaced by its schema's output before the handler sees it. */
+  payload: unknown;
+  readonly attempt: number;
+  readonly maxAttempts: number;
+  readonly group: string | undefined;
+  readonly orderingKey: string | undefined;
+  readonly meta: Readonly<Record<string, string>>;
+  // Truly private, so that logging a job does not print the engine.
+  readonly #state: Attempt;
+  readonly #services: JobServices;
+
+  constructor(state: Attempt, services: JobServices) {
+    this.id = state.id;
+    this.queue = state.claim.queue;
+    this.payload = state.takePayload();
+    this.attempt = state.number;
+    this.maxAttempts = state.maxAttempts;
+    this.group = state.group;
+    this.orderingKey = state.orderingKey;
+    this.meta = state.meta;
+    this.#state = state;
+    this.#services = services;
+  }
+
+  get idempotencyKey(): string {
+    return `${this.id}-${this.#state.createdAtMicros.toString(36)}`;
+  }
+
+  get createdAt(): Date {
+    return new Date(this.#state.createdAt);
+  }
+
+  get signal(): AbortSignal {
+    return this.#state.signal;
+  }
+
+  snooze(wait: Duration): Snoozed {
+    return { snoozedMs: (this.#state.snoozeMs = anyDuration(wait, 'The duration of job.snooze')) };
+  }
+
+  fail(error: unknown): void {
+    this.#state.failure = { error };
+  }
+
+  progress(value: unknown): void {
+    this.#services.progress.report(this.#state, value);
+  }
+
+  completeWith<T>(work: (manager: unknown) => T | Promise<T>): Promise<T> {
+    return completeWith(this.#state, this.#services, work);
+  }
+
+  /** A subclass that also has the features' methods. */
+  static with(methods: JobMethods): typeof RunningJob {
+    const extended = class extends RunningJob {};
+    for (const [name, method] of Object.entries(methods)) {
+      Object.defineProperty(extended.prototype, name, {
+        configurable: true,
+        writable: true,
+        value(this: RunningJob, ...args: never[]) {
+          return method({ attempt: this.#state, services: this.#services }, ...args);
+        },
+      });
+    }
+    return Object.defineProperty(extended, 'name', { value: 'Job' });
+  }
+}

@@ -1,0 +1,33 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { EngineHost } from '../../model/host.js';
+
+/** The transaction of a `completeWith` or of a transactional step. */
+export interface OwnTransaction {
+  manager: unknown;
+  /** The pool that it runs on, which tells its database from those of other modules. */
+  pool: unknown;
+  /** The app's ambient transaction around it, if any. */
+  outerAmbient: unknown;
+  hasCommitted: boolean;
+}
+
+/** The callback of a step or of `completeWith` that the running code is inside. */
+export interface Scope {
+  transaction?: OwnTransaction;
+  /** Tells the steps around this code that it waits, so that the run does not wait for them. */
+  onWait?: () => void;
+}
+
+export const scopes = new AsyncLocalStorage<Scope>();
+
+/**
+ * The manager for a call that names none, if it is made inside a transaction of ours. After a rollback
+ * that is still given, so that a late call is refused and does not commit by itself.
+ */
+export function scopedManager(host: EngineHost): unknown {
+  const transaction = scopes.getStore()?.transaction;
+  if (!transaction || transaction.hasCommitted || transaction.pool !== host.pool())
+    return undefined;
+  // A transaction that the app has begun inside ours is the nearer one.
+  return host.ambientTransaction() === transaction.outerAmbient ? transaction.manager : undefined;
+}

@@ -1,0 +1,68 @@
+import {
+  type Charset,
+  type Executor,
+  parseJson,
+  PgQueueError,
+  type QueryOptions,
+} from '@pg-queue/common';
+import { isMissingRoutine, readError, statementError } from '../pool/database-errors.js';
+import { type PoolExecutor, REPLY_TIMEOUT_MS } from '../pool/pool-executor.js';
+import { encodeArguments } from './encode-arguments.js';
+import type { SqlFunction } from './sql-function.js';
+
+export interface CallOptions extends QueryOptions {
+  /** Where to run the call, if not on the pool. */
+  via?: Executor;
+}
+
+/** The queue's schema as a set of SQL functions. Each folder declares those that it calls in `calls.ts`. */
+export class QueueDatabase {
+  constructor(
+    readonly pool: Executor & Pick<PoolExecutor, 'queryRows' | 'charset'>,
+    readonly schema: string,
+  ) {}
+
+  get charset(): Charset {
+    return this.pool.charset;
+  }
+
+  /** A function that returns a table always runs on the pool. */
+  async call<Arguments extends object, Reply>(
+    called: SqlFunction<Arguments, Reply>,
+    args: NoInfer<Arguments>,
+    { via = this.pool, ...options }: CallOptions = {},
+  ): Promise<Reply> {
+    const values = encodeArguments(called, args, this.charset);
+    const invocation = `"${this.schema}".${called.name}(${values.map((_, index) => `$${index + 1}`).join()})`;
+    options.outlastsRoleTimeout = called.outlastsRoleTimeout;
+    let text: string | null;
+    try {
+      if (called.returns === 'table') {
+        return (await this.pool.queryRows(`select * from ${invocation}`, values, options)) as Reply;
+      }
+      text = await via.query(`select ${invocation}`, values, options);
+    } catch (cause) {
+      throw this.translated(statementError(cause), called);
+    }
+    return (called.returns === 'text' ? text : parseJson(text || 'null')) as Reply;
+  }
+
+  /** The name of one of the schema's own notification channels. */
+  channel(name: string): string {
+    return `${this.schema}:${name}`;
+  }
+
+  private translated(error: PgQueueError, called: SqlFunction): PgQueueError {
+    if (!isMissingRoutine(error)) return called.onlyReads ? readError(error) : error;
+    return new PgQueueError(
+      'SCHEMA_MISMATCH',
+      `The queue schema "${this.schema}" does not fit this version. If a newer one has migrated ` +
+        `it, upgrade nestjs-pg-queue; otherwise run "npx pg-queue migrate". ${error.message}`,
+    );
+  }
+}
+
+/** A reply deadline with a second more for each megabyte or 10,000 rows that a statement carries. */
+export function timeoutFor(bytes: number, rows = 0): number {
+  return REPLY_TIMEOUT_MS + Math.floor(bytes / 1000 + rows / 10);
+}

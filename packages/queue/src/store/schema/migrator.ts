@@ -1,0 +1,123 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf, PgQueueError } from '@pg-queue/common';
+import type { QueueDatabase } from '../calls/queue-database.js';
+import { isConflict, isLockTimeout, sqlStateOf } from '../pool/database-errors.js';
+import { type Index, INDEXES, TABLE_FILES } from './migration-files.js';
+import { MIGRATION_TIMEOUT_MS, MigrationScript } from './migration-script.js';
+import { REVISION } from './revision.js';
+import { readState, type SchemaState } from './schema-state.js';
+
+export interface MigrateOptions {
+  /** Also puts back functions that someone has edited. A boot leaves such a hotfix in place. */
+  restoreEdited?: boolean;
+}
+
+const REFUSED_BY_SCRIPT = 'PQ001';
+const CANCELLED = '57014';
+
+const TRANSACTION_SETTINGS = `
+set transaction isolation level read committed;
+set local statement_timeout = ${MIGRATION_TIMEOUT_MS};
+set local client_min_messages = warning;`;
+
+/**
+ * Installs, upgrades or mends the schema, and says if there was anything to do. Each step commits by
+ * itself, so many processes may call this at once, and any of them goes on where another was killed.
+ */
+export async function migrate(
+  database: QueueDatabase,
+  { restoreEdited = false }: MigrateOptions = {},
+): Promise<boolean> {
+  const giveUpAt = performance.now() + MIGRATION_TIMEOUT_MS;
+  for (let wasBehind = false; ; wasBehind = true) {
+    const state = await usableState(database);
+    const isEdited = restoreEdited && state.hasEditedRoutines;
+    if (!shortfallOf(state) && !state.hasStaleRow && !isEdited) return wasBehind;
+    if (performance.now() > giveUpAt) {
+      throw mismatch(
+        database,
+        'could not be migrated in ten minutes. End the sessions that hold locks on its tables.',
+      );
+    }
+    try {
+      await takeNextStep(database, state);
+    } catch (error) {
+      if (sqlStateOf(error) === REFUSED_BY_SCRIPT) {
+        throw new PgQueueError('SCHEMA_MISMATCH', messageOf(error));
+      }
+      if (!isLockTimeout(error) && !isConflict(error)) throw error;
+      await sleep(100 + Math.random() * 400);
+    }
+  }
+}
+
+/** Fails, saying what to run, unless this code can work on the schema as it is. */
+export async function checkSchema(database: QueueDatabase): Promise<void> {
+  const shortfall = shortfallOf(await usableState(database));
+  if (!shortfall) return;
+  throw mismatch(
+    database,
+    `${shortfall}. Run "npx pg-queue migrate --schema ${database.schema}", ` +
+      'or set the option migrate: true.',
+  );
+}
+
+async function takeNextStep(database: QueueDatabase, state: SchemaState): Promise<void> {
+  const script = new MigrationScript(database.schema, 0);
+  if (!state.hasTables) return runStep(database, script.whole());
+
+  const file = TABLE_FILES.find(({ name }) => state.pendingFiles.includes(name));
+  if (file) return runStep(database, script.tableStep(file));
+
+  const index = INDEXES.find(({ name }) => state.missingIndexes.includes(name));
+  if (index) return buildIndex(database, script, index);
+
+  return runStep(database, script.lastStep());
+}
+
+/** Statements sent together are one transaction, which never idles and suits any pooler. */
+async function runStep({ pool }: QueueDatabase, step: string): Promise<void> {
+  await pool.query(TRANSACTION_SETTINGS + step, [], { timeoutMs: MIGRATION_TIMEOUT_MS });
+}
+
+async function buildIndex(
+  database: QueueDatabase,
+  script: MigrationScript,
+  index: Index,
+): Promise<void> {
+  await runStep(database, script.indexStep(index));
+  if (!(await readState(database)).missingIndexes.includes(index.name)) return;
+  try {
+    await database.pool.query(script.concurrentBuild(index), [], {
+      timeoutMs: MIGRATION_TIMEOUT_MS,
+    });
+  } catch (error) {
+    if (sqlStateOf(error) !== CANCELLED) throw error;
+    // A concurrent build allows no "set local", and a session's setting would leak through a pooler.
+    throw mismatch(
+      database,
+      `lacks the index ${index.name}, whose build was cancelled. If the role has a statement_timeout, ` +
+        `run "PGOPTIONS='-c statement_timeout=0' npx pg-queue migrate --schema ${database.schema}".`,
+    );
+  }
+}
+
+async function usableState(database: QueueDatabase): Promise<SchemaState> {
+  const state = await readState(database);
+  if (state.refusal) throw mismatch(database, state.refusal);
+  return state;
+}
+
+/** What keeps this code from working on the schema, and a migration would mend. */
+function shortfallOf(state: SchemaState): string | undefined {
+  const needed = `and this version needs revision ${REVISION}`;
+  if (!state.hasTables) return `is not installed, ${needed}`;
+  if (state.revision! < REVISION) return `is at revision ${state.revision}, ${needed}`;
+  if (state.hasOtherRoutines) return 'has the functions of another build';
+  const [missing] = [...state.pendingFiles, ...state.missingIndexes, ...state.lostRoutines];
+  return missing && `lacks ${missing}`;
+}
+
+function mismatch({ schema }: QueueDatabase, problem: string): PgQueueError {
+  return new PgQueueError('SCHEMA_MISMATCH', `The queue schema "${schema}" ${problem}`);
+}

@@ -1,0 +1,74 @@
+import { createHash } from 'node:crypto';
+import pg from 'pg';
+import { EXCLUSIVE_OPTIONS, JOB_RULES } from '../../model/enqueue-options.js';
+import { TABLES } from './migration-files.js';
+import { SQL_FILES } from './sql.generated.js';
+
+// A queue's statistics are always stale, so functions pin plans that do not depend on them.
+const INDEX_PLANS = `
+set enable_seqscan = off
+set enable_bitmapscan = off
+set plan_cache_mode = force_generic_plan
+set jit = off
+set work_mem = '32MB'`;
+
+// For statements of our own. Those in a caller's transaction keep the caller's lock timeout.
+const PINNED_PLANS = `${INDEX_PLANS}
+set lock_timeout = '5s'`;
+
+export const textArray = (items: readonly string[]): string =>
+  `array[${items.map(pg.escapeLiteral).join(', ')}]`;
+
+/** Sorted by their text, so that moving or renaming a file changes nothing. */
+function sourcesOf(isWanted: (path: string) => boolean): string[] {
+  return Object.entries(SQL_FILES)
+    .filter(([path]) => isWanted(path))
+    .map(([, sql]) =>
+      sql
+        .replaceAll(' :index_plans ', `${INDEX_PLANS}\n`)
+        .replaceAll(' :pinned_plans ', `${PINNED_PLANS}\n`)
+        .replaceAll(':job_options', textArray(Object.keys(JOB_RULES)))
+        .replaceAll(':exclusive_options', `array[${EXCLUSIVE_OPTIONS.map(textArray).join(', ')}]`)
+        .replaceAll(':table_names', textArray(TABLES)),
+    )
+    .sort();
+}
+
+export interface View {
+  name: string;
+  sql: string;
+}
+
+/** Puts each view after those that it reads. */
+function inDependencyOrder(views: readonly View[]): View[] {
+  const after = (view: View): View[] => [
+    ...views
+      .filter((other) => other !== view && new RegExp(`pgqueue\\.${other.name}\\b`).test(view.sql))
+      .flatMap(after),
+    view,
+  ];
+  return [...new Set(views.flatMap(after))];
+}
+
+/** Functions and views are current source, which the migrator installs whole. */
+export const FUNCTIONS: string = sourcesOf(
+  (path) => !/\bmigrations\/|\.(view|part)\.sql$/.test(path),
+).join('\n');
+
+export const VIEWS: readonly View[] = inDependencyOrder(
+  sourcesOf((path) => path.endsWith('.view.sql')).map((sql) => ({
+    name: /^create or replace view pgqueue\.(\w+)/m.exec(sql)![1]!,
+    sql,
+  })),
+);
+
+export const ROUTINES: string = [FUNCTIONS, ...VIEWS.map(({ sql }) => sql)].join('\n');
+
+export const ROUTINES_CHECKSUM = createHash('sha256').update(ROUTINES).digest('hex').slice(0, 16);
+
+/** SQL files name the default schema: `pgqueue.` before objects, `'pgqueue:` in channels and locks. */
+export function inSchema(sql: string, schema: string): string {
+  return sql.replace(/\bpgqueue([.:])/g, (_, mark) =>
+    mark === '.' ? `"${schema}".` : `${schema}:`,
+  );
+}
