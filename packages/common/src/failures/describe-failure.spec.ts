@@ -33,9 +33,12 @@ describe('maskError', () => {
     expect(JSON.stringify(error)).not.toMatch(/ada@|secretPlace/);
   });
 
-  it('masks all of a payload of a megabyte', () => {
-    const rows = Array.from({ length: 30_000 }, (_, n) => ({ to: `user${n}@example.com` }));
-    expect(masked('No user29999@example.com', rows)).toBe('No [masked]');
+  it('masks all of a payload of 16 MB', () => {
+    const rows = Array.from({ length: 300_000 }, (_, n) => ({ to: `user${n}@example.com` }));
+    const file = `${'abcdefgh'.repeat(1_000_000)} sk_live_51Hx9aaaabbbb`;
+    expect(masked('No user299999@example.com for sk_live_51Hx9aaaabbbb', { rows, file })).toMatch(
+      /^No \[masked] for ?\[masked]$/,
+    );
   });
 
   it('stops reading a larger payload, and then leaves the messages out', () => {
@@ -47,8 +50,8 @@ describe('maskError', () => {
       },
     });
     expect(maskError(new RangeError('secret'), endless()).summary).toMatch(/^RangeError: \[not/);
-    expect(reads).toBeLessThan(300_000);
-    expect(masked('secret', 'x'.repeat(3_000_000))).toMatch(/^\[not logged/);
+    expect(reads).toBeLessThanOrEqual(1_000_000);
+    expect(masked('secret', 'x'.repeat(70_000_000))).toMatch(/^\[not logged/);
   });
 
   const circular = new Error('round');

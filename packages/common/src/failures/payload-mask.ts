@@ -6,9 +6,9 @@ const SHORTEST_INSIDE_WORD = 6;
 /** A longer value is looked for in pieces, so that a quote of only a part of it is found too. */
 const PIECE = 10;
 const PIECE_STEP = 5;
-/** How much of a payload is read, in characters. Each value counts for a few more. */
-const MOST_READ = 2_000_000;
-const COST_OF_VALUE = 8;
+/** How much of a payload is read. The text is that of the largest payload that can be allowed. */
+const MOST_CHARACTERS = 64 * 2 ** 20;
+const MOST_VALUES = 1_000_000;
 const LONGEST_ESCAPED = 500;
 
 /** Lower case, with every character kept in its place. */
@@ -17,6 +17,9 @@ const continuesWord = (text: string, at: number): boolean =>
   at > 0 && /^([a-z]{2}|\d{2})$/.test(text.slice(at - 1, at + 1));
 const continuesToken = (text: string, at: number): boolean =>
   /^[a-z\d]{2}$/.test(text.slice(at - 1, at + 1));
+/** A 16-bit hash of the three characters at `at`. */
+const startHash = (text: string, at: number): number =>
+  (text.charCodeAt(at) * 1681 + text.charCodeAt(at + 1) * 41 + text.charCodeAt(at + 2)) & 0xffff;
 
 /**
  * Gives `texts` with the values of `payload` masked, in one bounded pass over the payload.
@@ -29,12 +32,19 @@ export function maskPayload(texts: readonly string[], payload: unknown): string[
     for (let at = 0; at + PIECE <= text.length; at++) candidates.add(text.slice(at, at + PIECE));
   }
   const all = folded.join('\n');
+  // Nearly all of a large payload is ruled out by this table, with no string made or looked up.
+  const starts = new Uint8Array(2 ** 16);
+  for (let at = 0; at + 3 <= all.length; at++) starts[startHash(all, at)] = 1;
   const quoted = new Set<string>();
   const find = (form: string): void => {
     const value = fold(form);
-    if (value.length < PIECE) return void quoted.add(value);
+    if (value.length < PIECE) {
+      if (value.length < 3 || starts[startHash(value, 0)]) quoted.add(value);
+      return;
+    }
     for (let at = 0; at < value.length; at += PIECE_STEP) {
       const from = Math.min(at, value.length - PIECE);
+      if (!starts[startHash(value, from)]) continue;
       const piece = value.slice(from, from + PIECE);
       if (candidates.has(piece)) quoted.add(piece);
     }
@@ -57,10 +67,10 @@ export function maskPayload(texts: readonly string[], payload: unknown): string[
 /** Calls `take` with each value as text, and says whether it got to the end. */
 function readValues(payload: unknown, take: (value: string) => void): boolean {
   const objects = new Set<object>();
-  let room = MOST_READ;
+  let [values, characters] = [0, 0];
   const read = (value: unknown): boolean => {
-    room -= COST_OF_VALUE + (typeof value === 'string' ? value.length : 0);
-    if (room < 0) return false;
+    if (typeof value === 'string') characters += value.length;
+    if (++values > MOST_VALUES || characters > MOST_CHARACTERS) return false;
     if (typeof value === 'object') {
       if (value !== null && !ArrayBuffer.isView(value)) objects.add(value);
     } else if (['string', 'number', 'bigint'].includes(typeof value)) {
