@@ -14,6 +14,27 @@ test.each(['onModuleInit', 'onApplicationBootstrap'])(
   },
 );
 
+describe.each(['onModuleInit', 'onApplicationBootstrap'])(
+  'an %s that waits only for a notification',
+  (hook) => {
+    const waits = new URL('fixtures/waits-at-boot.ts', import.meta.url);
+
+    test('keeps the process alive', async () => {
+      const child = startProcess(waits, { args: [db.directUrl, hook] });
+      await child.until(() => child.output.includes('waiting'));
+      await db.query('notify go');
+      const { code } = await child.exited;
+      expect([code, child.output]).toEqual([0, 'waiting\nbooted\n']);
+    });
+
+    test('lets the process end once a hook beside it has thrown', async () => {
+      const child = startProcess(waits, { args: [db.directUrl, hook, 'failing neighbour'] });
+      const { code } = await child.exited;
+      expect([code, child.output]).toEqual([0, 'failed\n']);
+    });
+  },
+);
+
 // Only Linux has process namespaces, and some hosts forbid them.
 const AS_PID_1 = ['--user', '--map-root-user', '--pid', '--fork', '--kill-child'];
 const canBePid1 = spawnSync('unshare', [...AS_PID_1, 'true']).status === 0;

@@ -7,6 +7,7 @@ import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { NOTIFY_HANDLERS } from '../notifications/on-notify.decorator.js';
 import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
 import { appMethodsOf } from './app-methods.js';
+import { keepAliveDuringBootHooks } from './boot-hooks.js';
 import { placeHooks } from './hook-order.js';
 import { ModuleRegistry } from './module-registry.js';
 import { OutermostHooks, type OutermostSteps } from './outermost-hooks.module.js';
@@ -22,7 +23,7 @@ export class EngineLifecycle implements OnModuleInit, OutermostSteps {
     private readonly subscribers: OnNotifyExplorer,
     private readonly methods: MethodExplorer,
     private readonly unreachable: UnreachableMethods,
-    modules: ModulesContainer,
+    private readonly modules: ModulesContainer,
     outermost: OutermostHooks,
   ) {
     placeHooks(modules, EngineLifecycle, 'first to start');
@@ -45,6 +46,7 @@ export class EngineLifecycle implements OnModuleInit, OutermostSteps {
         runtime.subscribers = await this.subscribers.subscribeAll(runtime.name, runtime.notifier);
       }
       this.unreachable.refuseLazy(NOTIFY_HANDLERS);
+      keepAliveDuringBootHooks(this.modules);
     }));
   }
 

@@ -83,7 +83,7 @@ export class Session implements Executor {
     await this.awaitReply(this.client.connect(), this.timing.connectMs);
     this.loggedIn = true;
     // An idle session must not keep alive a process whose boot has failed. While a statement waits,
-    // its deadline does, and once the app has started, its lease does.
+    // its deadline does. So does a boot hook that is running, and once the app has started, its lease.
     this.socket?.unref();
     const prepared = Promise.resolve(this.config.onConnect?.(this.client));
     await this.awaitReply(prepared, this.timing.replyMs);
