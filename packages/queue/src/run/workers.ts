@@ -107,11 +107,11 @@ export class Workers {
     if (this.claimers.size === 0 || this.draining) return;
     const { lease, signals, wakeUps } = this.deps;
 
-    wakeUps.received$.subscribe((wakeUp) => this.claimers.get(wakeUp.queue)?.hear(wakeUp));
+    wakeUps.received$.subscribe((wakeUp) => this.claimers.get(wakeUp.queue)?.onWakeUp(wakeUp));
     merge(signals.gap$, lease.lost$).subscribe(() => this.poller.trigger());
     merge(signals.cancel$, lease.cancelled$).subscribe((ids) => this.cancel(new Set(ids)));
     lease.lost$.subscribe((term) => this.abortLost(term));
-    lease.renewed$.subscribe(() => this.considerAll());
+    lease.renewed$.subscribe(() => this.claimAllWanted());
     this.recorder.recorded$.subscribe((outcomes) => this.failures.report(outcomes));
     this.recorder.progressed$.subscribe((claims) => this.madeRoom(claims));
     signals.startForWorkers();
@@ -122,7 +122,9 @@ export class Workers {
     return (this.draining ??= this.drainInOrder());
   }
 
-  /** After the drain. Until now, polls release unheard claims and outcomes are retried. */
+  /**
+   * Call it after the drain. Until then, polls hand back unheard claims and outcomes are retried.
+   */
   close(): Promise<void> {
     this.recorder.abandon();
     this.failures.flush();
@@ -149,15 +151,15 @@ export class Workers {
     this.services.progress.stop();
   }
 
-  private considerAll(): void {
-    for (const claimer of this.claimers.values()) claimer.consider();
+  private claimAllWanted(): void {
+    for (const claimer of this.claimers.values()) claimer.claimIfWanted();
   }
 
   private madeRoom(claims: Iterable<Claim>): void {
     for (const { wakes, queue } of claims) {
       if (wakes !== 'nobody') this.deps.wakeUps[wakes](queue, NO_REWIND);
     }
-    this.considerAll();
+    this.claimAllWanted();
   }
 
   private cancel(ids: ReadonlySet<string>): void {

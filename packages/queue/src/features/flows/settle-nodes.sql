@@ -48,7 +48,7 @@ begin
     )
     select array_agg(job_id) into v_next from counted where waiting_for = 0;
     if v_next is not null then
-      perform pgqueue.open_jobs(v_next);
+      perform pgqueue.unblock_jobs(v_next);
     end if;
   else
     -- All descendants at once, so that a long chain does not recurse once for each job.

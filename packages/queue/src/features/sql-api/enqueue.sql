@@ -23,8 +23,9 @@ begin
   return pgqueue.enqueue_many(queue, json_build_array(payload), v_options, v_sender)::json #>> '{ids,0}';
 end $$;
 
--- Postgres does not turn jsonb into json by itself, and given only those two it cannot choose for a
--- literal. So each of the two arguments may also be jsonb or text.
+-- Postgres does not cast jsonb to json implicitly. With overloads for just those two types, a string
+-- literal would be ambiguous, and one for text settles that. So each of the two arguments may be any of
+-- the three.
 do $overloads$
 declare
   v_types record;

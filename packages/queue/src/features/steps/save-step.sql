@@ -8,7 +8,8 @@ begin
   update pgqueue.job set has_steps = true
   where id = p_id and process_id = p_process and ticket = p_ticket and cancelling is not true
     and has_steps is not true;
-  -- Later steps leave the row as it is, so that they conflict with no snapshot of another step.
+  -- Later steps only lock the row. Above READ COMMITTED, a second update would fail any step's
+  -- transaction that is open at the same time.
   if not found then
     perform from pgqueue.job
     where id = p_id and process_id = p_process and ticket = p_ticket and cancelling is not true

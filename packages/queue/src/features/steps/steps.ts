@@ -81,10 +81,10 @@ export class Steps {
   }
 
   private assertMaySleep(): void {
-    const place = this.attempt.run?.isBatch
+    const where = this.attempt.run?.isBatch
       ? 'in a batch handler, whose other jobs would wait too. Use job.snooze'
       : isInTransaction() && 'inside a transaction, which would stay open';
-    if (place) throw new PgQueueError('INVALID_STATE', `job.sleep cannot be called ${place}.`);
+    if (where) throw new PgQueueError('INVALID_STATE', `job.sleep cannot be called ${where}.`);
   }
 
   /** Runs `work` with what is stored under a name. If it fails, the name may be tried again. */
@@ -108,7 +108,7 @@ export class Steps {
       return await scopes.run({ transaction: outer?.transaction, onWait }, work, stored);
     } catch (error) {
       this.names.delete(name);
-      this.stored.doubt(name);
+      this.stored.markUncertain(name);
       throw error;
     } finally {
       this.underWay.delete(working);

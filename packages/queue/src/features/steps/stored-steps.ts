@@ -10,7 +10,7 @@ interface Loaded {
 /** The steps of a job's earlier runs. They are read together, as every retry and sleep replays them. */
 export class StoredSteps {
   private earlier?: Promise<Loaded>;
-  private readonly doubted = new Set<string>();
+  private readonly uncertain = new Set<string>();
 
   constructor(
     private readonly attempt: Attempt,
@@ -19,7 +19,7 @@ export class StoredSteps {
 
   /** What is stored under a name. It is given once, so that its memory is freed. */
   async take(name: string): Promise<StoredStep | undefined> {
-    if (!this.doubted.has(name)) {
+    if (!this.uncertain.has(name)) {
       if (!this.attempt.hasSteps) return undefined;
       // If this read fails, each step is asked for by name.
       this.earlier ??= this.load(null).catch(() => ({ steps: new Map(), isAll: false }));
@@ -32,9 +32,12 @@ export class StoredSteps {
     return (await this.load(name)).steps.get(name);
   }
 
-  /** Notes a step that failed, since its save may still have committed. */
-  doubt(name: string): void {
-    this.doubted.add(name);
+  /**
+   * Makes the next `take` of a failed step ask the database, since its save may still have
+   * committed.
+   */
+  markUncertain(name: string): void {
+    this.uncertain.add(name);
   }
 
   private async load(name: string | null): Promise<Loaded> {

@@ -1,4 +1,4 @@
--- Moves grouped jobs that have come due into their lanes.
+-- Lifts the 'timer' gate of grouped jobs that have come due, which puts them in their lanes.
 create or replace function pgqueue.admit_timers(p_queue text, p_now timestamptz) returns void
 language plpgsql as $$
 declare

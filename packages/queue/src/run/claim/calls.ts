@@ -11,10 +11,10 @@ export interface ClaimReply {
   cut: boolean;
   /** When a job comes due, or a pause or rate limit ends. */
   nextInMs: number | null;
-  /** How long it took to find that limits and pauses let nothing start, if that was long. */
+  /** How long the claim took, if it was slow and limits or pauses let nothing start. */
   wastedMs: number | null;
   suspects: boolean;
-  /** For a claim of suspects; see lock-suspects.sql. */
+  /** For a claim of suspects, how likely they are to be what crashes; see lock-suspects.sql. */
   doubt: number | null;
   /** A concurrency limit applies, so finishing these jobs makes room for others. */
   limited: boolean | null;

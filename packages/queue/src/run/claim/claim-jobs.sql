@@ -30,7 +30,8 @@ declare
   v_jobs text;
   v_large tid[];
 begin
-  -- A rescue takes this lock exclusively, so no claim can slip in behind it.
+  -- retire_process takes this lock exclusively, so a process cannot claim while its jobs are being
+  -- rescued.
   perform pg_advisory_xact_lock_shared(hashtext('pgqueue:process'), p_process);
   select
     -- A negative id is a SQL reader's, whose lease is its receipt.
@@ -61,7 +62,8 @@ begin
     perform pgqueue.admit_timers(p_queue, v_now);
     v_next_at := pgqueue.first_gated(p_queue, 'timer');
     if v_next_at <= v_now then
-      -- An open transaction may have it locked for long.
+      -- The job is due but was not admitted, so another transaction has locked it. That can last, and
+      -- the worker must not ask again without a pause.
       v_next_at := v_now + interval '20 ms';
     end if;
     v_state.suspect_at := pgqueue.first_gated(p_queue, 'suspect');

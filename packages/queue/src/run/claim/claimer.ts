@@ -22,7 +22,7 @@ import { claimJobs, type ClaimReply } from './calls.js';
 import { ClaimBackoff } from './claim-backoff.js';
 import { Cursors } from './cursors.js';
 import { StartWindow } from './start-window.js';
-import { SuspectTurn } from './suspect-turn.js';
+import { SuspectPacer } from './suspect-pacer.js';
 import { WakeJitter } from './wake-jitter.js';
 
 export interface ClaimerDependencies {
@@ -52,10 +52,13 @@ export class Claimer {
   private readonly startWindow = new StartWindow();
   private readonly backoff = new ClaimBackoff();
   private readonly jitter = new WakeJitter();
-  private readonly suspectTurn: SuspectTurn;
+  private readonly suspectPacer: SuspectPacer;
   private readonly failures: RetryLog;
   private mayHaveWork = false;
-  /** After a batch was cut, asking for far more would lock rows for nothing. */
+  /**
+   * The most jobs to claim ahead. It drops after a claim was cut, when more would be locked in
+   * vain.
+   */
   private mostAhead = Infinity;
   private claiming?: Promise<void>;
   private timer?: NodeJS.Timeout;
@@ -67,10 +70,10 @@ export class Claimer {
     private readonly runner: Runner,
     private readonly deps: ClaimerDependencies,
   ) {
-    this.suspectTurn = new SuspectTurn(deps.suspectSlot, handler.options.concurrency, () =>
+    this.suspectPacer = new SuspectPacer(deps.suspectSlot, handler.options.concurrency, () =>
       this.wake(),
     );
-    runner.onRoom = () => this.consider();
+    runner.onRoom = () => this.claimIfWanted();
     runner.onHandedBack = (dueAt) => {
       this.cursors.rewind((dueAt - 1) * 1000);
       this.wake();
@@ -78,14 +81,14 @@ export class Claimer {
     this.failures = new RetryLog(`Claiming jobs of "${handler.queue}"`, deps.logger);
   }
 
-  hear({ from, isBroadcast }: WakeUp): void {
+  onWakeUp({ from, isBroadcast }: WakeUp): void {
     this.cursors.rewind(from);
     this.wakeIn(isBroadcast ? this.jitter.waitMs(this.deps.lease.peers) : 0);
   }
 
   wake(): void {
     this.mayHaveWork = true;
-    this.consider();
+    this.claimIfWanted();
   }
 
   wakeIn(ms: number): void {
@@ -101,7 +104,7 @@ export class Claimer {
   }
 
   /** Call whenever there may be more room. */
-  consider(): void {
+  claimIfWanted(): void {
     if (this.claiming || !this.mayHaveWork || this.wanted() === 0) return;
     const backoffMs = this.backoff.leftMs;
     if (backoffMs > 0) return this.wakeIn(backoffMs);
@@ -113,7 +116,7 @@ export class Claimer {
   async stop(): Promise<void> {
     this.isStopped = true;
     clearTimeout(this.timer);
-    this.suspectTurn.stop();
+    this.suspectPacer.stop();
     await this.claiming;
   }
 
@@ -121,7 +124,7 @@ export class Claimer {
     const { runner, deps } = this;
     if (this.isStopped || deps.recorder.isFull || runner.handingBack > 0) return 0;
     if (!deps.lease.term?.isSafeAt(performance.now())) return 0;
-    if (this.suspectTurn.isDue) return Math.min(runner.free, runner.runSize);
+    if (this.suspectPacer.isDue) return Math.min(runner.free, runner.runSize);
     const ahead = Math.min(runner.prefetch.ahead, this.mostAhead);
     // Refilling at half keeps batches large, and the runner busy during the round trip.
     if (runner.room < -ahead / 2) return 0;
@@ -144,17 +147,17 @@ export class Claimer {
     }
     leave();
     this.claiming = undefined;
-    this.consider();
+    this.claimIfWanted();
   }
 
   private async send(claim: Claim, limit: number): Promise<void> {
     const { queue, options } = this.handler;
     const { free } = this.runner;
-    const suspectTurn = this.suspectTurn.isDue ? this.suspectTurn.spend() : undefined;
-    if (suspectTurn) claim.onClose = () => suspectTurn.ended();
+    const permit = this.suspectPacer.isDue ? this.suspectPacer.usePermit() : undefined;
+    if (permit) claim.onClose = () => permit.ended();
     this.mayHaveWork = false;
     const windowMs = this.startWindow.ms;
-    // The wait for a pooled connection is no part of the window.
+    // The start window begins when the statement is sent, after any wait for a pooled connection.
     let { sentAt } = claim;
     const onSend = (): void => void (sentAt = performance.now());
     const [first, ...largePayloads] = await this.deps.database.call(
@@ -166,14 +169,15 @@ export class Claimer {
         maxAttempts: options.maxAttempts,
         keepMs: options.keepFor,
         cursors: this.cursors.take(),
-        suspect: suspectTurn !== undefined,
+        suspect: permit !== undefined,
         startWindowMs: windowMs,
       },
       { onSend },
     );
     const text = first?.[0];
     if (!text) {
-      // The lease is lost. A renewal will confirm that, and the next term polls.
+      // No rows means that the lease is lost. A renewal confirms that, and the next term starts
+      // with a poll.
       this.deps.lease.loop.trigger();
       return claim.close();
     }
@@ -181,13 +185,13 @@ export class Claimer {
     const [reply, rows] = parseJson(text) as [ClaimReply, ClaimedJob[]];
     claim.receivedAt = performance.now();
     this.startWindow.observe(claim.receivedAt - sentAt);
-    this.follow(reply, rows.length, free);
+    this.applyReply(reply, rows.length, free);
     if (rows.length === 0) return claim.close();
 
-    suspectTurn?.started(reply.doubt ?? 0);
+    permit?.started(reply.doubt ?? 0);
     claim.claimedAtMicros = reply.now;
     claim.startBy = reply.rated ? sentAt + windowMs : this.runner.holdUntil(claim.receivedAt);
-    claim.isUrgent = reply.rated || suspectTurn !== undefined;
+    claim.isUrgent = reply.rated || permit !== undefined;
     if (reply.limited) claim.wakes = 'everywhere';
     claim.attempts = rows.map((row) => new Attempt(claim, row, options.maxAttempts));
     claim.unrecorded = rows.length;
@@ -196,7 +200,7 @@ export class Claimer {
     this.runner.accept(claim);
   }
 
-  private follow(reply: ClaimReply, taken: number, free: number): void {
+  private applyReply(reply: ClaimReply, taken: number, free: number): void {
     this.cursors.advance(reply.cursors);
     this.backoff.afterClaim(reply.wastedMs);
     this.jitter.afterClaim(taken);
@@ -204,7 +208,7 @@ export class Claimer {
     if (reply.more) this.wakeIn(taken > 0 || reply.cut ? 0 : CONTENDED_MS);
     // A timer may fire a little before the database's clock agrees.
     if (reply.nextInMs !== null) this.wakeIn(reply.nextInMs + 1);
-    if (reply.suspects) this.suspectTurn.request();
+    if (reply.suspects) this.suspectPacer.request();
   }
 
   private recover(claim: Claim, error: unknown): void {

@@ -1,12 +1,18 @@
-/** A place in a lane: after this `run_at`, in microseconds, and this id. */
+/** Where a claim resumes in a lane: after this `run_at`, in microseconds, and this id. */
 export type Cursor = [runAt: number, id: string];
 
-/** See lock-ready.sql. The lane '' holds the ungrouped jobs. */
+/**
+ * For each priority, the group that had the last turn and the cursor of each lane. The lane ''
+ * holds the ungrouped jobs. See lock-ready.sql.
+ */
 export type CursorState = Record<string, { turn: string; lanes: Record<string, Cursor> }>;
 
-/** Each known priority costs every claim a look, so only those last in use are remembered. */
+/** Every claim reads each remembered priority, so only the most recently used are remembered. */
 const MOST_PRIORITIES = 32;
-/** A group that runs out of jobs leaves its cursor behind, and every claim carries them all. */
+/**
+ * Cursors of drained groups pile up and travel with every claim, so past this many they are
+ * dropped.
+ */
 const MOST_LANES = 100;
 
 function earlier(a: Cursor, b: Cursor): Cursor {
@@ -29,15 +35,15 @@ export class Cursors {
     if (!this.rewindTo || from < this.rewindTo[0]) this.rewindTo = [from, '0'];
   }
 
-  /** The poll found the first ungrouped job of each priority just after these places. */
-  sweep(fronts: Record<string, Cursor>): void {
+  /** Takes the poll's cursors, each just before the front of one priority's ungrouped lane. */
+  rewindToFronts(fronts: Record<string, Cursor>): void {
     this.fronts = fronts;
   }
 
   /** The state to send. */
   take(): CursorState {
-    for (const [priority, place] of Object.entries(this.state)) {
-      const known = Object.entries(place.lanes);
+    for (const [priority, ofPriority] of Object.entries(this.state)) {
+      const known = Object.entries(ofPriority.lanes);
       // The poll does not look into each group, so those start again from their fronts.
       const keepsGroups = !this.fronts && known.length <= MOST_LANES;
       const lanes = known
@@ -46,7 +52,7 @@ export class Cursors {
           const rewound = earlier(cursor, this.rewindTo ?? cursor);
           return [group, earlier(rewound, this.fronts?.[priority] ?? rewound)];
         });
-      place.lanes = Object.fromEntries(lanes);
+      ofPriority.lanes = Object.fromEntries(lanes);
     }
     this.rewindTo = this.fronts = undefined;
     return this.state;

@@ -25,6 +25,8 @@ begin
       select ctid, payload_bytes, attempt + 1 >= coalesce(max_attempts, p_max_attempts)
       from pgqueue.job
       where queue_hash = c_hash and queue = p_queue and priority = p_priority
+        -- `group_key > ''` repeats the predicate of job_grouped. A cached plan cannot infer it from a
+        -- parameter, and without it could not use that index.
         and group_key > '' and group_key = p_group
         and (run_at, id) > (c_after_time, c_after_id) and run_at <= p_now
         and gate is null and process_id is null

@@ -1,5 +1,6 @@
--- The most urgent priority in a range at which a queue has jobs waiting in a lane, as one row.
--- It is written so that the planner folds it into its caller.
+-- The most urgent priority in a range at which a queue has jobs waiting in a lane, as one row. It is a
+-- single select that returns a table, because the planner inlines such a function into its caller. Each
+-- half repeats the predicate of one partial index, job_ready or job_grouped, so that it can use it.
 create or replace function pgqueue.first_priority(p_queue text, p_after integer, p_before integer)
 returns table (priority smallint)
 language sql stable as $$

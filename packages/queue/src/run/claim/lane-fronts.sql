@@ -1,6 +1,7 @@
--- For each priority of a queue: a row with its first waiting ungrouped job, due or not, and a row
--- with no job if any group has work. This reads from the front, past every dead index entry, so
--- callers that repeat it keep to a time budget.
+-- For each priority of a queue: a row with its first waiting ungrouped job, due or not, and a row with
+-- no job if any group has work. Each loop steps from one priority to the next with one index look-up.
+-- It uses no cursor and so reads past every dead index entry: callers that repeat it keep to a time
+-- budget.
 create or replace function pgqueue.lane_fronts(p_queue text)
 returns table (priority integer, run_at timestamptz, id bigint)
 language plpgsql stable as $$

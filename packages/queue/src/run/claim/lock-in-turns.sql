@@ -1,17 +1,18 @@
--- Locks up to `p_limit` due jobs of a priority at which groups have work: from each lane in turn its
--- share. `taken` counts, by group, what this claim has locked at more urgent priorities. With `more`,
--- lower priorities must wait. See lock_ready.
+-- Locks up to `p_limit` due jobs of a priority at which groups have work, taking from each lane in turn
+-- its share. `taken` counts, by group, what this claim has locked at more urgent priorities. `more`
+-- means that this priority may have jobs left, so less urgent ones must wait. See lock_ready for the
+-- rest.
 create or replace function pgqueue.lock_in_turns(
   p_queue text, p_priority integer, p_now timestamptz, p_limit integer, p_free integer,
-  p_bytes bigint, p_max_attempts integer, p_top text, p_rules jsonb, inout place jsonb, inout taken jsonb,
+  p_bytes bigint, p_max_attempts integer, p_last_group text, p_rules jsonb, inout priority_cursors jsonb, inout taken jsonb,
   out tids tid[], out bytes bigint, out cut boolean, out more boolean, out retry_at timestamptz
 )
 language plpgsql as $$
 declare
-  -- Among more groups, each has few dead entries and needs no cursor.
+  -- When a claim visits more groups than this, each has few dead index entries, so none gets a cursor.
   c_most_followed constant integer := 32;
-  v_turn text := place ->> 'turn';
-  v_cursors jsonb := place -> 'lanes';
+  v_turn text := priority_cursors ->> 'turn';
+  v_cursors jsonb := priority_cursors -> 'lanes';
   v_groups text[];
   v_shares integer[];
   v_is_complete boolean;
@@ -25,7 +26,7 @@ declare
   v_cursor jsonb;
 begin
   select * into v_groups, v_shares, v_is_complete, retry_at
-  from pgqueue.next_turns(p_queue, p_priority, p_top, v_turn, p_limit, p_rules, taken, p_now);
+  from pgqueue.next_turns(p_queue, p_priority, p_last_group, v_turn, p_limit, p_rules, taken, p_now);
 
   select coalesce(array_agg(tid), '{}'), array_agg(lane), coalesce(sum(locked.bytes), 0), bool_or(is_last_attempt)
   into tids, v_lanes, bytes, v_has_last_attempt
@@ -58,13 +59,15 @@ begin
     end if;
 
     if cardinality(v_positions) = v_shares[i] then
-      -- A group that has reached its limit gives nothing next time, and lower priorities go on.
+      -- The lane gave its whole share, so it may have more. If its limit is why it stopped, the next
+      -- claim leaves it out and goes on to less urgent priorities.
       more := true;
     elsif i = v_reached and v_is_full then
-      -- Its turn was cut short. It goes first next time, or it could be the short one every time.
+      -- The claim filled up during this group's turn. The group goes first next time, or else it could
+      -- be the one that gets less in every claim.
       v_turn := coalesce(v_groups[i - 1], v_turn);
     elsif v_groups[i] = '' then
-      v_cursor := pgqueue.cursor_at_rest(v_cursor, p_now);
+      v_cursor := pgqueue.cursor_when_drained(v_cursor, p_now);
     else
       v_cursor := null;
       if p_rules is not null then
@@ -75,5 +78,5 @@ begin
     end if;
     v_cursors := jsonb_strip_nulls(v_cursors || jsonb_build_object(v_groups[i], v_cursor));
   end loop;
-  place := jsonb_build_object('turn', v_turn, 'lanes', v_cursors);
+  priority_cursors := jsonb_build_object('turn', v_turn, 'lanes', v_cursors);
 end $$;

@@ -1,9 +1,10 @@
--- Locks up to `p_limit` due jobs, lower priorities first, of which `p_free` will start at once.
+-- Locks up to `p_limit` due jobs, the most urgent priority first, of which `p_free` will start at once.
 -- It says whether another claim would find `more`, and whether the batch was `cut`; see fitting_jobs.
 --
--- `cursors` is {priority: place}, and a place is {turn: group, lanes: {group: cursor}}. While an old
--- snapshot is open, dead index entries cannot be skipped, so known priorities are read from their
--- cursors, and only the gaps between them are searched for new ones.
+-- `cursors` is {priority: {turn: the group served last, lanes: {group: cursor}}}. While an old snapshot
+-- is open, Postgres must keep the index entries of finished jobs, and a scan from the front reads them
+-- all. So known priorities are read from their cursors, and only the gaps between them are searched for
+-- new ones.
 create or replace function pgqueue.lock_ready(
   p_queue text, p_now timestamptz, p_limit integer, p_free integer, p_bytes bigint,
   p_max_attempts integer, p_rules jsonb, inout cursors jsonb,
@@ -11,7 +12,7 @@ create or replace function pgqueue.lock_ready(
 )
 language plpgsql as $$
 declare
-  -- As in Cursors.
+  -- The same number as MOST_PRIORITIES in cursors.ts.
   c_most_priorities constant integer := 32;
   v_priority integer := -32769;
   v_next record;
@@ -24,8 +25,8 @@ begin
   loop
     select
       next.priority, next.known,
-      coalesce(cursors -> next.priority::text, '{"turn": "", "lanes": {}}') as place,
-      (select * from pgqueue.top_group(p_queue, next.priority)) as top,
+      coalesce(cursors -> next.priority::text, '{"turn": "", "lanes": {}}') as priority_cursors,
+      (select * from pgqueue.last_group(p_queue, next.priority)) as last_group,
       (
         select j.run_at from pgqueue.job j
         where j.queue_hash = pgqueue.hash_of(p_queue) and j.queue = p_queue
@@ -43,20 +44,21 @@ begin
         select min(key::integer) filter (where key::integer > v_priority) as priority, count(*) as total
         from jsonb_object_keys(cursors) key
       ) known
+      -- `offset 0` keeps the planner from copying the search into each use of next.priority.
       offset 0
     ) next;
     v_priority := v_next.priority;
     exit when v_priority is null;
 
-    if v_next.top is null then
+    if v_next.last_group is null then
       v_locked := pgqueue.lock_ungrouped(
         p_queue, v_priority, p_now, p_limit - cardinality(tids), p_free - cardinality(tids), p_bytes,
-        p_max_attempts, v_next.place
+        p_max_attempts, v_next.priority_cursors
       );
     else
       v_locked := pgqueue.lock_in_turns(
         p_queue, v_priority, p_now, p_limit - cardinality(tids), p_free - cardinality(tids), p_bytes,
-        p_max_attempts, v_next.top, p_rules, v_next.place, v_taken
+        p_max_attempts, v_next.last_group, p_rules, v_next.priority_cursors, v_taken
       );
       v_taken := v_locked.taken;
       next_at := least(next_at, v_locked.retry_at);
@@ -67,9 +69,9 @@ begin
     more := v_locked.more;
     cut := v_locked.cut;
 
-    -- Among many priorities, only the one where the next claim goes on must be remembered.
+    -- Once the list is full, a new priority is added only if the next claim will go on there.
     if more or v_next.known < c_most_priorities or cursors ? v_priority::text then
-      cursors := jsonb_set(cursors, array[v_priority::text], v_locked.place);
+      cursors := jsonb_set(cursors, array[v_priority::text], v_locked.priority_cursors);
     end if;
     exit when more;
   end loop;

@@ -1,8 +1,9 @@
 -- Locks the first due suspects that their groups' rules let start: up to `p_limit`, for one run.
 --
--- `doubt` says how much speaks against them. It is 0 for jobs that have shared one or two crashes,
--- as any job does whose pod is killed, and grows with each further one. A last attempt after three
--- crashes has the most. Each step makes a batch eight times smaller; see also SuspectTurn.
+-- `doubt` says how likely it is that one of them causes the crashes. It is 0 for a job that has been in
+-- one or two crashes, as any job is whose pod is killed, and grows by one with each further crash. It
+-- is highest for a last attempt after three crashes. Each step of doubt makes the batch eight times
+-- smaller, so that the guilty job soon runs alone. SuspectPacer spaces out the runs by the same number.
 create or replace function pgqueue.lock_suspects(
   p_queue text, p_rules jsonb, p_now timestamptz, p_limit integer, p_bytes bigint, p_max_attempts integer,
   out tids tid[], out doubt integer

@@ -1,12 +1,12 @@
 -- Locks up to `p_limit` due jobs of a priority at which no group has work. See lock_ready.
 create or replace function pgqueue.lock_ungrouped(
   p_queue text, p_priority integer, p_now timestamptz, p_limit integer, p_free integer,
-  p_bytes bigint, p_max_attempts integer, inout place jsonb,
+  p_bytes bigint, p_max_attempts integer, inout priority_cursors jsonb,
   out tids tid[], out bytes bigint, out cut boolean, out more boolean
 )
 language plpgsql as $$
 declare
-  v_cursor jsonb := place #> '{lanes,""}';
+  v_cursor jsonb := priority_cursors #> '{lanes,""}';
   v_has_last_attempt boolean;
   v_fitting integer;
 begin
@@ -19,13 +19,14 @@ begin
     tids := coalesce(tids[:v_fitting], tids);
   end if;
   cut := v_fitting is not null;
+  -- `tids` is null when nothing was due, and `=` would then make `more` null instead of false.
   more := cut or cardinality(tids) is not distinct from p_limit;
 
   if cardinality(tids) > 0 then
     v_cursor := pgqueue.cursor_after(tids[cardinality(tids)]);
   end if;
   if not more then
-    v_cursor := pgqueue.cursor_at_rest(v_cursor, p_now);
+    v_cursor := pgqueue.cursor_when_drained(v_cursor, p_now);
   end if;
-  place := jsonb_set(place, '{lanes,""}', coalesce(v_cursor, '[0, "0"]'));
+  priority_cursors := jsonb_set(priority_cursors, '{lanes,""}', coalesce(v_cursor, '[0, "0"]'));
 end $$;

@@ -1,11 +1,12 @@
--- The groups whose turn comes after `p_turn` at one priority, with each one's share of `p_limit`.
--- It lists just enough of them, and is `complete` if that is all that have work and room.
--- `p_taken` counts, by group, the jobs that this claim has locked at more urgent priorities.
+-- The groups whose turn comes after `p_turn` at one priority, with each one's share of `p_limit`. It
+-- stops once it has enough groups to fill the claim. `complete` means that it listed all that have work
+-- and room. `p_taken` counts, by group, the jobs that this claim has locked at more urgent priorities.
 --
--- Turns go down the group names from `p_top` and wrap; ungrouped jobs take theirs as the group ''.
--- Going down meets each group's newest index entry first, and so avoids the dead ones at its front.
+-- Turns go down the group names from the last one, `p_last_group`, and wrap around. Ungrouped jobs take their
+-- turn as the group ''. Reading the index backwards meets each group's newest entry first, and so
+-- avoids the dead entries at the front of its lane.
 create or replace function pgqueue.next_turns(
-  p_queue text, p_priority integer, p_top text, p_turn text, p_limit integer, p_rules jsonb,
+  p_queue text, p_priority integer, p_last_group text, p_turn text, p_limit integer, p_rules jsonb,
   p_taken jsonb, p_now timestamptz,
   out groups text[], out shares integer[], out complete boolean, out retry_at timestamptz
 )
@@ -14,7 +15,7 @@ declare
   c_hash constant bigint := pgqueue.hash_of(p_queue);
   -- A large claim is over within milliseconds, so longer turns in it are fair enough, and cheaper.
   c_least_share constant integer := ceil(p_limit / 64.0);
-  -- Where all groups have the same limits and no rate, their room needs no look-up.
+  -- If all groups have the same limits and no rate limit, their room follows from `p_rules` alone.
   c_are_alike constant boolean := p_rules is null or (
     not p_rules -> 'limits' ? 'groupRateLimit'
     and not exists (select from pgqueue.policy where queue = p_queue and group_key > '')
@@ -33,7 +34,7 @@ begin
     cross join lateral (
       select
         turn.has_wrapped or turn.group_key = '' as has_wrapped,
-        case turn.group_key when '' then p_top else coalesce((
+        case turn.group_key when '' then p_last_group else coalesce((
           select j.group_key from pgqueue.job j
           where j.queue_hash = c_hash and j.queue = p_queue
             and j.priority = p_priority
@@ -42,9 +43,11 @@ begin
           order by j.group_key desc
           limit 1
         ), '') end collate "C" as group_key
+      -- `offset 0` keeps the planner from copying this look-up into each use of next.group_key.
       offset 0
     ) next
     left join lateral (
+      -- `offset 0` keeps the condition inside the subquery, where it skips the whole look-up.
       select * from pgqueue.room(p_queue, next.group_key, p_rules, p_now) where not c_are_alike offset 0
     ) room on next.group_key <> ''
     cross join lateral (

@@ -1,6 +1,7 @@
--- The safety net beneath notifications and cursors: one statement for all of a process's queues.
--- For each queue with waiting jobs it gives [queue, milliseconds until work, {priority: front}].
--- It also releases the process's claims whose replies never arrived.
+-- Finds the jobs that a lost wake-up or a cursor has missed, in one statement for all of a process's
+-- queues. For each queue with waiting jobs it gives [queue, milliseconds until work, {priority:
+-- cursor}], where each cursor is just before the front of an ungrouped lane. It also hands back the
+-- jobs of the process's unheard claims, which are those whose replies never arrived.
 create or replace function pgqueue.poll(
   p_queues jsonb, p_process integer, p_last_ticket bigint, p_open_tickets bigint[]
 ) returns json
@@ -25,6 +26,7 @@ begin
         pgqueue.first_gated(q.name, 'suspect'),
         (select now() from pgqueue.order_hint h where h.queue = q.name limit 1)
       ) as due
+      -- `offset 0` keeps the planner from repeating these look-ups for each use of next.due.
       offset 0
     ) next
     where next.due is not null

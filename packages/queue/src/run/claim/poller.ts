@@ -12,17 +12,23 @@ import type { Claimer } from './claimer.js';
 const TIME_BUDGET = 0.04;
 const LONGEST_BUDGET_WAIT_MS = 20_000;
 
-/** Sweeps all of a process's queues from the front, so that jobs run with every notification lost. */
+/**
+ * Reads all of a process's queues from their fronts, so that jobs run with every notification lost.
+ */
 export function createPoller(
   claimers: ReadonlyMap<string, Claimer>,
   deps: { database: QueueDatabase; lease: Lease; signals: Signals; logger: Logger },
 ): Loop {
   const { database, lease, signals, logger } = deps;
-  // The lower of two, so that one poll that waited for the pool does not delay the next.
+  // The budget uses the cheaper of the last two polls, so one that waited for the pool delays
+  // nothing.
   let lastCostMs = 0;
   let checkedForStuckAt = 0;
 
-  /** Keeps looking until the last unheard claim, if it is still there, is old enough to be found. */
+  /**
+   * Ends backends that are stuck sending a claim's reply. It checks at each poll after an unheard
+   * claim, until that claim would be old enough to count as stuck.
+   */
   const endStuck = async ({ processId, unheardAt }: LeaseTerm): Promise<void> => {
     if (unheardAt === undefined || checkedForStuckAt > unheardAt + 2 * REPLY_TIMEOUT_MS) return;
     const now = performance.now();
@@ -38,7 +44,7 @@ export function createPoller(
     const queues = [...claimers.keys()];
     const found = await database.call(poll, { queues, ...term.knownClaims() });
     for (const [queue, dueInMs, fronts] of found) {
-      claimers.get(queue)?.cursors.sweep(fronts ?? {});
+      claimers.get(queue)?.cursors.rewindToFronts(fronts ?? {});
       claimers.get(queue)?.wakeIn(dueInMs);
     }
     const costMs = performance.now() - startedAt;

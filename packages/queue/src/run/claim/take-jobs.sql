@@ -1,7 +1,6 @@
--- Makes locked jobs a process's own. `jobs` lists them in order, with commas between, each as JSON:
--- see ClaimedJob.
--- Large payloads would be copied several times on their way into that text, so it has null in their
--- place, and `large` says where those jobs are.
+-- Makes a process the owner of jobs that the claim has locked, and records the claim. `jobs` lists them
+-- with commas between, each as the JSON of a ClaimedJob. A large payload would be copied several times
+-- on its way into that text, so the text has null instead, and `large` has the tids of those jobs.
 create or replace function pgqueue.take_jobs(
   p_tids tid[], p_process integer, p_ticket bigint, p_queue text, p_now timestamptz,
   p_start_by timestamptz, p_max_attempts integer, p_keep_ms bigint,
@@ -23,6 +22,8 @@ begin
       handler_keep_ms = p_keep_ms,
       -- A debounced job that has started can no longer be replaced: the next call makes a new one.
       dedupe_key = case when starts_with(j.dedupe_key, 'u') then j.dedupe_key end
+    -- A join, unlike `ctid = any`, fetches the rows in the order of `p_tids`, which is the order of
+    -- starting.
     from unnest(p_tids) t (tid)
     where j.ctid = t.tid
     returning j.id, j.watched, j.ctid as tid, j.payload_bytes, concat(

@@ -9,15 +9,15 @@ const LONGEST_MS = 50;
  * in which further wake-ups merge.
  */
 export class WakeJitter {
-  /** From 0 to 1. */
-  private place = 0;
+  /** This worker's share of the longest wait, from 0 to 1. */
+  private fraction = 0;
 
   afterClaim(taken: number): void {
-    this.place = taken > 0 ? 0 : Math.random();
+    this.fraction = taken > 0 ? 0 : Math.random();
   }
 
   /** How long to wait after another process's wake-up. */
   waitMs(peers: number): number {
-    return this.place * Math.min(LONGEST_MS, Math.max(0, peers - FEW_PEERS) * MS_PER_PEER);
+    return this.fraction * Math.min(LONGEST_MS, Math.max(0, peers - FEW_PEERS) * MS_PER_PEER);
   }
 }

@@ -1,10 +1,10 @@
--- The one way a job leaves the live table, whether it completed, died or was cancelled. Ordering
--- keys, flows, steps and watchers hook in here and nowhere else.
+-- The one way a job leaves the live table, whether it completed, died or was cancelled. Ordering keys,
+-- flows, steps and watchers learn of a job's end here and nowhere else.
 --
--- With a `p_process`, only jobs that it still owns under one of `p_tickets` end. Without, the caller
--- has locked the jobs. `p_results` maps an id to its result's JSON text, or to {error}.
--- A job that completeWith has marked completes with its own result, whatever `p_state` is.
--- Returns how many ended.
+-- With a `p_process`, only the jobs that it still owns under one of `p_tickets` end. Without one, the
+-- caller must have locked the jobs. `p_results` maps an id to its result's JSON text, or to {error}. A
+-- job that completeWith has marked completes with its own result, whatever `p_state` is. Returns how
+-- many ended.
 create or replace function pgqueue.end_jobs(
   p_ids bigint[], p_state text,
   p_process integer default null, p_tickets bigint[] default null, p_results jsonb default null
@@ -66,7 +66,7 @@ begin
     perform pgqueue.announce(v_ended.watched_ids);
   end if;
   if v_ended.lines is not null then
-    perform pgqueue.review_lines(v_ended.line_queues, v_ended.lines, p_at_once => p_process is not null);
+    perform pgqueue.ensure_heads(v_ended.line_queues, v_ended.lines, p_at_once => p_process is not null);
   end if;
   if v_ended.step_ids is not null then
     delete from pgqueue.step where job_id = any (v_ended.step_ids);

@@ -12,7 +12,7 @@ export function fieldsOf({ claim, id, number, maxAttempts, group }: Attempt): Lo
   return { queue: claim.queue, jobId: id, attempt: number, maxAttempts, group };
 }
 
-/** Logs each failed attempt in full, and sums up those of a storm. */
+/** Logs each failed attempt in full, up to a limit in each window, and then only counts them. */
 export class FailureReporter {
   private timer?: NodeJS.Timeout;
   private readonly written = new Map<string, number>();
@@ -24,7 +24,7 @@ export class FailureReporter {
     for (const { attempt, kind, error, failure } of outcomes) {
       if (!error || !failure || (kind !== 'dead' && kind !== 'retried')) continue;
       this.timer ??= setTimeout(() => this.flush(), WINDOW_MS).unref();
-      if (!this.admit(attempt.claim.queue, kind, error.code ?? error.name)) continue;
+      if (!this.shouldLog(attempt.claim.queue, kind, error.code ?? error.name)) continue;
 
       const end = kind === 'dead' ? 'is dead' : 'will be retried';
       const entry = describeFailure(
@@ -50,8 +50,10 @@ export class FailureReporter {
     this.unwritten.clear();
   }
 
-  /** Counts a failure, and says whether it gets an entry. Retries cannot crowd out deaths. */
-  private admit(queue: string, kind: 'retried' | 'dead', errorType: string): boolean {
+  /**
+   * Counts a failure, and says whether it gets a log entry. Retries and deaths have a limit each.
+   */
+  private shouldLog(queue: string, kind: 'retried' | 'dead', errorType: string): boolean {
     const key = `${kind} ${queue} ${errorType}`;
     const [alike = 0, all = 0] = [this.written.get(key), this.written.get(kind)];
     if (alike < MOST_ALIKE && all < MOST_ENTRIES) {

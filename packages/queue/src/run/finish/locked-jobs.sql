@@ -1,4 +1,5 @@
--- Which of these jobs another transaction has locked, itself or by its flow, as a JSON array of ids.
+-- Which of these jobs have their row, or their flow's row, locked by another transaction. Returns a
+-- JSON array of ids.
 create or replace function pgqueue.locked_jobs(p_ids bigint[]) returns json
 language plpgsql :pinned_plans as $$
 declare

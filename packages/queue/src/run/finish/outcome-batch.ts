@@ -5,7 +5,10 @@ import type { LeaseTerm } from '../ownership/lease-term.js';
 import type { recordOutcomes, Returned } from './calls.js';
 import type { Outcome } from './outcome.js';
 
-/** The outcome with a note in place of its result or error, if it still has one to give up. */
+/**
+ * Replaces a result or error that the database refused with a note. Undefined if there is none left
+ * to replace.
+ */
 export function withoutText(outcome: Outcome, reason: string): Outcome | undefined {
   const message = `It could not be stored. ${reason.replace(/[^ -~]/g, '?')}`;
   const { result, error } = outcome;

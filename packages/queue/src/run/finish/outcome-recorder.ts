@@ -15,12 +15,14 @@ import { lockedJobs, recordOutcomes } from './calls.js';
 import { argumentsFor, countByClaim, withoutText } from './outcome-batch.js';
 import type { Outcome } from './outcome.js';
 
-/** Weights are about bytes. This one makes a batch of plain outcomes 5,000 long. */
+/**
+ * A weight is roughly a size in bytes. This one lets a batch hold 5,000 outcomes without results.
+ */
 const PLAIN_WEIGHT = 1600;
 const BATCH_WEIGHT = 8_000_000;
 const LONGEST_TIMEOUT_MS = 600_000;
 const RETRY_MS = 250;
-const ASIDE_RETRY_MS = 1000;
+const DEFERRED_RETRY_MS = 1000;
 
 function weigh({ result, error }: Outcome): number {
   if (typeof result === 'string') return PLAIN_WEIGHT + result.length;
@@ -37,12 +39,15 @@ export class OutcomeRecorder {
   /** The claims that those batches touched. */
   readonly progressed$ = new Subject<Iterable<Claim>>();
   private readonly plain = this.createBatcher();
-  /** The end of a flow's job can take long or wait for others, so those claims' outcomes go apart. */
+  /**
+   * Ending a flow's job can take long or wait for a lock, so claims with such jobs have their own
+   * batches.
+   */
   private readonly ofFlows = this.createBatcher();
   /** Outcomes that cannot be stored just now. They are retried here, and hold up no others. */
-  private readonly aside: Batcher<Outcome>;
+  private readonly deferred: Batcher<Outcome>;
   private readonly failures: RetryLog;
-  private readonly setbacks: RetryLog;
+  private readonly deferrals: RetryLog;
   private readonly abandoned = new AbortController();
 
   constructor(
@@ -51,9 +56,9 @@ export class OutcomeRecorder {
     private readonly logger: Logger,
   ) {
     this.failures = new RetryLog('Recording job outcomes', logger);
-    this.setbacks = new RetryLog('Recording one outcome', logger);
-    this.aside = new Batcher({
-      send: (batch) => this.pause(ASIDE_RETRY_MS).then(() => this.send(batch)),
+    this.deferrals = new RetryLog('Recording one outcome', logger);
+    this.deferred = new Batcher({
+      send: (batch) => this.pause(DEFERRED_RETRY_MS).then(() => this.send(batch)),
       weigh,
       maxWeight: BATCH_WEIGHT,
     });
@@ -71,7 +76,7 @@ export class OutcomeRecorder {
 
   async idle(): Promise<void> {
     await Promise.all([this.plain.idle(), this.ofFlows.idle()]);
-    await this.aside.idle();
+    await this.deferred.idle();
   }
 
   /** Stops retrying. What is left is rescued as if the process had died. */
@@ -84,7 +89,7 @@ export class OutcomeRecorder {
   }
 
   private get backlog(): number {
-    return this.plain.backlog + this.ofFlows.backlog + this.aside.backlog;
+    return this.plain.backlog + this.ofFlows.backlog + this.deferred.backlog;
   }
 
   private createBatcher(): Batcher<Outcome> {
@@ -107,11 +112,14 @@ export class OutcomeRecorder {
       if (claim.unrecorded === 0) claim.close();
     }
     if (outcomes.length > 0) this.recorded$.next(outcomes);
-    // After the batcher has counted this batch out of its backlog.
+    // This waits until the batcher has taken the batch off its backlog, so that `isFull` is up to
+    // date.
     setImmediate(() => this.progressed$.next(counts.keys()));
   }
 
-  /** False if the batch was not stored as it is. */
+  /**
+   * Resolves to false if the batch was split, changed or given up instead of being stored whole.
+   */
   private async store(term: LeaseTerm, outcomes: Outcome[]): Promise<boolean> {
     const { signal } = this.abandoned;
     const args = argumentsFor(term, outcomes);
@@ -133,11 +141,12 @@ export class OutcomeRecorder {
           await this.sendWithoutText(outcomes[0] as Outcome, messageOf(error));
           return false;
         }
-        // One job's end can release very many others.
+        // One job's end can unblock very many others, so the statement may simply need longer.
         if (isStatementTimeout(error)) timeoutMs = Math.min(4 * timeoutMs, LONGEST_TIMEOUT_MS);
         if (isLockTimeout(error) && (await this.isolateLocked(outcomes, via))) return false;
         if (!signal.aborted) this.failures.failed(messageOf(error));
-        // Handlers that hold the whole pool may be waiting for these very jobs.
+        // Handlers that hold the whole pool may be waiting for these very jobs, so use the listener
+        // connection.
         via = hasCode(error, 'POOL_EXHAUSTED') ? this.connection : undefined;
         await this.pause(RETRY_MS);
       }
@@ -154,7 +163,7 @@ export class OutcomeRecorder {
   private async sendWithoutText(outcome: Outcome, reason: string): Promise<void> {
     const bare = withoutText(outcome, reason);
     if (bare) await this.send([bare]);
-    else this.setAside(outcome, reason);
+    else this.defer(outcome, reason);
   }
 
   /** Goes on without the jobs whose rows another transaction holds. False if it finds none. */
@@ -165,15 +174,15 @@ export class OutcomeRecorder {
     const free: Outcome[] = [];
     for (const outcome of outcomes) {
       if (!locked.has(outcome.attempt.id)) free.push(outcome);
-      else this.setAside(outcome, 'Another transaction has locked it or its flow.');
+      else this.defer(outcome, 'Another transaction has locked it or its flow.');
     }
     await this.send(free);
     return true;
   }
 
-  private setAside(outcome: Outcome, reason: string): void {
-    this.setbacks.failed(`${describe(outcome.attempt)}: ${reason}`);
-    this.aside.add(outcome);
+  private defer(outcome: Outcome, reason: string): void {
+    this.deferrals.failed(`${describe(outcome.attempt)}: ${reason}`);
+    this.deferred.add(outcome);
   }
 
   private pause(ms: number): Promise<void> {

@@ -12,7 +12,7 @@ export interface Outcome {
   error?: ErrorRecord;
   failure?: Failure;
   delayMs?: number;
-  /** Called once, when it has been recorded, dropped or set aside for a later try. */
+  /** Called once, when it has been recorded, dropped or deferred for a later try. */
   onSent?: () => void;
 }
 

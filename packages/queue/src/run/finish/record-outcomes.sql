@@ -28,8 +28,10 @@ begin
     v_accepted := v_accepted + pgqueue.settle_owned(p_process, p_tickets, p_marked);
   end if;
 
-  -- A claim is the only way to find its running jobs, so it must not go on the process's word: an
-  -- earlier batch may have been lost in a crash. Counting proves cheaply that none was.
+  -- A claim's row is the only way to find its running jobs, so it is not deleted just because the
+  -- process says that it is done: a crash of the database may have lost an earlier batch. If the count
+  -- of unrecorded jobs reaches zero, none was lost. Otherwise settle_owned checks each job of the
+  -- claim.
   foreach v_count in array coalesce(p_counts, '{}') loop
     v_sent := v_sent + v_count;
   end loop;
@@ -54,8 +56,9 @@ begin
     end loop;
   end if;
 
-  -- Once a claim is lost, its ids may name other attempts or even other jobs under the other tickets.
-  -- This error makes the process send the batch in parts.
+  -- If the database has lost a claim in a crash, its job ids may since have come to mean other
+  -- attempts, or other jobs, under the batch's other tickets. This error makes the process send the
+  -- batch in parts.
   if v_accepted > 0 and v_known < cardinality(p_tickets) and cardinality(p_tickets) > 1 then
     raise exception 'The outcomes of a claim that the database has lost must be sent apart.';
   end if;

@@ -1,5 +1,5 @@
 -- Takes running jobs from their owner without completing them. `p_returns` maps each id to:
---   {}                            handed back unstarted: it keeps its place and its attempt
+--   {}                            handed back unstarted: it keeps its run_at and its attempt
 --   {delayMs}                     snoozed: it keeps its attempt
 --   {delayMs, error, permanent?}  failed
 --   {error, crashed: true}        its process died

@@ -10,6 +10,8 @@ begin
   from (
     select coalesce(group_key, '') as group_key, count(*) as starts
     from pgqueue.job where ctid = any (p_tids)
+    -- The rollup adds the queue's total, as the group ''. `having` drops the count of ungrouped jobs,
+    -- which would have the same name; `is distinct from` keeps the total, whose group_key is null.
     group by rollup (job.group_key)
     having job.group_key is distinct from ''
   ) taken

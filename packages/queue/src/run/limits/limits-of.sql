@@ -1,5 +1,5 @@
--- The limits in force for a queue (`p_group` is '') or for one of its groups, as one row.
--- Like room, it is written so that the planner folds it into its caller.
+-- The limits in force for a queue (`p_group` is '') or for one of its groups, as one row. It is a
+-- single select that returns a table, because the planner inlines such a function into its caller.
 create or replace function pgqueue.limits_of(p_queue text, p_group text, p_rules jsonb)
 returns table (paused_until timestamptz, concurrency integer, rate_max integer, rate_per interval)
 language sql stable as $$
@@ -19,8 +19,10 @@ language sql stable as $$
     left join (
       select paused_until, overrides from pgqueue.policy
       where queue = p_queue and group_key = p_group
+      -- `offset 0` keeps this one look-up by primary key, whatever join the caller's plan would prefer.
       offset 0
     ) own on true
+    -- This `offset 0` keeps the planner from copying the expressions above into each of their uses.
     offset 0
   ) in_force
 $$;

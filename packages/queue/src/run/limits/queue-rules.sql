@@ -23,6 +23,7 @@ begin
       from (
         select group_key, count(*) as running
         from pgqueue.running_jobs(p_queue)
+        -- The rollup adds the queue's total, as in count_starts.
         group by rollup (group_key)
         having group_key is distinct from ''
       ) counts

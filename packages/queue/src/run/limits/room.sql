@@ -1,6 +1,6 @@
--- How many more jobs a queue (`p_group` is '') or one of its groups may start now: null for any
--- number. If there is no room, `retry_at` says when to look again.
--- A claim may ask this of thousands of groups, so it is one select that the planner folds into its caller.
+-- How many more jobs a queue (`p_group` is '') or one of its groups may start now: null for any number.
+-- If there is no room, `retry_at` says when to look again. A claim may ask this of thousands of groups,
+-- so it is a single select that returns a table, which the planner inlines into its caller.
 create or replace function pgqueue.room(p_queue text, p_group text, p_rules jsonb, p_now timestamptz)
 returns table (allowance integer, retry_at timestamptz)
 language sql stable as $$
@@ -9,7 +9,8 @@ language sql stable as $$
     case
       when l.paused_until > p_now then l.paused_until
       when rate.starts >= l.rate_max then rate.oldest + l.rate_per
-      -- A job that ends wakes the queue, unless it was claimed before there was a limit.
+      -- A job's end normally wakes the queue. One that was claimed before the limit was set does not,
+      -- so look again in a second.
       when free.slots <= 0 then p_now + interval '1 s'
     end
   from pgqueue.limits_of(p_queue, p_group, p_rules) l

@@ -11,7 +11,8 @@ begin
   loop
     v_firsts := array(
       select first.tid
-      -- In the index's order, which keeps its pages in the processor's cache.
+      -- Sorting the lines makes the look-ups go through job_order in order, which is faster. The result
+      -- does not depend on it.
       from (select distinct line from unnest(p_lines) line order by line) l
       cross join lateral (
         select j.ctid as tid, j.line_place from pgqueue.job j
@@ -24,7 +25,7 @@ begin
     with admitted as (
       update pgqueue.job set
         line_place = 0,
-        -- Dated now, the job lands ahead of the cursors.
+        -- With a `run_at` of now, the job is after every worker's cursor, so no claim skips it.
         run_at = greatest(run_at, p_now),
         gate = pgqueue.gate_for(group_key, run_at, p_now)
       where ctid = any (v_firsts)
@@ -33,7 +34,8 @@ begin
     select count(*), array_agg(id) filter (where watched) into v_admitted, v_watched from admitted;
 
     perform pgqueue.wake(p_queue, p_now), pgqueue.announce(v_watched);
-    -- A job that was changed or cancelled meanwhile is no longer at its tid.
+    -- A job that was changed or cancelled meanwhile has left its tid and was not admitted, so look
+    -- again.
     exit when v_admitted = cardinality(v_firsts);
   end loop;
 end $$;

@@ -1,5 +1,6 @@
--- Admits heads for a queue's oldest hints. A hint commits with the change that made it necessary,
--- so none is missed. The caller holds the queue's lock. Returns whether hints are left.
+-- Gives heads to the lines named by a queue's oldest hints. A hint is a row of order_hint that says
+-- that some lines may lack a head. It commits with the change that made it necessary, so none is
+-- missed. The caller holds the queue's lock. Returns whether hints are left.
 create or replace function pgqueue.admit_hinted(p_queue text, p_now timestamptz) returns boolean
 language plpgsql as $$
 declare
@@ -17,7 +18,8 @@ begin
           where queue = p_queue order by id limit 500
         ) oldest
       ) counted
-      -- Hints repeat each other, and reading one is far cheaper than looking into its lines.
+      -- Hints often name the same lines, and reading a hint is far cheaper than checking its lines. So
+      -- this reads more than it will check, and puts the rest back below without duplicates.
       where lines_before < 8 * c_most_lines
     ))
     returning id, lines

@@ -11,11 +11,11 @@ export type ClaimedJob = [
   ageMicros: number,
   /** In epoch milliseconds, or 0 if it was due when it was created. */
   dueAt: number,
-  /** Null too for a large one, which comes apart. */
+  /** A large payload is null here, and arrives in a row of its own. */
   payload: unknown,
   group?: string,
   orderingKey?: string | null,
-  /** What few jobs have. */
+  /** Fields that most jobs do not have. */
   rest?: {
     maxAttempts: number | null;
     meta: Record<string, string> | null;
@@ -60,7 +60,9 @@ export class Attempt {
   completion?: 'pending' | 'committed' | { error: unknown };
   /** Writes that must end before the outcome is decided. It never rejects. */
   pendingWrites?: Promise<unknown>;
-  /** Those that `completeWith` and steps have open, each with the way to roll it back. */
+  /**
+   * The transactions that `completeWith` and steps have open, each with the way to roll it back.
+   */
   transactions?: Map<Executor, (reason: Error) => void>;
   hasUnsavedProgress = false;
   /** It has had its one outcome. After `completeWith`, its handler may still be running. */

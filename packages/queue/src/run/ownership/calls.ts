@@ -16,7 +16,7 @@ export const renewLease = sqlFunction('renew_lease').typed<{
   /** The ids of its running jobs that were cancelled. */
   cancelled: string[];
   othersExpired: boolean;
-  /** How many other processes declare some of the same. */
+  /** How many other processes share a declaration with this one, such as a queue's handler. */
   peers: number;
 } | null>();
 

@@ -18,7 +18,7 @@ export class Claim {
   startBy = 0;
   /** Its jobs start without waiting for a batch to fill. */
   isUrgent = false;
-  /** Who may have new work when one of its jobs ends. */
+  /** Which workers to wake when one of its jobs ends, because that may let another job start. */
   wakes: 'nobody' | 'here' | 'everywhere' = 'nobody';
   onClose?: () => void;
 

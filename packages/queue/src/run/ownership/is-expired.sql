@@ -1,7 +1,7 @@
--- Whether a process has been silent for too long. Silence counts only for the `p_steady_ms` that
--- the judge itself has been in touch with the database, so that after an outage everyone has time
--- to renew. The short lease applies when the session lock is gone too, unless a restart or
--- a failover explains that.
+-- Whether a process has gone too long without renewing its lease. Its silence counts only for the
+-- `p_steady_ms` during which the asking process has itself been in touch with the database, so that
+-- after an outage everyone has time to renew. The short lease applies if the process has also lost its
+-- session lock, unless a restart or a failover of the server explains that.
 create or replace function pgqueue.is_expired(p_process pgqueue.process, p_steady_ms bigint)
 returns boolean
 language plpgsql as $$

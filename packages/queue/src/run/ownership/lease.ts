@@ -35,7 +35,9 @@ const RETRY_MS = 400;
 export class Lease {
   /** Undefined before the start, and between losing one term and beginning the next. */
   term?: LeaseTerm;
-  /** How many other processes declare some of the same, and so may work the same queues. */
+  /**
+   * How many other processes share a declaration with this one, and so may work the same queues.
+   */
   peers = 0;
   readonly renewed$ = new Subject<void>();
   readonly lost$ = new Subject<LeaseTerm>();
@@ -130,7 +132,8 @@ export class Lease {
     if (route !== this.lastRoute || this.pending.has(route)) this.steadySince = undefined;
     this.lastRoute = route;
     if (this.term && !this.pending.has(route)) void this.renew(this.term, route);
-    // A session that is refused is still tried, in case that has passed.
+    // After a renewal on the listener connection has failed, it is still tried there, in case it
+    // works again.
     if (this.term && isSessionFree && route === 'pool') void this.renew(this.term, 'session');
     return isSessionFree ? this.intervalMs : Math.min(this.intervalMs, RETRY_MS);
   }

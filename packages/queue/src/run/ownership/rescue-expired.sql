@@ -1,5 +1,5 @@
--- Retires every process but the judge whose lease has run out. Returns a list of the replies of
--- retire_process.
+-- Retires every other process whose lease has run out. `p_judge` is the process that asks. Returns a
+-- list of the replies of retire_process.
 create or replace function pgqueue.rescue_expired(p_judge integer, p_steady_ms bigint) returns json
 language plpgsql :pinned_plans as $$
 declare

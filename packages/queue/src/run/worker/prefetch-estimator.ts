@@ -5,12 +5,13 @@ const MOST_BYTES_AHEAD = 4 * 2 ** 20;
 const SMOOTHING = 0.05;
 
 /**
- * How far to claim ahead, judged from recent handler times. Slow handlers hold nothing, so no
- * process hoards and an urgent job does not wait behind a buffer.
+ * How many jobs to claim ahead of free slots, judged from recent handler times. With slow handlers
+ * that is none, so jobs stay available to other processes and an urgent job does not wait behind a
+ * buffer.
  */
 export class PrefetchEstimator {
   private runMs = 0;
-  /** Runs behind the estimate. It is trusted a little more with each. */
+  /** How many runs the estimate rests on. The more there are, the further ahead it may claim. */
   private runs = 0;
   private bytesPerJob = 1;
   /** How long a handler keeps the thread before its first wait. */

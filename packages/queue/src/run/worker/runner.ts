@@ -13,7 +13,7 @@ import { Run, type RunContext } from './run.js';
 
 /** Jobs that were claimed ahead and have sat this long go back to the queue, uncounted. */
 const HOLD_MS = 100;
-/** After starting jobs for this long, the event loop gets a turn. */
+/** After starting jobs for this long, the runner yields to the event loop. */
 const LONGEST_FILL_MS = 20;
 
 /** Runs one queue's claimed jobs in its slots, and hands back those that cannot start in time. */
@@ -25,7 +25,7 @@ export class Runner {
   onRoom: () => void = () => undefined;
   /** Called when the database has taken back a job that was due at this epoch millisecond. */
   onHandedBack: (dueAt: number) => void = () => undefined;
-  /** Late jobs on their way back. A claim made meanwhile would overtake them. */
+  /** How many unstarted jobs are being handed back. A claim made meanwhile would overtake them. */
   handingBack = 0;
   private readonly context: RunContext;
   private readonly buffer = new AttemptBuffer();
@@ -64,7 +64,8 @@ export class Runner {
   accept(claim: Claim): void {
     this.buffer.add(claim);
     this.fill(performance.now());
-    // A batch that ended its wait may have taken the slot that a last attempt was claimed for.
+    // A last attempt must not wait in the buffer. If a waiting batch has taken its slot, hand the
+    // claim back.
     if (claim.isUrgent && claim.attempts.some(({ isLast, run }) => isLast && !run)) {
       claim.startBy = 0;
       this.fill(performance.now());
@@ -146,7 +147,10 @@ export class Runner {
     return isInTime && !abortReason && !this.isStopped && claim.term.isSafeAt(now);
   }
 
-  /** Jobs that have a slot are late only for a busy event loop, and would be claimed again at once. */
+  /**
+   * A job that has a free slot is late only because the event loop was busy. It starts anyway,
+   * since handing it back would only get it claimed again.
+   */
   private hasSlotFor(claim: Claim): boolean {
     if (claim.isUrgent || this.runs.size >= this.context.options.concurrency) return false;
     return this.batchWaitMs > 0 || this.room >= 0;

@@ -18,13 +18,14 @@ declare
     )
     where large_payload is null
   );
-  -- Unlike ->, this passes over a payload that holds NUL.
-  v_head jsonb := (select json_array_elements(v_reply) limit 1);
+  -- This is the ClaimReply. The operator -> would parse the jobs after it too, and fail on a payload
+  -- with NUL.
+  v_summary jsonb := (select json_array_elements(v_reply) limit 1);
   v_id bigint := (select job_ids[1] from pgqueue.claim where process_id = p_process and ticket = v_ticket);
   v_is_ordered boolean;
 begin
-  cursors := v_head -> 'cursors';
-  more := v_head -> 'more';
+  cursors := v_summary -> 'cursors';
+  more := v_summary -> 'more';
   if v_id is null then
     return;
   end if;
@@ -33,7 +34,7 @@ begin
   insert into pgqueue.receipt (job_id, process_id, ticket, queue, expires_at, makes_room)
   values (
     v_id, p_process, v_ticket, p_queue, clock_timestamp() + p_visible_ms * interval '1 ms',
-    v_is_ordered or v_head -> 'limited' = 'true'
+    v_is_ordered or v_summary -> 'limited' = 'true'
   )
   returning id into receipt;
 end $$;

@@ -1,5 +1,5 @@
--- Fails the attempts whose visibility timeout has ended. Each job keeps its place. It is not marked
--- as crashed: a slow reader is no sign that the job kills processes.
+-- Fails the attempts whose visibility timeout has ended. Each job keeps its `run_at`, so it is due at
+-- once. It does not count as a crash: a slow reader is no sign that the job kills processes.
 create or replace function pgqueue.expire_receipts(p_queue text) returns void
 language plpgsql as $$
 declare

@@ -57,6 +57,8 @@ begin
     j.id, r.id, j.payload, j.attempt, coalesce(j.max_attempts, j.handler_max_attempts),
     nullif(j.group_key, '') collate "default", coalesce(j.meta, '{}'), j.created_at, r.expires_at
   from unnest(v_receipts) with ordinality taken (receipt_id, position)
+  -- `offset 0` keeps each of these a look-up by primary key, instead of a join that could read the
+  -- table.
   cross join lateral (select * from pgqueue.receipt r where r.id = taken.receipt_id offset 0) r
   cross join lateral (select * from pgqueue.job j where j.id = r.job_id offset 0) j
   order by taken.position;

@@ -1,5 +1,6 @@
--- Keeps whose turn it was for the next read. Places within lanes are dropped: nothing would rewind
--- them for a late commit. A reader never waits for another here, and without groups writes nothing.
+-- Stores which group had the last turn, for the next read. The lanes' cursors are dropped, because
+-- readers get no wake-ups that would rewind them for a job that commits late. A reader never waits for
+-- another here, and writes nothing for a queue without groups.
 create or replace function pgqueue.save_read_turn(p_queue text, p_cursors jsonb) returns void
 language plpgsql as $$
 declare

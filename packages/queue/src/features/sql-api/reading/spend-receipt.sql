@@ -1,4 +1,5 @@
--- Records the outcome of a locked receipt's job: `p_return` as in return_jobs, or else completed.
+-- Deletes a locked receipt and records its job's outcome. `p_return` is as in return_jobs, and null
+-- completes the job.
 create or replace function pgqueue.spend_receipt(p_receipt pgqueue.receipt, p_result json, p_return jsonb)
 returns void
 language plpgsql as $$

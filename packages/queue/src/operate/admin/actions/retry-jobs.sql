@@ -34,7 +34,7 @@ begin
   )
   select coalesce(array_agg(id), '{}') into v_revived from revived;
   perform pgqueue.remove_ended(v_revived);
-  perform pgqueue.open_jobs(v_revived);
+  perform pgqueue.unblock_jobs(v_revived);
   changed := changed + cardinality(v_revived);
 
   select jsonb_object_agg(id, reason) into refused

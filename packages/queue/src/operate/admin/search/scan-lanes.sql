@@ -35,7 +35,7 @@ begin
         select * from pgqueue.job
         where queue_hash = c_hash and queue = p_queue and priority = v_priority and group_key > ''
           and (group_key, run_at, id) > (v_group, v_at, v_id)
-          and group_key <= coalesce(p_group, (select * from pgqueue.top_group(p_queue, v_priority)))
+          and group_key <= coalesce(p_group, (select * from pgqueue.last_group(p_queue, v_priority)))
           and gate is null and process_id is null
         order by group_key, run_at, id
         limit v_left;

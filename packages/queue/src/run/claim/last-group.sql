@@ -1,6 +1,6 @@
--- The last by name of the groups that have jobs waiting at one priority, as one row or none.
--- It is written so that the planner folds it into its caller.
-create or replace function pgqueue.top_group(p_queue text, p_priority integer)
+-- The last by name of the groups that have jobs waiting at one priority, as one row or none. It is a
+-- single select that returns a table, because the planner inlines such a function into its caller.
+create or replace function pgqueue.last_group(p_queue text, p_priority integer)
 returns table (group_key text)
 language sql stable as $$
   select group_key from pgqueue.job

@@ -1,7 +1,8 @@
--- Sees to it that lines which a job has joined or left get a head. The arrays run in parallel.
--- With `p_at_once` it admits them itself if it gets the queue's lock, which spares the next claim
--- that work; only a statement that commits right away may ask for that. Otherwise it leaves a hint.
-create or replace function pgqueue.review_lines(p_queues text[], p_lines bigint[], p_at_once boolean)
+-- Makes sure that lines which a job has joined or left get a head. `p_queues` has the queue of each
+-- line. With `p_at_once` it admits the heads itself if it gets the queue's lock, which spares the next
+-- claim that work. The lock lasts until commit, so only a statement that commits right away may ask for
+-- that. Otherwise it leaves a hint for the next claim.
+create or replace function pgqueue.ensure_heads(p_queues text[], p_lines bigint[], p_at_once boolean)
 returns void
 language plpgsql as $$
 declare

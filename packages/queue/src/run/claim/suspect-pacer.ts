@@ -1,14 +1,18 @@
 import { clearTimeout, type Semaphore, setTimeout } from '@pg-queue/common';
 
-/** The time in which suspects of the least doubt fill a worker's slots. */
+/** Suspects with no doubt against them start fast enough to fill a worker's slots in this time. */
 const RAMP_MS = 3000;
-const LONGEST_FIRST_TURN_MS = 300;
-const LONGEST_TURN_MS = 60_000;
-/** The pause after a turn found none, because another process was first or a limit held it. */
+const LONGEST_FIRST_PERMIT_MS = 300;
+const LONGEST_PERMIT_MS = 60_000;
+/**
+ * The pause after a claim found no suspects, because another process was first or a limit applied.
+ */
 const EMPTY_PAUSE_MS = 500;
 
-/** One turn, from its claim on. */
-export interface SpentTurn {
+/**
+ * The process's one permit to start suspects, from the claim that uses it until it is given back.
+ */
+export interface SuspectPermit {
   /** The claim has found suspects; see lock-suspects.sql for `doubt`. */
   started(doubt: number): void;
   /** Their run has ended, or the claim found none. */
@@ -16,11 +20,11 @@ export interface SpentTurn {
 }
 
 /**
- * A suspect is a job whose processes keep dying: it may be what kills them, or may only share their
- * fate. A process starts one run of suspects at a time, and the next once that has ended or has
- * lasted a while. The while is short at first, and eight times longer after each further crash.
+ * A suspect is a job whose processes keep dying: it may be what kills them, or may only have run
+ * beside that job. A process has one permit to start suspects. A run holds it until it ends or has
+ * survived for some time, which is short at first and eight times longer after each further crash.
  */
-export class SuspectTurn {
+export class SuspectPacer {
   private leave?: () => void;
   private timer?: NodeJS.Timeout;
   private isWanted = false;
@@ -44,13 +48,13 @@ export class SuspectTurn {
       if (this.isStopped) return leave();
       this.leave = leave;
       // Lets other queues go on if this worker never gets a free slot.
-      this.after(LONGEST_TURN_MS, leave);
+      this.after(LONGEST_PERMIT_MS, leave);
       this.onChange();
     });
   }
 
-  /** Spends the turn on a claim. */
-  spend(): SpentTurn {
+  /** Uses the permit for a claim. */
+  usePermit(): SuspectPermit {
     const { leave } = this;
     this.leave = undefined;
     let state: 'claiming' | 'running' | 'over' = 'claiming';
@@ -65,8 +69,8 @@ export class SuspectTurn {
     };
     const started = (doubt: number): void => {
       state = 'running';
-      const firstMs = Math.min(LONGEST_FIRST_TURN_MS, RAMP_MS / this.concurrency);
-      this.after(Math.min(LONGEST_TURN_MS, firstMs * 8 ** doubt), ended);
+      const firstMs = Math.min(LONGEST_FIRST_PERMIT_MS, RAMP_MS / this.concurrency);
+      this.after(Math.min(LONGEST_PERMIT_MS, firstMs * 8 ** doubt), ended);
     };
     return { started, ended };
   }

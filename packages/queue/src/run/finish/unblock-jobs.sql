@@ -1,6 +1,7 @@
--- Lets held jobs wait their turn: at the back of their ordering key's line, or in their lane.
--- For jobs whose flow parents have completed, and for jobs that are retried by hand.
-create or replace function pgqueue.open_jobs(p_ids bigint[]) returns void
+-- Lifts the 'flow' gate. Each job goes to the back of its ordering key's line, or else into its lane.
+-- It is for jobs whose flow parents have completed, and for jobs that are retried by hand, which
+-- retry_jobs inserts behind that gate.
+create or replace function pgqueue.unblock_jobs(p_ids bigint[]) returns void
 language plpgsql as $$
 declare
   v_now timestamptz := clock_timestamp();
@@ -14,7 +15,9 @@ begin
         line_place = case when ordering_key is not null then nextval('pgqueue.job_id') end,
         gate = case when ordering_key is not null then 'order'
           else pgqueue.gate_for(group_key, run_at, v_now) end
-      -- The index yields ids in order, so jobs of one key join its line as they were enqueued.
+      -- Unlike `=`, `is not distinct from` cannot use job_gated, so the plan reads the primary key and
+      -- not every gated job. That index yields ids in order, so one key's jobs join its line as they
+      -- were enqueued.
       where id = any (p_ids) and gate is not distinct from 'flow'
       returning id, queue, line, watched
     )
@@ -27,7 +30,7 @@ begin
     group by queue
   loop
     perform
-      pgqueue.review_lines(v_queue.line_queues, v_queue.lines, p_at_once => false),
+      pgqueue.ensure_heads(v_queue.line_queues, v_queue.lines, p_at_once => false),
       pgqueue.wake(v_queue.queue, v_now),
       pgqueue.announce(v_queue.watched_ids);
   end loop;
