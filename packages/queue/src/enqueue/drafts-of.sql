@@ -1,5 +1,5 @@
--- One row for each job of a call, in its order; see StoredOptions. `p_ids` has a new id for each.
--- It is written so that the planner folds it into its caller.
+-- One row for each job of a call, in its order; see StoredOptions. `p_ids` has a new id for each. It is
+-- a single select that returns a table, because the planner inlines such a function into its caller.
 create or replace function pgqueue.drafts_of(
   p_queue text, p_payloads json, p_options jsonb, p_ids bigint[], p_now timestamptz
 ) returns table (

@@ -8,7 +8,8 @@ create or replace function pgqueue.enqueue_many(
 ) returns text
 language plpgsql as $$
 declare
-  -- Not the transaction's start: a job dated back would land behind every cursor.
+  -- This is not now(), the transaction's start: a job with an old `run_at` would be behind every
+  -- cursor.
   v_now timestamptz := clock_timestamp();
   v_hash bigint := pgqueue.hash_of(p_queue);
   v_ids text;

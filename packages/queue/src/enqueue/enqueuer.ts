@@ -81,16 +81,16 @@ export class Enqueuer {
     return this.wrapped(drafts, () => this.sender.send(drafts, { transaction }));
   }
 
-  /** Enqueues a feature's drafts, all or none, through its own function. `placeOf` names one in errors. */
+  /** Enqueues a feature's drafts, all or none, through its own function. `labelOf` names one in errors. */
   async enqueueTogether(
     drafts: Draft[],
     through: EnqueueFunction,
     {
       transaction,
-      placeOf,
-    }: { transaction?: CallerTransaction; placeOf: (index: number) => string },
+      labelOf,
+    }: { transaction?: CallerTransaction; labelOf: (index: number) => string },
   ): Promise<Enqueued[]> {
-    await checkSchemas(drafts, placeOf);
+    await checkSchemas(drafts, labelOf);
     const goesAlone = transaction || drafts.length > LARGEST_SHARED_CALL;
     return this.wrapped(drafts, () =>
       goesAlone

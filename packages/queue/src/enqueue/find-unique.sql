@@ -1,5 +1,5 @@
--- A call's ids, with that of the holder for each job whose unique key is taken. It only reads: an
--- insert would wait for whoever is claiming or finishing the key's job.
+-- Returns `p_ids`, except that a job whose unique key is taken gets the id of the job that has the key.
+-- It only reads, because an insert would wait for whoever is claiming or finishing that job.
 create or replace function pgqueue.find_unique(p_queue text, p_options jsonb, p_ids bigint[])
 returns bigint[]
 language plpgsql as $$

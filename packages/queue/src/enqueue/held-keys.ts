@@ -13,48 +13,51 @@ const LONGEST_PAUSE_MS = 200;
 export class HeldKeys {
   /** Set while any call waits. It never rejects. */
   retrying?: Promise<void>;
-  private readonly lines = new Map<string, SharedCall[]>();
+  private readonly byKey = new Map<string, SharedCall[]>();
   private readonly giveUpAt = new WeakMap<SharedCall, number>();
 
   /** `deliver` settles the calls that it can, and returns the rest. */
   constructor(private readonly deliver: (calls: SharedCall[]) => Promise<SharedCall[]>) {}
 
   has(key: string): boolean {
-    return this.lines.has(key);
+    return this.byKey.has(key);
   }
 
   add(call: SharedCall): void {
     this.giveUpAt.set(call, performance.now() + LONGEST_WAIT_MS);
-    const line = this.lines.get(call.key);
-    if (line) line.push(call);
-    else this.lines.set(call.key, [call]);
+    const calls = this.byKey.get(call.key);
+    if (calls) calls.push(call);
+    else this.byKey.set(call.key, [call]);
     this.retrying ??= this.retryAll();
   }
 
   private async retryAll(): Promise<void> {
     let pauseMs = FIRST_PAUSE_MS;
-    while (this.lines.size > 0) {
+    while (this.byKey.size > 0) {
       await sleep(pauseMs);
       pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS);
-      for (const [key, line] of this.lines) {
-        if (await this.retry(line)) pauseMs = FIRST_PAUSE_MS;
-        if (line.length === 0) this.lines.delete(key);
+      for (const [key, calls] of this.byKey) {
+        if (await this.retry(calls)) pauseMs = FIRST_PAUSE_MS;
+        if (calls.length === 0) this.byKey.delete(key);
       }
     }
     this.retrying = undefined;
   }
 
-  /** Tries the front of one key's line, and says whether it moved. */
-  private async retry(line: SharedCall[]): Promise<boolean> {
+  /** Sends the oldest calls for one key again, and says whether any got through. */
+  private async retry(calls: SharedCall[]): Promise<boolean> {
     const now = performance.now();
-    const overdue = takeWhile(line, (call) => now > (this.giveUpAt.get(call) ?? 0));
+    const overdue = takeWhile(calls, (call) => now > (this.giveUpAt.get(call) ?? 0));
     for (const call of overdue) call.reject(heldTooLong());
 
     let weight = 0;
-    const front = takeWhile(line, (call, i) => (weight += call.weight) <= BATCH_WEIGHT || i === 0);
-    const stillHeld = await this.deliver(front);
-    line.unshift(...stillHeld);
-    return stillHeld.length < front.length;
+    const oldest = takeWhile(
+      calls,
+      (call, i) => (weight += call.weight) <= BATCH_WEIGHT || i === 0,
+    );
+    const stillHeld = await this.deliver(oldest);
+    calls.unshift(...stillHeld);
+    return stillHeld.length < oldest.length;
   }
 }
 

@@ -1,5 +1,5 @@
--- Inserts those of a call's jobs that still have their new id in `p_ids` and do not debounce.
--- Returns the ids of those that went in: one may yet meet its unique key here.
+-- Inserts a call's jobs, except for the debounced ones and the duplicates, whose id in `p_ids` is not
+-- their new one. Returns the ids that went in: the insert may still find that a unique key is taken.
 create or replace function pgqueue.insert_drafts(
   p_queue text, p_payloads json, p_options jsonb, p_new_ids bigint[], p_ids bigint[], p_now timestamptz
 ) returns bigint[]
@@ -24,6 +24,7 @@ begin
       end
     from pgqueue.drafts_of(p_queue, p_payloads, p_options, p_new_ids, p_now)
     where id = p_ids[position] and starts_with(dedupe_key, 'd') is not true
+    -- Every caller locks the keys in this order, so two calls cannot deadlock.
     order by
       dedupe_key collate "C",
       case when dedupe_key is not null then queue || group_key end collate "C",
@@ -38,7 +39,7 @@ begin
       from stored where line is not null
       group by queue, line
     ) lines
-    -- A claim takes whole hints, so each must be quick to work through.
+    -- A claim reads a hint whole, so each holds at most a thousand lines.
     group by queue, number / 1000
   )
   select coalesce(array_agg(id), '{}') into v_inserted from stored;

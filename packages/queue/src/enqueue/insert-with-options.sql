@@ -1,6 +1,6 @@
--- Inserts jobs that have options, and settles their throttle, unique and debounce keys. Every caller
--- takes the kinds, and the keys of each kind, in the same order, so that bulk enqueues wait instead
--- of deadlocking. `duplicates` has the positions whose id is another job's.
+-- Inserts jobs that have options, and applies their throttle, unique and debounce keys. Every caller
+-- locks those kinds of key in that order, and sorts the keys of each kind, so that bulk enqueues wait
+-- for each other instead of deadlocking. `duplicates` has the positions whose id is another job's.
 create or replace function pgqueue.insert_with_options(
   p_queue text, p_payloads json, p_options jsonb, p_now timestamptz,
   out ids bigint[], out duplicates integer[]
@@ -38,7 +38,8 @@ begin
     v_inserted := v_inserted || pgqueue.debounce_drafts(p_queue, p_payloads, p_options, v_new_ids, p_now);
   end if;
 
-  -- The rest met their key only at the insert: in a job of this very call, or of another transaction.
+  -- The remaining jobs found their key taken only at the insert, by a job of this same call or of
+  -- another transaction. Look up the id of that job.
   for v_position in
     select position from unnest(v_new_ids) with ordinality new (id, position)
     where id = ids[position] and id not in (select unnest(v_inserted))

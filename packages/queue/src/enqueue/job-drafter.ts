@@ -77,7 +77,7 @@ export class JobDrafter {
         const options = isPlain ? undefined : this.optionsOf(job, BULK_RULES, 'job');
         return { queue, json: encodeJson(job.payload, limits), options, schema };
       } catch (error) {
-        throw atPlace(`enqueueMany, job at index ${index}`, error);
+        throw withLabel(`enqueueMany, job at index ${index}`, error);
       }
     });
   }
@@ -108,21 +108,21 @@ export class JobDrafter {
 /** Checks each payload as a worker will see it: after its trip through JSON. */
 export async function checkSchemas(
   drafts: readonly Draft[],
-  placeOf?: (index: number) => string,
+  labelOf?: (index: number) => string,
 ): Promise<void> {
   for (const [index, { schema, json, queue }] of drafts.entries()) {
     try {
       const output = schema && applySchema(schema, JSON.parse(json), `The payload for "${queue}"`);
       if (isThenable(output)) await output;
     } catch (error) {
-      throw placeOf ? atPlace(placeOf(index), error) : error;
+      throw labelOf ? withLabel(labelOf(index), error) : error;
     }
   }
 }
 
 /** Says which of a call's jobs an error of ours is about. */
-export function atPlace(place: string, error: unknown): unknown {
+export function withLabel(label: string, error: unknown): unknown {
   return error instanceof PgQueueError
-    ? new PgQueueError(error.code, `${place}: ${error.message}`)
+    ? new PgQueueError(error.code, `${label}: ${error.message}`)
     : error;
 }

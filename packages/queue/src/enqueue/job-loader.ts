@@ -8,7 +8,7 @@ const CHUNK_BYTES = 4 * 2 ** 20;
 
 /** Outside an app there are no local workers, and each statement notifies by itself. */
 const IN_STATEMENT: SenderWakeUps = {
-  takeLeadingEdge: () => 'loader',
+  tryReserveNotify: () => 'loader',
   here: () => undefined,
   everywhere: () => undefined,
 };

@@ -23,7 +23,7 @@ export interface SendOptions {
 export type SenderDatabase = Pick<QueueDatabase, 'call' | 'charset'>;
 
 /** What a sender needs in order to wake workers. */
-export type SenderWakeUps = Pick<WakeUps, 'takeLeadingEdge' | 'here' | 'everywhere'>;
+export type SenderWakeUps = Pick<WakeUps, 'tryReserveNotify' | 'here' | 'everywhere'>;
 
 /** Another transaction holds one of the drafts' keys, and none of them was enqueued. */
 export class KeyHeld extends Error {}
@@ -49,7 +49,7 @@ export class JobSender {
     const namesQueues = queues.size > 1 || through !== undefined;
     const options = hasOptions || namesQueues ? optionsOf(drafts, namesQueues) : null;
     const json = jsonArray(payloads);
-    const sender = transaction ? null : this.wakeUps.takeLeadingEdge(drafts.length);
+    const sender = transaction ? null : this.wakeUps.tryReserveNotify(drafts.length);
 
     const args = { queue: drafts[0]?.queue ?? null, payloads: json, options, sender };
     const sending = { via: transaction, timeoutMs: timeoutFor(json.length, drafts.length) };

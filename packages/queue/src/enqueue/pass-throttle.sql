@@ -10,7 +10,8 @@ begin
     -- Read first: an upsert would lock the row for the rest of a throttled caller's transaction.
     select job_id into v_holder from pgqueue.throttle
     where queue = p_queue and group_key = p_group and key = p_key
-      -- The sum keeps the planner away from the index on expires_at.
+      -- Adding zero makes the condition unfit for the index on expires_at, which would read every open
+      -- window. The plan then uses the primary key.
       and expires_at + interval '0' > p_now;
     if found then
       return v_holder;

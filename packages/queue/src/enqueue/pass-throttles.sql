@@ -1,4 +1,4 @@
--- A call's new ids, with that of the window's holder for each job that a throttle turns away.
+-- Returns `ids`, except that a throttled job gets the id of the job that began its key's window.
 create or replace function pgqueue.pass_throttles(
   p_queue text, p_options jsonb, inout ids bigint[], p_now timestamptz
 )
@@ -12,6 +12,7 @@ begin
       jsonb_to_recordset(p_options) as (queue text, group_key text, throttle_key text, throttle_ms bigint)
     ) with ordinality given (queue, group_key, key, window_ms, position)
     where key is not null
+    -- Every caller locks the keys in this order, so two calls cannot deadlock.
     order by key collate "C", 1, 2, position
   loop
     ids[v_job.position] := pgqueue.pass_throttle(

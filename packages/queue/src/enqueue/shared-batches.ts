@@ -14,9 +14,9 @@ const FIRST_KEY_WAIT_MS = 25;
 const LATER_KEY_WAIT_MS = 1;
 
 /**
- * Single enqueues and features' small calls outside a transaction share statements. None fails or stalls another:
- * jobs with keys travel apart from plain ones, a refused batch is halved until the cause is alone,
- * and calls for a key that an open transaction holds wait aside.
+ * Outside a transaction, single enqueues and features' small calls share statements. No call fails
+ * or stalls another: jobs with keys have batches of their own, a refused batch is halved until the
+ * cause is alone, and calls for a key that an open transaction holds wait in `HeldKeys`.
  */
 export class SharedBatches {
   private readonly plain = createBatcher((calls) => this.deliver(calls));

@@ -35,8 +35,8 @@ interface WorkersDependencies {
 
 const CLAIMS_AT_ONCE = 3;
 /** After the shutdown timeout: how long aborted handlers get, and then how long outcomes do. */
-const SHUTDOWN_GRACE_MS = 1000;
-const SHUTDOWN_FLUSH_MS = 3000;
+export const SHUTDOWN_GRACE_MS = 1000;
+export const SHUTDOWN_FLUSH_MS = 3000;
 
 /** All of a process's workers: a claimer and a runner for each queue, and what they share. */
 export class Workers {

@@ -10,13 +10,13 @@ begin
   with node as (
     insert into pgqueue.flow_node (job_id, flow_id, waiting_for, name, queue, parent_ids, child_ids)
     select
-      v_ids[position], v_ids[position - place], cardinality(parents), name, queue,
-      array(select v_ids[position - place + parent] from unnest(parents) parent),
-      array(select v_ids[position - place + child] from unnest(children) child)
+      v_ids[position], v_ids[position - index_in_flow], cardinality(parents), name, queue,
+      array(select v_ids[position - index_in_flow + parent] from unnest(parents) parent),
+      array(select v_ids[position - index_in_flow + child] from unnest(children) child)
     from rows from (
       jsonb_to_recordset(p_options)
         as (queue text, place_in_flow integer, name text, parents integer[], children integer[])
-    ) with ordinality given (queue, place, name, parents, children, position)
+    ) with ordinality given (queue, index_in_flow, name, parents, children, position)
     returning flow_id
   )
   insert into pgqueue.flow (id, unfinished)

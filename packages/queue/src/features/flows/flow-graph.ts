@@ -8,7 +8,7 @@ import {
   unchecked,
 } from '@pg-queue/common';
 import { draftAll } from '../../enqueue/call-size.js';
-import { atPlace, type Draft, type JobDrafter } from '../../enqueue/job-drafter.js';
+import { type Draft, type JobDrafter, withLabel } from '../../enqueue/job-drafter.js';
 import { JOB_RULES, type JobOptions } from '../../model/enqueue-options.js';
 import type { InputOf, QueueRef } from '../../model/queue-definition.js';
 
@@ -23,7 +23,9 @@ export interface FlowJob<
   after?: readonly Name[];
 }
 
-/** As enqueue-flows.sql and drafts-of.sql read it. Jobs are known by their places, from 0. */
+/**
+ * As enqueue-flows.sql and drafts-of.sql read it. A job is known by its index in the flow, from 0.
+ */
 export interface FlowNode {
   name: string;
   place_in_flow: number;
@@ -59,10 +61,10 @@ export function draftFlow(
   if (names.length === 0 || names.length > MOST_JOBS) {
     throw invalidFlow(`A flow must have 1 to ${MOST_JOBS} jobs, but this has ${names.length}.`);
   }
-  const places = new Map(names.map((name, index) => [nodeName(name, "A flow job's name"), index]));
-  const nodes = names.map((name, place): FlowNode => ({
+  const indexOf = new Map(names.map((name, index) => [nodeName(name, "A flow job's name"), index]));
+  const nodes = names.map((name, index): FlowNode => ({
     name,
-    place_in_flow: place,
+    place_in_flow: index,
     parents: [],
     children: [],
   }));
@@ -72,7 +74,7 @@ export function draftFlow(
     try {
       return work(record(jobs[name], 'The job'));
     } catch (error) {
-      throw atPlace(`enqueueFlow, job "${name}"`, error);
+      throw withLabel(`enqueueFlow, job "${name}"`, error);
     }
   };
 
@@ -85,11 +87,11 @@ export function draftFlow(
       }
       for (const parent of new Set(after as unknown[])) {
         const name = nodeName(parent, 'A name in job.after');
-        const place = places.get(name);
-        if (place === undefined)
+        const parentIndex = indexOf.get(name);
+        if (parentIndex === undefined)
           throw invalidFlow(`There is no job "${name}" to come after.${suggest(name, names)}`);
-        node.parents.push(place);
-        nodes[place]?.children.push(index);
+        node.parents.push(parentIndex);
+        nodes[parentIndex]?.children.push(index);
       }
     });
   }
@@ -101,9 +103,9 @@ export function draftFlow(
   return { drafts, names };
 }
 
-/** Peels off the jobs that could run. Whatever is left waits on a cycle. */
+/** Removes the jobs that could run, one after another. Any that are left wait on a cycle. */
 function assertAcyclic(nodes: readonly FlowNode[]): void {
-  const at = (place: number): FlowNode => nodes[place] as FlowNode;
+  const at = (index: number): FlowNode => nodes[index] as FlowNode;
   const waiting = new Map(nodes.map((node) => [node, node.parents.length]));
   const runnable = nodes.filter((node) => node.parents.length === 0);
   for (const node of runnable) {

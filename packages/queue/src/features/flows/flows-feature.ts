@@ -24,7 +24,7 @@ export class FlowsFeature implements Feature {
     const { drafts, names } = draftFlow(flow, enqueuer.drafter);
     const enqueued = await enqueuer.enqueueTogether(drafts, enqueueFlows, {
       transaction: enqueuer.transactionFor(options, 'enqueueFlow'),
-      placeOf: (index) => `enqueueFlow, job "${names[index]}"`,
+      labelOf: (index) => `enqueueFlow, job "${names[index]}"`,
     });
     return Object.fromEntries(names.map((name, index) => [name, (enqueued[index] as Enqueued).id]));
   }

@@ -9,7 +9,8 @@ declare
   v_parents_done jsonb;
   v_next bigint[];
 begin
-  -- One settlement at a time in each flow, taken in a fixed order.
+  -- Locking the flow's row lets one transaction at a time change its nodes. The order prevents
+  -- deadlocks.
   perform from pgqueue.flow
   where id = any (array(select flow_id from pgqueue.flow_node where job_id = any (p_ids)))
   order by id

@@ -36,7 +36,8 @@ export class JobWatcher {
   readonly loop: Loop;
   private readonly watchers = new Map<string, Set<Subscriber<Seen>>>();
   private readonly changed = new Set<string>();
-  // A look serves many callers, so it must not run in the ambient transaction of one of them.
+  // One statement serves many callers, so it must not run in the ambient transaction of one of
+  // them.
   private readonly context = new AsyncResource('PgQueueWatch');
   private nextPollAt = 0;
   private lockedRounds = 0;

@@ -1,5 +1,5 @@
--- Creates or replaces a schedule from a StoredSchedule. A new one, or one with new times, starts
--- from now. Otherwise it keeps its place, so storing it again at each boot loses no tick.
+-- Creates or replaces a schedule from a StoredSchedule. A new one, or one with new times, starts from
+-- now. Otherwise it keeps its `due_at`, so storing it again at each boot loses no tick.
 create or replace function pgqueue.store_schedule(p_name text, p_schedule jsonb, p_declared boolean)
 returns void
 language plpgsql as $$

@@ -1,4 +1,5 @@
--- Applies schedule_changes. No process comes or goes meanwhile, so an older view never wins.
+-- Applies schedule_changes. Its lock keeps processes from registering or retiring meanwhile, so it
+-- never stores declarations that are out of date.
 create or replace function pgqueue.sync_schedules() returns void
 language plpgsql :pinned_plans as $$
 declare

@@ -1,7 +1,7 @@
 import ms from 'ms';
 import pg from 'pg';
 import type { Finding, HorizonHolder } from './database-report.js';
-import { levelOf, type Lines } from './thresholds.js';
+import { levelOf, type ThresholdValues } from './thresholds.js';
 
 type Words = (holder: HorizonHolder) => { who: string; advice: string };
 
@@ -41,11 +41,11 @@ const WORDS: Record<HorizonHolder['kind'], Words> = {
 };
 
 /** A finding for a holder of the vacuum horizon, if it has held it for too long. */
-export function horizonFindings(holder: HorizonHolder, lines: Lines): Finding[] {
+export function horizonFindings(holder: HorizonHolder, thresholds: ThresholdValues): Finding[] {
   const { kind, heldMs, exact, transactionsBehind } = holder;
   const levels = [
-    heldMs === null ? undefined : levelOf(heldMs, lines.horizonAge),
-    exact ? undefined : levelOf(transactionsBehind, lines.horizonTransactions),
+    heldMs === null ? undefined : levelOf(heldMs, thresholds.horizonAge),
+    exact ? undefined : levelOf(transactionsBehind, thresholds.horizonTransactions),
   ];
   if (!levels.some(Boolean)) return [];
 

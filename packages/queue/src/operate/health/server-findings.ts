@@ -1,14 +1,14 @@
 import type { DatabaseFacts, Finding } from './database-report.js';
-import { levelOf, type Lines } from './thresholds.js';
+import { levelOf, type ThresholdValues } from './thresholds.js';
 
 type Candidate = Omit<Finding, 'level'> & { level: Finding['level'] | false | undefined };
 
 /** Findings about the server, about maintenance, and about what this role cannot see. */
-export function serverFindings(facts: DatabaseFacts, lines: Lines): Finding[] {
+export function serverFindings(facts: DatabaseFacts, thresholds: ThresholdValues): Finding[] {
   const candidates: Candidate[] = [
     {
       check: 'transactionIdAge',
-      level: levelOf(facts.transactionIdAge, lines.transactionIdAge),
+      level: levelOf(facts.transactionIdAge, thresholds.transactionIdAge),
       message:
         `The oldest unfrozen transaction id is ${facts.transactionIdAge} transactions old. ` +
         'Postgres refuses writes near 2.1 billion.',
@@ -18,7 +18,7 @@ export function serverFindings(facts: DatabaseFacts, lines: Lines): Finding[] {
     },
     {
       check: 'notificationQueue',
-      level: levelOf(facts.notificationQueueUsage, lines.notificationQueue),
+      level: levelOf(facts.notificationQueueUsage, thresholds.notificationQueue),
       message:
         `The notification queue is ${(100 * facts.notificationQueueUsage).toFixed(1)}% full. ` +
         'When it is full, every transaction that notifies fails.',

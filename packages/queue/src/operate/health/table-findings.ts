@@ -1,17 +1,21 @@
 import pg from 'pg';
 import type { Finding } from './database-report.js';
 import { type IndexSize, type RelationSize, type TableSize, wastedBytes } from './table-size.js';
-import { levelOf, type Lines } from './thresholds.js';
+import { levelOf, type ThresholdValues } from './thresholds.js';
 
 const megabytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 
 /** Findings about one table's dead rows and size, and about its indexes. */
-export function tableFindings(table: TableSize, schema: string, lines: Lines): Finding[] {
+export function tableFindings(
+  table: TableSize,
+  schema: string,
+  thresholds: ThresholdValues,
+): Finding[] {
   const qualified = ({ name }: RelationSize): string => `"${schema}".${pg.escapeIdentifier(name)}`;
   const findings: Finding[] = [];
   const judgeSize = (relation: RelationSize, what: string, advice: string): void => {
     const wasted = wastedBytes(relation);
-    const level = wasted > 0 && levelOf(wasted, lines.bloatBytes);
+    const level = wasted > 0 && levelOf(wasted, thresholds.bloatBytes);
     if (!level) return;
     const { name, bytes, neededBytes } = relation;
     const message = `The ${what} ${name} takes ${megabytes(bytes)} and needs about ${megabytes(neededBytes)}.`;
@@ -19,7 +23,7 @@ export function tableFindings(table: TableSize, schema: string, lines: Lines): F
   };
 
   const { name, deadRows, liveRows, lastVacuumAt } = table;
-  const level = deadRows > liveRows / 2 && levelOf(deadRows, lines.deadRows);
+  const level = deadRows > liveRows / 2 && levelOf(deadRows, thresholds.deadRows);
   if (level) {
     findings.push({
       check: 'deadRows',

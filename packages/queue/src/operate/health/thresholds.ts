@@ -14,7 +14,7 @@ export interface Threshold<Value = number> {
   critical?: Value;
 }
 
-/** Where the database report draws its lines. */
+/** The values at which the database report warns. */
 export interface DatabaseThresholds {
   /** Dead rows in a table, once they are over half its live rows. Default 1 and 10 million. */
   deadRows?: Threshold;
@@ -30,9 +30,9 @@ export interface DatabaseThresholds {
   notificationQueue?: Threshold;
 }
 
-export type Lines = Record<keyof DatabaseThresholds, Required<Threshold>>;
+export type ThresholdValues = Record<keyof DatabaseThresholds, Required<Threshold>>;
 
-const DEFAULTS: Lines = {
+const DEFAULTS: ThresholdValues = {
   deadRows: { warning: 1e6, critical: 10e6 },
   bloatBytes: { warning: 2 ** 29, critical: 10 * 2 ** 30 },
   horizonAge: { warning: 300_000, critical: 3_600_000 },
@@ -60,13 +60,13 @@ const RULES = {
 };
 
 /** Checks thresholds, and fills in the defaults. */
-export function parseThresholds(thresholds: DatabaseThresholds | undefined): Lines {
+export function parseThresholds(thresholds: DatabaseThresholds | undefined): ThresholdValues {
   const given = parseOptions(thresholds, RULES, 'thresholds');
-  const lines = { ...DEFAULTS };
-  for (const key of Object.keys(given) as (keyof Lines)[]) {
-    lines[key] = { ...DEFAULTS[key], ...given[key] };
+  const values = { ...DEFAULTS };
+  for (const key of Object.keys(given) as (keyof ThresholdValues)[]) {
+    values[key] = { ...DEFAULTS[key], ...given[key] };
   }
-  return lines;
+  return values;
 }
 
 export function levelOf(

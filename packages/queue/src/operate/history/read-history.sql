@@ -23,6 +23,8 @@ begin
       left join lateral (
         select * from pgqueue.history
         where seconds = c_seconds and starts_at = to_timestamp(bucket.second) and queue = p_queue
+        -- `offset 0` keeps this one index look-up for each bucket, instead of a join with the whole
+        -- history.
         offset 0
       ) h on true
       group by bucket.second / p_step

@@ -1,6 +1,6 @@
--- Whether a process is the maintainer, after taking the post if it is vacant. The post lasts as long
--- as the process's lease, so it needs no session. A process that may vacuum displaces one that may
--- not. Every task is safe to run twice, so a deposed process may finish what it has begun.
+-- Whether a process is the maintainer, after making it so if there is none. It stays the maintainer as
+-- long as it renews its lease, so it needs no session. A process that may vacuum replaces one that may
+-- not. Every task is safe to run twice, so a replaced process may finish what it has begun.
 create or replace function pgqueue.elect_maintainer(p_process integer) returns boolean
 language plpgsql as $$
 declare
@@ -18,7 +18,7 @@ begin
     insert into pgqueue.maintainer default values on conflict do nothing;
   end if;
 
-  -- Of several candidates, only the first still finds the holder that it saw.
+  -- Of several candidates, only the first still finds the maintainer that it saw, which may be null.
   update pgqueue.maintainer set process_id = p_process, owns_tables = v_may_vacuum
   where process_id is not distinct from v_seen
     and exists (select from pgqueue.process p where id = p_process and pgqueue.is_renewing(p));

@@ -10,7 +10,7 @@ import { tableSizes } from '../health/calls.js';
 import { maintain, noteTask } from './calls.js';
 import { runLongCommand, WaitedTooLong } from './long-command.js';
 import { type Round, type Tuning, TUNING } from './round.js';
-import { type Chore, ShrinkPlanner } from './shrink-planner.js';
+import { ShrinkPlanner, type ShrinkTask } from './shrink-planner.js';
 import { VacuumPlanner } from './vacuum-planner.js';
 
 interface MaintenanceDependencies {
@@ -21,7 +21,7 @@ interface MaintenanceDependencies {
   host: { logger: Logger; pool(): Pool | undefined };
 }
 
-const COMMANDS: Record<Chore['action'], string> = {
+const COMMANDS: Record<ShrinkTask['action'], string> = {
   vacuum: 'vacuum (skip_locked, truncate false, parallel 0)',
   // Postgres takes the lock for this only when it is free, and drops it when anyone wants it.
   truncate: 'vacuum (skip_locked, truncate true, parallel 0)',
@@ -36,7 +36,8 @@ const FOLLOW_UP_MS = 100;
 
 /**
  * Keeps the schema small. Every process asks each round whether it is the maintainer; the one that
- * is prunes what has expired, and does at most one chore. It uses one pooled connection at a time.
+ * is prunes what has expired, and does at most one vacuum or shrink. It uses one pooled connection
+ * at a time.
  */
 export class Maintenance extends Loop {
   private readonly tuning: Tuning;
@@ -55,7 +56,7 @@ export class Maintenance extends Loop {
       name: 'Maintenance',
       logger: deps.host.logger,
       retryMs: tuning.roundMs,
-      // A chore takes as long as its table is large, and has a watchdog of its own.
+      // A task takes as long as its table is large, and has a watchdog of its own.
       longestRoundMs: 6 * 3_600_000,
       run: () => this.maintain(),
     });
@@ -63,7 +64,7 @@ export class Maintenance extends Loop {
     this.pruningFailures = new RetryLog('Pruning', deps.host.logger);
   }
 
-  /** Cancels the chore under way, if any. */
+  /** Cancels the task under way, if any. */
   override stop(): Promise<void> {
     this.stopping.abort();
     return super.stop();
@@ -78,7 +79,7 @@ export class Maintenance extends Loop {
     }
     const waitMs = round.more ? 0 : tuning.roundMs;
     const pool = this.deps.host.pool();
-    // A chore on a pool of one would stop the whole app for its length.
+    // A task on a pool of one would stop the whole app for its length.
     if (!pool || pool.options.max < 2 || round.tables.length === 0) return waitMs;
 
     this.planners ??= { vacuum: new VacuumPlanner(tuning), shrink: new ShrinkPlanner(tuning) };
@@ -93,8 +94,8 @@ export class Maintenance extends Loop {
       const sizes = await this.deps.database.call(tableSizes, {});
       shrink.plan(sizes, round, now);
     } else {
-      const chore = shrink.next(round, now);
-      if (chore) await this.perform(chore, pool);
+      const task = shrink.next(round, now);
+      if (task) await this.perform(task, pool);
     }
     return becameDue ? Math.min(waitMs, FOLLOW_UP_MS) : waitMs;
   }
@@ -115,7 +116,7 @@ export class Maintenance extends Loop {
     return round;
   }
 
-  private async perform({ action, relation }: Chore, pool: Pool): Promise<boolean> {
+  private async perform({ action, relation }: ShrinkTask, pool: Pool): Promise<boolean> {
     const { database, connection, host } = this.deps;
     const { signal } = this.stopping;
     const sql = `${COMMANDS[action]} "${database.schema}".${pg.escapeIdentifier(relation)}`;

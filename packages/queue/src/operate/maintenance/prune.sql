@@ -9,7 +9,8 @@ begin
     when 'receipts' then
       perform pgqueue.expire_all_receipts();
     when 'pauses' then
-      -- No index finds them, so they wait for the rounds that start from the front.
+      -- No index finds these rows, so they are pruned only in a sweep, which is a round without
+      -- cursors.
       if p_cursor is null then
         perform pgqueue.prune_pauses();
       end if;

@@ -45,7 +45,7 @@ test('a role that cannot drop a leftover rebuilds nothing more on that table', (
   expect(actions(maintainOnly, { name: 'job_ready_ccnew', valid: false })).toEqual(['truncate']);
 });
 
-test('a chore that gained nothing rests for five minutes', () => {
+test('a task that gained nothing rests for five minutes', () => {
   const planner = started();
   const counts = [20_000, 40_000, 320_000].map((at) => actions(round(), {}, planner, at).length);
   expect(counts).toEqual([2, 0, 2]);

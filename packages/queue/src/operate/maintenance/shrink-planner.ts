@@ -2,7 +2,7 @@ import { type IndexSize, type TableSize, wastedBytes } from '../health/table-siz
 import type { Round, TableCounters, Tuning } from './round.js';
 
 /** Something to do to a table or an index. */
-export interface Chore {
+export interface ShrinkTask {
   action: 'vacuum' | 'truncate' | 'rebuild' | 'drop';
   relation: string;
 }
@@ -20,7 +20,7 @@ const rebuildsSafely = (serverVersion: number): boolean => serverVersion >= 1400
 export class ShrinkPlanner {
   private measuredAt?: number;
   private counters: readonly TableCounters[] = [];
-  private chores: Chore[] = [];
+  private tasks: ShrinkTask[] = [];
   /** The horizon must pass this first: a rebuild would wait for older snapshots, and copy their rows. */
   private plannedXid = 0;
   private readonly tried = new Map<string, { at: number; bytes?: number }>();
@@ -31,13 +31,13 @@ export class ShrinkPlanner {
   /** Whether it is time to measure. The first round only starts the count of inserts. */
   wantsSizes(round: Round, now: number): boolean {
     if (this.measuredAt === undefined) this.startCounting(round, now);
-    const isBusy = this.chores.length > 0 && round.horizon >= this.plannedXid;
+    const isBusy = this.tasks.length > 0 && round.horizon >= this.plannedXid;
     return !isBusy && now - (this.measuredAt ?? now) >= this.tuning.measureMs;
   }
 
   plan(tables: readonly TableSize[], round: Round, now: number): void {
     const { wastedBytes: least, manyDeadRows, retryMs } = this.tuning;
-    const chores: Chore[] = [];
+    const tasks: ShrinkTask[] = [];
     for (const { name, live, inserted, deleted, isOwned } of round.tables) {
       const table = tables.find((measured) => measured.name === name);
       const before = this.counters.find((counted) => counted.name === name);
@@ -49,31 +49,31 @@ export class ShrinkPlanner {
       const indexes = isOwned || !table.indexes.some(isLeftover) ? table.indexes : [];
       for (const index of indexes) {
         const isBloated = index.valid && wastedBytes(index, traffic * RESERVE_BYTES.index) >= least;
-        if (isLeftover(index)) chores.unshift({ action: 'drop', relation: index.name });
+        if (isLeftover(index)) tasks.unshift({ action: 'drop', relation: index.name });
         else if (isBloated && index.rebuildable && rebuildsSafely(round.serverVersion)) {
-          chores.push({ action: 'rebuild', relation: index.name });
+          tasks.push({ action: 'rebuild', relation: index.name });
         }
       }
       if (wastedBytes(table, traffic * RESERVE_BYTES.table) >= least) {
-        chores.push({ action: 'truncate', relation: name });
+        tasks.push({ action: 'truncate', relation: name });
       }
     }
 
     const relations = tables.flatMap((table) => [table, ...table.indexes]);
     this.sizes = new Map(relations.map(({ name, bytes }) => [name, bytes]));
-    // One that has shrunk or gone since its last chore starts afresh.
+    // One that has shrunk or gone since its last task starts afresh.
     for (const [name, { at, bytes = 0 }] of this.tried) {
       if (now - at >= retryMs || (this.sizes.get(name) ?? -1) < bytes) this.tried.delete(name);
     }
-    this.chores = chores.filter(({ relation }) => !this.tried.has(relation));
+    this.tasks = tasks.filter(({ relation }) => !this.tried.has(relation));
     this.plannedXid = round.nextXid;
     this.startCounting(round, now);
   }
 
-  next({ horizon }: Round, now: number): Chore | undefined {
-    const chore = horizon >= this.plannedXid ? this.chores.shift() : undefined;
-    if (chore) this.tried.set(chore.relation, { at: now, bytes: this.sizes.get(chore.relation) });
-    return chore;
+  next({ horizon }: Round, now: number): ShrinkTask | undefined {
+    const task = horizon >= this.plannedXid ? this.tasks.shift() : undefined;
+    if (task) this.tried.set(task.relation, { at: now, bytes: this.sizes.get(task.relation) });
+    return task;
   }
 
   private startCounting({ tables }: Round, now: number): void {

@@ -70,7 +70,8 @@ export class VacuumPlanner {
     this.states.set(table.name, state);
     const deleted = table.deleted - state.seen.deleted;
     const inserted = table.inserted - state.seen.inserted;
-    // Each backend reports on its own beat, so a shorter look would see a random part of the work.
+    // Backends report their counters at different times, so a shorter period would show only part
+    // of the work.
     if (now - state.seenAt >= this.tuning.roundMs) {
       state.isDraining = table.live > 0 && deleted > 10 * inserted;
       state.seen = table;

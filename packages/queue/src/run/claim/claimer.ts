@@ -37,7 +37,7 @@ export interface ClaimerDependencies {
 }
 
 const LARGEST_CLAIM = 2500;
-const RETRY_MS = 500;
+export const RETRY_MS = 500;
 /** The pause after a claim that saw work but got none, because others had it locked. */
 const CONTENDED_MS = 10;
 

@@ -24,8 +24,8 @@ interface LeaseDependencies {
 
 type Route = 'session' | 'pool';
 
-const LONGEST_RENEWAL_INTERVAL_MS = 2000;
-const RETRY_MS = 400;
+export const LONGEST_RENEWAL_INTERVAL_MS = 2000;
+export const RETRY_MS = 400;
 
 /**
  * One lease covers all of a process's jobs. It is renewed on the listener connection, so a busy

@@ -5,7 +5,7 @@ import type { Attempt } from '../ownership/attempt.js';
 import { saveProgress } from './calls.js';
 
 const LIMITS = { subject: 'The progress', maxBytes: 64 * 1024 };
-const QUIET_MS = 100;
+const COOLDOWN_MS = 100;
 const FLUSH_TRIES = 4;
 
 /**
@@ -17,7 +17,7 @@ export class ProgressWriter {
   private readonly pauses = new Set<{ attempt: Attempt }>();
   /** The write under way, which says whether it succeeded. */
   private writing?: Promise<boolean>;
-  private quietTimer?: NodeJS.Timeout;
+  private cooldownTimer?: NodeJS.Timeout;
   private isStopped = false;
 
   constructor(private readonly database: QueueDatabase) {}
@@ -57,16 +57,16 @@ export class ProgressWriter {
 
   stop(): void {
     this.isStopped = true;
-    clearTimeout(this.quietTimer);
+    clearTimeout(this.cooldownTimer);
   }
 
   private writeSoon(): void {
-    if (!this.writing && !this.quietTimer) void this.writeAll();
+    if (!this.writing && !this.cooldownTimer) void this.writeAll();
   }
 
   private writeAll(): Promise<boolean> {
-    clearTimeout(this.quietTimer);
-    this.quietTimer = undefined;
+    clearTimeout(this.cooldownTimer);
+    this.cooldownTimer = undefined;
     const paused = new Set([...this.pauses].map(({ attempt }) => attempt));
     const updates = [...this.unsaved].filter(([attempt]) => !paused.has(attempt));
     if (updates.length === 0) return Promise.resolve(true);
@@ -79,7 +79,8 @@ export class ProgressWriter {
         this.writing = undefined;
         for (const attempt of this.unsaved.keys())
           if (attempt.hasOutcome) this.unsaved.delete(attempt);
-        if (!this.isStopped) this.quietTimer = setTimeout(() => void this.writeAll(), QUIET_MS);
+        if (!this.isStopped)
+          this.cooldownTimer = setTimeout(() => void this.writeAll(), COOLDOWN_MS);
       }));
   }
 

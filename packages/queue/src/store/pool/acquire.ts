@@ -39,7 +39,10 @@ function guardNewConnections(pool: Pool): void {
   pool.on('connect', (client) => client.on('error', () => undefined));
 }
 
-/** pg has no public way to these. Should its fields change, this finds none. */
+/**
+ * The pool's connections that are still opening. It reads private fields of pg, and finds none if
+ * those change.
+ */
 function stillOpening(pool: Pool): Client[] {
   const { _clients = [] } = pool as { _clients?: OpeningClient[] };
   // The native client stays `_connecting` once it has connected.
@@ -50,11 +53,11 @@ function stillOpening(pool: Pool): Client[] {
  * By default pg waits for ever for a connection to open. Our retries during a silent outage would
  * fill the app's pool with such connections, and it would stay full when the network is back.
  */
-function dropIfHung(pool: Pool, suspects: readonly Client[]): void {
+function dropIfHung(pool: Pool, wereOpening: readonly Client[]): void {
   setTimeout(() => {
     for (const client of stillOpening(pool)) {
       // The native client has no socket that we can reach.
-      if (suspects.includes(client)) (client as Partial<Client>).connection?.stream.destroy();
+      if (wereOpening.includes(client)) (client as Partial<Client>).connection?.stream.destroy();
     }
   }, LAST_CHANCE_MS).unref();
 }

@@ -21,17 +21,17 @@ afterEach(() => void jest.useRealTimers());
 
 test('single jobs a little apart each notify in their own statement', () => {
   const { wakeUps } = create();
-  expect(wakeUps.takeLeadingEdge(1)).not.toBeNull();
-  expect(wakeUps.takeLeadingEdge(1)).toBeNull();
+  expect(wakeUps.tryReserveNotify(1)).not.toBeNull();
+  expect(wakeUps.tryReserveNotify(1)).toBeNull();
   jest.advanceTimersByTime(2);
-  expect(wakeUps.takeLeadingEdge(1)).not.toBeNull();
+  expect(wakeUps.tryReserveNotify(1)).not.toBeNull();
 });
 
 test('wake-ups after a batch are collected, and sent from the earliest of each queue', async () => {
   const { wakeUps, sent } = create();
-  wakeUps.takeLeadingEdge(32);
+  wakeUps.tryReserveNotify(32);
   jest.advanceTimersByTime(2);
-  expect(wakeUps.takeLeadingEdge(32)).toBeNull();
+  expect(wakeUps.tryReserveNotify(32)).toBeNull();
   wakeUps.everywhere('a', 7);
   wakeUps.everywhere('a', 5);
   wakeUps.everywhere('b', 9);

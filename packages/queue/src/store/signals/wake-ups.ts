@@ -17,20 +17,21 @@ export interface WakeUp {
 /** A `from` that rewinds no cursor. */
 export const NO_REWIND = Number.MAX_SAFE_INTEGER;
 
-const SHORTEST_QUIET_MS = 1;
-const LONGEST_QUIET_MS = 16;
+const SHORTEST_COOLDOWN_MS = 1;
+const LONGEST_COOLDOWN_MS = 16;
 
 /**
  * Wakes this process's workers directly, and other processes' by notification. A transaction that
- * notifies holds a server-wide lock through its commit, so wake-ups follow the commit, and after
- * each comes a quiet spell that collects the next. The spell grows while wake-ups keep coming.
+ * notifies holds a server-wide lock through its commit, so wake-ups are sent after the commit. Each
+ * one begins a cooldown, during which further ones are collected to be sent together. The cooldown
+ * grows while wake-ups keep coming.
  */
 export class WakeUps {
   readonly received$ = new Subject<WakeUp>();
   private readonly sender = randomBytes(6).toString('base64url');
   private readonly pending = new Map<string, number>();
-  private quietMs = SHORTEST_QUIET_MS;
-  private quietUntil = 0;
+  private cooldownMs = SHORTEST_COOLDOWN_MS;
+  private cooldownUntil = 0;
   private timer?: NodeJS.Timeout;
   private sending?: Promise<void>;
   private isClosed = false;
@@ -44,13 +45,15 @@ export class WakeUps {
   }
 
   /**
-   * Outside a quiet spell, the sender name with which a statement of our own should notify by itself
-   * and save a round trip. Otherwise null: call `everywhere` once it has committed.
+   * Outside a cooldown, gives the sender name with which a statement of our own should notify by
+   * itself and save a round trip. During one it gives null: call `everywhere` once the statement
+   * has committed.
    */
-  takeLeadingEdge(jobs: number): string | null {
-    if (!this.isClosed && (this.timer || this.sending || this.quietLeftMs > 0)) return null;
-    // A statement with many jobs is one of a stream, and may itself outlast the shortest spell.
-    this.beginQuietSpell(jobs * SHORTEST_QUIET_MS);
+  tryReserveNotify(jobs: number): string | null {
+    if (!this.isClosed && (this.timer || this.sending || this.cooldownLeftMs > 0)) return null;
+    // More usually follow a statement with many jobs, which may itself outlast the shortest
+    // cooldown.
+    this.beginCooldown(jobs * SHORTEST_COOLDOWN_MS);
     return this.sender;
   }
 
@@ -72,27 +75,27 @@ export class WakeUps {
     while (this.sending) await this.sending;
   }
 
-  private get quietLeftMs(): number {
-    return this.quietUntil - performance.now();
+  private get cooldownLeftMs(): number {
+    return this.cooldownUntil - performance.now();
   }
 
-  private beginQuietSpell(ms: number): void {
-    this.quietMs = Math.min(ms, LONGEST_QUIET_MS);
-    this.quietUntil = performance.now() + this.quietMs;
+  private beginCooldown(ms: number): void {
+    this.cooldownMs = Math.min(ms, LONGEST_COOLDOWN_MS);
+    this.cooldownUntil = performance.now() + this.cooldownMs;
   }
 
-  private schedule(quietMs = SHORTEST_QUIET_MS): void {
+  private schedule(cooldownMs = SHORTEST_COOLDOWN_MS): void {
     if (this.timer || this.sending || this.pending.size === 0) return;
-    const waitMs = this.quietLeftMs;
-    if (waitMs <= 0 || this.isClosed) this.send(quietMs);
-    else this.timer = setTimeout(() => this.send(2 * this.quietMs), waitMs);
+    const waitMs = this.cooldownLeftMs;
+    if (waitMs <= 0 || this.isClosed) this.send(cooldownMs);
+    else this.timer = setTimeout(() => this.send(2 * this.cooldownMs), waitMs);
   }
 
-  private send(quietMs: number): void {
+  private send(cooldownMs: number): void {
     const wakes = [...this.pending];
     this.pending.clear();
     this.timer = undefined;
-    this.beginQuietSpell(quietMs);
+    this.beginCooldown(cooldownMs);
     const via = this.connection.connected ? this.connection : undefined;
     this.sending = this.database
       .call(sendWakes, { wakes, sender: this.sender }, { via })
@@ -100,7 +103,7 @@ export class WakeUps {
       .catch(() => undefined)
       .then(() => {
         this.sending = undefined;
-        this.schedule(2 * this.quietMs);
+        this.schedule(2 * this.cooldownMs);
       });
   }
 

@@ -1,4 +1,4 @@
--- How long a process should wait for a moment on the database's clock. A day stands for longer.
+-- How long a process should wait for a moment on the database's clock, but at most a day.
 create or replace function pgqueue.ms_until(p_time timestamptz) returns integer
 language sql as $$
   select case when p_time is not null then

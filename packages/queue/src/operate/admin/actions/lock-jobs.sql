@@ -5,7 +5,8 @@ language plpgsql as $$
 declare
   v_locked bigint[];
 begin
-  -- A job that finishes locks its flow and then the jobs after it, so this does the same.
+  -- A job that finishes locks its flow and then the jobs after it, so this takes them in the same
+  -- order. Unlike `=`, `is not distinct from` cannot use job_gated, so the jobs are found by their ids.
   perform from pgqueue.flow
   where id = any (array(select flow_id from pgqueue.job where id = any (p_ids) and gate is not distinct from 'flow'))
   order by id

@@ -14,9 +14,12 @@ begin
       select b.ctid from pgqueue.archive_batch b
       where b.queue = v_batch.queue and b.expires_at = v_batch.expires_at
         and not exists (
+          -- `offset 0` keeps this a look-up by id for each batch, instead of a join with the whole
+          -- archive.
           select from pgqueue.archived_job where id = any (b.job_ids) and expires_at = b.expires_at offset 0
         )
-      -- Pruning takes the batch first and then its jobs.
+      -- Pruning locks the batch first and then its jobs, the reverse of this. Skipping avoids a
+      -- deadlock.
       for update skip locked
     ));
   end loop;

@@ -40,6 +40,7 @@ begin
   select jsonb_object_agg(id, reason) into refused
   from (
     select id, case when cancelling then 'stopping' else 'completed' end
+    -- `is not distinct from` cannot use job_cancelling, so the jobs are found by their ids.
     from pgqueue.job where id = any (p_ids) and (cancelling is not distinct from true or completion is not null)
     union all
     select id, case

@@ -2,7 +2,7 @@
 create or replace function pgqueue.get_flow(p_id bigint, p_limit integer) returns json
 language plpgsql stable :pinned_plans as $$
 declare
-  -- The `+ 0` keeps the planner from walking the primary key.
+  -- Without `+ 0`, the planner could get the order by reading every flow's nodes from the primary key.
   v_ids bigint[] := array(select job_id from pgqueue.flow_node where flow_id = p_id order by job_id + 0);
 begin
   return json_build_object(

@@ -39,7 +39,8 @@ begin
           limit v_rows
         ) newest
         where position <= 20 or clock_timestamp() < v_deadline
-        -- Each row's pattern is then made before the clock is read for the next.
+        -- `offset 0` makes each row's pattern before the clock is read for the next, so that its cost
+        -- counts against the time budget.
         offset 0
       ) looked_at
       group by pattern

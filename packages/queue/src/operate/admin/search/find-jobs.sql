@@ -2,7 +2,7 @@
 -- similarError?, oldestFirst?, lastId?}. It reads queue by queue, and each queue in parts that have
 -- an index of their own. The parts follow a job's life, so a job that moves on meanwhile is still found.
 --
--- Each job comes with the cursor that goes on after it: {queue, part, after?: place}. A call that
+-- Each job comes with the cursor that goes on after it: {queue, part, after?: sort key}. A call that
 -- runs out of time ends with a row that has a cursor and no id.
 create or replace function pgqueue.find_jobs(p_filter jsonb, p_cursor jsonb, p_limit integer)
 returns table (id bigint, next jsonb)
@@ -59,7 +59,7 @@ begin
         select * from pgqueue.scan_jobs(v_part.queue, v_part.name, v_states, v_group, v_after, v_chunk)
       loop
         v_scanned := v_scanned + 1;
-        v_after := v_job.place;
+        v_after := v_job.sort_key;
         if v_job.state = any (v_states)
           -- The archive's batches hold cancelled jobs too, which have had their own part.
           and (v_part.name <> 'completed' or v_job.state = 'completed')

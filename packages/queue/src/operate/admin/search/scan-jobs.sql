@@ -1,9 +1,9 @@
 -- The next jobs of one part of a queue (see find_jobs), in the order of that part's index. Each
--- comes with its place, {id, at?, priority?, group?}, from which a later scan goes on as `p_after`.
+-- comes with its sort key, {id, at?, priority?, group?}, from which a later scan goes on as `p_after`.
 create or replace function pgqueue.scan_jobs(
   p_queue text, p_part text, p_states text[], p_group text, p_after jsonb, p_limit integer
 ) returns table (
-  id bigint, state text, group_key text, payload json, errors jsonb, meta jsonb, place jsonb
+  id bigint, state text, group_key text, payload json, errors jsonb, meta jsonb, sort_key jsonb
 )
 language plpgsql stable as $$
 #variable_conflict use_column
@@ -40,7 +40,8 @@ begin
       where id > coalesce(v_id, 0)
       order by id limit p_limit;
   elsif p_part = 'completed' then
-    -- The order comes from the two subqueries. One for the whole could be met by sorting the archive.
+    -- This has no `order by` for the whole, which the planner could meet by sorting the archive. A
+    -- lateral join keeps the order of the two subqueries.
     return query
       select a.id, state, group_key, payload, errors, meta,
         jsonb_build_object('id', a.id::text, 'at', pgqueue.to_micros(b.expires_at)::text)
@@ -60,7 +61,8 @@ begin
       ) a
       limit p_limit;
   elsif p_part = 'oldest dead' then
-    -- Here and below, a range of (queue, id) keeps the planner from walking the primary key.
+    -- Here and below, the queue is given as a range of (queue, id). With `queue =`, the planner could
+    -- get the order from the primary key, and read every other queue's jobs on the way.
     return query
       select id, state, group_key, payload, errors, meta, jsonb_build_object('id', id::text)
       from pgqueue.dead_job

@@ -1,5 +1,5 @@
 -- A queue's next waiting jobs that are behind no gate, lane by lane. It leaves out the ranges that
--- hold none of `p_states` or of `p_group`. `p_after` is a place; see scan_jobs.
+-- hold none of `p_states` or of `p_group`. `p_after` is a sort key; see scan_jobs.
 create or replace function pgqueue.scan_lanes(
   p_queue text, p_states text[], p_group text, p_after jsonb, p_limit integer
 ) returns setof pgqueue.job

@@ -1,6 +1,7 @@
--- Counts a queue's waiting jobs by state, each up to `p_cap`. Each state reads index ranges of its
--- own, so a few ready jobs are counted exactly beside millions of scheduled ones.
--- `blocked` is null if too many ordering keys await a claim to tell their first jobs from the rest.
+-- Counts a queue's waiting jobs by state, each up to `p_cap`. Each state reads index ranges of its own,
+-- so a few ready jobs are counted exactly beside millions of scheduled ones. The counts need no order:
+-- each `order by` is there to make the planner choose the index that has it. `blocked` is null if so
+-- many lines lack a head that their first jobs cannot be told from the rest.
 create or replace function pgqueue.count_waiting(
   p_queue text, p_now timestamptz, p_cap integer,
   out ready bigint, out scheduled bigint, out blocked bigint, out ready_since timestamptz

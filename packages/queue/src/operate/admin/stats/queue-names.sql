@@ -19,7 +19,8 @@ begin
     v_names := v_names || v_name;
   end loop;
 
-  -- One index after the other: side by side, each step would pass the same dead entries again.
+  -- The indexes are read one after the other. Stepping through both at once would pass the same dead
+  -- entries again at each step.
   v_hash := c_before_all;
   loop
     select queue, queue_hash into v_name, v_hash from pgqueue.job

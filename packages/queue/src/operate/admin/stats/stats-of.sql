@@ -35,6 +35,8 @@ begin
         case when gate = 'order' and not v_looks_into_lines then 'blocked' else pgqueue.state_of(j) end as state
       from pgqueue.job j tablesample system (v_percent) repeatable (0)
       where queue = p_queue
+      -- `offset 0` keeps the planner from copying the expressions above into each aggregate that uses
+      -- them.
       offset 0
     ) sampled;
 
