@@ -11,6 +11,8 @@ export interface ClusterOptions {
   settings?: Record<string, string | number | boolean>;
   /** The folder with `initdb`; by default `PG_BIN`, or else the machine's newest Postgres. */
   bin?: string;
+  /** A program and its arguments, such as a tracer, under which the server runs. */
+  under?: string[];
 }
 
 export interface Cluster {
@@ -59,11 +61,16 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
   const bin = options.bin ?? (await ensurePostgres());
   const settings = { fsync: options.fsync ?? false, max_connections: 400, ...options.settings };
   const initdb = ['initdb', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--locale=C', '-N'];
-  return launch(bin, initdb, settings);
+  return launch(bin, initdb, settings, options.under);
 }
 
 /** Fills a data folder with the `create` command, then serves it. */
-async function launch(bin: string, create: string[], settings: object): Promise<Cluster> {
+async function launch(
+  bin: string,
+  create: string[],
+  settings: object,
+  under: string[] = [],
+): Promise<Cluster> {
   const owner = serverAccount();
   const scratch = createScratch({
     owner,
@@ -72,7 +79,8 @@ async function launch(bin: string, create: string[], settings: object): Promise<
   const tool = async (program: string, ...args: string[]): Promise<void> => {
     // Without a valid locale in its environment, Postgres on macOS refuses to start.
     const env = { ...process.env, LC_ALL: 'C' };
-    await run(join(bin, program), [...args, '-D', 'data'], { ...owner, env, cwd: scratch.path });
+    const [file, ...rest] = [...(args[0] === 'start' ? under : []), join(bin, program), ...args];
+    await run(file!, [...rest, '-D', 'data'], { ...owner, env, cwd: scratch.path });
   };
 
   await tool(create[0]!, ...create.slice(1));

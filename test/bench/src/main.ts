@@ -6,6 +6,7 @@ import { formatNumber, judge, medianOf } from './report/verdict.js';
 import { ROWS, SECTIONS } from './rows/index.js';
 import type { Row } from './rows/row.js';
 import { runRow, secondsSince, type RunOptions } from './run-row.js';
+import { measureFlushMs, type Disk } from './trial/disk.js';
 import { Server } from './trial/server.js';
 
 function positive(text: string): number {
@@ -25,14 +26,15 @@ const command: Command = new Command('npm run bench --')
   .description('Measures the rows, saves them in test/bench/results.json and renders the docs.')
   .argument('[rows...]', 'rows or sections; all by default')
   .option('--sides <a,b>', 'only these sides; not saved', (text) => text.split(','))
-  .option('--rounds <n>', 'rounds for each row; most have 3, the long ones 1', positive)
+  .option('--rounds <n>', 'rounds for each row, whether or not they agree', positive)
+  .option('--all-peers', 'also runs the peers that are far behind in the saved results')
   .option('--scale <share>', 'multiplies counts and times; not saved', positive, 1)
   .option('--profile', 'writes CPU profiles of our side to test/bench/profiles; not saved')
   .option('--no-build', 'uses the package as it was last built')
-  .option('--render', 'only renders docs/performance.md from the saved results')
+  .option('--render', 'only renders the docs from the saved results')
   .addHelpText('after', rowList.join('\n'))
   .parse();
-const options = command.opts<RunOptions & { render?: boolean }>();
+const options = command.opts<RunOptions & { render?: boolean; allPeers?: boolean }>();
 
 function chosenRows(): Row[] {
   const named = command.args.flatMap(
@@ -68,19 +70,29 @@ async function measure(rows: Row[]): Promise<void> {
   const results = { ...saved };
   const failed: string[] = [];
   const startedAt = now();
-  const server = await Server.start();
-  const environment = complete ? await describeEnvironment(server) : undefined;
+  const flushMs = Number((await measureFlushMs()).toPrecision(2));
+  const servers: Partial<Record<Disk, Server>> = {};
 
   for (const row of rows) {
     const rowStartedAt = now();
     console.log(row.name);
     try {
-      const { sides } = await runRow(server, row, options);
+      const { disk = 'own' } = row;
+      const server = (servers[disk] ??= await Server.start(disk));
+      const environment = complete ? await describeEnvironment(server) : undefined;
+      const isComparable =
+        complete && !options.allPeers && saved[row.name]?.environment === environment;
+      const { sides } = await runRow(
+        server,
+        row,
+        options,
+        isComparable ? saved[row.name] : undefined,
+      );
       results[row.name] = { sides: complete ? sides : { ...saved[row.name]?.sides, ...sides } };
       printVerdicts(row, results, saved);
       if (complete) {
         const date = new Date().toISOString().slice(0, 10);
-        await saveResult(row.name, { date, environment, sides });
+        await saveResult(row.name, { date, environment, flushMs, sides });
         await render();
       }
     } catch (error) {
@@ -90,7 +102,7 @@ async function measure(rows: Row[]): Promise<void> {
     }
     console.log(`  ${row.name} took ${secondsSince(rowStartedAt)}\n`);
   }
-  await server.cluster.destroy();
+  for (const { cluster } of Object.values(servers)) await cluster.destroy();
   console.log(`All took ${secondsSince(startedAt)}.`);
   if (failed.length > 0) command.error(`These rows failed: ${failed.join(', ')}`);
 }

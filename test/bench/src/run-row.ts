@@ -1,7 +1,9 @@
 import { now } from './measure.js';
+import { headlinesOf } from './report/headlines.js';
 import type { RowResult } from './report/results.js';
-import { formatNumber, medianOf, rank } from './report/verdict.js';
-import { RATE, type Figures, type Row } from './rows/row.js';
+import { formatNumber } from './report/verdict.js';
+import { IN_CONTENTION, isNearBest, roundsAgree, WORTH_RUNNING } from './rounds.js';
+import type { Figures, Row } from './rows/row.js';
 import { libraryOf } from './sides/catalog.js';
 import type { Server } from './trial/server.js';
 import { Trial } from './trial/trial.js';
@@ -13,22 +15,8 @@ export interface RunOptions {
   profile?: boolean;
 }
 
-/** A peer that reaches less than this share of the best one sits out the later rounds. */
-const CONTENTION = 0.7;
-
 export function secondsSince(startedAt: number): string {
   return `${((now() - startedAt) / 1000).toFixed(1)} s`;
-}
-
-function stillContending(side: string, row: Row, result: RowResult): boolean {
-  if (libraryOf(side) === 'ours') return true;
-  return row.lines.some(({ against, figure, bestBy = figure, atLeast, atMost }) => {
-    const isRace = figure === RATE || (atLeast ?? atMost) !== undefined;
-    if (!isRace || !against?.includes(side)) return false;
-    const [best] = rank(result, against, bestBy);
-    const share = medianOf(result, side, bestBy)! / medianOf(result, best!, bestBy)!;
-    return (bestBy === RATE ? share : 1 / share) >= CONTENTION;
-  });
 }
 
 function record(result: RowResult, side: string, figures: Figures, keepTimeline: boolean): string {
@@ -45,13 +33,28 @@ function record(result: RowResult, side: string, figures: Figures, keepTimeline:
   return printed.join(', ');
 }
 
-/** Runs a row's sides in turn, round after round, so that a drifting machine affects all alike. */
-export async function runRow(server: Server, row: Row, options: RunOptions): Promise<RowResult> {
+/**
+ * Runs a row's sides in turn, round after round, so that a drifting machine affects all alike.
+ * A peer that was far behind in `earlier`, a result from the same environment, keeps its figures.
+ */
+export async function runRow(
+  server: Server,
+  row: Row,
+  options: RunOptions,
+  earlier: RowResult = { sides: {} },
+): Promise<RowResult> {
   const result: RowResult = { sides: {} };
-  const hasTarget = row.lines.some((line) => (line.atLeast ?? line.atMost) !== undefined);
-  let sides = Object.keys(row.runs).filter((side) => options.sides?.includes(side) ?? true);
+  const lines = [...row.lines, ...headlinesOf(row.name)];
+  const stays = (side: string, known: RowResult, share: number): boolean =>
+    libraryOf(side) === 'ours' || isNearBest(side, lines, known, share);
+  const chosen = Object.keys(row.runs).filter((side) => options.sides?.includes(side) ?? true);
+  const farBehind = chosen.filter((side) => !stays(side, earlier, WORTH_RUNNING));
+  let sides = chosen.filter((side) => !farBehind.includes(side));
+  if (farBehind.length > 0) console.log(`  far behind, and not run: ${farBehind.join(', ')}`);
 
-  for (let round = 1; round <= (options.rounds ?? row.rounds ?? 3); round++) {
+  const mostRounds = options.rounds ?? row.rounds ?? 3;
+  const leastRounds = options.rounds ?? (mostRounds > 3 ? 3 : 2);
+  for (let round = 1; round <= mostRounds; round++) {
     for (const side of sides) {
       const profiled = options.profile && libraryOf(side) === 'ours';
       const profile = profiled ? `${row.name}-${side}` : undefined;
@@ -61,7 +64,9 @@ export async function runRow(server: Server, row: Row, options: RunOptions): Pro
       const printed = record(result, side, figures, row.name === 'snapshot');
       console.log(`  ${round} ${side.padEnd(14)} ${printed} (${secondsSince(startedAt)})`);
     }
-    if (hasTarget) sides = sides.filter((side) => stillContending(side, row, result));
+    sides = sides.filter((side) => stays(side, result, IN_CONTENTION));
+    if (round >= leastRounds && roundsAgree(sides, lines, result)) break;
   }
+  for (const side of farBehind) result.sides[side] = earlier.sides[side]!;
   return result;
 }

@@ -1,26 +1,56 @@
 import { readFileSync, writeFileSync } from 'node:fs';
+import { median } from '../measure.js';
 import { SECTIONS } from '../rows/index.js';
 import type { Row } from '../rows/row.js';
+import { slowName } from '../rows/slow-disk.js';
+import { ADDED_FLUSH_MS } from '../trial/disk.js';
 import { rateChart } from './chart.js';
+import { headlineCells } from './headlines.js';
 import { readResults, writeFormatted, type Results } from './results.js';
-import { judge } from './verdict.js';
+import { formatNumber, judge } from './verdict.js';
 
-const PAGE = '../../docs/performance.md';
 const CHART = 'performance-snapshot.svg';
-const HEADINGS = ['Row', 'Work', 'Ours', 'Against', 'Ratio', 'Target', 'Outcome', 'Rounds'];
+const HEADINGS = ['Row', 'Work', 'Ours', 'Against', 'Ratio', 'Rounds'];
+
+function markdownTable(headings: string[], body: (string | number)[][]): string {
+  return [headings, headings.map(() => '---'), ...body]
+    .map((cells) => `| ${cells.join(' | ')} |`)
+    .join('\n');
+}
 
 function table(rows: Row[], results: Results): string {
   const body = rows.flatMap(({ name, lines }) =>
     lines.map((line, index) => {
-      const { ours, base, ratio, target, outcome } = judge(line, name, results);
+      const { ours, base, ratio } = judge(line, name, results);
       const rounds = results[name]?.sides[line.side ?? 'ours']?.figures[line.figure]?.length;
       const label = index === 0 ? `\`${name}\`` : '';
-      return [label, line.work, ours || 'not measured', base, ratio, target, outcome, rounds ?? ''];
+      return [label, line.work, ours || 'not measured', base, ratio, rounds ?? ''];
     }),
   );
-  return [HEADINGS, HEADINGS.map(() => '---'), ...body]
-    .map((cells) => `| ${cells.join(' | ')} |`)
-    .join('\n');
+  return markdownTable(HEADINGS, body);
+}
+
+function ownDisk(results: Results): string {
+  const flushes = Object.values(results).flatMap(({ flushMs }) => flushMs ?? []);
+  return flushes.length > 0
+    ? `a local disk that flushes in ${formatNumber(median(flushes) * 1000)} µs`
+    : 'a local disk';
+}
+
+/** The README's tables, one for each disk that was measured. */
+function headlines(results: Results): string {
+  const headings = ['Work', 'This package', 'Best peer, untuned', 'Best peer, tuned'];
+  const disks: [caption: string, string[][]][] = [
+    [`On ${ownDisk(results)}:`, headlineCells(results, (row) => row)],
+    [
+      `With ${ADDED_FLUSH_MS} ms added to each flush, as on a cloud volume. Redis waits for no flush:`,
+      headlineCells(results, slowName),
+    ],
+  ];
+  return disks
+    .filter(([, body]) => body.length > 0)
+    .map(([caption, body]) => `${caption}\n\n${markdownTable(headings, body)}`)
+    .join('\n\n');
 }
 
 function environments(results: Results): string {
@@ -44,19 +74,26 @@ function chart({ snapshot }: Results): string {
   return `![${title}](${CHART})`;
 }
 
-/** Rewrites the marked parts of the performance page from the committed results. */
-export async function render(): Promise<void> {
-  const results = readResults();
-  const parts = [
-    ...Object.entries(SECTIONS).map(([name, rows]) => [name, table(rows, results)]),
-    ['chart', chart(results)],
-    ['environment', environments(results)],
-  ];
-  let page = readFileSync(PAGE, 'utf8');
-  for (const [name, content] of parts) {
+async function fillIn(file: string, parts: Record<string, string>): Promise<void> {
+  let page = readFileSync(`../../${file}`, 'utf8');
+  for (const [name, content] of Object.entries(parts)) {
     const marked = new RegExp(`(<!-- bench:${name} -->).*?(<!-- /bench -->)`, 's');
-    if (!marked.test(page)) throw new Error(`docs/performance.md has no marker for ${name}.`);
+    if (!marked.test(page)) throw new Error(`${file} has no marker for ${name}.`);
     page = page.replace(marked, (_, start, end) => `${start}\n\n${content}\n\n${end}`);
   }
-  await writeFormatted(PAGE, page);
+  await writeFormatted(`../../${file}`, page);
+}
+
+/** Rewrites the marked parts of the performance page and the README from the committed results. */
+export async function render(): Promise<void> {
+  const results = readResults();
+  const tables = Object.entries(SECTIONS).map(
+    ([name, rows]) => [name, table(rows, results)] as const,
+  );
+  await fillIn('docs/performance.md', {
+    ...Object.fromEntries(tables),
+    chart: chart(results),
+    environment: `${environments(results)} The servers' files are on ${ownDisk(results)}.`,
+  });
+  await fillIn('README.md', { headlines: headlines(results) });
 }

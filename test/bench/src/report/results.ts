@@ -19,6 +19,8 @@ export interface RowResult {
   sides: Record<string, SideResult>;
   /** The hardware and versions it was measured on. */
   environment?: string;
+  /** How long the machine's own disk took to flush. */
+  flushMs?: number;
   date?: string;
 }
 

@@ -12,18 +12,20 @@ const SCHEMA_MB = `
   WHERE relnamespace = 'pgqueue'::regnamespace AND relkind = 'r'`;
 
 async function steady(trial: Trial): Promise<Figures> {
-  const seconds = trial.scaled(300, 2);
-  const count = seconds * 5000;
+  const [earlier, count] = [trial.scaled(1350) * 1000, trial.scaled(30, 2) * 5000];
   await trial.prepare();
   await trial.holdSnapshot();
   const worker = await trial.worker({ concurrency: 24, archive: true });
   const producer = await trial.producer();
 
-  const lastFifthAt = now() + seconds * 800;
+  // An old snapshot costs by the jobs that have ended under it, so those are put through quickly.
+  await producer.sendPaced(earlier, 75_000);
+  await awaitCalls([worker], earlier);
+  const since = now();
   await producer.sendTimed(count, 5000);
   const backlog = await trial.unfinished();
-  await awaitFinish(trial, [worker], count);
-  return { backlog, ...summarise(await worker.waits(lastFifthAt)) };
+  await awaitFinish(trial, [worker], earlier + count);
+  return { backlog, ...summarise(await worker.waits(since)) };
 }
 
 async function backlog(trial: Trial): Promise<Figures> {
@@ -38,7 +40,7 @@ async function backlog(trial: Trial): Promise<Figures> {
 }
 
 async function growth(trial: Trial): Promise<Figures> {
-  const count = trial.scaled(10_000_000, 10_000);
+  const count = trial.scaled(5_000_000, 10_000);
   await trial.prepare();
   const worker = await trial.worker({ concurrency: 24 });
   const producer = await trial.producer();
@@ -47,7 +49,7 @@ async function growth(trial: Trial): Promise<Figures> {
     return { mb: await trial.number(SCHEMA_MB), rssMb: (await worker.memory()).rssMb };
   };
 
-  const [early] = await Promise.all([sizesAfter(count / 10), producer.sendPaced(count, 50_000)]);
+  const [early] = await Promise.all([sizesAfter(count / 5), producer.sendPaced(count, 50_000)]);
   const late = await sizesAfter(count);
   const { firstAt, endedAt } = await awaitFinish(trial, [worker], count);
   return {
@@ -63,7 +65,7 @@ async function idleQueues(trial: Trial): Promise<Figures> {
   const worker = await trial.worker({ concurrency: 10, idleQueues: 199 });
   // Past the statements of start-up.
   await sleep(2000);
-  const seconds = trial.scaled(20, 2);
+  const seconds = trial.scaled(10, 2);
   return { statements: (await worker.statementsDuring(seconds * 1000)) / seconds };
 }
 
@@ -74,14 +76,14 @@ export const endurance: Row[] = [
     runs: { ours: steady },
     lines: [
       {
-        work: '5,000 a second in and out for 5 minutes, snapshot held: unfinished at the end',
+        work: '5,000 a second in and out for 30 s, after 1.35 million under the same snapshot: unfinished at the end',
         figure: 'backlog',
         unit: 'jobs',
         // No backlog: what arrives within the 100 ms that a job may wait.
         atMost: 500,
       },
       {
-        work: "The same: the last minute's 99th percentile wait",
+        work: 'The same: 99th percentile wait',
         figure: 'p99',
         unit: 'ms',
         atMost: 100,
@@ -150,7 +152,7 @@ export const endurance: Row[] = [
     rounds: 1,
     runs: { ours: growth },
     lines: [
-      { work: '10 million jobs in and out, offered at 50,000 a second', ...JOBS_PER_SECOND },
+      { work: '5 million jobs in and out, offered at 50,000 a second', ...JOBS_PER_SECOND },
       { work: 'Tables and indexes after them', figure: 'mb', unit: 'MB' },
       {
         work: 'The same, against their size after the first million',

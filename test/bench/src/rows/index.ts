@@ -4,16 +4,22 @@ import { flowControl } from './flow-control.js';
 import { flows } from './flows.js';
 import { notifications } from './notifications.js';
 import type { Row } from './row.js';
+import { onSlowDisk } from './slow-disk.js';
 import { throughput } from './throughput.js';
 
-/** Each is one table in the docs, and can be named on the command line. */
-export const SECTIONS: Record<string, Row[]> = {
+const ON_OWN_DISK: Record<string, Row[]> = {
   throughput,
   notifications,
   endurance,
   conditions,
   'flow-control': flowControl,
   flows,
+};
+
+/** Each is one table in the docs, and can be named on the command line. */
+export const SECTIONS: Record<string, Row[]> = {
+  ...ON_OWN_DISK,
+  'slow-disk': onSlowDisk(Object.values(ON_OWN_DISK).flat()),
 };
 
 export const ROWS = Object.values(SECTIONS).flat();

@@ -1,4 +1,5 @@
 import { SLOW_PEERS } from '../sides/catalog.js';
+import type { Disk } from '../trial/disk.js';
 import { drain, type DrainPlan, type Timeline } from '../trial/drain.js';
 import type { Trial } from '../trial/trial.js';
 
@@ -26,8 +27,10 @@ export interface Line {
 
 export interface Row {
   name: string;
-  /** 3 by default. */
+  /** The most rounds, 3 by default. The row ends sooner if its rounds agree. */
   rounds?: number;
+  /** `own` by default. */
+  disk?: Disk;
   /** By side. The names of our own variants start with `ours`. */
   runs: Record<string, Run>;
   lines: Line[];

@@ -1,4 +1,5 @@
 import { query, startCluster, type Cluster } from '../../../support/index.js';
+import { withSlowFlushes, type Disk } from './disk.js';
 
 /** What differs from the defaults of initdb, for every side. */
 const POSTGRES_SETTINGS = { shared_buffers: '1GB', max_wal_size: '16GB' };
@@ -10,15 +11,16 @@ export interface Template {
   walBytes: number;
 }
 
-/** The one Postgres that all runs share. */
+/** The Postgres that all runs on one disk share. */
 export class Server {
   readonly templates = new Map<string, Template>();
   private databases = 0;
 
   private constructor(readonly cluster: Cluster) {}
 
-  static async start(): Promise<Server> {
-    return new Server(await startCluster({ fsync: true, settings: POSTGRES_SETTINGS }));
+  static async start(disk: Disk): Promise<Server> {
+    const under = disk === 'slow' ? await withSlowFlushes() : [];
+    return new Server(await startCluster({ fsync: true, settings: POSTGRES_SETTINGS, under }));
   }
 
   urlOf(database: string): string {
