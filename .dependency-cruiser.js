@@ -42,7 +42,7 @@ const cycles = [
 ];
 
 const typeOrm = forbid('typeorm-at-run-time', 'Outside typeorm/, import only its types.', {
-  from: { pathNot: '^packages/nestjs/src/typeorm/' },
+  from: { pathNot: ['^packages/nestjs/src/typeorm/', 'pg-queue-testing'] },
   to: { path: 'node_modules/typeorm/', dependencyTypesNot: ['type-only', 'type-import'] },
 });
 

@@ -3,7 +3,7 @@ import { ModuleRef, ModulesContainer } from '@nestjs/core';
 import { isObservable, lastValueFrom } from 'rxjs';
 import { type MethodMetadata, PgQueueError } from '@pg-queue/common';
 import type { FoundMethod } from '@pg-queue/queue';
-import { ModuleRegistry } from '../module/module-registry.js';
+import { ModuleNames } from './module-names.js';
 import { isSingleton, prototypeOf, type Wrapper } from './provider-class.js';
 import { enterRequest } from './request-context.js';
 
@@ -21,7 +21,7 @@ export class MethodExplorer {
   constructor(
     private readonly modules: ModulesContainer,
     private readonly moduleRef: ModuleRef,
-    private readonly registry: ModuleRegistry,
+    private readonly moduleNames: ModuleNames,
   ) {}
 
   /** Those of one `PgQueueModule`. A method of a module that the app lacks would never be called. */
@@ -30,7 +30,7 @@ export class MethodExplorer {
     metadata: MethodMetadata<Entry>,
   ): FoundMethod<Entry>[] {
     return this.find(metadata).filter(({ entry, label }) => {
-      this.registry.assertKnown(entry.module, `@${metadata.decorator} on ${label}`);
+      this.moduleNames.assertKnown(entry.module, `@${metadata.decorator} on ${label}`);
       return entry.module === module;
     });
   }

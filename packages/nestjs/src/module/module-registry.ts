@@ -1,6 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { ReplaySubject } from 'rxjs';
-import { DEFAULT_MODULE, PgQueueError, suggest } from '@pg-queue/common';
+import { PgQueueError } from '@pg-queue/common';
+import { ModuleNames } from '../discovery/module-names.js';
 import type { ModuleRuntime } from './module-runtime.js';
 
 /** The app's `PgQueueModule`s, by name. It is complete before the first lifecycle hook. */
@@ -11,20 +12,12 @@ export class ModuleRegistry {
   readonly live$ = new ReplaySubject<ModuleRuntime>();
   /** Called before any connection is opened, so that one that throws leaves nothing behind. */
   readonly bootChecks: (() => void)[] = [];
-  private readonly names: string[] = [];
   private readonly homes: { name: string; dataSource: object; schema: string }[] = [];
 
-  /** Two modules of one name would each run every handler and subscriber. */
+  constructor(private readonly names: ModuleNames) {}
+
   async add(name: string, make: () => Promise<ModuleRuntime>): Promise<ModuleRuntime> {
-    if (this.names.includes(name)) {
-      const which = name === DEFAULT_MODULE ? 'PgQueueModule' : `The PgQueueModule "${name}"`;
-      throw new PgQueueError(
-        'INVALID_OPTION',
-        `${which} is imported more than once. It is global: call forRoot in the root module only, ` +
-          'and give each further database its own name.',
-      );
-    }
-    this.names.push(name);
+    this.names.add(name);
     const runtime = await make();
     this.runtimes.push(runtime);
     return runtime;
@@ -45,13 +38,7 @@ export class ModuleRegistry {
     this.homes.push({ name, dataSource, schema });
   }
 
-  /** Throws unless there is a module of this name. `subject` is whatever asked for it. */
   assertKnown(name: string, subject: string): void {
-    if (this.names.includes(name)) return;
-    const problem =
-      name === DEFAULT_MODULE
-        ? 'needs a PgQueueModule without a name, or the option module.'
-        : `names the module "${name}", but no PgQueueModule has that name.`;
-    throw new PgQueueError('INVALID_OPTION', `${subject} ${problem}${suggest(name, this.names)}`);
+    this.names.assertKnown(name, subject);
   }
 }

@@ -1,5 +1,6 @@
 import { Module } from '@nestjs/common';
 import { MethodExplorer } from '../discovery/method.explorer.js';
+import { ModuleNames } from '../discovery/module-names.js';
 import { UnreachableMethods } from '../discovery/unreachable-methods.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
@@ -11,6 +12,7 @@ import { OutermostHooksModule } from './outermost-hooks.module.js';
 @Module({
   imports: [OutermostHooksModule],
   providers: [
+    ModuleNames,
     ModuleRegistry,
     MethodExplorer,
     UnreachableMethods,

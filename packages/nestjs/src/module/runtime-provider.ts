@@ -1,8 +1,9 @@
 import type { FactoryProvider, InjectionToken } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { DataSource } from 'typeorm';
+import type { DataSource } from 'typeorm';
 import { getPgQueueToken, PgQueueError } from '@pg-queue/common';
 import { QueueEngine } from '@pg-queue/queue';
+import { APP_DATA_SOURCE } from '../typeorm/app-data-source.js';
 import { followingCls } from '../typeorm/cls-transactions.js';
 import { typeOrmHost } from '../typeorm/typeorm-host.js';
 import { moduleSettings, type PgQueueOptions } from './module-options.js';
@@ -38,7 +39,7 @@ export function runtimeProvider(name: string, optionsToken: InjectionToken): Fac
       ModuleRegistry,
       ModulesContainer,
       optionsToken,
-      { token: DataSource, optional: true },
+      APP_DATA_SOURCE,
       { token: STAND_IN, optional: true },
     ],
   };

@@ -1,7 +1,7 @@
 import type { ModulesContainer } from '@nestjs/core';
 import type { DataSource, EntityManager } from 'typeorm';
-import type { ModuleSettings } from '../module/module-options.js';
 import { isTransactionOf } from './caller-transactions.js';
+import type { TypeOrmSettings } from './typeorm-settings.js';
 
 /** What we use of `TransactionHost` in `@nestjs-cls/transactional`, which an app may not have. */
 interface TransactionHost {
@@ -11,11 +11,11 @@ interface TransactionHost {
 const HOST_MEMBERS = ['tx', 'withTransaction', 'isTransactionActive'];
 
 /** Unless `currentManager` is set, has calls follow the app's `@nestjs-cls/transactional`, if any. */
-export function followingCls(
-  settings: ModuleSettings,
+export function followingCls<Settings extends TypeOrmSettings>(
+  settings: Settings,
   dataSource: DataSource,
   modules: ModulesContainer,
-): ModuleSettings {
+): Settings {
   // There is a host for each named connection, and some may belong to another database or ORM.
   const hosts = [...modules.values()]
     .flatMap((module) => [...module.providers.values()])

@@ -3,14 +3,14 @@ import type { Pool } from 'pg';
 import type { DataSource } from 'typeorm';
 import { PgQueueError } from '@pg-queue/common';
 import type { EngineHost } from '@pg-queue/queue';
-import type { ModuleSettings } from '../module/module-options.js';
 import { CallerTransactions } from './caller-transactions.js';
 import { listenerOf } from './listener-config.js';
 import { OwnTransaction } from './own-transaction.js';
 import { readFromPrimary } from './read-from-primary.js';
+import type { TypeOrmSettings } from './typeorm-settings.js';
 
 /** Gives the engine a TypeORM `DataSource`'s pool and transactions. */
-export function typeOrmHost(dataSource: DataSource, settings: ModuleSettings): EngineHost {
+export function typeOrmHost(dataSource: DataSource, settings: TypeOrmSettings): EngineHost {
   // `master` is the pool on the primary, with or without replication.
   const pool = (): Pool | undefined => (dataSource.driver as { master?: Pool }).master;
   if (dataSource.options.type !== 'postgres' || !pool()) {

@@ -10,7 +10,6 @@ import {
   record,
   type Rule,
 } from '@pg-queue/common';
-import type { Job } from '../engine.js';
 import {
   type HandlerOptions,
   handlerOptions,
