@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { join, posix } from 'node:path';
-import { sourceByName } from '../../scripts/typescript/settings.js';
+import { entryPoints, sourceByName } from '../../scripts/typescript/settings.js';
 import { readSource, ROOT } from '../support/index.js';
 
 const published = JSON.parse(readSource('package.json'));
@@ -29,4 +29,18 @@ test("the compiler's paths are the exports of the packages", () => {
     ]),
   );
   expect(Object.entries(sourceByName).filter(isOurs).sort()).toEqual(exported.sort());
+});
+
+test('each entry point is published in both builds, with its types', () => {
+  const exports = { './package.json': './package.json' };
+  const types = {};
+  for (const [name, source] of Object.entries<string>(entryPoints)) {
+    const built = (build: string, extension: string) =>
+      source.replace('packages', `./dist/${build}`).replace(/ts$/, extension);
+    const subpath = name.replace(published.name, '.');
+    exports[subpath] = { import: built('esm', 'js'), require: built('cjs', 'js') };
+    if (subpath !== '.') types[posix.normalize(subpath)] = [built('cjs', 'd.ts')];
+  }
+  expect(published.exports).toEqual(exports);
+  expect(published.typesVersions).toEqual({ '*': types });
 });
