@@ -1,6 +1,6 @@
 // Runs on any supported Node: prepares the benchmark, then hands over to its own Node 22.
 import { spawnSync } from 'node:child_process';
-import { existsSync, symlinkSync } from 'node:fs';
+import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import process from 'node:process';
 import { fileURLToPath, URL } from 'node:url';
 
@@ -13,7 +13,10 @@ function run(program, ...args) {
 const args = process.argv.slice(2);
 process.chdir(fileURLToPath(new URL('.', import.meta.url)));
 
-if (!existsSync('node_modules/.bin/node')) run('npm', 'ci', '--loglevel=error');
+const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+if (!Object.keys(dependencies).every((name) => existsSync(`node_modules/${name}`))) {
+  run('npm', 'ci', '--loglevel=error');
+}
 // Linked here because a "file:" dependency would copy the root's manifest into this lock file.
 if (!existsSync('node_modules/nestjs-pg-queue')) {
   symlinkSync('../../..', 'node_modules/nestjs-pg-queue');

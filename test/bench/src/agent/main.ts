@@ -5,11 +5,13 @@ import { notifying } from './notifying.js';
 import { producing } from './producing.js';
 import { viewing } from './viewing.js';
 import { working } from './working.js';
+import { writing } from './writing.js';
 
 const setup = JSON.parse(process.argv[2]!) as Setup;
 const operations = {
   ...producing(setup),
   ...working(setup),
+  ...writing(setup),
   ...notifying(setup),
   ...inspecting(setup),
   ...viewing(setup),

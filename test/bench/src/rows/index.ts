@@ -6,9 +6,11 @@ import { notifications } from './notifications.js';
 import type { Row } from './row.js';
 import { onSlowDisk } from './slow-disk.js';
 import { throughput } from './throughput.js';
+import { writes } from './writes.js';
 
 const ON_OWN_DISK: Record<string, Row[]> = {
   throughput,
+  writes,
   notifications,
   endurance,
   conditions,

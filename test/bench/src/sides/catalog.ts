@@ -1,7 +1,7 @@
 import { QUEUE } from './side.js';
 
 // `pg` comes last, since it also begins `pg-boss`.
-const LIBRARIES = ['ours', 'graphile', 'pg-boss', 'bullmq-pg', 'bullmq-redis', 'pg'] as const;
+const LIBRARIES = ['ours', 'graphile', 'pg-boss', 'bullmq-pg', 'bullmq-redis', 'dbos', 'pg'] as const;
 export type Library = (typeof LIBRARIES)[number];
 
 /** Sides of one library differ only in how they work jobs, so they can share a filled database. */
@@ -18,6 +18,7 @@ export const UNFINISHED_SQL: Partial<Record<Library, string>> = {
   graphile: 'SELECT count(*) FROM graphile_worker._private_jobs',
   'pg-boss': `SELECT count(*) FROM pgboss.job WHERE name = '${QUEUE}' AND state <= 'active'`,
   'bullmq-pg': 'SELECT count(*) FROM bullmq.job',
+  dbos: `SELECT count(*) FROM dbos.workflow_status WHERE status <> 'SUCCESS'`,
 };
 
 export const TUNED_GRAPHILE = ['graphile-500', 'graphile-2000'];

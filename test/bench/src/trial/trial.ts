@@ -74,6 +74,8 @@ export class Trial {
   }
 
   private async fill(url: string, backlogs: Backlog[]): Promise<number> {
+    // It takes no backlog, and makes its tables when it starts.
+    if (this.library === 'dbos') return 0;
     const { agent, stop } = forkAgent({ ...this.setup, url }, []);
     try {
       await agent.connect();

@@ -1,0 +1,62 @@
+import { Injectable, type INestApplicationContext } from '@nestjs/common';
+import { JobHandler, QueueService } from 'nestjs-pg-queue';
+import type { Batch, HandlerOptions, Job } from 'nestjs-pg-queue';
+import { DataSource, type EntityManager } from 'typeorm';
+import { inLoops } from '../measure.js';
+import { boot } from './ours.js';
+import { QUEUE, type Payload, type Setup } from './side.js';
+import type { Workflow, WorkflowSide } from './workflows.js';
+import { CONCURRENCY, INSERT_MANY, INSERT_ONE, type Tally } from './writing.js';
+
+function bootWith<Input>(
+  setup: Setup,
+  options: HandlerOptions,
+  handler: (input: Input, batch: Batch) => unknown,
+): Promise<INestApplicationContext> {
+  @Injectable()
+  class BenchHandler {
+    @JobHandler(QUEUE, options)
+    handle(input: Input, batch: Batch): unknown {
+      return handler(input, batch);
+    }
+  }
+  return boot(setup, { providers: [BenchHandler] });
+}
+
+export async function openWorkflow(
+  setup: Setup,
+  workflow: Workflow,
+  concurrency: number,
+): Promise<WorkflowSide> {
+  const app = await bootWith(setup, { concurrency }, (job: Job<Payload>) =>
+    workflow({ step: (name, work) => job.step(name, work) }, job.payload.n),
+  );
+  const queue = app.get(QueueService);
+  return { start: (n) => queue.enqueue(QUEUE, { n }) };
+}
+
+/** Inserts `count` rows, in the way that the side's name says. */
+export async function write(setup: Setup, count: number, tally: Tally): Promise<void> {
+  const insert = (manager: EntityManager, n: number): Promise<void> =>
+    manager.query(INSERT_ONE, [n]).then(() => undefined);
+
+  if (setup.side === 'ours-no-queue') {
+    const db = (await boot(setup)).get(DataSource);
+    await inLoops(CONCURRENCY, count, (n) =>
+      tally(1, () => db.transaction((manager) => insert(manager, n))),
+    );
+  } else if (setup.side === 'ours-batch') {
+    const options = { concurrency: CONCURRENCY, batch: { size: 500 } };
+    await bootWith(setup, options, (jobs: Job<Payload>[], batch) =>
+      tally(jobs.length, () =>
+        batch.completeWith(async (manager) => {
+          await manager.query(INSERT_MANY, [jobs.map((job) => job.payload.n)]);
+        }),
+      ),
+    );
+  } else {
+    await bootWith(setup, { concurrency: CONCURRENCY }, (job: Job<Payload>) =>
+      tally(1, () => job.completeWith((manager) => insert(manager, job.payload.n))),
+    );
+  }
+}
