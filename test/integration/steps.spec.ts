@@ -219,7 +219,7 @@ describe('sleep', () => {
       return (await Promise.all([job.step('slow', slow), sleeping]))[0];
     };
     const app = await start({ providers: [handler('beside', work)] });
-    const saves = countCalls('save_step');
+    const saves = countCalls('save_steps');
     expect(await app.run('beside')).toBe(1);
     expect([runs, saves()]).toEqual([1, 2]);
   });

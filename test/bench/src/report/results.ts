@@ -7,7 +7,15 @@ import { redisProgram } from '../trial/redis.js';
 import type { Server } from '../trial/server.js';
 
 const FILE = 'results.json';
-const PACKAGES = ['nestjs-pg-queue', 'graphile-worker', 'pg-boss', 'bullmq', '@dbos-inc/dbos-sdk', 'pg-listen', 'pg'];
+const PACKAGES = [
+  'nestjs-pg-queue',
+  'graphile-worker',
+  'pg-boss',
+  'bullmq',
+  '@dbos-inc/dbos-sdk',
+  'pg-listen',
+  'pg',
+];
 
 export interface SideResult {
   /** Each figure's value in each round. */

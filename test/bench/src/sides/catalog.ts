@@ -1,7 +1,15 @@
 import { QUEUE } from './side.js';
 
 // `pg` comes last, since it also begins `pg-boss`.
-const LIBRARIES = ['ours', 'graphile', 'pg-boss', 'bullmq-pg', 'bullmq-redis', 'dbos', 'pg'] as const;
+const LIBRARIES = [
+  'ours',
+  'graphile',
+  'pg-boss',
+  'bullmq-pg',
+  'bullmq-redis',
+  'dbos',
+  'pg',
+] as const;
 export type Library = (typeof LIBRARIES)[number];
 
 /** Sides of one library differ only in how they work jobs, so they can share a filled database. */

@@ -1,7 +1,8 @@
 import type { Duration } from '@pg-queue/common';
-import type { Feature } from '../../run/feature.js';
+import type { Core, Feature } from '../../run/feature.js';
 import type { Attempt } from '../../run/ownership/attempt.js';
 import type { JobContext } from '../../run/worker/running-job.js';
+import { StepSaver } from './step-saver.js';
 import { Steps } from './steps.js';
 
 /** The methods that durable steps add to a job. */
@@ -27,15 +28,20 @@ export interface StepMethods<Manager> {
 /** Durable steps and sleeps. */
 export class StepsFeature implements Feature {
   private readonly byAttempt = new WeakMap<Attempt, Steps>();
+  private readonly saver: StepSaver;
 
   readonly jobMethods = {
     step: (job: JobContext, ...args: Parameters<Steps['run']>) => this.stepsOf(job).run(...args),
     sleep: (job: JobContext, name: string, wait: Duration) => this.stepsOf(job).sleep(name, wait),
   };
 
+  constructor({ database }: Core) {
+    this.saver = new StepSaver(database);
+  }
+
   private stepsOf({ attempt, services }: JobContext): Steps {
     let steps = this.byAttempt.get(attempt);
-    if (!steps) this.byAttempt.set(attempt, (steps = new Steps(attempt, services)));
+    if (!steps) this.byAttempt.set(attempt, (steps = new Steps(attempt, services, this.saver)));
     return steps;
   }
 }

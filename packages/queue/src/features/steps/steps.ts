@@ -15,7 +15,8 @@ import type { Attempt } from '../../run/ownership/attempt.js';
 import type { JobServices } from '../../run/worker/job-services.js';
 import { scopes } from '../../run/worker/scope.js';
 import { waitForNextRun } from '../../run/worker/wait.js';
-import { saveStep, type StoredStep } from './calls.js';
+import type { StoredStep } from './calls.js';
+import type { StepSaver } from './step-saver.js';
 import { StoredSteps } from './stored-steps.js';
 
 const MOST_STEPS = 100_000;
@@ -34,6 +35,7 @@ export class Steps {
   constructor(
     private readonly attempt: Attempt,
     private readonly services: JobServices,
+    private readonly saver: StepSaver,
   ) {
     this.stored = new StoredSteps(attempt, services.database);
   }
@@ -47,12 +49,7 @@ export class Steps {
     callback()(work, 'The second argument of job.step');
     const runAndSave = async (manager?: unknown, sql?: Executor): Promise<string | null> => {
       const json = this.encode(await work(manager as never), name);
-      await this.services.writeAsOwner(
-        this.attempt,
-        saveStep,
-        { name, result: json, sleepMs: null },
-        sql,
-      );
+      await this.saver.save(this.attempt, { name, result: json, sleepMs: null }, sql);
       return json;
     };
     const json = await this.underName(name, async (stored) => {
@@ -69,7 +66,7 @@ export class Steps {
     this.assertMaySleep();
     const leftMs = await this.underName(name, async (stored) => {
       if (stored) return stored.sleepMs ?? 0;
-      await this.services.writeAsOwner(attempt, saveStep, { name, result: null, sleepMs: wholeMs });
+      await this.saver.save(attempt, { name, result: null, sleepMs: wholeMs });
       return wholeMs;
     });
     if (leftMs <= 0) return;

@@ -104,6 +104,11 @@ export class Attempt {
     return this.number >= this.maxAttempts;
   }
 
+  /** Whether it may still write: it has not been aborted, and has no outcome yet. */
+  get isActive(): boolean {
+    return !this.abortReason && !this.hasOutcome;
+  }
+
   /** Made on first use: most handlers never look, and a controller costs more than a no-op job. */
   get signal(): AbortSignal {
     this.controller ??= new AbortController();
