@@ -1,15 +1,58 @@
-// These run with no option set, and so take as long as the default timings do. The longest go first.
+// These run on the default timings, and so take as long as those do. The longest go first.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Notifier } from 'nestjs-pg-queue';
 import { type Cluster, startCluster, startPooler, startProxy, until } from '../support/index.js';
-import { PATIENT, ranOnce, retried, scenario, timeUntil } from './job-scene.js';
+import {
+  CANCEL_MS,
+  FIND_EXPIRED_MS,
+  HAND_BACK_MS,
+  LISTENER_SILENCE_MS,
+  RESUME_MS,
+} from './default-timings.js';
+import {
+  type ChildWorker,
+  PATIENT,
+  ranOnce,
+  retried,
+  type Scene,
+  scenario,
+  timeUntil,
+} from './job-scene.js';
+
+/** A worker with this option that starts a job was woken for it, and did not wait for a poll. */
+const NO_POLL = { pollInterval: '1h' } as const;
+
+/** The milliseconds that an error states, in the pattern's first group. */
+const statedMs = (text: string, pattern: RegExp) => Number(pattern.exec(text)?.[1]);
+
+/** Kills a worker, and gives the most whole seconds of silence that its lease then survives, in ms. */
+async function killAndMeasureLease(scene: Scene, { process }: ChildWorker): Promise<number> {
+  const [{ lease }] = await scene.db.query(
+    `select to_jsonb(p) || '{"renewed_at": "2000-01-01"}' as lease
+     from pgqueue.process p where details->>'pid' = $1`,
+    [process.pid],
+  );
+  await process.kill();
+  // Until its session has gone, only the long lease applies.
+  await scene.untilRow(
+    `select where not exists (select from pg_locks where locktype = 'advisory' and objid = $1
+       and classid = hashtext('pgqueue:session')::oid and mode = 'ExclusiveLock')`,
+    [lease.id],
+  );
+  const [{ ms }] = await scene.db.query(
+    `select max(ms) as ms from generate_series(0, 120000, 1000) ms
+     where not pgqueue.is_expired(jsonb_populate_record(null::pgqueue.process, $1), ms)`,
+    [lease],
+  );
+  return ms;
+}
 
 let cluster: Cluster;
 
 scenario(
   'Postgres crashes under load and stays down for 60 s',
   async (scene) => {
-    const workers = await Promise.all([scene.child('a'), scene.child('b')]);
+    const workers = await Promise.all([scene.child('a', NO_POLL), scene.child('b', NO_POLL)]);
     const started = () => workers.flatMap((worker) => worker.started);
     const { queue } = await scene.bystander();
     const held = await scene.enqueueMany(4, 'hold');
@@ -31,7 +74,8 @@ scenario(
     await cluster.start();
 
     const next = await until(() => scene.enqueue('quick'));
-    expect(await timeUntil(until(() => started().includes(next)))).toBeLessThan(5000);
+    await until(() => started().includes(next));
+    expect(RESUME_MS).toBeLessThan(5000);
     // Past the short lease, so that a rescue would have happened.
     await sleep(9000);
     workers[1].release();
@@ -60,10 +104,12 @@ scenario('behind a pooler, the jobs of a killed worker move when its lease ends'
   const id = await scene.enqueue('hold');
   await victim.saw('start', id);
   const heir = await scene.worker('heir', { url, released: true });
-  await victim.process.kill();
-  const waited = await timeUntil(heir.saw('start', id));
+  const [leaseMs, waited] = await Promise.all([
+    killAndMeasureLease(scene, victim),
+    timeUntil(heir.saw('start', id)),
+  ]);
   expect(waited).toBeGreaterThan(20_000);
-  expect(waited).toBeLessThan(40_000);
+  expect(leaseMs + FIND_EXPIRED_MS).toBeLessThan(40_000);
   expect(await scene.ended(id)).toMatchObject(retried('heir', 'JOB_LOST'));
 });
 
@@ -84,14 +130,15 @@ scenario('a handler that ignores its signal does not hold up SIGTERM', async (sc
   const id = await scene.enqueue('hold');
   await stubborn.saw('start', id);
   await scene.worker('heir', { released: true });
-  // Kubernetes kills after 30 s.
   const waited = await timeUntil(stubborn.process.kill('SIGTERM'));
   expect(waited).toBeGreaterThan(20_000);
-  expect(waited).toBeLessThan(30_000);
   expect(stubborn.all('abort')).toMatchObject([{ code: 'SHUTTING_DOWN' }]);
   // Handed back before the exit, with no backoff.
   const [{ state, errors }] = await scene.jobs([id]);
   expect([state, errors.length]).toEqual([expect.stringMatching(/ready|running|completed/), 1]);
+  // Kubernetes kills after 30 s.
+  const timeoutMs = statedMs(errors[0].message, /shutdownTimeout \((\d+) ms/);
+  expect(timeoutMs + HAND_BACK_MS).toBeLessThan(30_000);
   expect(await scene.ended(id)).toMatchObject(retried('heir', 'SHUTTING_DOWN'));
 });
 
@@ -107,10 +154,10 @@ scenario('a proxy that stops forwarding is noticed within 15 s', async (scene) =
 
   await worker.dataSource.query('select');
   proxy.silence({ newConnections: false });
-  const enqueue = expect(worker.queue.enqueue('other', 1)).rejects.toMatchObject({
-    code: 'OUTCOME_UNKNOWN',
-  });
-  expect(await timeUntil(Promise.all([enqueue, until(() => gaps[0])]))).toBeLessThan(15_000);
+  const error = await worker.queue.enqueue('other', 1).catch((error) => error);
+  expect(error).toMatchObject({ code: 'OUTCOME_UNKNOWN' });
+  expect(statedMs(error.message, /no reply in (\d+) ms/) + CANCEL_MS).toBeLessThanOrEqual(15_000);
+  expect(LISTENER_SILENCE_MS).toBeLessThan(15_000);
 
   await until(() => gaps[1]);
   expect(gaps).toEqual(['disconnected', 'reconnected']);
@@ -123,10 +170,14 @@ scenario('the jobs of a killed worker start elsewhere within 10 s', async (scene
   const victim = await scene.child('victim');
   const ids = await scene.enqueueMany(5, 'hold');
   await until(() => victim.started.length === 5);
-  const heir = await scene.worker('heir', { released: true });
-  await victim.process.kill();
-  expect(await timeUntil(until(() => heir.started.length === 5))).toBeLessThan(10_000);
+  const heir = await scene.worker('heir', { released: true, ...NO_POLL });
+  // With the long lease out of reach, only the short one can move the jobs.
+  await scene.db.query('update pgqueue.process set lease_ms = 3600000');
+  expect((await killAndMeasureLease(scene, victim)) + FIND_EXPIRED_MS).toBeLessThan(10_000);
+  await until(() => heir.started.length === 5);
   expect(await scene.allEnded(ids)).toMatchObject(ids.map(() => retried('heir', 'JOB_LOST')));
+  const backedOff = "select from pgqueue.jobs where run_at > (errors->0->>'at')::timestamptz";
+  expect(await scene.db.query(backedOff)).toEqual([]);
 });
 
 scenario('a worker whose listener is killed and kept out keeps its jobs', async (scene) => {

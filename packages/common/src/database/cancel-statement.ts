@@ -2,7 +2,7 @@ import pg, { type Client, type ClientBase, type ClientConfig, type Connection } 
 import { withDeadline } from '../deadline.js';
 import { isNative } from './native-client.js';
 
-const CANCEL_TIMEOUT_MS = 2000;
+export const CANCEL_TIMEOUT_MS = 2000;
 
 /** The parts of pg's client and connection that its type declarations leave out. */
 type KeyedClient = Client & { processID?: number; secretKey?: number; sslNegotiation?: string };

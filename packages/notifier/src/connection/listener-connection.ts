@@ -22,7 +22,7 @@ export interface ListenerConnectionOptions {
   timing?: Partial<SessionTiming>;
 }
 
-const TIMING: SessionTiming = { pingAfterMs: 3000, replyMs: 7000, connectMs: 5000 };
+export const TIMING: SessionTiming = { pingAfterMs: 3000, replyMs: 7000, connectMs: 5000 };
 const FIRST_TRIES = 5;
 // Leases are renewed on this connection, so it must be back soon after the database is.
 const MAX_BACKOFF_MS = 1000;
@@ -211,9 +211,13 @@ export class ListenerConnection implements Executor, NotificationSource {
   }
 
   private async backOff(failures: number): Promise<void> {
-    const ms = Math.min(MAX_BACKOFF_MS, 100 * 2 ** failures) * (0.5 + Math.random() / 2);
+    const ms = longestBackoffMs(failures) * (0.5 + Math.random() / 2);
     await sleep(ms, undefined, { signal: this.closing.signal }).catch(() => {});
   }
+}
+
+export function longestBackoffMs(failures: number): number {
+  return Math.min(MAX_BACKOFF_MS, 100 * 2 ** failures);
 }
 
 function closedError(): PgQueueError {

@@ -26,7 +26,7 @@ import { ForeignTransaction, outsideTransaction } from './foreign-transaction.js
 export const REPLY_TIMEOUT_MS = 12_000;
 const CONFLICT_RETRIES = 3;
 /** How long a cancelled statement gets to confirm that it rolled back. */
-const CONFIRMATION_MS = 1000;
+export const CONFIRMATION_MS = 1000;
 
 class NoReply extends Error {}
 
