@@ -5,4 +5,10 @@ export type {
 } from './nest/dashboard-options.js';
 export { PgQueueDashboardModule } from './nest/pg-queue-dashboard.module.js';
 export type { Redact, RedactContext, RedactedPart } from './redaction/redact-option.js';
-export * from './standalone.js';
+export {
+  createDashboardHandler,
+  type DashboardHandler,
+  type DashboardHandlerOptions,
+  type DashboardSources,
+  dashboardSources,
+} from './standalone.js';
