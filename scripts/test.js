@@ -3,6 +3,8 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 
 const REPORT = '.nx/jest-report.json';
+/** These connect only to Postgres itself, so a run through PgBouncer would repeat the first. */
+const NEVER_POOLED = ['enqueue-latin1', 'enqueue-small-heap'];
 const filters = process.argv.slice(2);
 const total = { passed: 0, failed: 0 };
 
@@ -20,7 +22,7 @@ mkdirSync('.nx', { recursive: true });
 jest(filters);
 if (filters.length === 0) {
   console.log('\nThe integration specs again, through PgBouncer in transaction mode:');
-  jest(['test/integration/'], { TEST_POOLER: '1' });
+  jest(['test/integration/', '--testPathIgnorePatterns', ...NEVER_POOLED], { TEST_POOLER: '1' });
 }
 
 writeFileSync('.nx/test-totals', `${total.passed} ${total.failed}\n`);
