@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import { nextTick } from './timers.js';
 
 interface BatcherOptions<Item> {
   /** Sends one batch and settles its items. It must not reject. */
@@ -38,7 +39,7 @@ export class Batcher<Item> {
   private schedule(): void {
     this.isBusy = true;
     // The callers that the last batch released get to add their next items first.
-    this.context.runInAsyncScope(() => process.nextTick(() => void this.sendNext()));
+    this.context.runInAsyncScope(() => nextTick(() => void this.sendNext()));
   }
 
   private async sendNext(): Promise<void> {

@@ -23,3 +23,4 @@ export type {
   SubscribeOptions,
 } from './notifier.js';
 export type { NotifierState } from './subscriptions/subscriptions.js';
+export type { NotificationSender } from './sending/batch-sender.js';

@@ -1,5 +1,5 @@
 import { type Logger, settlesWithin } from '@pg-queue/common';
-import { ListenerConnection, Notifier } from '@pg-queue/notifier';
+import { type ListenerConnection, Notifier } from '@pg-queue/notifier';
 import { Enqueuer } from './enqueue/enqueuer.js';
 import { type FlowMethods, FlowsFeature } from './features/flows/flows-feature.js';
 import { ResultsFeature } from './features/results/results-feature.js';
@@ -24,9 +24,8 @@ import { Lease } from './run/ownership/lease.js';
 import type { JobMethods } from './run/worker/running-job.js';
 import { scopedManager } from './run/worker/scope.js';
 import { Workers } from './run/workers.js';
-import { QueueDatabase } from './store/calls/queue-database.js';
-import { PoolExecutor } from './store/pool/pool-executor.js';
-import { checkSchema, migrate } from './store/schema/migrator.js';
+import { type Backend, postgresBackend } from './store/backend.js';
+import type { QueueDatabase } from './store/calls/queue-database.js';
 import { watchRevision } from './store/schema/revision-watch.js';
 import { Signals } from './store/signals/signals.js';
 import { WakeUps } from './store/signals/wake-ups.js';
@@ -66,7 +65,6 @@ export class QueueEngine implements Core {
   readonly enqueuer: Enqueuer;
   readonly workers: Workers;
   readonly outcomes$: Core['outcomes$'];
-  private readonly pool: PoolExecutor;
   private readonly wakeUps: WakeUps;
   private readonly features: Feature[];
   private readonly workLoops: BackgroundService[];
@@ -78,21 +76,18 @@ export class QueueEngine implements Core {
   constructor(
     readonly settings: EngineSettings,
     readonly host: EngineHost,
+    private readonly backend: Backend = postgresBackend(settings, host),
   ) {
     const logger = (this.logger = host.logger);
-    const pool = (this.pool = new PoolExecutor(() => host.pool()));
-    const database = (this.database = new QueueDatabase(pool, settings.schema));
-    const connection = (this.connection = new ListenerConnection({
-      ...host.listener,
-      pool,
-      logger,
-    }));
+    const database = (this.database = backend.database);
+    const connection = (this.connection = backend.connection);
+    const { sender } = backend;
     const transactionOf: EngineHost['transactionOf'] = (manager = scopedManager(host)) =>
       host.transactionOf(manager);
     const notifier = (this.notifier = new Notifier({
       connection,
-      pool,
-      charset: pool.charset,
+      ...(sender ? { sender } : { pool: database.pool }),
+      charset: database.charset,
       logger,
       transactionOf,
       readFromPrimary: host.readFromPrimary,
@@ -123,6 +118,11 @@ export class QueueEngine implements Core {
     return loops.filter((loop) => loop.isStuck).map((loop) => loop.name);
   }
 
+  /** What the features add to a job. */
+  get jobMethods(): JobMethods {
+    return Object.assign({}, ...this.features.map((one) => one.jobMethods)) as JobMethods;
+  }
+
   feature<Instance extends Feature>(type: FeatureClass<Instance>): Instance {
     return this.features.find((feature) => feature instanceof type) as Instance;
   }
@@ -144,12 +144,8 @@ export class QueueEngine implements Core {
   }
 
   /** Migrates or checks the schema. It leaves nothing open. */
-  async prepare(): Promise<void> {
-    await this.pool.adaptToServer();
-    if (!this.settings.migrate) await checkSchema(this.database);
-    else if (await migrate(this.database)) {
-      this.logger.log(`The queue schema "${this.settings.schema}" is now up to date.`);
-    }
+  prepare(): Promise<void> {
+    return this.backend.prepare();
   }
 
   /** Opens the listener connection. */
@@ -167,14 +163,10 @@ export class QueueEngine implements Core {
   ): Promise<void> {
     return (this.starting ??= this.connect().then(async () => {
       if (this.closing) return;
-      const jobMethods = Object.assign(
-        {},
-        ...this.features.map((one) => one.jobMethods),
-      ) as JobMethods;
-      await this.lease.start([...this.workers.add(handlers, jobMethods), ...declarations]);
+      await this.lease.start([...this.workers.add(handlers, this.jobMethods), ...declarations]);
       this.workers.start();
       this.enqueuer.nameCheck.start(handlers.map((handler) => handler.queue));
-      for (const loop of this.workLoops) loop.start();
+      if (this.backend.needsWorkLoops) for (const loop of this.workLoops) loop.start();
     }));
   }
 

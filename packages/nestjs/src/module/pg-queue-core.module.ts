@@ -20,6 +20,6 @@ import { OutermostHooksModule } from './outermost-hooks.module.js';
     OnNotifyExplorer,
     EngineLifecycle,
   ],
-  exports: [ModuleRegistry, JobHandlerExplorer, EngineLifecycle],
+  exports: [ModuleRegistry, MethodExplorer, JobHandlerExplorer, EngineLifecycle],
 })
 export class PgQueueCoreModule {}

@@ -1,36 +1,22 @@
 import { randomBytes } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { Subject } from 'rxjs';
 import type { DataSource } from 'typeorm';
+import { QueueAdmin, QueueEngine } from '@pg-queue/queue';
 import {
-  type EngineHost,
-  type Handler,
-  hasDueWork,
-  type Outcome,
-  QueueAdmin,
-  QueueEngine,
-} from '@pg-queue/queue';
-import { QueueEvents } from '../events/queue-events.js';
+  Clock,
+  DatabaseWorker,
+  moveStoredTimes,
+  type NamedSchedule,
+  storedSchedules,
+  type TestWorker,
+} from '@pg-queue/queue/testing';
 import type { ModuleSettings } from '../module/module-options.js';
 import { typeOrmHost } from '../typeorm/typeorm-host.js';
-import { type EnqueuedJob, enqueuedJob, type JobRun, TestRuntime } from './test-runtime.js';
+import { type EnqueuedJob, TestRuntime } from './test-runtime.js';
 
-const POLL_MS = 20;
-
-/** The real engine in a schema of its own. Each `run` is a worker that starts, works and leaves. */
+/** The real engine in a schema of its own. */
 export class DatabaseRuntime extends TestRuntime {
-  private readonly outcomes$ = new Subject<readonly Outcome[]>();
-  override readonly events = new QueueEvents(this.outcomes$);
+  protected readonly clock = new Clock();
   private closing?: Promise<void>;
-  private worker?: QueueEngine;
-
-  private constructor(
-    name: string,
-    engine: QueueEngine,
-    private readonly host: EngineHost,
-  ) {
-    super(name, engine);
-  }
 
   static async create(
     name: string,
@@ -39,10 +25,9 @@ export class DatabaseRuntime extends TestRuntime {
   ): Promise<DatabaseRuntime> {
     const schema = `pgqueue_test_${randomBytes(6).toString('hex')}`;
     const own = { ...settings, schema, migrate: true, workers: true };
-    const host = typeOrmHost(dataSource, own);
-    const engine = new QueueEngine(own, host);
+    const engine = new QueueEngine(own, typeOrmHost(dataSource, own));
     await engine.prepare();
-    return new DatabaseRuntime(name, engine, host);
+    return new DatabaseRuntime(name, engine);
   }
 
   async enqueued(queue: string | undefined): Promise<EnqueuedJob[]> {
@@ -60,25 +45,6 @@ export class DatabaseRuntime extends TestRuntime {
     return this.engine.service(QueueAdmin).retry(id);
   }
 
-  async run(handlers: readonly Handler[]): Promise<JobRun[]> {
-    const settings = { ...this.engine.settings, pollInterval: 10 * POLL_MS };
-    const worker = (this.worker = new QueueEngine(settings, this.host));
-    const queues = handlers.map(({ queue }) => queue);
-    const runs: JobRun[] = [];
-    worker.workers.outcomes$.subscribe((outcomes) => {
-      runs.push(...outcomes.flatMap(runOf));
-      this.outcomes$.next(outcomes);
-    });
-    try {
-      await worker.prepare();
-      await worker.startWorking(handlers.map((handler) => this.events.announcingStarts(handler)));
-      while (!this.closing && (await this.hasWork(queues))) await sleep(POLL_MS);
-    } finally {
-      await worker.close();
-    }
-    return runs;
-  }
-
   /** Migrating again is simpler than knowing which tables hold jobs and which the schema's version. */
   async reset(): Promise<void> {
     await this.dropSchema();
@@ -86,13 +52,19 @@ export class DatabaseRuntime extends TestRuntime {
   }
 
   override close(): Promise<void> {
-    return (this.closing ??= Promise.all([super.close(), this.worker?.close()]).then(() =>
-      this.dropSchema(),
-    ));
+    return (this.closing ??= super.close().then(() => this.dropSchema()));
   }
 
-  private hasWork(queues: string[]): Promise<boolean> {
-    return this.engine.database.call(hasDueWork, { queues: JSON.stringify(queues) });
+  protected createWorker(): TestWorker {
+    return new DatabaseWorker(this.engine.settings, this.engine.host);
+  }
+
+  protected storedSchedules(): Promise<NamedSchedule[]> {
+    return storedSchedules(this.engine.database);
+  }
+
+  protected moveStoredTimes(ms: number): Promise<void> {
+    return moveStoredTimes(this.engine.database, ms);
   }
 
   private async dropSchema(): Promise<void> {
@@ -101,8 +73,8 @@ export class DatabaseRuntime extends TestRuntime {
   }
 }
 
-function runOf({ attempt, kind, result, error }: Outcome): JobRun[] {
-  if (kind === 'released') return [];
-  const value: unknown = typeof result === 'string' ? JSON.parse(result) : undefined;
-  return [{ id: attempt.id, queue: attempt.claim.queue, outcome: kind, result: value, error }];
+/** Only the fields that a job has with a database and without. */
+function enqueuedJob(job: EnqueuedJob): EnqueuedJob {
+  const { id, queue, payload, state, attempt, priority, group, orderingKey, meta, runAt } = job;
+  return { id, queue, payload, state, attempt, priority, group, orderingKey, meta, runAt };
 }

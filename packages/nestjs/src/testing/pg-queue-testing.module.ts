@@ -2,6 +2,7 @@ import { type DynamicModule, type FactoryProvider, Global, Module } from '@nestj
 import { ModulesContainer } from '@nestjs/core';
 import { DataSource } from 'typeorm';
 import { DEFAULT_MODULE, getPgQueueToken } from '@pg-queue/common';
+import { MethodExplorer } from '../discovery/method.explorer.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { EngineLifecycle } from '../module/engine.lifecycle.js';
 import { moduleSettings } from '../module/module-options.js';
@@ -50,7 +51,7 @@ function standInProvider({ database, manager }: PgQueueTestingOptions): FactoryP
       }
       // Here a DataSource is a mock, and the listener's URL may be unset.
       const unconnected = { ...options, dataSource: undefined, listener: undefined };
-      return new MemoryRuntime(name, moduleSettings(unconnected, name), manager);
+      return MemoryRuntime.create(name, moduleSettings(unconnected, name), manager);
     };
   return { provide: STAND_IN, useFactory, inject: [ModulesContainer] };
 }
@@ -81,6 +82,7 @@ const TESTER: FactoryProvider = {
     registry: ModuleRegistry,
     handlers: JobHandlerExplorer,
     lifecycle: EngineLifecycle,
-  ) => new QueueTester({ registry, handlers, lifecycle }, DEFAULT_MODULE),
-  inject: [ModuleRegistry, JobHandlerExplorer, EngineLifecycle],
+    methods: MethodExplorer,
+  ) => new QueueTester({ registry, handlers, lifecycle, methods }, DEFAULT_MODULE),
+  inject: [ModuleRegistry, JobHandlerExplorer, EngineLifecycle, MethodExplorer],
 };

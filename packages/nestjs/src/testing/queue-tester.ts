@@ -1,4 +1,12 @@
-import { flag, oneOf, parseOptions, PgQueueError, suggest } from '@pg-queue/common';
+import {
+  type Duration,
+  duration,
+  flag,
+  oneOf,
+  parseOptions,
+  PgQueueError,
+  suggest,
+} from '@pg-queue/common';
 import {
   type ChannelInput,
   type ChannelRef,
@@ -6,8 +14,10 @@ import {
   encodePayload,
   type GapReason,
 } from '@pg-queue/notifier';
-import { type InputOf, queueName, type QueueRef } from '@pg-queue/queue';
+import { type Discovered, type InputOf, queueName, type QueueRef } from '@pg-queue/queue';
+import type { MethodExplorer } from '../discovery/method.explorer.js';
 import type { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
+import { appMethodsOf } from '../module/app-methods.js';
 import type { EngineLifecycle } from '../module/engine.lifecycle.js';
 import type { ModuleRegistry } from '../module/module-registry.js';
 import type { EnqueuedJob, JobRun, TestRuntime } from './test-runtime.js';
@@ -18,11 +28,18 @@ export interface RunJobsOptions {
   scheduled?: boolean;
 }
 
+/** Options of `advance`. */
+export interface AdvanceOptions {
+  /** `false` gives no jobs to the ticks on the way. Default `true`. */
+  schedules?: boolean;
+}
+
 /** The parts of the app that a tester works with. */
 export interface TestedApp {
   registry: ModuleRegistry;
   handlers: JobHandlerExplorer;
   lifecycle: EngineLifecycle;
+  methods: MethodExplorer;
 }
 
 const gapReason = oneOf<GapReason>(['disconnected', 'reconnected', 'overflow', 'invalid']);
@@ -64,7 +81,8 @@ export class QueueTester {
     const { scheduled } = parseOptions(options, { scheduled: flag }, 'runJobs');
     const only = queue === undefined ? undefined : queueName(queue);
     const runtime = await this.initialized();
-    const all = this.app.handlers.find(this.name, runtime.engine.settings);
+    const own = this.app.handlers.find(this.name, runtime.engine.settings);
+    const all = [...own, ...(await this.discover(runtime)).handlers];
     const handlers = all.filter((handler) => handler.queue === (only ?? handler.queue));
     if (only !== undefined && handlers.length === 0) {
       const hint = suggest(
@@ -77,6 +95,21 @@ export class QueueTester {
       if (state === 'scheduled') await runtime.hasten(id);
     }
     return runtime.run(handlers);
+  }
+
+  /**
+   * Moves every module's time on, for delays, retries, sleeps and throttles, and enqueues a job for
+   * each tick of a schedule on the way. It runs nothing: call `runJobs` next.
+   */
+  async advance(time: Duration, options?: AdvanceOptions): Promise<void> {
+    const ms = duration()(time, 'The duration of advance');
+    const { schedules = true } = parseOptions(options, { schedules: flag }, 'advance');
+    for (const runtime of this.runtimes) {
+      await runtime.advance(
+        ms,
+        schedules ? (await this.discover(runtime)).declarations : undefined,
+      );
+    }
   }
 
   /** Delivers a notification as if another process had sent it, and waits for its subscribers. */
@@ -108,6 +141,10 @@ export class QueueTester {
   private get runtime(): TestRuntime {
     this.app.registry.assertKnown(this.name, 'QueueTester');
     return this.runtimes.find(({ name }) => name === this.name) as TestRuntime;
+  }
+
+  private discover({ name, engine }: TestRuntime): Promise<Required<Discovered>> {
+    return engine.discover(appMethodsOf(name, this.app.methods));
   }
 
   /** A test that only compiled its module has not subscribed the `@OnNotify` methods yet. */

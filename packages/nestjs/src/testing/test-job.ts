@@ -1,15 +1,7 @@
-import {
-  callback,
-  type Duration,
-  duration,
-  parseOptions,
-  PgQueueError,
-  type Rule,
-  unchecked,
-} from '@pg-queue/common';
-import type { Snoozed } from '@pg-queue/queue';
+import { Logger } from '@nestjs/common';
+import { duration, parseOptions, type Rule, unchecked } from '@pg-queue/common';
+import { loneJob } from '@pg-queue/queue/testing';
 import type { Job } from '../jobs/job.js';
-import { throughJson } from './through-json.js';
 
 type JobFields = Pick<
   Job,
@@ -74,100 +66,75 @@ export function createTestJob<Payload>(
   overrides: TestJobOverrides = {},
 ): TestJob<Payload> {
   const given = parseOptions(overrides, OVERRIDE_RULES, 'createTestJob') as TestJobOverrides;
-  const { manager = MISSING_MANAGER, inputs, steps, ...fields } = given;
+  const { manager, inputs, steps, ...fields } = given;
   const recorded: Recorded = { progress: [], steps: { ...steps }, sleeps: {} };
-  const names = new Set<string>();
-  let isCompleting = false;
-
-  const reserve = (name: string): void => {
-    if (names.has(name))
-      throw new PgQueueError('INVALID_NAME', `The step name "${name}" is used twice.`);
-    names.add(name);
-  };
-
+  const done = new Map(Object.entries(recorded.steps));
+  const real = loneJob({ logger: new Logger('PgQueue'), manager, inputs, done }) as Job;
   return {
-    id: '1',
-    idempotencyKey: `${fields.id ?? '1'}-test`,
-    queue: 'test',
-    attempt: 1,
-    maxAttempts: 20,
-    createdAt: new Date(),
-    group: undefined,
-    orderingKey: undefined,
-    meta: {},
-    signal: new AbortController().signal,
+    ...membersOf(real),
+    ...recording(real, recorded, done),
+    idempotencyKey: `${fields.id ?? real.id}-test`,
+    ...fields,
     payload,
     recorded,
-
-    snooze: (wait: Duration): Snoozed => ({
-      snoozedMs: (recorded.snoozedMs = duration()(wait, 'The duration of job.snooze')),
-    }),
-    fail: (error) => void (recorded.failure = { error }),
-    progress: (value) => void recorded.progress.push(throughJson(value, 'The progress')),
-
-    async completeWith<T>(work: (manager: never) => T | Promise<T>): Promise<T> {
-      if (isCompleting) throw new PgQueueError('INVALID_STATE', 'completeWith was already called.');
-      isCompleting = true;
-      try {
-        const result = await work(manager as never);
-        recorded.completion = { result };
-        return result;
-      } catch (error) {
-        recorded.failure = { error };
-        throw error;
-      }
-    },
-
-    async step<T>(name: string, work: (manager: never) => T | Promise<T>): Promise<T> {
-      callback()(work, 'The second argument of job.step');
-      reserve(name);
-      try {
-        if (!Object.hasOwn(recorded.steps, name)) {
-          const result = await work(manager as never);
-          recorded.steps[name] = throughJson(result, `The result of the step "${name}"`);
-        }
-        return recorded.steps[name] as T;
-      } catch (error) {
-        names.delete(name);
-        throw error;
-      }
-    },
-
-    // eslint-disable-next-line @typescript-eslint/require-await -- it rejects, as the real one does
-    async sleep(name, wait) {
-      reserve(name);
-      recorded.sleeps[name] = duration()(wait, 'The duration of job.sleep');
-    },
-
-    inputs<Inputs>(): Promise<Inputs> {
-      if (inputs) return Promise.resolve(inputs as Inputs);
-      const message = 'The job has no inputs: it is in no flow, and createTestJob was given none.';
-      return Promise.reject(new PgQueueError('INVALID_STATE', message));
-    },
-
-    ...fields,
   };
 }
 
-/** It may be handed on, compared and printed, but its methods cannot be called. */
-const MISSING_MANAGER = new Proxy(
-  {},
-  {
-    get(target, name): unknown {
-      if (
-        typeof name === 'symbol' ||
-        name in target ||
-        /^(then|toJSON|asymmetricMatch)$/.test(name)
-      ) {
-        return Reflect.get(target, name);
-      }
-      return () => {
-        throw new PgQueueError(
-          'DATABASE_UNAVAILABLE',
-          `manager.${name} was called in a test without a database. Pass a mock as the option ` +
-            'manager, or use PgQueueTestingModule.forRoot({ database: true }).',
-        );
-      };
+/** A job's fields and bound methods in a plain object, which a test may spread or change. */
+function membersOf(job: Job): Job {
+  const members: Record<string, unknown> = {};
+  for (let at: unknown = job; at !== Object.prototype; at = Object.getPrototypeOf(at)) {
+    for (const name of Object.getOwnPropertyNames(at).filter((one) => one !== 'constructor')) {
+      const member: unknown = Reflect.get(job, name);
+      members[name] = typeof member === 'function' ? member.bind(job) : member;
+    }
+  }
+  return members as unknown as Job;
+}
+
+/** Methods that leave the work and its checks to the real job, and note what it accepted. */
+function recording(job: Job, recorded: Recorded, done: Map<string, unknown>): Partial<Job> {
+  return {
+    snooze(wait) {
+      const snoozed = job.snooze(wait);
+      recorded.snoozedMs = snoozed.snoozedMs;
+      return snoozed;
     },
-  },
-);
+
+    fail(error) {
+      job.fail(error);
+      recorded.failure = { error };
+    },
+
+    progress(value) {
+      job.progress(value);
+      recorded.progress.push(JSON.parse(JSON.stringify(value)));
+    },
+
+    completeWith(work) {
+      if (typeof work !== 'function') return job.completeWith(work);
+      return job.completeWith(async (manager) => {
+        try {
+          const result = await work(manager);
+          recorded.completion = { result };
+          return result;
+        } catch (error) {
+          recorded.failure = { error };
+          throw error;
+        }
+      });
+    },
+
+    async step<T>(name: string, ...rest: unknown[]): Promise<T> {
+      return (recorded.steps[name] = await job.step(name, ...(rest as [() => T])));
+    },
+
+    async sleep(name, wait) {
+      const ms = duration()(wait, 'The duration of job.sleep');
+      // The job finds that this sleep is already over.
+      if (!done.has(name)) done.set(name, undefined);
+      await job.sleep(name, wait);
+      recorded.sleeps[name] = ms;
+    },
+  };
+}

@@ -1,4 +1,14 @@
-import type { ErrorRecord, Handler, JobRecord } from '@pg-queue/queue';
+import { Subject } from 'rxjs';
+import type { Declaration, ErrorRecord, Handler, JobRecord, Outcome } from '@pg-queue/queue';
+import {
+  type Clock,
+  declaredSchedules,
+  enqueueTicks,
+  type NamedSchedule,
+  type TestWorker,
+  ticksBetween,
+} from '@pg-queue/queue/testing';
+import { QueueEvents } from '../events/queue-events.js';
 import type { JobEnded } from '../events/job-event.js';
 import { ModuleRuntime } from '../module/module-runtime.js';
 
@@ -21,10 +31,50 @@ export interface JobRun {
   error?: ErrorRecord;
 }
 
-/** A module in a test. Its jobs run only when asked to, and its schedules never fire. */
+/** A module in a test. Its jobs run only when asked to, and its schedules fire only when time is advanced. */
 export abstract class TestRuntime extends ModuleRuntime {
+  private readonly outcomes$ = new Subject<readonly Outcome[]>();
+  override readonly events = new QueueEvents(this.outcomes$);
+  private readonly workers = new Set<TestWorker>();
+  /** The time that schedules follow. */
+  protected abstract readonly clock: Clock;
+
   override start(): Promise<void> {
     return Promise.resolve();
+  }
+
+  /** Runs the due jobs of these handlers' queues until none is left. */
+  async run(handlers: readonly Handler[]): Promise<JobRun[]> {
+    const worker = this.createWorker();
+    const runs: JobRun[] = [];
+    worker.engine.outcomes$.subscribe((outcomes) => {
+      runs.push(...outcomes.flatMap(runOf));
+      this.outcomes$.next(outcomes);
+    });
+    this.workers.add(worker);
+    try {
+      await worker.run(handlers.map((handler) => this.events.announcingStarts(handler)));
+    } finally {
+      this.workers.delete(worker);
+    }
+    return runs;
+  }
+
+  /** Moves time. With the app's declarations, it also enqueues the ticks of all schedules on the way. */
+  async advance(ms: number, declarations?: readonly Declaration[]): Promise<void> {
+    const schedules = declarations
+      ? [...declaredSchedules(declarations), ...(await this.storedSchedules())]
+      : [];
+    const { now } = this.clock;
+    const ticks = ticksBetween(schedules, now, now + ms);
+    await this.moveStoredTimes(ms);
+    this.clock.advance(ms);
+    await enqueueTicks(this.engine.database, ticks);
+  }
+
+  override async close(): Promise<void> {
+    await Promise.all(Array.from(this.workers, (worker) => worker.close()));
+    await super.close();
   }
 
   /** Oldest first. */
@@ -33,14 +83,18 @@ export abstract class TestRuntime extends ModuleRuntime {
   /** Makes a job that waits for its time due now. */
   abstract hasten(id: string): Promise<unknown>;
 
-  /** Runs the due jobs of these handlers' queues until none is left. */
-  abstract run(handlers: readonly Handler[]): Promise<JobRun[]>;
-
   abstract reset(): Promise<void>;
+
+  protected abstract createWorker(): TestWorker;
+
+  protected abstract storedSchedules(): Promise<NamedSchedule[]>;
+
+  /** Moves whatever does not follow `clock`. */
+  protected abstract moveStoredTimes(ms: number): Promise<void>;
 }
 
-/** Only the fields that a job has with a database and without. */
-export function enqueuedJob(job: EnqueuedJob): EnqueuedJob {
-  const { id, queue, payload, state, attempt, priority, group, orderingKey, meta, runAt } = job;
-  return { id, queue, payload, state, attempt, priority, group, orderingKey, meta, runAt };
+function runOf({ attempt, kind, result, error }: Outcome): JobRun[] {
+  if (kind === 'released') return [];
+  const value: unknown = typeof result === 'string' ? JSON.parse(result) : undefined;
+  return [{ id: attempt.id, queue: attempt.claim.queue, outcome: kind, result: value, error }];
 }

@@ -12,4 +12,3 @@ export { QueueAdmin, type RedriveOptions } from './queue-admin.js';
 export type { JobFilter, JobPage, ListOptions } from './search/job-filter.js';
 export type { Blocker, JobDetails, JobError, JobRecord, JobStep } from './search/job-record.js';
 export type { QueueStats } from './stats/queue-stats.js';
-export { hasDueWork } from './stats/calls.js';

@@ -38,9 +38,9 @@ type ReplyOf<Name extends FunctionName> = ReplyTypes[Signatures[Name]['returns']
 
 type ValueOf<Type, Key, Jsonb> = Key extends keyof Jsonb
   ? Jsonb[Key]
-  : Type extends `${infer Known extends keyof ParameterTypes}${'' | '?'}`
-    ? ParameterTypes[Known] | null
-    : never;
+  : Type extends `${infer Required}?`
+    ? ValueOf<Required, Key, Jsonb>
+    : ParameterTypes[Type & keyof ParameterTypes] | null;
 
 /** A parameter that has a default in SQL may be left out, if those after it are too. */
 type ArgumentsOf<Given, Jsonb> = {

@@ -1,0 +1,62 @@
+import { parseJson } from '@pg-queue/common';
+import type { StoredOptions } from '../model/enqueue-options.js';
+import { realNow } from '../store/memory/clock.js';
+import { type MemoryJob, scopedKey } from '../store/memory/memory-job.js';
+import type { MemoryPart } from '../store/memory/memory-store.js';
+import { enqueueKeyed, enqueueMany, type EnqueueReply } from './calls.js';
+import type { ArgumentsTo } from '../store/calls/sql-function.js';
+
+/** Enqueues, with their unique, debounce and throttle keys. */
+export const enqueueInMemory: MemoryPart = (store) => {
+  const holders = store.table<string, MemoryJob>();
+  const windows = store.table<string, { job: MemoryJob; until: number }>();
+
+  /** The job that has one of the keys already. A debounced one takes over the payload and options. */
+  function holderOf(
+    queue: string,
+    payloadJson: string,
+    options: StoredOptions,
+  ): MemoryJob | undefined {
+    const { throttle_key, dedupe_key } = options;
+    const window = throttle_key && windows.get(scopedKey(queue, options, throttle_key));
+    if (window && window.until > store.clock.now) return window.job;
+    const holder = dedupe_key && holders.get(scopedKey(queue, options, dedupe_key));
+    if (!holder || store.hasEnded(holder)) return undefined;
+    if (dedupe_key.startsWith('u')) return holder;
+    // A claim takes away the key of a debounced job.
+    if (holder.options.dedupe_key !== dedupe_key) return undefined;
+    store.update(holder, { payloadJson, options, runAt: store.startOf(options) });
+    return holder;
+  }
+
+  function insert(queue: string, payloadJson: string, options: StoredOptions): MemoryJob {
+    const { throttle_key, throttle_ms = 0, dedupe_key } = options;
+    const job = store.insert(queue, payloadJson, options);
+    if (dedupe_key) holders.set(scopedKey(queue, options, dedupe_key), job);
+    if (throttle_key) {
+      const until = store.clock.now + throttle_ms;
+      windows.set(scopedKey(queue, options, throttle_key), { job, until });
+    }
+    store.open(job);
+    return job;
+  }
+
+  function enqueue(args: ArgumentsTo<typeof enqueueMany>): string {
+    const duplicates: number[] = [];
+    const ids = (parseJson(args.payloads as string) as unknown[]).map((payload, index) => {
+      const options = { ...args.options?.[index] };
+      const given = [
+        options.queue ?? (args.queue as string),
+        JSON.stringify(payload),
+        options,
+      ] as const;
+      const holder = holderOf(...given);
+      if (holder) duplicates.push(index + 1);
+      return (holder ?? insert(...given)).id;
+    });
+    return JSON.stringify({ ids, duplicates, from: realNow() * 1000 } satisfies EnqueueReply);
+  }
+
+  store.answer(enqueueMany, enqueue);
+  store.answer(enqueueKeyed, enqueue);
+};

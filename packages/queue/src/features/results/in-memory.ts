@@ -1,0 +1,22 @@
+import type { MemoryPart } from '../../store/memory/memory-store.js';
+import { type Seen, watchJobs } from './calls.js';
+
+export const resultsInMemory: MemoryPart = (store) => {
+  store.answer(watchJobs, ({ ids }) => {
+    const jobs = (ids ?? []).flatMap((id) => store.jobs.get(String(id)) ?? []);
+    const seen = jobs.map((job): Seen => {
+      const { id, attempt, progressJson, result, error } = job;
+      job.watched = true;
+      return {
+        ...{ id, attempt },
+        state: store.stateOf(job),
+        watched: true,
+        progress: progressJson ?? null,
+        result: typeof result === 'string' ? result : null,
+        resultError: typeof result === 'string' ? null : (result?.error ?? null),
+        error: error ?? null,
+      };
+    });
+    return { seen };
+  });
+};

@@ -1,0 +1,26 @@
+import type { MemoryPart } from '../../store/memory/memory-store.js';
+import { recordOutcomes } from './calls.js';
+
+/** Stores outcomes as they were judged. The jobs in `marked` ended with their `completeWith`. */
+export const finishInMemory: MemoryPart = (store) => {
+  store.answer(recordOutcomes, ({ completed, marked, results, returns }) => {
+    let accepted = marked?.length ?? 0;
+    for (const id of completed ?? []) {
+      const job = store.running(id);
+      if (!job) continue;
+      store.end(job, 'completed', { result: results?.[id] });
+      accepted++;
+    }
+    for (const [id, { delayMs, error, permanent }] of Object.entries(returns ?? {})) {
+      const job = store.running(id);
+      if (!job) continue;
+      if (error) job.error = error.message;
+      else job.attempt--;
+      if (delayMs !== undefined) job.runAt = store.clock.now + delayMs;
+      if (permanent) store.end(job, 'dead');
+      else store.update(job, { phase: 'open' });
+      accepted++;
+    }
+    return accepted;
+  });
+};

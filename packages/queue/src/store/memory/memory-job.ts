@@ -1,0 +1,32 @@
+import type { StoredOptions } from '../../model/enqueue-options.js';
+import type { StoredResult } from '../../model/stored-result.js';
+
+export type EndState = 'completed' | 'dead' | 'cancelled';
+
+/** A job in memory. It stays after its end, whatever its `keepFor`. */
+export interface MemoryJob {
+  readonly id: string;
+  readonly queue: string;
+  /** On the real clock, since `idempotencyKey` is made from it. */
+  readonly createdAt: number;
+  /** On the store's clock. */
+  runAt: number;
+  payloadJson: string;
+  options: StoredOptions;
+  attempt: number;
+  /** A job that is `held` waits for a feature to open it, and one that is `open` for its turn. */
+  phase: 'held' | 'open' | 'running' | EndState;
+  progressJson?: string;
+  result?: StoredResult;
+  /** The message of its last failed attempt. */
+  error?: string;
+  inFlow?: boolean;
+  hasSteps?: boolean;
+  /** Someone waits for it, so its changes are announced. */
+  watched?: boolean;
+}
+
+/** A key with its scope: equal keys of other queues or groups have nothing to do with it. */
+export function scopedKey(queue: string, options: StoredOptions, key: string): string {
+  return JSON.stringify([queue, options.group_key ?? '', key]);
+}

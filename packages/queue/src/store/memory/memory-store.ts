@@ -1,0 +1,118 @@
+import { Subject } from 'rxjs';
+import type { StoredOptions } from '../../model/enqueue-options.js';
+import type { JobState } from '../../model/job.js';
+import { Answers } from './answers.js';
+import { Clock, realNow } from './clock.js';
+import { type EndState, type MemoryJob, scopedKey } from './memory-job.js';
+
+/** A folder's answers, in its `in-memory.ts`. It is called once for each store. */
+export type MemoryPart = (store: MemoryStore) => void;
+
+/** The jobs of a test without a database. It knows their states and ordering keys; parts add the rest. */
+export class MemoryStore extends Answers {
+  readonly clock = new Clock();
+  /** What the SQL would send on one of the schema's own channels. */
+  readonly signals$ = new Subject<[channel: string, text: string]>();
+  private readonly tables: Map<unknown, unknown>[] = [];
+  /** All of them, oldest first. */
+  readonly jobs = this.table<string, MemoryJob>();
+  private readonly live = this.table<string, MemoryJob>();
+  private readonly lines = this.table<string, Set<MemoryJob>>();
+  private readonly endHooks: ((job: MemoryJob) => void)[] = [];
+  private lastId = 0;
+
+  /** A map for a part's own data, which `clear` empties. */
+  table<Key, Value>(): Map<Key, Value> {
+    const table = new Map<Key, Value>();
+    this.tables.push(table);
+    return table;
+  }
+
+  /** Calls `hook` for each job that has completed, died or been cancelled, as end-jobs.sql would. */
+  onEnd(hook: (job: MemoryJob) => void): void {
+    this.endHooks.push(hook);
+  }
+
+  /** The new job is held until it is opened. */
+  insert(queue: string, payloadJson: string, options: StoredOptions): MemoryJob {
+    const job: MemoryJob = {
+      ...{ queue, payloadJson, options },
+      id: String(++this.lastId),
+      createdAt: realNow(),
+      runAt: this.startOf(options),
+      attempt: 0,
+      phase: 'held',
+    };
+    this.jobs.set(job.id, job);
+    this.live.set(job.id, job);
+    return job;
+  }
+
+  /** When a job that is enqueued now with these options is due. */
+  startOf({ run_at, delay_ms = 0 }: StoredOptions): number {
+    const { clock } = this;
+    return run_at ? Math.max(clock.now, clock.fromApp(run_at)) : clock.now + delay_ms;
+  }
+
+  /** Lets a held job wait its turn, at the back of its ordering key's line if it has one. */
+  open(job: MemoryJob): void {
+    this.lineOf(job)?.add(job);
+    this.update(job, { phase: 'open' });
+  }
+
+  /** Changes a job, and tells whoever watches it. */
+  update(job: MemoryJob, changes: Partial<MemoryJob>): void {
+    Object.assign(job, changes);
+    if (job.watched) this.signals$.next(['job', job.id]);
+  }
+
+  /** The one way a job ends. */
+  end(job: MemoryJob, phase: EndState, changes?: Partial<MemoryJob>): void {
+    if (!this.live.delete(job.id)) return;
+    this.update(job, { ...changes, phase });
+    const line = this.lineOf(job);
+    line?.delete(job);
+    const [next] = line ?? [];
+    if (next) this.update(next, {});
+    for (const hook of this.endHooks) hook(job);
+  }
+
+  hasEnded(job: MemoryJob): boolean {
+    return !this.live.has(job.id);
+  }
+
+  /** The job that an attempt may write to. No process dies here, so a running job has one owner. */
+  running(id: string | number | null): MemoryJob | undefined {
+    const job = this.jobs.get(String(id));
+    return job?.phase === 'running' ? job : undefined;
+  }
+
+  stateOf(job: MemoryJob): JobState {
+    if (job.phase === 'held') return 'blocked';
+    if (job.phase !== 'open') return job.phase;
+    const [head = job] = this.lineOf(job) ?? [];
+    if (head !== job) return 'blocked';
+    return job.runAt > this.clock.now ? 'scheduled' : 'ready';
+  }
+
+  /** A queue's jobs that may start, in the order of claiming. */
+  ready(queue: string): MemoryJob[] {
+    return [...this.live.values()]
+      .filter((job) => job.queue === queue && this.stateOf(job) === 'ready')
+      .sort((a, b) => (a.options.priority ?? 0) - (b.options.priority ?? 0) || a.runAt - b.runAt);
+  }
+
+  clear(): void {
+    const jobs = [...this.jobs.values()];
+    for (const table of this.tables) table.clear();
+    for (const job of jobs) this.update(job, {});
+  }
+
+  private lineOf({ queue, options }: MemoryJob): Set<MemoryJob> | undefined {
+    if (options.ordering_key === undefined) return undefined;
+    const key = scopedKey(queue, options, options.ordering_key);
+    const line = this.lines.get(key) ?? new Set();
+    this.lines.set(key, line);
+    return line;
+  }
+}

@@ -1,0 +1,25 @@
+import { enqueueInMemory } from '../enqueue/in-memory.js';
+import { flowsInMemory } from '../features/flows/in-memory.js';
+import { resultsInMemory } from '../features/results/in-memory.js';
+import { stepsInMemory } from '../features/steps/in-memory.js';
+import { finishInMemory } from '../run/finish/in-memory.js';
+import { ownershipInMemory } from '../run/ownership/in-memory.js';
+import { workerInMemory } from '../run/worker/in-memory.js';
+import { type MemoryPart, MemoryStore } from '../store/memory/memory-store.js';
+
+/** All that works in a test without a database. A feature adds its `in-memory.ts` here. */
+const PARTS: readonly MemoryPart[] = [
+  enqueueInMemory,
+  ownershipInMemory,
+  workerInMemory,
+  finishInMemory,
+  stepsInMemory,
+  flowsInMemory,
+  resultsInMemory,
+];
+
+export function createMemoryStore(): MemoryStore {
+  const store = new MemoryStore();
+  for (const part of PARTS) part(store);
+  return store;
+}

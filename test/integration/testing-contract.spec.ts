@@ -1,0 +1,243 @@
+import { jest } from '@jest/globals';
+import { Test } from '@nestjs/testing';
+import {
+  type Job,
+  JobHandler,
+  JobSchedule,
+  PermanentError,
+  PgQueueModule,
+  QueueEvents,
+  QueueService,
+  ScheduleService,
+} from 'nestjs-pg-queue';
+import { createTestJob, PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
+import { lastValueFrom, toArray } from 'rxjs';
+import { jobsHarness, refusal } from './jobs-harness.js';
+
+const { typeOrm, listener } = await jobsHarness();
+
+let handle: (job: Job<any>) => unknown;
+
+class Work {
+  @JobHandler('work', { backoff: () => '1h', maxAttempts: 3 })
+  work(job: Job) {
+    return handle(job);
+  }
+  @JobHandler('hasty', { timeout: 20, maxAttempts: 1 })
+  hasty(job: Job) {
+    return new Promise((resolve) => job.signal.addEventListener('abort', resolve));
+  }
+  @JobSchedule('0 0 1 1 *', { payload: 'new year', priority: 2 })
+  @JobHandler('yearly')
+  yearly(job: Job) {
+    return job.payload;
+  }
+}
+
+const fail = (error: Error) => () => Promise.reject(error);
+
+async function permanentAfterFailedCompletion(job: Job) {
+  await job.completeWith(fail(new Error('conflict'))).catch(fail(new PermanentError('give up')));
+}
+const unstorableStep = (job: Job) => job.step('big', () => 1n);
+
+// What a test sees must not depend on whether it has a database.
+describe.each([false, true])('with database: %s', (database) => {
+  let app, queue: QueueService, tester: QueueTester;
+  const outcomes = async () => (await tester.runJobs('work')).map((run) => run.outcome);
+  const results = async () => (await tester.runJobs('work')).map((run) => run.result);
+  const states = async () => (await tester.enqueued('work')).map((job) => job.state);
+
+  beforeAll(async () => {
+    app = await Test.createTestingModule({
+      imports: [
+        ...(database ? [typeOrm()] : []),
+        PgQueueModule.forRoot({ listener }),
+        PgQueueTestingModule.forRoot({ database }),
+      ],
+      providers: [Work],
+    }).compile();
+    app.useLogger(false);
+    await app.init();
+    [queue, tester] = [app.get(QueueService), app.get(QueueTester)];
+  });
+  beforeEach(() => {
+    handle = (job) => job.payload;
+    return tester.reset();
+  });
+  afterAll(() => app.close());
+
+  test.each<[string, typeof handle, object]>([
+    [
+      'a PermanentError after a failed completeWith',
+      permanentAfterFailedCompletion,
+      { outcome: 'dead', error: { message: 'give up' } },
+    ],
+    [
+      "a step's unstorable result",
+      unstorableStep,
+      { outcome: 'dead', error: { code: 'PERMANENT_FAILURE' } },
+    ],
+    [
+      'a failed completeWith that is caught',
+      (job) => job.completeWith(fail(new Error('conflict'))).catch(() => 'fine'),
+      { outcome: 'retried', error: { message: 'conflict' } },
+    ],
+    [
+      'an error after completeWith',
+      (job) => job.completeWith(() => 7).then(fail(new Error('late'))),
+      { outcome: 'completed', result: 7 },
+    ],
+    ['an unstorable result', () => 1n, { outcome: 'completed', result: undefined }],
+    [
+      'a sleep inside a transaction',
+      (job) => job.completeWith(() => job.sleep('rest', '1s')),
+      { outcome: 'retried', error: { code: 'INVALID_STATE' } },
+    ],
+  ])('the outcome of %s', async (_, handler, expected) => {
+    handle = handler;
+    await queue.enqueue('work', null);
+    expect(await tester.runJobs()).toMatchObject([expected]);
+  });
+
+  test('a handler times out', async () => {
+    await queue.enqueue('hasty', null);
+    expect(await tester.runJobs()).toMatchObject([{ error: { code: 'JOB_TIMEOUT' } }]);
+  });
+
+  test('events and watchers follow a job', async () => {
+    handle = (job) => (job.progress(50), 'done');
+    const events = [];
+    const subscription = app.get(QueueEvents).jobs$.subscribe(({ type }) => events.push(type));
+    const { id } = await queue.enqueue('work', null);
+    const updates = lastValueFrom(queue.watch(id).pipe(toArray()));
+    await tester.runJobs();
+    subscription.unsubscribe();
+    expect(events).toEqual(['started', 'completed']);
+    const last = { id, state: 'completed', attempt: 1, progress: 50, result: 'done' };
+    expect((await updates).at(-1)).toEqual(last);
+  });
+
+  test('a unique key is held in its group until its job ends', async () => {
+    const first = await queue.enqueue('work', 1, { unique: 'k' });
+    expect(await queue.enqueue('work', 2, { unique: 'k' })).toEqual({ ...first, duplicate: true });
+    await queue.enqueue('work', 3, { unique: 'k', group: 'other' });
+    expect((await results()).sort()).toEqual([1, 3]);
+    await queue.enqueue('work', 4, { unique: 'k' });
+    expect(await results()).toEqual([4]);
+  });
+
+  test('a debounce keeps the last payload, and a throttle the first', async () => {
+    const throttle = { key: 't', window: '1h' } as const;
+    for (const n of [1, 2]) await queue.enqueue('work', n, { debounce: { key: 'd', wait: '1m' } });
+    for (const n of [3, 4]) await queue.enqueue('work', n, { throttle });
+    expect(await results()).toEqual([3]);
+    await tester.advance('1m');
+    await queue.enqueue('work', 5, { throttle });
+    expect(await results()).toEqual([2]);
+    await tester.advance('1h');
+    await queue.enqueue('work', 6, { throttle });
+    expect(await results()).toEqual([6]);
+  });
+
+  test('an ordering key holds its line through a retry', async () => {
+    handle = (job) => (job.payload === 1 && job.attempt === 1 ? fail(new Error())() : job.payload);
+    for (const n of [1, 2]) await queue.enqueue('work', n, { orderingKey: 'k', priority: -n });
+    expect(await outcomes()).toEqual(['retried']);
+    expect(await states()).toEqual(['scheduled', 'blocked']);
+    await tester.advance('1h');
+    expect(await results()).toEqual([1, 2]);
+  });
+
+  test('advance ends delays, and a date keeps its distance from the present', async () => {
+    await queue.enqueue('work', 1, { delay: '2h' });
+    await tester.advance('1h');
+    await queue.enqueue('work', 2, { runAt: new Date(Date.now() + 1800_000) });
+    const minutesLeft = (await tester.enqueued('work')).map(
+      ({ runAt }) => Math.round((runAt.getTime() - Date.now()) / 600_000) * 10,
+    );
+    expect(minutesLeft).toEqual([60, 30]);
+    await tester.advance('30m');
+    expect(await results()).toEqual([2]);
+    await tester.advance('30m');
+    expect(await results()).toEqual([1]);
+  });
+
+  test('a sleep lasts until time is advanced, and the job stays the same', async () => {
+    const seen = new Set();
+    let steps = 0;
+    handle = async (job) => {
+      seen.add(`${job.idempotencyKey} ${job.attempt}`);
+      await job.step('before', () => ++steps);
+      await job.sleep('trial', '3d');
+    };
+    await queue.enqueue('work', null);
+    expect(await outcomes()).toEqual(['snoozed']);
+    await tester.advance('2d');
+    expect(await tester.runJobs('work', { scheduled: true })).toMatchObject([
+      { outcome: 'snoozed' },
+    ]);
+    await tester.advance('1d');
+    expect(await outcomes()).toEqual(['completed']);
+    expect([steps, seen.size]).toEqual([1, 1]);
+  });
+
+  test('advance gives each tick on the way one job', async () => {
+    await tester.advance('366d');
+    await tester.advance('366d');
+    await tester.advance('366d', { schedules: false });
+    const jobs = await tester.enqueued('yearly');
+    const year = new Date(jobs[0].meta.tick).getUTCFullYear();
+    expect(jobs.slice(0, 2)).toMatchObject(
+      [year, year + 1].map((one) => ({
+        priority: 2,
+        meta: { schedule: 'yearly', tick: `${one}-01-01T00:00:00.000Z` },
+      })),
+    );
+    // Within two days of a new year, the span holds a third.
+    expect(jobs.length).toBeLessThanOrEqual(3);
+    expect((await tester.runJobs()).map((run) => run.result)).toEqual(jobs.map(() => 'new year'));
+    await expect(tester.advance(-1)).rejects.toMatchObject(refusal('INVALID_OPTION'));
+  });
+
+  test('schedules that are made at run time need a database, and follow advance', async () => {
+    const made = app.get(ScheduleService).upsert('often', { queue: 'work', cron: '* * * * * *' });
+    if (!database) return expect(made).rejects.toThrow(/database: true/);
+    await made;
+    await tester.advance('3s');
+    await expect(tester.advance('1d')).rejects.toThrow(/"often" more than 10000 jobs/);
+    expect(await states()).toEqual(['ready', 'ready', 'ready']);
+  });
+});
+
+test('createTestJob gives the errors that a running job does', async () => {
+  await expect(unstorableStep(createTestJob(null))).rejects.toThrow(PermanentError);
+  const job = createTestJob(null);
+  await expect(permanentAfterFailedCompletion(job)).rejects.toThrow(PermanentError);
+  expect(job.recorded.failure).toMatchObject({ error: { message: 'conflict' } });
+
+  const completed = createTestJob(null);
+  await completed.completeWith(() => 7);
+  expect(completed.recorded.completion).toEqual({ result: 7 });
+  await expect(completed.step('late', () => 1)).rejects.toMatchObject(refusal('JOB_LOST'));
+});
+
+test('without a database, jobs run and time advances under fake timers', async () => {
+  const imports = [PgQueueTestingModule.forRoot()];
+  const app = await Test.createTestingModule({ imports, providers: [Work] }).compile();
+  const [queue, tester] = [app.get(QueueService), app.get(QueueTester)];
+  handle = (job) => job.step('only', () => (job.progress(1), 'done'));
+  jest.useFakeTimers();
+  try {
+    const { id } = await queue.enqueue('work', null, { delay: '1h' });
+    const result = queue.result(id);
+    jest.advanceTimersByTime(7200_000);
+    expect(await tester.runJobs()).toEqual([]);
+    await tester.advance('1h');
+    await tester.runJobs();
+    expect(await result).toBe('done');
+  } finally {
+    jest.useRealTimers();
+    await app.close();
+  }
+});
