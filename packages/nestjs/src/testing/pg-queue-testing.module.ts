@@ -1,6 +1,6 @@
 import { type DynamicModule, type FactoryProvider, Global, Module } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { DataSource } from 'typeorm';
+import type { DataSource } from 'typeorm';
 import { DEFAULT_MODULE, getPgQueueToken } from '@pg-queue/common';
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
@@ -11,6 +11,7 @@ import { ModuleRuntime } from '../module/module-runtime.js';
 import { PgQueueCoreModule } from '../module/pg-queue-core.module.js';
 import { requireDataSource, type RuntimeMaker, STAND_IN } from '../module/runtime-provider.js';
 import { serviceProviders } from '../module/service-providers.js';
+import { APP_DATA_SOURCE } from '../typeorm/app-data-source.js';
 import { followingCls } from '../typeorm/cls-transactions.js';
 import { DatabaseRuntime } from './database-runtime.js';
 import { MemoryRuntime } from './memory-runtime.js';
@@ -70,7 +71,7 @@ function ownServices(name: string): FactoryProvider[] {
       ModuleRegistry,
       STAND_IN,
       { token: getPgQueueToken(ModuleRuntime, name), optional: true },
-      { token: DataSource, optional: true },
+      APP_DATA_SOURCE,
     ],
   };
   return [runtime, ...serviceProviders(name, runtime.provide)];
