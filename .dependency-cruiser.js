@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 
 /** The floors of the engine, from the top. Each may import only those after it. */
 const FLOORS = [
+  'testing/',
   '(engine|index)\\.ts$',
   'operate/',
   'features/',
@@ -42,8 +43,14 @@ const cycles = [
 ];
 
 const typeOrm = forbid('typeorm-at-run-time', 'Outside typeorm/, import only its types.', {
-  from: { pathNot: ['^packages/nestjs/src/typeorm/', 'pg-queue-testing'] },
+  from: { pathNot: '^packages/nestjs/src/typeorm/' },
   to: { path: 'node_modules/typeorm/', dependencyTypesNot: ['type-only', 'type-import'] },
+});
+
+const FOR_TESTS = '/src/testing/|/store/memory/|/in-memory\\.ts$';
+const memory = forbid('memory-in-production', 'Only the testing entry loads the store in memory.', {
+  from: { path: '^packages/', pathNot: FOR_TESTS },
+  to: { path: `^packages/.*(${FOR_TESTS})` },
 });
 
 function declaredImportsOnly(name) {
@@ -78,7 +85,7 @@ const packages = [
 ];
 
 export default {
-  forbidden: [...floors, ...cycles, typeOrm, ...packages],
+  forbidden: [...floors, ...cycles, typeOrm, memory, ...packages],
   options: {
     tsConfig: { fileName: 'tsconfig.base.json' },
     tsPreCompilationDeps: true,
