@@ -32,8 +32,10 @@ function instancesOf(modules: ModulesContainer): Set<object> {
   const instances = [...modules.values()]
     .flatMap((module) => [module.providers, module.controllers, module.injectables])
     .flatMap((wrappers) => [...wrappers.values()])
-    .flatMap((wrapper) => (wrapper.isTransient ? wrapper.getStaticTransientInstances() : [wrapper]))
-    .map((host): unknown => host?.instance);
+    .flatMap<{ instance: unknown } | undefined>((wrapper) =>
+      wrapper.isTransient ? wrapper.getStaticTransientInstances() : [wrapper],
+    )
+    .map((host) => host?.instance);
   return new Set(instances.filter((one): one is object => typeof one === 'object' && one !== null));
 }
 
