@@ -32,6 +32,15 @@ test('a filter that is undefined changes nothing, rather than every tenant', asy
   expect(await admin.stats('tenants')).toMatchObject({ ready: 1 });
 });
 
+test('listJobs refuses a group that is undefined, and no other such filter', async () => {
+  await queue.enqueue('listed', null, { group: 'a' });
+  await expect(admin.listJobs({ queue: 'listed', group: undefined })).rejects.toMatchObject(
+    refused('listJobs.group'),
+  );
+  const { jobs } = await admin.listJobs({ queue: 'listed', state: undefined, text: undefined });
+  expect(jobs).toHaveLength(1);
+});
+
 test.each([{}, { group: 'a' }])('the longer pause stands, for %j', async (scope) => {
   const pauseAfter = async (length?: string) => {
     await admin.pause('paused', { ...scope, for: length });

@@ -71,7 +71,9 @@ describe('a queue with jobs in every state', () => {
           .filter((row) => (!state || row.state === state) && (!group || row.group === group))
           .map((row) => row.id);
         for (const options of [{ queue: 'mixed', limit: 1 }, { limit: 4 }]) {
-          expect((await allIds({ ...options, state, group })).sort()).toEqual(expected.sort());
+          expect((await allIds({ ...options, state, ...(group && { group }) })).sort()).toEqual(
+            expected.sort(),
+          );
         }
       }
     }

@@ -50,10 +50,14 @@ export const FILTER_RULES = {
   state: oneOf(JOB_STATES),
 };
 
-/** For calls that change something: one tenant's missing id must not select every tenant's jobs. */
-export function refuseUndefinedFilters(filter: JobFilter | undefined, call: string): void {
+/** One tenant's missing id must not select every tenant's jobs. */
+export function refuseUndefinedFilters(
+  filter: JobFilter | undefined,
+  call: string,
+  keys: readonly string[] = Object.keys(FILTER_RULES),
+): void {
   for (const [key, value] of Object.entries(filter ?? {})) {
-    if (key in FILTER_RULES && value === undefined) {
+    if (keys.includes(key) && value === undefined) {
       throw invalidOption(`${call}.${key}`, 'text, or be left out to match all jobs', value);
     }
   }
