@@ -1,5 +1,5 @@
 import type { MemoryPart } from '../../store/memory/memory-store.js';
-import { loadSteps, saveStep, type StoredStep } from './calls.js';
+import { loadSteps, saveStep, saveSteps, type StoredStep } from './calls.js';
 
 interface Step {
   json: string | null;
@@ -18,6 +18,9 @@ export const stepsInMemory: MemoryPart = (store) => {
     job.hasSteps = true;
     return true;
   });
+
+  // Each step that this skips is then sent to `saveStep`.
+  store.answer(saveSteps, ({ steps }) => steps.map((_, index) => index + 1));
 
   store.answer(loadSteps, ({ id, name }) => {
     const all = byJob.get(String(id)) ?? new Map<string, Step>();
