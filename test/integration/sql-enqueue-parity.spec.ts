@@ -140,10 +140,9 @@ test.each([
 });
 
 test.each([
-  { dealy: '1s' },
-  { max_attempts: 3 },
-  { run_at: 'now' },
-  { throttle: { key: 'k', windw: 1 } },
+  { throttle: { key: 'k', period: 1 } },
+  { debounce: 'k' },
+  { throttle: { key: 'k', window: 0 } },
   { delay: 'soon' },
   { delay: 'postgres://user:secret@host' },
   { priority: 1.5 },

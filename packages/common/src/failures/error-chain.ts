@@ -10,7 +10,7 @@ export interface ErrorPart {
 }
 
 const LONGEST_NAME = 100;
-const LONGEST_MESSAGE = 2000;
+export const LONGEST_MESSAGE = 2000;
 const LONGEST_FRAMES = 8000;
 const MOST_CAUSES = 5;
 const MOST_FIELDS = 50;

@@ -9,12 +9,7 @@ import {
   type StandardSchemaV1,
   unchecked,
 } from '@pg-queue/common';
-import {
-  JOB_RULES,
-  type JobOptions,
-  type StoredOptions,
-  storedOptions,
-} from '../model/enqueue-options.js';
+import { JOB_RULES, type StoredOptions, storedOptions } from '../model/enqueue-options.js';
 import { queueName, type QueueRef, schemaOf } from '../model/queue-definition.js';
 import { draftAll } from './call-size.js';
 
@@ -95,8 +90,10 @@ export class JobDrafter {
   ): StoredOptions | undefined {
     const stored = storedOptions(given, rules, name);
     if (!stored) return undefined;
-    const { unique, debounce, throttle, orderingKey, group, meta } = given as JobOptions;
-    this.charset.check({ unique, debounce, throttle, orderingKey, group, meta }, name);
+    const options = given as Record<string, unknown>;
+    for (const key in options) {
+      if (key in JOB_RULES) this.charset.check(options[key], `${name}.${key}`);
+    }
     return stored;
   }
 

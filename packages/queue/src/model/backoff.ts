@@ -19,6 +19,9 @@ export type Backoff =
 export type BackoffFunction = (attempt: number, error: unknown) => Duration;
 
 const HOUR_MS = 3_600_000;
+export const DEFAULT_BACKOFF = { delayMs: 1000, maxMs: HOUR_MS };
+/** The share by which an exponential wait may be longer than its formula gives. */
+export const JITTER = 0.25;
 const anyDuration = duration();
 const formula = shape(
   { type: oneOf(['exponential', 'linear', 'fixed']), delay: anyDuration, max: anyDuration },
@@ -28,11 +31,12 @@ const formula = shape(
 function exponential(delay: number, max: number, attempt: number): number {
   const base = delay * 2 ** Math.min(attempt - 1, 60);
   // Jitter spreads jobs that failed together: upwards, and at the cap downwards.
-  const jittered = base * (1 + Math.random() / 4);
-  return jittered <= max ? jittered : Math.min(base, max * (1 - Math.random() / 5));
+  const jittered = base * (1 + Math.random() * JITTER);
+  return jittered <= max ? jittered : Math.min(base, max / (1 + Math.random() * JITTER));
 }
 
-export const defaultBackoff = (attempt: number): number => exponential(1000, HOUR_MS, attempt);
+export const defaultBackoff = (attempt: number): number =>
+  exponential(DEFAULT_BACKOFF.delayMs, DEFAULT_BACKOFF.maxMs, attempt);
 
 export const backoff: Rule<BackoffFunction> = (value, name) => {
   if (typeof value === 'function') return value as BackoffFunction;

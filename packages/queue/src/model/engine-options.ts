@@ -74,6 +74,8 @@ export type EngineSettings = Required<Omit<Parsed<typeof ENGINE_RULES>, 'around'
   around?: Around;
 };
 
+export const DEFAULT_MAX_PAYLOAD_BYTES = 16 * 2 ** 20;
+
 export function engineSettings(parsed: Parsed<typeof ENGINE_RULES>): EngineSettings {
   return {
     schema: DEFAULT_SCHEMA,
@@ -84,7 +86,7 @@ export function engineSettings(parsed: Parsed<typeof ENGINE_RULES>): EngineSetti
     pollInterval: 5000,
     lease: 30_000,
     shutdownTimeout: 20_000,
-    maxPayloadBytes: 16 * 2 ** 20,
+    maxPayloadBytes: DEFAULT_MAX_PAYLOAD_BYTES,
     ...parsed,
   };
 }

@@ -1,19 +1,9 @@
-import { types } from 'node:util';
-import {
-  type Duration,
-  duration,
-  integer,
-  invalidOption,
-  isStorable,
-  type Parsed,
-  parseOptions,
-  PgQueueError,
-  record,
-  type Rule,
-  shape,
-} from '@pg-queue/common';
-import { maxAttempts } from './handler-options.js';
-import { jobKey } from './limits.js';
+import pg from 'pg';
+import { type Duration, parseOptions, PgQueueError } from '@pg-queue/common';
+import { maxAttemptsCheck } from './handler-options.js';
+import { jobKeyCheck } from './limits.js';
+import { durationCheck, integerCheck, metaCheck, timeCheck } from './option-checks.js';
+import { objectOf, rulesOf, storedAs } from './stored-option.js';
 
 /** Options of one job. Keys are scoped to their queue and group. */
 export interface JobOptions {
@@ -57,61 +47,32 @@ export interface StoredOptions {
   ordering_key?: string;
 }
 
-const MAX_META_BYTES = 8192;
-// Text without an offset would be read in whatever time zone the process happens to have.
-const ISO_WITH_OFFSET = /^(\d{4}-\d\d-\d\d)T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)$/;
+/** Each option's check, and its field in `StoredOptions`. The checks of SQL callers are made from this. */
+const JOB_OPTIONS = {
+  delay: storedAs('delay_ms', durationCheck()),
+  runAt: storedAs('run_at', timeCheck),
+  priority: storedAs('priority', integerCheck(-32768, 32767)),
+  maxAttempts: storedAs('max_attempts', maxAttemptsCheck),
+  keepFor: storedAs('keep_ms', durationCheck()),
+  unique: storedAs('dedupe_key', jobKeyCheck, 'u'),
+  debounce: objectOf<StoredOptions>(
+    { key: storedAs('dedupe_key', jobKeyCheck, 'd'), wait: storedAs('delay_ms', durationCheck()) },
+    ['key', 'wait'],
+  ),
+  throttle: objectOf<StoredOptions>(
+    {
+      key: storedAs('throttle_key', jobKeyCheck),
+      window: storedAs('throttle_ms', durationCheck(1)),
+    },
+    ['key', 'window'],
+  ),
+  orderingKey: storedAs('ordering_key', jobKeyCheck),
+  group: storedAs('group_key', jobKeyCheck),
+  meta: storedAs('meta', metaCheck(8192)),
+} satisfies Record<keyof JobOptions, unknown>;
 
-function toDate(value: unknown): Date | undefined {
-  if (types.isDate(value)) return value;
-  const day = typeof value === 'string' ? ISO_WITH_OFFSET.exec(value)?.[1] : undefined;
-  // JavaScript would turn 30 February into a day in March.
-  return day && new Date(day).toJSON()?.startsWith(day) ? new Date(value as string) : undefined;
-}
-
-const runAt: Rule<string> = (value, name) => {
-  const date = toDate(value);
-  if (date && date.getUTCFullYear() >= 1 && date.getUTCFullYear() <= 9999)
-    return date.toISOString();
-  const expected = "a valid Date before the year 10000, or text such as '2030-01-31T09:00:00Z'";
-  throw invalidOption(name, expected, value);
-};
-
-const meta: Rule<Record<string, string>> = (value, name) => {
-  const given = record(value, name);
-  // A Map or Headers has no entries of its own, and would arrive empty.
-  if (Symbol.iterator in given) throw invalidOption(name, 'a plain object', value);
-  const entries = Object.entries(given).filter(([, item]) => item !== undefined);
-  let bytes = 0;
-  for (const [key, item] of entries) {
-    if (typeof item !== 'string' || !isStorable(key) || !isStorable(item)) {
-      throw invalidOption(
-        `${name}.${key.slice(0, 60)}`,
-        'text without NUL or half a surrogate pair',
-        item,
-      );
-    }
-    bytes += Buffer.byteLength(key + item);
-    if (bytes > MAX_META_BYTES) throw invalidOption(name, `at most ${MAX_META_BYTES} bytes`, value);
-  }
-  return Object.fromEntries(entries) as Record<string, string>;
-};
-
-export const JOB_RULES = {
-  delay: duration(),
-  runAt,
-  priority: integer(-32768, 32767),
-  maxAttempts,
-  keepFor: duration(),
-  unique: jobKey,
-  debounce: shape({ key: jobKey, wait: duration() }, ['key', 'wait']),
-  throttle: shape({ key: jobKey, window: duration(1) }, ['key', 'window']),
-  orderingKey: jobKey,
-  group: jobKey,
-  meta,
-};
-
-/** Pairs of options that a job cannot have together, and why. stored-options.sql reads them too. */
-export const EXCLUSIVE_OPTIONS = [
+/** Pairs of options that a job cannot have together, and why. */
+const EXCLUSIVE_OPTIONS = [
   ['delay', 'runAt', 'both set the start'],
   ['debounce', 'delay', 'both set the start'],
   ['debounce', 'runAt', 'both set the start'],
@@ -121,13 +82,11 @@ export const EXCLUSIVE_OPTIONS = [
   ['debounce', 'orderingKey', 'a replaced payload would run out of order'],
 ] as const;
 
-function assertCombinable(options: Parsed<typeof JOB_RULES>, name: string): void {
-  for (const [a, b, reason] of EXCLUSIVE_OPTIONS) {
-    if (options[a] !== undefined && options[b] !== undefined) {
-      throw new PgQueueError('INVALID_OPTION', `${name} cannot combine ${a} and ${b}: ${reason}.`);
-    }
-  }
-}
+export const JOB_RULES = rulesOf(JOB_OPTIONS);
+const allOptions = objectOf<StoredOptions>(JOB_OPTIONS);
+
+const cannotCombine = (name: string, [a, b, reason]: readonly string[]): string =>
+  `${name} cannot combine ${a} and ${b}: ${reason}.`;
 
 /**
  * Checks a job's options. `rules` are `JOB_RULES` and those for whatever else the same object holds.
@@ -142,19 +101,18 @@ export function storedOptions(
   let count = 0;
   for (const key in options) if (key in JOB_RULES) count++;
   if (count === 0) return undefined;
-  if (count > 1) assertCombinable(options, name);
-  const { unique, debounce, throttle } = options;
-  return {
-    group_key: options.group,
-    priority: options.priority,
-    delay_ms: options.delay ?? debounce?.wait,
-    run_at: options.runAt,
-    max_attempts: options.maxAttempts,
-    keep_ms: options.keepFor,
-    meta: options.meta,
-    dedupe_key: unique ? `u${unique}` : debounce && `d${debounce.key}`,
-    throttle_key: throttle?.key,
-    throttle_ms: throttle?.window,
-    ordering_key: options.orderingKey,
-  };
+  const pair = count > 1 && EXCLUSIVE_OPTIONS.find(([a, b]) => a in options && b in options);
+  if (pair) throw new PgQueueError('INVALID_OPTION', cannotCombine(name, pair));
+  const stored: StoredOptions = {};
+  allOptions.store(options, stored);
+  return stored;
 }
+
+/** The same as PL/pgSQL statements, for stored-options.sql. */
+export const CHECK_JOB_OPTIONS: string = [
+  allOptions.sql('v_given', 'enqueue'),
+  ...EXCLUSIVE_OPTIONS.map((pair) => {
+    const message = pg.escapeLiteral(cannotCombine('enqueue', pair));
+    return `if v_given ?& '{${pair[0]},${pair[1]}}' then perform pgqueue.refuse('INVALID_OPTION', ${message}); end if;`;
+  }),
+].join('\n');

@@ -9,6 +9,7 @@ import {
 } from '@pg-queue/common';
 import { type Backoff, backoff, defaultBackoff } from './backoff.js';
 import { LIMIT_RULES, type Limits } from './limits.js';
+import { integerCheck } from './option-checks.js';
 
 /** How a queue's jobs are run. */
 export interface HandlerOptions extends Limits {
@@ -28,13 +29,13 @@ export interface HandlerOptions extends Limits {
   batch?: { size: number; wait?: Duration };
 }
 
-export const maxAttempts = integer(1, 1_000_000_000);
+export const maxAttemptsCheck = integerCheck(1, 1_000_000_000);
 const timer = duration(1, MAX_TIMER_MS);
 const timeout: Rule<number | false> = (value, name) => value !== false && timer(value, name);
 
 export const handlerOptions = shape({
   concurrency: integer(1, 100_000),
-  maxAttempts,
+  maxAttempts: maxAttemptsCheck.rule,
   backoff,
   timeout,
   abortGrace: duration(0, MAX_TIMER_MS),
@@ -45,7 +46,7 @@ export const handlerOptions = shape({
 
 export type ParsedHandlerOptions = ReturnType<typeof handlerOptions>;
 
-const DEFAULTS = {
+export const HANDLER_DEFAULTS = {
   concurrency: 10,
   maxAttempts: 20,
   backoff: defaultBackoff as ReturnType<typeof backoff>,
@@ -54,7 +55,7 @@ const DEFAULTS = {
   keepFor: 3_600_000,
 };
 
-export type HandlerSettings = ParsedHandlerOptions & typeof DEFAULTS;
+export type HandlerSettings = ParsedHandlerOptions & typeof HANDLER_DEFAULTS;
 
 /** The module's options for a queue beat the handler's own, which beat the module's defaults. */
 export function handlerSettings(
@@ -70,5 +71,5 @@ export function handlerSettings(
       `PgQueueModule.${place}.batch would give a list to a handler that takes one job. Set batch in @JobHandler.`,
     );
   }
-  return { ...DEFAULTS, ...module.defaults, ...own, ...configured };
+  return { ...HANDLER_DEFAULTS, ...module.defaults, ...own, ...configured };
 }

@@ -1,4 +1,5 @@
-import { type Duration, duration, integer, shape, text } from '@pg-queue/common';
+import { type Duration, duration, integer, shape } from '@pg-queue/common';
+import { textCheck } from './option-checks.js';
 
 /** At most `max` starts, retries included, in any window of `per`. */
 export interface RateLimit {
@@ -30,4 +31,5 @@ export const LIMIT_RULES = {
 };
 
 /** A group's name, or a unique, debounce, throttle or ordering key. Three must fit an index entry. */
-export const jobKey = text(500);
+export const jobKeyCheck = textCheck(500);
+export const jobKey = jobKeyCheck.rule;

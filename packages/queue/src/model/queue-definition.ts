@@ -24,7 +24,8 @@ export type PayloadOf<Queue> =
 export type ResultOf<Queue> =
   Queue extends QueueDefinition<unknown, infer Result, unknown> ? Result : unknown;
 
-const checkName = text(200, 'INVALID_NAME');
+export const MAX_QUEUE_NAME_BYTES = 200;
+const checkName = text(MAX_QUEUE_NAME_BYTES, 'INVALID_NAME');
 
 /** Defines a queue whose payloads a Standard Schema checks, at enqueue and before the handler. */
 export function defineQueue<Schema extends StandardSchemaV1, Result = unknown>(

@@ -4,6 +4,6 @@ language plpgsql stable as $$
 begin
   return coalesce(
     (select (declared -> 'keepMs')::bigint from pgqueue.policy where queue = p_queue and group_key = ''),
-    3600000
+    :default_keep_ms
   );
 end $$;

@@ -1,6 +1,11 @@
 import { createHash } from 'node:crypto';
 import pg from 'pg';
-import { EXCLUSIVE_OPTIONS, JOB_RULES } from '../../model/enqueue-options.js';
+import { LONGEST_MESSAGE, MAX_DURATION_MS, MAX_JSON_DEPTH, MS_PER_UNIT } from '@pg-queue/common';
+import { DEFAULT_BACKOFF, JITTER } from '../../model/backoff.js';
+import { DEFAULT_MAX_PAYLOAD_BYTES } from '../../model/engine-options.js';
+import { CHECK_JOB_OPTIONS } from '../../model/enqueue-options.js';
+import { HANDLER_DEFAULTS } from '../../model/handler-options.js';
+import { MAX_QUEUE_NAME_BYTES } from '../../model/queue-definition.js';
 import { TABLES } from './migration-files.js';
 import { SQL_FILES } from './sql.generated.js';
 
@@ -19,18 +24,31 @@ set lock_timeout = '5s'`;
 export const textArray = (items: readonly string[]): string =>
   `array[${items.map(pg.escapeLiteral).join(', ')}]`;
 
+/** What `:name` stands for in a function or a view, so that each value has one source. */
+const PLACEHOLDERS: Record<string, string | number> = {
+  index_plans: `${INDEX_PLANS}\n`,
+  pinned_plans: `${PINNED_PLANS}\n`,
+  table_names: textArray(TABLES),
+  check_job_options: CHECK_JOB_OPTIONS,
+  default_max_attempts: HANDLER_DEFAULTS.maxAttempts,
+  default_keep_ms: HANDLER_DEFAULTS.keepFor,
+  default_backoff_ms: DEFAULT_BACKOFF.delayMs,
+  default_max_backoff_ms: DEFAULT_BACKOFF.maxMs,
+  backoff_jitter: JITTER,
+  max_payload_bytes: DEFAULT_MAX_PAYLOAD_BYTES,
+  max_json_depth: MAX_JSON_DEPTH,
+  max_queue_name_bytes: MAX_QUEUE_NAME_BYTES,
+  max_duration_ms: MAX_DURATION_MS,
+  ms_per_unit: `${pg.escapeLiteral(JSON.stringify(MS_PER_UNIT))}::jsonb`,
+  longest_error_message: LONGEST_MESSAGE,
+};
+const PLACEHOLDER = new RegExp(`:(${Object.keys(PLACEHOLDERS).join('|')})\\b`, 'g');
+
 /** Sorted by their text, so that moving or renaming a file changes nothing. */
 function sourcesOf(isWanted: (path: string) => boolean): string[] {
   return Object.entries(SQL_FILES)
     .filter(([path]) => isWanted(path))
-    .map(([, sql]) =>
-      sql
-        .replaceAll(' :index_plans ', `${INDEX_PLANS}\n`)
-        .replaceAll(' :pinned_plans ', `${PINNED_PLANS}\n`)
-        .replaceAll(':job_options', textArray(Object.keys(JOB_RULES)))
-        .replaceAll(':exclusive_options', `array[${EXCLUSIVE_OPTIONS.map(textArray).join(', ')}]`)
-        .replaceAll(':table_names', textArray(TABLES)),
-    )
+    .map(([, sql]) => sql.replace(PLACEHOLDER, (_, name: string) => String(PLACEHOLDERS[name])))
     .sort();
 }
 

@@ -2,7 +2,7 @@
 create or replace function pgqueue.check_json(p_value json, p_subject text, p_code text) returns void
 language plpgsql as $$
 declare
-  c_max_bytes constant integer := 16777216;
+  c_max_bytes constant integer := :max_payload_bytes;
   v_text text := p_value;
 begin
   if p_value is null then
@@ -12,13 +12,13 @@ begin
       '%s is larger than the limit of %s bytes. Store the data elsewhere and pass its key.',
       p_subject, c_max_bytes
     ));
-  elsif octet_length(v_text) - octet_length(replace(replace(v_text, '[', ''), '{', '')) > 1000 then
+  elsif octet_length(v_text) - octet_length(replace(replace(v_text, '[', ''), '{', '')) > :max_json_depth then
     -- jsonb refuses some Unicode escapes, so each becomes an escaped newline and four characters.
     if jsonb_path_exists(
       replace(v_text, chr(92) || 'u', chr(92) || 'n')::jsonb,
-      'strict $.**{1000} ? (@.type() == "object" || @.type() == "array")'
+      'strict $.**{:max_json_depth} ? (@.type() == "object" || @.type() == "array")'
     ) then
-      perform pgqueue.refuse(p_code, p_subject || ' is nested deeper than 1000 levels.');
+      perform pgqueue.refuse(p_code, p_subject || ' is nested deeper than :max_json_depth levels.');
     end if;
   end if;
 end $$;

@@ -14,7 +14,7 @@ begin
 end $$;
 
 create or replace function pgqueue.checked_text(
-  p_value jsonb, p_name text, p_max_bytes integer default 500, p_code text default 'INVALID_OPTION'
+  p_value jsonb, p_name text, p_max_bytes integer, p_code text default 'INVALID_OPTION'
 ) returns text
 language plpgsql strict as $$
 begin
@@ -29,5 +29,7 @@ end $$;
 create or replace function pgqueue.check_queue_name(p_queue text) returns void
 language plpgsql as $$
 begin
-  perform pgqueue.checked_text(coalesce(to_jsonb(p_queue), 'null'), 'A queue name', 200, 'INVALID_NAME');
+  perform pgqueue.checked_text(
+    coalesce(to_jsonb(p_queue), 'null'), 'A queue name', :max_queue_name_bytes, 'INVALID_NAME'
+  );
 end $$;

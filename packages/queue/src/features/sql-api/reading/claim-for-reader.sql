@@ -9,7 +9,7 @@ declare
   v_max_attempts integer := coalesce((
     select (declared -> 'maxAttempts')::integer from pgqueue.policy
     where queue = p_queue and group_key = ''
-  ), 20);
+  ), :default_max_attempts);
   v_reply json := (
     select reply from pgqueue.claim_jobs(
       p_process, v_ticket, p_queue, p_limit => 1, p_free => 1,

@@ -1,5 +1,5 @@
 -- Public: fails the attempt at a job that was read. Without `retry_in` the wait is that of the
--- default backoff: doubling from a second to an hour, jittered.
+-- default backoff.
 create or replace function pgqueue.fail_job(
   receipt uuid, error text, retry_in interval default null, permanent boolean default false
 ) returns void
@@ -11,7 +11,10 @@ begin
   if retry_in is not null then
     v_delay_ms := pgqueue.checked_interval(retry_in, 'fail_job.retry_in', 0);
   else
-    select least(1000 * 2 ^ least(attempt - 1, 12), 2880000) * (1 + random() / 4) into v_delay_ms
+    select
+      least(:default_backoff_ms * 2 ^ least(attempt - 1, 60), :default_max_backoff_ms / (1 + :backoff_jitter))
+      * (1 + random() * :backoff_jitter)
+    into v_delay_ms
     from pgqueue.job where id = v_held.job_id;
   end if;
 
@@ -20,8 +23,8 @@ begin
     'permanent', permanent is true,
     'error', jsonb_build_object(
       'name', 'Error',
-      'message', left(coalesce(error, 'Its reader gave no reason.'), 2000)
-        || case when length(error) > 2000 then '...' else '' end
+      'message', left(coalesce(error, 'Its reader gave no reason.'), :longest_error_message)
+        || case when length(error) > :longest_error_message then '...' else '' end
     )
   ));
 end $$;

@@ -1,0 +1,65 @@
+import { type Rule, shape } from '@pg-queue/common';
+import type { Check } from './option-checks.js';
+
+/** How an option is checked and where it is stored, for callers in TypeScript and in SQL. */
+export interface StoredOption<Stored, T = unknown> {
+  rule: Rule<T>;
+  /** Writes what `rule` gave into the stored options. */
+  store(value: T, stored: Stored): void;
+  /** PL/pgSQL statements that check the jsonb expression `value`, and add it to `v_stored`. */
+  sql(value: string, name: string): string;
+}
+
+type RulesOf<Options extends Record<string, { rule: unknown }>> = {
+  [Key in keyof Options]: Options[Key]['rule'];
+};
+
+export function rulesOf<Options extends Record<string, { rule: unknown }>>(
+  options: Options,
+): RulesOf<Options> {
+  const rules = Object.entries(options).map(([key, { rule }]) => [key, rule]);
+  return Object.fromEntries(rules) as RulesOf<Options>;
+}
+
+/** A single value that is stored in `field`. Text is stored after `prefix`, if there is one. */
+export function storedAs<Field extends string, T>(
+  field: Field,
+  check: Check<T>,
+  prefix?: string,
+): StoredOption<Partial<Record<Field, T>>, T> {
+  return {
+    rule: check.rule,
+    store(value, stored) {
+      stored[field] = prefix ? ((prefix + (value as string)) as T) : value;
+    },
+    sql(value, name) {
+      const checked = (prefix ? `'${prefix}' || ` : '') + check.sql(value, name);
+      return `v_stored := v_stored || jsonb_build_object('${field}', ${checked});`;
+    },
+  };
+}
+
+/** An object of options, of which the `required` must be set. */
+export function objectOf<Stored>(
+  options: Record<string, StoredOption<Stored>>,
+  required: readonly string[] = [],
+): StoredOption<Stored, Record<string, unknown>> {
+  const keys = `'{${Object.keys(options).join()}}', '{${required.join()}}'`;
+  return {
+    rule: shape(rulesOf(options), required),
+    store(values, stored) {
+      // The values may include some that are not stored, such as a manager.
+      for (const key in values) options[key]?.store(values[key], stored);
+    },
+    sql: (value, name) =>
+      [
+        `if not pgqueue.has_keys(${value}, ${keys}) then`,
+        `  perform pgqueue.refuse_keys(${value}, '${name}', ${keys});`,
+        'end if;',
+        ...Object.entries(options).map(([key, option]) => {
+          const statements = option.sql(`${value} -> '${key}'`, `${name}.${key}`);
+          return `if ${value} ? '${key}' then ${statements} end if;`;
+        }),
+      ].join('\n'),
+  };
+}
