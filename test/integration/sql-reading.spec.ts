@@ -126,14 +126,14 @@ test('groups take turns from one read to the next', async () => {
   for (const group of 'aabbcc') await enqueue('fair', group, { group });
   const served = [];
   for (let reads = 0; reads < 6; reads++) served.push(...(await readPayloads('fair', 1)));
-  expect(served.join('')).toBe('cbacba');
+  expect(served.join('')).toBe('abcabc');
 });
 
 test('a read that goes on from an earlier turn takes every job, after the groups too', async () => {
   for (const group of 'aabb') await enqueue('drained', group, { group });
   for (const payload of 'xyz') await enqueue('drained', payload);
-  expect(await readPayloads('drained', 1)).toEqual(['b']);
-  expect((await readPayloads('drained')).join('')).toBe('axbayz');
+  expect(await readPayloads('drained', 1)).toEqual(['x']);
+  expect((await readPayloads('drained')).join('')).toBe('abyabz');
 });
 
 test('pauses, concurrency limits and rate limits hold, among readers at once', async () => {

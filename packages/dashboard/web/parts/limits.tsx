@@ -18,7 +18,13 @@ export const LIMIT_NAMES = Object.keys(LIMIT_LABELS) as (keyof Limits)[];
 export function describeLimit(limit: Limits[keyof Limits]): string {
   if (limit == null) return 'no limit';
   if (typeof limit === 'number') return count(limit);
-  return `${count(limit.max)} per ${duration(Number(limit.per))}`;
+  return [limit]
+    .flat()
+    .map(({ max, per, name }) => {
+      const rate = `${count(max)} per ${duration(Number(per))}`;
+      return name === undefined ? rate : `${rate}, shared as “${name}”`;
+    })
+    .join('; ');
 }
 
 /** Reads "20", "100/1m" or "none". The server checks the values and names a wrong one. */

@@ -30,12 +30,12 @@ begin
       case when dedupe_key is not null then queue || group_key end collate "C",
       position
     on conflict (queue, group_key, dedupe_key) where dedupe_key is not null do nothing
-    returning id, queue, line
+    returning id, queue, line, group_key
   ), hinted as (
-    insert into pgqueue.order_hint (queue, lines)
-    select queue, array_agg(line)
+    insert into pgqueue.order_hint (queue, lines, group_hashes)
+    select queue, array_agg(line), array_agg(group_hash)
     from (
-      select queue, line, row_number() over () as number
+      select queue, line, hashtext(min(group_key)) as group_hash, row_number() over () as number
       from stored where line is not null
       group by queue, line
     ) lines

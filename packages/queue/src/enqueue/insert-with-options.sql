@@ -29,6 +29,9 @@ begin
   end;
 
   v_left := cardinality(ids) - cardinality(duplicates);
+  if v_left > 0 and p_options @? '$[*].group_key' then
+    perform pgqueue.hint_drafts(p_queue, p_options, p_now);
+  end if;
   if v_left > 0 then
     v_inserted := pgqueue.insert_drafts(p_queue, p_payloads, p_options, v_new_ids, ids, p_now);
   end if;

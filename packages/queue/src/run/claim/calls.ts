@@ -11,8 +11,6 @@ export interface ClaimReply {
   cut: boolean;
   /** When a job comes due, or a pause or rate limit ends. */
   nextInMs: number | null;
-  /** How long the claim took, if it was slow and limits or pauses let nothing start. */
-  wastedMs: number | null;
   suspects: boolean;
   /** For a claim of suspects, how likely they are to be what crashes; see lock-suspects.sql. */
   doubt: number | null;

@@ -12,12 +12,13 @@ language plpgsql :pinned_plans as $$
 declare
   -- A claim stops once its payloads add up to this.
   c_most_bytes constant bigint := 4 * 1024 * 1024;
-  v_state record;
+  v_queue record;
+  -- Null unless the claim holds the queue's lock.
+  v_state pgqueue.queue_state;
+  v_is_locked boolean;
+  v_step record;
   -- Taken before the rules are read, so that a job enqueued after a pause is not yet due.
   v_now timestamptz := clock_timestamp();
-  v_rules jsonb;
-  v_room record;
-  v_ready record;
   v_limit integer := p_limit;
   v_tids tid[] := '{}';
   v_cursors jsonb := p_cursors;
@@ -25,7 +26,7 @@ declare
   v_cut boolean := false;
   v_next_at timestamptz;
   v_start_by timestamptz;
-  v_wasted_ms integer;
+  v_is_rated boolean := false;
   v_doubt integer;
   v_jobs text;
   v_large tid[];
@@ -33,76 +34,84 @@ begin
   -- retire_process takes this lock exclusively, so a process cannot claim while its jobs are being
   -- rescued.
   perform pg_advisory_xact_lock_shared(hashtext('pgqueue:process'), p_process);
-  select
-    -- A negative id is a SQL reader's, whose lease is its receipt.
-    p_process < 0 or exists (select from pgqueue.process where id = p_process and not lost) as alive,
-    exists (select from pgqueue.order_hint where queue = p_queue) as has_hints,
-    exists (select from pgqueue.job where queue = p_queue and gate in ('timer', 'suspect')) as has_gated,
-    exists (
-      select from pgqueue.policy
-      where queue = p_queue
-        and (paused_until > now() or overrides <> '{}' or declared -> 'limits' <> '{}')
-    ) as has_rules,
-    null::timestamptz as suspect_at
-  into v_state;
-  if not v_state.alive then
+  -- A negative id is a SQL reader's, whose lease is its receipt.
+  if p_process >= 0 and not exists (select from pgqueue.process where id = p_process and not lost) then
     return;
   end if;
 
-  -- Limits and ordering need one claim at a time. Plain queues never take this lock.
-  if v_state.has_rules or v_state.has_hints then
+  -- Groups, limits and ordering need one claim at a time. Plain queues never take this lock.
+  v_queue := pgqueue.read_queue(p_queue, v_now, p_suspect);
+  if v_queue.needs_lock then
     perform pg_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(p_queue));
     v_now := clock_timestamp();
+    v_queue := pgqueue.read_queue(p_queue, v_now, p_suspect);
   end if;
+  v_is_locked := v_queue.needs_lock;
 
-  if v_state.has_hints then
-    v_more := pgqueue.admit_hinted(p_queue, v_now);
-  end if;
-  if v_state.has_gated or v_state.has_hints then
-    perform pgqueue.admit_timers(p_queue, v_now);
-    v_next_at := pgqueue.first_gated(p_queue, 'timer');
-    if v_next_at <= v_now then
-      -- The job is due but was not admitted, so another transaction has locked it. That can last, and
-      -- the worker must not ask again without a pause.
-      v_next_at := v_now + interval '20 ms';
+  if v_is_locked then
+    v_step := pgqueue.update_queue(
+      v_queue.state, v_queue.limits, v_queue.has_group_rules, v_queue.has_lane_hints, v_queue.has_order_hints, v_now
+    );
+    v_state := v_step.state;
+    v_more := v_step.more;
+    if v_queue.has_group_rules or v_queue.limits @? '$.*.name' then
+      perform pgqueue.lock_budgets(array[p_queue]);
     end if;
-    v_state.suspect_at := pgqueue.first_gated(p_queue, 'suspect');
-  end if;
-  if v_state.has_rules then
-    v_rules := pgqueue.queue_rules(p_queue);
-    select * into v_room from pgqueue.room(p_queue, '', v_rules, v_now);
-    v_limit := least(v_limit, v_room.allowance);
-    v_next_at := case when v_limit > 0 then v_next_at else v_room.retry_at end;
+    -- The window begins when the process asks, so any later moment errs on the slow side.
+    v_start_by := clock_timestamp() + p_start_window_ms * interval '1 ms';
+    select least(v_limit, allowance), retry_at into v_limit, v_next_at
+    from pgqueue.room(p_queue, '', v_state.limits, (v_state.running ->> '')::integer, v_now);
   end if;
 
   if v_limit > 0 and p_suspect then
-    select * into v_tids, v_doubt
-    from pgqueue.lock_suspects(p_queue, v_rules, v_now, v_limit, c_most_bytes, p_max_attempts);
-    v_more := true;
-  elsif v_limit > 0 then
-    v_ready := pgqueue.lock_ready(
-      p_queue, v_now, v_limit, p_free, c_most_bytes, p_max_attempts, v_rules, p_cursors
+    v_step := pgqueue.lock_suspects(
+      p_queue, v_state.limits, v_state.running, v_now, v_limit, c_most_bytes, p_max_attempts
     );
-    v_tids := v_ready.tids;
-    v_cursors := v_ready.cursors;
-    v_more := v_more or v_ready.more;
-    v_cut := v_ready.cut;
-    v_next_at := least(v_next_at, v_ready.next_at);
+    v_tids := v_step.tids;
+    v_doubt := v_step.doubt;
+    v_more := true;
+    if v_is_locked and v_step.groups is not null then
+      v_state.running := pgqueue.add_running(v_state.running, v_state.counts_groups, v_step.groups, 1);
+      v_is_rated := pgqueue.count_starts(p_queue, v_step.groups, v_state.limits, v_start_by, 1);
+    end if;
+  elsif v_limit > 0 then
+    v_step := pgqueue.lock_ready(
+      p_queue, v_now, v_limit, p_free, c_most_bytes, p_max_attempts, v_queue.has_group_rules, v_start_by,
+      v_state, p_cursors
+    );
+    v_state := v_step.state;
+    v_tids := v_step.tids;
+    v_cursors := v_step.cursors;
+    v_more := v_more or v_step.more;
+    v_cut := v_step.cut;
+    v_is_rated := v_step.rated;
+    v_next_at := v_step.next_at;
   end if;
 
   if cardinality(v_tids) > 0 then
-    if (v_rules -> 'rated')::boolean then
-      v_start_by := v_now + p_start_window_ms * interval '1 ms';
-      if not pgqueue.count_starts(p_queue, v_tids, v_rules, v_start_by) then
-        v_start_by := null;
-      end if;
+    if v_state.limits ? 'rateLimit' then
+      v_is_rated := pgqueue.count_starts(p_queue, '{""}', v_state.limits, v_start_by, cardinality(v_tids));
     end if;
+    v_state.running := v_state.running || jsonb_build_object('', (v_state.running ->> '')::integer + cardinality(v_tids));
     select * into v_jobs, v_large from pgqueue.take_jobs(
-      v_tids, p_process, p_ticket, p_queue, v_now, v_start_by, p_max_attempts, p_keep_ms
+      v_tids, p_process, p_ticket, p_queue, v_now, case when v_is_rated then v_start_by end, p_max_attempts,
+      p_keep_ms, p_counted => v_state.running is not null
     );
-  elsif v_state.has_rules and clock_timestamp() > v_now + interval '5 ms' then
-    -- The wait for the queue's lock counts, since other processes spent it on the same search.
-    v_wasted_ms := 1000 * date_part('epoch', clock_timestamp() - statement_timestamp());
+  end if;
+
+  if not v_is_locked then
+    v_state := v_queue.state;
+  elsif v_state is distinct from v_queue.state then
+    perform pgqueue.save_queue(v_state, v_queue.state_tid, v_state.sweep_at <> (v_queue.state).sweep_at);
+  end if;
+  if v_limit > 0 then
+    -- A timer that is still due may be locked for long, and the worker must not ask again without a pause.
+    v_next_at := least(v_next_at, v_state.wake_at, case
+      when v_state.timer_at <= v_now then v_now + interval '20 ms' else v_state.timer_at
+    end);
+  end if;
+  if v_limit <= 0 or v_state.full_lanes <> '{}' then
+    v_next_at := least(v_next_at, v_state.recount_at);
   end if;
 
   reply := concat('[', json_build_object(
@@ -110,11 +119,10 @@ begin
     'more', v_more,
     'cut', v_cut,
     'nextInMs', pgqueue.ms_until(v_next_at),
-    'wastedMs', v_wasted_ms,
-    'suspects', v_state.suspect_at is not null,
+    'suspects', pgqueue.first_gated(p_queue, 'suspect') is not null,
     'doubt', v_doubt,
-    'limited', v_rules ? 'running',
-    'rated', v_start_by is not null,
+    'limited', v_state.running is not null,
+    'rated', v_is_rated,
     'now', pgqueue.to_micros(v_now)
   ), ',[', v_jobs, ']]');
   return next;

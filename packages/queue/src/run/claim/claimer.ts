@@ -19,7 +19,6 @@ import { Claim } from '../ownership/claim.js';
 import type { Lease } from '../ownership/lease.js';
 import type { Runner } from '../worker/runner.js';
 import { claimJobs, type ClaimReply } from './calls.js';
-import { ClaimBackoff } from './claim-backoff.js';
 import { Cursors } from './cursors.js';
 import { StartWindow } from './start-window.js';
 import { SuspectPacer } from './suspect-pacer.js';
@@ -50,7 +49,6 @@ export class Claimer {
   // A claim starts handlers, which must not inherit the async context of whoever woke it.
   private readonly context = new AsyncResource('PgQueueClaim');
   private readonly startWindow = new StartWindow();
-  private readonly backoff = new ClaimBackoff();
   private readonly jitter = new WakeJitter();
   private readonly suspectPacer: SuspectPacer;
   private readonly failures: RetryLog;
@@ -106,8 +104,6 @@ export class Claimer {
   /** Call whenever there may be more room. */
   claimIfWanted(): void {
     if (this.claiming || !this.mayHaveWork || this.wanted() === 0) return;
-    const backoffMs = this.backoff.leftMs;
-    if (backoffMs > 0) return this.wakeIn(backoffMs);
     this.runner.yieldOnce();
     this.claiming = this.context.runInAsyncScope(() => this.claimOnce());
   }
@@ -202,7 +198,6 @@ export class Claimer {
 
   private applyReply(reply: ClaimReply, taken: number, free: number): void {
     this.cursors.advance(reply.cursors);
-    this.backoff.afterClaim(reply.wastedMs);
     this.jitter.afterClaim(taken);
     this.mostAhead = reply.cut ? 2 * Math.max(0, taken - free) : 4 * this.mostAhead + 1;
     if (reply.more) this.wakeIn(taken > 0 || reply.cut ? 0 : CONTENDED_MS);

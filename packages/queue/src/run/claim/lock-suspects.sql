@@ -5,8 +5,8 @@
 -- is highest for a last attempt after three crashes. Each step of doubt makes the batch eight times
 -- smaller, so that the guilty job soon runs alone. SuspectPacer spaces out the runs by the same number.
 create or replace function pgqueue.lock_suspects(
-  p_queue text, p_rules jsonb, p_now timestamptz, p_limit integer, p_bytes bigint, p_max_attempts integer,
-  out tids tid[], out doubt integer
+  p_queue text, p_limits jsonb, p_running jsonb, p_now timestamptz, p_limit integer, p_bytes bigint,
+  p_max_attempts integer, out tids tid[], out groups text[], out doubt integer
 )
 language plpgsql as $$
 declare
@@ -21,8 +21,8 @@ begin
       end as own_doubt
     from pgqueue.job j
     cross join lateral (
-      select case when p_rules is not null and j.group_key <> '' then
-        (select allowance from pgqueue.room(p_queue, j.group_key, p_rules, p_now))
+      select case when j.group_key <> '' then
+        (select allowance from pgqueue.room(p_queue, j.group_key, p_limits, (p_running ->> j.group_key)::integer, p_now))
       end as allowance
     ) room
     where j.queue = p_queue and j.gate = 'suspect' and j.run_at <= p_now and j.process_id is null
@@ -31,10 +31,13 @@ begin
     limit p_limit
     for update of j skip locked
   )
-  select coalesce(array_agg(tid order by position), '{}'), max(doubt_so_far) into tids, doubt
+  select
+    coalesce(array_agg(tid order by position), '{}'), array_agg(group_key) filter (where group_key <> ''),
+    max(doubt_so_far)
+  into tids, groups, doubt
   from (
     select
-      tid, allowance,
+      tid, group_key, allowance,
       row_number() over in_order as position,
       max(own_doubt) over in_order as doubt_so_far,
       sum(payload_bytes) over in_order - payload_bytes as bytes_before,

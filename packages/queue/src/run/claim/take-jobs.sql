@@ -3,7 +3,7 @@
 -- on its way into that text, so the text has null instead, and `large` has the tids of those jobs.
 create or replace function pgqueue.take_jobs(
   p_tids tid[], p_process integer, p_ticket bigint, p_queue text, p_now timestamptz,
-  p_start_by timestamptz, p_max_attempts integer, p_keep_ms bigint,
+  p_start_by timestamptz, p_max_attempts integer, p_keep_ms bigint, p_counted boolean default false,
   out jobs text, out large tid[]
 )
 language plpgsql as $$
@@ -20,6 +20,7 @@ begin
       attempt = j.attempt + 1,
       handler_max_attempts = p_max_attempts,
       handler_keep_ms = p_keep_ms,
+      counted = nullif(p_counted, false),
       -- A debounced job that has started can no longer be replaced: the next call makes a new one.
       dedupe_key = case when starts_with(j.dedupe_key, 'u') then j.dedupe_key end
     -- A join, unlike `ctid = any`, fetches the rows in the order of `p_tids`, which is the order of

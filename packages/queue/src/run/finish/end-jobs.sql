@@ -52,6 +52,8 @@ begin
   select
     count(*) as total,
     array_agg(id) filter (where watched) as watched_ids,
+    array_agg(queue) filter (where counted) as counted_queues,
+    array_agg(group_key) filter (where counted) as counted_groups,
     array_agg(queue) filter (where line is not null) as line_queues,
     array_agg(line) filter (where line is not null) as lines,
     array_agg(id) filter (where has_steps and kept_ms = 0 and state <> 'dead') as step_ids,
@@ -64,6 +66,9 @@ begin
 
   if v_ended.watched_ids is not null then
     perform pgqueue.announce(v_ended.watched_ids);
+  end if;
+  if v_ended.counted_queues is not null then
+    perform pgqueue.note_stopped(v_ended.counted_queues, v_ended.counted_groups);
   end if;
   if v_ended.lines is not null then
     perform pgqueue.ensure_heads(v_ended.line_queues, v_ended.lines, p_at_once => p_process is not null);

@@ -29,6 +29,8 @@ begin
       update pgqueue.job j set
         process_id = null,
         ticket = null,
+        -- False rather than null, so that `returning` can tell that it was counted.
+        counted = case when j.counted then false end,
         (attempt, run_at, crashes, errors, gate) = (
           select
             next.attempt, next.run_at, next.crashes,
@@ -62,7 +64,7 @@ begin
         )
       where j.id = any (v_ids) and j.process_id = p_process and j.ticket = any (p_tickets)
         and j.completion is null
-      returning j.id, j.queue, j.run_at, j.watched, j.cancelling or (
+      returning j.id, j.queue, j.run_at, j.watched, j.group_key, j.counted, j.cancelling or (
         p_returns -> j.id::text ? 'error' and (
           p_returns -> j.id::text @> '{"permanent": true}'
           or j.attempt >= coalesce(j.max_attempts, j.handler_max_attempts)
@@ -72,13 +74,17 @@ begin
     select
       queue, count(*) as total, least(min(run_at), v_now) as wake_from,
       array_agg(id) filter (where is_over) as over_ids,
+      array_agg(id) filter (where group_key <> '') as grouped_ids,
+      array_agg(queue) filter (where not counted) as counted_queues,
+      array_agg(group_key) filter (where not counted) as counted_groups,
       array_agg(id) filter (where watched) as watched_ids
     from returned
     group by queue
   loop
     v_total := v_total + v_queue.total;
     v_over := v_over || v_queue.over_ids;
-    perform pgqueue.wake(v_queue.queue, v_queue.wake_from), pgqueue.announce(v_queue.watched_ids);
+    perform pgqueue.wake(v_queue.queue, v_queue.wake_from), pgqueue.announce(v_queue.watched_ids),
+      pgqueue.hint_lanes(v_queue.grouped_ids), pgqueue.note_stopped(v_queue.counted_queues, v_queue.counted_groups);
   end loop;
 
   if v_total < cardinality(v_ids) then

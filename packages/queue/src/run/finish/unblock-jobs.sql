@@ -19,11 +19,12 @@ begin
       -- not every gated job. That index yields ids in order, so one key's jobs join its line as they
       -- were enqueued.
       where id = any (p_ids) and gate is not distinct from 'flow'
-      returning id, queue, line, watched
+      returning id, queue, line, watched, group_key
     )
     select
       queue,
       array_agg(id) filter (where watched) as watched_ids,
+      array_agg(id) filter (where group_key <> '') as grouped_ids,
       array_agg(queue) filter (where line is not null) as line_queues,
       array_agg(line) filter (where line is not null) as lines
     from opened
@@ -31,6 +32,7 @@ begin
   loop
     perform
       pgqueue.ensure_heads(v_queue.line_queues, v_queue.lines, p_at_once => false),
+      pgqueue.hint_lanes(v_queue.grouped_ids),
       pgqueue.wake(v_queue.queue, v_now),
       pgqueue.announce(v_queue.watched_ids);
   end loop;

@@ -1,25 +1,31 @@
--- Counts locked jobs against their queue's and groups' rate limits, as if they started at the last
--- moment they may. That keeps the limit true in every window. Returns whether any limit applied.
+-- Adds `p_each` starts for each of `p_groups` to that group's rate limits, or with '' to the queue's.
+-- They count as if they came at the last moment they may, which keeps the limit true in every window.
+-- Returns whether any limit applied.
 create or replace function pgqueue.count_starts(
-  p_queue text, p_tids tid[], p_rules jsonb, p_start_by timestamptz
+  p_queue text, p_groups text[], p_limits jsonb, p_start_by timestamptz, p_each integer
 ) returns boolean
 language plpgsql as $$
 begin
   insert into pgqueue.rate_bucket as b (queue, group_key, started_by, starts, expires_at)
-  select p_queue, taken.group_key, bucket.ends_at, taken.starts, bucket.ends_at + limits.rate_per
-  from (
-    select coalesce(group_key, '') as group_key, count(*) as starts
-    from pgqueue.job where ctid = any (p_tids)
-    -- The rollup adds the queue's total, as the group ''. `having` drops the count of ungrouped jobs,
-    -- which would have the same name; `is distinct from` keeps the total, whose group_key is null.
-    group by rollup (job.group_key)
-    having job.group_key is distinct from ''
-  ) taken
-  cross join lateral pgqueue.limits_of(p_queue, taken.group_key, p_rules) limits
+  select w.budget, taken.group_key, bucket.ends_at, taken.starts, bucket.ends_at + w.per
+  from (select group_key, p_each * count(*) as starts from unnest(p_groups) group_key group by group_key) taken
+  cross join lateral pgqueue.limits_of(p_queue, taken.group_key, p_limits) limits
   cross join lateral (
-    select date_bin(limits.rate_per / 100, p_start_by, 'epoch') + limits.rate_per / 100 as ends_at
-  ) bucket
-  where limits.rate_max is not null
-  on conflict (queue, group_key, started_by) do update set starts = b.starts + excluded.starts;
+    select distinct
+      coalesce(pgqueue.shared_budget(own.name, shared.per_ms), own.budget) as budget,
+      coalesce(shared.per_ms, own.per_ms) * interval '1 ms' as per
+    from pgqueue.windows_of(p_queue, limits.rate) own
+    left join lateral (
+      select per_ms from pgqueue.shared_window where name = own.name offset 0
+    ) shared on true
+  ) w
+  cross join lateral (select date_bin(w.per / 100, p_start_by, 'epoch') + w.per / 100 as ends_at) bucket
+  -- Starts can only be taken back from the bucket that counted them.
+  where p_each > 0 or exists (
+    select from pgqueue.rate_bucket
+    where queue = w.budget and group_key = taken.group_key and started_by = bucket.ends_at
+    offset 0
+  )
+  on conflict (queue, group_key, started_by) do update set starts = greatest(0, b.starts + excluded.starts);
   return found;
 end $$;

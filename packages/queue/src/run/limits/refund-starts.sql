@@ -3,33 +3,26 @@ create or replace function pgqueue.refund_starts(p_process integer, p_tickets bi
 returns void
 language plpgsql as $$
 declare
-  v_refund record;
+  v_queues text[] := array(
+    select distinct queue from pgqueue.claim
+    where process_id = p_process and ticket = any (p_tickets) and start_by is not null
+    order by queue
+  );
 begin
-  for v_refund in
-    select c.queue, c.start_by, unstarted.group_key, unstarted.starts
-    from pgqueue.claim c
-    cross join lateral (
-      select coalesce(j.group_key, '') as group_key, count(*) as starts
-      from pgqueue.job j
-      where j.id = any (p_ids) and j.process_id = p_process and j.ticket = c.ticket
-      -- The rollup adds the queue's total, as in count_starts.
-      group by rollup (j.group_key)
-      having j.group_key is distinct from ''
-    ) unstarted
-    where c.process_id = p_process and c.ticket = any (p_tickets) and c.start_by is not null
-    order by c.queue
-  loop
-    -- Claims update these buckets in no fixed order while they hold the queue's lock. Taking it here
-    -- too prevents a deadlock with them.
-    perform pg_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(v_refund.queue));
-    update pgqueue.rate_bucket set starts = greatest(0, starts - v_refund.starts)
-    where queue = v_refund.queue and group_key = v_refund.group_key and started_by = (
-      select min(started_by) from pgqueue.rate_bucket
-      where queue = v_refund.queue and group_key = v_refund.group_key
-        and started_by > v_refund.start_by
-    )
-      -- The bucket must begin before `start_by`. If theirs has been pruned, the next one counts other
-      -- jobs.
-      and started_by - (expires_at - started_by) / 100 <= v_refund.start_by;
-  end loop;
+  if v_queues = '{}' then
+    return;
+  end if;
+  -- Claims write the buckets in no fixed order, under these locks.
+  perform pg_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(queue)) from unnest(v_queues) queue;
+  perform pgqueue.lock_budgets(v_queues);
+
+  perform pgqueue.count_starts(c.queue, unstarted.groups, l.limits, c.start_by, -1)
+  from pgqueue.claim c
+  cross join lateral (
+    select array_agg(j.group_key) filter (where j.group_key <> '') || array_agg(''::text) as groups
+    from pgqueue.job j
+    where j.id = any (p_ids) and j.process_id = p_process and j.ticket = c.ticket
+  ) unstarted
+  left join pgqueue.queue_limits(c.queue) l on true
+  where c.process_id = p_process and c.ticket = any (p_tickets) and c.start_by is not null;
 end $$;

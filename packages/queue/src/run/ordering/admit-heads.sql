@@ -6,6 +6,7 @@ language plpgsql as $$
 declare
   v_firsts tid[];
   v_watched bigint[];
+  v_grouped bigint[];
   v_admitted integer;
 begin
   loop
@@ -29,11 +30,13 @@ begin
         run_at = greatest(run_at, p_now),
         gate = pgqueue.gate_for(group_key, run_at, p_now)
       where ctid = any (v_firsts)
-      returning id, watched
+      returning id, watched, group_key
     )
-    select count(*), array_agg(id) filter (where watched) into v_admitted, v_watched from admitted;
+    select count(*), array_agg(id) filter (where watched), array_agg(id) filter (where group_key <> '')
+    into v_admitted, v_watched, v_grouped
+    from admitted;
 
-    perform pgqueue.wake(p_queue, p_now), pgqueue.announce(v_watched);
+    perform pgqueue.wake(p_queue, p_now), pgqueue.announce(v_watched), pgqueue.hint_lanes(v_grouped);
     -- A job that was changed or cancelled meanwhile has left its tid and was not admitted, so look
     -- again.
     exit when v_admitted = cardinality(v_firsts);

@@ -4,6 +4,7 @@ create or replace function pgqueue.retry_jobs(p_ids bigint[], out changed intege
 language plpgsql as $$
 declare
   v_now timestamptz := clock_timestamp();
+  v_hastened bigint[];
   v_watched bigint[];
   v_revived bigint[];
 begin
@@ -12,8 +13,8 @@ begin
     where id = any (p_ids) and pgqueue.state_of(j) = 'scheduled'
     returning id, watched
   )
-  select count(*), array_agg(id) filter (where watched) into changed, v_watched from hastened;
-  perform pgqueue.announce(v_watched);
+  select count(*), array_agg(id), array_agg(id) filter (where watched) into changed, v_hastened, v_watched from hastened;
+  perform pgqueue.announce(v_watched), pgqueue.hint_lanes(v_hastened);
 
   with revived as (
     insert into pgqueue.job (

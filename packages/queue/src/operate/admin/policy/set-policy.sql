@@ -24,5 +24,9 @@ begin
   delete from pgqueue.policy
   where queue = p_queue and group_key = p_group
     and declared = '{}' and overrides = '{}' and (paused_until > v_now) is not true;
+  perform pgqueue.share_windows(p_queue, p_change -> 'limits');
+  if p_group <> '' then
+    insert into pgqueue.lane_hint (queue, changed) values (p_queue, p_group);
+  end if;
   perform pgqueue.wake(p_queue, v_now);
 end $$;
