@@ -18,7 +18,6 @@ export function answerClaims(answers: Answers, store: MemoryStore, offered: Memo
       more: offered[0]?.queue === queue,
       cut: false,
       nextInMs: null,
-      wastedMs: null,
       suspects: false,
       doubt: null,
       limited: false,
