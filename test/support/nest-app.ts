@@ -22,14 +22,14 @@ import { disposable, until } from './index.js';
 /** A provider whose `@JobHandler` is the given function. */
 export function handler(
   queue: QueueRef,
-  handle: (job: never) => unknown,
+  handle: (job: never, batch: never) => unknown,
   options: HandlerOptions = {},
 ): Type {
   @Injectable()
   class Handler {
     @JobHandler(queue as string, options)
-    handle(job: never): unknown {
-      return handle(job);
+    handle(job: never, batch: never): unknown {
+      return handle(job, batch);
     }
   }
   return Handler;

@@ -2,6 +2,7 @@ export * from './batcher.js';
 export * from './database/cancel-statement.js';
 export * from './database/charset.js';
 export * from './database/executor.js';
+export * from './database/query-and-commit.js';
 export * from './database/scalar-query.js';
 export * from './database/storable.js';
 export * from './deadline.js';

@@ -76,7 +76,13 @@ export type { ModuleOption } from './discovery/module-option.js';
 export type { JobEnded, JobEvent, JobEventSubject, JobStarted } from './events/job-event.js';
 export { QueueEvents } from './events/queue-events.js';
 export { JobHandler, type JobHandlerOptions } from './jobs/job-handler.decorator.js';
-export { type BulkJob, type EnqueueOptions, Job, type TransactionOptions } from './jobs/job.js';
+export {
+  Batch,
+  type BulkJob,
+  type EnqueueOptions,
+  Job,
+  type TransactionOptions,
+} from './jobs/job.js';
 export { type EnqueueResult, type JobId, QueueService } from './jobs/queue.service.js';
 export type { PgQueueOptions } from './module/module-options.js';
 export {

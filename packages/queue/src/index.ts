@@ -17,7 +17,7 @@ export type { JobOptions } from './model/enqueue-options.js';
 export { errorRecord, type ErrorRecord } from './model/error-record.js';
 export * from './model/handler-options.js';
 export type { Around, Handler } from './model/handler.js';
-export type { EngineHost } from './model/host.js';
+export type { EngineHost, Finish } from './model/host.js';
 export * from './model/job.js';
 export type { Limits, RateLimit } from './model/limits.js';
 export { PermanentError } from './model/permanent-error.js';

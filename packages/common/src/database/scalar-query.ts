@@ -5,7 +5,7 @@ import { isNative, nativeQuery } from './native-client.js';
 export type TextRow = (string | null)[];
 
 // Apps replace pg's type parsers for the whole process; raw text is immune to that.
-const RAW_TEXT = { getTypeParser: () => (value: string) => value };
+export const RAW_TEXT = { getTypeParser: () => (value: string) => value };
 
 /** A statement's rows, as text. The statement is unnamed, so any pooler takes it. */
 export async function textQuery(

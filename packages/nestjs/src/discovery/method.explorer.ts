@@ -7,7 +7,7 @@ import { ModuleNames } from './module-names.js';
 import { isSingleton, prototypeOf, type Wrapper } from './provider-class.js';
 import { enterRequest } from './request-context.js';
 
-type Instance = Record<string, (argument: unknown) => unknown>;
+type Instance = Record<string, (...args: unknown[]) => unknown>;
 
 /** A decorated method of a provider or controller. */
 export interface ProvidedMethod<Entry> extends FoundMethod<Entry> {
@@ -68,24 +68,24 @@ export class MethodExplorer {
     return found;
   }
 
-  private callerOf(wrapper: Wrapper, method: string): (argument: unknown) => unknown {
+  private callerOf(wrapper: Wrapper, method: string): FoundMethod<unknown>['call'] {
     if (isSingleton(wrapper)) {
       const instance = wrapper.instance as Instance;
-      return (argument) => call(instance, method, argument);
+      return (...args) => call(instance, method, args);
     }
     // The module's own ModuleRef resolves the token there, even if another module uses it too.
     const hostRef = wrapper.host?.getProviderByKey<ModuleRef>(ModuleRef).instance ?? this.moduleRef;
-    return async (argument) => {
+    return async (...args) => {
       const isDurable = wrapper.isDependencyTreeDurable();
-      const contextId = enterRequest(argument as object, hostRef, isDurable);
+      const contextId = enterRequest(args[0] as object, hostRef, isDurable);
       const instance = await hostRef.resolve<Instance>(wrapper.token, contextId);
-      return call(instance, method, argument);
+      return call(instance, method, args);
     };
   }
 }
 
 /** An Observable does its work only once subscribed to, as Nest does for a controller's. */
-function call(instance: Instance, method: string, argument: unknown): unknown {
-  const returned = (instance[method] as Instance[string])(argument);
+function call(instance: Instance, method: string, args: unknown[]): unknown {
+  const returned = (instance[method] as Instance[string])(...args);
   return isObservable(returned) ? lastValueFrom(returned, { defaultValue: undefined }) : returned;
 }

@@ -28,9 +28,9 @@ export class QueueEvents {
   /** @internal */
   announcingStarts(handler: Handler): Handler {
     const { started$ } = this;
-    const handle: Handler['handle'] = (input) => {
+    const handle: Handler['handle'] = (input, batch) => {
       if (started$.observed) for (const job of [input].flat()) started$.next(startedEvent(job));
-      return handler.handle(input);
+      return handler.handle(input, batch);
     };
     return { ...handler, handle };
   }

@@ -10,7 +10,7 @@ import {
   type Snoozed,
 } from '@pg-queue/queue';
 import { type ModuleOption, takeModule } from '../discovery/module-option.js';
-import type { Job } from './job.js';
+import type { Batch, Job } from './job.js';
 
 /** Options of `@JobHandler`. */
 export interface JobHandlerOptions extends HandlerOptions, ModuleOption {}
@@ -25,8 +25,8 @@ export interface JobHandlerEntry {
 export const JOB_HANDLERS = new MethodMetadata<JobHandlerEntry>('JobHandler');
 
 /** A decorator that compiles only on a method that takes `Input` and gives `Output`. */
-export type HandlerDecorator<Input, Output> = <
-  Method extends (input: Input) => Output | Promise<Output>,
+export type HandlerDecorator<Input, Output, Rest extends unknown[] = []> = <
+  Method extends (input: Input, ...rest: Rest) => Output | Promise<Output>,
 >(
   target: object,
   key: string | symbol,
@@ -37,7 +37,7 @@ export type HandlerDecorator<Input, Output> = <
 export function JobHandler<Payload, Result>(
   queue: QueueDefinition<Payload, Result, unknown>,
   options: JobHandlerOptions & Required<Pick<HandlerOptions, 'batch'>>,
-): HandlerDecorator<Job<Payload>[], unknown>;
+): HandlerDecorator<Job<Payload>[], unknown, [batch: Batch]>;
 /** Makes a method the handler of a queue, with the definition's payload and result types. */
 export function JobHandler<Payload, Result>(
   queue: QueueDefinition<Payload, Result, unknown>,

@@ -1,5 +1,5 @@
 import type { EntityManager, ObjectLiteral, QueryRunner, Repository } from 'typeorm';
-import type { Job as EngineJob, JobOptions } from '@pg-queue/queue';
+import type { Batch as EngineBatch, Job as EngineJob, JobOptions } from '@pg-queue/queue';
 
 /** One attempt at a job, as its handler sees it. */
 export type Job<Payload = unknown> = EngineJob<Payload, EntityManager>;
@@ -9,6 +9,12 @@ export type Job<Payload = unknown> = EngineJob<Payload, EntityManager>;
  * works under `isolatedModules` and SWC.
  */
 export const Job: unknown = Object;
+
+/** The second argument of a batch handler. */
+export type Batch = EngineBatch<EntityManager>;
+
+/** As for `Job`, this lets a plain `import { Batch }` work. */
+export const Batch: unknown = Object;
 
 /** Names the transaction that a call joins. */
 export interface TransactionOptions {

@@ -96,7 +96,7 @@ function runnerOf(source: unknown): QueryRunner | undefined {
 }
 
 /** TypeORM 1 calls it `dataSource`, and 0.3 `connection`. */
-function dataSourceOf(runner: QueryRunner): DataSource {
+export function dataSourceOf(runner: QueryRunner): DataSource {
   const named = runner as unknown as { dataSource?: DataSource; connection: DataSource };
   return named.dataSource ?? named.connection;
 }

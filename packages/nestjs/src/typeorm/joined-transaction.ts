@@ -23,20 +23,22 @@ export class JoinedTransaction {
     return this.access(() => this.savepointRollbacks === rollbacks);
   }
 
-  /** Statements go one at a time, as pg requires, and past TypeORM's logger, which prints payloads. */
-  access(isWanted: () => boolean = () => true): CallerTransaction {
+  access(isWanted?: () => boolean): CallerTransaction {
     return {
-      query: (sql, values) => {
-        const send = async (): Promise<string | null> => {
-          const client = (await this.runner.connect()) as ClientBase;
-          // A released runner still hands out its old client, which may be in someone else's transaction.
-          if (this.isOver || !isInTransaction(this.runner) || !isWanted()) throw notInTransaction();
-          return scalarQuery(client, sql, values);
-        };
-        return (this.last = this.last.then(send, send));
-      },
+      query: (sql, values) => this.inTurn((client) => scalarQuery(client, sql, values), isWanted),
       afterCommit: (action) => (this.isOver ? action() : void this.onCommit.push(action)),
     };
+  }
+
+  /** Statements go one at a time, as pg requires, and past TypeORM's logger, which prints payloads. */
+  inTurn<T>(use: (client: ClientBase) => Promise<T>, isWanted = (): boolean => true): Promise<T> {
+    const send = async (): Promise<T> => {
+      const client = (await this.runner.connect()) as ClientBase;
+      // A released runner still hands out its old client, which may be in someone else's transaction.
+      if (this.isOver || !isInTransaction(this.runner) || !isWanted()) throw notInTransaction();
+      return use(client);
+    };
+    return (this.last = this.last.then(send, send));
   }
 }
 

@@ -1,6 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { QueryRunner } from 'typeorm';
-import { PgQueueError } from '@pg-queue/common';
+import { QueryFailedError, type QueryRunner } from 'typeorm';
+import { type Executor, PgQueueError, queryAndCommit } from '@pg-queue/common';
+import type { Finish } from '@pg-queue/queue';
+import { dataSourceOf } from './caller-transactions.js';
 import { isInTransaction, type JoinedTransaction, notInTransaction } from './joined-transaction.js';
 
 const IN_FAILED_TRANSACTION = '25P02';
@@ -15,6 +17,7 @@ export class OwnTransaction {
   private readonly send: Query;
   private readonly underWay = new Set<Promise<unknown>>();
   private lastFailure?: unknown;
+  private finish?: (sql: Executor) => Promise<void>;
   private isEnding = false;
   private hasCommitted = false;
 
@@ -28,7 +31,7 @@ export class OwnTransaction {
     runner.query = this.query.bind(this) as QueryRunner['query'];
   }
 
-  async run<T>(work: () => Promise<T>): Promise<T> {
+  async run<T>(work: () => Promise<T>, finish?: Finish<T>): Promise<T> {
     const { runner } = this;
     try {
       await runner.startTransaction();
@@ -38,6 +41,7 @@ export class OwnTransaction {
         // What began that statement may have a next one.
         await nextTurn();
       }
+      this.finish = finish && ((sql) => finish(value, sql));
       await runner.commitTransaction();
       if (this.hasCommitted) return value;
       throw new PgQueueError(
@@ -57,8 +61,7 @@ export class OwnTransaction {
     if (this.isEnding) return Promise.reject(notInTransaction());
     if (sql === 'START TRANSACTION') return this.send(`${sql}; ${this.setUp}`);
     if (sql === 'ROLLBACK') return this.end(sql);
-    // After a failed statement, a bare COMMIT rolls back and reports no error. The SELECT reports one.
-    if (sql === 'COMMIT') return this.end('SELECT; COMMIT').then(() => (this.hasCommitted = true));
+    if (sql === 'COMMIT') return this.commit().then(() => (this.hasCommitted = true));
 
     const reply = this.send(sql, ...rest).then(
       (rows) => {
@@ -73,6 +76,26 @@ export class OwnTransaction {
     );
     this.underWay.add(reply);
     return reply;
+  }
+
+  private async commit(): Promise<unknown> {
+    // After a failed statement, a bare COMMIT rolls back and reports no error. The SELECT reports one.
+    if (!this.finish) return this.end('SELECT; COMMIT');
+
+    const { runner, joined } = this;
+    let failure: Error | undefined;
+    const query: Executor['query'] = (sql, values) =>
+      joined.inTurn(async (client) => {
+        joined.isOver = true;
+        dataSourceOf(runner).logger.logQuery('COMMIT', undefined, runner);
+        const { value, commitError } = await queryAndCommit(client, sql, values);
+        failure = commitError;
+        return value;
+      });
+    this.isEnding = true;
+    await this.finish({ query }).finally(() => (this.isEnding = false));
+    // A deferred constraint is the app's own, so it gets the error that TypeORM would give.
+    if (failure) throw new QueryFailedError('COMMIT', undefined, failure);
   }
 
   private end(sql: string): Promise<unknown> {

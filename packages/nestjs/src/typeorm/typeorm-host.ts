@@ -29,11 +29,12 @@ export function typeOrmHost(dataSource: DataSource, settings: TypeOrmSettings): 
     transactionOf: (manager) => transactions.of(manager),
     ambientTransaction: () => transactions.ambientRunner(),
     isolationLevel: dataSource.options.isolationLevel,
-    transact(setUp, work) {
+    transact(setUp, work, finish) {
       const runner = dataSource.createQueryRunner('master');
       const joined = transactions.join(runner);
-      return new OwnTransaction(runner, joined, setUp).run(() =>
-        work(runner.manager, joined.access()),
+      return new OwnTransaction(runner, joined, setUp).run(
+        () => work(runner.manager, joined.access()),
+        finish,
       );
     },
   };

@@ -8,7 +8,7 @@ export interface FoundMethod<Entry> {
   /** As in `Mail.send`. */
   label: string;
   /** Calls it directly: the app's HTTP guards, interceptors and filters do not apply. */
-  call: (argument: unknown) => unknown;
+  call: (...args: unknown[]) => unknown;
 }
 
 /** The app's decorated methods that belong to one module. The framework finds them. */

@@ -1,15 +1,15 @@
 import type { StandardSchemaV1 } from '@pg-queue/common';
 import type { Declaration } from './declaration.js';
 import type { HandlerSettings } from './handler-options.js';
-import type { BaseJob } from './job.js';
+import type { BaseJob, Batch } from './job.js';
 
 /** The code that works one queue. */
 export interface Handler {
   queue: string;
   schema?: StandardSchemaV1;
   options: HandlerSettings;
-  /** Gets a job, or with the `batch` option a list of them. */
-  handle(input: BaseJob | BaseJob[]): unknown;
+  /** Gets a job, or with the `batch` option a list of them and their batch. */
+  handle(input: BaseJob | BaseJob[], batch?: Batch): unknown;
 }
 
 /**

@@ -2,6 +2,12 @@ import type { Pool } from 'pg';
 import type { CallerTransaction, Executor, Logger } from '@pg-queue/common';
 import type { ListenerConnectionOptions } from '@pg-queue/notifier';
 
+/**
+ * Sends a transaction's last statement, given the value of its work. The commit may be sent with that
+ * statement, so only the statement's own failure prevents it.
+ */
+export type Finish<T> = (value: T, sql: Executor) => Promise<void>;
+
 /** What the engine needs from the framework and the ORM around it. */
 export interface EngineHost {
   logger: Logger;
@@ -18,5 +24,9 @@ export interface EngineHost {
   /** That of new transactions, if the ORM sets one. */
   isolationLevel?: string;
   /** Runs `work` in a new transaction after `setUp`, giving it the ORM's manager and plain access. */
-  transact<T>(setUp: string, work: (manager: unknown, sql: Executor) => Promise<T>): Promise<T>;
+  transact<T>(
+    setUp: string,
+    work: (manager: unknown, sql: Executor) => Promise<T>,
+    finish?: Finish<T>,
+  ): Promise<T>;
 }

@@ -54,3 +54,12 @@ export interface BaseJob<Payload = unknown, Manager = unknown> {
    */
   completeWith<T>(work: (manager: Manager) => T | Promise<T>): Promise<T>;
 }
+
+/** The second argument of a batch handler. */
+export interface Batch<Manager = unknown> {
+  /**
+   * Runs `work` in a transaction that also completes each job that has not been failed or snoozed, so
+   * all commit or none does. A value that is a list as long as the batch holds the jobs' results.
+   */
+  completeWith<T>(work: (manager: Manager) => T | Promise<T>): Promise<T>;
+}

@@ -13,7 +13,7 @@ import {
 import { PermanentError } from '../../model/permanent-error.js';
 import type { Attempt } from '../../run/ownership/attempt.js';
 import type { JobServices } from '../../run/worker/job-services.js';
-import { scopes } from '../../run/worker/scope.js';
+import { isInTransaction, scopes } from '../../run/worker/scope.js';
 import { waitForNextRun } from '../../run/worker/wait.js';
 import type { StoredStep } from './calls.js';
 import type { StepSaver } from './step-saver.js';
@@ -21,8 +21,6 @@ import { StoredSteps } from './stored-steps.js';
 
 const MOST_STEPS = 100_000;
 const stepName = text(500, 'INVALID_NAME');
-
-const isInTransaction = (): boolean => scopes.getStore()?.transaction?.hasCommitted === false;
 
 /** The durable steps of one attempt. */
 export class Steps {
@@ -54,7 +52,9 @@ export class Steps {
     };
     const json = await this.underName(name, async (stored) => {
       if (stored) return stored.json;
-      return transaction ? this.services.transactions.run(this.attempt, runAndSave) : runAndSave();
+      if (!transaction) return runAndSave();
+      const check = (): void => this.attempt.assertActive();
+      return this.services.transactions.run([this.attempt], { check, work: runAndSave });
     });
     // Parsed again, so that the first run sees the same value as a retry.
     return (json === null ? undefined : parseJson(json)) as T;

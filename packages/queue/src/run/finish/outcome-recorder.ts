@@ -1,6 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Subject } from 'rxjs';
-import { Batcher, hasCode, type Logger, messageOf, RetryLog, setImmediate } from '@pg-queue/common';
+import {
+  Batcher,
+  clearTimeout,
+  hasCode,
+  type Logger,
+  messageOf,
+  RetryLog,
+  setImmediate,
+  setTimeout,
+} from '@pg-queue/common';
 import type { ListenerConnection } from '@pg-queue/notifier';
 import { type QueueDatabase, timeoutFor } from '../../store/calls/queue-database.js';
 import {
@@ -21,6 +30,8 @@ import type { Outcome } from './outcome.js';
 const PLAIN_WEIGHT = 1600;
 const BATCH_WEIGHT = 8_000_000;
 const LONGEST_TIMEOUT_MS = 600_000;
+/** How long the outcomes of `completeWith` collect, once one has just been sent. */
+const COLLECT_MS = 20;
 const RETRY_MS = 250;
 const DEFERRED_RETRY_MS = 1000;
 
@@ -46,6 +57,8 @@ export class OutcomeRecorder {
   private readonly ofFlows = this.createBatcher();
   /** Outcomes that cannot be stored just now. They are retried here, and hold up no others. */
   private readonly deferred: Batcher<Outcome>;
+  private readonly collected: Outcome[] = [];
+  private collectTimer?: NodeJS.Timeout;
   private readonly failures: RetryLog;
   private readonly deferrals: RetryLog;
   private readonly abandoned = new AbortController();
@@ -70,11 +83,16 @@ export class OutcomeRecorder {
   }
 
   add(outcome: Outcome): void {
-    outcome.attempt.hasOutcome = true;
-    (outcome.attempt.claim.hasFlowJobs ? this.ofFlows : this.plain).add(outcome);
+    const { attempt } = outcome;
+    attempt.hasOutcome = true;
+    if (attempt.completion === 'committed' && attempt.claim.wakes === 'nobody')
+      this.collect(outcome);
+    else (attempt.claim.hasFlowJobs ? this.ofFlows : this.plain).add(outcome);
   }
 
   async idle(): Promise<void> {
+    clearTimeout(this.collectTimer);
+    this.releaseCollected();
     await Promise.all([this.plain.idle(), this.ofFlows.idle()]);
     await this.deferred.idle();
   }
@@ -90,6 +108,23 @@ export class OutcomeRecorder {
 
   private get backlog(): number {
     return this.plain.backlog + this.ofFlows.backlog + this.deferred.backlog;
+  }
+
+  /**
+   * These jobs have completed for good and no other job waits for them, so moving them to the archive
+   * is not urgent. Their commits come one by one, and a statement for each would cost as much again.
+   */
+  private collect(outcome: Outcome): void {
+    this.collected.push(outcome);
+    if (!this.collectTimer) this.releaseCollected();
+  }
+
+  private releaseCollected(): void {
+    this.collectTimer =
+      this.collected.length > 0
+        ? setTimeout(() => this.releaseCollected(), COLLECT_MS).unref()
+        : undefined;
+    for (const outcome of this.collected.splice(0)) this.plain.add(outcome);
   }
 
   private createBatcher(): Batcher<Outcome> {

@@ -56,8 +56,11 @@ export class Attempt {
   snoozeMs?: number;
   /** Set by `job.sleep`, which ends the run. */
   sleepMs?: number;
-  /** Set by `job.completeWith`, whose failure fails the attempt even if the handler catches it. */
-  completion?: 'pending' | 'committed' | { error: unknown };
+  /**
+   * Set by `completeWith`, whose failure fails the attempt even if the handler catches it. The attempt
+   * is blameless if its batch was refused because of another job.
+   */
+  completion?: 'pending' | 'committed' | { error: unknown; isBlameless: boolean };
   /** Writes that must end before the outcome is decided. It never rejects. */
   pendingWrites?: Promise<unknown>;
   /**

@@ -1,13 +1,18 @@
 import type { Pool } from 'pg';
 import { type Executor, Semaphore } from '@pg-queue/common';
-import type { EngineHost } from '../../model/host.js';
+import type { EngineHost, Finish } from '../../model/host.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import type { Attempt } from '../ownership/attempt.js';
 import { markWatched } from './calls.js';
 import type { ProgressWriter } from './progress-writer.js';
 import { type OwnTransaction, scopes } from './scope.js';
 
-type Work<T> = (manager: unknown, sql: Executor) => Promise<T>;
+interface TransactionPlan<T> {
+  /** Throws if the transaction is not wanted after its wait for a connection. */
+  check: () => void;
+  work: (manager: unknown, sql: Executor) => Promise<T>;
+  finish?: Finish<T>;
+}
 
 // A frozen process must not hold its locks, or the vacuum horizon, for ever. A handler that needs
 // longer can `set local` its own.
@@ -39,28 +44,31 @@ export class AttemptTransactions {
     this.isolation = host.isolationLevel;
   }
 
-  async run<T>(attempt: Attempt, work: Work<T>): Promise<T> {
+  async run<T>(attempts: readonly Attempt[], plan: TransactionPlan<T>): Promise<T> {
     const pool = this.host.pool();
     this.isolation ??= await this.database.pool.query('show default_transaction_isolation');
     // One inside another must not wait for the slot that the outer one holds.
     const isNested = scopes.getStore()?.transaction?.pool === pool;
     const leave = pool && !isNested ? await slotsOf(pool).enter() : undefined;
-    let resumeProgress: (() => void) | undefined;
+    let resumes: (() => void)[] = [];
     try {
       if (!/^read /i.test(this.isolation as string)) {
         // Above READ COMMITTED, the transaction fails if another changes the job's row meanwhile. So
         // progress waits, and the job is marked as watched now, which a later watcher would do.
-        resumeProgress = await this.progress.pause(attempt);
-        await this.database.call(markWatched, { ids: [attempt.id] });
+        resumes = await Promise.all(attempts.map((attempt) => this.progress.pause(attempt)));
+        await this.database.call(markWatched, { ids: attempts.map(({ id }) => id) });
       }
-      return await this.transact(attempt, work);
+      return await this.transact(attempts, plan);
     } finally {
-      resumeProgress?.();
+      for (const resume of resumes) resume();
       leave?.();
     }
   }
 
-  private async transact<T>(attempt: Attempt, work: Work<T>): Promise<T> {
+  private async transact<T>(
+    attempts: readonly Attempt[],
+    { check, work, finish }: TransactionPlan<T>,
+  ): Promise<T> {
     const { host } = this;
     const transaction: OwnTransaction = {
       manager: undefined,
@@ -68,17 +76,18 @@ export class AttemptTransactions {
       outerAmbient: host.ambientTransaction(),
       hasCommitted: false,
     };
-    const value = await host.transact(TIMEOUTS, (manager, sql) => {
-      // The wait for a connection may have outlasted the attempt.
-      attempt.assertActive();
+    const start = (manager: unknown, sql: Executor): Promise<T> => {
+      check();
       transaction.manager = manager;
-      const open = (attempt.transactions ??= new Map());
       // A callback that outlives its attempt is not waited for, or it would keep its connection.
       return new Promise<T>((resolve, abandon) => {
-        open.set(sql, abandon);
+        for (const attempt of attempts) (attempt.transactions ??= new Map()).set(sql, abandon);
         scopes.run({ transaction }, work, manager, sql).then(resolve, abandon);
-      }).finally(() => open.delete(sql));
-    });
+      }).finally(() => {
+        for (const attempt of attempts) attempt.transactions?.delete(sql);
+      });
+    };
+    const value = await host.transact(TIMEOUTS, start, finish);
     transaction.hasCommitted = true;
     return value;
   }

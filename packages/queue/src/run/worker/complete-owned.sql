@@ -1,6 +1,5 @@
--- Marks a job as completed, inside its handler's own transaction. It touches only that row, so the
--- transaction holds nothing that other jobs need. False means that the process has lost the job or
--- that it was cancelled, and the transaction must roll back. `p_result` is as in end_jobs.
+-- What pods of the first release call in place of mark_completed. False means that the process has
+-- lost the job or that it was cancelled, and the transaction must roll back.
 create or replace function pgqueue.complete_owned(
   p_process integer, p_ticket bigint, p_id bigint, p_result jsonb, p_progress json
 ) returns json

@@ -1,53 +1,149 @@
-import { callback, PgQueueError } from '@pg-queue/common';
+import { callback, type Executor, PgQueueError } from '@pg-queue/common';
+import type { Batch } from '../../model/job.js';
 import type { StoredResult } from '../../model/stored-result.js';
-import type { Attempt } from '../ownership/attempt.js';
-import { completeOwned } from './calls.js';
+import { sqlStateOf } from '../../store/pool/database-errors.js';
+import { type Attempt, notOwned } from '../ownership/attempt.js';
+import { markCompleted, type Marks, NOT_OWNED } from './calls.js';
 import type { JobServices } from './job-services.js';
+import { isInTransaction } from './scope.js';
 import { waitForNextRun } from './wait.js';
+
+type Work<T> = (manager: unknown) => T | Promise<T>;
 
 /** Commits a handler's writes together with its job's completion, or neither. */
 export function completeWith<T>(
   attempt: Attempt,
   services: JobServices,
-  work: (manager: unknown) => T | Promise<T>,
+  work: Work<T>,
 ): Promise<T> {
-  const isFirst = attempt.completion === undefined;
-  const completing = commit(attempt, services, work);
-  // Its failure fails the attempt, so a handler that does not await it leaves no rejection unhandled.
-  if (isFirst && attempt.completion) attempt.awaitWrite(completing);
-  return completing;
+  return rejecting(() => {
+    assertMayCall('job', work, attempt.completion !== undefined);
+    if (attempt.sleepMs !== undefined) return waitForNextRun();
+    attempt.assertActive();
+    return new Completion([attempt], services, false).start(work);
+  });
 }
 
-async function commit<T>(
-  attempt: Attempt,
-  services: JobServices,
-  work: (manager: unknown) => T | Promise<T>,
-): Promise<T> {
-  callback()(work, 'The argument of job.completeWith');
-  if (attempt.completion) {
-    throw new PgQueueError(
-      'INVALID_STATE',
-      `completeWith was already called for job ${attempt.id}.`,
-    );
-  }
-  if (attempt.sleepMs !== undefined) return waitForNextRun();
-  attempt.assertActive();
-  attempt.completion = 'pending';
+/** The second argument of a batch handler, for the attempts of the jobs in its first. */
+export function createBatch(attempts: readonly Attempt[], services: JobServices): Batch {
+  let wasCalled = false;
+  return {
+    completeWith: (work) =>
+      rejecting(() => {
+        assertMayCall('batch', work, wasCalled);
+        wasCalled = true;
+        return new Completion(attempts, services, true).start(work);
+      }),
+  };
+}
 
-  let result: StoredResult = null;
+function assertMayCall(owner: 'job' | 'batch', work: unknown, wasCalled: boolean): void {
+  callback()(work, `The argument of ${owner}.completeWith`);
+  const problem = wasCalled
+    ? `was already called for this ${owner}.`
+    : isInTransaction() &&
+      'cannot be called inside a transaction, which could still roll back. Call it afterwards.';
+  if (problem) throw new PgQueueError('INVALID_STATE', `completeWith ${problem}`);
+}
+
+/** Unlike an async function, it gives the very promise that `start` made, whose rejection is handled. */
+function rejecting<T>(start: () => Promise<T>): Promise<T> {
   try {
-    const value = await services.transactions.run(attempt, async (manager, sql) => {
-      const value = await work(manager);
-      result = services.encodeResultOrError(value, attempt);
-      const progress = services.progress.unsavedOf(attempt);
-      await services.writeAsOwner(attempt, completeOwned, { result, progress }, sql);
-      return value;
-    });
-    attempt.completion = 'committed';
-    attempt.run?.committed(attempt, result);
-    return value;
+    return start();
   } catch (error) {
-    attempt.completion = { error };
-    throw error;
+    // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- as it was thrown
+    return Promise.reject(error);
+  }
+}
+
+/** One call of `completeWith`, for a job or for a batch. */
+class Completion {
+  /** Those that had no `completeWith` of their own when this one began. */
+  private readonly open: Attempt[];
+  private readonly results = new Map<Attempt, StoredResult>();
+  /** One of the jobs may not complete, which is no fault of the others. */
+  private wasRefused = false;
+
+  constructor(
+    private readonly attempts: readonly Attempt[],
+    private readonly services: JobServices,
+    private readonly isBatch: boolean,
+  ) {
+    this.open = attempts.filter(({ completion }) => !completion);
+  }
+
+  start<T>(work: Work<T>): Promise<T> {
+    for (const attempt of this.open) attempt.completion = 'pending';
+    const completing = this.commit(work);
+    // Its failure fails the attempts, so a handler that does not await it leaves no rejection
+    // unhandled. A run waits for the writes of all its attempts, so one of them can hold this.
+    this.attempts[0]?.awaitWrite(completing);
+    return completing;
+  }
+
+  private async commit<T>(work: Work<T>): Promise<T> {
+    try {
+      const value = await this.services.transactions.run(this.attempts, {
+        check: () => this.assertActive(),
+        work: async (manager) => work(manager),
+        finish: (value, sql) => this.mark(value, sql),
+      });
+      for (const attempt of this.open) {
+        const result = this.results.get(attempt);
+        attempt.completion = result === undefined ? undefined : 'committed';
+        if (result !== undefined) attempt.run?.committed(attempt, result);
+      }
+      return value;
+    } catch (error) {
+      const isBlameless = this.isBatch && this.wasRefused;
+      for (const attempt of this.open) {
+        const isAffected = isBlameless || this.completes(attempt);
+        attempt.completion = isAffected ? { error, isBlameless } : undefined;
+      }
+      throw error;
+    }
+  }
+
+  /** A batch leaves out the jobs that its handler has failed or snoozed. */
+  private completes({ failure, snoozeMs }: Attempt): boolean {
+    return !this.isBatch || (!failure && snoozeMs === undefined);
+  }
+
+  private assertActive(): void {
+    const over = this.open.find((attempt) => !attempt.isActive && this.completes(attempt));
+    if (!over) return;
+    this.wasRefused = true;
+    over.assertActive();
+  }
+
+  private async mark(value: unknown, via: Executor): Promise<void> {
+    this.assertActive();
+    const { attempts, services } = this;
+    const isListForAll = Array.isArray(value) && value.length === attempts.length;
+    const values = this.isBatch ? (isListForAll ? (value as unknown[]) : []) : [value];
+    const open = new Set(this.open);
+    const ids: string[] = [];
+    const marks: Marks = {};
+    attempts.forEach((attempt, index) => {
+      if (!open.has(attempt) || !this.completes(attempt)) return;
+      const result = services.encodeResultOrError(values[index], attempt);
+      this.results.set(attempt, result);
+      ids.push(attempt.id);
+      marks[attempt.id] = [attempt.claim.ticket, result, services.progress.unsavedOf(attempt)];
+    });
+    // The loss of a lease aborts its attempts, so the active ones share one term.
+    const [first = attempts[0] as Attempt] = this.results.keys();
+    try {
+      const process = first.claim.term.processId;
+      await services.database.call(markCompleted, { process, ids, marks }, { via });
+    } catch (error) {
+      if (sqlStateOf(error) !== NOT_OWNED) throw error;
+      this.wasRefused = true;
+      if (!this.isBatch) throw notOwned(first);
+      throw new PgQueueError(
+        'JOB_LOST',
+        'A job of the batch was cancelled or now belongs to another process, so nothing was committed.',
+      );
+    }
   }
 }

@@ -1,11 +1,17 @@
 import { applySchema, PgQueueError } from '@pg-queue/common';
 import type { Around, Handler } from '../../model/handler.js';
-import type { BaseJob, Snoozed } from '../../model/job.js';
+import type { BaseJob, Batch, Snoozed } from '../../model/job.js';
 
 type OpenJob = BaseJob & { payload: unknown };
 
+/** What an invoker needs of its run. */
+interface InvokedRun {
+  onSuspend?: () => void;
+  batchOf(jobs: readonly BaseJob[]): Batch;
+}
+
 /** Runs a handler on one job or a batch. For a batch, it gives the jobs' results, in order. */
-export type Invoker = (jobs: OpenJob[], run: { onSuspend?: () => void }) => unknown;
+export type Invoker = (jobs: OpenJob[], run: InvokedRun) => unknown;
 
 /** Puts the schema check and the `around` wrappers, outermost first, in front of a handler. */
 export function createInvoker(handler: Handler, wrappers: readonly Around[]): Invoker {
@@ -17,7 +23,7 @@ export function createInvoker(handler: Handler, wrappers: readonly Around[]): In
   };
 
   let invoke: Invoker;
-  if (options.batch) invoke = (jobs) => invokeBatch(handler, jobs, check);
+  if (options.batch) invoke = (jobs, run) => invokeBatch(handler, jobs, run, check);
   else if (schema) invoke = ([job]) => check(job as OpenJob).then((valid) => handler.handle(valid));
   else invoke = (jobs) => handler.handle(jobs[0] as BaseJob);
 
@@ -70,11 +76,13 @@ async function invokeAround(
 async function invokeBatch(
   handler: Handler,
   jobs: OpenJob[],
+  run: InvokedRun,
   check: (job: OpenJob) => Promise<OpenJob>,
 ): Promise<unknown[]> {
   const checks = jobs.map((job) => check(job).catch((error: unknown) => job.fail(error)));
   const valid = (await Promise.all(checks)).filter((job) => job !== undefined);
-  const returned = valid.length > 0 ? await handler.handle([...valid]) : undefined;
+  const returned =
+    valid.length > 0 ? await handler.handle([...valid], run.batchOf(valid)) : undefined;
   if (!isListFor(valid, returned)) return [];
   const results = new Map(valid.map((job, index) => [job, returned[index]]));
   return jobs.map((job) => results.get(job));

@@ -1,21 +1,11 @@
-import {
-  encodeJson,
-  type Executor,
-  hasCode,
-  messageOf,
-  PgQueueError,
-  storable,
-} from '@pg-queue/common';
+import { encodeJson, hasCode, messageOf, PgQueueError, storable } from '@pg-queue/common';
 import type { EngineHost } from '../../model/host.js';
 import type { StoredResult } from '../../model/stored-result.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import type { SqlFunction } from '../../store/calls/sql-function.js';
-import { type Attempt, describe, notOwned } from '../ownership/attempt.js';
+import { type Attempt, describe } from '../ownership/attempt.js';
 import { AttemptTransactions } from './attempt-transactions.js';
 import type { ProgressWriter } from './progress-writer.js';
-
-/** The arguments by which a SQL function checks that an attempt still owns its job. */
-type Proof = Record<'process' | 'ticket' | 'id', unknown>;
 
 /** What a running job's methods share. */
 export class JobServices {
@@ -68,18 +58,5 @@ export class JobServices {
       this.host.logger.error(`${describe(attempt)} completed. ${error}`);
       return { error };
     }
-  }
-
-  /** Calls a function whose first arguments are the proof of ownership, and throws if it is refused. */
-  async writeAsOwner<Arguments extends Proof>(
-    attempt: Attempt,
-    called: SqlFunction<Arguments, boolean>,
-    args: Omit<Arguments, keyof Proof>,
-    via?: Executor,
-  ): Promise<void> {
-    attempt.assertActive();
-    const { term, ticket } = attempt.claim;
-    const proven = { ...args, process: term.processId, ticket, id: attempt.id } as Arguments;
-    if (!(await this.database.call(called, proven, { via }))) throw notOwned(attempt);
   }
 }

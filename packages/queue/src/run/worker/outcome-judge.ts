@@ -26,8 +26,13 @@ export class OutcomeJudge {
     if (abortReason) return this.failed(attempt, { thrown: abortReason, jobs }, runMs);
     if (sleepMs !== undefined) return { attempt, kind: 'snoozed', runMs, delayMs: sleepMs };
 
-    const failure =
-      attempt.failure ?? thrown ?? (typeof completion === 'object' ? completion : undefined);
+    const rolledBack = typeof completion === 'object' ? completion : undefined;
+    // A job with only one attempt is never started twice, even through no fault of its own.
+    if (rolledBack?.isBlameless && !attempt.failure && attempt.maxAttempts > 1) {
+      return { attempt, kind: 'snoozed', runMs, delayMs: snoozeMs ?? 0 };
+    }
+
+    const failure = attempt.failure ?? thrown ?? rolledBack;
     if (failure) return this.failed(attempt, { thrown: failure.error, jobs }, runMs);
     if (snoozeMs !== undefined) return { attempt, kind: 'snoozed', runMs, delayMs: snoozeMs };
 

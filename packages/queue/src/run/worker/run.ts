@@ -1,9 +1,11 @@
 import { AsyncResource } from 'node:async_hooks';
 import { clearTimeout, performance, type PgQueueError, setTimeout } from '@pg-queue/common';
 import type { HandlerSettings } from '../../model/handler-options.js';
+import type { BaseJob, Batch } from '../../model/job.js';
 import type { StoredResult } from '../../model/stored-result.js';
 import type { Outcome } from '../finish/outcome.js';
 import type { Attempt, AttemptRun } from '../ownership/attempt.js';
+import { createBatch } from './complete-with.js';
 import type { Invoker } from './invoker.js';
 import type { JobServices } from './job-services.js';
 import type { Ending, OutcomeJudge } from './outcome-judge.js';
@@ -29,6 +31,7 @@ export class Run implements AttemptRun {
   onSuspend?: () => void;
   private graceTimer?: NodeJS.Timeout;
   private hasEnded = false;
+  private batch?: Batch;
   /** Kept until the end, so that a failure's log can mask their payloads. */
   private jobs?: RunningJob[];
 
@@ -61,6 +64,13 @@ export class Run implements AttemptRun {
       (value) => this.settle({ value }),
       (error: unknown) => this.settle({ error }),
     );
+  }
+
+  /** A wrapper may call the handler again, which must not allow a second `completeWith`. */
+  batchOf(jobs: readonly BaseJob[]): Batch {
+    const ids = new Set(jobs.map(({ id }) => id));
+    const attempts = this.attempts.filter(({ id }) => ids.has(id));
+    return (this.batch ??= createBatch(attempts, this.context.services));
   }
 
   abort(reason: PgQueueError): void {

@@ -20,6 +20,9 @@ export interface Scope {
 
 export const scopes = new AsyncLocalStorage<Scope>();
 
+export const isInTransaction = (): boolean =>
+  scopes.getStore()?.transaction?.hasCommitted === false;
+
 /**
  * The manager for a call that names none, if it is made inside a transaction of ours. After a rollback
  * that is still given, so that a late call is refused and does not commit by itself.
