@@ -69,6 +69,18 @@ describe.each([
     expect([await payloadsOf(`${name} next`), heard]).toEqual([[2], ['attempt 2']]);
   });
 
+  test('does not take with it the enqueue of a step inside it, which a retry skips', async () => {
+    const name = `${form} inner step`;
+    const work = (job) =>
+      transact(job, async () => {
+        await job.step('inner', () => app.queue.enqueue(`${name} next`, job.attempt));
+        if (job.attempt === 1) throw new Error('declined');
+      });
+    const app = await start({ providers: [handler(name, work, AT_ONCE)] });
+    await app.run(name);
+    expect(await payloadsOf(`${name} next`)).toEqual([1]);
+  });
+
   test('leaves the pool room for queries beside it', async () => {
     const name = `${form} room`;
     const eight = gate();
@@ -127,6 +139,17 @@ describe.each([
     const app = await start({ providers: [handler(name, work, { maxAttempts: 1 })] });
     await expect(app.run(name)).rejects.toMatchObject(refusal('JOB_DEAD', /inside a transaction/));
   });
+});
+
+test('a job does not complete inside a transactional step, whose writes would be lost', async () => {
+  const work = (job) =>
+    job.step('write', (manager) => write(manager, job).then(() => job.completeWith(() => 1)), {
+      transaction: true,
+    });
+  const app = await start({ providers: [handler('inside', work, { maxAttempts: 1 })] });
+  await expect(app.run('inside')).rejects.toMatchObject(
+    refusal('JOB_DEAD', /inside a transaction/),
+  );
 });
 
 test('once completeWith resolves, the job has completed and its unique key is free', async () => {

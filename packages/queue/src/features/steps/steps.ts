@@ -102,7 +102,8 @@ export class Steps {
     this.underWay.add(working);
     try {
       const stored = await this.stored.take(name);
-      return await scopes.run({ transaction: outer?.transaction, onWait }, work, stored);
+      const scope = { transaction: outer?.transaction, commitsApart: true, onWait };
+      return await scopes.run(scope, work, stored);
     } catch (error) {
       this.names.delete(name);
       this.stored.markUncertain(name);

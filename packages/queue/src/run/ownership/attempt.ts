@@ -27,6 +27,8 @@ export type ClaimedJob = [
 /** What an attempt tells the run that it is part of. */
 export interface AttemptRun {
   readonly isBatch: boolean;
+  /** Unset once the run has ended. */
+  readonly jobs?: readonly { payload: unknown }[];
   attemptAborted(): void;
   /** Its `completeWith` has committed. */
   committed(attempt: Attempt, result: StoredResult): void;

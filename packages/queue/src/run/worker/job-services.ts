@@ -1,10 +1,19 @@
-import { encodeJson, hasCode, messageOf, PgQueueError, storable } from '@pg-queue/common';
+import {
+  describeFailure,
+  encodeJson,
+  hasCode,
+  messageOf,
+  PgQueueError,
+  storable,
+} from '@pg-queue/common';
 import type { EngineHost } from '../../model/host.js';
 import type { StoredResult } from '../../model/stored-result.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import type { SqlFunction } from '../../store/calls/sql-function.js';
+import { fieldsOf } from '../finish/failure-reporter.js';
 import { type Attempt, describe } from '../ownership/attempt.js';
 import { AttemptTransactions } from './attempt-transactions.js';
+import { guardListeners } from './guard-listeners.js';
 import type { ProgressWriter } from './progress-writer.js';
 
 /** What a running job's methods share. */
@@ -33,6 +42,15 @@ export class JobServices {
       if (!hasCode(error, 'NOT_IN_TRANSACTION')) throw error;
       return this.database.call(called, args);
     }
+  }
+
+  /** The attempt's signal, with what its listeners throw logged. Call it once for an attempt. */
+  guardedSignal(attempt: Attempt, jobs: readonly { payload: unknown }[]): AbortSignal {
+    return guardListeners(attempt.signal, (error) => {
+      const what = `${describe(attempt)} has an abort listener that failed`;
+      const about = { payload: jobs.map((job) => job.payload), fields: fieldsOf(attempt) };
+      this.host.logger.error(describeFailure(what, error, about));
+    });
   }
 
   /** JSON text, or null for `undefined`. */

@@ -33,7 +33,7 @@ export class Run implements AttemptRun {
   private hasEnded = false;
   private batch?: Batch;
   /** Kept until the end, so that a failure's log can mask their payloads. */
-  private jobs?: RunningJob[];
+  jobs?: RunningJob[];
 
   constructor(
     readonly attempts: readonly Attempt[],

@@ -29,6 +29,7 @@ export class RunningJob implements BaseJob {
   // Truly private, so that logging a job does not print the engine.
   readonly #state: Attempt;
   readonly #services: JobServices;
+  #signal?: AbortSignal;
 
   constructor(state: Attempt, services: JobServices) {
     this.id = state.id;
@@ -52,7 +53,8 @@ export class RunningJob implements BaseJob {
   }
 
   get signal(): AbortSignal {
-    return this.#state.signal;
+    const state = this.#state;
+    return (this.#signal ??= this.#services.guardedSignal(state, state.run?.jobs ?? [this]));
   }
 
   snooze(wait: Duration): Snoozed {

@@ -14,6 +14,8 @@ export interface OwnTransaction {
 /** The callback of a step or of `completeWith` that the running code is inside. */
 export interface Scope {
   transaction?: OwnTransaction;
+  /** Set in a plain step. Its save outlives a rollback around it, so what it enqueues must too. */
+  commitsApart?: boolean;
   /** Tells the steps around this code that it waits, so that the run does not wait for them. */
   onWait?: () => void;
 }
@@ -28,8 +30,8 @@ export const isInTransaction = (): boolean =>
  * that is still given, so that a late call is refused and does not commit by itself.
  */
 export function scopedManager(host: EngineHost): unknown {
-  const transaction = scopes.getStore()?.transaction;
-  if (!transaction || transaction.hasCommitted || transaction.pool !== host.pool())
+  const { transaction, commitsApart } = scopes.getStore() ?? {};
+  if (!transaction || commitsApart || transaction.hasCommitted || transaction.pool !== host.pool())
     return undefined;
   // A transaction that the app has begun inside ours is the nearer one.
   return host.ambientTransaction() === transaction.outerAmbient ? transaction.manager : undefined;
