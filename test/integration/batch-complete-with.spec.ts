@@ -1,8 +1,9 @@
+import { jest } from '@jest/globals';
 import { defineQueue, QueueAdmin } from 'nestjs-pg-queue';
 import { z } from 'zod';
 import { gate, times, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
-import { countCalls, jobsHarness, refusal } from './jobs-harness.js';
+import { jobsHarness, refusal } from './jobs-harness.js';
 
 const { db, start, jobs: rowsOf } = await jobsHarness();
 await db.query(
@@ -38,7 +39,6 @@ const four = (state) => times(4, () => state);
 test.each(['READ COMMITTED', 'REPEATABLE READ'])(
   'commits the writes with every completion, result and progress at %s',
   async (isolationLevel) => {
-    const marks = countCalls('mark_completed');
     const work = (jobs, batch) =>
       batch.completeWith(async (manager) => {
         await write(manager, jobs);
@@ -48,7 +48,7 @@ test.each(['READ COMMITTED', 'REPEATABLE READ'])(
     await startBatch(isolationLevel, work, {}, { typeorm: { isolationLevel } });
     const rows = await inStates(isolationLevel, ...four('completed'));
     expect(rows.map(({ result }) => result)).toEqual(times(4, (n) => `\0${n}`));
-    expect([rows[1].progress, marks()]).toEqual(['half', 1]);
+    expect(rows[1].progress).toBe('half');
     expect(await ledgerOf(isolationLevel)).toEqual([0, 1, 2, 3]);
   },
 );
@@ -152,4 +152,19 @@ test('refuses a second call, and the jobs stay completed', async () => {
   await startBatch('twice', work);
   expect(await refused).toMatchObject(times(2, () => refusal('INVALID_STATE', /already called/)));
   await inStates('twice', ...four('completed'));
+});
+
+test('sends the completions with the commit, and keeps results out of the SQL text', async () => {
+  const sent = gate();
+  const work = async (jobs, batch) => {
+    let spy;
+    await batch.completeWith(async (manager) => {
+      spy = jest.spyOn(await manager.queryRunner.connect(), 'query');
+      return jobs.map(() => 'secret');
+    });
+    sent.open(spy.mock.calls.map(([query]) => query.text ?? query));
+  };
+  await startBatch('one trip', work);
+  expect(await sent).toEqual(['select "pgqueue".mark_completed($1,$2,$3)']);
+  await inStates('one trip', ...four('completed'));
 });

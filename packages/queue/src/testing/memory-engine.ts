@@ -44,7 +44,11 @@ export function memoryHost(logger: Logger, manager: object = MISSING_MANAGER): E
     isolationLevel: 'read committed',
     transactionOf: () => undefined,
     ambientTransaction: () => undefined,
-    transact: (_, work) => work(manager, { query: refuse }),
+    async transact(_, work, finish) {
+      const value = await work(manager, NO_POOL);
+      await finish?.(value, NO_POOL);
+      return value;
+    },
   };
 }
 

@@ -1,13 +1,17 @@
 import type { MemoryPart } from '../../store/memory/memory-store.js';
-import { completeOwned, saveProgress } from './calls.js';
+import { statementError } from '../../store/pool/database-errors.js';
+import { markCompleted, NOT_OWNED, saveProgress } from './calls.js';
 
 /** What a running job writes by itself. */
 export const workerInMemory: MemoryPart = (store) => {
   // It is the last statement of its transaction, and no commit fails here, so the job ends at once.
-  store.answer(completeOwned, ({ id, result, progress }) => {
-    const job = store.running(id);
-    if (job) store.end(job, 'completed', { result, progressJson: progress ?? job.progressJson });
-    return job !== undefined;
+  store.answer(markCompleted, ({ marks }) => {
+    const marked = Object.entries(marks).map(([id, [, result, progress]]) => {
+      const job = store.running(id);
+      if (!job) throw statementError({ severity: 'ERROR', code: NOT_OWNED });
+      return { job, result, progressJson: progress ?? job.progressJson };
+    });
+    for (const { job, ...changes } of marked) store.end(job, 'completed', changes);
   });
 
   store.answer(saveProgress, ({ updates }) => {
