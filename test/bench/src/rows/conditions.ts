@@ -56,9 +56,15 @@ async function wakeFifty(trial: Trial): Promise<Figures> {
 
   const producer = await trial.producer();
   await sleep(500);
-  const counts = Promise.all(processes.map((worker) => worker.statementsDuring(2000)));
-  await producer.sendTimed(10, 6);
-  return { ...waits, statements: (await counts).reduce((sum, each) => sum + each) / 10 };
+  const sentDuring = async (ms: number): Promise<number> => {
+    const counts = await Promise.all(processes.map((worker) => worker.statementsDuring(ms)));
+    return counts.reduce((sum, each) => sum + each);
+  };
+  // Both periods are a whole number of polls and renewals. Jobs are too far apart to share anything.
+  const [ms, jobs] = [10_000, 20];
+  const idle = await sentDuring(ms);
+  const [busy] = await Promise.all([sentDuring(ms), producer.sendTimed(jobs, (1000 * jobs) / ms)]);
+  return { ...waits, statements: (busy - idle) / jobs, idle: (1000 * idle) / ms };
 }
 
 export const conditions: Row[] = [
@@ -69,7 +75,8 @@ export const conditions: Row[] = [
     runs: { ours: wakeFifty },
     lines: [
       { work: '50 idle workers woken by one job: median wait', figure: 'median', unit: 'ms' },
-      { work: 'The same: all that they send, per job', figure: 'statements', unit: 'statements' },
+      { work: 'The same: what a job adds to all that they send', figure: 'statements', unit: 'statements', atMost: 6 },
+      { work: 'What the 50 send with no jobs, for leases and polls', figure: 'idle', unit: 'statements/s' },
     ],
   },
   againstPeer('network', 'Drain with 2 ms added to each round trip', drainThrough(slowNetwork)),

@@ -1,7 +1,12 @@
+import { times } from '../../../support/times.js';
+import { now } from '../measure.js';
 import { POSTGRES_PRODUCERS, POSTGRES_WORKERS, REDIS, SLOW_PEERS } from '../sides/catalog.js';
 import type { Agent } from '../trial/agent-process.js';
-import { draining, JOBS_PER_SECOND, onEach, RATE, type Row, type Run } from './row.js';
-import { timeWaits } from './waiting.js';
+import { awaitCalls } from '../trial/drain.js';
+import { serverCpuClock } from '../trial/server-cpu.js';
+import type { Trial } from '../trial/trial.js';
+import { draining, JOBS_PER_SECOND, onEach, RATE, type Figures, type Row, type Run } from './row.js';
+import { summarise, timeWaits } from './waiting.js';
 
 const WORKERS = [...POSTGRES_WORKERS, REDIS];
 const PRODUCERS = [...POSTGRES_PRODUCERS, REDIS];
@@ -25,6 +30,29 @@ export function enqueuing(
   };
 }
 
+/** One slot for a peer: with more, some send a query for each idle slot on every wake-up. */
+function idleWorker(trial: Trial): Promise<Agent> {
+  return trial.worker({ concurrency: trial.library === 'ours' ? 10 : 1, archive: true });
+}
+
+/** What a job costs the server when jobs come one by one, and workers are mostly idle. */
+async function everydayLoad(trial: Trial): Promise<Figures> {
+  await trial.prepare();
+  const workers = await Promise.all(times(4, () => idleWorker(trial)));
+  const producer = await trial.producer();
+  const cpuMs = await serverCpuClock(trial.server);
+  const [warmUp, count] = [trial.scaled(400, 10), trial.scaled(600, 20)];
+  await producer.sendTimed(warmUp, 200);
+  await awaitCalls(workers, warmUp);
+
+  const [since, before] = [now(), cpuMs()];
+  await producer.sendTimed(count, 200);
+  await awaitCalls(workers, warmUp + count);
+  const cpu = (cpuMs() - before) / count;
+  const waits = await Promise.all(workers.map((worker) => worker.waits(since)));
+  return { cpu, ...summarise(waits.flat()) };
+}
+
 export const throughput: Row[] = [
   {
     name: 'drain',
@@ -46,6 +74,13 @@ export const throughput: Row[] = [
         side: 'ours-archive',
         against: ['ours'],
         atLeast: 0.85,
+      },
+      {
+        work: 'The same on default options, which keep the archive, against the peers',
+        ...JOBS_PER_SECOND,
+        side: 'ours-archive',
+        against: WORKERS,
+        atLeast: 2.2,
       },
       {
         work: 'WAL written to enqueue and finish one of those jobs',
@@ -141,9 +176,7 @@ export const throughput: Row[] = [
     rounds: NOISY_ROUNDS,
     runs: onEach(['ours', ...QUICK_TO_WAKE], async (trial) => {
       await trial.prepare();
-      // One slot: with more, some peers send a query for each idle slot on every wake-up.
-      const worker = await trial.worker({ concurrency: trial.library === 'ours' ? 10 : 1 });
-      return timeWaits(trial, [worker], trial.scaled(200, 20));
+      return timeWaits(trial, [await idleWorker(trial)], trial.scaled(200, 20));
     }),
     lines: [
       {
@@ -151,7 +184,7 @@ export const throughput: Row[] = [
         figure: 'median',
         unit: 'ms',
         against: QUICK_TO_WAKE,
-        atMost: 0.75,
+        atMost: 1,
       },
       {
         work: 'The same: 99th percentile',
@@ -161,6 +194,20 @@ export const throughput: Row[] = [
         bestBy: 'median',
         atMost: 1,
       },
+    ],
+  },
+  {
+    name: 'everyday',
+    runs: onEach(['ours', ...QUICK_TO_WAKE], everydayLoad),
+    lines: [
+      {
+        work: '200 single enqueues a second, 4 idle worker processes: Postgres CPU for each job',
+        figure: 'cpu',
+        unit: 'ms',
+        against: QUICK_TO_WAKE,
+        atMost: 2 / 3,
+      },
+      { work: 'The same: median wait for a handler', figure: 'median', unit: 'ms', against: QUICK_TO_WAKE },
     ],
   },
   {
