@@ -96,7 +96,7 @@ test("keepFor is an hour, the handler's or the job's, and 0 deletes at once", as
   ).toEqual([{ seconds: 3600 }, { seconds: 86_400 }, { seconds: 300 }]);
 });
 
-test('a crowd of staggered workers runs each job without a poll, and counts only its own kind', async () => {
+test('a crowd of workers runs each job without a poll, and counts only its own kind', async () => {
   const work = (name) => start({ pollInterval: '1h', providers: [handler(name, () => 'done')] });
   const producer = await start();
   await work('apart');

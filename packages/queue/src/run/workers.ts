@@ -54,7 +54,7 @@ export class Workers {
   private draining?: Promise<void>;
 
   constructor(private readonly deps: WorkersDependencies) {
-    const { database, connection, lease, signals, host, settings } = deps;
+    const { database, connection, lease, signals, wakeUps, host, settings } = deps;
     const { logger } = host;
     const recorder = (this.recorder = new OutcomeRecorder(database, connection, logger));
     const progress = new ProgressWriter(database);
@@ -63,7 +63,7 @@ export class Workers {
     this.outcomes$ = recorder.recorded$;
     this.poller = createPoller(this.claimers, { database, lease, signals, logger });
     this.claimerDeps = {
-      ...{ database, lease, recorder, logger },
+      ...{ database, lease, recorder, wakeUps, logger },
       claimSlots: new Semaphore(CLAIMS_AT_ONCE),
       suspectSlot: new Semaphore(1),
       onUnheardClaim: () => this.poller.trigger(),
@@ -111,7 +111,8 @@ export class Workers {
     merge(signals.gap$, lease.lost$).subscribe(() => this.poller.trigger());
     merge(signals.cancel$, lease.cancelled$).subscribe((ids) => this.cancel(new Set(ids)));
     lease.lost$.subscribe((term) => this.abortLost(term));
-    lease.renewed$.subscribe(() => this.claimAllWanted());
+    lease.offerQueues = () => this.queues.filter((queue) => this.claimers.get(queue)?.offer());
+    lease.renewed$.subscribe(() => this.claimers.forEach((claimer) => claimer.onRenewed()));
     this.recorder.recorded$.subscribe((outcomes) => this.failures.report(outcomes));
     this.recorder.progressed$.subscribe((claims) => this.madeRoom(claims));
     signals.startForWorkers();

@@ -75,8 +75,17 @@ export const conditions: Row[] = [
     runs: { ours: wakeFifty },
     lines: [
       { work: '50 idle workers woken by one job: median wait', figure: 'median', unit: 'ms' },
-      { work: 'The same: what a job adds to all that they send', figure: 'statements', unit: 'statements', atMost: 6 },
-      { work: 'What the 50 send with no jobs, for leases and polls', figure: 'idle', unit: 'statements/s' },
+      {
+        work: 'The same: what a job adds to all that they send',
+        figure: 'statements',
+        unit: 'statements',
+        atMost: 6,
+      },
+      {
+        work: 'What the 50 send with no jobs, for leases and polls',
+        figure: 'idle',
+        unit: 'statements/s',
+      },
     ],
   },
   againstPeer('network', 'Drain with 2 ms added to each round trip', drainThrough(slowNetwork)),

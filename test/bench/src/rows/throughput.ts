@@ -5,7 +5,15 @@ import type { Agent } from '../trial/agent-process.js';
 import { awaitCalls } from '../trial/drain.js';
 import { serverCpuClock } from '../trial/server-cpu.js';
 import type { Trial } from '../trial/trial.js';
-import { draining, JOBS_PER_SECOND, onEach, RATE, type Figures, type Row, type Run } from './row.js';
+import {
+  draining,
+  JOBS_PER_SECOND,
+  onEach,
+  RATE,
+  type Figures,
+  type Row,
+  type Run,
+} from './row.js';
 import { summarise, timeWaits } from './waiting.js';
 
 const WORKERS = [...POSTGRES_WORKERS, REDIS];
@@ -207,7 +215,12 @@ export const throughput: Row[] = [
         against: QUICK_TO_WAKE,
         atMost: 2 / 3,
       },
-      { work: 'The same: median wait for a handler', figure: 'median', unit: 'ms', against: QUICK_TO_WAKE },
+      {
+        work: 'The same: median wait for a handler',
+        figure: 'median',
+        unit: 'ms',
+        against: QUICK_TO_WAKE,
+      },
     ],
   },
   {

@@ -29,7 +29,9 @@ export async function serverCpuClock(server: Server): Promise<() => number> {
   );
   const postmaster = statOf(Number(writer!.pid))[0]!;
   const childrenOf = (): number[] =>
-    readdirSync('/proc').map(Number).filter((pid) => pid && parentOf(pid) === postmaster);
+    readdirSync('/proc')
+      .map(Number)
+      .filter((pid) => pid && parentOf(pid) === postmaster);
   return () => {
     const [endedUser, endedSystem] = statOf(postmaster).slice(12);
     const living = [postmaster, ...childrenOf()].reduce((sum, pid) => sum + runningMs(pid), 0);

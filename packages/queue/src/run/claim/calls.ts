@@ -13,9 +13,9 @@ export interface ClaimReply {
   nextInMs: number | null;
   suspects: boolean;
   /** For a claim of suspects, how likely they are to be what crashes; see lock-suspects.sql. */
-  doubt: number | null;
+  doubt?: number | null;
   /** A concurrency limit applies, so finishing these jobs makes room for others. */
-  limited: boolean | null;
+  limited?: boolean | null;
   /** The jobs were counted against a rate limit. */
   rated: boolean;
   /** The database's clock, in epoch microseconds. */

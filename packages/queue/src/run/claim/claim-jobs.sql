@@ -12,6 +12,7 @@ language plpgsql :pinned_plans as $$
 declare
   -- A claim stops once its payloads add up to this.
   c_most_bytes constant bigint := 4 * 1024 * 1024;
+  v_plain record;
   v_queue record;
   -- Null unless the claim holds the queue's lock.
   v_state pgqueue.queue_state;
@@ -34,6 +35,20 @@ begin
   -- retire_process takes this lock exclusively, so a process cannot claim while its jobs are being
   -- rescued.
   perform pg_advisory_xact_lock_shared(hashtext('pgqueue:process'), p_process);
+  if p_process >= 0 and not p_suspect then
+    v_plain := pgqueue.claim_plain(
+      p_process, p_ticket, p_queue, p_limit, p_free, c_most_bytes, p_max_attempts, p_keep_ms, p_cursors
+    );
+    reply := v_plain.reply;
+    if reply is not null then
+      return next;
+      if v_plain.large is not null then
+        return query select id::text, payload from pgqueue.job where ctid = any (v_plain.large);
+      end if;
+      return;
+    end if;
+  end if;
+
   -- A negative id is a SQL reader's, whose lease is its receipt.
   if p_process >= 0 and not exists (select from pgqueue.process where id = p_process and not lost) then
     return;

@@ -8,11 +8,12 @@ import {
   performance,
   RetryLog,
   type Semaphore,
+  setImmediate,
   setTimeout,
 } from '@pg-queue/common';
 import type { Handler } from '../../model/handler.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
-import type { WakeUp } from '../../store/signals/wake-ups.js';
+import type { WakeUp, WakeUps } from '../../store/signals/wake-ups.js';
 import type { OutcomeRecorder } from '../finish/outcome-recorder.js';
 import { Attempt, type ClaimedJob } from '../ownership/attempt.js';
 import { Claim } from '../ownership/claim.js';
@@ -20,14 +21,15 @@ import type { Lease } from '../ownership/lease.js';
 import type { Runner } from '../worker/runner.js';
 import { claimJobs, type ClaimReply } from './calls.js';
 import { Cursors } from './cursors.js';
+import { Standby } from './standby.js';
 import { StartWindow } from './start-window.js';
 import { SuspectPacer } from './suspect-pacer.js';
-import { WakeJitter } from './wake-jitter.js';
 
 export interface ClaimerDependencies {
   database: QueueDatabase;
   lease: Lease;
   recorder: OutcomeRecorder;
+  wakeUps: WakeUps;
   logger: Logger;
   /** Keeps the claims of many queues from filling the app's pool. */
   claimSlots: Semaphore;
@@ -49,7 +51,7 @@ export class Claimer {
   // A claim starts handlers, which must not inherit the async context of whoever woke it.
   private readonly context = new AsyncResource('PgQueueClaim');
   private readonly startWindow = new StartWindow();
-  private readonly jitter = new WakeJitter();
+  private readonly standby = new Standby(() => this.deps.wakeUps.callForHelp(this.handler.queue));
   private readonly suspectPacer: SuspectPacer;
   private readonly failures: RetryLog;
   private mayHaveWork = false;
@@ -79,9 +81,23 @@ export class Claimer {
     this.failures = new RetryLog(`Claiming jobs of "${handler.queue}"`, deps.logger);
   }
 
-  onWakeUp({ from, isBroadcast }: WakeUp): void {
+  onWakeUp({ from, kind }: WakeUp): void {
     this.cursors.rewind(from);
-    this.wakeIn(isBroadcast ? this.jitter.waitMs(this.deps.lease.peers) : 0);
+    const waitMs = kind === 'local' ? 0 : this.standby.waitMs(kind === 'help');
+    if (waitMs !== undefined) this.wakeIn(waitMs);
+  }
+
+  /** Whether other processes may count on this worker to answer wake-ups. */
+  offer(): boolean {
+    const hasRoom = !this.isStopped && !this.deps.recorder.isFull && this.runner.room > 0;
+    if (hasRoom) this.standby.offer();
+    return hasRoom;
+  }
+
+  onRenewed(): void {
+    const { ranks, peers } = this.deps.lease;
+    if (this.standby.setRank(ranks.get(this.handler.queue) ?? 0, peers)) this.mayHaveWork = true;
+    this.claimIfWanted();
   }
 
   wake(): void {
@@ -103,7 +119,8 @@ export class Claimer {
 
   /** Call whenever there may be more room. */
   claimIfWanted(): void {
-    if (this.claiming || !this.mayHaveWork || this.wanted() === 0) return;
+    if (this.claiming || !this.mayHaveWork) return;
+    if (this.wanted() === 0) return void this.standby.callForHelp();
     this.runner.yieldOnce();
     this.claiming = this.context.runInAsyncScope(() => this.claimOnce());
   }
@@ -113,6 +130,7 @@ export class Claimer {
     this.isStopped = true;
     clearTimeout(this.timer);
     this.suspectPacer.stop();
+    this.standby.callForHelp();
     await this.claiming;
   }
 
@@ -193,12 +211,18 @@ export class Claimer {
     claim.unrecorded = rows.length;
     const largeSize = claim.addLargePayloads(largePayloads);
     this.runner.prefetch.claimed(rows.length, text.length + largeSize);
+    const isBehind =
+      reply.more ||
+      rows.length > free ||
+      claim.attempts.some(({ dueAt }) => this.standby.isOverdue(claim.claimedAt - dueAt));
+    // The call must leave before a handler can block the thread.
+    if (isBehind && this.standby.callForHelp()) await new Promise((sent) => setImmediate(sent));
     this.runner.accept(claim);
   }
 
   private applyReply(reply: ClaimReply, taken: number, free: number): void {
     this.cursors.advance(reply.cursors);
-    this.jitter.afterClaim(taken);
+    this.standby.afterClaim(taken);
     this.mostAhead = reply.cut ? 2 * Math.max(0, taken - free) : 4 * this.mostAhead + 1;
     if (reply.more) this.wakeIn(taken > 0 || reply.cut ? 0 : CONTENDED_MS);
     // A timer may fire a little before the database's clock agrees.

@@ -18,6 +18,8 @@ export const renewLease = sqlFunction('renew_lease').typed<{
   othersExpired: boolean;
   /** How many other processes share a declaration with this one, such as a queue's handler. */
   peers: number;
+  /** How many older processes offer each queue, where any does. */
+  ranks?: [queue: string, rank: number][] | null;
 } | null>();
 
 /** What became of the jobs that a process held. */

@@ -39,6 +39,10 @@ export class Lease {
    * How many other processes share a declaration with this one, and so may work the same queues.
    */
   peers = 0;
+  /** For each queue, how many older processes have offered to work it. */
+  ranks: ReadonlyMap<string, number> = new Map();
+  /** Gives the queues for which this process has room. Each renewal tells the others. */
+  offerQueues: () => string[] = () => [];
   readonly renewed$ = new Subject<void>();
   readonly lost$ = new Subject<LeaseTerm>();
   /** Ids of this process's running jobs that were cancelled. */
@@ -147,7 +151,13 @@ export class Lease {
     try {
       const renewal = await database.call(
         renewLease,
-        { process: term.processId, lock, steadyMs: this.steadyMs, listener: notifier.state },
+        {
+          process: term.processId,
+          lock,
+          steadyMs: this.steadyMs,
+          listener: notifier.state,
+          offeredQueues: this.offerQueues(),
+        },
         { via: route === 'session' ? connection : undefined },
       );
       this.failures[route].succeeded();
@@ -159,6 +169,7 @@ export class Lease {
       this.steadySince ??= performance.now();
       term.extend(sentAt + this.shortLeaseMs);
       this.peers = renewal.peers;
+      this.ranks = new Map(renewal.ranks);
       this.renewed$.next();
       if (renewal.cancelled.length > 0) this.cancelled$.next(renewal.cancelled);
       if (renewal.othersExpired) this.rescuing ??= this.rescue(term);

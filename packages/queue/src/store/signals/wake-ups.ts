@@ -10,12 +10,15 @@ import type { Signals } from './signals.js';
 export interface WakeUp {
   queue: string;
   from: number;
-  /** It came from another process, so every worker has got it. */
-  isBroadcast: boolean;
+  /** Only this process has got a `local` one. `help` asks every worker to claim; see Standby. */
+  kind: 'local' | 'broadcast' | 'help';
 }
 
 /** A `from` that rewinds no cursor. */
 export const NO_REWIND = Number.MAX_SAFE_INTEGER;
+
+/** In place of a sender's name, it marks a call for help. */
+const HELP = '*';
 
 const SHORTEST_COOLDOWN_MS = 1;
 const LONGEST_COOLDOWN_MS = 16;
@@ -58,13 +61,18 @@ export class WakeUps {
   }
 
   here(queue: string, from: number): void {
-    this.received$.next({ queue, from, isBroadcast: false });
+    this.received$.next({ queue, from, kind: 'local' });
   }
 
   everywhere(queue: string, from: number): void {
     this.here(queue, from);
     this.pending.set(queue, Math.min(from, this.pending.get(queue) ?? from));
     this.schedule();
+  }
+
+  /** Asks all of a queue's workers to claim, at once and whatever the cooldown. */
+  callForHelp(queue: string): void {
+    void this.notify([[queue, NO_REWIND]], HELP);
   }
 
   async close(): Promise<void> {
@@ -96,15 +104,16 @@ export class WakeUps {
     this.pending.clear();
     this.timer = undefined;
     this.beginCooldown(cooldownMs);
+    this.sending = this.notify(wakes, this.sender).then(() => {
+      this.sending = undefined;
+      this.schedule(2 * this.cooldownMs);
+    });
+  }
+
+  private notify(wakes: [queue: string, from: number][], sender: string): Promise<void> {
     const via = this.connection.connected ? this.connection : undefined;
-    this.sending = this.database
-      .call(sendWakes, { wakes, sender: this.sender }, { via })
-      // The poll finds these jobs anyway.
-      .catch(() => undefined)
-      .then(() => {
-        this.sending = undefined;
-        this.schedule(2 * this.cooldownMs);
-      });
+    // If it fails, the poll finds these jobs anyway.
+    return this.database.call(sendWakes, { wakes, sender }, { via }).catch(() => undefined);
   }
 
   private receive(text: string): void {
@@ -116,7 +125,8 @@ export class WakeUps {
     }
     const [queue, from, sender] = Array.isArray(wake) ? (wake as unknown[]) : [];
     if (typeof queue === 'string' && Number.isInteger(from) && sender !== this.sender) {
-      this.received$.next({ queue, from: Math.max(0, from as number), isBroadcast: true });
+      const kind = sender === HELP ? 'help' : 'broadcast';
+      this.received$.next({ queue, from: Math.max(0, from as number), kind });
     }
   }
 }

@@ -1,0 +1,70 @@
+import { performance } from '@pg-queue/common';
+import { WakeJitter } from './wake-jitter.js';
+
+/** How long a worker waits after a wake-up, by its rank. Those of a later rank do not claim. */
+const WAITS_MS = [0, 50, 200, 800];
+/** A job that is this late when a standby finds it was left by the workers ahead. */
+const OVERDUE_MS = 40;
+/** How long every worker answers wake-ups after a call for help. It outlasts a lease's renewal. */
+const HELP_MS = 3000;
+/** Others may count on an offer until this process has renewed once more, and then they have. */
+const OFFER_MS = 5000;
+
+/**
+ * Decides when one queue's worker claims after another process's wake-up. Each wake-up reaches all
+ * workers, and all but one would claim in vain. So they are ranked, by renew-lease.sql: the first
+ * claims at once, and the next few check a little later that it did. A worker that cannot keep up,
+ * or finds that those ahead of it did not, calls for help, and for a while all of them claim.
+ */
+export class Standby {
+  private readonly jitter = new WakeJitter();
+  private rank = 0;
+  private peers = 0;
+  private hasSkippedWakeUp = false;
+  private helpUntil = 0;
+  private offeredUntil = 0;
+
+  constructor(private readonly wakeAll: () => void) {}
+
+  /** How long to wait before claiming, or undefined to leave the wake-up to others. */
+  waitMs(isCallForHelp: boolean): number | undefined {
+    if (isCallForHelp) this.helpUntil = performance.now() + HELP_MS;
+    if (this.rank === 0) return 0;
+    if (performance.now() < this.helpUntil) return this.jitter.waitMs(this.peers);
+    this.hasSkippedWakeUp ||= this.rank >= WAITS_MS.length;
+    return WAITS_MS[this.rank];
+  }
+
+  /** The process is about to tell the others that this worker has room. */
+  offer(): void {
+    this.offeredUntil = performance.now() + OFFER_MS;
+  }
+
+  /** True if it should claim now: it has moved up, and left a wake-up to workers that may be gone. */
+  setRank(rank: number, peers: number): boolean {
+    const hasMovedUp = rank < this.rank && rank < WAITS_MS.length;
+    this.rank = rank;
+    this.peers = peers;
+    return hasMovedUp && this.hasSkippedWakeUp;
+  }
+
+  afterClaim(taken: number): void {
+    this.hasSkippedWakeUp = false;
+    this.jitter.afterClaim(taken);
+  }
+
+  /** Whether a job that waited this long should have gone to a worker ahead of this one. */
+  isOverdue(waitedMs: number): boolean {
+    return this.rank > 0 && waitedMs >= OVERDUE_MS;
+  }
+
+  /** False if there was no need: nobody counts on this worker, or all are helping already. */
+  callForHelp(): boolean {
+    if (this.peers === 0) return false;
+    const now = performance.now();
+    if (now > this.offeredUntil || now < this.helpUntil - HELP_MS / 2) return false;
+    this.helpUntil = now + HELP_MS;
+    this.wakeAll();
+    return true;
+  }
+}
