@@ -1,5 +1,5 @@
 import { QueueAdmin } from 'nestjs-pg-queue';
-import { gate, until } from '../support/index.js';
+import { until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { countCalls, jobsHarness, refusal } from './jobs-harness.js';
 
