@@ -19,6 +19,7 @@ export * from './model/handler-options.js';
 export type { Around, Handler } from './model/handler.js';
 export type { EngineHost, Finish } from './model/host.js';
 export * from './model/job.js';
+export type { JobKey, JobRef } from './model/job-ref.js';
 export type { Limits, RateLimit } from './model/limits.js';
 export { PermanentError } from './model/permanent-error.js';
 export * from './model/queue-definition.js';

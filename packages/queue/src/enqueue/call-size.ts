@@ -42,6 +42,7 @@ export function weightOf({ json, options }: Draft): number {
   const keys =
     (options.group_key?.length ?? 0) +
     (options.ordering_key?.length ?? 0) +
+    (options.tags?.join().length ?? 0) +
     ((options.dedupe_key ?? options.throttle_key)?.length ?? 0);
   return payload + keys + (options.meta ? JSON.stringify(options.meta).length : 0) + 100;
 }

@@ -5,7 +5,7 @@ create or replace function pgqueue.drafts_of(
 ) returns table (
   "position" integer, id bigint, queue text, group_key text, dedupe_key text, payload json,
   priority smallint, run_at timestamptz, max_attempts integer, keep_ms bigint, meta jsonb,
-  ordering_key text, flow_id bigint, is_blocked boolean
+  ordering_key text, flow_id bigint, is_blocked boolean, tags text[], hold_ms bigint
 )
 language sql stable as $$
   select
@@ -14,16 +14,16 @@ language sql stable as $$
     greatest(p_now, p_now + delay_ms * interval '1 ms', run_at),
     max_attempts, keep_ms, meta, ordering_key,
     -- A flow has the id of its first job.
-    p_ids[position - place_in_flow], (parents <> '[]') is true
+    p_ids[position - place_in_flow], (parents <> '[]') is true, tags, hold_ms
   from rows from (
     json_array_elements(p_payloads),
     jsonb_to_recordset(p_options) as (
       queue text, group_key text, dedupe_key text, priority smallint, delay_ms bigint,
       run_at timestamptz, max_attempts integer, keep_ms bigint, meta jsonb, ordering_key text,
-      place_in_flow integer, parents jsonb
+      place_in_flow integer, parents jsonb, tags text[], hold_ms bigint
     )
   ) with ordinality given (
     payload, queue, group_key, dedupe_key, priority, delay_ms, run_at, max_attempts, keep_ms, meta,
-    ordering_key, place_in_flow, parents, position
+    ordering_key, place_in_flow, parents, tags, hold_ms, position
   )
 $$;

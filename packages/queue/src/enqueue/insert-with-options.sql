@@ -16,6 +16,7 @@ declare
   v_options jsonb;
   v_id bigint;
   v_again record;
+  v_late bigint[];
 begin
   ids := v_new_ids;
   if p_options @? '$[*].throttle_key' then
@@ -35,7 +36,16 @@ begin
   if v_left > 0 then
     v_inserted := pgqueue.insert_drafts(p_queue, p_payloads, p_options, v_new_ids, ids, p_now);
   end if;
-  if v_left = cardinality(v_inserted) then
+  if p_options @? '$[*].hold_ms' then
+    -- Since the look-up, another job may have taken such a key and ended.
+    v_late := pgqueue.hold_keys(v_inserted);
+    delete from pgqueue.job where id = any (v_late);
+    v_inserted := array(select unnest(v_inserted) except select unnest(v_late));
+  end if;
+  if p_options @? '$[*].tags' then
+    perform pgqueue.tag_drafts(p_options, v_new_ids, v_inserted);
+  end if;
+  if v_left = cardinality(v_inserted) and not (v_left < cardinality(ids) and p_options @? '$[*].replaces') then
     return;
   elsif p_options @? '$[*].dedupe_key ? (@ starts with "d")' then
     v_inserted := v_inserted || pgqueue.debounce_drafts(p_queue, p_payloads, p_options, v_new_ids, p_now);
@@ -53,7 +63,7 @@ begin
       and j.queue = coalesce(v_options ->> 'queue', p_queue)
       and j.group_key = coalesce(v_options ->> 'group_key', '');
 
-    if v_id is null then
+    if v_id is null and not v_options @> '{"replaces": true}' then
       -- Another job took the unique key and ended, all while the insert ran.
       v_again := pgqueue.insert_with_options(
         p_queue, json_build_array((
@@ -68,4 +78,8 @@ begin
     end if;
     duplicates := duplicates || v_position;
   end loop;
+
+  if p_options @? '$[*].replaces' then
+    select * into ids, duplicates from pgqueue.replace_jobs(p_queue, p_payloads, p_options, p_now, ids, duplicates);
+  end if;
 end $$;

@@ -2,8 +2,24 @@ import pg from 'pg';
 import { type Duration, parseOptions, PgQueueError } from '@pg-queue/common';
 import { maxAttemptsCheck } from './handler-options.js';
 import { jobKeyCheck } from './limits.js';
-import { durationCheck, integerCheck, metaCheck, timeCheck } from './option-checks.js';
-import { objectOf, rulesOf, storedAs } from './stored-option.js';
+import {
+  durationCheck,
+  flagCheck,
+  integerCheck,
+  metaCheck,
+  textListCheck,
+  timeCheck,
+} from './option-checks.js';
+import { objectOf, rulesOf, storedAs, valueOrObject } from './stored-option.js';
+
+/** A `unique` key, with what happens while it is taken. */
+export interface UniqueOptions {
+  key: string;
+  /** A job with the key takes this call's payload and options. If it is running, a new job follows it. */
+  replace?: boolean;
+  /** The key stays taken for this long after its job has ended, whatever `keepFor` is. */
+  for?: Duration;
+}
 
 /** Options of one job. Keys are scoped to their queue and group. */
 export interface JobOptions {
@@ -17,8 +33,8 @@ export interface JobOptions {
   maxAttempts?: number;
   /** Overrides the handler's. */
   keepFor?: Duration;
-  /** While a job with this key waits or runs, return its id and drop the new payload. */
-  unique?: string;
+  /** The job's business key. While a job with it waits or runs, return its id and drop the new payload. */
+  unique?: string | UniqueOptions;
   /** Replace the waiting job's payload and push its start back. */
   debounce?: { key: string; wait: Duration };
   /** Accept one job for each window. */
@@ -29,6 +45,8 @@ export interface JobOptions {
   group?: string;
   /** Up to 8 KiB of strings that travel with the job, such as a request id. */
   meta?: Record<string, string>;
+  /** Up to 20 labels, such as `user:7`, by which lists and bulk actions find the job. */
+  tags?: readonly string[];
 }
 
 /** Options as drafts-of.sql and pass-throttles.sql read them. */
@@ -45,7 +63,13 @@ export interface StoredOptions {
   throttle_key?: string;
   throttle_ms?: number;
   ordering_key?: string;
+  replaces?: boolean;
+  hold_ms?: number;
+  tags?: string[];
 }
+
+export const MAX_TAG_BYTES = 200;
+const uniqueKey = storedAs('dedupe_key', jobKeyCheck, 'u');
 
 /** Each option's check, and its field in `StoredOptions`. The checks of SQL callers are made from this. */
 const JOB_OPTIONS = {
@@ -54,7 +78,17 @@ const JOB_OPTIONS = {
   priority: storedAs('priority', integerCheck(-32768, 32767)),
   maxAttempts: storedAs('max_attempts', maxAttemptsCheck),
   keepFor: storedAs('keep_ms', durationCheck()),
-  unique: storedAs('dedupe_key', jobKeyCheck, 'u'),
+  unique: valueOrObject<StoredOptions>(
+    uniqueKey,
+    objectOf<StoredOptions>(
+      {
+        key: uniqueKey,
+        replace: storedAs('replaces', flagCheck),
+        for: storedAs('hold_ms', durationCheck()),
+      },
+      ['key'],
+    ),
+  ),
   debounce: objectOf<StoredOptions>(
     { key: storedAs('dedupe_key', jobKeyCheck, 'd'), wait: storedAs('delay_ms', durationCheck()) },
     ['key', 'wait'],
@@ -69,6 +103,7 @@ const JOB_OPTIONS = {
   orderingKey: storedAs('ordering_key', jobKeyCheck),
   group: storedAs('group_key', jobKeyCheck),
   meta: storedAs('meta', metaCheck(8192)),
+  tags: storedAs('tags', textListCheck(20, MAX_TAG_BYTES)),
 } satisfies Record<keyof JobOptions, unknown>;
 
 /** Pairs of options that a job cannot have together, and why. */

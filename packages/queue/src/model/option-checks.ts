@@ -3,6 +3,7 @@ import pg from 'pg';
 import {
   duration,
   expectedDuration,
+  flag,
   integer,
   invalidOption,
   isStorable,
@@ -33,6 +34,20 @@ export const integerCheck = (min: number, max: number): Check<number> =>
 
 export const textCheck = (maxBytes: number): Check<string> =>
   check(text(maxBytes), 'checked_text', maxBytes);
+
+export const flagCheck: Check<boolean> = check(flag, 'checked_flag');
+
+/** A list of at most `most` texts. Repeats are dropped. */
+export function textListCheck(most: number, maxBytes: number): Check<string[]> {
+  const item = text(maxBytes);
+  const rule: Rule<string[]> = (value, name) => {
+    if (!Array.isArray(value) || value.length > most) {
+      throw invalidOption(name, `a list of at most ${most} texts`, value);
+    }
+    return [...new Set(Array.from(value, (one, index) => item(one, `${name}[${index}]`)))];
+  };
+  return check(rule, 'checked_text_list', most, maxBytes);
+}
 
 export const durationCheck = (min = 0, max = MAX_DURATION_MS): Check<number> =>
   check(duration(min, max), 'checked_duration', min, max, expectedDuration(min, max));

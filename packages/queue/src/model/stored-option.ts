@@ -63,3 +63,18 @@ export function objectOf<Stored>(
       ].join('\n'),
   };
 }
+
+/** An option that is either one value, or an object that says more. */
+export function valueOrObject<Stored>(
+  single: StoredOption<Stored>,
+  object: StoredOption<Stored>,
+): StoredOption<Stored> {
+  const formOf = (value: unknown): StoredOption<Stored> =>
+    typeof value === 'object' && value !== null && !Array.isArray(value) ? object : single;
+  return {
+    rule: (value, name) => formOf(value).rule(value, name),
+    store: (value, stored) => formOf(value).store(value, stored),
+    sql: (value, name) =>
+      `if jsonb_typeof(${value}) = 'object' then ${object.sql(value, name)} else ${single.sql(value, name)} end if;`,
+  };
+}

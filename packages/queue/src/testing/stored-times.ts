@@ -5,6 +5,7 @@ const STORED_TIMES: readonly [table: string, column: string][] = [
   ['job', 'run_at'],
   ['step', 'wake_at'],
   ['throttle', 'expires_at'],
+  ['key_hold', 'expires_at'],
   ['policy', 'paused_until'],
 ];
 

@@ -3,8 +3,8 @@
 --   {delayMs}                     snoozed: it keeps its attempt
 --   {delayMs, error, permanent?}  failed
 --   {error, crashed: true}        its process died
--- Those with no attempt left, and those cancelled meanwhile, end. So do those that completeWith has
--- marked, whose process may never have heard of the commit. Returns how many were still owned.
+-- Those with no attempt left, and those cancelled or replaced meanwhile, end. So do those that completeWith
+-- has marked, whose process may never have heard of the commit. Returns how many were still owned.
 create or replace function pgqueue.return_jobs(p_process integer, p_tickets bigint[], p_returns jsonb)
 returns integer
 language plpgsql as $$
@@ -64,7 +64,7 @@ begin
         )
       where j.id = any (v_ids) and j.process_id = p_process and j.ticket = any (p_tickets)
         and j.completion is null
-      returning j.id, j.queue, j.run_at, j.watched, j.group_key, j.counted, j.cancelling or (
+      returning j.id, j.queue, j.run_at, j.watched, j.group_key, j.counted, j.cancelling or j.follower_id is not null or (
         p_returns -> j.id::text ? 'error' and (
           p_returns -> j.id::text @> '{"permanent": true}'
           or j.attempt >= coalesce(j.max_attempts, j.handler_max_attempts)

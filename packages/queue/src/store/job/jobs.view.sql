@@ -11,7 +11,8 @@ select
   coalesce(max_attempts, handler_max_attempts) as max_attempts,
   created_at, run_at, started_at, null::timestamptz as ended_at,
   pgqueue.result_of(completion) as result, coalesce(errors, '[]') as errors, progress, coalesce(meta, '{}') as meta,
-  ordering_key, flow_id
+  ordering_key, flow_id,
+  substring(dedupe_key from '^(?:c[0-9]+)?u(.*)$') as key, coalesce(tags, '{}') as tags
 from pgqueue.job
 union all
 select
@@ -20,5 +21,6 @@ select
   coalesce(max_attempts, handler_max_attempts),
   created_at, run_at, started_at, ended_at,
   result, coalesce(errors, '[]'), progress, coalesce(meta, '{}'),
-  ordering_key, flow_id
+  ordering_key, flow_id,
+  substring(dedupe_key from '^(?:c[0-9]+)?u(.*)$'), coalesce(tags, '{}')
 from pgqueue.ended_job;

@@ -19,6 +19,6 @@ begin
     select id from pgqueue.dead_job where id = any (v_ids) and flow_id is not null
   ));
   perform pgqueue.remove_ended(v_ids);
-  delete from pgqueue.step where job_id = any (v_ids);
+  perform pgqueue.forget_jobs(v_ids);
   changed := cardinality(v_ids);
 end $$;

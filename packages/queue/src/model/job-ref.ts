@@ -1,0 +1,34 @@
+import { invalidOption, shape } from '@pg-queue/common';
+import { isJobId } from './job-id.js';
+import { jobKey } from './limits.js';
+import { queueName, type QueueRef } from './queue-definition.js';
+
+/** Names the job that holds a `unique` key, or else the newest that did and is still kept. */
+export interface JobKey<Queue extends QueueRef = QueueRef> {
+  queue: Queue;
+  key: string;
+  /** The job's group, if it has one. */
+  group?: string;
+}
+
+/** A job, by its id or by its `unique` key. */
+export type JobRef = string | JobKey;
+
+/** Either `id` is set, or `queue` and `key` are. All are null for text that is no job's id. */
+export type ParsedJobRef = Record<'id' | 'queue' | 'key' | 'group', string | null>;
+
+const keyShape = shape({ queue: queueName, key: jobKey, group: jobKey }, ['queue', 'key']);
+const NO_JOB = { id: null, queue: null, key: null, group: null };
+
+export function parseJobRef(job: unknown): ParsedJobRef {
+  if (typeof job === 'string') return isJobId(job) ? { ...NO_JOB, id: job } : NO_JOB;
+  if (typeof job === 'object' && job !== null) return { ...NO_JOB, ...keyShape(job, 'job') };
+  throw invalidOption('A job id', 'a string, or { queue, key }', job);
+}
+
+/** A job as errors name it. A key may be personal data, so it is left out. */
+export function describeJobRef(job: JobRef): string {
+  return typeof job === 'string'
+    ? `job ${job.slice(0, 60)}`
+    : `job of "${queueName(job.queue)}" with that key`;
+}

@@ -1,0 +1,8 @@
+-- Deletes what is stored beside jobs that have just been removed for good. It is needed only for
+-- those with `has_steps` or `tags`.
+create or replace function pgqueue.forget_jobs(p_ids bigint[]) returns void
+language plpgsql strict as $$
+begin
+  delete from pgqueue.step where job_id = any (p_ids);
+  delete from pgqueue.job_tag where job_id = any (p_ids);
+end $$;

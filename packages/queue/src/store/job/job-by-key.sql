@@ -1,0 +1,46 @@
+-- The id of the job that holds a unique key, or else of the newest that did and is still kept, or null.
+-- `p_group` is null or empty for a job in no group. It takes no lock. It reads with one snapshot, so
+-- a job that ends meanwhile is still found.
+create or replace function pgqueue.job_by_key(p_queue text, p_key text, p_group text default null)
+returns bigint
+language plpgsql stable :index_plans as $$
+declare
+  v_key text := 'u' || p_key;
+  v_group text := coalesce(p_group, '');
+  v_released text := pgqueue.released_prefix(v_key);
+begin
+  return coalesce(
+    (select id from pgqueue.job where dedupe_key = v_key and queue = p_queue and group_key = v_group),
+    greatest(
+      -- In these three, `+ 0` or the order of the key's index keeps the planner off the primary key.
+      (
+        select max(id + 0) from pgqueue.job
+        where dedupe_key > v_released and dedupe_key < v_released || ':'
+          and ltrim(dedupe_key, 'c0123456789') = v_key and queue = p_queue and group_key = v_group
+      ), (
+        select id from pgqueue.dead_job
+        where dedupe_key is not null and ltrim(dedupe_key, 'c0123456789') = v_key and queue = p_queue
+          and group_key between v_group and v_group
+        order by group_key desc, id desc limit 1
+      ), (
+        select id from pgqueue.archived_job
+        where dedupe_key is not null and ltrim(dedupe_key, 'c0123456789') = v_key and queue = p_queue
+          and group_key between v_group and v_group
+        order by group_key desc, id desc limit 1
+      )
+    )
+  );
+end $$;
+
+-- The same as text, since JavaScript would round a large number.
+create or replace function pgqueue.find_by_key(p_queue text, p_key text, p_group text) returns text
+language plpgsql stable as $$
+begin
+  return pgqueue.job_by_key(p_queue, p_key, p_group);
+end $$;
+
+-- How released_key begins for one key: 'c' and ten digits of its hash. The job's id follows.
+create or replace function pgqueue.released_prefix(p_dedupe_key text) returns text
+language sql immutable as $$
+  select 'c' || lpad((hashtext(p_dedupe_key) & 2147483647)::text, 10, '0')
+$$;
