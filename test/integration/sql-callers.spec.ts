@@ -85,6 +85,14 @@ test("psql works a job for the app that awaits its result, and the job's flow go
   await until(() => welcomed.includes('resized'));
 });
 
+test('psql completes a list of jobs', async () => {
+  await queue.enqueueMany('index', Array(3).fill({ payload: 1 }));
+  await psql(db.url, sqlOf('Many at once'));
+  expect(await psql(db.url, `select state from pgqueue.jobs where queue = 'index'`)).toEqual(
+    Array(3).fill('completed'),
+  );
+});
+
 test("the KEDA scaler's query gives the queue's depth", async () => {
   const scaler = parse(example('sql.md', 'Scaling workers with KEDA', 'yaml'));
   const depth = () => psql(db.url, scaler.spec.triggers[0].metadata.query);

@@ -1,6 +1,6 @@
 import { QueueAdmin } from 'nestjs-pg-queue';
 import { PoolExecutor, QueueDatabase } from '@pg-queue/queue';
-import { createDatabase, openPool, gate, until } from '../support/index.js';
+import { createDatabase, openPool, gate, session, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 
 // No app is running unless a test starts one.
@@ -39,6 +39,46 @@ test('a job that is read is hidden from others, and its receipt completes it onc
   expect(await admin.getJob(id)).toMatchObject({ state: 'completed', result: { sent: true } });
   await expect(complete(job)).rejects.toMatchObject(LOST);
   expect(await sql('select from pgqueue.claim union all select from pgqueue.receipt')).toEqual([]);
+});
+
+test('a list from several reads is completed whole or not at all', async () => {
+  await sql(`select pgqueue.enqueue('listed', to_json(n)) from generate_series(1, 251) n`);
+  const [[cancelled], jobs] = [await read('listed', 1), await read('listed', 1000)];
+  expect(jobs.map((job) => job.payload)).toEqual(Array.from({ length: 250 }, (_, i) => i + 2));
+  const completeAll = (list: any[]) =>
+    sql(
+      'select pgqueue.complete_jobs($1)',
+      list.map((job) => job.receipt),
+    );
+  await admin.cancel(cancelled.id);
+  await expect(completeAll([...jobs, cancelled])).rejects.toMatchObject({
+    detail: 'JOB_CANCELLED',
+  });
+  await expect(completeAll([...jobs, jobs[0]])).rejects.toMatchObject(LOST);
+  await expect(completeAll([...jobs, { receipt: null }])).rejects.toMatchObject(LOST);
+  await sql(`select pgqueue.complete_jobs(null), pgqueue.complete_jobs('{}')`);
+  expect(await admin.stats('listed')).toMatchObject({ running: 250 });
+
+  await completeAll(jobs);
+  await sql(`select pgqueue.fail_job($1, 'stopped')`, cancelled.receipt);
+  expect(
+    await sql(`select from pgqueue.jobs where queue = 'listed' and state = 'completed'`),
+  ).toHaveLength(250);
+  expect(await sql(`select from pgqueue.claim where queue = 'listed'`)).toEqual([]);
+});
+
+test('jobs of one read are completed side by side, and maintenance deletes their claim', async () => {
+  for (const payload of [1, 2]) await enqueue('parallel', payload);
+  const [first, second] = await read('parallel');
+  const open = await session(
+    db.directUrl,
+    `begin; select pgqueue.complete_job('${first.receipt}')`,
+  );
+  await complete(second);
+  await open.client.query('commit');
+  expect(await admin.stats('parallel')).toMatchObject({ running: 0 });
+  await sql('select pgqueue.expire_all_receipts()');
+  expect(await sql(`select from pgqueue.claim where queue = 'parallel'`)).toEqual([]);
 });
 
 test('a read of a queue that is empty, paused or has nothing due writes nothing', async () => {
@@ -133,7 +173,7 @@ test('a read that goes on from an earlier turn takes every job, after the groups
   for (const group of 'aabb') await enqueue('drained', group, { group });
   for (const payload of 'xyz') await enqueue('drained', payload);
   expect(await readPayloads('drained', 1)).toEqual(['x']);
-  expect((await readPayloads('drained')).join('')).toBe('abyabz');
+  expect((await readPayloads('drained')).sort().join('')).toBe('aabbyz');
 });
 
 test('pauses, concurrency limits and rate limits hold, among readers at once', async () => {

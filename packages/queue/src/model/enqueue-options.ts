@@ -145,9 +145,9 @@ export function storedOptions(
 
 /** The same as PL/pgSQL statements, for stored-options.sql. */
 export const CHECK_JOB_OPTIONS: string = [
-  allOptions.sql('v_given', 'enqueue'),
+  allOptions.sql('v_given', ''),
   ...EXCLUSIVE_OPTIONS.map((pair) => {
-    const message = pg.escapeLiteral(cannotCombine('enqueue', pair));
-    return `if v_given ?& '{${pair[0]},${pair[1]}}' then perform pgqueue.refuse('INVALID_OPTION', ${message}); end if;`;
+    const message = pg.escapeLiteral(cannotCombine('', pair));
+    return `if v_given ?& '{${pair[0]},${pair[1]}}' then perform pgqueue.refuse('INVALID_OPTION', p_name || ${message}); end if;`;
   }),
 ].join('\n');

@@ -16,8 +16,11 @@ import {
 /** A rule for one value that holds for callers in TypeScript and in SQL, with the same bounds. */
 export interface Check<T> {
   rule: Rule<T>;
-  /** A SQL expression that checks the jsonb expression `value`, and gives it as it is stored. */
-  sql(value: string, name: string): string;
+  /**
+   * A SQL expression that checks the jsonb expression `value`, and gives it as it is stored. Errors
+   * name it by the variable `p_name` and its `path`, such as `.throttle.key`.
+   */
+  sql(value: string, path: string): string;
 }
 
 /** `sqlFunction` is in features/sql-api/checks. It gets the value, the option's name and `bounds`. */
@@ -25,7 +28,8 @@ function check<T>(rule: Rule<T>, sqlFunction: string, ...bounds: (number | strin
   const literals = bounds.map((one) => (typeof one === 'string' ? pg.escapeLiteral(one) : one));
   return {
     rule,
-    sql: (value, name) => `pgqueue.${sqlFunction}(${[value, `'${name}'`, ...literals].join(', ')})`,
+    sql: (value, path) =>
+      `pgqueue.${sqlFunction}(${[value, `p_name || '${path}'`, ...literals].join(', ')})`,
   };
 }
 

@@ -7,7 +7,7 @@ export interface StoredOption<Stored, T = unknown> {
   /** Writes what `rule` gave into the stored options. */
   store(value: T, stored: Stored): void;
   /** PL/pgSQL statements that check the jsonb expression `value`, and add it to `v_stored`. */
-  sql(value: string, name: string): string;
+  sql(value: string, path: string): string;
 }
 
 type RulesOf<Options extends Record<string, { rule: unknown }>> = {
@@ -32,8 +32,8 @@ export function storedAs<Field extends string, T>(
     store(value, stored) {
       stored[field] = prefix ? ((prefix + (value as string)) as T) : value;
     },
-    sql(value, name) {
-      const checked = (prefix ? `'${prefix}' || ` : '') + check.sql(value, name);
+    sql(value, path) {
+      const checked = (prefix ? `'${prefix}' || ` : '') + check.sql(value, path);
       return `v_stored := v_stored || jsonb_build_object('${field}', ${checked});`;
     },
   };
@@ -51,13 +51,13 @@ export function objectOf<Stored>(
       // The values may include some that are not stored, such as a manager.
       for (const key in values) options[key]?.store(values[key], stored);
     },
-    sql: (value, name) =>
+    sql: (value, path) =>
       [
         `if not pgqueue.has_keys(${value}, ${keys}) then`,
-        `  perform pgqueue.refuse_keys(${value}, '${name}', ${keys});`,
+        `  perform pgqueue.refuse_keys(${value}, p_name || '${path}', ${keys});`,
         'end if;',
         ...Object.entries(options).map(([key, option]) => {
-          const statements = option.sql(`${value} -> '${key}'`, `${name}.${key}`);
+          const statements = option.sql(`${value} -> '${key}'`, `${path}.${key}`);
           return `if ${value} ? '${key}' then ${statements} end if;`;
         }),
       ].join('\n'),

@@ -5,6 +5,7 @@ import { flows } from './flows.js';
 import { notifications } from './notifications.js';
 import type { Row } from './row.js';
 import { onSlowDisk } from './slow-disk.js';
+import { sql } from './sql.js';
 import { throughput } from './throughput.js';
 import { writes } from './writes.js';
 
@@ -16,6 +17,7 @@ const ON_OWN_DISK: Record<string, Row[]> = {
   conditions,
   'flow-control': flowControl,
   flows,
+  sql,
 };
 
 /** Each is one table in the docs, and can be named on the command line. */

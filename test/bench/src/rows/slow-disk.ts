@@ -1,7 +1,15 @@
 import type { Row } from './row.js';
 
 /** The rows that run on both disks. */
-const MAIN_ROWS = ['drain', 'enqueue-many', 'enqueue', 'transaction', 'latency'];
+const MAIN_ROWS = [
+  'drain',
+  'enqueue-many',
+  'enqueue',
+  'transaction',
+  'latency',
+  'complete-with',
+  'complete-batch',
+];
 
 export const slowName = (name: string): string => `${name}-1ms`;
 

@@ -144,7 +144,8 @@ export class Trial {
     for (const closer of this.closers.splice(0).reverse()) await closer();
   }
 
-  private async connect(): Promise<pg.Client> {
+  /** A connection to the run's database, until the run ends. */
+  async connect(): Promise<pg.Client> {
     const client = new pg.Client({ connectionString: this.directUrl, application_name: 'bench' });
     await client.connect();
     this.onClose(() => client.end());

@@ -3,24 +3,12 @@ create or replace function pgqueue.enqueue(queue text, payload json, options jso
 returns bigint
 language plpgsql as $$
 declare
-  v_woken text := coalesce(current_setting('nestjs_pg_queue.woken', true), '');
-  v_mark text := '<' || to_hex(hashtextextended('pgqueue:wake' || queue, 0)) || '>';
-  v_options jsonb;
-  v_sender text;
+  v_queue text := pgqueue.checked_queue_name(queue);
+  v_options jsonb := pgqueue.stored_options(options, 'enqueue');
 begin
-  perform pgqueue.check_queue_name(queue);
-  if options::text <> '{}' then
-    v_options := jsonb_build_array(pgqueue.stored_options(options));
-  end if;
-  perform pgqueue.check_json(payload, 'The payload for "' || queue || '"', 'INVALID_PAYLOAD');
-
-  -- A transaction's first wake-up for a queue covers its later jobs, so a trigger on a million rows
-  -- sends one. A rolled-back savepoint takes back the mark along with the notification.
-  if strpos(v_woken, v_mark) = 0 then
-    v_sender := '';
-    perform set_config('nestjs_pg_queue.woken', right(v_woken, 1024) || v_mark, true);
-  end if;
-  return pgqueue.enqueue_many(queue, json_build_array(payload), v_options, v_sender)::json #>> '{ids,0}';
+  return pgqueue.enqueue_checked(
+    v_queue, pgqueue.checked_json(payload, 'The payload for "' || queue || '"', 'INVALID_PAYLOAD'), v_options
+  );
 end $$;
 
 -- Postgres does not cast jsonb to json implicitly. With overloads for just those two types, a string

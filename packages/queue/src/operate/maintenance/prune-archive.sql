@@ -11,25 +11,35 @@ declare
   v_queue text;
   v_from timestamptz;
   v_chunk record;
+  -- Changing a jsonb object copies it, so the new cursors are collected here and added at the end.
+  v_queues text[] := '{}';
+  v_micros bigint[] := '{}';
 begin
   more := false;
   cursors := p_cursors;
   if cursors is null then
-    cursors := '{}';
     -- Backwards, since the last entry of a queue is the least likely to be dead.
-    v_queue := (select queue from pgqueue.archive_batch order by queue desc, expires_at desc limit 1);
-    while v_queue is not null loop
-      cursors := cursors || jsonb_build_object(v_queue, 0);
-      v_queue := (
-        select queue from pgqueue.archive_batch where queue < v_queue
-        order by queue desc, expires_at desc limit 1
-      );
-    end loop;
+    with recursive listed (queue) as (
+      (select queue from pgqueue.archive_batch order by queue desc, expires_at desc limit 1)
+      union all
+      select (
+        select b.queue from pgqueue.archive_batch b where b.queue < listed.queue
+        order by b.queue desc, b.expires_at desc limit 1
+      )
+      from listed where listed.queue is not null
+    )
+    select coalesce(jsonb_object_agg(queue, 0), '{}') into cursors from listed where queue is not null;
   end if;
 
   -- The queue that is furthest behind goes first.
   for v_queue, v_from in
-    select key, pgqueue.from_micros(value::bigint) from jsonb_each_text(cursors) order by 2
+    select key, since.at
+    from jsonb_each_text(cursors), pgqueue.from_micros(value::bigint) since (at)
+    -- Most queues have nothing to prune. `offset 0` keeps this one look-up for each.
+    where exists (
+      select from pgqueue.archive_batch where queue = key collate "C" and expires_at between since.at and v_now offset 0
+    )
+    order by since.at
   loop
     loop
       with batch as (
@@ -62,7 +72,11 @@ begin
       more := v_chunk.is_full and clock_timestamp() > p_deadline;
       exit when more or not v_chunk.is_full;
     end loop;
-    cursors := cursors || jsonb_build_object(v_queue, pgqueue.to_micros(v_from));
+    v_queues := array_append(v_queues, v_queue);
+    v_micros := array_append(v_micros, pgqueue.to_micros(v_from));
     exit when more;
   end loop;
+  cursors := cursors || coalesce(
+    (select jsonb_object_agg(queue, micros) from unnest(v_queues, v_micros) pruned (queue, micros)), '{}'
+  );
 end $$;

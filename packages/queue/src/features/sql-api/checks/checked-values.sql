@@ -26,10 +26,10 @@ begin
   return p_value #>> '{}';
 end $$;
 
-create or replace function pgqueue.check_queue_name(p_queue text) returns void
+create or replace function pgqueue.checked_queue_name(p_queue text) returns text
 language plpgsql as $$
 begin
-  perform pgqueue.checked_text(
+  return pgqueue.checked_text(
     coalesce(to_jsonb(p_queue), 'null'), 'A queue name', :max_queue_name_bytes, 'INVALID_NAME'
   );
 end $$;

@@ -1,11 +1,11 @@
 -- Public: completes a job that was read, together with whatever else the transaction does.
 create or replace function pgqueue.complete_job(receipt uuid, result json default null) returns void
-language plpgsql :index_plans as $$
+language plpgsql as $$
 begin
   if result is not null then
-    perform pgqueue.check_json(result, 'The result', 'INVALID_RESULT');
+    result := pgqueue.checked_json(result, 'The result', 'INVALID_RESULT');
   end if;
-  perform pgqueue.spend_receipt(pgqueue.lock_receipt(receipt, false), result, null);
+  perform pgqueue.complete_receipts(array[receipt], result);
 end $$;
 
 -- For jsonb and literals, as in enqueue.sql.

@@ -3,6 +3,10 @@
 create or replace function pgqueue.expire_receipts(p_queue text) returns void
 language plpgsql as $$
 declare
+  c_timeout constant jsonb := '{"error": {
+    "name": "PgQueueError", "code": "JOB_TIMEOUT",
+    "message": "Its reader neither completed nor failed this job within the visibility timeout."
+  }}';
   v_now timestamptz := clock_timestamp();
   v_receipt pgqueue.receipt;
 begin
@@ -14,10 +18,11 @@ begin
   loop
     perform from pgqueue.job where id = v_receipt.job_id for update skip locked;
     continue when not found;
-    perform pgqueue.spend_receipt(v_receipt, null, jsonb_build_object('error', jsonb_build_object(
-      'name', 'PgQueueError',
-      'code', 'JOB_TIMEOUT',
-      'message', 'Its reader neither completed nor failed this job within the visibility timeout.'
-    )));
+    delete from pgqueue.receipt where id = v_receipt.id;
+    -- This wakes the queue.
+    perform pgqueue.return_jobs(
+      v_receipt.process_id, array[v_receipt.ticket], jsonb_build_object(v_receipt.job_id, c_timeout)
+    );
+    perform pgqueue.close_reads(array[v_receipt.process_id], array[v_receipt.ticket], null);
   end loop;
 end $$;

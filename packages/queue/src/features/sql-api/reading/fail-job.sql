@@ -5,7 +5,7 @@ create or replace function pgqueue.fail_job(
 ) returns void
 language plpgsql :index_plans as $$
 declare
-  v_held pgqueue.receipt := pgqueue.lock_receipt(receipt, true);
+  v_spent record := pgqueue.spend_receipts(array[receipt], true);
   v_delay_ms bigint;
 begin
   if retry_in is not null then
@@ -15,10 +15,11 @@ begin
       least(:default_backoff_ms * 2 ^ least(attempt - 1, 60), :default_max_backoff_ms / (1 + :backoff_jitter))
       * (1 + random() * :backoff_jitter)
     into v_delay_ms
-    from pgqueue.job where id = v_held.job_id;
+    from pgqueue.job where id = v_spent.job_ids[1];
   end if;
 
-  perform pgqueue.spend_receipt(v_held, null, jsonb_build_object(
+  -- This wakes the queue.
+  perform pgqueue.return_jobs(v_spent.processes[1], v_spent.tickets, jsonb_build_object(v_spent.job_ids[1], jsonb_build_object(
     'delayMs', v_delay_ms,
     'permanent', permanent is true,
     'error', jsonb_build_object(
@@ -26,5 +27,6 @@ begin
       'message', left(coalesce(error, 'Its reader gave no reason.'), :longest_error_message)
         || case when length(error) > :longest_error_message then '...' else '' end
     )
-  ));
+  )));
+  perform pgqueue.close_reads(v_spent.processes, v_spent.tickets, null);
 end $$;

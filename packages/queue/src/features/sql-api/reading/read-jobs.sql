@@ -1,7 +1,7 @@
 -- Public: takes up to `max_jobs` due jobs, which nobody else gets for `visibility`.
 --
--- Each job is a claim of its own, with its lease in `receipt`. A reader has a negative process id
--- and no row in `process`, so neither rescues, elections nor the list of processes know about it.
+-- Each job has a lease of its own, in `receipt`. A reader has a negative process id and no row in
+-- `process`, so neither rescues, elections nor the list of processes know about it.
 create or replace function pgqueue.read_jobs(
   queue text, visibility interval default '30 s', max_jobs integer default 1
 ) returns table (
@@ -11,55 +11,76 @@ create or replace function pgqueue.read_jobs(
 language plpgsql :pinned_plans as $$
 declare
   c_most_bytes constant bigint := 64 * 2 ^ 20;
+  -- close_reads may look at every job of a claim each time that one is finished.
+  c_largest_claim constant integer := 100;
+  -- A read starts from the front, since no wake-up would rewind a cursor for a job that commits late.
+  -- Naming the default priority lets a plain queue be claimed the short way.
+  v_cursors jsonb := '{"0": {"turn": "", "lanes": {"": [0, "0"]}}}';
   c_process constant integer := -pg_backend_pid();
+  v_queue text := pgqueue.checked_queue_name(queue);
   v_visible_ms bigint := pgqueue.checked_interval(visibility, 'read_jobs.visibility', 1);
-  v_cursors jsonb;
+  v_left integer := pgqueue.checked_integer(coalesce(to_jsonb(max_jobs), 'null'), 'read_jobs.max_jobs', 1, 1000);
+  v_now timestamptz := clock_timestamp();
+  v_state record;
   v_suspect boolean;
   v_claim record;
-  v_receipts uuid[] := '{}';
+  v_expires_at timestamptz;
   v_bytes bigint := 0;
   v_misses integer := 0;
 begin
-  perform pgqueue.check_queue_name(queue);
-  perform pgqueue.checked_integer(coalesce(to_jsonb(max_jobs), 'null'), 'read_jobs.max_jobs', 1, 1000);
   if current_setting('transaction_isolation') not like 'read %' then
     perform pgqueue.refuse('INVALID_STATE',
       'read_jobs needs READ COMMITTED: an older snapshot would let it exceed the queue''s limits.');
   end if;
 
-  perform pgqueue.expire_receipts(queue);
+  select * into v_state from pgqueue.reader_state(v_queue, v_now);
+  if v_state.has_expired then
+    perform pgqueue.expire_receipts(v_queue);
+    v_now := clock_timestamp();
+    select * into v_state from pgqueue.reader_state(v_queue, v_now);
+  end if;
   -- Readers poll, and an idle poll should not take the lock of a queue that has rules.
-  if not pgqueue.is_worth_reading(queue) then
+  if v_state.is_paused or not (v_state.is_first_due or pgqueue.is_worth_reading(v_queue, v_now)) then
     return;
   end if;
-  v_cursors := coalesce((select t.cursors from pgqueue.read_turn t where t.queue = read_jobs.queue), '{}');
-  v_suspect := coalesce(pgqueue.first_gated(queue, 'suspect') <= clock_timestamp(), false);
+  v_suspect := v_state.has_suspect;
 
   -- A claim looks at only a few groups, so one that finds nothing may not be the end.
-  while cardinality(v_receipts) < max_jobs and v_bytes < c_most_bytes and v_misses < 32 loop
-    v_claim := pgqueue.claim_for_reader(c_process, queue, v_visible_ms, v_suspect, v_cursors);
+  loop
+    v_claim := pgqueue.claim_for_reader(
+      c_process, v_queue, case when v_suspect then 1 else least(v_left, c_largest_claim) end, v_suspect,
+      v_state.declared, v_cursors
+    );
     v_cursors := v_claim.cursors;
-    if v_claim.receipt is null then
-      exit when not (v_claim.more or v_suspect);
+    if v_claim.job_ids is null then
       v_misses := v_misses + 1;
+      exit when not (v_claim.more or v_suspect) or v_misses >= 32;
     else
-      v_receipts := v_receipts || v_claim.receipt;
-      v_bytes := v_bytes + v_claim.bytes;
+      v_expires_at := clock_timestamp() + v_visible_ms * interval '1 ms';
+      return query
+      with taken as (
+        select j.*, gen_random_uuid() as receipt_id
+        from unnest(v_claim.job_ids) claimed (job_id)
+        -- `offset 0` keeps this a look-up by primary key, in the order of the claim.
+        cross join lateral (select * from pgqueue.job j where j.id = claimed.job_id offset 0) j
+      ), stored as (
+        insert into pgqueue.receipt (id, job_id, process_id, ticket, queue, expires_at, makes_room)
+        select
+          t.receipt_id, t.id, c_process, t.ticket, v_queue, v_expires_at,
+          v_claim.is_limited or t.ordering_key is not null
+        from taken t
+      )
+      select
+        t.id, t.receipt_id, t.payload, t.attempt, coalesce(t.max_attempts, t.handler_max_attempts),
+        nullif(t.group_key, '') collate "default", coalesce(t.meta, '{}'), t.created_at, v_expires_at
+      from taken t;
+
+      v_left := v_left - cardinality(v_claim.job_ids);
       -- A job that may have been killing workers goes out alone.
-      exit when v_suspect;
+      exit when v_left = 0 or v_suspect or not v_claim.more;
+      v_bytes := v_bytes + (select sum(j.payload_bytes) from pgqueue.job j where j.id = any (v_claim.job_ids));
+      exit when v_bytes >= c_most_bytes;
     end if;
     v_suspect := false;
   end loop;
-  perform pgqueue.save_read_turn(queue, v_cursors);
-
-  return query
-  select
-    j.id, r.id, j.payload, j.attempt, coalesce(j.max_attempts, j.handler_max_attempts),
-    nullif(j.group_key, '') collate "default", coalesce(j.meta, '{}'), j.created_at, r.expires_at
-  from unnest(v_receipts) with ordinality taken (receipt_id, position)
-  -- `offset 0` keeps each of these a look-up by primary key, instead of a join that could read the
-  -- table.
-  cross join lateral (select * from pgqueue.receipt r where r.id = taken.receipt_id offset 0) r
-  cross join lateral (select * from pgqueue.job j where j.id = r.job_id offset 0) j
-  order by taken.position;
 end $$;

@@ -1,5 +1,5 @@
 -- Holds a payload or a result to the default limits of common/src/json.ts.
-create or replace function pgqueue.check_json(p_value json, p_subject text, p_code text) returns void
+create or replace function pgqueue.checked_json(p_value json, p_subject text, p_code text) returns json
 language plpgsql as $$
 declare
   c_max_bytes constant integer := :max_payload_bytes;
@@ -12,7 +12,9 @@ begin
       '%s is larger than the limit of %s bytes. Store the data elsewhere and pass its key.',
       p_subject, c_max_bytes
     ));
-  elsif octet_length(v_text) - octet_length(replace(replace(v_text, '[', ''), '{', '')) > :max_json_depth then
+  elsif octet_length(v_text) > 2 * :max_json_depth
+    and octet_length(v_text) - octet_length(replace(replace(v_text, '[', ''), '{', '')) > :max_json_depth
+  then
     -- jsonb refuses some Unicode escapes, so each becomes an escaped newline and four characters.
     if jsonb_path_exists(
       replace(v_text, chr(92) || 'u', chr(92) || 'n')::jsonb,
@@ -21,4 +23,5 @@ begin
       perform pgqueue.refuse(p_code, p_subject || ' is nested deeper than :max_json_depth levels.');
     end if;
   end if;
+  return p_value;
 end $$;
