@@ -53,11 +53,12 @@ begin
     end if;
   else
     -- All descendants at once, so that a long chain does not recurse once for each job.
+    -- The walk stops at a settled job, since an earlier cancellation has taken all that follow it.
     perform pgqueue.end_jobs(array(
       with recursive descendant (id) as (
         select unnest(v_next)
         union
-        select unnest((select child_ids from pgqueue.flow_node where job_id = descendant.id))
+        select unnest((select child_ids from pgqueue.flow_node where job_id = descendant.id and outcome is null))
         from descendant
       )
       select id from descendant

@@ -9,7 +9,6 @@ create or replace function pgqueue.return_jobs(p_process integer, p_tickets bigi
 returns integer
 language plpgsql as $$
 declare
-  c_kept_errors constant integer := 100;
   v_now timestamptz := clock_timestamp();
   v_ids bigint[];
   v_unstarted bigint[];
@@ -35,10 +34,7 @@ begin
           select
             next.attempt, next.run_at, next.crashes,
             case when r.error is null then j.errors else
-              -- The first error often explains the rest, so a long history loses its second.
-              case when jsonb_array_length(j.errors) >= c_kept_errors then j.errors - 1
-                else coalesce(j.errors, '[]') end
-              || (r.error || jsonb_build_object('attempt', j.attempt, 'at', v_now))
+              pgqueue.add_error(j.errors, r.error || jsonb_build_object('attempt', j.attempt, 'at', v_now))
             end,
             case
               when next.crashes >= 2 then 'suspect'
