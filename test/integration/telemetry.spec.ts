@@ -22,6 +22,7 @@ import { QueueEngine } from '@pg-queue/queue';
 import { freePort, gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness } from './jobs-harness.js';
+import { subscriber } from './topics-harness.js';
 
 const { db, listener, start, job, reaches } = await jobsHarness();
 const SECRET = 'card-4242';
@@ -177,6 +178,16 @@ describe('with the SDK', () => {
 
     await app.get(QueueAdmin).delete(id);
     await until(async () => (await sample('pgqueue_queue_depth', 'idle', 'ready')) === 0);
+  });
+
+  test("a publish is one span, which each subscriber's run links to, and counts as its jobs", async () => {
+    const { queue } = await traced({}, subscriber('left', ['told']), subscriber('right', ['told']));
+    await queue.publish('told', 1);
+    const { spanId } = (await span('send told')).spanContext();
+    for (const name of ['left', 'right']) {
+      expect((await span(`process ${name}`)).links).toMatchObject([{ context: { spanId } }]);
+      expect(await sample('messaging_client_sent_messages_total', name)).toBe(1);
+    }
   });
 
   test('a send that fails is counted, with its error', async () => {

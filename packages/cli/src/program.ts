@@ -9,6 +9,7 @@ import { addJobCommand } from './commands/jobs/show.js';
 import { addMigrateCommand } from './commands/migrate.js';
 import { addPauseCommands } from './commands/pause.js';
 import { addStatusCommand } from './commands/status.js';
+import { addTopicCommands } from './commands/topics.js';
 import { EXIT, exitCodeFor } from './exit-codes.js';
 import { Output } from './output/output.js';
 
@@ -47,6 +48,7 @@ export async function run(argv: readonly string[]): Promise<void> {
     addEnqueueCommand,
     addChangeCommands,
     addPauseCommands,
+    addTopicCommands,
     addDoctorCommand,
     addDashboardCommand,
   ]) {

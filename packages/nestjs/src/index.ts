@@ -32,6 +32,7 @@ export {
   type Blocker,
   type BulkOptions,
   defineQueue,
+  defineTopic,
   type ErrorRecord,
   type FlowJob,
   type GroupOption,
@@ -47,6 +48,7 @@ export {
   type JobScheduleOptions,
   type JobState,
   type JobStep,
+  JobSubscription,
   type JobUpdate,
   type LimitOverrides,
   type Limits,
@@ -71,6 +73,9 @@ export {
   type ScheduleOptions,
   ScheduleService,
   type Snoozed,
+  type TopicDefinition,
+  type TopicRef,
+  type TopicSubscription,
 } from '@pg-queue/queue';
 export type { ModuleOption } from './discovery/module-option.js';
 export type { JobEnded, JobEvent, JobEventSubject, JobStarted } from './events/job-event.js';
@@ -83,7 +88,12 @@ export {
   Job,
   type TransactionOptions,
 } from './jobs/job.js';
-export { type EnqueueResult, type JobId, QueueService } from './jobs/queue.service.js';
+export {
+  type EnqueueResult,
+  type JobId,
+  type PublishedJob,
+  QueueService,
+} from './jobs/queue.service.js';
 export type { PgQueueOptions } from './module/module-options.js';
 export {
   type PgQueueAsyncOptions,

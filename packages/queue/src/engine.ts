@@ -5,6 +5,7 @@ import { type FlowMethods, FlowsFeature } from './features/flows/flows-feature.j
 import { ResultsFeature } from './features/results/results-feature.js';
 import { SchedulesFeature } from './features/schedules/schedules-feature.js';
 import { type StepMethods, StepsFeature } from './features/steps/steps-feature.js';
+import { TopicsFeature } from './features/topics/topics-feature.js';
 import type { AppMethods } from './model/app-methods.js';
 import type { Declaration } from './model/declaration.js';
 import type { EngineSettings } from './model/engine-options.js';
@@ -36,6 +37,7 @@ const FEATURES: readonly FeatureClass[] = [
   FlowsFeature,
   ResultsFeature,
   SchedulesFeature,
+  TopicsFeature,
   OperationsFeature,
 ];
 
@@ -65,7 +67,7 @@ export class QueueEngine implements Core {
   readonly enqueuer: Enqueuer;
   readonly workers: Workers;
   readonly outcomes$: Core['outcomes$'];
-  private readonly wakeUps: WakeUps;
+  readonly wakeUps: WakeUps;
   private readonly features: Feature[];
   private readonly workLoops: BackgroundService[];
   private readonly callerLoops: BackgroundService[];

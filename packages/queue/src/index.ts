@@ -1,7 +1,7 @@
 export { FEATURE_SERVICES, type Job, QueueEngine } from './engine.js';
 export type { Draft } from './enqueue/job-drafter.js';
 export { JobLoader } from './enqueue/job-loader.js';
-export type { Enqueued } from './enqueue/job-sender.js';
+export type { Enqueued, FannedOut } from './enqueue/job-sender.js';
 export { misspeltQueues } from './enqueue/queue-name-check.js';
 export type { FlowJob } from './features/flows/flow-graph.js';
 export { FlowsFeature } from './features/flows/flows-feature.js';
@@ -9,6 +9,7 @@ export { awaitResult, type ResultOptions } from './features/results/await-result
 export type { JobUpdate } from './features/results/job-watcher.js';
 export { ResultsFeature } from './features/results/results-feature.js';
 export * from './features/schedules/index.js';
+export * from './features/topics/index.js';
 export type * from './model/app-methods.js';
 export type { Backoff } from './model/backoff.js';
 export type { Declaration } from './model/declaration.js';
@@ -24,6 +25,7 @@ export type { Limits, RateLimit } from './model/limits.js';
 export { PermanentError } from './model/permanent-error.js';
 export * from './model/queue-definition.js';
 export { DEFAULT_SCHEMA, schemaName } from './model/schema-name.js';
+export { TOPIC_KEY, withoutTopic } from './model/topic-key.js';
 export * from './operate/admin/index.js';
 export * from './operate/health/index.js';
 export type { Activity, History, HistoryPoint, HistoryRange } from './operate/history/history.js';

@@ -28,7 +28,7 @@ export class MethodExplorer {
   findFor<Entry extends { module: string }>(
     module: string,
     metadata: MethodMetadata<Entry>,
-  ): FoundMethod<Entry>[] {
+  ): ProvidedMethod<Entry>[] {
     return this.find(metadata).filter(({ entry, label }) => {
       this.moduleNames.assertKnown(entry.module, `@${metadata.decorator} on ${label}`);
       return entry.module === module;

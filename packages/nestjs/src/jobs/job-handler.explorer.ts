@@ -1,6 +1,11 @@
 import { Injectable, Logger } from '@nestjs/common';
 import { PgQueueError, suggest } from '@pg-queue/common';
-import { type EngineSettings, type Handler, handlerSettings } from '@pg-queue/queue';
+import {
+  type EngineSettings,
+  type Handler,
+  handlerSettings,
+  JOB_SUBSCRIPTIONS,
+} from '@pg-queue/queue';
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { JOB_HANDLERS } from './job-handler.decorator.js';
 
@@ -12,7 +17,8 @@ export class JobHandlerExplorer {
   find(module: string, settings: EngineSettings): Handler[] {
     const labels = new Map<string, string>();
     const found = this.methods.findFor(module, JOB_HANDLERS);
-    const handlers = found.map(({ entry, label, call }): Handler => {
+    const handlers = found.map((method): Handler => {
+      const { entry, label, call } = method;
       const { queue, schema, options } = entry;
       if (labels.has(queue)) {
         throw new PgQueueError(
@@ -22,7 +28,18 @@ export class JobHandlerExplorer {
         );
       }
       labels.set(queue, label);
-      return { queue, schema, options: handlerSettings(queue, options, settings), handle: call };
+      const topics = method.read(JOB_SUBSCRIPTIONS);
+      const schemas = topics.flatMap(({ pattern, schema }) =>
+        schema ? [[pattern, schema] as const] : [],
+      );
+      const topicSchemas = schemas.length > 0 ? new Map(schemas) : undefined;
+      return {
+        queue,
+        schema,
+        topicSchemas,
+        options: handlerSettings(queue, options, settings),
+        handle: call,
+      };
     });
 
     const { workers } = settings;

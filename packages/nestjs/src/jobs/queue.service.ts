@@ -13,6 +13,8 @@ import {
   type ResultOf,
   type ResultOptions,
   type ResultsFeature,
+  type TopicRef,
+  type TopicsFeature,
 } from '@pg-queue/queue';
 import type { BulkJob, EnqueueOptions, TransactionOptions } from './job.js';
 
@@ -24,10 +26,16 @@ export interface EnqueueResult<Result = unknown> extends Enqueued {
   id: JobId<Result>;
 }
 
+/** One subscriber's job, of those that a publish gives back. */
+export interface PublishedJob extends EnqueueResult {
+  queue: string;
+}
+
 /** What the service needs of the engine. A test's stand-in has the same. */
 export interface QueueBackend extends Pick<QueueEngine, 'drain'> {
   enqueuer: Pick<QueueEngine['enqueuer'], 'enqueue' | 'enqueueMany'>;
   flows: Pick<FlowsFeature, 'enqueue'>;
+  topics: Pick<TopicsFeature, 'publish' | 'publishMany'>;
   watcher: Pick<ResultsFeature['watcher'], 'watch'>;
 }
 
@@ -65,6 +73,26 @@ export class QueueService {
     return this.engine.flows.enqueue(flow, options, ...extra) as Promise<
       Record<keyof Queues, string>
     >;
+  }
+
+  /** Enqueues a job in each queue that subscribes to the topic, all or none. With no subscriber it gives `[]`. */
+  publish<Topic extends TopicRef>(
+    topic: Topic,
+    payload: InputOf<Topic>,
+    options?: EnqueueOptions,
+    ...extra: []
+  ): Promise<PublishedJob[]> {
+    return this.engine.topics.publish(topic, payload, options, ...extra);
+  }
+
+  /** Publishes all of the events or none, in one statement. Each one's jobs are in the same order. */
+  publishMany<Topic extends TopicRef>(
+    topic: Topic,
+    events: readonly BulkJob<InputOf<Topic>>[],
+    options?: TransactionOptions,
+    ...extra: []
+  ): Promise<PublishedJob[][]> {
+    return this.engine.topics.publishMany(topic, events, options, ...extra);
   }
 
   /**

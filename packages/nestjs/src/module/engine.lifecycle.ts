@@ -42,6 +42,7 @@ export class EngineLifecycle implements OnModuleInit, OutermostSteps {
         this.jobHandlers.warnOfUnusedOptions(engine.settings, handlers);
       }
       for (const runtime of runtimes) {
+        await runtime.subscribe(appMethodsOf(runtime.name, this.methods));
         await runtime.connect();
         runtime.subscribers = await this.subscribers.subscribeAll(runtime.name, runtime.notifier);
       }

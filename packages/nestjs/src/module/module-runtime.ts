@@ -1,11 +1,13 @@
 import { clearTimeout, performance, setTimeout, settlesWithin } from '@pg-queue/common';
 import type { HeldSubscription, Notifier } from '@pg-queue/notifier';
 import {
+  type AppMethods,
   type Discovered,
   FlowsFeature,
   type Handler,
   type QueueEngine,
   ResultsFeature,
+  TopicsFeature,
 } from '@pg-queue/queue';
 import { QueueEvents } from '../events/queue-events.js';
 import { QueueService } from '../jobs/queue.service.js';
@@ -31,6 +33,7 @@ export class ModuleRuntime {
     this.queue = new QueueService({
       enqueuer: engine.enqueuer,
       flows: engine.feature(FlowsFeature),
+      topics: engine.feature(TopicsFeature),
       watcher: engine.feature(ResultsFeature).watcher,
       drain: () => engine.drain(),
     });
@@ -39,6 +42,11 @@ export class ModuleRuntime {
 
   connect(): Promise<void> {
     return this.engine.connect();
+  }
+
+  /** Stores the subscriptions to topics. */
+  subscribe(methods: AppMethods): Promise<void> {
+    return this.engine.feature(TopicsFeature).subscribe(methods);
   }
 
   start(own: readonly Handler[], { handlers, declarations }: Required<Discovered>): Promise<void> {

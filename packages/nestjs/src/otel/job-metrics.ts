@@ -1,5 +1,11 @@
 import type { Attributes, Counter, Histogram, Meter } from '@opentelemetry/api';
-import { type Draft, type Enqueued, errorRecord, type Outcome } from '@pg-queue/queue';
+import {
+  type Draft,
+  type Enqueued,
+  errorRecord,
+  type FannedOut,
+  type Outcome,
+} from '@pg-queue/queue';
 import { endedEvents } from '../events/job-event.js';
 import { errorType, operationAttributes, queueAttributes } from './attributes.js';
 
@@ -42,8 +48,11 @@ export class JobMetrics {
     });
   }
 
-  enqueued(drafts: readonly Draft[], results: readonly Enqueued[]): void {
-    this.countSent(drafts.filter((_, index) => !results[index]?.duplicate));
+  enqueued(drafts: readonly Draft[], results: readonly (Enqueued | FannedOut)[]): void {
+    const jobs = results.flatMap((result, index) =>
+      Array.isArray(result) ? result : { queue: drafts[index]!.queue, duplicate: result.duplicate },
+    );
+    this.countSent(jobs.filter(({ duplicate }) => !duplicate));
   }
 
   notEnqueued(drafts: readonly Draft[], thrown: unknown): void {
@@ -61,9 +70,9 @@ export class JobMetrics {
     }
   }
 
-  private countSent(drafts: readonly Draft[], failure?: Attributes): void {
+  private countSent(jobs: readonly { queue: string }[], failure?: Attributes): void {
     const counts = new Map<string, number>();
-    for (const { queue } of drafts) counts.set(queue, (counts.get(queue) ?? 0) + 1);
+    for (const { queue } of jobs) counts.set(queue, (counts.get(queue) ?? 0) + 1);
     for (const [queue, count] of counts) {
       this.sent.add(count, { ...operationAttributes('send', this.module, queue), ...failure });
     }

@@ -12,7 +12,14 @@ import {
   type Tracer,
 } from '@opentelemetry/api';
 import { maskError } from '@pg-queue/common';
-import { type Around, type BaseJob, type Draft, type Enqueued, errorRecord } from '@pg-queue/queue';
+import {
+  type Around,
+  type BaseJob,
+  type Draft,
+  type Enqueued,
+  errorRecord,
+  type FannedOut,
+} from '@pg-queue/queue';
 import { errorType, operationAttributes } from './attributes.js';
 import type { TelemetrySettings } from './telemetry-options.js';
 
@@ -24,8 +31,11 @@ export class JobTracer {
     private readonly settings: TelemetrySettings,
   ) {}
 
-  async enqueue(drafts: Draft[], send: () => Promise<Enqueued[]>): Promise<Enqueued[]> {
-    // A flow may span several queues.
+  async enqueue<Result extends Enqueued | FannedOut>(
+    drafts: Draft[],
+    send: () => Promise<Result[]>,
+  ): Promise<Result[]> {
+    // A flow may span several queues. An event has its topic in place of one.
     const first = drafts[0]?.queue;
     const queue = drafts.every((draft) => draft.queue === first) ? first : undefined;
     const span = this.tracer.startSpan(queue === undefined ? 'send' : `send ${queue}`, {
@@ -37,8 +47,8 @@ export class JobTracer {
     if (span.isRecording() || this.settings.relation === 'parent') stamp(drafts, span);
     try {
       const enqueued = await context.with(trace.setSpan(context.active(), span), send);
-      const [only] = enqueued;
-      if (only && enqueued.length === 1) {
+      const only: Enqueued | FannedOut | undefined = enqueued[0];
+      if (only && enqueued.length === 1 && !Array.isArray(only)) {
         span.setAttributes({
           'messaging.message.id': only.id,
           'pgqueue.duplicate': only.duplicate,

@@ -2,8 +2,10 @@ import { type DynamicModule, type FactoryProvider, Global, Module } from '@nestj
 import { ModulesContainer } from '@nestjs/core';
 import type { DataSource } from 'typeorm';
 import { DEFAULT_MODULE, getPgQueueToken } from '@pg-queue/common';
+import { TopicsFeature } from '@pg-queue/queue';
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
+import { appMethodsOf } from '../module/app-methods.js';
 import { EngineLifecycle } from '../module/engine.lifecycle.js';
 import { moduleSettings } from '../module/module-options.js';
 import { ModuleRegistry } from '../module/module-registry.js';
@@ -38,7 +40,7 @@ export class PgQueueTestingModule {
 }
 
 function standInProvider({ database, manager }: PgQueueTestingOptions): FactoryProvider {
-  const useFactory =
+  const makerFor =
     (modules: ModulesContainer): RuntimeMaker =>
     async (name, options, appDataSource) => {
       if (database) {
@@ -54,7 +56,17 @@ function standInProvider({ database, manager }: PgQueueTestingOptions): FactoryP
       const unconnected = { ...options, dataSource: undefined, listener: undefined };
       return MemoryRuntime.create(name, moduleSettings(unconnected, name), manager);
     };
-  return { provide: STAND_IN, useFactory, inject: [ModulesContainer] };
+  const useFactory =
+    (modules: ModulesContainer, methods: MethodExplorer): RuntimeMaker =>
+    async (name, ...rest) => {
+      const runtime = await makerFor(modules)(name, ...rest);
+      // A test that only compiles its module has not stored its subscriptions.
+      let subscribing: Promise<void> | undefined;
+      runtime.engine.feature(TopicsFeature).beforePublish = () =>
+        (subscribing ??= runtime.subscribe(appMethodsOf(name, methods)));
+      return runtime;
+    };
+  return { provide: STAND_IN, useFactory, inject: [ModulesContainer, MethodExplorer] };
 }
 
 /** The services of the app's module of this name or, if the test imports none, of one with no options. */

@@ -14,7 +14,14 @@ import {
   encodePayload,
   type GapReason,
 } from '@pg-queue/notifier';
-import { type Discovered, type InputOf, queueName, type QueueRef } from '@pg-queue/queue';
+import {
+  type Discovered,
+  type InputOf,
+  queueName,
+  type QueueRef,
+  TOPIC_KEY,
+  withoutTopic,
+} from '@pg-queue/queue';
 import type { MethodExplorer } from '../discovery/method.explorer.js';
 import type { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { appMethodsOf } from '../module/app-methods.js';
@@ -49,6 +56,11 @@ function isOptions(given: QueueRef | RunJobsOptions | undefined): given is RunJo
   return typeof given === 'object' && given !== null && !('name' in given);
 }
 
+function withTopic(job: EnqueuedJob): EnqueuedJob {
+  const topic = job.meta[TOPIC_KEY];
+  return topic === undefined ? job : { ...job, topic, meta: withoutTopic(job.meta) };
+}
+
 /** Looks at a test's jobs, runs them, and plays the sender of notifications. */
 export class QueueTester {
   /** @internal Get the tester from the testing module instead of making one. */
@@ -66,7 +78,7 @@ export class QueueTester {
   /** The jobs of a queue, or of all, in any state and oldest first. */
   async enqueued<Queue extends QueueRef>(queue?: Queue): Promise<EnqueuedJob<InputOf<Queue>>[]> {
     const jobs = await this.runtime.enqueued(queue === undefined ? undefined : queueName(queue));
-    return jobs as EnqueuedJob<InputOf<Queue>>[];
+    return jobs.map(withTopic) as EnqueuedJob<InputOf<Queue>>[];
   }
 
   /**
@@ -82,7 +94,8 @@ export class QueueTester {
     const only = queue === undefined ? undefined : queueName(queue);
     const runtime = await this.initialized();
     const own = this.app.handlers.find(this.name, runtime.engine.settings);
-    const all = [...own, ...(await this.discover(runtime)).handlers];
+    const discovered = await this.discover(runtime);
+    const all = [...own, ...discovered.handlers];
     const handlers = all.filter((handler) => handler.queue === (only ?? handler.queue));
     if (only !== undefined && handlers.length === 0) {
       const hint = suggest(
@@ -94,7 +107,7 @@ export class QueueTester {
     for (const { id, state } of scheduled ? await runtime.enqueued(only) : []) {
       if (state === 'scheduled') await runtime.hasten(id);
     }
-    return runtime.run(handlers);
+    return runtime.run(handlers, discovered.declarations);
   }
 
   /**
@@ -132,6 +145,8 @@ export class QueueTester {
   /** Forgets the jobs of every module, and with a database also pauses, limits and schedules. */
   async reset(): Promise<void> {
     await Promise.all(this.runtimes.map((runtime) => runtime.reset()));
+    for (const runtime of this.runtimes)
+      await runtime.subscribe(appMethodsOf(runtime.name, this.app.methods));
   }
 
   private get runtimes(): TestRuntime[] {

@@ -13,6 +13,7 @@ type JobFields = Pick<
   | 'createdAt'
   | 'group'
   | 'orderingKey'
+  | 'topic'
   | 'meta'
   | 'signal'
 >;
@@ -53,6 +54,7 @@ const OVERRIDE_RULES: Record<keyof TestJobOverrides, Rule<unknown>> = {
   createdAt: unchecked,
   group: unchecked,
   orderingKey: unchecked,
+  topic: unchecked,
   meta: unchecked,
   signal: unchecked,
   manager: unchecked,

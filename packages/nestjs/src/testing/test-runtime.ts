@@ -18,6 +18,8 @@ export interface EnqueuedJob<Payload = unknown> extends Pick<
   'id' | 'queue' | 'state' | 'attempt' | 'priority' | 'group' | 'orderingKey' | 'meta' | 'runAt'
 > {
   payload: Payload;
+  /** The topic that it was published to. Other jobs have none. */
+  topic?: string;
 }
 
 /** One attempt that `runJobs` made. */
@@ -44,7 +46,7 @@ export abstract class TestRuntime extends ModuleRuntime {
   }
 
   /** Runs the due jobs of these handlers' queues until none is left. */
-  async run(handlers: readonly Handler[]): Promise<JobRun[]> {
+  async run(handlers: readonly Handler[], declarations: readonly Declaration[]): Promise<JobRun[]> {
     const worker = this.createWorker();
     const runs: JobRun[] = [];
     worker.engine.outcomes$.subscribe((outcomes) => {
@@ -53,7 +55,10 @@ export abstract class TestRuntime extends ModuleRuntime {
     });
     this.workers.add(worker);
     try {
-      await worker.run(handlers.map((handler) => this.events.announcingStarts(handler)));
+      await worker.run(
+        handlers.map((handler) => this.events.announcingStarts(handler)),
+        declarations,
+      );
     } finally {
       this.workers.delete(worker);
     }

@@ -11,7 +11,7 @@ import type { QueueDatabase } from '../store/calls/queue-database.js';
 import type { WakeUps } from '../store/signals/wake-ups.js';
 import type { EnqueueFunction } from './calls.js';
 import { checkSchemas, type Draft, JobDrafter } from './job-drafter.js';
-import { type Enqueued, JobSender } from './job-sender.js';
+import { type DraftSender, type Enqueued, type FannedOut, JobSender } from './job-sender.js';
 import { QueueNameCheck } from './queue-name-check.js';
 import { SharedBatches } from './shared-batches.js';
 
@@ -24,10 +24,16 @@ interface EnqueuerDependencies {
 }
 
 /** Wraps the sending of each call's checked drafts, and may add to their `meta`. */
-export type EnqueueWrapper = (
+export type EnqueueWrapper = <Result extends Enqueued | FannedOut>(
   drafts: Draft[],
-  send: () => Promise<Enqueued[]>,
-) => Promise<Enqueued[]>;
+  send: () => Promise<Result[]>,
+) => Promise<Result[]>;
+
+/** Sends one call's drafts, all or none. */
+export type SendDrafts<Result> = (
+  drafts: Draft[],
+  transaction: CallerTransaction | undefined,
+) => Promise<Result[]>;
 
 const CALL_RULES = { manager: unchecked };
 /** In jobs. A larger call gains nothing from sharing a statement, and would keep others waiting. */
@@ -40,6 +46,7 @@ export class Enqueuer {
   readonly drafter: JobDrafter;
   private readonly sender: JobSender;
   private readonly batches: SharedBatches;
+  private readonly featureBatches: SharedBatches<FannedOut>[] = [];
 
   constructor(private readonly deps: EnqueuerDependencies) {
     this.drafter = new JobDrafter(deps.settings.maxPayloadBytes, deps.database.charset);
@@ -99,17 +106,32 @@ export class Enqueuer {
     );
   }
 
+  /** For a feature that sends drafts itself. They are wrapped as jobs are, and single ones share statements. */
+  sendingWith(sender: DraftSender<FannedOut>): SendDrafts<FannedOut> {
+    const batches = new SharedBatches(sender);
+    this.featureBatches.push(batches);
+    return (drafts, transaction) =>
+      this.wrapped(drafts, async () =>
+        transaction || drafts.length > 1
+          ? sender.send(drafts, { transaction })
+          : [await batches.add(drafts[0] as Draft)],
+      );
+  }
+
   /** The transaction that a call joins, from options that hold at most a `manager`. */
   transactionFor(options: object | undefined, call: string): CallerTransaction | undefined {
     return this.deps.transactionOf(parseOptions(options, CALL_RULES, call).manager);
   }
 
   /** Resolves when no shared batch is waiting or under way. */
-  idle(): Promise<void> {
-    return this.batches.idle();
+  async idle(): Promise<void> {
+    await Promise.all([this.batches, ...this.featureBatches].map((batches) => batches.idle()));
   }
 
-  private wrapped(drafts: Draft[], send: () => Promise<Enqueued[]>): Promise<Enqueued[]> {
+  private wrapped<Result extends Enqueued | FannedOut>(
+    drafts: Draft[],
+    send: () => Promise<Result[]>,
+  ): Promise<Result[]> {
     return this.wrapper ? this.wrapper(drafts, send) : send();
   }
 }

@@ -26,7 +26,7 @@ export interface Draft {
 
 const MOST_JOBS_PER_CALL = 1_000_000;
 
-const SINGLE_RULES = { ...JOB_RULES, manager: unchecked };
+export const SINGLE_RULES = { ...JOB_RULES, manager: unchecked };
 export const BULK_RULES = { ...JOB_RULES, payload: unchecked };
 
 /** Checks callers' input and turns it into drafts, before any SQL is sent. */
@@ -52,18 +52,14 @@ export class JobDrafter {
     };
   }
 
-  many(queueRef: QueueRef, jobs: unknown): Draft[] {
+  many(queueRef: QueueRef, jobs: unknown, call = 'enqueueMany'): Draft[] {
     const queue = this.queueOf(queueRef);
     const schema = schemaOf(queueRef);
     const limits = this.limitsFor(queue);
     if (!Array.isArray(jobs) || jobs.length > MOST_JOBS_PER_CALL) {
-      throw invalidOption(
-        'The jobs of enqueueMany',
-        `a list of at most ${MOST_JOBS_PER_CALL}`,
-        jobs,
-      );
+      throw invalidOption(`The jobs of ${call}`, `a list of at most ${MOST_JOBS_PER_CALL}`, jobs);
     }
-    return draftAll('enqueueMany', jobs as unknown[], (job, index) => {
+    return draftAll(call, jobs as unknown[], (job, index) => {
       try {
         if (typeof job !== 'object' || job === null || !('payload' in job)) {
           throw new PgQueueError('INVALID_OPTION', 'It has no payload. Write it as { payload }.');
@@ -72,7 +68,7 @@ export class JobDrafter {
         const options = isPlain ? undefined : this.optionsOf(job, BULK_RULES, 'job');
         return { queue, json: encodeJson(job.payload, limits), options, schema };
       } catch (error) {
-        throw withLabel(`enqueueMany, job at index ${index}`, error);
+        throw withLabel(`${call}, job at index ${index}`, error);
       }
     });
   }

@@ -12,6 +12,14 @@ export interface Enqueued {
   duplicate: boolean;
 }
 
+/** The jobs that one draft became, as a published event does: one in each of several queues. */
+export type FannedOut = (Enqueued & { queue: string })[];
+
+/** Sends drafts in one statement, and gives a result for each. */
+export interface DraftSender<Result> {
+  send(drafts: readonly Draft[], how?: SendOptions): Promise<Result[]>;
+}
+
 export interface SendOptions {
   transaction?: CallerTransaction;
   /** Throw {@link KeyHeld} rather than wait longer than this for a key. */
@@ -62,7 +70,7 @@ export class JobSender {
             : await database.call(enqueueMany, args, sending)) ?? 'null',
         ) as EnqueueReply | null);
     if (!reply) throw new KeyHeld();
-    const { ids, duplicates = [], from } = reply;
+    const { from } = reply;
 
     const wake = (): void => {
       for (const queue of queues) this.wakeUps[sender ? 'here' : 'everywhere'](queue, from);
@@ -70,15 +78,18 @@ export class JobSender {
     if (transaction) transaction.afterCommit(wake);
     else wake();
     for (const queue of queues) this.onSentTo?.(queue);
-
-    const results = ids.map((id) => ({ id, duplicate: false }));
-    for (const position of duplicates) (results[position - 1] as Enqueued).duplicate = true;
-    return results;
+    return resultsOf(reply);
   }
 }
 
+export function resultsOf({ ids, duplicates = [] }: EnqueueReply): Enqueued[] {
+  const results = ids.map((id) => ({ id, duplicate: false }));
+  for (const position of duplicates) (results[position - 1] as Enqueued).duplicate = true;
+  return results;
+}
+
 /** Brackets added after the join would make a second copy of all the text. It changes `items`. */
-function jsonArray(items: string[]): string {
+export function jsonArray(items: string[]): string {
   items[0] = `[${items[0] ?? ''}`;
   items[items.length - 1] += ']';
   return items.join();

@@ -4,7 +4,7 @@ import { HEAP_BYTES } from './call-size.js';
 import type { EnqueueFunction } from './calls.js';
 import { HeldKeys } from './held-keys.js';
 import type { Draft } from './job-drafter.js';
-import { type Enqueued, type JobSender, KeyHeld, type SendOptions } from './job-sender.js';
+import { type DraftSender, type Enqueued, KeyHeld, type SendOptions } from './job-sender.js';
 import { BATCH_WEIGHT, keyOf, type SharedCall, weightOfCall } from './shared-call.js';
 
 const MOST_BACKLOG = Math.min(512 * 2 ** 20, Math.floor(HEAP_BYTES / 3));
@@ -18,7 +18,7 @@ const LATER_KEY_WAIT_MS = 1;
  * or stalls another: jobs with keys have batches of their own, a refused batch is halved until the
  * cause is alone, and calls for a key that an open transaction holds wait in `HeldKeys`.
  */
-export class SharedBatches {
+export class SharedBatches<Result = Enqueued> {
   private readonly plain = createBatcher((calls) => this.deliver(calls));
   private readonly ofFeatures = new Map<EnqueueFunction, Batcher<SharedCall>>();
   private readonly keyed = createBatcher((calls) => this.deliverKeyed(calls));
@@ -27,14 +27,14 @@ export class SharedBatches {
   );
   private backlog = 0;
 
-  constructor(private readonly sender: Pick<JobSender, 'send'>) {}
+  constructor(private readonly sender: DraftSender<Result>) {}
 
-  add(draft: Draft): Promise<Enqueued> {
+  add(draft: Draft): Promise<Result> {
     const key = keyOf(draft);
     return this.join(key ? this.keyed : this.plain, [draft], key, ownResult);
   }
 
-  addTogether(drafts: readonly Draft[], through: EnqueueFunction): Promise<Enqueued[]> {
+  addTogether(drafts: readonly Draft[], through: EnqueueFunction): Promise<Result[]> {
     const batcher =
       this.ofFeatures.get(through) ?? createBatcher((calls) => this.deliver(calls, { through }));
     this.ofFeatures.set(through, batcher);
@@ -49,12 +49,12 @@ export class SharedBatches {
     await this.held.retrying;
   }
 
-  private join<Result>(
+  private join<Picked>(
     batcher: Batcher<SharedCall>,
     drafts: readonly Draft[],
     key: string,
-    pick: (results: Enqueued[], first: number) => Result,
-  ): Promise<Result> {
+    pick: (results: Result[], first: number) => Picked,
+  ): Promise<Picked> {
     return new Promise((resolve, reject) => {
       if (this.backlog > MOST_BACKLOG) {
         throw new PgQueueError(
@@ -68,7 +68,7 @@ export class SharedBatches {
         drafts,
         key,
         weight,
-        resolve: (results, first) => {
+        resolve: (results: Result[], first) => {
           this.backlog -= weight;
           resolve(pick(results, first));
         },
@@ -125,8 +125,8 @@ export class SharedBatches {
   }
 }
 
-function ownResult(results: Enqueued[], first: number): Enqueued {
-  return results[first] as Enqueued;
+function ownResult<Result>(results: Result[], first: number): Result {
+  return results[first] as Result;
 }
 
 function createBatcher(deliver: (calls: SharedCall[]) => Promise<unknown>): Batcher<SharedCall> {

@@ -1,6 +1,5 @@
 import { weightOf } from './call-size.js';
 import type { Draft } from './job-drafter.js';
-import type { Enqueued } from './job-sender.js';
 
 /** One caller's job or flow, on its way in a statement that it shares with others. */
 export interface SharedCall {
@@ -9,7 +8,7 @@ export interface SharedCall {
   key: string;
   weight: number;
   /** Gets the whole statement's results, and where its own begin. */
-  resolve(results: Enqueued[], first: number): void;
+  resolve(results: unknown[], first: number): void;
   reject(error: unknown): void;
 }
 

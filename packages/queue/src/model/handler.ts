@@ -7,6 +7,8 @@ import type { BaseJob, Batch } from './job.js';
 export interface Handler {
   queue: string;
   schema?: StandardSchemaV1;
+  /** For a queue with no schema of its own: the schemas of the topics that it subscribes to, by name. */
+  topicSchemas?: ReadonlyMap<string | undefined, StandardSchemaV1>;
   options: HandlerSettings;
   /** Gets a job, or with the `batch` option a list of them and their batch. */
   handle(input: BaseJob | BaseJob[], batch?: Batch): unknown;

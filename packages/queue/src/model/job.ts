@@ -35,6 +35,8 @@ export interface BaseJob<Payload = unknown, Manager = unknown> {
   /** The tenant, if the job was enqueued with one. */
   readonly group: string | undefined;
   readonly orderingKey: string | undefined;
+  /** The topic that it was published to, if a subscription made it. */
+  readonly topic: string | undefined;
   readonly meta: Readonly<Record<string, string>>;
   /**
    * Aborts on a timeout, a cancellation, the end of the shutdown timeout or a lost lease. Its

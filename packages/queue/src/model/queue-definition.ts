@@ -1,4 +1,10 @@
-import { parseOptions, standardSchema, type StandardSchemaV1, text } from '@pg-queue/common';
+import {
+  parseOptions,
+  PgQueueError,
+  standardSchema,
+  type StandardSchemaV1,
+  text,
+} from '@pg-queue/common';
 
 /**
  * A queue's name with its types. `Input` is what callers enqueue and what is stored; `Payload` is
@@ -51,7 +57,10 @@ export function defineQueue(name: string, options?: object): QueueDefinition {
 /** The checked name of a {@link QueueRef}. */
 export function queueName(queue: unknown): string {
   const isDefinition = typeof queue === 'object' && queue !== null;
-  return checkName(isDefinition ? (queue as QueueDefinition).name : queue, 'A queue name');
+  const name = checkName(isDefinition ? (queue as QueueDefinition).name : queue, 'A queue name');
+  if (!isDefinition || !('isTopic' in queue)) return name;
+  const message = `"${name}" is a topic, not a queue. A topic goes with publish and @JobSubscription.`;
+  throw new PgQueueError('INVALID_NAME', message);
 }
 
 export function schemaOf(queue: QueueRef): StandardSchemaV1 | undefined {

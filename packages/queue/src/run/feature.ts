@@ -9,6 +9,7 @@ import type { Handler } from '../model/handler.js';
 import type { EngineHost } from '../model/host.js';
 import type { QueueDatabase } from '../store/calls/queue-database.js';
 import type { Signals } from '../store/signals/signals.js';
+import type { WakeUps } from '../store/signals/wake-ups.js';
 import type { Outcome } from './finish/outcome.js';
 import type { Lease } from './ownership/lease.js';
 import type { JobMethods } from './worker/running-job.js';
@@ -23,6 +24,7 @@ export interface Core {
   connection: ListenerConnection;
   notifier: Notifier;
   signals: Signals;
+  wakeUps: WakeUps;
   enqueuer: Enqueuer;
   lease: Lease;
   /** Each batch of this process's outcomes, once the database has it. */

@@ -2,6 +2,7 @@ import { enqueueInMemory } from '../enqueue/in-memory.js';
 import { flowsInMemory } from '../features/flows/in-memory.js';
 import { resultsInMemory } from '../features/results/in-memory.js';
 import { stepsInMemory } from '../features/steps/in-memory.js';
+import { topicsInMemory } from '../features/topics/in-memory.js';
 import { finishInMemory } from '../run/finish/in-memory.js';
 import { ownershipInMemory } from '../run/ownership/in-memory.js';
 import { workerInMemory } from '../run/worker/in-memory.js';
@@ -16,6 +17,7 @@ const PARTS: readonly MemoryPart[] = [
   stepsInMemory,
   flowsInMemory,
   resultsInMemory,
+  topicsInMemory,
 ];
 
 export function createMemoryStore(): MemoryStore {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PgQueueError } from '@pg-queue/common';
 import { QueueEngine } from '../engine.js';
+import type { Declaration } from '../model/declaration.js';
 import type { EngineSettings } from '../model/engine-options.js';
 import type { Handler } from '../model/handler.js';
 import type { EngineHost } from '../model/host.js';
@@ -21,10 +22,12 @@ export abstract class TestWorker {
 
   constructor(readonly engine: QueueEngine) {}
 
-  async run(handlers: readonly Handler[]): Promise<void> {
+  async run(handlers: readonly Handler[], declarations: readonly Declaration[]): Promise<void> {
+    // A handler that ran without its subscriptions would end them. Schedules must not fire.
+    const subscriptions = declarations.filter(({ kind }) => kind === 'subscription');
     try {
       await this.engine.prepare();
-      await this.work(handlers);
+      await this.work(handlers, subscriptions);
     } finally {
       await this.close();
     }
@@ -35,7 +38,7 @@ export abstract class TestWorker {
     return this.engine.close();
   }
 
-  protected abstract work(handlers: readonly Handler[]): Promise<void>;
+  protected abstract work(handlers: readonly Handler[], declarations: Declaration[]): Promise<void>;
 }
 
 export class DatabaseWorker extends TestWorker {
@@ -43,10 +46,10 @@ export class DatabaseWorker extends TestWorker {
     super(new QueueEngine({ ...settings, workers: true, pollInterval: 10 * POLL_MS }, host));
   }
 
-  protected async work(handlers: readonly Handler[]): Promise<void> {
+  protected async work(handlers: readonly Handler[], declarations: Declaration[]): Promise<void> {
     const { engine } = this;
     const queues = JSON.stringify(handlers.map(({ queue }) => queue));
-    await engine.startWorking(handlers);
+    await engine.startWorking(handlers, declarations);
     while (!this.isClosed && (await engine.database.call(hasDueWork, { queues })))
       await sleep(POLL_MS);
   }

@@ -1,5 +1,8 @@
-import { parseOptions, refuseExtra, shape } from '@pg-queue/common';
+import { parseOptions, PgQueueError, refuseExtra, shape } from '@pg-queue/common';
 import { isJobId } from '../../model/job-id.js';
+import { listSubscriptions, removeSubscription } from '../../features/topics/calls.js';
+import type { TopicSubscription } from '../../features/topics/subscription.js';
+import { topicPattern, type TopicRef } from '../../features/topics/topic-definition.js';
 import { JOB_STATES, type JobState } from '../../model/job.js';
 import { queueName, type QueueRef } from '../../model/queue-definition.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
@@ -176,6 +179,28 @@ export class QueueAdmin {
     const policy = await this.database.call(getPolicy, { queue: queueName(queue) });
     for (const group of policy.groups) withDates(group, 'pausedUntil');
     return withDates(policy, 'pausedUntil');
+  }
+
+  /** The subscriptions in force, of all services on the schema, by topic and queue. */
+  async listSubscriptions(...extra: []): Promise<TopicSubscription[]> {
+    refuseExtra(extra, 'listSubscriptions', 'none');
+    const subscriptions = await this.database.call(listSubscriptions, {});
+    return subscriptions.map((subscription) => withDates(subscription, 'createdAt'));
+  }
+
+  /**
+   * Ends a subscription, and resolves to whether there was one. Its jobs stay. Rejects with
+   * `INVALID_STATE` while a live process declares it.
+   */
+  async removeSubscription(queue: QueueRef, topic: TopicRef, ...extra: []): Promise<boolean> {
+    refuseExtra(extra, 'removeSubscription', 'a queue and a topic');
+    const named = { queue: queueName(queue), pattern: topicPattern(topic) };
+    const removed = await this.database.call(removeSubscription, named);
+    if (removed !== null) return removed;
+    throw new PgQueueError(
+      'INVALID_STATE',
+      `The subscription of "${named.queue}" to "${named.pattern}" comes from a @JobSubscription of a running process. Take it out of the code, or stop that process first.`,
+    );
   }
 
   private async setPolicy(

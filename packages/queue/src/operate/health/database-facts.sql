@@ -44,6 +44,7 @@ begin
       from pgqueue.maintainer, jsonb_each(pgqueue.recent_failures(failing_tasks))
       order by key
     ),
+    'unservedSubscriptions', case when v_tables is null then '[]' else pgqueue.list_subscriptions(true) end,
     -- The time in which no app ran does not count.
     'unmaintainedMs', (
       select round(1000 * date_part('epoch', clock_timestamp() - greatest(

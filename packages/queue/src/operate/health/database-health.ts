@@ -4,6 +4,7 @@ import type { DatabaseFacts, DatabaseReport, FindingLevel } from './database-rep
 import { horizonFindings } from './horizon-findings.js';
 import { maintenanceFindings } from './maintenance-findings.js';
 import { serverFindings } from './server-findings.js';
+import { subscriptionFindings } from './subscription-findings.js';
 import { tableFindings } from './table-findings.js';
 import { type DatabaseThresholds, parseThresholds } from './thresholds.js';
 
@@ -34,6 +35,7 @@ export class DatabaseHealth {
       ...facts.horizonHolders.flatMap((holder) => horizonFindings(holder, lines)),
       ...(facts.tables ?? []).flatMap((table) => tableFindings(table, this.database.schema, lines)),
       ...maintenanceFindings(facts),
+      ...subscriptionFindings(facts),
       ...serverFindings(facts, lines),
     ].sort((a, b) => WORST_FIRST.indexOf(a.level) - WORST_FIRST.indexOf(b.level));
     const worst = findings[0]?.level ?? 'info';

@@ -1,3 +1,4 @@
+import type { TopicSubscription } from '../../features/topics/subscription.js';
 import type { TableSize } from './table-size.js';
 
 /** How much a finding matters. An `info` asks for no action now. */
@@ -14,6 +15,7 @@ export interface Finding {
     | 'notificationQueue'
     | 'autovacuum'
     | 'maintenance'
+    | 'subscription'
     | 'visibility';
   level: FindingLevel;
   /** What is the case. */
@@ -84,6 +86,8 @@ export interface DatabaseFacts {
   /** The process that prunes and vacuums, or null. `ownsTables` is also true with the MAINTAIN privilege. */
   maintainer: { processId: number; ownsTables: boolean } | null;
   failingTasks: FailingTask[];
+  /** The subscriptions of queues for which no live process has a handler. Empty while `tables` is null. */
+  unservedSubscriptions: Pick<TopicSubscription, 'queue' | 'topic' | 'backlog'>[];
   /** How long apps have run since the last round of maintenance, to ten seconds. Null if none runs. */
   unmaintainedMs: number | null;
 }

@@ -15,6 +15,8 @@ begin
         perform pgqueue.prune_pauses();
       end if;
       cursor := '0';
+    when 'subscriptions' then
+      perform pgqueue.prune_subscriptions();
     when 'archive' then
       select pruned.cursors, pruned.more into cursor, more
       from pgqueue.prune_archive(p_cursor, p_deadline) pruned;

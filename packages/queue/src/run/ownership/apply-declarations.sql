@@ -16,4 +16,5 @@ begin
   loop
     perform pgqueue.share_windows(v_queue, v_limits), pgqueue.wake(v_queue, clock_timestamp());
   end loop;
+  perform pgqueue.apply_subscriptions();
 end $$;

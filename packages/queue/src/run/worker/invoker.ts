@@ -15,16 +15,18 @@ export type Invoker = (jobs: OpenJob[], run: InvokedRun) => unknown;
 
 /** Puts the schema check and the `around` wrappers, outermost first, in front of a handler. */
 export function createInvoker(handler: Handler, wrappers: readonly Around[]): Invoker {
-  const { schema, options } = handler;
+  const { topicSchemas, options } = handler;
   const subject = `The payload for "${handler.queue}"`;
   const check = async (job: OpenJob): Promise<OpenJob> => {
+    const schema = handler.schema ?? topicSchemas?.get(job.topic);
     if (schema) job.payload = await applySchema(schema, job.payload, subject);
     return job;
   };
 
   let invoke: Invoker;
   if (options.batch) invoke = (jobs, run) => invokeBatch(handler, jobs, run, check);
-  else if (schema) invoke = ([job]) => check(job as OpenJob).then((valid) => handler.handle(valid));
+  else if (handler.schema || topicSchemas)
+    invoke = ([job]) => check(job as OpenJob).then((valid) => handler.handle(valid));
   else invoke = (jobs) => handler.handle(jobs[0] as BaseJob);
 
   if (wrappers.length === 0) return invoke;

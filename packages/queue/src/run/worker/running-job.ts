@@ -1,5 +1,6 @@
 import { duration, type Duration } from '@pg-queue/common';
 import type { BaseJob, Snoozed } from '../../model/job.js';
+import { TOPIC_KEY, withoutTopic } from '../../model/topic-key.js';
 import type { Attempt } from '../ownership/attempt.js';
 import { completeWith } from './complete-with.js';
 import type { JobServices } from './job-services.js';
@@ -25,6 +26,7 @@ export class RunningJob implements BaseJob {
   readonly maxAttempts: number;
   readonly group: string | undefined;
   readonly orderingKey: string | undefined;
+  readonly topic: string | undefined;
   readonly meta: Readonly<Record<string, string>>;
   // Truly private, so that logging a job does not print the engine.
   readonly #state: Attempt;
@@ -39,7 +41,9 @@ export class RunningJob implements BaseJob {
     this.maxAttempts = state.maxAttempts;
     this.group = state.group;
     this.orderingKey = state.orderingKey;
-    this.meta = state.meta;
+    this.topic = state.meta[TOPIC_KEY];
+    // A handler may pass its meta on to other jobs, which must not seem to come from the topic.
+    this.meta = this.topic === undefined ? state.meta : withoutTopic(state.meta);
     this.#state = state;
     this.#services = services;
   }

@@ -1,0 +1,18 @@
+/** A subscription that is in force. */
+export interface TopicSubscription {
+  queue: string;
+  /** A topic's name, or a pattern. */
+  topic: string;
+  createdAt: Date;
+  /** Whether a live process has a handler for the queue. */
+  live: boolean;
+  /** How many jobs wait in the queue, from whatever source. Above 20,000 it is an estimate. */
+  backlog: number;
+}
+
+/** A subscription as store-subscriptions.sql reads it. */
+export interface StoredSubscription {
+  queue: string;
+  pattern: string;
+  regex: string | null;
+}

@@ -1,0 +1,83 @@
+import { refuseExtra } from '@pg-queue/common';
+import type { SendDrafts } from '../../enqueue/enqueuer.js';
+import { checkSchemas, SINGLE_RULES } from '../../enqueue/job-drafter.js';
+import type { FannedOut } from '../../enqueue/job-sender.js';
+import type { AppMethods } from '../../model/app-methods.js';
+import { type QueueDefinition, schemaOf } from '../../model/queue-definition.js';
+import type { Core, Discovered, Feature } from '../../run/feature.js';
+import { storeSubscriptions } from './calls.js';
+import { EventSender } from './event-sender.js';
+import { JOB_SUBSCRIPTIONS } from './job-subscription.decorator.js';
+import type { StoredSubscription } from './subscription.js';
+import { regexOf, topicName, type TopicRef } from './topic-definition.js';
+
+/** Events, each of which becomes a job in every queue that subscribes to its topic. */
+export class TopicsFeature implements Feature {
+  /** A test sets this, since its app may publish without ever having been initialized. */
+  beforePublish?: () => Promise<void>;
+  private readonly send: SendDrafts<FannedOut>;
+
+  constructor(private readonly core: Core) {
+    this.send = core.enqueuer.sendingWith(new EventSender(core.database, core.wakeUps));
+  }
+
+  /** Stores the app's subscriptions ahead of its lease, so that they get what its own boot hooks publish. */
+  async subscribe(methods: AppMethods): Promise<void> {
+    const subscriptions = findSubscriptions(methods);
+    if (subscriptions.length > 0)
+      await this.core.database.call(storeSubscriptions, { subscriptions });
+  }
+
+  discover(methods: AppMethods): Promise<Discovered> {
+    const declarations = findSubscriptions(methods).map((definition) => ({
+      kind: 'subscription',
+      name: JSON.stringify([definition.queue, definition.pattern]),
+      definition,
+    }));
+    return Promise.resolve({ declarations });
+  }
+
+  async publish(
+    topic: TopicRef,
+    payload: unknown,
+    options?: { manager?: unknown },
+    ...extra: []
+  ): Promise<FannedOut> {
+    refuseExtra(extra, 'publish', 'a topic, a payload and options');
+    const { enqueuer } = this.core;
+    const draft = enqueuer.drafter.one(asQueue(topic), payload, options, SINGLE_RULES, 'publish');
+    const transaction = enqueuer.transactionFor({ manager: options?.manager }, 'publish');
+    if (draft.schema) await checkSchemas([draft]);
+    if (this.beforePublish) await this.beforePublish();
+    return (await this.send([draft], transaction))[0] as FannedOut;
+  }
+
+  async publishMany(
+    topic: TopicRef,
+    events: unknown,
+    options?: object,
+    ...extra: []
+  ): Promise<FannedOut[]> {
+    refuseExtra(extra, 'publishMany', 'a topic, events and options');
+    const { enqueuer } = this.core;
+    const drafts = enqueuer.drafter.many(asQueue(topic), events, 'publishMany');
+    const transaction = enqueuer.transactionFor(options, 'publishMany');
+    if (drafts.length === 0) return [];
+    await checkSchemas(drafts, (index) => `publishMany, job at index ${index}`);
+    await this.beforePublish?.();
+    return this.send(drafts, transaction);
+  }
+}
+
+/** An event is checked as a job is, with its topic in place of a queue. */
+function asQueue(topic: TopicRef): QueueDefinition {
+  return { name: topicName(topic), schema: schemaOf(topic) };
+}
+
+function findSubscriptions(methods: AppMethods): StoredSubscription[] {
+  return methods.besideHandler(JOB_SUBSCRIPTIONS).map(({ entry: { pattern }, queue }) => ({
+    queue: queue.name,
+    pattern,
+    regex: regexOf(pattern),
+  }));
+}
