@@ -23,9 +23,12 @@ const OUR_READER = {
 async function enqueueForEachRow(trial: Trial): Promise<Figures> {
   const count = trial.scaled(20_000);
   await trial.prepare();
+  const caller = await trial.connect();
+  // On an empty table, add_job keeps a plan that reads every job for each key, and would lose to that alone.
+  if (trial.library === 'graphile') await caller.query('SET enable_seqscan = off');
   const call = trial.library === 'ours' ? ENQUEUE.ours : ENQUEUE.graphile;
   const ms = await timed(() =>
-    trial.number(`SELECT count(${call}) FROM generate_series(1, ${count}) n`),
+    caller.query(`SELECT count(${call}) FROM generate_series(1, ${count}) n`),
   );
   return { rate: (count / ms) * 1000 };
 }

@@ -13,15 +13,13 @@ declare
   c_most_bytes constant bigint := 64 * 2 ^ 20;
   -- close_reads may look at every job of a claim each time that one is finished.
   c_largest_claim constant integer := 100;
-  -- A read starts from the front, since no wake-up would rewind a cursor for a job that commits late.
-  -- Naming the default priority lets a plain queue be claimed the short way.
-  v_cursors jsonb := '{"0": {"turn": "", "lanes": {"": [0, "0"]}}}';
   c_process constant integer := -pg_backend_pid();
   v_queue text := pgqueue.checked_queue_name(queue);
   v_visible_ms bigint := pgqueue.checked_interval(visibility, 'read_jobs.visibility', 1);
   v_left integer := pgqueue.checked_integer(coalesce(to_jsonb(max_jobs), 'null'), 'read_jobs.max_jobs', 1, 1000);
   v_now timestamptz := clock_timestamp();
   v_state record;
+  v_cursors jsonb := '{}';
   v_suspect boolean;
   v_claim record;
   v_expires_at timestamptz;
@@ -40,10 +38,15 @@ begin
     select * into v_state from pgqueue.reader_state(v_queue, v_now);
   end if;
   -- Readers poll, and an idle poll should not take the lock of a queue that has rules.
-  if v_state.is_paused or not (v_state.is_first_due or pgqueue.is_worth_reading(v_queue, v_now)) then
+  if v_state.is_paused or not ((v_state.first_at <= v_now) is true or pgqueue.is_worth_reading(v_queue, v_now)) then
     return;
   end if;
   v_suspect := v_state.has_suspect;
+  -- A cursor lets a plain queue be claimed the short way. It is at the front of its lane, since no
+  -- wake-up would rewind it for a job that commits late.
+  if v_state.first_at is not null then
+    v_cursors := jsonb_build_object(v_state.first_priority, '{"turn": "", "lanes": {"": [0, "0"]}}'::jsonb);
+  end if;
 
   -- A claim looks at only a few groups, so one that finds nothing may not be the end.
   loop
