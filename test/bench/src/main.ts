@@ -1,7 +1,13 @@
 import { Command, InvalidArgumentError } from 'commander';
 import { now } from './measure.js';
 import { render } from './report/render.js';
-import { describeEnvironment, readResults, saveResult, type Results } from './report/results.js';
+import {
+  describeEnvironment,
+  isSameEnvironment,
+  readResults,
+  saveResult,
+  type Results,
+} from './report/results.js';
 import { formatNumber, judge, medianOf } from './report/verdict.js';
 import { ROWS, SECTIONS } from './rows/index.js';
 import type { Row } from './rows/row.js';
@@ -81,7 +87,7 @@ async function measure(rows: Row[]): Promise<void> {
       const server = (servers[disk] ??= await Server.start(disk));
       const environment = complete ? await describeEnvironment(server) : undefined;
       const isComparable =
-        complete && !options.allPeers && saved[row.name]?.environment === environment;
+        environment && !options.allPeers && isSameEnvironment(saved[row.name], environment);
       const { sides } = await runRow(
         server,
         row,

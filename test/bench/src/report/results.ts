@@ -48,6 +48,14 @@ export async function writeFormatted(filepath: string, text: string): Promise<vo
   writeFileSync(filepath, await format(text, { ...(await resolveConfig(filepath)), filepath }));
 }
 
+/** Whether the hardware, and every version but ours, are still those of a saved result. */
+export function isSameEnvironment(saved: RowResult | undefined, environment: string): boolean {
+  const current = environment.split(', ');
+  const isSame = (part: string): boolean =>
+    current.includes(part) || part.startsWith('nestjs-pg-queue ');
+  return saved?.environment?.split(', ').every(isSame) ?? false;
+}
+
 export async function describeEnvironment(server: Server): Promise<string> {
   const [postgres] = await query<{ server_version: string }>(
     server.cluster.url,

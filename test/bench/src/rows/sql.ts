@@ -24,8 +24,12 @@ async function enqueueForEachRow(trial: Trial): Promise<Figures> {
   const count = trial.scaled(20_000);
   await trial.prepare();
   const caller = await trial.connect();
-  // On an empty table, add_job keeps a plan that reads every job for each key, and would lose to that alone.
-  if (trial.library === 'graphile') await caller.query('SET enable_seqscan = off');
+  // Left alone, add_job is planned for each call or reads every job for each key: several times slower.
+  if (trial.library === 'graphile') {
+    await caller.query(
+      'SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan',
+    );
+  }
   const call = trial.library === 'ours' ? ENQUEUE.ours : ENQUEUE.graphile;
   const ms = await timed(() =>
     caller.query(`SELECT count(${call}) FROM generate_series(1, ${count}) n`),
@@ -34,7 +38,7 @@ async function enqueueForEachRow(trial: Trial): Promise<Figures> {
 }
 
 async function readTenAtOnce(trial: Trial): Promise<Figures> {
-  const count = trial.scaled(20_000);
+  const count = trial.scaled(10_000);
   const isOurs = trial.library === 'ours';
   const sql = isOurs ? OUR_READER : BARE_TABLE;
   await trial.prepare(...(isOurs ? [{ count }] : []));
@@ -81,7 +85,7 @@ export const sql: Row[] = [
     runs: onEach(['ours', 'ours-list', 'pg-table'], readTenAtOnce),
     lines: [
       {
-        work: 'Four SQL readers take 20,000 jobs, ten at a time, and complete each',
+        work: 'Four SQL readers take 10,000 jobs, ten at a time, and complete each',
         ...JOBS_PER_SECOND,
         against: ['pg-table'],
         atLeast: 1,

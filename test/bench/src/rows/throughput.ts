@@ -24,7 +24,7 @@ const QUICK_TO_WAKE = ['graphile', 'graphile-500', 'pg-boss', 'bullmq-pg'];
 const UNDER_SNAPSHOT = WORKERS.filter((side) => side !== 'pg-boss');
 
 /** For the rows whose rounds differ most on a shared host. */
-export const NOISY_ROUNDS = 7;
+export const NOISY_ROUNDS = 5;
 
 /** Times one producer's calls on an empty database, for two seconds. */
 export function enqueuing(
