@@ -48,6 +48,7 @@ test.each([
   ['no window has more starts', twice('rate')],
   ['no job starts during its pause', early('pause')],
   ['a cancel stands', jobs('cancel', (job) => ({ ...job, state: 'completed' }))],
+  ['each death has one', (given) => ({ ...given, deathReports: given.deathReports.slice(1) })],
   ['completeWith writes', doubledReceipts],
   ['each transactional step', doubledReceipts],
   ['no job starts before its parents', early('flow')],

@@ -69,11 +69,13 @@ test('an argument that a call does not take is refused', async () => {
     [queue, 'drain'],
     [admin, 'queues'],
     [admin, 'setLimits', 'extra', {}, {}],
-    [schedules, 'upsert', 'extra', { queue: 'extra', cron: '@daily' }],
-    [schedules, 'remove', 'extra'],
+    [schedules, 'upsert', 'extra', { queue: 'extra', cron: '@daily' }, {}],
+    [schedules, 'remove', 'extra', {}],
+    [admin, 'getJob', id],
+    [admin, 'update', id, { priority: 1 }, {}],
     [schedules, 'list', {}],
   ];
-  for (const name of ['getJob', 'retry', 'cancel', 'delete']) calls.push([admin, name, id]);
+  for (const name of ['retry', 'cancel', 'delete']) calls.push([admin, name, id, {}]);
   for (const name of ['stats', 'getPolicy']) calls.push([admin, name, 'extra']);
   for (const name of ['redrive', 'pause', 'resume', 'resetLimits'])
     calls.push([admin, name, 'extra', {}]);

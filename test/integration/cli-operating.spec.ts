@@ -37,6 +37,16 @@ test('status, jobs and job show what is there', async () => {
   );
 });
 
+test('a key names a job, and a tag many', async () => {
+  const { id } = await cli.json('enqueue', 'named', '1', '--unique', 'k', '--tags', 'a', 'b');
+  const key = ['--queue', 'named', '--key', 'k'];
+  expect(await cli.json('cancel', ...key)).toEqual([{ id, changed: true }]);
+  expect((await cli.run('job', ...key)).stdout).toMatch(/cancelled[^]*key +k\ntags +a, b/);
+  expect((await cli.run('delete', '--queue', 'named')).stderr).toContain('--queue and --key');
+  expect(await cli.json('delete', '--tag', 'b')).toMatchObject({ changed: 1 });
+  expect((await cli.run('retry', ...key)).stderr).toContain('no job with that key in "named"');
+});
+
 test('retry, cancel and delete go on past a job that they cannot change', async () => {
   const [first, second] = await deadJobs('single', 2);
   expect(await cli.run('retry', '999999', first, first)).toMatchObject({

@@ -131,6 +131,26 @@ test('everything that the release stored opens whole and goes on', async () => {
   for (const id of [...paused, ...limited]) await jobReaches(admin, id, 'completed');
 });
 
+test('jobs that the release stored are found by their keys', async () => {
+  const db = await createDatabase();
+  const old = await startReleasedPod(db);
+  const ids = {};
+  for (const queue of ['later', 'echo', 'doomed', 'held']) {
+    ids[queue] = (await old.call('queue.enqueue', queue, {}, { unique: 'c1' })).id;
+  }
+  // A job that is cancelled while it runs is stored with its key in another form.
+  await old.message(`holding ${ids['held']}`);
+  await old.call('admin.cancel', ids['held']);
+  await old.call('held.release');
+  await until(async () => (await db.query('table pgqueue.ended_job')).length === 3);
+  await old.close();
+
+  const admin = (await startApp(db)).app.get(QueueAdmin);
+  for (const [queue, id] of Object.entries(ids)) {
+    expect(await admin.getJob({ queue, key: 'c1' })).toMatchObject({ id, key: 'c1', tags: [] });
+  }
+});
+
 test('in a rollout under load, old pods enqueue, finish their jobs and restart', async () => {
   const db = await createDatabase();
   const old = await startReleasedPod(db);

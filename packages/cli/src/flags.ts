@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError } from 'commander';
 import type { JobFilter } from '@pg-queue/queue';
 
 /** The flags that `withFilters` adds. */
-export type FilterFlags = Pick<JobFilter, 'group' | 'text' | 'error'>;
+export type FilterFlags = Pick<JobFilter, 'group' | 'tag' | 'text' | 'error'>;
 
 export function wholeNumber(text: string): number {
   if (/^-?\d+$/.test(text)) return Number(text);
@@ -18,6 +18,7 @@ export function withUnit(text: string): string {
 export function withFilters(command: Command): Command {
   return command
     .option('--group <group>', 'only jobs of this group')
+    .option('--tag <tag>', 'only jobs with this tag')
     .option('--text <text>', 'only jobs with this in their payload, meta or last error')
     .option('--error <text>', 'only jobs with this in their last error');
 }

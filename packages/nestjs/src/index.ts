@@ -38,12 +38,15 @@ export {
   type GroupOption,
   type HandlerOptions,
   type InputOf,
+  type JobChanges,
   type JobDetails,
   type JobError,
   type JobFilter,
+  type JobKey,
   type JobOptions,
   type JobPage,
   type JobRecord,
+  type JobRef,
   JobSchedule,
   type JobScheduleOptions,
   type JobState,
@@ -54,6 +57,8 @@ export {
   type Limits,
   type ListOptions,
   type MissedTicks,
+  OnJobDead,
+  type OnJobDeadOptions,
   type PauseOptions,
   type PayloadOf,
   PermanentError,
@@ -76,6 +81,7 @@ export {
   type TopicDefinition,
   type TopicRef,
   type TopicSubscription,
+  type UniqueOptions,
 } from '@pg-queue/queue';
 export type { ModuleOption } from './discovery/module-option.js';
 export type { JobEnded, JobEvent, JobEventSubject, JobStarted } from './events/job-event.js';

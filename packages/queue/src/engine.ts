@@ -12,6 +12,7 @@ import type { EngineSettings } from './model/engine-options.js';
 import type { Handler } from './model/handler.js';
 import type { EngineHost } from './model/host.js';
 import type { BaseJob } from './model/job.js';
+import { DeathsFeature } from './operate/deaths/deaths-feature.js';
 import { OperationsFeature } from './operate/operations-feature.js';
 import type {
   BackgroundService,
@@ -39,6 +40,7 @@ const FEATURES: readonly FeatureClass[] = [
   SchedulesFeature,
   TopicsFeature,
   OperationsFeature,
+  DeathsFeature,
 ];
 
 /** The classes of the services that the features offer an app. */

@@ -14,7 +14,7 @@ const { name, url } = plan;
 const ledger = new Ledger(plan.folder, name);
 const workloads = WORKLOADS.filter(({ queue }) => plan.queues.includes(queue));
 
-const providers = (plan.role === 'worker' ? workloads : []).map((workload) => {
+const providers = (plan.role === 'worker' ? workloads : []).flatMap((workload) => {
   const provider = handler(
     workload.queue,
     recordedHandler(workload, ledger, name),
@@ -25,7 +25,7 @@ const providers = (plan.role === 'worker' ? workloads : []).map((workload) => {
     'handle',
     Object.getOwnPropertyDescriptor(provider.prototype, 'handle')!,
   );
-  return provider;
+  return [provider, ...(workload.providers ?? [])];
 });
 
 ledger.recordStalls(name);

@@ -30,6 +30,8 @@ export interface Receipt {
 export interface Evidence {
   entries: Stamped[];
   jobs: FinalJob[];
+  /** The jobs of `@OnJobDead`, each with the id of the job that died. */
+  deathReports: { of: string; state: string }[];
   /** The calls whose transactions committed. */
   orders: string[];
   receipts: Receipt[];
@@ -43,7 +45,10 @@ export async function collectEvidence(db: Server, folder: string): Promise<Evide
     receipts: await db.query('select job_id as id, name, run from receipts'),
     jobs: await db.query(
       `select id, queue, state, payload, attempt, result, errors, meta ->> 'tick' as tick
-       from pgqueue.jobs`,
+       from pgqueue.jobs where queue not like 'dead:%'`,
+    ),
+    deathReports: await db.query(
+      `select payload #>> '{job,id}' as of, state from pgqueue.jobs where queue like 'dead:%'`,
     ),
     entries: readLedger(folder),
     serverLog: db.log(),

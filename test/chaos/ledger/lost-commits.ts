@@ -16,6 +16,7 @@ export const DESPITE_LOST_COMMITS = [
   'completeWith writes exactly once, in the run that completed',
   'each transactional step writes exactly once',
   'no flow is left blocked without a dead parent',
+  'each death has one @OnJobDead job',
   'no write is refused for want of a replica identity',
 ];
 

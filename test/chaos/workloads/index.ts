@@ -1,7 +1,10 @@
 import * as control from './control.js';
+import * as deaths from './deaths.js';
 import * as keys from './keys.js';
 import * as multiStep from './multi-step.js';
 import * as plain from './plain.js';
 import type { Workload } from './workload.js';
 
-export const WORKLOADS: Workload[] = [plain, keys, control, multiStep].flatMap(Object.values);
+export const WORKLOADS: Workload[] = [plain, keys, control, deaths, multiStep].flatMap(
+  Object.values,
+);

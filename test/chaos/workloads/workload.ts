@@ -1,3 +1,4 @@
+import type { Type } from '@nestjs/common';
 import type { HandlerOptions, Job } from 'nestjs-pg-queue';
 import type { Producer } from '../agent/producer.js';
 import type { Payload } from '../ledger/entries.js';
@@ -20,6 +21,8 @@ export interface Workload {
   options?: HandlerOptions;
   /** Goes on the handler, beside `@JobHandler`. */
   decorator?: MethodDecorator;
+  /** Further providers of each worker. */
+  providers?: Type[];
   /** The mean time between one producer's rounds, given its share of the run's rate. */
   everyMs?(jobsPerSecond: number): number;
   produce?(producer: Producer): Promise<unknown>;

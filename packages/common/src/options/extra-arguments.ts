@@ -9,3 +9,14 @@ export function refuseExtra(extra: readonly unknown[], call: string, takes: stri
   if (extra.length === 2 && Number.isInteger(extra[0]) && Array.isArray(extra[1])) return;
   throw new PgQueueError('INVALID_OPTION', `${call} got too many arguments. It takes ${takes}.`);
 }
+
+/** The options of a call that takes one thing and options. As a callback of `map`, it has none. */
+export function lastOptions<Options>(
+  rest: readonly [Options?],
+  call: string,
+  takes: string,
+): Options | undefined {
+  const isFromMap = typeof rest[0] === 'number';
+  refuseExtra(isFromMap ? rest : rest.slice(1), call, takes);
+  return isFromMap ? undefined : rest[0];
+}

@@ -35,6 +35,7 @@ export function namesIn(entry: string): string[] {
   );
 }
 
+/** Checks the `redact` option. */
 export const redactRule: Rule<Redact> = (value, name) => {
   const isKeys = Array.isArray(value) && value.every((key) => typeof key === 'string');
   const nameless = isKeys ? value.find((key) => namesIn(key).length === 0) : undefined;

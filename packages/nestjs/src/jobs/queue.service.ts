@@ -7,7 +7,9 @@ import {
   type FlowJob,
   type FlowsFeature,
   type InputOf,
+  type JobKey,
   type JobUpdate,
+  type QueueDefinition,
   type QueueEngine,
   type QueueRef,
   type ResultOf,
@@ -100,18 +102,21 @@ export class QueueService {
    * or `JOB_NOT_FOUND`.
    */
   async result<Result = unknown>(
-    id: JobId<Result>,
+    job: JobId<Result> | JobKey<string | QueueDefinition<unknown, Result, unknown>>,
     options?: ResultOptions,
     ...extra: []
   ): Promise<Result> {
-    refuseExtra(extra, 'result', 'an id and options');
-    return awaitResult(id, this.watch(id), options) as Promise<Result>;
+    refuseExtra(extra, 'result', 'a job and options');
+    return awaitResult(job, this.watch(job), options) as Promise<Result>;
   }
 
   /** The job's state and progress, now and on each change. It completes when the job ends. */
-  watch<Result = unknown>(id: JobId<Result>, ...extra: []): Observable<JobUpdate<Result>> {
-    refuseExtra(extra, 'watch', 'only an id');
-    return this.engine.watcher.watch(id) as Observable<JobUpdate<Result>>;
+  watch<Result = unknown>(
+    job: JobId<Result> | JobKey<string | QueueDefinition<unknown, Result, unknown>>,
+    ...extra: []
+  ): Observable<JobUpdate<Result>> {
+    refuseExtra(extra, 'watch', 'only an id or a key');
+    return this.engine.watcher.watch(job) as Observable<JobUpdate<Result>>;
   }
 
   /** Stops taking jobs for good, and waits up to `shutdownTimeout` for running ones. Shutdown calls it. */

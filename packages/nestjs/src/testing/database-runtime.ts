@@ -75,6 +75,32 @@ export class DatabaseRuntime extends TestRuntime {
 
 /** Only the fields that a job has with a database and without. */
 function enqueuedJob(job: EnqueuedJob): EnqueuedJob {
-  const { id, queue, payload, state, attempt, priority, group, orderingKey, meta, runAt } = job;
-  return { id, queue, payload, state, attempt, priority, group, orderingKey, meta, runAt };
+  const {
+    id,
+    queue,
+    payload,
+    state,
+    attempt,
+    priority,
+    group,
+    key,
+    tags,
+    orderingKey,
+    meta,
+    runAt,
+  } = job;
+  return {
+    id,
+    queue,
+    payload,
+    state,
+    attempt,
+    priority,
+    group,
+    key,
+    tags,
+    orderingKey,
+    meta,
+    runAt,
+  };
 }

@@ -49,6 +49,8 @@ export class MemoryRuntime extends TestRuntime {
         attempt: job.attempt,
         priority: job.options.priority ?? 0,
         group: job.options.group_key ?? null,
+        key: job.options.dedupe_key?.startsWith('u') ? job.options.dedupe_key.slice(1) : null,
+        tags: [...(job.options.tags ?? [])],
         orderingKey: job.options.ordering_key ?? null,
         meta: { ...job.options.meta },
         runAt: store.clock.toApp(job.runAt),

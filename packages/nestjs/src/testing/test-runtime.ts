@@ -15,7 +15,17 @@ import { ModuleRuntime } from '../module/module-runtime.js';
 /** A job that a test has enqueued, as it stands now. Its payload has been through JSON. */
 export interface EnqueuedJob<Payload = unknown> extends Pick<
   JobRecord,
-  'id' | 'queue' | 'state' | 'attempt' | 'priority' | 'group' | 'orderingKey' | 'meta' | 'runAt'
+  | 'id'
+  | 'queue'
+  | 'state'
+  | 'attempt'
+  | 'priority'
+  | 'group'
+  | 'key'
+  | 'tags'
+  | 'orderingKey'
+  | 'meta'
+  | 'runAt'
 > {
   payload: Payload;
   /** The topic that it was published to. Other jobs have none. */

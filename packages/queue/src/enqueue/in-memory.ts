@@ -20,24 +20,56 @@ export const enqueueInMemory: MemoryPart = (store) => {
     const { throttle_key, dedupe_key } = options;
     const window = throttle_key && windows.get(scopedKey(queue, options, throttle_key));
     if (window && window.until > store.clock.now) return window.job;
+    if (dedupe_key?.startsWith('u')) return uniqueHolderOf(queue, payloadJson, options);
     const holder = dedupe_key && holders.get(scopedKey(queue, options, dedupe_key));
     if (!holder || store.hasEnded(holder)) return undefined;
-    if (dedupe_key.startsWith('u')) return holder;
     // A claim takes away the key of a debounced job.
     if (holder.options.dedupe_key !== dedupe_key) return undefined;
     store.update(holder, { payloadJson, options, runAt: store.startOf(options) });
     return holder;
   }
 
+  /** With `replaces`, that job takes over the payload and options, or else makes way for a new one. */
+  function uniqueHolderOf(
+    queue: string,
+    payloadJson: string,
+    options: StoredOptions,
+  ): MemoryJob | undefined {
+    const jobs = store.withKeyOf({ queue, options });
+    const holder = jobs.findLast((job) => !store.hasEnded(job) && !job.follower);
+    if (!holder) {
+      const last = jobs.at(-1);
+      return last && (last.endedAt ?? 0) + (last.options.hold_ms ?? 0) > store.clock.now
+        ? last
+        : undefined;
+    }
+    if (!options.replaces) return holder;
+    if (holder.phase === 'running') return undefined;
+    if (
+      holder.hasSteps ||
+      (holder.phase === 'open' && holder.options.ordering_key !== options.ordering_key)
+    ) {
+      store.end(holder, 'cancelled');
+      return undefined;
+    }
+    const fresh = { attempt: 0, progressJson: undefined, createdAt: realNow() };
+    store.update(holder, { ...fresh, payloadJson, options, runAt: store.startOf(options) });
+    return holder;
+  }
+
   function insert(queue: string, payloadJson: string, options: StoredOptions): MemoryJob {
     const { throttle_key, throttle_ms = 0, dedupe_key } = options;
+    const replaced = store
+      .withKeyOf({ queue, options })
+      .findLast((job) => job.phase === 'running' && !job.follower);
     const job = store.insert(queue, payloadJson, options);
     if (dedupe_key) holders.set(scopedKey(queue, options, dedupe_key), job);
     if (throttle_key) {
       const until = store.clock.now + throttle_ms;
       windows.set(scopedKey(queue, options, throttle_key), { job, until });
     }
-    store.open(job);
+    if (replaced) replaced.follower = job;
+    else store.open(job);
     return job;
   }
 
@@ -57,6 +89,15 @@ export const enqueueInMemory: MemoryPart = (store) => {
     return JSON.stringify({ ids, duplicates, from: realNow() * 1000 } satisfies EnqueueReply);
   }
 
+  store.onEnd(({ follower }) => {
+    if (follower?.phase === 'held') store.open(follower);
+  });
+  store.onDescribe((job) => {
+    const replaced = store
+      .withKeyOf(job)
+      .find((one) => one.follower === job && !store.hasEnded(one));
+    return replaced ? { blockedBy: [store.blocker('unique', replaced)] } : {};
+  });
   store.answer(enqueueMany, enqueue);
   store.answer(enqueueKeyed, enqueue);
 };

@@ -25,6 +25,8 @@ export interface HandlerOptions extends Limits {
   abortGrace?: Duration;
   /** How long finished jobs and their results stay in the archive. Default `'1h'`. */
   keepFor?: Duration;
+  /** How long dead jobs stay, unless others wait for them. Default: for ever. */
+  keepDeadFor?: Duration;
   /** The method gets `Job[]`: up to `size` jobs, waiting at most `wait` (default 0) for more. */
   batch?: { size: number; wait?: Duration };
 }
@@ -40,6 +42,7 @@ export const handlerOptions = shape({
   timeout,
   abortGrace: duration(0, MAX_TIMER_MS),
   keepFor: duration(),
+  keepDeadFor: duration(),
   batch: shape({ size: integer(1, 10_000), wait: duration(0, 3_600_000) }, ['size']),
   ...LIMIT_RULES,
 });

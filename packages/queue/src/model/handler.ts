@@ -10,6 +10,8 @@ export interface Handler {
   /** For a queue with no schema of its own: the schemas of the topics that it subscribes to, by name. */
   topicSchemas?: ReadonlyMap<string | undefined, StandardSchemaV1>;
   options: HandlerSettings;
+  /** A `workers` list that names this other queue, or with `'*'` any queue, takes in this handler too. */
+  workedWith?: string;
   /** Gets a job, or with the `batch` option a list of them and their batch. */
   handle(input: BaseJob | BaseJob[], batch?: Batch): unknown;
 }
@@ -24,10 +26,24 @@ export type Around<Job extends BaseJob = BaseJob> = (
   batch?: readonly Job[],
 ) => unknown;
 
+/** Whether a process with this `workers` option runs the handler. */
+export function isWorked(
+  { queue, workedWith }: Handler,
+  workers: boolean | readonly string[],
+): boolean {
+  if (typeof workers === 'boolean') return workers;
+  return workers.some((name) => name === queue || name === workedWith || workedWith === '*');
+}
+
 /** What the database needs to know of a handler, for processes that do not have its code. */
 export function declarationOf({ queue, options }: Handler): Declaration {
   const { globalConcurrency, groupConcurrency, rateLimit, groupRateLimit } = options;
   const limits = { globalConcurrency, groupConcurrency, rateLimit, groupRateLimit };
-  const definition = { maxAttempts: options.maxAttempts, keepMs: options.keepFor, limits };
+  const definition = {
+    maxAttempts: options.maxAttempts,
+    keepMs: options.keepFor,
+    keepDeadMs: options.keepDeadFor,
+    limits,
+  };
   return { kind: 'handler', name: queue, definition };
 }

@@ -29,6 +29,6 @@ export function parseJobRef(job: unknown): ParsedJobRef {
 /** A job as errors name it. A key may be personal data, so it is left out. */
 export function describeJobRef(job: JobRef): string {
   return typeof job === 'string'
-    ? `job ${job.slice(0, 60)}`
-    : `job of "${queueName(job.queue)}" with that key`;
+    ? `job ${job.slice(0, 40)}`
+    : `job with that key in "${queueName(job.queue)}"`;
 }

@@ -11,7 +11,7 @@ export class OperationsFeature implements Feature {
 
   constructor(core: Core) {
     const { database, outcomes$, logger } = core;
-    this.services = [new QueueAdmin(database)];
+    this.services = [new QueueAdmin(database, core)];
     this.workLoops = [new Maintenance(core), new HistoryRecorder(database, outcomes$, logger)];
   }
 }

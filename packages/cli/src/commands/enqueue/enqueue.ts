@@ -47,6 +47,7 @@ export function addEnqueueCommand(program: Command, output: Output): void {
     .option('--unique <key>', 'add nothing while a job with this key waits or runs')
     .option('--ordering-key <key>', 'jobs with one key run one at a time, in order')
     .option('--group <group>', 'the tenant')
+    .option('--tags <tags...>', 'labels by which lists and bulk actions find the job')
     .option('--options <json>', 'any enqueue options, such as meta, debounce and throttle')
     .addOption(
       new Option('--max-payload-bytes <number>', 'the largest payload')

@@ -1,68 +1,77 @@
 import { type Command, Option } from 'commander';
 import { hasCode } from '@pg-queue/common';
-import type { BulkOptions, JobFilter, QueueAdmin } from '@pg-queue/queue';
+import type { BulkOptions, JobFilter, JobRef, QueueAdmin } from '@pg-queue/queue';
 import { withDatabase } from '../../connect.js';
 import { badUsage, EXIT } from '../../exit-codes.js';
 import { type FilterFlags, withFilters } from '../../flags.js';
 import { jobCount } from '../../output/format.js';
 import type { Output } from '../../output/output.js';
 import { warnIfUnused } from '../../output/unused-queue.js';
-import { findJob } from './find-job.js';
+import { findJob, type KeyFlags, namedJobs, withKey } from './find-job.js';
 
-type CancelFlags = FilterFlags & Pick<JobFilter, 'state'> & { queue?: string };
+type CancelFlags = FilterFlags & Pick<JobFilter, 'state'> & KeyFlags;
 
 const DONE = { retry: 'Retried', cancel: 'Cancelled', delete: 'Deleted' };
 const CANCELLABLE = ['ready', 'scheduled', 'blocked', 'running', 'dead'];
 
 export function addChangeCommands(program: Command, output: Output): void {
-  program
-    .command('retry')
+  withKey(program.command('retry'))
     .description('give dead or cancelled jobs fresh attempts, or run scheduled ones now')
-    .argument('<ids...>')
-    .action((ids: string[], _flags: object, command: Command) =>
-      changeEach('retry', ids, command, output),
+    .argument('[ids...]')
+    .action((ids: string[], flags: KeyFlags, command: Command) =>
+      changeEach('retry', namedJobs(ids, flags), command, output),
     );
 
   withFilters(program.command('cancel'))
-    .description('cancel jobs by id, or all that match in one queue')
+    .description('cancel jobs by id or key, or all that match in one queue or with one tag')
     .argument('[ids...]')
     .option('--queue <queue>', "cancel this queue's waiting and running jobs")
+    .option('--key <key>', 'only the job of --queue with this unique key')
     .addOption(new Option('--state <state>', 'only jobs in this state').choices(CANCELLABLE))
     .action((ids: string[], flags: CancelFlags, command: Command) => {
-      const { queue } = flags;
-      if (ids.length > 0 && Object.keys(flags).length === 0) {
-        return changeEach('cancel', ids, command, output);
+      const { queue, tag, key } = flags;
+      if (key !== undefined || (ids.length > 0 && Object.keys(flags).length === 0)) {
+        return changeEach('cancel', namedJobs(ids, flags), command, output);
       }
-      if (ids.length > 0 || queue === undefined) {
-        throw badUsage('Give either job ids, or --queue with any filters.');
+      if (ids.length > 0 || (queue ?? tag) === undefined) {
+        throw badUsage('Give either job ids, or --queue or --tag with any filters.');
       }
       return changeMany(DONE.cancel, queue, command, output, (admin, bulk) =>
-        admin.cancelMany({ ...flags, queue, ...bulk }),
+        admin.cancelMany({ ...(flags as { queue: string }), ...bulk }),
       );
     });
 
-  program
-    .command('delete')
-    .description('delete jobs that are not running')
-    .argument('<ids...>')
-    .action((ids: string[], _flags: object, command: Command) =>
-      changeEach('delete', ids, command, output),
-    );
+  withKey(program.command('delete'))
+    .description('delete jobs that are not running, or all with one tag')
+    .argument('[ids...]')
+    .option('--tag <tag>', 'every job with this tag; running ones are cancelled')
+    .action((ids: string[], flags: KeyFlags & { tag?: string }, command: Command) => {
+      const { queue, tag, key } = flags;
+      if (tag === undefined || key !== undefined || ids.length > 0) {
+        return changeEach('delete', namedJobs(ids, flags), command, output);
+      }
+      return changeMany(DONE.delete, queue, command, output, (admin, bulk) =>
+        admin.deleteMany({ ...flags, tag, ...bulk }),
+      );
+    });
 
   withFilters(program.command('redrive'))
     .description("retry a queue's dead jobs, oldest first")
-    .argument('<queue>')
-    .action((queue: string, flags: FilterFlags, command: Command) =>
-      changeMany(DONE.retry, queue, command, output, (admin, bulk) =>
-        admin.redrive(queue, { ...flags, ...bulk }),
-      ),
-    );
+    .argument('[queue]', 'may be left out with --tag')
+    .action((queue: string | undefined, flags: FilterFlags, command: Command) => {
+      if ((queue ?? flags.tag) === undefined) throw badUsage('Give a queue, or --tag.');
+      return changeMany(DONE.retry, queue, command, output, (admin, bulk) =>
+        queue === undefined
+          ? admin.redrive({ ...flags, tag: flags.tag!, ...bulk })
+          : admin.redrive(queue, { ...flags, ...bulk }),
+      );
+    });
 }
 
 /** A job that is unknown or refuses fails the command, but the others are still changed. */
 async function changeEach(
   action: keyof typeof DONE,
-  ids: readonly string[],
+  jobs: readonly JobRef[],
   command: Command,
   output: Output,
 ): Promise<void> {
@@ -70,7 +79,8 @@ async function changeEach(
   const lines: string[] = [];
   try {
     await withDatabase(command, async ({ admin }) => {
-      for (const id of ids) {
+      for (const job of jobs) {
+        const id = typeof job === 'string' ? job : (await findJob(admin, job)).id;
         try {
           const changed = await admin[action](id);
           if (changed) lines.push(`${DONE[action]} job ${id}.`);
@@ -82,7 +92,7 @@ async function changeEach(
           results.push({ id, changed: false, error: error.code });
           process.exitCode = EXIT.failed;
         }
-        output.progress(`${results.length} of ${jobCount(ids.length)}…`);
+        output.progress(`${results.length} of ${jobCount(jobs.length)}…`);
       }
     });
   } finally {
@@ -93,7 +103,7 @@ async function changeEach(
 /** The work commits in chunks, so whatever ends it, this says how far it got. */
 async function changeMany(
   done: string,
-  queue: string,
+  queue: string | undefined,
   command: Command,
   output: Output,
   work: (admin: QueueAdmin, bulk: BulkOptions) => Promise<number>,
@@ -104,7 +114,7 @@ async function changeMany(
     output.progress(`${done} ${jobCount((changed = soFar))} so far…`);
   try {
     changed = await withDatabase(command, async ({ admin }) => {
-      warnIfUnused(await admin.stats(queue), output);
+      if (queue !== undefined) warnIfUnused(await admin.stats(queue), output);
       process.once('SIGINT', () => interrupt.abort());
       return work(admin, { onProgress, signal: interrupt.signal });
     });

@@ -3,15 +3,15 @@ import type { JobDetails, JobError } from '@pg-queue/queue';
 import { withDatabase } from '../../connect.js';
 import { attemptsOf } from '../../output/format.js';
 import type { Output } from '../../output/output.js';
-import { findJob } from './find-job.js';
+import { findJob, type KeyFlags, namedJobs, withKey } from './find-job.js';
 
 export function addJobCommand(program: Command, output: Output): void {
-  program
-    .command('job')
+  withKey(program.command('job'))
     .description("show one job, with its payload and each attempt's error")
-    .argument('<id>')
-    .action(async (id: string, _flags: object, command: Command) => {
-      const job = await withDatabase(command, ({ admin }) => findJob(admin, id));
+    .argument('[id]')
+    .action(async (id: string | undefined, flags: KeyFlags, command: Command) => {
+      const [named] = namedJobs(id === undefined ? [] : [id], flags);
+      const job = await withDatabase(command, ({ admin }) => findJob(admin, named!));
       output.data(job, [...fieldsOf(job), ...job.errors.flatMap(linesOf)]);
     });
 }
@@ -26,6 +26,8 @@ function fieldsOf(job: JobDetails): string[] {
     attempt: attemptsOf(job),
     priority: String(job.priority),
     group: job.group,
+    key: job.key,
+    tags: job.tags.join(', '),
     'ordering key': job.orderingKey,
     flow: job.flowId,
     created: job.createdAt.toISOString(),

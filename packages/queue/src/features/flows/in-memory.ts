@@ -29,6 +29,7 @@ export const flowsInMemory: MemoryPart = (store) => {
       const waitingFor = parents.length;
       nodes.set(job.id, { name, parents: parents.map(at), children: children.map(at), waitingFor });
       job.inFlow = true;
+      job.flowId = at(0).id;
       if (waitingFor === 0) store.open(job);
     });
     return { ids: jobs.map(({ id }) => id), from: realNow() * 1000 };
@@ -43,6 +44,15 @@ export const flowsInMemory: MemoryPart = (store) => {
         : [name, undefined, result?.error];
     }),
   );
+
+  store.onDescribe(({ id }) => {
+    const parents = nodes.get(id)?.parents.filter(({ phase }) => phase !== 'completed') ?? [];
+    const blockedBy = parents.map((parent) => ({
+      ...store.blocker('flow', parent),
+      name: nodeOf(parent.id).name,
+    }));
+    return store.jobs.get(id)?.phase === 'held' && parents.length > 0 ? { blockedBy } : {};
+  });
 
   // The jobs after a dead one stay blocked.
   store.onEnd(({ id, phase }) => {

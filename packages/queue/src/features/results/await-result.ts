@@ -17,6 +17,7 @@ import {
   parseOptions,
   PgQueueError,
 } from '@pg-queue/common';
+import { describeJobRef, type JobRef } from '../../model/job-ref.js';
 import type { JobUpdate } from './job-watcher.js';
 
 /** Limits on waiting for a result. Neither affects the job. */
@@ -40,20 +41,20 @@ function abortsOf(signal: AbortSignal): Observable<unknown> {
 
 /** The result at the end of a job's updates. */
 export async function awaitResult(
-  id: string,
+  job: JobRef,
   updates: Observable<JobUpdate>,
   options?: ResultOptions,
 ): Promise<unknown> {
   const { timeout, signal } = parseOptions(options, RULES, 'result');
   const abort = (): never => {
-    throw new PgQueueError('WAIT_ABORTED', `Waiting for job ${id} was aborted.`, {
+    throw new PgQueueError('WAIT_ABORTED', `Waiting for ${describeJobRef(job)} was aborted.`, {
       cause: signal?.reason,
     });
   };
   const expire = (): never => {
     throw new PgQueueError(
       'WAIT_TIMEOUT',
-      `Job ${id} did not end within ${timeout} ms. It goes on.`,
+      `${describeJobRef(job).replace('job', 'Job')} did not end within ${timeout} ms. It goes on.`,
     );
   };
   if (signal?.aborted) abort();
@@ -62,7 +63,7 @@ export async function awaitResult(
     timeout === undefined ? NEVER : timer(timeout).pipe(map(expire)),
   );
 
-  const { state, result, error } = await lastValueFrom(updates.pipe(takeUntil(givingUp)));
+  const { id, state, result, error } = await lastValueFrom(updates.pipe(takeUntil(givingUp)));
   if (state === 'dead') throw new PgQueueError('JOB_DEAD', `Job ${id} is dead: ${error}`);
   if (state === 'cancelled') throw new PgQueueError('JOB_CANCELLED', `Job ${id} was cancelled.`);
   if (error !== undefined) {

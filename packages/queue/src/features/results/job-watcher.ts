@@ -1,9 +1,11 @@
 import { AsyncResource } from 'node:async_hooks';
-import { distinctUntilChanged, map, Observable, type Subscriber } from 'rxjs';
+import { defer, distinctUntilChanged, map, Observable, type Subscriber, switchMap } from 'rxjs';
 import { type Logger, Loop, parseJson, performance, PgQueueError } from '@pg-queue/common';
 import { isJobId } from '../../model/job-id.js';
+import { describeJobRef, type JobRef } from '../../model/job-ref.js';
 import type { JobState } from '../../model/job.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
+import { findJobId } from '../../store/job/find-job.js';
 import type { Signals } from '../../store/signals/signals.js';
 import { type Seen, watchJobs } from './calls.js';
 
@@ -53,7 +55,18 @@ export class JobWatcher {
     signals.gap$.subscribe(() => this.noteChanges(this.watchers.keys()));
   }
 
-  watch(id: string): Observable<JobUpdate> {
+  /** A key is looked up once for each subscriber, which then follows that one job. */
+  watch(job: JobRef): Observable<JobUpdate> {
+    if (typeof job === 'string') return this.watchId(job);
+    return defer(() => findJobId(this.database, job)).pipe(
+      switchMap((id) => {
+        if (id === null) throw notFound(job);
+        return this.watchId(id);
+      }),
+    );
+  }
+
+  private watchId(id: string): Observable<JobUpdate> {
     return new Observable<Seen>((subscriber) => {
       if (!isJobId(id)) throw notFound(id);
       if (this.isClosed) throw closed();
@@ -139,10 +152,10 @@ function toUpdate({ id, state, attempt, progress, result, resultError, error }: 
   return update;
 }
 
-function notFound(id: string): PgQueueError {
+function notFound(job: JobRef): PgQueueError {
   return new PgQueueError(
     'JOB_NOT_FOUND',
-    `There is no job ${id.slice(0, 40)}. Its enqueue has not committed, it was deleted, or its keepFor has passed.`,
+    `There is no ${describeJobRef(job)}. Its enqueue has not committed, it was deleted, or its keepFor has passed.`,
   );
 }
 

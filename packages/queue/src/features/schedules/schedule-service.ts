@@ -1,5 +1,7 @@
 import {
+  type CallerTransaction,
   integer,
+  lastOptions,
   messageOf,
   parseOptions,
   PgQueueError,
@@ -7,6 +9,7 @@ import {
   shape,
   unchecked,
 } from '@pg-queue/common';
+import type { Enqueuer } from '../../enqueue/enqueuer.js';
 import { type InputOf, queueName, type QueueRef } from '../../model/queue-definition.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { withDates } from '../../store/time/with-dates.js';
@@ -40,10 +43,13 @@ export interface ScheduleListOptions {
   limit?: number;
 }
 
-const definitionShape = shape({ ...SCHEDULE_RULES, queue: unchecked, cron: unchecked }, [
-  'queue',
-  'cron',
-]);
+/** Names the transaction that a write joins, as for `enqueue`. */
+type Joining = { manager?: unknown };
+
+const definitionShape = shape(
+  { ...SCHEDULE_RULES, queue: unchecked, cron: unchecked, manager: unchecked },
+  ['queue', 'cron'],
+);
 const LIST_RULES = { queue: queueName, after: scheduleName, limit: integer(1, 1_000_000) };
 
 /** Makes, removes and lists schedules. It needs only the database; running apps fire them. */
@@ -52,30 +58,36 @@ export class ScheduleService {
     private readonly database: QueueDatabase,
     /** Tells this process's scheduler, which then needs no notification. */
     private readonly onChange?: () => void,
+    /** Finds the transaction that a write joins. */
+    private readonly enqueuer?: Pick<Enqueuer, 'transactionFor'>,
   ) {}
 
   /** Creates or replaces a schedule. Repeating the call neither loses nor repeats a tick. */
   async upsert<Queue extends QueueRef>(
     name: string,
-    definition: ScheduleDefinition<Queue>,
+    definition: ScheduleDefinition<Queue> & Joining,
+    joining?: Joining,
     ...extra: []
   ): Promise<void> {
-    refuseExtra(extra, 'upsert', 'a name and a definition');
+    refuseExtra(extra, 'upsert', 'a name, a definition and options');
     const label = `upsert(${JSON.stringify(scheduleName(name, 'A schedule name'))})`;
-    const { queue, cron, ...options } = definitionShape(definition, label);
+    const { queue, cron, manager, ...options } = definitionShape(definition, label);
+    const transaction = this.enqueuer?.transactionFor(joining ?? { manager }, 'upsert');
     const checked = checkSchedule(cron, options, label);
     this.database.charset.check(
       { ...options, name, queue: queueName(queue), payload: null },
       label,
     );
-    await this.set(name, await scheduleFor(queue as QueueRef, checked, label));
-    this.onChange?.();
+    await this.set(name, await scheduleFor(queue as QueueRef, checked, label), transaction);
+    if (transaction) transaction.afterCommit(() => this.onChange?.());
+    else this.onChange?.();
   }
 
   /** Ends a schedule, and resolves to whether there was one. Jobs that it has enqueued stay. */
-  async remove(name: string, ...extra: []): Promise<boolean> {
-    refuseExtra(extra, 'remove', 'only a name');
-    return this.set(scheduleName(name, 'A schedule name'), null);
+  async remove(name: string, ...rest: [options?: Joining]): Promise<boolean> {
+    const options = lastOptions(rest, 'remove', 'a name and options');
+    const transaction = this.enqueuer?.transactionFor(options, 'remove');
+    return this.set(scheduleName(name, 'A schedule name'), null, transaction);
   }
 
   /** The schedules in force, decorators' included, by name and with their next ticks. */
@@ -93,9 +105,13 @@ export class ScheduleService {
     });
   }
 
-  private async set(name: string, schedule: StoredSchedule | null): Promise<boolean> {
+  private async set(
+    name: string,
+    schedule: StoredSchedule | null,
+    via?: CallerTransaction,
+  ): Promise<boolean> {
     const escaped = schedule && withEscapedPayload(schedule, this.database.charset);
-    const changed = await this.database.call(setSchedule, { name, schedule: escaped });
+    const changed = await this.database.call(setSchedule, { name, schedule: escaped }, { via });
     if (changed !== null) return changed;
     throw new PgQueueError(
       'INVALID_STATE',

@@ -13,7 +13,7 @@ export class SchedulesFeature implements Feature {
   constructor(private readonly core: Core) {
     const { loop } = new Scheduler(core);
     this.workLoops = [loop];
-    this.services = [new ScheduleService(core.database, () => loop.trigger())];
+    this.services = [new ScheduleService(core.database, () => loop.trigger(), core.enqueuer)];
   }
 
   async discover(methods: AppMethods): Promise<Discovered> {

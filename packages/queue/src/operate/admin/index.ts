@@ -1,4 +1,5 @@
 export type { BulkOptions } from './actions/job-actions.js';
+export type { JobChanges } from './actions/job-changes.js';
 export type * from './insights/insights.js';
 export { QueueInsights } from './insights/queue-insights.js';
 export type {

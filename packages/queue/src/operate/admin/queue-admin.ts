@@ -1,13 +1,26 @@
-import { parseOptions, PgQueueError, refuseExtra, shape } from '@pg-queue/common';
-import { isJobId } from '../../model/job-id.js';
+import {
+  type Executor,
+  lastOptions,
+  parseOptions,
+  PgQueueError,
+  record,
+  refuseExtra,
+  shape,
+} from '@pg-queue/common';
 import { listSubscriptions, removeSubscription } from '../../features/topics/calls.js';
 import type { TopicSubscription } from '../../features/topics/subscription.js';
 import { topicPattern, type TopicRef } from '../../features/topics/topic-definition.js';
+import { DEFAULT_MAX_PAYLOAD_BYTES } from '../../model/engine-options.js';
+import { type JobRef, parseJobRef } from '../../model/job-ref.js';
 import { JOB_STATES, type JobState } from '../../model/job.js';
 import { queueName, type QueueRef } from '../../model/queue-definition.js';
+import type { Core } from '../../run/feature.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
+import { findJobId } from '../../store/job/find-job.js';
 import { withDates } from '../../store/time/with-dates.js';
+import { setDeathListener } from './actions/calls.js';
 import { BULK_RULES, type BulkOptions, JobActions } from './actions/job-actions.js';
+import { checkChanges, type JobChanges } from './actions/job-changes.js';
 import { awaitClaims, getPolicy, type PolicyChange, setPolicy } from './policy/calls.js';
 import {
   groupOf,
@@ -29,23 +42,44 @@ import {
   MATCH_RULES,
   refuseUndefinedFilters,
 } from './search/job-filter.js';
-import { type JobDetails, jobWithDates } from './search/job-record.js';
+import { type JobDetails, jobDetails, jobWithDates } from './search/job-record.js';
 import { readStats } from './stats/calls.js';
 import type { QueueStats } from './stats/queue-stats.js';
 
 /** Options of `redrive`. */
 export type RedriveOptions = Omit<JobFilter, 'queue' | 'state'> & BulkOptions;
 
-type Selection<Key extends keyof JobFilter> = JobFilter & Required<Pick<JobFilter, Key>>;
+/** A bulk action needs a `tag`, or else these. */
+type Selection<Key extends keyof JobFilter> = JobFilter &
+  BulkOptions &
+  (Required<Pick<JobFilter, Key>> | { tag: string });
+
+/** Names the transaction that a call joins, as for `enqueue`. */
+type Joining = { manager?: unknown };
 
 const UNFINISHED: readonly JobState[] = ['blocked', 'scheduled', 'ready', 'running'];
 const SELECTION_RULES = { ...FILTER_RULES, ...BULK_RULES };
+
+function selectionOf(
+  options: unknown,
+  call: string,
+  required: readonly ('queue' | 'state')[],
+): JobFilter & BulkOptions {
+  const hasTag = 'tag' in record(options, call);
+  const selection = shape(SELECTION_RULES, hasTag ? [] : required)(options, call);
+  refuseUndefinedFilters(options as JobFilter, call);
+  return selection;
+}
 
 /** Looks into queues and mends them. It needs only the database, so it works in any process. */
 export class QueueAdmin {
   private readonly actions: JobActions;
 
-  constructor(private readonly database: QueueDatabase) {
+  /** @internal Inject it instead of making one. Without an app's `core`, no call joins a transaction. */
+  constructor(
+    private readonly database: QueueDatabase,
+    private readonly core?: Pick<Core, 'enqueuer' | 'settings'>,
+  ) {
     this.actions = new JobActions(database);
   }
 
@@ -63,19 +97,17 @@ export class QueueAdmin {
   }
 
   /** A job in any state, or null if there is none or it is no longer kept. */
-  async getJob(id: string, ...extra: []): Promise<JobDetails | null> {
-    refuseExtra(extra, 'getJob', 'only an id');
-    if (!isJobId(id)) return null;
-    const { job, steps, blockedBy } = await this.database.call(getJob, { id });
-    for (const step of steps) withDates(step, 'savedAt', 'wakeAt');
-    return job && { ...jobWithDates(job), steps, blockedBy };
+  async getJob(job: JobRef, ...extra: []): Promise<JobDetails | null> {
+    refuseExtra(extra, 'getJob', 'only an id or a key');
+    const id = await findJobId(this.database, job);
+    return id === null ? null : jobDetails(await this.database.call(getJob, { id }));
   }
 
   /** One page of the jobs that match. Follow `cursor` until it is null, even past an empty page. */
   async listJobs(options?: ListOptions, ...extra: []): Promise<JobPage> {
     refuseExtra(extra, 'listJobs', 'one object of options');
     const { state, limit, cursor, ...filter } = parseOptions(options, LIST_RULES, 'listJobs');
-    refuseUndefinedFilters(options, 'listJobs', ['group']);
+    refuseUndefinedFilters(options, 'listJobs', ['group', 'tag']);
     const { jobs, next } = await this.database.call(listJobs, {
       filter: { ...filter, states: state ? [state] : JOB_STATES },
       cursor: cursor ?? null,
@@ -85,57 +117,94 @@ export class QueueAdmin {
   }
 
   /**
+   * Changes a job that waits, or the payload or priority of a dead or cancelled one before its retry.
+   * Resolves to whether there was one, and rejects with `INVALID_STATE` if it runs or has completed.
+   */
+  async update(
+    job: JobRef,
+    changes: JobChanges & Joining,
+    options?: Joining,
+    ...extra: []
+  ): Promise<boolean> {
+    refuseExtra(extra, 'update', 'a job, changes and options');
+    parseJobRef(job);
+    const { manager, ...rest } = record(changes, 'The changes of update');
+    const transaction = this.transactionFor(options ?? { manager }, 'update');
+    const maxBytes = this.core?.settings.maxPayloadBytes ?? DEFAULT_MAX_PAYLOAD_BYTES;
+    return this.actions.update(job, await checkChanges(job, rest, maxBytes), transaction);
+  }
+
+  /**
    * Gives a dead or cancelled job fresh attempts, or runs a scheduled one now. Resolves to whether
    * that changed anything, and rejects with `INVALID_STATE` for a job that cannot run again.
    */
-  async retry(id: string, ...extra: []): Promise<boolean> {
-    refuseExtra(extra, 'retry', 'only an id');
-    return this.actions.one('retry', id);
+  async retry(job: JobRef, ...rest: [options?: Joining]): Promise<boolean> {
+    const options = lastOptions(rest, 'retry', 'a job and options');
+    return this.actions.one('retry', job, this.transactionFor(options, 'retry'));
   }
 
   /**
    * Cancels a waiting, running or dead job, and the jobs after it in its flow. A running job's
    * signal aborts. Resolves to whether that changed anything.
    */
-  async cancel(id: string, ...extra: []): Promise<boolean> {
-    refuseExtra(extra, 'cancel', 'only an id');
-    return this.actions.one('cancel', id);
+  async cancel(job: JobRef, ...rest: [options?: Joining]): Promise<boolean> {
+    const options = lastOptions(rest, 'cancel', 'a job and options');
+    return this.actions.one('cancel', job, this.transactionFor(options, 'cancel'));
   }
 
   /**
    * Deletes a job, and cancels the jobs after it in its flow. Resolves to whether there was one,
    * and rejects with `INVALID_STATE` while it runs.
    */
-  async delete(id: string, ...extra: []): Promise<boolean> {
-    refuseExtra(extra, 'delete', 'only an id');
-    return this.actions.one('delete', id);
+  async delete(job: JobRef, ...rest: [options?: Joining]): Promise<boolean> {
+    const options = lastOptions(rest, 'delete', 'a job and options');
+    return this.actions.one('delete', job, this.transactionFor(options, 'delete'));
   }
 
   /** Retries a queue's dead jobs, each once, and resolves to how many. */
-  async redrive(queue: QueueRef, options?: RedriveOptions, ...extra: []): Promise<number> {
+  redrive(queue: QueueRef, options?: RedriveOptions, ...extra: []): Promise<number>;
+  /** The same for the dead jobs with a tag, in any queue. */
+  redrive(options: RedriveOptions & { tag: string }): Promise<number>;
+  async redrive(
+    first: QueueRef | RedriveOptions,
+    second?: RedriveOptions,
+    ...extra: []
+  ): Promise<number> {
+    const isByTag =
+      typeof first === 'object' && first !== null && 'tag' in first && second === undefined;
+    const [queue, options] = isByTag ? [undefined, first] : [queueName(first as QueueRef), second];
     refuseExtra(extra, 'redrive', 'a queue and options');
     const filter = parseOptions(options, { ...MATCH_RULES, ...BULK_RULES }, 'redrive');
     refuseUndefinedFilters(options, 'redrive');
-    return this.actions.many('retry', ['dead'], { ...filter, queue: queueName(queue) });
+    return this.actions.many('retry', ['dead'], { ...filter, queue });
   }
 
   /** Cancels the jobs that match, and resolves to how many. Dead jobs need `state: 'dead'`. */
-  async cancelMany(options: Selection<'queue'> & BulkOptions, ...extra: []): Promise<number> {
+  async cancelMany(options: Selection<'queue'>, ...extra: []): Promise<number> {
     refuseExtra(extra, 'cancelMany', 'one object of options');
-    const { state, ...filter } = shape(SELECTION_RULES, ['queue'])(options, 'cancelMany');
-    refuseUndefinedFilters(options, 'cancelMany');
+    const { state, ...filter } = selectionOf(options, 'cancelMany', ['queue']);
     return this.actions.many('cancel', state ? [state] : UNFINISHED, filter);
   }
 
-  /** Deletes the jobs that match and are not running, and resolves to how many. */
-  async deleteMany(
-    options: Selection<'queue' | 'state'> & BulkOptions,
-    ...extra: []
-  ): Promise<number> {
+  /**
+   * Deletes the jobs that match and are not running, and resolves to how many. With a `tag` and no
+   * `state` it takes running jobs too: they are cancelled, and go when their handlers end.
+   */
+  async deleteMany(options: Selection<'queue' | 'state'>, ...extra: []): Promise<number> {
     refuseExtra(extra, 'deleteMany', 'one object of options');
-    const { state, ...filter } = shape(SELECTION_RULES, ['queue', 'state'])(options, 'deleteMany');
-    refuseUndefinedFilters(options, 'deleteMany');
-    return this.actions.many('delete', [state], filter);
+    const { state, ...filter } = selectionOf(options, 'deleteMany', ['queue', 'state']);
+    return state
+      ? this.actions.many('delete', [state], filter)
+      : this.actions.many('erase', JOB_STATES, filter);
+  }
+
+  /**
+   * Makes no more jobs for an `@OnJobDead` method that has left the code, given its queue, such as
+   * `dead:email`. Resolves to whether there was one.
+   */
+  async removeOnJobDead(queue: QueueRef, ...extra: []): Promise<boolean> {
+    refuseExtra(extra, 'removeOnJobDead', 'only a queue');
+    return this.database.call(setDeathListener, { queue: queueName(queue), deathsOf: null });
   }
 
   /**
@@ -201,6 +270,10 @@ export class QueueAdmin {
       'INVALID_STATE',
       `The subscription of "${named.queue}" to "${named.pattern}" comes from a @JobSubscription of a running process. Take it out of the code, or stop that process first.`,
     );
+  }
+
+  private transactionFor(options: Joining | undefined, call: string): Executor | undefined {
+    return this.core?.enqueuer.transactionFor(options, call);
   }
 
   private async setPolicy(

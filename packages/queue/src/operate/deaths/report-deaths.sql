@@ -1,11 +1,11 @@
--- Enqueues a job for each @OnJobDead method that listens for these jobs, which have just died. Such a
--- method's queue has `deathsOf` in its stored declaration, so its service need not be running.
+-- Enqueues a job for each @OnJobDead method that listens for those of these jobs that have just died.
+-- The listeners are stored, so their services need not be running.
 create or replace function pgqueue.report_deaths(p_ids bigint[]) returns void
 language plpgsql as $$
 declare
   v_report record;
 begin
-  if not exists (select from pgqueue.policy where declared ->> 'deathsOf' is not null) then
+  if not exists (select from pgqueue.death_listener) then
     return;
   end if;
   for v_report in
@@ -13,16 +13,13 @@ begin
       'group_key', nullif(dead.group_key, ''), 'meta', dead.meta, 'tags', dead.tags
     )) as options
     from pgqueue.dead_job dead
-    left join lateral (
-      select declared ->> 'deathsOf' as deaths_of from pgqueue.policy where queue = dead.queue and group_key = '' offset 0
-    ) own on true
     cross join lateral (
-      -- When one of these jobs dies in turn, only the methods for '*' hear of it, and nobody hears of theirs.
-      select queue from pgqueue.policy
-      where declared ->> 'deathsOf' = any (case
-        when own.deaths_of is null then array[dead.queue, '*']
-        when own.deaths_of <> '*' then array['*']
+      select queue from pgqueue.death_listener
+      -- When a listener's own job dies, only the listeners for '*' hear of it, and nobody hears of theirs.
+      where deaths_of = any (case (select deaths_of = '*' from pgqueue.death_listener where queue = dead.queue)
+        when true then '{}' when false then array['*'] else array[dead.queue, '*']
       end)
+      -- This keeps the planner from starting with the listeners and reading their queues' dead jobs.
       offset 0
     ) listener
     where dead.id = any (p_ids)

@@ -24,7 +24,9 @@ begin
   where marked_xid <= v_horizon and marked_at < now() - interval '10 s';
   update pgqueue.maintainer set maintained_at = now() where maintained_at < now() - interval '10 s';
 
-  foreach v_target in array array['receipts', 'pauses', 'subscriptions', 'throttle', 'rate_bucket', 'flow', 'archive'] loop
+  foreach v_target in array array[
+    'receipts', 'pauses', 'subscriptions', 'throttle', 'key_hold', 'rate_bucket', 'flow', 'dead', 'archive'
+  ] loop
     begin
       v_pruned := pgqueue.prune(v_target, p_cursors -> v_target, v_deadline);
       v_cursors := v_cursors || jsonb_build_object(v_target, v_pruned.cursor);

@@ -1,4 +1,4 @@
--- Deletes expired jobs from the archive, with their steps, in chunks until `p_deadline`.
+-- Deletes expired jobs from the archive, with their steps and tags, in chunks until `p_deadline`.
 -- `p_cursors` maps each queue to the expiry, in microseconds, before which it is already pruned.
 -- Without it, the queues are looked up and read from the front, past every dead index entry.
 create or replace function pgqueue.prune_archive(
@@ -58,16 +58,14 @@ begin
       ), removed as (
         delete from pgqueue.archived_job
         where id = any (array(select unnest(job_ids) from batch)) and expires_at <= v_now
-        returning id, has_steps
+        returning id, has_steps, tags
       )
       select coalesce(sum(size), 0) >= c_chunk as is_full, max(expires_at) as last,
-        (select array_agg(id) from removed where has_steps) as step_ids
+        (select array_agg(id) from removed where has_steps or tags is not null) as forgotten_ids
       into v_chunk
       from batch;
 
-      if v_chunk.step_ids is not null then
-        delete from pgqueue.step where job_id = any (v_chunk.step_ids);
-      end if;
+      perform pgqueue.forget_jobs(v_chunk.forgotten_ids);
       v_from := coalesce(v_chunk.last, v_from);
       more := v_chunk.is_full and clock_timestamp() > p_deadline;
       exit when more or not v_chunk.is_full;

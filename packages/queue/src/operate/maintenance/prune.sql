@@ -17,6 +17,8 @@ begin
       cursor := '0';
     when 'subscriptions' then
       perform pgqueue.prune_subscriptions();
+    when 'dead' then
+      select pruned.cursors, pruned.more into cursor, more from pgqueue.prune_dead(p_cursor, p_deadline) pruned;
     when 'archive' then
       select pruned.cursors, pruned.more into cursor, more
       from pgqueue.prune_archive(p_cursor, p_deadline) pruned;

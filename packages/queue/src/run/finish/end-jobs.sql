@@ -20,7 +20,13 @@ begin
       and (p_process is null or (process_id = p_process and ticket = any (p_tickets)))
     returning
       job.*,
-      case when cancelling then 'cancelled' when completion is not null then 'completed' else p_state end as state,
+      case
+        when cancelling then 'cancelled'
+        when completion is not null then 'completed'
+        -- A job that was replaced while it ran gives way to its follower unless it completes.
+        when follower_id is not null and p_state = 'dead' then 'cancelled'
+        else p_state
+      end as state,
       case when p_results is null or cancelling then completion else coalesce(completion, p_results -> id::text) end
         as given_result,
       -- Whoever waits for a job must be able to fetch its result, whatever its keepFor.
@@ -32,14 +38,14 @@ begin
     insert into pgqueue.ended_job (
       id, run_at, created_at, started_at, ended_at, expires_at, attempt, handler_max_attempts,
       priority, state, queue, group_key, payload, result, result_error, max_attempts, keep_ms, meta,
-      dedupe_key, ordering_key, flow_id, errors, progress, has_steps
+      dedupe_key, ordering_key, flow_id, errors, progress, has_steps, tags, hold_ms
     )
     select
       id, run_at, created_at, started_at, v_now,
       case when state <> 'dead' then v_now + kept_ms * interval '1 ms' end,
       attempt, handler_max_attempts, priority, state, queue, group_key, payload,
       pgqueue.result_of(given_result), given_result ->> 'error',
-      max_attempts, keep_ms, meta, dedupe_key, ordering_key, flow_id, errors, progress, has_steps
+      max_attempts, keep_ms, meta, dedupe_key, ordering_key, flow_id, errors, progress, has_steps, tags, hold_ms
     from removed
     where kept_ms > 0 or state = 'dead'
     returning id, queue, expires_at
@@ -56,7 +62,10 @@ begin
     array_agg(group_key) filter (where counted) as counted_groups,
     array_agg(queue) filter (where line is not null) as line_queues,
     array_agg(line) filter (where line is not null) as lines,
-    array_agg(id) filter (where has_steps and kept_ms = 0 and state <> 'dead') as step_ids,
+    array_agg(id) filter (where (has_steps or tags is not null) and kept_ms = 0 and state <> 'dead') as forgotten_ids,
+    -- One list serves both, since each aggregate costs every job a little.
+    array_agg(id) filter (where hold_ms is not null or state = 'dead') as holding_or_dead_ids,
+    array_agg(follower_id) filter (where follower_id is not null) as follower_ids,
     array_agg(id) filter (where flow_id is not null and state = 'completed') as flow_completed,
     array_agg(id) filter (where flow_id is not null and state = 'cancelled') as flow_cancelled,
     jsonb_object_agg(id, given_result) filter (where flow_id is not null and given_result is not null) as flow_results,
@@ -73,8 +82,14 @@ begin
   if v_ended.lines is not null then
     perform pgqueue.ensure_heads(v_ended.line_queues, v_ended.lines, p_at_once => p_process is not null);
   end if;
-  if v_ended.step_ids is not null then
-    delete from pgqueue.step where job_id = any (v_ended.step_ids);
+  if v_ended.forgotten_ids is not null then
+    perform pgqueue.forget_jobs(v_ended.forgotten_ids);
+  end if;
+  if v_ended.holding_or_dead_ids is not null then
+    perform pgqueue.expire_holds(v_ended.holding_or_dead_ids), pgqueue.report_deaths(v_ended.holding_or_dead_ids);
+  end if;
+  if v_ended.follower_ids is not null then
+    perform pgqueue.unblock_jobs(v_ended.follower_ids);
   end if;
   if v_ended.flow_completed is not null then
     perform pgqueue.settle_nodes(v_ended.flow_completed, 'completed', v_ended.flow_keep_ms, v_ended.flow_results);

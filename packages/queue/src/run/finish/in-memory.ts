@@ -14,10 +14,11 @@ export const finishInMemory: MemoryPart = (store) => {
     for (const [id, { delayMs, error, permanent }] of Object.entries(returns ?? {})) {
       const job = store.running(id);
       if (!job) continue;
-      if (error) job.error = error.message;
+      if (error) store.noteError(job, error);
       else job.attempt--;
       if (delayMs !== undefined) job.runAt = store.clock.now + delayMs;
-      if (permanent) store.end(job, 'dead');
+      if (job.follower) store.end(job, 'cancelled');
+      else if (permanent) store.end(job, 'dead');
       else store.update(job, { phase: 'open' });
       accepted++;
     }

@@ -1,5 +1,5 @@
--- Which of these jobs have their row, or their flow's row, locked by another transaction. Returns a
--- JSON array of ids.
+-- Which of these jobs have their row, their flow's or their follower's locked by another transaction.
+-- Returns a JSON array of ids.
 create or replace function pgqueue.locked_jobs(p_ids bigint[]) returns json
 language plpgsql :pinned_plans as $$
 declare
@@ -7,6 +7,8 @@ declare
     select id from pgqueue.job j
     where id = any (p_ids)
       and (flow_id is null or flow_id = (select id from pgqueue.flow where id = j.flow_id for update skip locked))
+      and (follower_id is null or not exists (select from pgqueue.job f where f.id = j.follower_id)
+        or follower_id = (select id from pgqueue.job f where f.id = j.follower_id for update skip locked))
     for update skip locked
   );
 begin

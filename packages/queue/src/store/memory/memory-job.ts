@@ -1,4 +1,5 @@
 import type { StoredOptions } from '../../model/enqueue-options.js';
+import type { ErrorRecord } from '../../model/error-record.js';
 import type { StoredResult } from '../../model/stored-result.js';
 
 export type EndState = 'completed' | 'dead' | 'cancelled';
@@ -8,9 +9,11 @@ export interface MemoryJob {
   readonly id: string;
   readonly queue: string;
   /** On the real clock, since `idempotencyKey` is made from it. */
-  readonly createdAt: number;
+  createdAt: number;
   /** On the store's clock. */
   runAt: number;
+  startedAt?: number;
+  endedAt?: number;
   payloadJson: string;
   options: StoredOptions;
   attempt: number;
@@ -20,6 +23,11 @@ export interface MemoryJob {
   result?: StoredResult;
   /** The message of its last failed attempt. */
   error?: string;
+  errors?: (ErrorRecord & { attempt: number; at: number })[];
+  handlerMaxAttempts?: number | null;
+  /** The job that replaced it while it ran, and that waits for this attempt to end. */
+  follower?: MemoryJob;
+  flowId?: string;
   inFlow?: boolean;
   hasSteps?: boolean;
   /** Someone waits for it, so its changes are announced. */

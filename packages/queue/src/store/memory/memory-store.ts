@@ -1,5 +1,6 @@
 import { Subject } from 'rxjs';
 import type { StoredOptions } from '../../model/enqueue-options.js';
+import type { ErrorRecord } from '../../model/error-record.js';
 import type { JobState } from '../../model/job.js';
 import { Answers } from './answers.js';
 import { Clock, realNow } from './clock.js';
@@ -19,6 +20,8 @@ export class MemoryStore extends Answers {
   private readonly live = this.table<string, MemoryJob>();
   private readonly lines = this.table<string, Set<MemoryJob>>();
   private readonly endHooks: ((job: MemoryJob) => void)[] = [];
+  private readonly describers: ((job: MemoryJob) => object)[] = [];
+  private readonly byKey = this.table<string, MemoryJob[]>();
   private lastId = 0;
 
   /** A map for a part's own data, which `clear` empties. */
@@ -33,6 +36,30 @@ export class MemoryStore extends Answers {
     this.endHooks.push(hook);
   }
 
+  /** Adds what `describer` gives to a job's details, as get-job.sql would. */
+  onDescribe(describer: (job: MemoryJob) => object): void {
+    this.describers.push(describer);
+  }
+
+  detailsOf(job: MemoryJob): object {
+    const [head = job] = job.phase === 'open' ? (this.lineOf(job) ?? []) : [];
+    const own = head === job ? {} : { blockedBy: [this.blocker('orderingKey', head)] };
+    return Object.assign(own, ...this.describers.map((describe) => describe(job))) as object;
+  }
+
+  blocker(reason: string, job: MemoryJob): object {
+    return { reason, id: job.id, queue: job.queue, state: this.stateOf(job) };
+  }
+
+  /** The kept jobs that have or had the same unique key, oldest first. */
+  withKeyOf({ queue, options }: Pick<MemoryJob, 'queue' | 'options'>): MemoryJob[] {
+    if (!options.dedupe_key?.startsWith('u')) return [];
+    const key = scopedKey(queue, options, options.dedupe_key);
+    const jobs = this.byKey.get(key) ?? [];
+    this.byKey.set(key, jobs);
+    return jobs;
+  }
+
   /** The new job is held until it is opened. */
   insert(queue: string, payloadJson: string, options: StoredOptions): MemoryJob {
     const job: MemoryJob = {
@@ -45,6 +72,7 @@ export class MemoryStore extends Answers {
     };
     this.jobs.set(job.id, job);
     this.live.set(job.id, job);
+    this.withKeyOf(job).push(job);
     return job;
   }
 
@@ -63,18 +91,44 @@ export class MemoryStore extends Answers {
   /** Changes a job, and tells whoever watches it. */
   update(job: MemoryJob, changes: Partial<MemoryJob>): void {
     Object.assign(job, changes);
+    if (changes.phase === 'running') job.startedAt = this.clock.now;
     if (job.watched) this.signals$.next(['job', job.id]);
   }
 
   /** The one way a job ends. */
   end(job: MemoryJob, phase: EndState, changes?: Partial<MemoryJob>): void {
     if (!this.live.delete(job.id)) return;
-    this.update(job, { ...changes, phase });
+    this.update(job, { ...changes, phase, endedAt: this.clock.now });
     const line = this.lineOf(job);
     line?.delete(job);
     const [next] = line ?? [];
     if (next) this.update(next, {});
     for (const hook of this.endHooks) hook(job);
+  }
+
+  /** Gives a job that has ended fresh attempts. */
+  revive(job: MemoryJob): void {
+    const unset = {
+      progressJson: undefined,
+      startedAt: undefined,
+      endedAt: undefined,
+      follower: undefined,
+    };
+    Object.assign(job, unset, { attempt: 0, runAt: this.clock.now });
+    this.live.set(job.id, job);
+    this.open(job);
+  }
+
+  /** Deletes a job that has ended. */
+  remove(job: MemoryJob): void {
+    this.jobs.delete(job.id);
+    const sameKey = this.withKeyOf(job);
+    sameKey.splice(sameKey.indexOf(job), 1);
+  }
+
+  noteError(job: MemoryJob, error: ErrorRecord): void {
+    job.error = error.message;
+    (job.errors ??= []).push({ ...error, attempt: job.attempt, at: this.clock.now });
   }
 
   hasEnded(job: MemoryJob): boolean {

@@ -1,7 +1,8 @@
+import type { StoredOptions } from '../../../model/enqueue-options.js';
 import { sqlFunction } from '../../../store/calls/sql-function.js';
 
 /** Why a job stays as it is. */
-export type Refusal = 'completed' | 'flow' | 'stopping' | 'running' | 'unique';
+export type Refusal = 'completed' | 'flow' | 'stopping' | 'running' | 'unique' | 'ended';
 
 export interface Changes {
   changed: number;
@@ -11,3 +12,10 @@ export interface Changes {
 }
 
 export const changeJobs = sqlFunction('change_jobs').typed<Changes>();
+
+export const updateJob = sqlFunction('update_job').typed<
+  'updated' | Refusal | null,
+  { changes: Pick<StoredOptions, 'priority' | 'delay_ms' | 'run_at'> }
+>();
+
+export const setDeathListener = sqlFunction('set_death_listener').typed<boolean>();

@@ -1,4 +1,4 @@
--- Retries, cancels or deletes those of `p_ids` that are, once locked, in one of `p_states`.
+-- Retries, cancels, deletes or erases those of `p_ids` that are, once locked, in one of `p_states`.
 -- Returns {changed: a count, refused: {id: reason}, busy: ids to ask for again, one at a time}.
 create or replace function pgqueue.change_jobs(p_action text, p_ids bigint[], p_states text[])
 returns json
@@ -15,6 +15,7 @@ begin
   case p_action
     when 'retry' then select * into v_changed, v_refused from pgqueue.retry_jobs(v_ids);
     when 'delete' then select * into v_changed, v_refused from pgqueue.delete_jobs(v_ids);
+    when 'erase' then v_changed := pgqueue.erase_jobs(v_ids);
     when 'cancel' then v_changed := pgqueue.cancel_jobs(v_ids);
   end case;
 

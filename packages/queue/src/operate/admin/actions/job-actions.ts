@@ -1,10 +1,12 @@
-import { abortSignal, callback, PgQueueError } from '@pg-queue/common';
-import { isJobId } from '../../../model/job-id.js';
+import { abortSignal, callback, type Executor, PgQueueError } from '@pg-queue/common';
+import type { JobRef } from '../../../model/job-ref.js';
 import { JOB_STATES, type JobState } from '../../../model/job.js';
-import type { QueueDatabase } from '../../../store/calls/queue-database.js';
+import { type QueueDatabase, timeoutFor } from '../../../store/calls/queue-database.js';
+import { findJobId } from '../../../store/job/find-job.js';
 import { type Matches, matchJobs } from '../search/calls.js';
 import type { JobFilter } from '../search/job-filter.js';
-import { changeJobs, type Changes, type Refusal } from './calls.js';
+import { changeJobs, type Changes, type Refusal, updateJob } from './calls.js';
+import type { CheckedChanges } from './job-changes.js';
 
 /** Options of an action on many jobs. */
 export interface BulkOptions {
@@ -19,7 +21,7 @@ export const BULK_RULES = {
   signal: abortSignal,
 };
 
-type Action = 'retry' | 'cancel' | 'delete';
+type Action = 'retry' | 'cancel' | 'delete' | 'erase';
 
 const REFUSALS: Record<Refusal, string> = {
   completed: 'it has completed. Enqueue a new job to do the work again',
@@ -27,22 +29,37 @@ const REFUSALS: Record<Refusal, string> = {
   stopping: 'it was cancelled and its handler has not ended yet. Try again when it has',
   running: 'it is running. Cancel it first',
   unique: 'another job with its unique key is waiting or running',
+  ended: 'it has ended, so it has no start to change. Retry it first',
 };
+
+function refusal(action: string, id: string, reason: Refusal): PgQueueError {
+  return new PgQueueError('INVALID_STATE', `Cannot ${action} job ${id}: ${REFUSALS[reason]}.`);
+}
 
 const CHUNK = 500;
 /** A chunk's payloads are copied, and each may be megabytes. */
 const CHUNK_TIMEOUT_MS = 120_000;
 
-/** Retries, cancels and deletes jobs, by id or by filter. */
+/** Updates, retries, cancels and deletes jobs, one at a time or by filter. */
 export class JobActions {
   constructor(private readonly database: QueueDatabase) {}
 
-  async one(action: Action, id: string): Promise<boolean> {
-    if (!isJobId(id)) return false;
-    const { changed, refused } = await this.change(action, [id], JOB_STATES);
+  async one(action: Action, job: JobRef, via?: Executor): Promise<boolean> {
+    const id = await findJobId(this.database, job, via);
+    if (id === null) return false;
+    const { changed, refused } = await this.change(action, [id], JOB_STATES, via);
     const reason = refused[id];
     if (reason === undefined) return changed > 0;
-    throw new PgQueueError('INVALID_STATE', `Cannot ${action} job ${id}: ${REFUSALS[reason]}.`);
+    throw refusal(action, id, reason);
+  }
+
+  async update(job: JobRef, checked: CheckedChanges, via?: Executor): Promise<boolean> {
+    const id = await findJobId(this.database, job, via);
+    if (id === null) return false;
+    const timeoutMs = timeoutFor(checked.payload?.length ?? 0);
+    const reply = await this.database.call(updateJob, { id, ...checked }, { via, timeoutMs });
+    if (reply === null || reply === 'updated') return reply !== null;
+    throw refusal('update', id, reply);
   }
 
   /**
@@ -75,14 +92,15 @@ export class JobActions {
     action: Action,
     ids: readonly string[],
     states: readonly JobState[],
+    via?: Executor,
   ): Promise<Changes> {
     const changes = await this.database.call(
       changeJobs,
       { action, ids, states },
-      { timeoutMs: ids.length > 1 ? CHUNK_TIMEOUT_MS : undefined },
+      { via, timeoutMs: ids.length > 1 ? CHUNK_TIMEOUT_MS : undefined },
     );
     for (const id of changes.busy) {
-      const again = await this.change(action, [id], states);
+      const again = await this.change(action, [id], states, via);
       changes.changed += again.changed;
       Object.assign(changes.refused, again.refused);
     }

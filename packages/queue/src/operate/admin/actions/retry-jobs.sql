@@ -19,14 +19,14 @@ begin
   with revived as (
     insert into pgqueue.job (
       id, queue, group_key, priority, run_at, created_at, payload, payload_bytes, max_attempts,
-      keep_ms, meta, dedupe_key, ordering_key, flow_id, errors, has_steps, gate, queue_hash
+      keep_ms, meta, dedupe_key, ordering_key, flow_id, errors, has_steps, tags, hold_ms, gate, queue_hash
     )
     select
       id, queue, group_key, priority, v_now, created_at, payload, octet_length(payload::text), max_attempts,
       keep_ms, meta,
       -- Only a unique key comes back. A debounce must not replace the payload that someone asked to run.
       substring(dedupe_key from '^(?:c[0-9]+)?(u.*)$'),
-      ordering_key, flow_id, errors, has_steps, 'flow', pgqueue.hash_of(queue)
+      ordering_key, flow_id, errors, has_steps, tags, hold_ms, 'flow', pgqueue.hash_of(queue)
     from pgqueue.ended_job
     where id = any (p_ids) and (state = 'dead' or (state = 'cancelled' and flow_id is null))
     order by id
@@ -34,7 +34,7 @@ begin
     returning id
   )
   select coalesce(array_agg(id), '{}') into v_revived from revived;
-  perform pgqueue.remove_ended(v_revived);
+  perform pgqueue.hold_keys(v_revived), pgqueue.remove_ended(v_revived);
   perform pgqueue.unblock_jobs(v_revived);
   changed := changed + cardinality(v_revived);
 

@@ -1,11 +1,12 @@
 -- What a blocked job waits for, as a JSON array of Blocker: the jobs before it in its flow that
--- have not completed, or the head of its ordering key.
+-- have not completed, the head of its ordering key, or the running job that it has replaced.
 create or replace function pgqueue.blockers_of(p_id bigint) returns json
 language plpgsql stable as $$
 declare
   v_job record;
 begin
-  select queue, group_key, ordering_key, gate into v_job from pgqueue.job where id = p_id;
+  select queue, group_key, ordering_key, dedupe_key, case when gate = 'flow' and flow_id is null then 'unique' else gate end as gate
+  into v_job from pgqueue.job where id = p_id;
   return coalesce(case v_job.gate
     when 'flow' then (
       select json_agg(json_build_object(
@@ -15,6 +16,12 @@ begin
       from pgqueue.flow_node parent
       where parent.job_id = any (array(select unnest(parent_ids) from pgqueue.flow_node where job_id = p_id))
         and parent.outcome is null
+    )
+    when 'unique' then (
+      select json_agg(json_build_object('reason', 'unique', 'id', id::text, 'queue', queue, 'state', pgqueue.state_of(j)))
+      from pgqueue.job j
+      where dedupe_key > pgqueue.released_prefix(v_job.dedupe_key)
+        and dedupe_key < pgqueue.released_prefix(v_job.dedupe_key) || ':' and follower_id = p_id
     )
     when 'order' then (
       select json_agg(json_build_object(

@@ -1,7 +1,7 @@
 import type { JobState } from '../../../model/job.js';
 import { sqlFunction } from '../../../store/calls/sql-function.js';
 import type { JobFilter } from './job-filter.js';
-import type { JobDetails, JobRecord } from './job-record.js';
+import type { DescribedJob, JobRecord } from './job-record.js';
 
 /** The `jsonb` arguments of find-jobs.sql. */
 interface Search {
@@ -13,9 +13,7 @@ interface Search {
   cursor: object | null;
 }
 
-export const getJob = sqlFunction('get_job').typed<
-  { job: JobRecord | null } & Pick<JobDetails, 'steps' | 'blockedBy'>
->();
+export const getJob = sqlFunction('get_job').typed<DescribedJob>();
 
 export const listJobs = sqlFunction('list_jobs').typed<
   { jobs: JobRecord[]; next: object | null },

@@ -1,6 +1,7 @@
--- Finds up to `p_limit` jobs that match {states, queue?, group?, text?, error?, exactError?,
+-- Finds up to `p_limit` jobs that match {states, queue?, tag?, group?, text?, error?, exactError?,
 -- similarError?, oldestFirst?, lastId?}. It reads queue by queue, and each queue in parts that have
 -- an index of their own. The parts follow a job's life, so a job that moves on meanwhile is still found.
+-- With a tag it reads one part instead, which has that tag's jobs of all queues.
 --
 -- Each job comes with the cursor that goes on after it: {queue, part, after?: sort key}. A call that
 -- runs out of time ends with a row that has a cursor and no id.
@@ -25,8 +26,10 @@ declare
 begin
   for v_part in
     select q.queue, p.name, jsonb_build_object('queue', q.queue, 'part', p.position) as start
-    from unnest(case when p_filter ? 'queue'
-      then array[p_filter ->> 'queue'] else array(select pgqueue.queue_names(true))
+    from unnest(case
+      when p_filter ? 'tag' then array['*']
+      when p_filter ? 'queue' then array[p_filter ->> 'queue']
+      else array(select pgqueue.queue_names(true))
     end) q (queue)
     cross join lateral (values
       (1, 'flow', '{blocked}'::text[]),
@@ -39,9 +42,10 @@ begin
       (6, 'running', '{running,cancelled,completed}'),
       (7, case when p_filter ? 'oldestFirst' then 'oldest dead' else 'newest dead' end, '{dead}'),
       (8, 'cancelled', '{cancelled}'),
-      (9, 'completed', '{completed}')
+      (9, 'completed', '{completed}'),
+      (10, 'tagged', v_states)
     ) p (position, name, states)
-    where p.states && v_states and (
+    where p.states && v_states and (p.name = 'tagged') = (p_filter ? 'tag') and (
       p_cursor is null
       or (q.queue collate "C", p.position) >= (p_cursor ->> 'queue', (p_cursor ->> 'part')::integer)
     )
@@ -57,6 +61,10 @@ begin
       v_scanned := 0;
       for v_job in
         select * from pgqueue.scan_jobs(v_part.queue, v_part.name, v_states, v_group, v_after, v_chunk)
+        where v_part.name <> 'tagged'
+        union all
+        select * from pgqueue.scan_tagged(p_filter ->> 'tag', p_filter ->> 'queue', p_filter ? 'oldestFirst', v_after, v_chunk)
+        where v_part.name = 'tagged'
       loop
         v_scanned := v_scanned + 1;
         v_after := v_job.sort_key;

@@ -1,4 +1,5 @@
 import { integer, invalidOption, oneOf, type Rule, shape, text } from '@pg-queue/common';
+import { MAX_TAG_BYTES } from '../../../model/enqueue-options.js';
 import { JOB_STATES, type JobState } from '../../../model/job.js';
 import { jobKey } from '../../../model/limits.js';
 import { queueName, type QueueRef } from '../../../model/queue-definition.js';
@@ -9,6 +10,8 @@ export interface JobFilter {
   queue?: QueueRef;
   state?: JobState;
   group?: string;
+  /** One of the job's tags, exactly. It is found by an index, among any number of jobs. */
+  tag?: string;
   /** The job's id, or part of its payload's JSON, its meta or its last error's message, in any case. */
   text?: string;
   /** Part of the last error's message, in any case. */
@@ -38,6 +41,7 @@ const searchText = text(8192);
 
 export const MATCH_RULES = {
   group: jobKey,
+  tag: text(MAX_TAG_BYTES),
   text: searchText,
   error: searchText,
   exactError: searchText,
@@ -73,7 +77,7 @@ const digits: Rule<string> = (value, name) => {
 const cursorShape = shape(
   {
     queue: FILTER_RULES.queue,
-    part: integer(1, 9),
+    part: integer(1, 10),
     after: shape(
       {
         id: digits,

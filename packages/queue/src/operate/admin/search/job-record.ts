@@ -16,6 +16,9 @@ export interface JobRecord {
   payload: unknown;
   priority: number;
   group: string | null;
+  /** Its `unique` key. */
+  key: string | null;
+  tags: string[];
   orderingKey: string | null;
   flowId: string | null;
   meta: Record<string, string>;
@@ -45,7 +48,7 @@ export interface JobStep {
 
 /** A job that another one waits for. */
 export interface Blocker {
-  reason: 'flow' | 'orderingKey';
+  reason: 'flow' | 'orderingKey' | 'unique';
   id: string;
   queue: string;
   state: JobState;
@@ -56,11 +59,21 @@ export interface Blocker {
 /** All that is known about a job. */
 export interface JobDetails extends JobRecord {
   steps: JobStep[];
-  /** The jobs before it in its flow that have not completed, or the head of its ordering key. */
+  /** The jobs before it in its flow that have not completed, the head of its ordering key, or the job that it replaces. */
   blockedBy: Blocker[];
 }
 
 export function jobWithDates(job: JobRecord): JobRecord {
   for (const error of job.errors) withDates(error, 'at');
   return withDates(job, 'createdAt', 'runAt', 'startedAt', 'endedAt');
+}
+
+/** The reply of get-job.sql, whose dates are still numbers. */
+export interface DescribedJob extends Omit<JobDetails, keyof JobRecord> {
+  job: JobRecord | null;
+}
+
+export function jobDetails({ job, ...details }: DescribedJob): JobDetails | null {
+  for (const step of details.steps) withDates(step, 'savedAt', 'wakeAt');
+  return job && { ...jobWithDates(job), ...details };
 }

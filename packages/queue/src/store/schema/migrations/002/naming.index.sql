@@ -5,5 +5,3 @@ create index dead_job_key on pgqueue.dead_job (ltrim(dedupe_key, 'c0123456789'),
   where dedupe_key is not null;
 -- For keepDeadFor.
 create index dead_job_end on pgqueue.dead_job (queue, ended_at);
--- The queues of @OnJobDead methods.
-create index policy_deaths on pgqueue.policy ((declared ->> 'deathsOf')) where declared ->> 'deathsOf' is not null;

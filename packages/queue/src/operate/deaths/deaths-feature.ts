@@ -1,0 +1,49 @@
+import { PgQueueError, type StandardSchemaV1 } from '@pg-queue/common';
+import type { AppMethods } from '../../model/app-methods.js';
+import { handlerSettings } from '../../model/handler-options.js';
+import type { Handler } from '../../model/handler.js';
+import type { Core, Discovered, Feature } from '../../run/feature.js';
+import { setDeathListener } from '../admin/actions/calls.js';
+import { type DescribedJob, jobDetails } from '../admin/search/job-record.js';
+import { DEATH_LISTENERS } from './on-job-dead.decorator.js';
+
+/** Turns the payload that report-deaths.sql stored into what `getJob` would have given. */
+const DEAD_JOB: StandardSchemaV1 = {
+  '~standard': {
+    version: 1,
+    vendor: 'nestjs-pg-queue',
+    validate: (stored) => ({ value: jobDetails(stored as DescribedJob) }),
+  },
+};
+
+/** Methods that run when a job dies. */
+export class DeathsFeature implements Feature {
+  constructor(private readonly core: Core) {}
+
+  async discover(methods: AppMethods): Promise<Discovered> {
+    const { database, settings } = this.core;
+    const found = methods.find(DEATH_LISTENERS);
+    const labels = new Map<string, string>();
+    const handlers = found.map(({ entry: { queue, deathsOf, options }, label, call }): Handler => {
+      if (labels.has(queue)) {
+        throw new PgQueueError(
+          'DUPLICATE_HANDLER',
+          `${labels.get(queue)} and ${label} both have @OnJobDead("${deathsOf}"). Give each its own name option.`,
+        );
+      }
+      labels.set(queue, label);
+      return {
+        queue,
+        schema: DEAD_JOB,
+        options: handlerSettings(queue, options, settings),
+        workedWith: deathsOf,
+        handle: call,
+      };
+    });
+    // This is no declaration, since it must outlast the process and hold whatever its `workers` are.
+    for (const { entry } of found) {
+      await database.call(setDeathListener, { queue: entry.queue, deathsOf: entry.deathsOf });
+    }
+    return { handlers };
+  }
+}

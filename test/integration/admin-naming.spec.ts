@@ -1,0 +1,267 @@
+import { Test } from '@nestjs/testing';
+import {
+  type Job,
+  type JobDetails,
+  JobHandler,
+  OnJobDead,
+  PermanentError,
+  PgQueueModule,
+  QueueAdmin,
+  QueueService,
+} from 'nestjs-pg-queue';
+import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
+import { firstValueFrom } from 'rxjs';
+import { gate, times } from '../support/index.js';
+import { jobsHarness, refusal } from './jobs-harness.js';
+
+const { typeOrm, listener } = await jobsHarness();
+
+let handle: (job: Job<any>) => unknown;
+let heard: [string, JobDetails][];
+let listenersDie: boolean;
+
+class Work {
+  @JobHandler('work', { backoff: () => '1h', maxAttempts: 3 })
+  work(job: Job) {
+    return handle(job);
+  }
+  @OnJobDead('work')
+  own(job: Job<JobDetails>) {
+    heard.push(['own', job.payload]);
+    if (listenersDie) die();
+  }
+  @OnJobDead('*')
+  any(job: Job<JobDetails>) {
+    heard.push(['any', job.payload]);
+    if (listenersDie) die();
+  }
+}
+
+function die(): never {
+  throw new PermanentError('no good');
+}
+
+describe.each([false, true])('with database: %s', (database) => {
+  let app, queue: QueueService, admin: QueueAdmin, tester: QueueTester;
+  const named = { queue: 'work', key: 'k' };
+  const replacing = { unique: { key: 'k', replace: true } };
+  const results = async () => (await tester.runJobs('work')).map((run) => run.result);
+  const states = async () => (await tester.enqueued('work')).map((job) => job.state);
+
+  beforeAll(async () => {
+    app = await Test.createTestingModule({
+      imports: [
+        ...(database ? [typeOrm()] : []),
+        PgQueueModule.forRoot({ listener }),
+        PgQueueTestingModule.forRoot({ database }),
+      ],
+      providers: [Work],
+    }).compile();
+    app.useLogger(false);
+    await app.init();
+    [queue, admin, tester] = [app.get(QueueService), app.get(QueueAdmin), app.get(QueueTester)];
+  });
+  beforeEach(async () => {
+    [handle, heard, listenersDie] = [(job) => job.payload, [], false];
+    for (const { id } of await tester.enqueued()) await admin.delete(id);
+  });
+  afterAll(() => app.close());
+
+  test('a key names its holder, and else the newest job that had it', async () => {
+    expect([await admin.getJob(named), await admin.cancel(named)]).toEqual([null, false]);
+    await expect(queue.result(named)).rejects.toMatchObject(refusal('JOB_NOT_FOUND', /"work"/));
+
+    handle = (job) => job.completeWith(() => job.payload);
+    await queue.enqueue('work', 'first', { unique: 'k' });
+    await queue.enqueue('work', 'grouped', { unique: 'k', group: 'g' });
+    await queue.enqueue('work', 'debounced', { debounce: { key: 'k', wait: 0 } });
+    await results();
+    expect(await queue.result(named)).toBe('first');
+    expect(await queue.result({ ...named, group: 'g' })).toBe('grouped');
+
+    const { id } = await queue.enqueue('work', 'second', { unique: 'k' });
+    expect(await firstValueFrom(queue.watch(named))).toMatchObject({ id, state: 'ready' });
+    handle = die;
+    await results();
+    expect(await admin.getJob(named)).toMatchObject({ id, key: 'k', state: 'dead' });
+  });
+
+  test('update changes a waiting job, and a dead one before its retry', async () => {
+    await queue.enqueue('work', 'typo', { unique: 'k', group: 'g', delay: '1d' });
+    const job = { ...named, group: 'g' };
+    expect(await admin.update(job, { delay: 0, priority: 4 })).toBe(true);
+    handle = async () => {
+      await expect(admin.update(job, { payload: 1 })).rejects.toMatchObject(
+        refusal('INVALID_STATE', /running/),
+      );
+      die();
+    };
+    await results();
+    await expect(admin.update(job, { delay: 5 })).rejects.toMatchObject(
+      refusal('INVALID_STATE', /Retry it first/),
+    );
+    await admin.update(job, { payload: null });
+    await admin.retry(job);
+    handle = ({ payload }) => [payload];
+    expect(await results()).toEqual([[null]]);
+    expect(await admin.getJob(job)).toMatchObject({
+      priority: 4,
+      errors: [{ message: 'no good' }],
+    });
+    await expect(admin.update(job, { payload: 2 })).rejects.toMatchObject(
+      refusal('INVALID_STATE', /completed/),
+    );
+    expect(await admin.update(named, { payload: 2 })).toBe(false);
+  });
+
+  test('replace gives a job that waits for its retry the new payload, options and attempts', async () => {
+    const keys = new Set();
+    handle = (job) => {
+      keys.add(job.idempotencyKey);
+      if (job.payload === 'old') throw new Error('later');
+      return [job.payload, job.attempt];
+    };
+    const { id } = await queue.enqueue('work', 'old', { ...replacing, tags: ['old'] });
+    await results();
+    const jobs = ['newer', 'newest'].map((payload) => ({ payload, ...replacing, tags: [payload] }));
+    expect(await queue.enqueueMany('work', jobs)).toEqual(
+      times(2, () => ({ id, duplicate: true })),
+    );
+    expect(await results()).toEqual([['newest', 1]]);
+    expect(keys.size).toBe(2);
+    expect((await admin.listJobs({ tag: 'old' })).jobs).toEqual([]);
+    expect((await admin.listJobs({ tag: 'newest' })).jobs).toMatchObject([{ id }]);
+  });
+
+  test.each([
+    ['completes', () => 'done', 'completed'],
+    ['fails', () => Promise.reject(new Error('stale')), 'cancelled'],
+  ])('a replacement follows a running job that %s', async (_, finish, state) => {
+    const [started, replaced] = [gate(), gate()];
+    handle = ({ payload }) =>
+      payload === 'old' ? (started.open(), replaced.then(finish)) : payload;
+    const old = await queue.enqueue('work', 'old', replacing);
+    const running = results();
+    await started;
+    const { id, duplicate } = await queue.enqueue('work', 'newer', replacing);
+    expect(await queue.enqueue('work', 'newest', replacing)).toEqual({ id, duplicate: true });
+    const follower = await admin.getJob(named);
+    replaced.open();
+    expect(duplicate).toBe(false);
+    expect(follower).toMatchObject({
+      id,
+      state: 'blocked',
+      blockedBy: [{ reason: 'unique', id: old.id }],
+    });
+    expect((await running).at(-1)).toBe('newest');
+    expect(await states()).toEqual([state, 'completed']);
+  });
+
+  test('a replacement does not inherit steps', async () => {
+    handle = async (job) => {
+      const stored = await job.step('read', () => job.payload);
+      return stored === 'old' ? job.snooze('1d') : stored;
+    };
+    await queue.enqueue('work', 'old', replacing);
+    await results();
+    expect(await queue.enqueue('work', 'new', replacing)).toMatchObject({ duplicate: false });
+    expect(await results()).toEqual(['new']);
+    expect(await states()).toEqual(['cancelled', 'completed']);
+  });
+
+  test('for keeps the key taken from the end of the job, whatever its keepFor', async () => {
+    const unique = { key: 'event', for: '3d' } as const;
+    const { id } = await queue.enqueue('work', 1, { unique, keepFor: 0, delay: '2d' });
+    await tester.advance('2d');
+    await results();
+    await tester.advance('2d');
+    for (const again of [unique, 'event', { ...unique, replace: true }]) {
+      expect(await queue.enqueue('work', 2, { unique: again })).toEqual({ id, duplicate: true });
+    }
+    await tester.advance('25h');
+    const next = await queue.enqueue('work', 3, { unique });
+    expect(next.duplicate).toBe(false);
+    await admin.delete(next.id);
+    expect(await queue.enqueue('work', 4, { unique })).toMatchObject({ duplicate: false });
+  });
+
+  test('a tag lists and changes jobs of every queue and state', async () => {
+    const tags = ['user:7', 'all', 'all'];
+    handle = ({ payload }) => payload || die();
+    const ended = await queue.enqueueMany(
+      'work',
+      [0, 1].map((payload) => ({ payload, tags })),
+    );
+    await results();
+    const waiting = await queue.enqueue('other', 2, { tags });
+    const stranger = await queue.enqueue('other', 3, { tags: ['user:70'] });
+
+    const listed = [];
+    let cursor = null;
+    do {
+      const page = await admin.listJobs({ tag: 'user:7', limit: 2, cursor });
+      listed.push(...page.jobs.map((job) => `${job.queue} ${job.state} ${job.tags}`));
+      cursor = page.cursor;
+    } while (cursor);
+    expect(listed).toEqual(
+      ['other ready', expect.anything(), expect.anything(), 'work completed', 'work dead'].map(
+        (one) => (typeof one === 'string' ? `${one} user:7,all` : expect.stringMatching(/^dead:/)),
+      ),
+    );
+    expect((await admin.listJobs({ tag: 'all', queue: 'other' })).jobs).toMatchObject([
+      { id: waiting.id },
+    ]);
+
+    expect(await admin.cancelMany({ tag: 'user:7' })).toBe(3);
+    expect(await admin.redrive({ tag: 'user:7' })).toBe(1);
+    expect(await admin.getJob(ended[0].id)).toMatchObject({
+      state: 'ready',
+      tags: ['user:7', 'all'],
+    });
+    expect(await admin.deleteMany({ tag: 'user:7' })).toBe(5);
+    expect(await tester.enqueued()).toMatchObject([{ id: stranger.id }]);
+  });
+
+  test('each method hears of a death once, with the job as getJob gives it', async () => {
+    handle = die;
+    const { id } = await queue.enqueue('work', { text: 'a\0b' }, { unique: 'k', group: 'g' });
+    await tester.runJobs();
+    const dead = await admin.getJob(id);
+    expect(dead).toMatchObject({
+      state: 'dead',
+      endedAt: expect.any(Date),
+      errors: [{ at: expect.any(Date) }],
+    });
+    expect(Object.fromEntries(heard)).toEqual({ own: dead, any: dead });
+    expect(heard).toHaveLength(2);
+  });
+
+  test('the deaths of those methods make no endless chain', async () => {
+    [handle, listenersDie] = [die, true];
+    await queue.enqueue('work', 1);
+    await tester.runJobs();
+    const chain = heard.map(([method, job]) => `${method} ${job.queue}`).sort();
+    expect(chain).toEqual(['any dead:work', 'any work', 'own work']);
+  });
+
+  test('bad input is refused by name, with nothing written', async () => {
+    const refusals: [() => Promise<unknown>, RegExp][] = [
+      [() => queue.enqueue('work', 1, { tags: times(21, String) }), /enqueue.tags.*at most 20/],
+      [() => queue.enqueue('work', 1, { tags: ['a', 'x'.repeat(201)] }), /tags\[1\].*200 bytes/],
+      [
+        () => queue.enqueue('work', 1, { unique: { replace: true } as never }),
+        /unique.key must be set/,
+      ],
+      [() => admin.getJob({ queue: 'work', key: undefined }), /job.key must be set/],
+      [() => admin.update(named, {}), /a payload, delay, runAt or priority/],
+      [() => admin.update(named, { delay: 1, runAt: new Date() }), /cannot combine/],
+      [() => admin.deleteMany({ tag: undefined }), /deleteMany.tag/],
+      [() => admin.redrive({ tag: undefined }), /redrive.tag/],
+      [() => admin.listJobs({ tag: undefined }), /listJobs.tag/],
+    ];
+    for (const [call, message] of refusals) {
+      await expect(call()).rejects.toMatchObject(refusal('INVALID_OPTION', message));
+    }
+    expect(await tester.enqueued()).toEqual([]);
+  });
+});
