@@ -61,6 +61,7 @@ export class Workers {
     this.services = new JobServices(database, progress, host, settings.maxPayloadBytes);
     this.failures = new FailureReporter(logger);
     this.outcomes$ = recorder.recorded$;
+    signals.on('job').subscribe(() => recorder.noteWatchers());
     this.poller = createPoller(this.claimers, { database, lease, signals, logger });
     this.claimerDeps = {
       ...{ database, lease, recorder, wakeUps, logger },

@@ -35,7 +35,7 @@ begin
   -- retire_process takes this lock exclusively, so a process cannot claim while its jobs are being
   -- rescued.
   perform pg_advisory_xact_lock_shared(hashtext('pgqueue:process'), p_process);
-  if p_process >= 0 and not p_suspect then
+  if not p_suspect then
     v_plain := pgqueue.claim_plain(
       p_process, p_ticket, p_queue, p_limit, p_free, c_most_bytes, p_max_attempts, p_keep_ms, p_cursors
     );

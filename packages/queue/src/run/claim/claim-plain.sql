@@ -33,7 +33,7 @@ begin
 
   -- If the queue is plain, this gives one row: the first job behind those that are due, or nulls.
   select later.priority, later.run_at into v_next
-  from pgqueue.process
+  from (select) one_row
   left join (
     select priority, run_at from pgqueue.job
     where queue_hash = c_hash and queue = p_queue and group_key = '' and gate is null
@@ -41,7 +41,7 @@ begin
     order by priority, run_at
     limit 1
   ) later on true
-  where id = p_process and not lost
+  where (p_process < 0 or exists (select from pgqueue.process where id = p_process and not lost))
     and (select version from pgqueue.queue_state where queue = p_queue order by version desc limit 1) is null
     and not exists (select from pgqueue.order_hint where queue = p_queue)
     and not exists (select from pgqueue.job where queue = p_queue and gate in ('timer', 'suspect'))

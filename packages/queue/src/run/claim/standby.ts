@@ -3,6 +3,9 @@ import { WakeJitter } from './wake-jitter.js';
 
 /** How long a worker waits after a wake-up, by its rank. Those of a later rank do not claim. */
 const WAITS_MS = [0, 50, 200, 800];
+/** In a stream of wake-ups, a standby checks only once in this many of its waits, or once a second. */
+const WAITS_BETWEEN_CHECKS = 5;
+const LONGEST_WAIT_MS = 1000;
 /** A job that is this late when a standby finds it was left by the workers ahead. */
 const OVERDUE_MS = 40;
 /** How long every worker answers wake-ups after a call for help. It outlasts a lease's renewal. */
@@ -21,6 +24,7 @@ export class Standby {
   private rank = 0;
   private peers = 0;
   private hasSkippedWakeUp = false;
+  private claimedAt = -Infinity;
   private helpUntil = 0;
   private offeredUntil = 0;
 
@@ -30,9 +34,12 @@ export class Standby {
   waitMs(isCallForHelp: boolean): number | undefined {
     if (isCallForHelp) this.helpUntil = performance.now() + HELP_MS;
     if (this.rank === 0) return 0;
-    if (performance.now() < this.helpUntil) return this.jitter.waitMs(this.peers);
-    this.hasSkippedWakeUp ||= this.rank >= WAITS_MS.length;
-    return WAITS_MS[this.rank];
+    const now = performance.now();
+    if (now < this.helpUntil) return this.jitter.waitMs(this.peers);
+    const waitMs = WAITS_MS[this.rank];
+    if (waitMs === undefined) return void (this.hasSkippedWakeUp = true);
+    const gapMs = Math.min(WAITS_BETWEEN_CHECKS * waitMs, LONGEST_WAIT_MS);
+    return Math.max(waitMs, this.claimedAt + gapMs - now);
   }
 
   /** The process is about to tell the others that this worker has room. */
@@ -50,6 +57,7 @@ export class Standby {
 
   afterClaim(taken: number): void {
     this.hasSkippedWakeUp = false;
+    this.claimedAt = performance.now();
     this.jitter.afterClaim(taken);
   }
 

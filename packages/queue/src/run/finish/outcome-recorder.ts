@@ -6,6 +6,7 @@ import {
   hasCode,
   type Logger,
   messageOf,
+  performance,
   RetryLog,
   setImmediate,
   setTimeout,
@@ -30,8 +31,10 @@ import type { Outcome } from './outcome.js';
 const PLAIN_WEIGHT = 1600;
 const BATCH_WEIGHT = 8_000_000;
 const LONGEST_TIMEOUT_MS = 600_000;
-/** How long the outcomes of `completeWith` collect, once one has just been sent. */
+/** How long outcomes that are not urgent collect, once one has just been sent. */
 const COLLECT_MS = 20;
+/** After a sign that callers wait for jobs' ends, every outcome is urgent for this long. */
+const WATCHED_MS = 60_000;
 const RETRY_MS = 250;
 const DEFERRED_RETRY_MS = 1000;
 
@@ -59,6 +62,8 @@ export class OutcomeRecorder {
   private readonly deferred: Batcher<Outcome>;
   private readonly collected: Outcome[] = [];
   private collectTimer?: NodeJS.Timeout;
+  private lastSingleAt = -Infinity;
+  private watchedAt = -Infinity;
   private readonly failures: RetryLog;
   private readonly deferrals: RetryLog;
   private readonly abandoned = new AbortController();
@@ -85,9 +90,16 @@ export class OutcomeRecorder {
   add(outcome: Outcome): void {
     const { attempt } = outcome;
     attempt.hasOutcome = true;
-    if (attempt.completion === 'committed' && attempt.claim.wakes === 'nobody')
-      this.collect(outcome);
+    const mayWait =
+      attempt.claim.wakes === 'nobody' &&
+      (attempt.completion === 'committed' || this.isInTrickle(outcome));
+    if (mayWait) this.collect(outcome);
     else (attempt.claim.hasFlowJobs ? this.ofFlows : this.plain).add(outcome);
+  }
+
+  /** Call when a job that someone waits for has changed, in any process. */
+  noteWatchers(): void {
+    this.watchedAt = performance.now();
   }
 
   async idle(): Promise<void> {
@@ -111,8 +123,20 @@ export class OutcomeRecorder {
   }
 
   /**
-   * These jobs have completed for good and no other job waits for them, so moving them to the archive
-   * is not urgent. Their commits come one by one, and a statement for each would cost as much again.
+   * Whether this is one of many jobs that are claimed singly and complete in quick succession, with
+   * nobody waiting for them. A last attempt never is, since a crash would leave its job dead.
+   */
+  private isInTrickle({ attempt, kind, result }: Outcome): boolean {
+    if (attempt.claim.attempts.length > 1 || attempt.isLast) return false;
+    if (kind !== 'completed' || result !== undefined) return false;
+    const [before, now] = [this.lastSingleAt, performance.now()];
+    this.lastSingleAt = now;
+    return now - before < COLLECT_MS / 2 && now - this.watchedAt > WATCHED_MS;
+  }
+
+  /**
+   * These jobs have completed and no other job waits for them, so moving them to the archive is not
+   * urgent. They end one by one, and a statement for each would add much to what they cost.
    */
   private collect(outcome: Outcome): void {
     this.collected.push(outcome);
