@@ -5,7 +5,7 @@ import { startProxy, times, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 
 // No worker here polls, so a job that runs was woken for.
-const { db, start } = await jobsHarness();
+const { db, start, jobs } = await jobsHarness();
 const WORKERS = 7;
 const LEASE = '5s';
 
@@ -52,16 +52,16 @@ test.each(['at once', 'one by one'])('jobs that come %s fill every worker', asyn
   const producer = await start();
   const runs = new HeldRuns();
   await ranked(await startCrowd(queue, runs.handle, { concurrency: 2 }), queue, WORKERS - 1);
-  const jobs = times(2 * WORKERS, (payload) => ({ payload }));
-  if (how === 'at once') await producer.queue.enqueueMany(queue, jobs);
+  const all = times(2 * WORKERS, (payload) => ({ payload }));
+  if (how === 'at once') await producer.queue.enqueueMany(queue, all);
   else {
-    for (const { payload } of jobs) {
+    for (const { payload } of all) {
       await producer.queue.enqueue(queue, payload);
       await runs.nth(payload + 1);
     }
   }
-  await runs.nth(jobs.length);
-  expect(runs.running.size).toBe(jobs.length);
+  await runs.nth(all.length);
+  expect(runs.running.size).toBe(all.length);
   runs.open();
 });
 
@@ -103,4 +103,17 @@ test.each([1, 4])('a job runs although the first %i workers have fallen silent',
   expect(await producer.run(queue)).toBe('awake');
   proxy.resume();
   await Promise.all(silent.map((app) => app.close()));
+});
+
+test('jobs in a trickle are all recorded, also by a worker that stops at once', async () => {
+  const producer = await start();
+  let calls = 0;
+  const providers = [handler('trickle', () => void calls++, { concurrency: 1 })];
+  const worker = await start({ providers });
+  for (let n = 0; n < 30; n++) {
+    await producer.queue.enqueue('trickle', n);
+    await until(() => calls > n, { interval: 1 });
+  }
+  await worker.close();
+  expect((await jobs('trickle')).map(({ state }) => state)).toEqual(times(30, () => 'completed'));
 });

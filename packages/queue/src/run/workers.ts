@@ -1,4 +1,4 @@
-import { merge, type Observable } from 'rxjs';
+import { merge, type Observable, of } from 'rxjs';
 import { type Loop, performance, PgQueueError, Semaphore, settlesWithin } from '@pg-queue/common';
 import type { ListenerConnection } from '@pg-queue/notifier';
 import type { Declaration } from '../model/declaration.js';
@@ -61,6 +61,7 @@ export class Workers {
     this.services = new JobServices(database, progress, host, settings.maxPayloadBytes);
     this.failures = new FailureReporter(logger);
     this.outcomes$ = recorder.recorded$;
+    lease.offerQueues = () => this.queues.filter((queue) => this.claimers.get(queue)?.offer());
     signals.on('job').subscribe(() => recorder.noteWatchers());
     this.poller = createPoller(this.claimers, { database, lease, signals, logger });
     this.claimerDeps = {
@@ -112,8 +113,10 @@ export class Workers {
     merge(signals.gap$, lease.lost$).subscribe(() => this.poller.trigger());
     merge(signals.cancel$, lease.cancelled$).subscribe((ids) => this.cancel(new Set(ids)));
     lease.lost$.subscribe((term) => this.abortLost(term));
-    lease.offerQueues = () => this.queues.filter((queue) => this.claimers.get(queue)?.offer());
-    lease.renewed$.subscribe(() => this.claimers.forEach((claimer) => claimer.onRenewed()));
+    // The first renewal came before this start.
+    merge(of(null), lease.renewed$).subscribe(() => {
+      for (const claimer of this.claimers.values()) claimer.onRenewed();
+    });
     this.recorder.recorded$.subscribe((outcomes) => this.failures.report(outcomes));
     this.recorder.progressed$.subscribe((claims) => this.madeRoom(claims));
     signals.startForWorkers();
