@@ -37,6 +37,7 @@ test.each([
   ['no write is refused', (given) => ({ ...given, serverLog: 'ERROR: no replica identity' })],
   ['only an error uses up an attempt', jobs('snooze', (job) => ({ ...job, attempt: 9 }))],
   ['maxAttempts 1', twice('once')],
+  ['each subscriber gets', jobs('topic-pattern', () => [])],
   ['a snoozed job', early('snooze')],
   ['a batch keeps', starts('batch', (start) => ({ ...start, batch: 'one' }))],
   ['each tick', jobs('tick', (job) => [job, { ...job, id: `${job.id}'` }])],

@@ -28,7 +28,10 @@ export const DELIVERY: Invariants = {
 
   'each call makes its jobs once, all or none': (history, expect) => {
     // Debounced payloads replace each other, and scheduled jobs come from no call.
-    const jobs = [...history.jobs.values()].filter((job) => job.call && job.queue !== 'debounce');
+    // Topics make several jobs of each payload, and check those themselves.
+    const jobs = [...history.jobs.values()].filter(
+      (job) => job.call && job.queue !== 'debounce' && !job.queue.startsWith('topic-'),
+    );
     for (const made of groupBy(jobs, (job) => job.call)) {
       const { call, count, reply } = made[0]!.call!;
       const indexes = new Set(made.map((job) => job.payload.index));

@@ -3,8 +3,9 @@ import * as deaths from './deaths.js';
 import * as keys from './keys.js';
 import * as multiStep from './multi-step.js';
 import * as plain from './plain.js';
+import * as topics from './topics.js';
 import type { Workload } from './workload.js';
 
-export const WORKLOADS: Workload[] = [plain, keys, control, deaths, multiStep].flatMap(
+export const WORKLOADS: Workload[] = [plain, keys, control, deaths, multiStep, topics].flatMap(
   Object.values,
 );

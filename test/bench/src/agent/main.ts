@@ -3,6 +3,7 @@ import type { Setup } from '../sides/side.js';
 import { inspecting } from './inspecting.js';
 import { notifying } from './notifying.js';
 import { producing } from './producing.js';
+import { publishing } from './publishing.js';
 import { viewing } from './viewing.js';
 import { working } from './working.js';
 import { writing } from './writing.js';
@@ -10,6 +11,7 @@ import { writing } from './writing.js';
 const setup = JSON.parse(process.argv[2]!) as Setup;
 const operations = {
   ...producing(setup),
+  ...publishing(setup),
   ...working(setup),
   ...writing(setup),
   ...notifying(setup),

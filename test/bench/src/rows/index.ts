@@ -7,11 +7,13 @@ import type { Row } from './row.js';
 import { onSlowDisk } from './slow-disk.js';
 import { sql } from './sql.js';
 import { throughput } from './throughput.js';
+import { topics } from './topics.js';
 import { writes } from './writes.js';
 
 const ON_OWN_DISK: Record<string, Row[]> = {
   throughput,
   writes,
+  topics,
   notifications,
   endurance,
   conditions,
