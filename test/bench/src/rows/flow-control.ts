@@ -110,6 +110,19 @@ export const flowControl: Row[] = [
     count: 100_000,
     work: { rateLimit: { max: 1_000_000, per: 1000 } },
   }),
+  {
+    name: 'shared-limit',
+    runs: {
+      ours: draining({ count, work: { rateLimit: { max: 1_000_000, per: 1000, name: 'api' } } }),
+    },
+    lines: [
+      {
+        work: 'Drain 200,000 under a named rate limit never reached',
+        ...OF_PLAIN_DRAIN,
+        atLeast: 0.7,
+      },
+    ],
+  },
   besideHotspot('hot-key', 'The ordering keys, behind a million jobs of one key', 'ordering', {
     ...ORDERED,
     behind: { ...MILLION, orderingKeys: 1 },

@@ -30,7 +30,7 @@ export interface WorkOptions {
   concurrency: number;
   globalConcurrency?: number;
   groupConcurrency?: number;
-  rateLimit?: { max: number; per: number };
+  rateLimit?: { max: number; per: number; name?: string };
   /** The rest are understood by our side alone. */
   archive?: boolean;
   requestScoped?: boolean;
