@@ -17,6 +17,7 @@ declare
   -- Null unless the claim holds the queue's lock.
   v_state pgqueue.queue_state;
   v_is_locked boolean;
+  v_is_behind boolean;
   v_step record;
   -- Taken before the rules are read, so that a job enqueued after a pause is not yet due.
   v_now timestamptz := clock_timestamp();
@@ -68,7 +69,8 @@ begin
       v_queue.state, v_queue.limits, v_queue.has_group_rules, v_queue.has_lane_hints, v_queue.has_order_hints, v_now
     );
     v_state := v_step.state;
-    v_more := v_step.more;
+    v_is_behind := v_step.more;
+    v_more := v_is_behind;
     if v_queue.has_group_rules or v_queue.limits @? '$.*.name' then
       perform pgqueue.lock_budgets(array[p_queue]);
     end if;
@@ -112,6 +114,12 @@ begin
       v_tids, p_process, p_ticket, p_queue, v_now, case when v_is_rated then v_start_by end, p_max_attempts,
       p_keep_ms, p_counted => v_state.running is not null
     );
+  end if;
+
+  if (v_state.running ->> '')::integer >= (v_state.limits ->> 'globalConcurrency')::integer then
+    -- Another claim would find no room, and the next job that stops wakes the queue.
+    v_limit := 0;
+    v_more := v_is_behind;
   end if;
 
   if not v_is_locked then

@@ -18,6 +18,7 @@ declare
   v_lanes integer;
   v_last_turn bigint;
   v_share integer;
+  v_spare integer := 0;
   v_ungrouped record;
   v_visit record;
 begin
@@ -56,9 +57,11 @@ begin
     exit when more or v_lanes = 0;
 
     v_visit := pgqueue.visit_lanes(
-      state, p_priority, p_now, p_limit - cardinality(tids), v_share, p_free - cardinality(tids),
+      state, p_priority, p_now, p_limit - cardinality(tids), v_share, v_spare, p_free - cardinality(tids),
       p_bytes - bytes, p_max_attempts, c_are_alike
     );
+    -- Lanes that give nothing come in crowds, as when thousands of groups have been paused.
+    v_spare := least(4 * v_spare + 2, 2000);
     state := v_visit.state;
     tids := tids || v_visit.tids;
     bytes := bytes + v_visit.bytes;

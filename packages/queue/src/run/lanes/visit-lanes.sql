@@ -1,9 +1,10 @@
 -- Visits the lanes of one priority in turn, each at most once, and locks up to `p_share` jobs of each
--- until it has `p_limit`. A lane then goes to the back, waits for its group's rules, or becomes idle.
--- `missed` says that another transaction had a job locked, so that a later claim must look again.
+-- until it has `p_limit`. It passes up to `p_spare` lanes that give nothing. A visited lane goes to the
+-- back, waits for its group's rules, or becomes idle. With `p_are_alike`, no group has a rate limit or
+-- rules of its own. `missed` says that a job could not be locked, so a later claim must look again.
 create or replace function pgqueue.visit_lanes(
   inout state pgqueue.queue_state, p_priority integer, p_now timestamptz, p_limit integer, p_share integer,
-  p_free integer, p_bytes bigint, p_max_attempts integer, p_are_alike boolean,
+  p_spare integer, p_free integer, p_bytes bigint, p_max_attempts integer, p_are_alike boolean,
   out tids tid[], out groups text[], out bytes bigint, out cut boolean, out missed boolean
 )
 language plpgsql as $$
@@ -14,15 +15,33 @@ declare
   c_limits constant jsonb := state.limits;
   c_running constant jsonb := state.running;
   c_concurrency constant integer := c_limits ->> 'groupConcurrency';
-  v_served bigint := state.turns -> p_priority::text ->> 0;
-  -- Unlike a loop over a query, a loop over a cursor reads no row ahead.
-  c_lanes cursor for
-    select l.tid as lane_tid, l.turn, l.from_at, l.from_id, own.retry_at, own.share, due.*
+  c_served constant bigint := state.turns -> p_priority::text ->> 0;
+  -- In parallel: an entry for each job that a lane offers, and one for each lane that offers none.
+  v_lanes tid[];
+  v_shares integer[];
+  v_retry_ats timestamptz[];
+  v_tids tid[];
+  v_run_ats timestamptz[];
+  v_ids bigint[];
+  v_has_last_attempt boolean;
+  v_fitting integer;
+  -- How many of those entries count, and whether the last lane may have had more to offer.
+  v_used integer;
+  v_is_short boolean;
+  v_visited record;
+  v_locked tid[];
+begin
+  select
+    array_agg(lane_tid), array_agg(share), array_agg(retry_at), array_agg(tid), array_agg(run_at), array_agg(id),
+    array_agg(group_key) filter (where id is not null), coalesce(sum(payload_bytes), 0), bool_or(is_last_attempt)
+  into v_lanes, v_shares, v_retry_ats, v_tids, v_run_ats, v_ids, groups, bytes, v_has_last_attempt
+  from (
+    -- A lateral join keeps the order of its left side, and the limit stops it early.
+    select l.tid as lane_tid, l.group_key, own.share, room.retry_at, j.*
     from (
-      select ctid as tid, turn, group_key, from_at, from_id from pgqueue.lane
-      where queue_hash = c_hash and queue = c_queue and priority = p_priority and turn > v_served
+      select ctid as tid, group_key, from_at, from_id from pgqueue.lane
+      where queue_hash = c_hash and queue = c_queue and priority = p_priority and turn > c_served
       order by turn
-      limit 2500
     ) l
     left join lateral (
       select * from pgqueue.room(c_queue, l.group_key, c_limits, (c_running ->> l.group_key)::integer, p_now)
@@ -30,110 +49,92 @@ declare
       offset 0
     ) room on true
     cross join lateral (
-      select room.retry_at, greatest(0, least(p_share, case when p_are_alike
+      select greatest(0, least(p_share, case when p_are_alike
         then c_concurrency - coalesce((c_running ->> l.group_key)::integer, 0)
         else room.allowance
       end)) as share
       offset 0
     ) own
-    cross join lateral (
+    left join lateral (
       select
-        count(*)::integer as total, array_agg(tid) as job_tids, array_agg(run_at) as run_ats, array_agg(id) as ids,
-        coalesce(sum(payload_bytes), 0) as job_bytes, bool_or(is_last_attempt) as has_last_attempt
-      from (
-        select
-          ctid as tid, run_at, id, payload_bytes,
-          attempt + 1 >= coalesce(max_attempts, p_max_attempts) as is_last_attempt
-        from pgqueue.job
-        where queue_hash = c_hash and queue = c_queue and priority = p_priority
-          and group_key > '' and group_key = l.group_key
-          and (run_at, id) >= (l.from_at, l.from_id) and gate is null and process_id is null
-        order by run_at, id
-        limit own.share
-      ) first_jobs
-    ) due;
-  v_offered tid[] := '{}';
-  v_offered_ids bigint[] := '{}';
-  v_taken integer;
-  v_fitting integer;
-  -- In parallel: what becomes of each visited lane.
-  v_lanes tid[] := '{}';
-  v_turns bigint[] := '{}';
-  v_wake_ats timestamptz[] := '{}';
-  v_idle boolean[] := '{}';
-  v_from_ats timestamptz[] := '{}';
-  v_from_ids bigint[] := '{}';
-  v_count integer := 0;
-  v_wake_at timestamptz;
-  v_full text[];
-begin
-  bytes := 0;
-  cut := false;
-  for v_lane in c_lanes loop
-    v_taken := least(v_lane.total, p_limit - cardinality(v_offered));
-    bytes := bytes + v_lane.job_bytes;
-    if bytes > p_bytes or (v_lane.has_last_attempt and cardinality(v_offered) + v_taken > p_free) then
-      v_fitting := pgqueue.fitting_jobs(v_offered || v_lane.job_tids[:v_taken], p_free, p_bytes, p_max_attempts);
-      cut := v_fitting is not null;
-      v_taken := coalesce(v_fitting - cardinality(v_offered), v_taken);
-      exit when cut and v_taken <= 0;
-    end if;
-    for i in 1 .. v_taken loop
-      v_offered := v_offered || v_lane.job_tids[i];
-      v_offered_ids := v_offered_ids || v_lane.ids[i];
-    end loop;
+        ctid as tid, run_at, id, payload_bytes,
+        attempt + 1 >= coalesce(max_attempts, p_max_attempts) as is_last_attempt
+      from pgqueue.job
+      -- `group_key > ''` repeats the predicate of job_grouped, which a cached plan cannot infer.
+      where queue_hash = c_hash and queue = c_queue and priority = p_priority
+        and group_key > '' and group_key = l.group_key
+        and (run_at, id) >= (l.from_at, l.from_id) and gate is null and process_id is null
+      order by run_at, id
+      limit own.share
+    ) j on true
+    limit p_limit + p_spare
+  ) offered;
 
-    v_count := v_count + 1;
-    v_lanes[v_count] := v_lane.lane_tid;
-    v_from_ats[v_count] := coalesce(v_lane.run_ats[v_taken], v_lane.from_at);
-    v_from_ids[v_count] := coalesce(v_lane.ids[v_taken] + 1, v_lane.from_id);
-    if v_taken < v_lane.total then
-      -- Its turn was cut short. It stays first, or it could be the short one every time.
-      v_turns[v_count] := v_lane.turn;
-      exit;
-    elsif v_lane.share = 0 then
-      v_wake_ats[v_count] := v_lane.retry_at;
-    elsif v_taken < v_lane.share then
-      v_idle[v_count] := true;
-    else
-      v_turns[v_count] := pgqueue.turn_of(c_round, true, v_count);
-    end if;
-    v_served := v_lane.turn;
-    exit when cardinality(v_offered) = p_limit;
-  end loop;
+  tids := (array_remove(v_tids, null))[:p_limit];
+  if bytes > p_bytes or (v_has_last_attempt and cardinality(tids) > p_free) then
+    v_fitting := pgqueue.fitting_jobs(tids, p_free, p_bytes, p_max_attempts);
+    tids := coalesce(tids[:v_fitting], tids);
+  end if;
+  cut := v_fitting is not null;
+  groups := nullif(groups[:cardinality(tids)], '{}');
+  v_is_short := cut or cardinality(tids) = p_limit;
+  v_used := case
+    when not v_is_short then cardinality(v_lanes)
+    when tids <> '{}' then array_position(v_tids, tids[cardinality(tids)])
+  end;
+  v_is_short := v_is_short or v_used = p_limit + p_spare;
 
   with visited as (
     update pgqueue.lane l set
-      round = c_round, turn = v_turns[i], wake_at = v_wake_ats[i], idle_since = case when v_idle[i] then p_now end,
-      from_at = v_from_ats[i], from_id = v_from_ids[i]
-    from unnest(v_lanes) with ordinality v (tid, i)
-    where l.ctid = v.tid
+      round = c_round,
+      turn = case
+        when v.has_filled then pgqueue.turn_of(c_round, true, i)
+        -- A lane whose turn was cut short stays first, or it could be the short one every time.
+        when v.is_short then l.turn
+      end,
+      wake_at = v_retry_ats[i],
+      idle_since = case when v_shares[i] > 0 and not (v.has_filled or v.is_short) then p_now end,
+      from_at = coalesce(v_run_ats[i], l.from_at),
+      from_id = coalesce(v_ids[i] + 1, l.from_id)
+    from (
+      -- Each lane's last entry.
+      select
+        i, v_ids[i] is not null and (v_lanes[i - v_shares[i] + 1] = v_lanes[i]) is true as has_filled,
+        v_ids[i] is not null and v_is_short and i = v_used as is_short
+      from generate_series(1, v_used) i
+      where i = v_used or v_lanes[i] <> v_lanes[i + 1]
+    ) v
+    where l.ctid = v_lanes[i]
     returning l.group_key, l.turn, l.wake_at, l.idle_since
   )
-  select min(wake_at), array_agg(group_key) filter (where turn is null and wake_at is null and idle_since is null)
-  into v_wake_at, v_full
+  select
+    min(wake_at) as wake_at,
+    array_agg(group_key) filter (where turn is null and wake_at is null and idle_since is null) as full_groups,
+    -- A statement reads the table as it was before its own update.
+    (select turn - 1 from pgqueue.lane where ctid = v_lanes[v_used]) as served
+  into v_visited
   from visited;
-  state.wake_at := least(state.wake_at, nullif(v_wake_at, 'infinity'));
+
   state.round := c_round;
-  state.turns := jsonb_set(state.turns, array[p_priority::text, '0'], to_jsonb(v_served));
-  if v_full is not null then
+  state.wake_at := least(state.wake_at, nullif(v_visited.wake_at, 'infinity'));
+  state.turns := jsonb_set(state.turns, array[p_priority::text, '0'], to_jsonb(coalesce(v_visited.served, c_served)));
+  if v_visited.full_groups is not null then
     state.full_lanes := state.full_lanes || (
       select jsonb_object_agg(name, coalesce(state.full_lanes -> name, '{}') || jsonb_build_object(p_priority, true))
-      from unnest(v_full) name
+      from unnest(v_visited.full_groups) name
     );
   end if;
 
   -- A job that is not due was enqueued after this claim read the rules.
-  select coalesce(array_agg(j.tid), '{}'), array_agg(j.group_key) into tids, groups
-  from unnest(v_offered) offered (tid), lateral (
-    select ctid as tid, group_key from pgqueue.job
-    where ctid = offered.tid and run_at <= p_now
-    for update skip locked
-  ) j;
-  missed := cardinality(tids) < cardinality(v_offered);
+  v_locked := array(select ctid from pgqueue.job where ctid = any (tids) and run_at <= p_now for update skip locked);
+  missed := cardinality(v_locked) < cardinality(tids);
   if missed then
     perform pgqueue.hint_lanes(array(
-      select id from unnest(v_offered, v_offered_ids) offered (tid, id) where tid not in (select unnest(tids))
+      select id from unnest(tids, (array_remove(v_ids, null))[:cardinality(tids)]) offered (tid, id)
+      where tid not in (select unnest(v_locked))
     ));
+    select coalesce(array_agg(tid), '{}'), array_agg(name) into tids, groups
+    from unnest(tids, groups) offered (tid, name)
+    where tid not in (select unnest(tids) except select unnest(v_locked));
   end if;
 end $$;

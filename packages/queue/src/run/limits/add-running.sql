@@ -11,8 +11,9 @@ begin
   if not p_counts_groups then
     return p_running;
   end if;
-  return jsonb_strip_nulls(p_running || coalesce((
+  p_running := p_running || coalesce((
     select jsonb_object_agg(name, nullif(coalesce((p_running ->> name)::integer, 0) + p_each * jobs, 0))
     from (select name, count(*)::integer as jobs from unnest(p_groups) name where name <> '' group by name) changes
-  ), '{}'));
+  ), '{}');
+  return case when p_each < 0 then jsonb_strip_nulls(p_running) else p_running end;
 end $$;
