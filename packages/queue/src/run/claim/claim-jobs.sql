@@ -77,7 +77,7 @@ begin
     -- The window begins when the process asks, so any later moment errs on the slow side.
     v_start_by := clock_timestamp() + p_start_window_ms * interval '1 ms';
     select least(v_limit, allowance), retry_at into v_limit, v_next_at
-    from pgqueue.room(p_queue, '', v_state.limits, (v_state.running ->> '')::integer, v_now);
+    from pgqueue.room(p_queue, '', v_state.limits, v_state.running_total, v_now);
   end if;
 
   if v_limit > 0 and p_suspect then
@@ -88,7 +88,7 @@ begin
     v_doubt := v_step.doubt;
     v_more := true;
     if v_is_locked and v_step.groups is not null then
-      v_state.running := pgqueue.add_running(v_state.running, v_state.counts_groups, v_step.groups, 1);
+      v_state.started := case when v_state.running is not null then v_step.groups end;
       v_is_rated := pgqueue.count_starts(p_queue, v_step.groups, v_state.limits, v_start_by, 1);
     end if;
   elsif v_limit > 0 then
@@ -109,14 +109,14 @@ begin
     if v_state.limits ? 'rateLimit' then
       v_is_rated := pgqueue.count_starts(p_queue, '{""}', v_state.limits, v_start_by, cardinality(v_tids));
     end if;
-    v_state.running := v_state.running || jsonb_build_object('', (v_state.running ->> '')::integer + cardinality(v_tids));
+    v_state.running_total := v_state.running_total + cardinality(v_tids);
     select * into v_jobs, v_large from pgqueue.take_jobs(
       v_tids, p_process, p_ticket, p_queue, v_now, case when v_is_rated then v_start_by end, p_max_attempts,
-      p_keep_ms, p_counted => v_state.running is not null
+      p_keep_ms, p_counted => v_state.running_total is not null
     );
   end if;
 
-  if (v_state.running ->> '')::integer >= (v_state.limits ->> 'globalConcurrency')::integer then
+  if v_state.running_total >= (v_state.limits ->> 'globalConcurrency')::integer then
     -- Another claim would find no room, and the next job that stops wakes the queue.
     v_limit := 0;
     v_more := v_is_behind;
@@ -144,7 +144,7 @@ begin
     'nextInMs', pgqueue.ms_until(v_next_at),
     'suspects', pgqueue.first_gated(p_queue, 'suspect') is not null,
     'doubt', v_doubt,
-    'limited', v_state.running is not null,
+    'limited', v_state.running_total is not null,
     'rated', v_is_rated,
     'now', pgqueue.to_micros(v_now)
   ), ',[', v_jobs, ']]');

@@ -56,6 +56,9 @@ begin
     end if;
     exit when more or v_lanes = 0;
 
+    if state.started is not null then
+      state := pgqueue.update_running(state, null);
+    end if;
     v_visit := pgqueue.visit_lanes(
       state, p_priority, p_now, p_limit - cardinality(tids), v_share, v_spare, p_free - cardinality(tids),
       p_bytes - bytes, p_max_attempts, c_are_alike
@@ -68,9 +71,7 @@ begin
     cut := v_visit.cut;
     missed := missed or v_visit.missed;
     -- The next visit to a group must find these jobs counted.
-    if v_visit.groups is not null and state.running is not null and state.counts_groups then
-      state.running := pgqueue.add_running(state.running, true, v_visit.groups, 1);
-    end if;
+    state.started := case when state.running is not null then v_visit.groups end;
     if v_visit.groups is not null and not c_are_alike then
       rated := pgqueue.count_starts(state.queue, v_visit.groups, state.limits, p_start_by, 1) or rated;
     end if;

@@ -41,7 +41,7 @@ begin
     or (p_suspect and has_group_rules);
 
   if state_tid is not null then
-    needs_lock := needs_lock or state.turns <> '{}' or state.limits <> '{}' or state.running is not null
+    needs_lock := needs_lock or state.turns <> '{}' or state.limits <> '{}' or state.running_total is not null
       or state.put_off_from is not null or least(state.wake_at, state.timer_at, state.sweep_at) <= p_now;
     return;
   end if;
@@ -51,7 +51,7 @@ begin
   if needs_lock then
     state := jsonb_populate_record(state, jsonb_build_object('queue', p_queue, 'hinted_at', p_now) || '{
       "version": 0, "round": 0, "turns": {}, "next_xid": "0", "open_xids": [], "limits": {},
-      "seen_timer_at": "-infinity", "seen_timer_id": 0, "counts_groups": false, "full_lanes": {},
+      "seen_timer_at": "-infinity", "seen_timer_id": 0, "full_lanes": {},
       "sweep_at": "-infinity"
     }');
   end if;

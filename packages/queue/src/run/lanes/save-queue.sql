@@ -5,7 +5,7 @@ returns void
 language plpgsql as $$
 begin
   if p_has_swept and p_state.hinted_at < now() - interval '10 min'
-    and p_state.turns = '{}' and p_state.limits = '{}' and p_state.running is null and p_state.wake_at is null
+    and p_state.turns = '{}' and p_state.limits = '{}' and p_state.running_total is null and p_state.wake_at is null
   then
     if not pgqueue.awaits_state(p_state.queue) and pgqueue.first_gated(p_state.queue, 'order') is null then
       delete from pgqueue.queue_state where ctid = p_tid;

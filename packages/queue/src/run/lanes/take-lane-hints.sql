@@ -40,9 +40,9 @@ begin
 
   state.timer_at := least(state.timer_at, v_taken.timer_at);
   state := pgqueue.open_lanes(state, v_taken.groups, v_taken.priorities, v_taken.run_ats);
-  if v_taken.stopped <> '{}' and state.running is not null then
-    state.running := pgqueue.add_running(state.running, state.counts_groups, v_taken.stopped, -1);
-    state := pgqueue.open_full_lanes(state, v_taken.stopped);
+  if v_taken.stopped <> '{}' and state.running_total is not null then
+    state.running_total := state.running_total - cardinality(v_taken.stopped);
+    state := pgqueue.open_full_lanes(pgqueue.update_running(state, v_taken.stopped), v_taken.stopped);
   end if;
   if v_taken.changed <> '{}' then
     state := (

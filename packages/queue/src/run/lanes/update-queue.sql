@@ -13,6 +13,7 @@ declare
   -- Taken before the hints are read, so it holds no transaction whose hints they miss.
   c_snapshot constant pg_snapshot := pg_current_snapshot();
   v_step record;
+  v_round bigint;
 begin
   more := false;
   if c_sweeps and state.swept_group is null then
@@ -54,18 +55,23 @@ begin
   end if;
 
   if not (c_counts_groups or p_limits ? 'globalConcurrency') then
+    state.running_total := null;
     state.running := null;
+    state.started := null;
     state.recount_at := null;
     state.full_lanes := '{}';
-  elsif state.running is null or state.counts_groups <> c_counts_groups or state.recount_at <= p_now then
+  elsif state.running_total is null or (state.running is not null) <> c_counts_groups or state.recount_at <= p_now then
     state := pgqueue.recount_running(state, c_counts_groups);
+  elsif state.started is not null then
+    state := pgqueue.update_running(state, null);
   end if;
 
   if c_sweeps then
+    v_round := state.round;
     state := pgqueue.sweep_lanes(state);
     state.sweep_at := case
-      -- The first sweep goes on at once, since the jobs that it finds have no lanes.
-      when state.swept_group is not null and not isfinite(state.sweep_at) then state.sweep_at
+      -- A sweep that has found jobs without a hint goes on at once, since there may be more.
+      when state.swept_group is not null and state.round > v_round then p_now
       else p_now + greatest(interval '5 s', c_sweep_share * (clock_timestamp() - p_now))
     end;
   end if;

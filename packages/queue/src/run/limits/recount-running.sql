@@ -6,7 +6,7 @@ create or replace function pgqueue.recount_running(inout state pgqueue.queue_sta
 language plpgsql as $$
 declare
   c_started_at constant timestamptz := clock_timestamp();
-  v_is_settled boolean := state.running is not null;
+  v_is_settled boolean := state.running_total is not null and (state.running is not null) = p_counts_groups;
   v_counts record;
 begin
   -- One statement has one snapshot, so each job is either running or in a deleted hint.
@@ -14,18 +14,19 @@ begin
     delete from pgqueue.lane_hint where queue = state.queue and stopped is not null
   )
   select
-    jsonb_object_agg(coalesce(group_key, ''), jobs) filter (where group_key is null or p_counts_groups) as running,
+    coalesce(sum(jobs), 0) as total,
+    coalesce(jsonb_object_agg(group_key, jobs) filter (where group_key <> ''), '{}') as by_group,
     bool_and(are_counted) is not false as are_counted
   into v_counts
   from (
     select group_key, count(*) as jobs, bool_and(counted is true) as are_counted
     from pgqueue.running_jobs(state.queue)
-    group by rollup (group_key)
-    having group_key is distinct from ''
+    group by group_key
   ) counts;
 
-  state.running := v_counts.running;
-  state.counts_groups := p_counts_groups;
+  state.running_total := v_counts.total;
+  state.running := case when p_counts_groups then v_counts.by_group end;
+  state.started := null;
   state.recount_at := c_started_at + case when v_is_settled and v_counts.are_counted
     then greatest(interval '1 min', 200 * (clock_timestamp() - c_started_at))
     else interval '1 s'

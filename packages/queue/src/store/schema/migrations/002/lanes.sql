@@ -87,9 +87,11 @@ create table pgqueue.queue_state (
 
   -- The queue's limits as the last claim found them.
   limits jsonb not null,
-  -- Under a concurrency limit: running jobs, all of them under '', and by group if `counts_groups`.
+  -- Under a concurrency limit: how many jobs are running.
+  running_total integer,
+  -- If groups may have such a limit: {group: running jobs}, and the group of each job not yet added.
   running jsonb,
-  counts_groups boolean not null,
+  started text[],
   -- {group: priorities} of the lanes that wait for one of their group's jobs to stop.
   full_lanes jsonb not null,
   recount_at timestamptz,
@@ -111,6 +113,7 @@ create table pgqueue.queue_state (
 );
 alter table pgqueue.queue_state
   alter running set storage external,
+  alter started set storage external,
   alter full_lanes set storage external;
 
 -- The windows that each queue has stated for a named rate limit.
