@@ -52,6 +52,10 @@ test.each([
   ['each death has one', (given) => ({ ...given, deathReports: given.deathReports.slice(1) })],
   ['completeWith writes', doubledReceipts],
   ['each transactional step', doubledReceipts],
+  ['each committed message', doubledReceipts],
+  ['no job is parked', jobs('parent', (job) => ({ ...job, state: 'blocked' }))],
+  ['children are made once', jobs('sender', (job) => [job, { ...job, id: `${job.id}'` }])],
+  ['each finished step of a failed', doubledReceipts],
   ['no job starts before its parents', early('flow')],
   ['no flow is left blocked', jobs('flow', (job) => ({ ...job, state: 'blocked' }))],
 ])('forged evidence breaks "%s"', (name, forge) => {

@@ -1,5 +1,5 @@
 import { QueueAdmin } from 'nestjs-pg-queue';
-import { until } from '../support/index.js';
+import { gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { countCalls, jobsHarness, refusal } from './jobs-harness.js';
 
@@ -65,8 +65,8 @@ describe('step', () => {
   });
 
   test.each([
-    ['many small ones in one statement', 200, 1, (reads) => expect(reads).toBe(1)],
-    ['large ones in several', 5, 2 ** 21, (reads) => expect(reads).toBeGreaterThan(1)],
+    ['many small ones in one statement', 200, 1, (reads) => expect(reads).toBe(0)],
+    ['large ones in several', 5, 2 ** 21, (reads) => expect(reads).toBeGreaterThan(0)],
   ])('replays %s', async (name, count, size, check) => {
     let ran = 0;
     const work = async (job) => {
@@ -78,9 +78,9 @@ describe('step', () => {
       return job.step('total', () => total);
     };
     const app = await start({ providers: [handler(name, work, AT_ONCE)] });
-    const reads = countCalls('load_steps');
-    expect([await app.run(name), ran]).toEqual([count * size, count]);
-    check(reads());
+    const [together, byName] = [countCalls('load_steps_of'), countCalls('load_steps')];
+    expect([await app.run(name), ran, together()]).toEqual([count * size, count, 1]);
+    check(byName());
   });
 
   test('refuses bad arguments by name', async () => {
@@ -163,7 +163,7 @@ describe('sleep', () => {
     const { id } = await queue.enqueue('slot', true);
     const { run_at: end } = await reaches(id, 'scheduled');
     expect(await run('slot', false)).toBe('next');
-    await app.get(QueueAdmin).retry(id);
+    await app.get(QueueAdmin).update(id, { delay: 0 });
     await until(() => runs === 2);
     await reaches(id, 'scheduled');
     const [{ wake_at }] = await db.query('select wake_at from pgqueue.step where job_id = $1', [
@@ -172,22 +172,23 @@ describe('sleep', () => {
     expect(+wake_at).toBeLessThanOrEqual(+end);
   });
 
-  test('runs no catch or finally, and no step or completion starts after it', async () => {
-    const ran = [];
-    const work = async (job) => {
-      const note = (what) => () => void ran.push(what);
-      const beside = job
-        .step('beside', () => until(() => db.query('table pgqueue.step').then(slept(job))))
-        .then(() => Promise.all([job.step('a', note('step')), job.completeWith(note('end'))]));
-      await Promise.all([
+  test('runs no catch or finally, and no step or completion starts once it has ended the run', async () => {
+    const [ran, asleep] = [[], gate()];
+    const note = (what) => () => void ran.push(what);
+    const work = (job) =>
+      Promise.all([
         job.sleep('long', '1d').catch(note('catch')).finally(note('finally')),
-        beside,
+        asleep
+          .then(() => Promise.all([job.step('a', note('step')), job.completeWith(note('end'))]))
+          .catch(note('refused')),
       ]);
-    };
-    const slept = (job) => (steps) => steps.some((step) => step.job_id === job.id);
-    const { queue } = await start({ providers: [handler('caught', work)] });
+    const { queue, run } = await start({
+      providers: [handler('caught', work), handler('later', () => 1)],
+    });
     const { id } = await queue.enqueue('caught', null);
     await reaches(id, 'scheduled');
+    asleep.open();
+    await run('later');
     expect(ran).toEqual([]);
   });
 

@@ -208,6 +208,164 @@ describe.each([false, true])('with database: %s', (database) => {
     await expect(tester.advance('1d')).rejects.toThrow(/"often" more than 10000 jobs/);
     expect(await states()).toEqual(['ready', 'ready', 'ready']);
   });
+
+  describe('a workflow', () => {
+    const start = async (options?) => (await queue.enqueue('work', null, options)).id;
+    const last = async () => (await tester.runJobs('work')).at(-1);
+
+    test('gets messages in order, once each, whether they come early, mid-run or late', async () => {
+      handle = async (job) => {
+        const got = [await job.receive('first', { names: ['a', 'b'] })];
+        await job.step('send', () => queue.sendTo(job.id, 'a', 2));
+        got.push(await job.receive('a'), await job.receive('c'));
+        return got.map(({ name, payload }) => name + payload);
+      };
+      const id = await start({ unique: 'k' });
+      const send = () => queue.sendTo({ queue: 'work', key: 'k' }, 'b', 1, { unique: 'once' });
+      expect([await send(), await send(), await queue.sendTo('404', 'b', 1)]).toEqual([
+        true,
+        false,
+        false,
+      ]);
+      expect([await outcomes(), await states()]).toEqual([['snoozed'], ['blocked']]);
+      await queue.sendTo(id, 'c', 3);
+      expect(await results()).toEqual([['b1', 'a2', 'c3']]);
+      expect(await queue.sendTo(id, 'c', 4)).toBe(false);
+    });
+
+    test('gets null at the timeout, and on every replay', async () => {
+      handle = async (job) => {
+        const paid = await job.receive('paid', { timeout: '3d' });
+        await job.sleep('nap', '1d');
+        return paid;
+      };
+      const id = await start();
+      await outcomes();
+      await tester.advance('2d');
+      expect([await outcomes(), await states()]).toEqual([[], ['blocked']]);
+      await tester.advance('1d');
+      expect([await outcomes(), await states()]).toEqual([['snoozed'], ['scheduled']]);
+      await queue.sendTo(id, 'paid', 'late');
+      await tester.advance('1d');
+      expect(await results()).toEqual([null]);
+    });
+
+    test('goes on in each branch as far as it can, and a race has the same winner in every run', async () => {
+      const ran = [];
+      handle = async (job) => {
+        const winner = await Promise.race([
+          job.sleep('slow', '2d').then(() => 'slow'),
+          job.receive('fast').then(() => 'fast'),
+        ]);
+        const branch = async (name) => (
+          await job.receive(name),
+          job.step(`after ${name}`, () => ran.push(name))
+        );
+        await Promise.all([branch('x'), branch('y'), job.sleep('z', '3d')]);
+        return winner;
+      };
+      const id = await start();
+      for (const name of ['fast', 'y', 'x']) {
+        await outcomes();
+        await queue.sendTo(id, name, null);
+      }
+      await outcomes();
+      expect(ran).toEqual(['y', 'x']);
+      await tester.advance('3d');
+      expect(await results()).toEqual(['fast']);
+    });
+
+    test('fails with a step that fails beside a sleep', async () => {
+      handle = (job) =>
+        Promise.all([
+          job.sleep('long', '9d'),
+          job.step('call', () => (job.attempt > 1 ? ran.push(1) : fail(new Error('down'))())),
+        ]);
+      const ran = [];
+      await start();
+      expect(await last()).toMatchObject({ outcome: 'retried', error: { message: 'down' } });
+      await tester.advance('1h');
+      expect([await outcomes(), ran]).toEqual([['snoozed'], [1]]);
+    });
+
+    test('refuses a name that is stored for another kind of step', async () => {
+      handle = (job) => job.sleep('x', '1h');
+      await start();
+      await outcomes();
+      handle = (job) => job.receive('x');
+      await tester.advance('1h');
+      expect((await last()).error).toMatchObject(
+        refusal('INVALID_NAME', /"x".*job.sleep.*job.receive/),
+      );
+    });
+
+    test("retries a step without the job's attempts, and then throws the same in every run", async () => {
+      const [seen, signals] = [[], []];
+      const hang = (signal) => (signals.push(signal), new Promise(() => undefined));
+      handle = async (job) => {
+        await job
+          .step('call', hang, { maxAttempts: 4, backoff: () => '1m', timeout: 5 })
+          .catch(({ name, message, attempts }) => seen.push([name, message, attempts]));
+        await job.sleep('nap', '1m');
+        return job.attempt;
+      };
+      await start();
+      for (let count = 0; count < 4; count++) {
+        expect(await outcomes()).toEqual(['snoozed']);
+        await tester.advance('1m');
+      }
+      expect(await results()).toEqual([1]);
+      expect(signals.map(({ aborted }) => aborted)).toEqual([true, true, true, true]);
+      const error = ['StepFailedError', 'The step "call" ran past its timeout of 5 ms.', 4];
+      expect(seen).toEqual([error, error]);
+    });
+
+    test("gets its children's outcomes in order", async () => {
+      handle = (job) => {
+        if (job.payload === 'bad') throw new PermanentError('no');
+        if (job.payload) return [job.payload, job.group, job.meta];
+        return job.children(
+          'all',
+          ['good', 'bad'].map((payload) => ({ queue: 'work', payload, keepFor: 0 })),
+        );
+      };
+      const id = await start({ group: 'acme', meta: { a: 'b' } });
+      await outcomes();
+      expect(await lastValueFrom(queue.watch(id))).toMatchObject({
+        children: { total: 2, completed: 1, dead: 1, cancelled: 0 },
+        result: [
+          { id: expect.any(String), state: 'completed', result: ['good', 'acme', { a: 'b' }] },
+          { id: expect.any(String), state: 'dead', error: 'no' },
+        ],
+      });
+    });
+
+    test('is compensated last step first, with retries, past a caught failure and with no new step', async () => {
+      const ran = [];
+      let failures = 1;
+      handle = async (job) => {
+        const step = (name) =>
+          job.step(name, () => (ran.push(name), name), {
+            compensate: (result) =>
+              name === 'a' && failures--
+                ? fail(new Error('down'))()
+                : ran.push(`undo ${result} ${job.id}`),
+          });
+        await step('a');
+        await job
+          .step('optional', () => (ran.push('optional'), fail(new Error('caught'))()))
+          .catch(() => undefined);
+        await step('b');
+        ran.push('outside');
+        throw new PermanentError('no');
+      };
+      const id = await start();
+      expect(await outcomes()).toEqual(['dead', 'retried']);
+      await tester.advance('1h');
+      expect(await outcomes()).toEqual(['completed']);
+      expect(ran).toEqual(['a', 'optional', 'b', 'outside', `undo b ${id}`, `undo a ${id}`]);
+    });
+  });
 });
 
 test('createTestJob gives the errors that a running job does', async () => {

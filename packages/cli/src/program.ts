@@ -8,6 +8,7 @@ import { addJobsCommand } from './commands/jobs/list.js';
 import { addJobCommand } from './commands/jobs/show.js';
 import { addMigrateCommand } from './commands/migrate.js';
 import { addPauseCommands } from './commands/pause.js';
+import { addSendToCommand } from './commands/send-to.js';
 import { addStatusCommand } from './commands/status.js';
 import { addTopicCommands } from './commands/topics.js';
 import { EXIT, exitCodeFor } from './exit-codes.js';
@@ -46,6 +47,7 @@ export async function run(argv: readonly string[]): Promise<void> {
     addJobsCommand,
     addJobCommand,
     addEnqueueCommand,
+    addSendToCommand,
     addChangeCommands,
     addPauseCommands,
     addTopicCommands,

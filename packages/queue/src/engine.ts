@@ -4,8 +4,8 @@ import { Enqueuer } from './enqueue/enqueuer.js';
 import { type FlowMethods, FlowsFeature } from './features/flows/flows-feature.js';
 import { ResultsFeature } from './features/results/results-feature.js';
 import { SchedulesFeature } from './features/schedules/schedules-feature.js';
-import { type StepMethods, StepsFeature } from './features/steps/steps-feature.js';
 import { TopicsFeature } from './features/topics/topics-feature.js';
+import { type WorkflowMethods, WorkflowsFeature } from './features/workflows/workflows-feature.js';
 import type { AppMethods } from './model/app-methods.js';
 import type { Declaration } from './model/declaration.js';
 import type { EngineSettings } from './model/engine-options.js';
@@ -34,7 +34,7 @@ import { WakeUps } from './store/signals/wake-ups.js';
 
 /** Everything beyond plain jobs. A new feature is a new folder, and an entry here. */
 const FEATURES: readonly FeatureClass[] = [
-  StepsFeature,
+  WorkflowsFeature,
   FlowsFeature,
   ResultsFeature,
   SchedulesFeature,
@@ -50,7 +50,7 @@ export const FEATURE_SERVICES: readonly ServiceClass[] = FEATURES.flatMap(
 
 /** One attempt at a job, as its handler sees it. */
 export interface Job<Payload = unknown, Manager = unknown>
-  extends BaseJob<Payload, Manager>, StepMethods<Manager>, FlowMethods {}
+  extends BaseJob<Payload, Manager>, WorkflowMethods<Manager>, FlowMethods {}
 
 /** How long each step of closing waits for a database that may be away. */
 const CLOSE_STEP_MS = 2000;
@@ -167,7 +167,10 @@ export class QueueEngine implements Core {
   ): Promise<void> {
     return (this.starting ??= this.connect().then(async () => {
       if (this.closing) return;
-      await this.lease.start([...this.workers.add(handlers, this.jobMethods), ...declarations]);
+      const adapted = handlers.map((own) =>
+        this.features.reduce((handler, feature) => feature.adapt?.(handler) ?? handler, own),
+      );
+      await this.lease.start([...this.workers.add(adapted, this.jobMethods), ...declarations]);
       this.workers.start();
       this.enqueuer.nameCheck.start(handlers.map((handler) => handler.queue));
       if (this.backend.needsWorkLoops) for (const loop of this.workLoops) loop.start();

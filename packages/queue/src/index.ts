@@ -10,6 +10,7 @@ export type { JobUpdate } from './features/results/job-watcher.js';
 export { ResultsFeature } from './features/results/results-feature.js';
 export * from './features/schedules/index.js';
 export * from './features/topics/index.js';
+export * from './features/workflows/index.js';
 export type * from './model/app-methods.js';
 export type { Backoff } from './model/backoff.js';
 export type { Declaration } from './model/declaration.js';

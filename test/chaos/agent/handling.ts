@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Job, PermanentError } from 'nestjs-pg-queue';
+import { type Job, PermanentError, type QueueService } from 'nestjs-pg-queue';
 import type { EndEntry, Payload } from '../ledger/entries.js';
 import { type Ledger, now } from '../ledger/ledger.js';
 import type { Workload } from '../workloads/workload.js';
@@ -13,8 +13,20 @@ export function recordedHandler(
   workload: Workload,
   ledger: Ledger,
   name: string,
+  service: Promise<QueueService>,
 ): (input: never) => Promise<unknown> {
   const runOne = async (job: ChaosJob, batch?: string): Promise<unknown> => {
+    // The replay that looks for a job's compensations is no run of that job.
+    if (job.isCompensating) {
+      const skip = (): void => undefined;
+      return workload.work?.(job, {
+        run: '',
+        ledger,
+        queue: service,
+        failAsPlanned: skip,
+        maySleep: skip,
+      });
+    }
     const { queue, id, attempt, group, payload } = job;
     const { call, index, workMs, wakeAt = 0, fails } = payload;
     const run = `${name}:${++runs}`;
@@ -32,7 +44,7 @@ export function recordedHandler(
         if (fails === 'always') throw new PermanentError(run);
         if (fails === 'once' && attempt === 1) throw new Error(run);
       };
-      const tools = { run, ledger, failAsPlanned, maySleep: () => end('snoozed') };
+      const tools = { run, ledger, queue: service, failAsPlanned, maySleep: () => end('snoozed') };
       await (workload.work ? workload.work(job, tools) : failAsPlanned());
       end('done');
       return run;

@@ -3,6 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { handler, startApp } from '../../support/nest-app.js';
 import { Ledger, now } from '../ledger/ledger.js';
 import { Random } from '../random.js';
+import { gate } from '../../support/gate.js';
+import type { TestApp } from '../../support/nest-app.js';
 import { type AgentPlan, LEASE_MS, SHUTDOWN_MS } from '../stage/agent.js';
 import { WORKLOADS } from '../workloads/index.js';
 import type { Workload } from '../workloads/workload.js';
@@ -14,10 +16,17 @@ const { name, url } = plan;
 const ledger = new Ledger(plan.folder, name);
 const workloads = WORKLOADS.filter(({ queue }) => plan.queues.includes(queue));
 
+/** A job may start before the boot has returned. */
+const started = gate<TestApp>();
 const providers = (plan.role === 'worker' ? workloads : []).flatMap((workload) => {
   const provider = handler(
     workload.queue,
-    recordedHandler(workload, ledger, name),
+    recordedHandler(
+      workload,
+      ledger,
+      name,
+      started.then(({ queue }) => queue),
+    ),
     workload.options,
   );
   workload.decorator?.(
@@ -38,6 +47,7 @@ const app = await startApp(
     defaults: { backoff: { type: 'fixed', delay: 50 } },
   },
 );
+started.open(app);
 app.app.enableShutdownHooks();
 setInterval(() => {
   for (const text of app.logs.splice(0)) ledger.write({ type: 'log', text });

@@ -4,8 +4,15 @@ import * as keys from './keys.js';
 import * as multiStep from './multi-step.js';
 import * as plain from './plain.js';
 import * as topics from './topics.js';
+import * as workflows from './workflows.js';
 import type { Workload } from './workload.js';
 
-export const WORKLOADS: Workload[] = [plain, keys, control, deaths, multiStep, topics].flatMap(
-  Object.values,
-);
+export const WORKLOADS: Workload[] = [
+  plain,
+  keys,
+  control,
+  deaths,
+  multiStep,
+  topics,
+  workflows,
+].flatMap(Object.values);

@@ -1,5 +1,5 @@
 import type { Type } from '@nestjs/common';
-import type { HandlerOptions, Job } from 'nestjs-pg-queue';
+import type { HandlerOptions, Job, QueueService } from 'nestjs-pg-queue';
 import type { Producer } from '../agent/producer.js';
 import type { Payload } from '../ledger/entries.js';
 import type { Invariants } from '../ledger/invariant.js';
@@ -9,6 +9,7 @@ import type { Random } from '../random.js';
 export interface RunTools {
   run: string;
   ledger: Ledger;
+  queue: Promise<QueueService>;
   /** Throws if the payload says that this attempt fails. */
   failAsPlanned(): void;
   /** Ends the run in the ledger before a `job.sleep`, which may never return. A later end replaces it. */

@@ -1,4 +1,4 @@
-import type { JobError, JobRecord, JobStep } from '@pg-queue/queue';
+import type { JobError, JobRecord, JobDetails } from '@pg-queue/queue';
 import { HIDDEN, HiddenKeys } from './hidden-keys.js';
 import { namesIn, type Redact, type RedactedPart } from './redact-option.js';
 
@@ -24,7 +24,7 @@ export class Redactor {
   }
 
   /** `stepResults` are for a job that comes without its steps. */
-  job<Job extends JobRecord & { steps?: JobStep[] }>(job: Job, stepResults: unknown[] = []): Job {
+  job<Job extends JobRecord & Partial<JobDetails>>(job: Job, stepResults: unknown[] = []): Job {
     if (!this.isActive) return job;
     const show = this.filterFor(job.queue);
     for (const result of stepResults) show(result, 'step');
@@ -35,12 +35,23 @@ export class Redactor {
       progress: show(job.progress, 'progress'),
       meta: Object.keys(job.meta).length > 0 ? show(job.meta, 'meta') : {},
       steps: job.steps?.map((step) => ({ ...step, result: show(step.result, 'step') })),
+      unreadMessages: job.unreadMessages?.map((one) => ({
+        ...one,
+        payload: show(one.payload, 'step'),
+      })),
       // Last, when all the hidden values that an error might quote are known.
       errors: job.errors.map(({ attempt, at, ...error }) => ({
         ...errorFrom(show(error, 'error')),
         attempt,
         at,
       })),
+      stepFailures: job.stepFailures?.map((one) => ({
+        ...one,
+        error: errorFrom(show(one.error, 'error')),
+      })),
+      compensation: job.compensation?.error
+        ? { ...job.compensation, error: errorFrom(show(job.compensation.error, 'error')) }
+        : job.compensation,
     };
   }
 

@@ -25,6 +25,12 @@ export interface TransactionOptions {
 /** The options of `QueueService.enqueue`. */
 export interface EnqueueOptions extends JobOptions, TransactionOptions {}
 
+/** The options of `QueueService.sendTo`. */
+export interface SendOptions extends TransactionOptions {
+  /** The job gets only the first message with this key. */
+  unique?: string;
+}
+
 /** One job of `QueueService.enqueueMany`. */
 export interface BulkJob<Payload = unknown> extends JobOptions {
   payload: Payload;

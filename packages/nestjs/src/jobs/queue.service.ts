@@ -8,8 +8,12 @@ import {
   type FlowsFeature,
   type InputOf,
   type JobKey,
+  type JobRef,
   type JobUpdate,
   type QueueDefinition,
+  type MessageInput,
+  type MessageRef,
+  type MessageSender,
   type QueueEngine,
   type QueueRef,
   type ResultOf,
@@ -18,7 +22,7 @@ import {
   type TopicRef,
   type TopicsFeature,
 } from '@pg-queue/queue';
-import type { BulkJob, EnqueueOptions, TransactionOptions } from './job.js';
+import type { BulkJob, EnqueueOptions, SendOptions, TransactionOptions } from './job.js';
 
 /** A job's id. It is a string that remembers, for the compiler only, the type of the job's result. */
 export type JobId<Result = unknown> = string & { readonly '~result'?: Result };
@@ -37,6 +41,7 @@ export interface PublishedJob extends EnqueueResult {
 export interface QueueBackend extends Pick<QueueEngine, 'drain'> {
   enqueuer: Pick<QueueEngine['enqueuer'], 'enqueue' | 'enqueueMany'>;
   flows: Pick<FlowsFeature, 'enqueue'>;
+  messages: Pick<MessageSender, 'sendTo'>;
   topics: Pick<TopicsFeature, 'publish' | 'publishMany'>;
   watcher: Pick<ResultsFeature['watcher'], 'watch'>;
 }
@@ -64,6 +69,20 @@ export class QueueService {
     ...extra: []
   ): Promise<EnqueueResult<ResultOf<Queue>>[]> {
     return this.engine.enqueuer.enqueueMany(queue, jobs, options, ...extra);
+  }
+
+  /**
+   * Stores a message for a job's `receive`. Resolves to false if the job has ended or is unknown, or if
+   * the message repeats a `unique` key.
+   */
+  sendTo<Ref extends MessageRef>(
+    job: JobRef,
+    message: Ref,
+    payload: MessageInput<Ref>,
+    options?: SendOptions,
+    ...extra: []
+  ): Promise<boolean> {
+    return this.engine.messages.sendTo(job, message, payload, options, ...extra);
   }
 
   /** Enqueues a graph of named jobs, all or none. Each starts once those in its `after` have completed. */

@@ -8,6 +8,7 @@ import {
   type QueueEngine,
   ResultsFeature,
   TopicsFeature,
+  WorkflowsFeature,
 } from '@pg-queue/queue';
 import { QueueEvents } from '../events/queue-events.js';
 import { QueueService } from '../jobs/queue.service.js';
@@ -33,6 +34,7 @@ export class ModuleRuntime {
     this.queue = new QueueService({
       enqueuer: engine.enqueuer,
       flows: engine.feature(FlowsFeature),
+      messages: engine.feature(WorkflowsFeature).messages,
       topics: engine.feature(TopicsFeature),
       watcher: engine.feature(ResultsFeature).watcher,
       drain: () => engine.drain(),

@@ -41,8 +41,9 @@ export class DatabaseRuntime extends TestRuntime {
     return jobs.sort((a, b) => Number(BigInt(a.id) - BigInt(b.id)));
   }
 
+  /** Unlike a retry, this ends no sleep. */
   hasten(id: string): Promise<boolean> {
-    return this.engine.service(QueueAdmin).retry(id);
+    return this.engine.service(QueueAdmin).update(id, { delay: 0 });
   }
 
   /** Migrating again is simpler than knowing which tables hold jobs and which the schema's version. */

@@ -1,5 +1,6 @@
 import { Logger } from '@nestjs/common';
 import { duration, parseOptions, type Rule, unchecked } from '@pg-queue/common';
+import type { ChildJob, ChildOutcome, StepOptions } from '@pg-queue/queue';
 import { loneJob } from '@pg-queue/queue/testing';
 import type { Job } from '../jobs/job.js';
 
@@ -11,12 +12,15 @@ type JobFields = Pick<
   | 'attempt'
   | 'maxAttempts'
   | 'createdAt'
+  | 'version'
   | 'group'
   | 'orderingKey'
   | 'topic'
   | 'meta'
   | 'signal'
 >;
+
+type Done = Map<string, { kind: 'step' | 'sleep'; result?: unknown }>;
 
 /** What `createTestJob` may set: a job's fields, and what its methods work with. */
 export interface TestJobOverrides extends Partial<JobFields> {
@@ -26,6 +30,10 @@ export interface TestJobOverrides extends Partial<JobFields> {
   inputs?: object;
   /** The results of steps that an earlier attempt has stored, by name. They are skipped. */
   steps?: Record<string, unknown>;
+  /** The job's unread messages. A `receive` that finds none gives null at once. */
+  messages?: readonly { name: string; payload: unknown }[];
+  /** What `job.children` gives, by step. By default, each child has completed with no result. */
+  children?: Record<string, ChildOutcome[]>;
 }
 
 /** What a handler has done with a test job. */
@@ -35,6 +43,8 @@ export interface Recorded {
   steps: Record<string, unknown>;
   /** The length of each sleep in milliseconds, by name. Sleeps return at once. */
   sleeps: Record<string, number>;
+  /** The jobs that it gave `job.children`, by step. None is enqueued. */
+  children?: Record<string, readonly ChildJob[]>;
   snoozedMs?: number;
   /** What it gave `job.fail`, or what the work of `completeWith` threw. */
   failure?: { error: unknown };
@@ -52,6 +62,7 @@ const OVERRIDE_RULES: Record<keyof TestJobOverrides, Rule<unknown>> = {
   attempt: unchecked,
   maxAttempts: unchecked,
   createdAt: unchecked,
+  version: unchecked,
   group: unchecked,
   orderingKey: unchecked,
   topic: unchecked,
@@ -60,6 +71,8 @@ const OVERRIDE_RULES: Record<keyof TestJobOverrides, Rule<unknown>> = {
   manager: unchecked,
   inputs: unchecked,
   steps: unchecked,
+  messages: unchecked,
+  children: unchecked,
 };
 
 /** Makes a `Job` for calling a handler directly. */
@@ -68,13 +81,15 @@ export function createTestJob<Payload>(
   overrides: TestJobOverrides = {},
 ): TestJob<Payload> {
   const given = parseOptions(overrides, OVERRIDE_RULES, 'createTestJob') as TestJobOverrides;
-  const { manager, inputs, steps, ...fields } = given;
+  const { manager, inputs, steps, messages, children, ...fields } = given;
   const recorded: Recorded = { progress: [], steps: { ...steps }, sleeps: {} };
-  const done = new Map(Object.entries(recorded.steps));
-  const real = loneJob({ logger: new Logger('PgQueue'), manager, inputs, done }) as Job;
+  const done: Done = new Map(
+    Object.entries(recorded.steps).map(([name, result]) => [name, { kind: 'step', result }]),
+  );
+  const real = loneJob({ logger: new Logger('PgQueue'), manager, inputs, done, messages }) as Job;
   return {
     ...membersOf(real),
-    ...recording(real, recorded, done),
+    ...recording(real, recorded, done, children),
     idempotencyKey: `${fields.id ?? real.id}-test`,
     ...fields,
     payload,
@@ -95,7 +110,12 @@ function membersOf(job: Job): Job {
 }
 
 /** Methods that leave the work and its checks to the real job, and note what it accepted. */
-function recording(job: Job, recorded: Recorded, done: Map<string, unknown>): Partial<Job> {
+function recording(
+  job: Job,
+  recorded: Recorded,
+  done: Done,
+  outcomes: TestJobOverrides['children'],
+): Partial<Job> {
   return {
     snooze(wait) {
       const snoozed = job.snooze(wait);
@@ -127,14 +147,27 @@ function recording(job: Job, recorded: Recorded, done: Map<string, unknown>): Pa
       });
     },
 
-    async step<T>(name: string, ...rest: unknown[]): Promise<T> {
-      return (recorded.steps[name] = await job.step(name, ...(rest as [() => T])));
+    async step<T>(name: string, work: unknown, given?: object): Promise<T> {
+      // No later run will come, so a step with attempts of its own has just one.
+      const { maxAttempts, backoff } = (given ?? {}) as StepOptions;
+      const options = maxAttempts || backoff ? { ...given, maxAttempts: 1 } : given;
+      return (recorded.steps[name] = await job.step(name, work as () => T, options));
     },
+
+    children: ((step: string, jobs: readonly ChildJob[]) => {
+      (recorded.children ??= {})[step] = jobs;
+      const completed = jobs.map((_, index) => ({
+        id: `${index + 2}`,
+        state: 'completed',
+        result: undefined,
+      }));
+      return Promise.resolve(outcomes?.[step] ?? completed);
+    }) as Job['children'],
 
     async sleep(name, wait) {
       const ms = duration()(wait, 'The duration of job.sleep');
       // The job finds that this sleep is already over.
-      if (!done.has(name)) done.set(name, undefined);
+      done.set(name, { kind: 'sleep' });
       await job.sleep(name, wait);
       recorded.sleeps[name] = ms;
     },

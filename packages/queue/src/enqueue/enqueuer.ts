@@ -95,10 +95,10 @@ export class Enqueuer {
     {
       transaction,
       labelOf,
-    }: { transaction?: CallerTransaction; labelOf: (index: number) => string },
+      goesAlone = transaction !== undefined || drafts.length > LARGEST_SHARED_CALL,
+    }: { transaction?: CallerTransaction; labelOf: (index: number) => string; goesAlone?: boolean },
   ): Promise<Enqueued[]> {
     await checkSchemas(drafts, labelOf);
-    const goesAlone = transaction || drafts.length > LARGEST_SHARED_CALL;
     return this.wrapped(drafts, () =>
       goesAlone
         ? this.sender.send(drafts, { transaction, through })

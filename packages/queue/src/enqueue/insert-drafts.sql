@@ -10,12 +10,13 @@ begin
   with stored as (
     insert into pgqueue.job (
       id, queue, queue_hash, group_key, priority, run_at, created_at, payload, payload_bytes,
-      max_attempts, keep_ms, meta, dedupe_key, ordering_key, flow_id, tags, hold_ms, line, line_place, gate
+      max_attempts, keep_ms, meta, dedupe_key, ordering_key, flow_id, tags, hold_ms,
+      parent_id, parent_step, line, line_place, gate
     )
     select
       id, queue, pgqueue.hash_of(queue), group_key, priority, run_at, p_now, payload,
       octet_length(payload::text), max_attempts, keep_ms, meta, dedupe_key, ordering_key, flow_id,
-      tags, hold_ms,
+      tags, hold_ms, parent_id, parent_step,
       case when not is_blocked then pgqueue.line_of(queue, group_key, ordering_key) end,
       case when ordering_key is not null and not is_blocked then id end,
       case

@@ -27,6 +27,8 @@ export interface HandlerOptions extends Limits {
   keepFor?: Duration;
   /** How long dead jobs stay, unless others wait for them. Default: for ever. */
   keepDeadFor?: Duration;
+  /** A job keeps the version under which it first started, and a lower one does not run it. Default 1. */
+  version?: number;
   /** The method gets `Job[]`: up to `size` jobs, waiting at most `wait` (default 0) for more. */
   batch?: { size: number; wait?: Duration };
 }
@@ -43,6 +45,7 @@ export const handlerOptions = shape({
   abortGrace: duration(0, MAX_TIMER_MS),
   keepFor: duration(),
   keepDeadFor: duration(),
+  version: integer(1, 1_000_000_000),
   batch: shape({ size: integer(1, 10_000), wait: duration(0, 3_600_000) }, ['size']),
   ...LIMIT_RULES,
 });
@@ -56,6 +59,7 @@ export const HANDLER_DEFAULTS = {
   timeout: (15 * 60_000) as number | false,
   abortGrace: 5000,
   keepFor: 3_600_000,
+  version: 1,
 };
 
 export type HandlerSettings = ParsedHandlerOptions & typeof HANDLER_DEFAULTS;

@@ -10,8 +10,16 @@ export const JOB_STATES = [
   'cancelled',
 ] as const;
 
-/** Where a job stands. `blocked` waits for a job before it in a flow or in its ordering key. */
+/** Where a job stands. `blocked` waits for a message, its children, or a job before it in a flow or ordering key. */
 export type JobState = (typeof JOB_STATES)[number];
+
+/** How many children a job has made, and how many of them have ended in each way. */
+export interface ChildCounts {
+  total: number;
+  completed: number;
+  dead: number;
+  cancelled: number;
+}
 
 /** What `job.snooze` returns. A handler may return it in place of its result. */
 export interface Snoozed {
@@ -32,6 +40,10 @@ export interface BaseJob<Payload = unknown, Manager = unknown> {
   readonly attempt: number;
   readonly maxAttempts: number;
   readonly createdAt: Date;
+  /** The handler's `version` when the job first started. */
+  readonly version: number;
+  /** The job has died or been cancelled, and this run replays it only to find its compensations. */
+  readonly isCompensating: boolean;
   /** The tenant, if the job was enqueued with one. */
   readonly group: string | undefined;
   readonly orderingKey: string | undefined;

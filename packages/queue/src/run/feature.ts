@@ -60,6 +60,8 @@ export interface Feature {
   readonly jobMethods?: JobMethods;
   /** Called at boot, before any job starts. An error fails the boot. */
   discover?(methods: AppMethods): Promise<Discovered>;
+  /** Gives the handler that runs in place of one of this process's. */
+  adapt?(handler: Handler): Handler;
   /** Called when the process has drained, before its loops stop. */
   close?(): void;
 }

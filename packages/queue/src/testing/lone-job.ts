@@ -1,6 +1,7 @@
 import type { Logger } from '@pg-queue/common';
 import type { Job } from '../engine.js';
 import { readFlowInputs } from '../features/flows/calls.js';
+import { receiveMessages } from '../features/messages/calls.js';
 import { loadSteps } from '../features/steps/calls.js';
 import { engineSettings } from '../model/engine-options.js';
 import { handlerSettings } from '../model/handler-options.js';
@@ -20,12 +21,14 @@ export interface LoneJobSetting {
   logger: Logger;
   manager?: object;
   inputs?: object;
-  /** The results of the steps that count as done. It is read at each step. */
-  done: ReadonlyMap<string, unknown>;
+  /** The steps and sleeps that count as done. It is read at each step. */
+  done: ReadonlyMap<string, { kind: 'step' | 'sleep'; result?: unknown }>;
+  /** A receive takes the first of these that it waits for, or else times out at once. */
+  messages?: readonly { name: string; payload: unknown }[];
 }
 
 /** The real job in its first attempt, on a store of its own, for a handler that a test calls itself. */
-export function loneJob({ logger, manager, inputs, done }: LoneJobSetting): Job {
+export function loneJob({ logger, manager, inputs, done, messages = [] }: LoneJobSetting): Job {
   const store = createMemoryStore();
   const settings = engineSettings({});
   const host = memoryHost(logger, manager);
@@ -38,10 +41,20 @@ export function loneJob({ logger, manager, inputs, done }: LoneJobSetting): Job 
 
   answers.answer(readFlowInputs, () => Object.entries(inputs ?? {}));
   answers.answer(loadSteps, ({ name }) => {
-    if (name === null || !done.has(name)) return { steps: [], isAll: false };
-    const json = services.encodeResult(done.get(name), `The result of the step "${name}"`);
-    return { steps: [[name, { json, sleepMs: null }]], isAll: false };
+    const step = name === null ? undefined : done.get(name);
+    if (name === null || !step) return { steps: [], isAll: false };
+    const json = services.encodeResult(step.result, `The result of the step "${name}"`);
+    return { steps: [[name, { kind: step.kind, json, sleepMs: null }]], isAll: false };
   });
+  const unread = [...messages];
+  answers.answer(receiveMessages, ({ receives }) =>
+    receives.map(({ names }) => {
+      const index = unread.findIndex(({ name }) => names.includes(name));
+      const [message] = index < 0 ? [] : unread.splice(index, 1);
+      const json = services.encodeResult(message?.payload ?? null, 'The payload of a message');
+      return { kind: 'receive', message: message?.name, json, sleepMs: null };
+    }),
+  );
 
   const stored = store.insert('test', 'null', {});
   store.update(stored, { inFlow: inputs !== undefined, hasSteps: true });

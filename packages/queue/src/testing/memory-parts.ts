@@ -1,11 +1,11 @@
 import { enqueueInMemory } from '../enqueue/in-memory.js';
 import { flowsInMemory } from '../features/flows/in-memory.js';
 import { resultsInMemory } from '../features/results/in-memory.js';
-import { stepsInMemory } from '../features/steps/in-memory.js';
 import { topicsInMemory } from '../features/topics/in-memory.js';
 import { actionsInMemory } from '../operate/admin/actions/in-memory.js';
 import { searchInMemory } from '../operate/admin/search/in-memory.js';
 import { deathsInMemory } from '../operate/deaths/in-memory.js';
+import { workflowsInMemory } from '../features/workflows/in-memory.js';
 import { finishInMemory } from '../run/finish/in-memory.js';
 import { ownershipInMemory } from '../run/ownership/in-memory.js';
 import { workerInMemory } from '../run/worker/in-memory.js';
@@ -20,7 +20,7 @@ const PARTS: readonly MemoryPart[] = [
   actionsInMemory,
   deathsInMemory,
   finishInMemory,
-  stepsInMemory,
+  workflowsInMemory,
   flowsInMemory,
   resultsInMemory,
   topicsInMemory,

@@ -4,6 +4,12 @@ import type { QueueDatabase } from '../store/calls/queue-database.js';
 const STORED_TIMES: readonly [table: string, column: string][] = [
   ['job', 'run_at'],
   ['step', 'wake_at'],
+  ['step_failure', 'retry_at'],
+  ['wait', 'timeout_at'],
+  // These give the order in which waits ended.
+  ['step', 'saved_at'],
+  ['step_failure', 'failed_at'],
+  ['child_count', 'counted_at'],
   ['throttle', 'expires_at'],
   ['key_hold', 'expires_at'],
   ['policy', 'paused_until'],

@@ -5,6 +5,7 @@ import { notifying } from './notifying.js';
 import { producing } from './producing.js';
 import { publishing } from './publishing.js';
 import { viewing } from './viewing.js';
+import { waiting } from './waiting.js';
 import { working } from './working.js';
 import { writing } from './writing.js';
 
@@ -14,6 +15,7 @@ const operations = {
   ...publishing(setup),
   ...working(setup),
   ...writing(setup),
+  ...waiting(setup),
   ...notifying(setup),
   ...inspecting(setup),
   ...viewing(setup),

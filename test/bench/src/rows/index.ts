@@ -8,12 +8,14 @@ import { onSlowDisk } from './slow-disk.js';
 import { sql } from './sql.js';
 import { throughput } from './throughput.js';
 import { topics } from './topics.js';
+import { workflows } from './workflows.js';
 import { writes } from './writes.js';
 
 const ON_OWN_DISK: Record<string, Row[]> = {
   throughput,
   writes,
   topics,
+  workflows,
   notifications,
   endurance,
   conditions,

@@ -1,14 +1,21 @@
 import { DBOS } from '@dbos-inc/dbos-sdk';
+import { times } from '../../../support/times.js';
 import { QUEUE, type Setup } from './side.js';
 import type { Workflow, WorkflowContext, WorkflowSide } from './workflows.js';
 
-const context: WorkflowContext = {
-  step: (name, work) => DBOS.runStep(work, { name }),
-};
+const RECEIVE_SECONDS = 3600;
 
 /** Workflows are started directly, which is faster than through one of its queues. */
 export async function openWorkflow({ url }: Setup, workflow: Workflow): Promise<WorkflowSide> {
-  const start = DBOS.registerWorkflow((n: number) => workflow(context, n), { name: QUEUE });
+  const context: WorkflowContext = {
+    step: (name, work) => DBOS.runStep(work, { name }),
+    receive: (name) => DBOS.recv(name, RECEIVE_SECONDS),
+    children: (count) => Promise.all(times(count, (n) => start(n))),
+  };
+  const start: (n: number) => Promise<unknown> = DBOS.registerWorkflow(
+    (n: number) => workflow(context, n),
+    { name: QUEUE },
+  );
   DBOS.setConfig({
     name: 'bench',
     systemDatabaseUrl: url,
@@ -17,5 +24,9 @@ export async function openWorkflow({ url }: Setup, workflow: Workflow): Promise<
     enableOTLP: false,
   });
   await DBOS.launch();
-  return { start: (n) => start(n) };
+  return {
+    start: (n) => start(n),
+    begin: async (n) => (await DBOS.startWorkflow(start)(n)).workflowID,
+    send: (id, name, payload) => DBOS.send(id, payload, name),
+  };
 }

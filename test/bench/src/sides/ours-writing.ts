@@ -2,10 +2,11 @@ import { Injectable, type INestApplicationContext } from '@nestjs/common';
 import { JobHandler, QueueService } from 'nestjs-pg-queue';
 import type { Batch, HandlerOptions, Job } from 'nestjs-pg-queue';
 import { DataSource, type EntityManager } from 'typeorm';
+import { times } from '../../../support/times.js';
 import { inLoops } from '../measure.js';
 import { boot } from './ours.js';
 import { QUEUE, type Payload, type Setup } from './side.js';
-import type { Workflow, WorkflowSide } from './workflows.js';
+import type { Workflow, WorkflowContext, WorkflowSide } from './workflows.js';
 import { CONCURRENCY, INSERT_MANY, INSERT_ONE, type Tally } from './writing.js';
 
 function bootWith<Input>(
@@ -23,16 +24,31 @@ function bootWith<Input>(
   return boot(setup, { providers: [BenchHandler] });
 }
 
+function contextOf(job: Job): WorkflowContext {
+  return {
+    step: (name, work) => job.step(name, work),
+    receive: async (name) => (await job.receive(name))?.payload,
+    async children(count) {
+      const outcomes = await job.children(
+        'all',
+        times(count, (n) => ({ queue: QUEUE, payload: { n } })),
+      );
+      return outcomes.map((outcome) => outcome.state === 'completed' && outcome.result);
+    },
+  };
+}
+
 export async function openWorkflow(
   setup: Setup,
   workflow: Workflow,
   concurrency: number,
 ): Promise<WorkflowSide> {
   const app = await bootWith(setup, { concurrency }, (job: Job<Payload>) =>
-    workflow({ step: (name, work) => job.step(name, work) }, job.payload.n),
+    workflow(contextOf(job), job.payload.n),
   );
   const queue = app.get(QueueService);
-  return { start: (n) => queue.enqueue(QUEUE, { n }) };
+  const begin = async (n: number): Promise<string> => (await queue.enqueue(QUEUE, { n })).id;
+  return { begin, start: begin, send: (id, name, payload) => queue.sendTo(id, name, payload) };
 }
 
 /** Inserts `count` rows, in the way that the side's name says. */

@@ -3,6 +3,10 @@ import { times } from '../../../support/times.js';
 /** What a workflow can do, in any library. Each side implements it once. */
 export interface WorkflowContext {
   step<T>(name: string, work: () => Promise<T>): Promise<T>;
+  /** The payload of the next message with this name. */
+  receive(name: string): Promise<unknown>;
+  /** Runs the same workflow as children, for each `n` below `count`, and gives their results. */
+  children(count: number): Promise<unknown[]>;
 }
 
 export type Workflow = (context: WorkflowContext, n: number) => Promise<unknown>;
@@ -23,4 +27,7 @@ export type WorkflowName = keyof typeof WORKFLOWS;
 export interface WorkflowSide {
   /** Starts the workflow for `n`. A library without a queue in between resolves at its end. */
   start(n: number): Promise<unknown>;
+  /** Starts it without waiting for its end, and gives its id. */
+  begin(n: number): Promise<string>;
+  send(id: string, name: string, payload: unknown): Promise<unknown>;
 }

@@ -8,12 +8,12 @@ const MOST_BYTES = 256 * 2 ** 20;
 
 /** The results of the jobs that a flow job came after, by name. */
 export async function flowInputs({ attempt, services }: JobContext): Promise<object> {
-  if (!attempt.inFlow) {
+  if (!attempt.inFlow && !attempt.compensatesId) {
     const message = `Job ${attempt.id} has no inputs: it was not enqueued by enqueueFlow.`;
     throw new PgQueueError('INVALID_STATE', message);
   }
   const inputs = await services.read(attempt, readFlowInputs, {
-    id: attempt.id,
+    id: attempt.shownId,
     mostBytes: MOST_BYTES,
   });
   if (!inputs) {

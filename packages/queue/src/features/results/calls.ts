@@ -1,7 +1,7 @@
 import type { JobState } from '../../model/job.js';
 import { sqlFunction } from '../../store/calls/sql-function.js';
 
-/** Where a job stands. Its progress and result are JSON text. */
+/** Where a job stands. Its progress, result and children's counts are JSON text. */
 export interface Seen {
   id: string;
   state: JobState;
@@ -11,6 +11,7 @@ export interface Seen {
   result: string | null;
   resultError: string | null;
   error: string | null;
+  children: string | null;
 }
 
 /** `next` is the lowest id that a reply which ended early does not cover. */

@@ -15,6 +15,7 @@ export const resultsInMemory: MemoryPart = (store) => {
         result: typeof result === 'string' ? result : null,
         resultError: typeof result === 'string' ? null : (result?.error ?? null),
         error: error ?? null,
+        children: job.children ? JSON.stringify(job.children) : null,
       };
     });
     return { seen };

@@ -3,7 +3,7 @@ import { defer, distinctUntilChanged, map, Observable, type Subscriber, switchMa
 import { type Logger, Loop, parseJson, performance, PgQueueError } from '@pg-queue/common';
 import { isJobId } from '../../model/job-id.js';
 import { describeJobRef, type JobRef } from '../../model/job-ref.js';
-import type { JobState } from '../../model/job.js';
+import type { ChildCounts, JobState } from '../../model/job.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { findJobId } from '../../store/job/find-job.js';
 import type { Signals } from '../../store/signals/signals.js';
@@ -20,6 +20,8 @@ export interface JobUpdate<Result = unknown> {
   result?: Result;
   /** The last failed attempt's message or, once completed, why the result could not be stored. */
   error?: string;
+  /** Set once it has made children. */
+  children?: ChildCounts;
 }
 
 const IDS_PER_LOOK = 1000;
@@ -79,7 +81,11 @@ export class JobWatcher {
       };
     }).pipe(
       distinctUntilChanged(
-        (a, b) => a.state === b.state && a.attempt === b.attempt && a.progress === b.progress,
+        (a, b) =>
+          a.state === b.state &&
+          a.attempt === b.attempt &&
+          a.progress === b.progress &&
+          a.children === b.children,
       ),
       map(toUpdate),
     );
@@ -143,12 +149,22 @@ export class JobWatcher {
   }
 }
 
-function toUpdate({ id, state, attempt, progress, result, resultError, error }: Seen): JobUpdate {
+function toUpdate({
+  id,
+  state,
+  attempt,
+  progress,
+  result,
+  resultError,
+  error,
+  children,
+}: Seen): JobUpdate {
   const update: JobUpdate = { id, state, attempt };
   const message = state === 'completed' ? resultError : error;
   if (progress !== null) update.progress = parseJson(progress);
   if (result !== null) update.result = parseJson(result);
   if (message !== null) update.error = message;
+  if (children !== null) update.children = parseJson(children) as ChildCounts;
   return update;
 }
 

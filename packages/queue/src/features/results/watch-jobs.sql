@@ -17,10 +17,10 @@ begin
     select
       id, pgqueue.state_of(job) as state, attempt, progress, watched is true as watched,
       pgqueue.result_of(completion) as result, completion ->> 'error' as result_error,
-      errors -> -1 ->> 'message' as error
+      errors -> -1 ->> 'message' as error, has_steps
     from pgqueue.job where id = any (p_ids)
     union all
-    select id, state, attempt, progress, true, result, result_error, errors -> -1 ->> 'message'
+    select id, state, attempt, progress, true, result, result_error, errors -> -1 ->> 'message', has_steps
     from pgqueue.ended_job where id = any (p_ids)
     order by id
   loop
@@ -30,7 +30,8 @@ begin
     v_seen := json_build_object(
       'id', v_job.id::text, 'state', v_job.state, 'attempt', v_job.attempt,
       'watched', v_job.watched, 'progress', v_job.progress::text, 'result', v_job.result::text,
-      'resultError', v_job.result_error, 'error', v_job.error
+      'resultError', v_job.result_error, 'error', v_job.error,
+      'children', case when v_job.has_steps then pgqueue.count_children(v_job.id)::text end
     );
     v_all := v_all || v_seen;
     v_bytes := v_bytes + octet_length(v_seen::text);

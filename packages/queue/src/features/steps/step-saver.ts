@@ -1,8 +1,9 @@
 import { Batcher, type Executor, hasCode } from '@pg-queue/common';
-import { type Attempt, notOwned } from '../../run/ownership/attempt.js';
+import type { Attempt } from '../../run/ownership/attempt.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { sqlStateOf } from '../../store/pool/database-errors.js';
 import { loadSteps, type NewStep, saveStep, saveSteps } from './calls.js';
+import { writeAsOwner } from './write-as-owner.js';
 
 /** Weights are about bytes. This one makes a batch of small steps 1,000 long. */
 const PLAIN_WEIGHT = 1000;
@@ -48,8 +49,8 @@ export class StepSaver {
     }
     const process = saves[0]?.attempt.claim.term.processId;
     if (process === undefined) return;
-    const steps = saves.map(({ attempt, step: { name, result, sleepMs } }) => {
-      return { id: attempt.id, ticket: attempt.claim.ticket, name, result, sleepMs };
+    const steps = saves.map(({ attempt, step: { name, result, sleepMs, compensates } }) => {
+      return { id: attempt.id, ticket: attempt.claim.ticket, name, result, sleepMs, compensates };
     });
     try {
       const skipped = new Set(await this.database.call(saveSteps, { process, steps }));
@@ -69,17 +70,17 @@ export class StepSaver {
   }
 
   private async write(attempt: Attempt, step: NewStep, via?: Executor): Promise<void> {
-    attempt.assertActive();
-    const { term, ticket } = attempt.claim;
-    const args = { ...step, process: term.processId, ticket, id: attempt.id };
-    if (!(await this.database.call(saveStep, args, { via }))) throw notOwned(attempt);
+    // Work that no rollback undoes is stored even after an abort, so that it is compensated.
+    if (via || !step.compensates) attempt.assertActive();
+    await writeAsOwner({ attempt, database: this.database, via }, saveStep, step);
   }
 
   /** One broken connection must not cost each job of its batch an attempt. */
   private async recover({ attempt, step }: Save, error: unknown): Promise<void> {
     if (!hasCode(error, 'OUTCOME_UNKNOWN')) throw error;
     const { steps } = await this.database.call(loadSteps, { id: attempt.id, name: step.name });
-    attempt.assertActive();
-    if (steps[0]?.[1].json !== step.result) await this.write(attempt, step);
+    const stored = steps[0]?.[1];
+    if (stored?.json === step.result && stored.failures === undefined) attempt.assertActive();
+    else await this.write(attempt, step);
   }
 }

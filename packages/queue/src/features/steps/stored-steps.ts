@@ -1,35 +1,53 @@
-import type { Attempt } from '../../run/ownership/attempt.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
-import { loadSteps, type StoredStep } from './calls.js';
+import { SharedStatement } from '../../store/calls/shared-statement.js';
+import { type LoadedSteps, loadSteps, loadStepsOf, type StoredStep } from './calls.js';
 
-interface Loaded {
-  steps: Map<string, StoredStep>;
-  isAll: boolean;
+/** Reads stored steps for all of a process's jobs. */
+export class StepLoader {
+  private readonly shared = new SharedStatement<string, LoadedSteps>({
+    together: (ids) => this.database.call(loadStepsOf, { ids }),
+    alone: (id) => this.database.call(loadSteps, { id, name: null }),
+    isRepeatable: true,
+  });
+
+  constructor(private readonly database: QueueDatabase) {}
+
+  all(id: string): Promise<LoadedSteps> {
+    return this.shared.add(id);
+  }
+
+  async one(id: string, name: string): Promise<StoredStep | undefined> {
+    return (await this.database.call(loadSteps, { id, name })).steps[0]?.[1];
+  }
 }
 
-/** The steps of a job's earlier runs. They are read together, as every retry and sleep replays them. */
+/** The steps of a job's earlier runs. They are read together, as every retry and wait replays them. */
 export class StoredSteps {
-  private earlier?: Promise<Loaded>;
+  private earlier?: Promise<{ steps: Map<string, StoredStep>; isAll: boolean }>;
   private readonly uncertain = new Set<string>();
 
   constructor(
-    private readonly attempt: Attempt,
-    private readonly database: QueueDatabase,
+    private readonly id: string,
+    private readonly hasSteps: boolean,
+    private readonly loader: StepLoader,
   ) {}
 
   /** What is stored under a name. It is given once, so that its memory is freed. */
   async take(name: string): Promise<StoredStep | undefined> {
     if (!this.uncertain.has(name)) {
-      if (!this.attempt.hasSteps) return undefined;
-      // If this read fails, each step is asked for by name.
-      this.earlier ??= this.load(null).catch(() => ({ steps: new Map(), isAll: false }));
+      if (!this.hasSteps) return undefined;
+      this.earlier ??= this.loader.all(this.id).then(
+        ({ steps, isAll }) => ({ steps: new Map(steps), isAll }),
+        // Each step is then asked for by name.
+        () => ({ steps: new Map(), isAll: false }),
+      );
       const { steps, isAll } = await this.earlier;
       const step = steps.get(name);
       steps.delete(name);
       // Only the database's clock can say what is left of a sleep by now.
       if (step ? (step.sleepMs ?? 0) <= 0 : isAll) return step;
     }
-    return (await this.load(name)).steps.get(name);
+    return this.loader.one(this.id, name);
   }
 
   /**
@@ -38,10 +56,5 @@ export class StoredSteps {
    */
   markUncertain(name: string): void {
     this.uncertain.add(name);
-  }
-
-  private async load(name: string | null): Promise<Loaded> {
-    const { steps, isAll } = await this.database.call(loadSteps, { id: this.attempt.id, name });
-    return { steps: new Map(steps), isAll };
   }
 }

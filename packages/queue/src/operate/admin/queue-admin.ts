@@ -107,7 +107,7 @@ export class QueueAdmin {
   async listJobs(options?: ListOptions, ...extra: []): Promise<JobPage> {
     refuseExtra(extra, 'listJobs', 'one object of options');
     const { state, limit, cursor, ...filter } = parseOptions(options, LIST_RULES, 'listJobs');
-    refuseUndefinedFilters(options, 'listJobs', ['group', 'tag']);
+    refuseUndefinedFilters(options, 'listJobs', ['group', 'tag', 'parent']);
     const { jobs, next } = await this.database.call(listJobs, {
       filter: { ...filter, states: state ? [state] : JOB_STATES },
       cursor: cursor ?? null,

@@ -185,6 +185,7 @@ export class Claimer {
         cursors: this.cursors.take(),
         suspect: permit !== undefined,
         startWindowMs: windowMs,
+        version: options.version > 1 ? options.version : undefined,
       },
       { onSend },
     );

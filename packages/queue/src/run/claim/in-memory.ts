@@ -10,9 +10,10 @@ import { claimJobs, type ClaimReply, poll } from './calls.js';
 export function answerClaims(answers: Answers, store: MemoryStore, offered: MemoryJob[]): void {
   answers.answer(poll, () => (offered[0] ? [[offered[0].queue, 0, null]] : []));
 
-  answers.answer(claimJobs, ({ queue, limit }) => {
+  answers.answer(claimJobs, ({ queue, limit, version }) => {
     const now = realNow();
     const jobs = offered[0]?.queue === queue ? offered.splice(0, limit ?? 0) : [];
+    for (const job of jobs) job.version ??= version ?? 1;
     const reply: ClaimReply = {
       cursors: {},
       more: offered[0]?.queue === queue,
@@ -32,12 +33,12 @@ export function answerClaims(answers: Answers, store: MemoryStore, offered: Memo
 export function start(store: MemoryStore, job: MemoryJob): void {
   // A debounced job that has started cannot be replaced: the next call makes a new one.
   if (job.options.dedupe_key?.startsWith('d')) delete job.options.dedupe_key;
-  store.update(job, { phase: 'running', attempt: job.attempt + 1 });
+  store.update(job, { phase: 'running', isParked: false, attempt: job.attempt + 1 });
 }
 
 /** A started job, as take-jobs.sql encodes it. */
 export function claimed(store: MemoryStore, job: MemoryJob, now: number): ClaimedJob {
-  const { options, inFlow = false, hasSteps = false } = job;
+  const { options, inFlow = false, hasSteps = false, version, compensatesId } = job;
   return [
     job.id,
     job.attempt,
@@ -46,6 +47,13 @@ export function claimed(store: MemoryStore, job: MemoryJob, now: number): Claime
     parseJson(job.payloadJson),
     options.group_key ?? '',
     options.ordering_key ?? null,
-    { maxAttempts: options.max_attempts ?? null, meta: options.meta ?? null, inFlow, hasSteps },
+    {
+      maxAttempts: options.max_attempts ?? null,
+      meta: options.meta ?? null,
+      inFlow,
+      hasSteps,
+      version,
+      compensatesId,
+    },
   ];
 }

@@ -4,6 +4,7 @@
 create or replace function pgqueue.take_jobs(
   p_tids tid[], p_process integer, p_ticket bigint, p_queue text, p_now timestamptz,
   p_start_by timestamptz, p_max_attempts integer, p_keep_ms bigint, p_counted boolean default false,
+  p_version integer default null,
   out jobs text, out large tid[]
 )
 language plpgsql as $$
@@ -20,6 +21,7 @@ begin
       attempt = j.attempt + 1,
       handler_max_attempts = p_max_attempts,
       handler_keep_ms = p_keep_ms,
+      version = coalesce(j.version, case when j.started_at is null then p_version end),
       counted = nullif(p_counted, false),
       -- A debounced job that has started can no longer be replaced: the next call makes a new one.
       dedupe_key = case when starts_with(j.dedupe_key, 'u') then j.dedupe_key end
@@ -33,9 +35,10 @@ begin
       case when j.run_at = j.created_at then 0 else (date_part('epoch', j.run_at) * 1000)::bigint end, ',',
       case when j.payload_bytes > c_most_inline_bytes then 'null' else j.payload end,
       case
-        when j.has_steps or j.max_attempts is not null or j.meta is not null or j.flow_id is not null
+        when j.has_steps or j.max_attempts is not null or j.meta is not null or j.flow_id is not null or j.version > 1
         then concat(',', to_json(j.group_key), ',', coalesce(to_json(j.ordering_key), 'null'), ',', json_build_object(
-          'maxAttempts', j.max_attempts, 'meta', j.meta, 'inFlow', j.flow_id is not null, 'hasSteps', j.has_steps
+          'maxAttempts', j.max_attempts, 'meta', j.meta, 'inFlow', j.flow_id is not null, 'hasSteps', j.has_steps,
+          'version', j.version, 'compensatesId', j.compensates_id::text
         ), ']')
         when j.group_key <> '' or j.ordering_key is not null
         then concat(',', to_json(j.group_key), ',', coalesce(to_json(j.ordering_key), 'null'), ']')

@@ -2,12 +2,14 @@ import type { ErrorRecord } from '../../model/error-record.js';
 import type { StoredResult } from '../../model/stored-result.js';
 import { sqlFunction } from '../../store/calls/sql-function.js';
 
-/** A job that goes back without completing. With neither a delay nor an error, it never started. */
+/** A job that goes back without completing. With none of these set, it never started. */
 export interface Returned {
   delayMs?: number;
   error?: ErrorRecord;
   /** It gets no further attempt. */
   permanent?: true;
+  /** It waits for a message or for children, and without a delay for ever. */
+  parked?: true;
 }
 
 /** Replies with how many of the outcomes were accepted. */

@@ -29,23 +29,26 @@ begin
       end as state,
       case when p_results is null or cancelling then completion else coalesce(completion, p_results -> id::text) end
         as given_result,
-      -- Whoever waits for a job must be able to fetch its result, whatever its keepFor.
+      -- Whoever waits for a job must be able to fetch its result, whatever its keepFor. The job that
+      -- compensates one is made from its row.
       greatest(
         coalesce(keep_ms, handler_keep_ms, pgqueue.declared_keep_ms(queue)),
-        case when watched then 60000 end
+        case when watched or must_compensate and (cancelling or p_state <> 'completed') then 60000 end
       ) as kept_ms
   ), stored as (
     insert into pgqueue.ended_job (
       id, run_at, created_at, started_at, ended_at, expires_at, attempt, handler_max_attempts,
       priority, state, queue, group_key, payload, result, result_error, max_attempts, keep_ms, meta,
-      dedupe_key, ordering_key, flow_id, errors, progress, has_steps, tags, hold_ms
+      dedupe_key, ordering_key, flow_id, errors, progress, has_steps, tags, hold_ms,
+      version, parent_id, parent_step, must_compensate, compensates_id
     )
     select
-      id, run_at, created_at, started_at, v_now,
+      id, case when run_at = 'infinity' then started_at else run_at end, created_at, started_at, v_now,
       case when state <> 'dead' then v_now + kept_ms * interval '1 ms' end,
       attempt, handler_max_attempts, priority, state, queue, group_key, payload,
       pgqueue.result_of(given_result), given_result ->> 'error',
-      max_attempts, keep_ms, meta, dedupe_key, ordering_key, flow_id, errors, progress, has_steps, tags, hold_ms
+      max_attempts, keep_ms, meta, dedupe_key, ordering_key, flow_id, errors, progress, has_steps, tags, hold_ms,
+      version, parent_id, parent_step, must_compensate, compensates_id
     from removed
     where kept_ms > 0 or state = 'dead'
     returning id, queue, expires_at
@@ -65,6 +68,11 @@ begin
     array_agg(id) filter (where (has_steps or tags is not null) and kept_ms = 0 and state <> 'dead') as forgotten_ids,
     -- One list serves both, since each aggregate costs every job a little.
     array_agg(id) filter (where hold_ms is not null or state = 'dead') as holding_or_dead_ids,
+    array_agg(id) filter (where has_steps and state <> 'completed') as stopped_ids,
+    jsonb_agg(jsonb_build_object(
+      'id', id, 'parent_id', parent_id, 'parent_step', parent_step, 'state', state, 'result', given_result,
+      'error', errors -> -1 -> 'message'
+    )) filter (where parent_id is not null) as children,
     array_agg(follower_id) filter (where follower_id is not null) as follower_ids,
     array_agg(id) filter (where flow_id is not null and state = 'completed') as flow_completed,
     array_agg(id) filter (where flow_id is not null and state = 'cancelled') as flow_cancelled,
@@ -78,6 +86,13 @@ begin
   end if;
   if v_ended.counted_queues is not null then
     perform pgqueue.note_stopped(v_ended.counted_queues, v_ended.counted_groups);
+  end if;
+  -- This comes before the next heads, since a compensation takes its job's place.
+  if v_ended.stopped_ids is not null then
+    perform pgqueue.stop_workflows(v_ended.stopped_ids);
+  end if;
+  if v_ended.children is not null then
+    perform pgqueue.settle_children(v_ended.children);
   end if;
   if v_ended.lines is not null then
     perform pgqueue.ensure_heads(v_ended.line_queues, v_ended.lines, p_at_once => p_process is not null);

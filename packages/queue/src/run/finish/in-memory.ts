@@ -11,7 +11,7 @@ export const finishInMemory: MemoryPart = (store) => {
       store.end(job, 'completed', { result: results?.[id] });
       accepted++;
     }
-    for (const [id, { delayMs, error, permanent }] of Object.entries(returns ?? {})) {
+    for (const [id, { delayMs, error, permanent, parked }] of Object.entries(returns ?? {})) {
       const job = store.running(id);
       if (!job) continue;
       if (error) store.noteError(job, error);
@@ -19,7 +19,12 @@ export const finishInMemory: MemoryPart = (store) => {
       if (delayMs !== undefined) job.runAt = store.clock.now + delayMs;
       if (job.follower) store.end(job, 'cancelled');
       else if (permanent) store.end(job, 'dead');
-      else store.update(job, { phase: 'open' });
+      else
+        store.update(job, {
+          phase: parked && delayMs === undefined ? 'held' : 'open',
+          isParked: parked,
+        });
+      if (job.isParked) store.tell('park', job);
       accepted++;
     }
     return accepted;

@@ -34,7 +34,12 @@ export function argumentsFor(
   let returns: Record<string, Returned> | null = null;
   for (const { attempt, kind, result, error, delayMs } of outcomes) {
     if (kind !== 'completed') {
-      (returns ??= {})[attempt.id] = { delayMs, error, permanent: kind === 'dead' || undefined };
+      (returns ??= {})[attempt.id] = {
+        delayMs,
+        error,
+        permanent: kind === 'dead' || undefined,
+        parked: (kind === 'snoozed' && attempt.isParked) || undefined,
+      };
     } else if (attempt.completion === 'committed') {
       marked.push(attempt.id);
     } else {

@@ -11,12 +11,15 @@ declare
   v_size integer := 0;
   v_hint record;
   v_lines bigint[];
+  v_resume_ids bigint[];
+  v_cancel_ids bigint[];
+  v_is_hinted_again boolean;
   v_put_off bigint[] := '{}';
 begin
   more := false;
   for v_hint in
     select hint.* from pgqueue.unread_xids(state.next_xid, state.open_xids) r, lateral (
-      select ctid as tid, cardinality(lines) as size from pgqueue.order_hint
+      select ctid as tid, cardinality(lines || resume_ids || cancel_ids) as size from pgqueue.order_hint
       where queue = state.queue and xid between r.first_xid and r.last_xid order by xid limit c_most_hints
     ) hint
   loop
@@ -27,14 +30,27 @@ begin
   end loop;
 
   with hint as (
-    delete from pgqueue.order_hint where ctid = any (v_tids) returning id, lines, group_hashes
+    delete from pgqueue.order_hint where ctid = any (v_tids) returning *
   )
-  select array_agg(line order by position, id) into v_lines
+  select
+    array_agg(line order by position, id),
+    (select array_agg(distinct job_id) from hint, unnest(resume_ids) job_id),
+    (select array_agg(distinct job_id) from hint, unnest(cancel_ids) job_id)
+  into v_lines, v_resume_ids, v_cancel_ids
   from (
     select line, min(id) as id, row_number() over (partition by min(group_hash) order by min(id)) as position
     from hint, unnest(lines, group_hashes) l (line, group_hash)
     group by line
   ) hinted;
+
+  -- Jobs that are still locked get a new hint, and the worker asks again after a pause.
+  v_is_hinted_again := pgqueue.cancel_or_hint(v_cancel_ids, p_in_claim => true);
+  if pgqueue.resume_jobs(v_resume_ids, p_is_brief => true, p_in_claim => true) or v_is_hinted_again then
+    if state.wake_at <= p_now then
+      state := pgqueue.wake_lanes(state, p_now);
+    end if;
+    state.wake_at := least(state.wake_at, p_now + interval '50 ms');
+  end if;
 
   if state.put_off_from is not null then
     for v_hint in

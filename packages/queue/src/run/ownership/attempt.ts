@@ -21,18 +21,24 @@ export type ClaimedJob = [
     meta: Record<string, string> | null;
     inFlow: boolean;
     hasSteps: boolean | null;
+    version?: number | null;
+    compensatesId?: string | null;
   },
 ];
 
 /** What an attempt tells the run that it is part of. */
 export interface AttemptRun {
   readonly isBatch: boolean;
+  /** The handler has returned or thrown, though wrappers around it may still run. */
+  readonly hasReturned: boolean;
+  /** The wrappers have too, and the run waits only for the writes that are under way. */
+  readonly isSettled: boolean;
   /** Unset once the run has ended. */
   readonly jobs?: readonly { payload: unknown }[];
   attemptAborted(): void;
   /** Its `completeWith` has committed. */
   committed(attempt: Attempt, result: StoredResult): void;
-  /** It has begun to sleep, so its handler will not return. */
+  /** It has begun to wait, so its handler will not return. */
   suspend(): void;
 }
 
@@ -49,6 +55,10 @@ export class Attempt {
   readonly meta: Readonly<Record<string, string>>;
   readonly inFlow: boolean;
   readonly hasSteps: boolean;
+  /** The version of the handler that first took the job. */
+  readonly version: number;
+  /** Set if this job runs the compensations of another, to that one's id. */
+  readonly compensatesId: string | undefined;
 
   /** Set once its handler has been called. */
   run?: AttemptRun;
@@ -56,8 +66,10 @@ export class Attempt {
   /** Set by `job.fail`, which a batch also calls for a payload that its schema rejects. */
   failure?: { error: unknown };
   snoozeMs?: number;
-  /** Set by `job.sleep`, which ends the run. */
+  /** Set when a wait ends the run. It is infinite if no wait has a timeout. */
   sleepMs?: number;
+  /** One of those waits is for a message or for children. */
+  isParked?: boolean;
   /**
    * Set by `completeWith`, whose failure fails the attempt even if the handler catches it. The attempt
    * is blameless if its batch was refused because of another job.
@@ -95,9 +107,16 @@ export class Attempt {
     this.meta = rest?.meta ?? NO_META;
     this.inFlow = rest?.inFlow ?? false;
     this.hasSteps = rest?.hasSteps ?? false;
+    this.version = rest?.version ?? 1;
+    this.compensatesId = rest?.compensatesId ?? undefined;
     if (this.isLast) claim.isUrgent = true;
     if (this.inFlow) claim.hasFlowJobs = true;
     if (claim.wakes === 'nobody' && (this.orderingKey || this.inFlow)) claim.wakes = 'here';
+  }
+
+  /** The id that the handler sees. A job that compensates another stands in for it. */
+  get shownId(): string {
+    return this.compensatesId ?? this.id;
   }
 
   /** In epoch milliseconds. */

@@ -18,7 +18,7 @@ export function completeWith<T>(
 ): Promise<T> {
   return rejecting(() => {
     assertMayCall('job', work, attempt.completion !== undefined);
-    if (attempt.sleepMs !== undefined) return waitForNextRun();
+    if (attempt.sleepMs !== undefined || attempt.compensatesId) return waitForNextRun();
     attempt.assertActive();
     return new Completion([attempt], services, false).start(work);
   });

@@ -7,6 +7,7 @@ type OpenJob = BaseJob & { payload: unknown };
 /** What an invoker needs of its run. */
 interface InvokedRun {
   onSuspend?: () => void;
+  hasReturned: boolean;
   batchOf(jobs: readonly BaseJob[]): Batch;
 }
 
@@ -99,6 +100,10 @@ function untilSuspended(invoke: Invoker): Invoker {
   return (jobs, run) =>
     new Promise((resolve, reject) => {
       run.onSuspend = () => resolve(undefined);
-      Promise.resolve(invoke(jobs, run)).then(resolve, reject);
+      run.hasReturned = false;
+      const returned = Promise.resolve(invoke(jobs, run));
+      const note = (): void => void (run.hasReturned = true);
+      returned.then(note, note);
+      returned.then(resolve, reject);
     });
 }

@@ -24,7 +24,9 @@ export class OutcomeJudge {
 
     // A handler that returns after an abort may have stopped halfway.
     if (abortReason) return this.failed(attempt, { thrown: abortReason, jobs }, runMs);
-    if (sleepMs !== undefined) return { attempt, kind: 'snoozed', runMs, delayMs: sleepMs };
+    if (sleepMs !== undefined) {
+      return { attempt, kind: 'snoozed', runMs, delayMs: sleepMs < Infinity ? sleepMs : undefined };
+    }
 
     const rolledBack = typeof completion === 'object' ? completion : undefined;
     // A job with only one attempt is never started twice, even through no fault of its own.

@@ -29,6 +29,8 @@ export interface RunContext {
 export class Run implements AttemptRun {
   /** Set where wrappers wait for the handler, which they must stop doing when it sleeps. */
   onSuspend?: () => void;
+  hasReturned = false;
+  isSettled = false;
   private graceTimer?: NodeJS.Timeout;
   private hasEnded = false;
   private batch?: Batch;
@@ -101,6 +103,7 @@ export class Run implements AttemptRun {
   }
 
   private settle(ending: Ending): void {
+    this.isSettled = true;
     let writes: Promise<unknown>[] | undefined;
     for (const attempt of this.attempts) {
       if (attempt.hasUnsavedProgress)

@@ -15,6 +15,8 @@ import { Run, type RunContext } from './run.js';
 const HOLD_MS = 100;
 /** After starting jobs for this long, the runner yields to the event loop. */
 const LONGEST_FILL_MS = 20;
+/** A job of a newer version goes back for at least the first, the second longer than the last, and at most the third. */
+const NEWER_JOB_MS = { least: 1000, apart: 5, most: 300_000 };
 
 /** Runs one queue's claimed jobs in its slots, and hands back those that cannot start in time. */
 export class Runner {
@@ -36,6 +38,7 @@ export class Runner {
   private timeoutTimer?: NodeJS.Timeout;
   private onEmpty?: () => void;
   private lastLateAt = 0;
+  private newerJobDueAt = 0;
   private isYielding = false;
   private isStopped = false;
 
@@ -140,7 +143,8 @@ export class Runner {
     this.onRoom();
   }
 
-  private mayStart({ claim, abortReason }: Attempt, now: number): boolean {
+  private mayStart({ claim, abortReason, version }: Attempt, now: number): boolean {
+    if (version > this.context.options.version) return false;
     // What was claimed behind a late job goes back with it, so that the queue keeps its order.
     const isInTime =
       (now <= claim.startBy || this.hasSlotFor(claim)) && claim.sentAt > this.lastLateAt;
@@ -176,7 +180,17 @@ export class Runner {
       this.handingBack--;
       this.onHandedBack(attempt.dueAt);
     };
-    this.context.record({ attempt, kind: 'released', runMs: 0, onSent });
+    const delayMs =
+      attempt.version > this.context.options.version ? this.delayForNewer(now) : undefined;
+    this.context.record({ attempt, kind: 'released', runMs: 0, delayMs, onSent });
+  }
+
+  /** Spaces out the jobs that this process cannot run, so that many of them do not keep it busy. */
+  private delayForNewer(now: number): number {
+    const { least, apart, most } = NEWER_JOB_MS;
+    const delayMs = Math.ceil(Math.min(most, Math.max(least, this.newerJobDueAt + apart - now)));
+    this.newerJobDueAt = now + delayMs;
+    return delayMs;
   }
 
   private ended(run: Run, now: number): void {

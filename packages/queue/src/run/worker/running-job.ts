@@ -11,6 +11,7 @@ const anyDuration = duration();
 export interface JobContext {
   attempt: Attempt;
   services: JobServices;
+  job: BaseJob;
 }
 
 /** Methods of a job by name. Each gets the job's context, and then the handler's arguments. */
@@ -34,7 +35,7 @@ export class RunningJob implements BaseJob {
   #signal?: AbortSignal;
 
   constructor(state: Attempt, services: JobServices) {
-    this.id = state.id;
+    this.id = state.shownId;
     this.queue = state.claim.queue;
     this.payload = state.takePayload();
     this.attempt = state.number;
@@ -54,6 +55,14 @@ export class RunningJob implements BaseJob {
 
   get createdAt(): Date {
     return new Date(this.#state.createdAt);
+  }
+
+  get version(): number {
+    return this.#state.version;
+  }
+
+  get isCompensating(): boolean {
+    return this.#state.compensatesId !== undefined;
   }
 
   get signal(): AbortSignal {
@@ -77,6 +86,10 @@ export class RunningJob implements BaseJob {
     return completeWith(this.#state, this.#services, work);
   }
 
+  static contextOf(job: RunningJob): JobContext {
+    return { attempt: job.#state, services: job.#services, job };
+  }
+
   /** A subclass that also has the features' methods. */
   static with(methods: JobMethods): typeof RunningJob {
     const extended = class extends RunningJob {};
@@ -85,7 +98,7 @@ export class RunningJob implements BaseJob {
         configurable: true,
         writable: true,
         value(this: RunningJob, ...args: never[]) {
-          return method({ attempt: this.#state, services: this.#services }, ...args);
+          return method(RunningJob.contextOf(this), ...args);
         },
       });
     }

@@ -13,6 +13,8 @@ export interface OwnTransaction {
 
 /** The callback of a step or of `completeWith` that the running code is inside. */
 export interface Scope {
+  /** Set in a step, to its attempt. */
+  attempt?: object;
   transaction?: OwnTransaction;
   /** Set in a plain step. Its save outlives a rollback around it, so what it enqueues must too. */
   commitsApart?: boolean;

@@ -3,6 +3,6 @@
 create or replace function pgqueue.forget_jobs(p_ids bigint[]) returns void
 language plpgsql strict as $$
 begin
-  delete from pgqueue.step where job_id = any (p_ids);
+  perform pgqueue.forget_steps(p_ids);
   delete from pgqueue.job_tag where job_id = any (p_ids);
 end $$;

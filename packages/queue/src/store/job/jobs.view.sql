@@ -9,10 +9,10 @@ select
   payload, priority::integer,
   nullif(group_key, '') as "group", attempt,
   coalesce(max_attempts, handler_max_attempts) as max_attempts,
-  created_at, run_at, started_at, null::timestamptz as ended_at,
+  created_at, case when gate = 'wait' then started_at else run_at end as run_at, started_at, null::timestamptz as ended_at,
   pgqueue.result_of(completion) as result, coalesce(errors, '[]') as errors, progress, coalesce(meta, '{}') as meta,
   ordering_key, flow_id,
-  substring(dedupe_key from '^(?:c[0-9]+)?u(.*)$') as key, coalesce(tags, '{}') as tags
+  substring(dedupe_key from '^(?:c[0-9]+)?u(.*)$') as key, coalesce(tags, '{}') as tags, parent_id, compensates_id
 from pgqueue.job
 union all
 select
@@ -22,5 +22,5 @@ select
   created_at, run_at, started_at, ended_at,
   result, coalesce(errors, '[]'), progress, coalesce(meta, '{}'),
   ordering_key, flow_id,
-  substring(dedupe_key from '^(?:c[0-9]+)?u(.*)$'), coalesce(tags, '{}')
+  substring(dedupe_key from '^(?:c[0-9]+)?u(.*)$'), coalesce(tags, '{}'), parent_id, compensates_id
 from pgqueue.ended_job;

@@ -8,7 +8,7 @@ language sql stable as $$
     when p_job.process_id is not null then 'running'
     when p_job.gate = 'flow' then 'blocked'
     when p_job.gate = 'order' and p_job.line_place > p_first_place then 'blocked'
-    when p_job.run_at > statement_timestamp() then 'scheduled'
+    when p_job.run_at > statement_timestamp() then case when p_job.parked then 'blocked' else 'scheduled' end
     else 'ready'
   end
 $$;

@@ -1,5 +1,6 @@
 import type { StoredOptions } from '../../model/enqueue-options.js';
 import type { ErrorRecord } from '../../model/error-record.js';
+import type { ChildCounts } from '../../model/job.js';
 import type { StoredResult } from '../../model/stored-result.js';
 
 export type EndState = 'completed' | 'dead' | 'cancelled';
@@ -30,6 +31,14 @@ export interface MemoryJob {
   flowId?: string;
   inFlow?: boolean;
   hasSteps?: boolean;
+  /** It waits for a message or for children. Without a timeout, it is `held`. */
+  isParked?: boolean;
+  version?: number;
+  parentId?: string;
+  children?: ChildCounts;
+  /** The job that runs its compensations, and on that one the id of this. */
+  compensator?: MemoryJob;
+  compensatesId?: string;
   /** Someone waits for it, so its changes are announced. */
   watched?: boolean;
 }

@@ -9,6 +9,9 @@ import { type EndState, type MemoryJob, scopedKey } from './memory-job.js';
 /** A folder's answers, in its `in-memory.ts`. It is called once for each store. */
 export type MemoryPart = (store: MemoryStore) => void;
 
+/** A job has begun to wait for a message or for children, or is about to be retried by hand. */
+type JobEvent = 'park' | 'retry';
+
 /** The jobs of a test without a database. It knows their states and ordering keys; parts add the rest. */
 export class MemoryStore extends Answers {
   readonly clock = new Clock();
@@ -22,6 +25,7 @@ export class MemoryStore extends Answers {
   private readonly endHooks: ((job: MemoryJob) => void)[] = [];
   private readonly describers: ((job: MemoryJob) => object)[] = [];
   private readonly byKey = this.table<string, MemoryJob[]>();
+  private readonly listeners: Partial<Record<JobEvent, (job: MemoryJob) => void>> = {};
   private lastId = 0;
 
   /** A map for a part's own data, which `clear` empties. */
@@ -34,6 +38,14 @@ export class MemoryStore extends Answers {
   /** Calls `hook` for each job that has completed, died or been cancelled, as end-jobs.sql would. */
   onEnd(hook: (job: MemoryJob) => void): void {
     this.endHooks.push(hook);
+  }
+
+  on(event: JobEvent, listener: (job: MemoryJob) => void): void {
+    this.listeners[event] = listener;
+  }
+
+  tell(event: JobEvent, job: MemoryJob): void {
+    this.listeners[event]?.(job);
   }
 
   /** Adds what `describer` gives to a job's details, as get-job.sql would. */
@@ -88,6 +100,15 @@ export class MemoryStore extends Answers {
     this.update(job, { phase: 'open' });
   }
 
+  /** The same at the front. */
+  openFirst(job: MemoryJob): void {
+    const line = this.lineOf(job);
+    const others = [...(line ?? [])];
+    line?.clear();
+    this.open(job);
+    for (const other of others) line?.add(other);
+  }
+
   /** Changes a job, and tells whoever watches it. */
   update(job: MemoryJob, changes: Partial<MemoryJob>): void {
     Object.assign(job, changes);
@@ -98,7 +119,7 @@ export class MemoryStore extends Answers {
   /** The one way a job ends. */
   end(job: MemoryJob, phase: EndState, changes?: Partial<MemoryJob>): void {
     if (!this.live.delete(job.id)) return;
-    this.update(job, { ...changes, phase, endedAt: this.clock.now });
+    this.update(job, { ...changes, phase, isParked: false, endedAt: this.clock.now });
     const line = this.lineOf(job);
     line?.delete(job);
     const [next] = line ?? [];
@@ -146,7 +167,8 @@ export class MemoryStore extends Answers {
     if (job.phase !== 'open') return job.phase;
     const [head = job] = this.lineOf(job) ?? [];
     if (head !== job) return 'blocked';
-    return job.runAt > this.clock.now ? 'scheduled' : 'ready';
+    if (job.runAt <= this.clock.now) return 'ready';
+    return job.isParked ? 'blocked' : 'scheduled';
   }
 
   /** A queue's jobs that may start, in the order of claiming. */

@@ -2,7 +2,8 @@ import type { StoredOptions } from '../../../model/enqueue-options.js';
 import { sqlFunction } from '../../../store/calls/sql-function.js';
 
 /** Why a job stays as it is. */
-export type Refusal = 'completed' | 'flow' | 'stopping' | 'running' | 'unique' | 'ended';
+export type Refusal =
+  'completed' | 'compensated' | 'flow' | 'stopping' | 'running' | 'unique' | 'ended';
 
 export interface Changes {
   changed: number;

@@ -25,7 +25,7 @@ begin
       ended_at = v_now,
       expires_at = v_now + coalesce(keep_ms, pgqueue.declared_keep_ms(queue)) * interval '1 ms'
     where id = any (p_ids) and state = 'dead'
-    returning id, queue, flow_id, expires_at
+    returning id, queue, flow_id, has_steps, expires_at
   ), listed as (
     insert into pgqueue.archive_batch (queue, expires_at, size, job_ids)
     select queue, expires_at, count(*), array_agg(id) from given_up
@@ -33,10 +33,12 @@ begin
   )
   select
     count(*) as total,
+    array_agg(id) filter (where has_steps) as workflow_ids,
     array_agg(id) filter (where flow_id is not null) as flow_ids,
     (1000 * extract(epoch from max(expires_at) - v_now))::bigint as keep_ms
   into v_dead
   from given_up;
+  perform pgqueue.cancel_children(v_dead.workflow_ids);
   if v_dead.flow_ids is not null then
     perform pgqueue.settle_nodes(v_dead.flow_ids, 'cancelled', v_dead.keep_ms, null);
   end if;

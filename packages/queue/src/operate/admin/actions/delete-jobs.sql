@@ -19,7 +19,7 @@ begin
   perform pgqueue.cancel_jobs(array(
     select id from pgqueue.job where id = any (v_ids)
     union all
-    select id from pgqueue.dead_job where id = any (v_ids) and flow_id is not null
+    select id from pgqueue.dead_job where id = any (v_ids) and (flow_id is not null or has_steps)
   ));
   perform pgqueue.remove_ended(v_ids);
   perform pgqueue.forget_jobs(v_ids);

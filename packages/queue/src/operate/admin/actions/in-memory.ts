@@ -6,7 +6,11 @@ export const actionsInMemory: MemoryPart = (store) => {
   function retry(job: MemoryJob): boolean | Refusal {
     const state = store.stateOf(job);
     if (state === 'completed') return 'completed';
+    if (job.compensator) return 'compensated';
     if (state === 'cancelled' && job.inFlow) return 'flow';
+    const wasParked = job.isParked;
+    store.tell('retry', job);
+    if (wasParked && !job.isParked) return true;
     if (state === 'scheduled') store.update(job, { runAt: store.clock.now });
     if (!store.hasEnded(job)) return state === 'scheduled';
     if (store.withKeyOf(job).some((other) => !store.hasEnded(other))) return 'unique';
@@ -57,6 +61,7 @@ export const actionsInMemory: MemoryPart = (store) => {
       payloadJson: payload ?? job.payloadJson,
       options: { ...job.options, priority: changes.priority ?? job.options.priority },
       runAt: movesStart ? store.startOf(changes) : job.runAt,
+      ...(movesStart && job.isParked && { isParked: false, phase: 'open' }),
     });
     return 'updated';
   });

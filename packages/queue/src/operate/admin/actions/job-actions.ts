@@ -25,6 +25,7 @@ type Action = 'retry' | 'cancel' | 'delete' | 'erase';
 
 const REFUSALS: Record<Refusal, string> = {
   completed: 'it has completed. Enqueue a new job to do the work again',
+  compensated: 'its steps are compensated. Enqueue a new job to do the work again',
   flow: 'it was cancelled in a flow, along with the jobs after it. Enqueue the flow again',
   stopping: 'it was cancelled and its handler has not ended yet. Try again when it has',
   running: 'it is running. Cancel it first',

@@ -16,7 +16,12 @@ begin
     payload_bytes = coalesce(octet_length(p_payload::text), payload_bytes),
     priority = coalesce(v_priority, priority),
     run_at = coalesce(v_run_at, run_at),
-    gate = case when gate <> 'timer' then gate else pgqueue.gate_for(group_key, coalesce(v_run_at, run_at), v_now) end
+    -- A parked job that is given a start looks at its waits then.
+    parked = case when v_run_at is null then parked end,
+    gate = case
+      when gate <> 'timer' and (gate <> 'wait' or v_run_at is null) then gate
+      else pgqueue.gate_for(group_key, coalesce(v_run_at, run_at), v_now)
+    end
   where id = any (v_locked) and process_id is null
   returning queue, run_at, watched into v_job;
   if found then

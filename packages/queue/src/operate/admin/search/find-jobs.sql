@@ -1,7 +1,7 @@
--- Finds up to `p_limit` jobs that match {states, queue?, tag?, group?, text?, error?, exactError?,
+-- Finds up to `p_limit` jobs that match {states, queue?, parent?, tag?, group?, text?, error?, exactError?,
 -- similarError?, oldestFirst?, lastId?}. It reads queue by queue, and each queue in parts that have
 -- an index of their own. The parts follow a job's life, so a job that moves on meanwhile is still found.
--- With a tag it reads one part instead, which has that tag's jobs of all queues.
+-- With a parent or a tag it reads one part instead, which has those jobs of all queues.
 --
 -- Each job comes with the cursor that goes on after it: {queue, part, after?: sort key}. A call that
 -- runs out of time ends with a row that has a cursor and no id.
@@ -19,6 +19,7 @@ declare
   v_last_id bigint := p_filter ->> 'lastId';
   v_chunk integer := greatest(p_limit, 200);
   v_left integer := p_limit;
+  v_only_part text := case when p_filter ? 'parent' then 'children' when p_filter ? 'tag' then 'tagged' end;
   v_part record;
   v_job record;
   v_after jsonb;
@@ -27,12 +28,13 @@ begin
   for v_part in
     select q.queue, p.name, jsonb_build_object('queue', q.queue, 'part', p.position) as start
     from unnest(case
-      when p_filter ? 'tag' then array['*']
+      when v_only_part is not null then array['*']
       when p_filter ? 'queue' then array[p_filter ->> 'queue']
       else array(select pgqueue.queue_names(true))
     end) q (queue)
     cross join lateral (values
-      (1, 'flow', '{blocked}'::text[]),
+      (0, 'parked', '{blocked}'::text[]),
+      (1, 'flow', '{blocked}'),
       -- A line's first job is behind this gate only while the line has a hint.
       (2, 'order', case when exists (select from pgqueue.order_hint h where h.queue = q.queue)
         then '{blocked,ready,scheduled}'::text[] else '{blocked}' end),
@@ -43,9 +45,9 @@ begin
       (7, case when p_filter ? 'oldestFirst' then 'oldest dead' else 'newest dead' end, '{dead}'),
       (8, 'cancelled', '{cancelled}'),
       (9, 'completed', '{completed}'),
-      (10, 'tagged', v_states)
+      (10, v_only_part, v_states)
     ) p (position, name, states)
-    where p.states && v_states and (p.name = 'tagged') = (p_filter ? 'tag') and (
+    where p.states && v_states and (p.position = 10) = (v_only_part is not null) and (
       p_cursor is null
       or (q.queue collate "C", p.position) >= (p_cursor ->> 'queue', (p_cursor ->> 'part')::integer)
     )
@@ -61,16 +63,21 @@ begin
       v_scanned := 0;
       for v_job in
         select * from pgqueue.scan_jobs(v_part.queue, v_part.name, v_states, v_group, v_after, v_chunk)
-        where v_part.name <> 'tagged'
+        where v_only_part is null
         union all
         select * from pgqueue.scan_tagged(p_filter ->> 'tag', p_filter ->> 'queue', p_filter ? 'oldestFirst', v_after, v_chunk)
-        where v_part.name = 'tagged'
+        where v_only_part = 'tagged'
+        union all
+        select * from pgqueue.scan_children((p_filter ->> 'parent')::bigint, p_filter ->> 'queue', p_filter ->> 'tag', v_after, v_chunk)
+        where v_only_part = 'children'
       loop
         v_scanned := v_scanned + 1;
         v_after := v_job.sort_key;
         if v_job.state = any (v_states)
           -- The archive's batches hold cancelled jobs too, which have had their own part.
           and (v_part.name <> 'completed' or v_job.state = 'completed')
+          -- So have the parked jobs that wait for their timeouts in these.
+          and (v_part.name not in ('timer', 'lanes') or v_job.state <> 'blocked')
           and (v_last_id is null or v_job.id <= v_last_id)
           and (v_group is null or v_job.group_key = v_group)
           and (v_exact_error is null or v_job.errors -> -1 ->> 'message' = v_exact_error)

@@ -1,10 +1,11 @@
--- One job with all that is known about it, as {job, steps, blockedBy}. `job` is null if there is none.
+-- One job with all that is known about it, as {job, steps, blockedBy, workflow}. `job` is null if there is none.
 create or replace function pgqueue.get_job(p_id bigint) returns json
 language plpgsql stable :pinned_plans as $$
 begin
   return json_build_object(
     'job', pgqueue.describe_job(p_id),
     'blockedBy', pgqueue.blockers_of(p_id),
+    'workflow', pgqueue.describe_workflow(p_id),
     'steps', array(
       select json_build_object(
         'name', name, 'result', result,

@@ -5,7 +5,7 @@ import type { MemoryJob } from '../../../store/memory/memory-job.js';
 import type { MemoryPart } from '../../../store/memory/memory-store.js';
 import { noDatabase } from '../../../store/memory/answers.js';
 import { getJob, listJobs, matchJobs } from './calls.js';
-import type { JobRecord } from './job-record.js';
+import type { DescribedJob, JobRecord } from './job-record.js';
 
 export const searchInMemory: MemoryPart = (store) => {
   /** As describe-job.sql gives it, with numbers for its dates. */
@@ -23,6 +23,8 @@ export const searchInMemory: MemoryPart = (store) => {
       tags: [...(options.tags ?? [])],
       orderingKey: options.ordering_key ?? null,
       flowId: job.flowId ?? null,
+      parentId: job.parentId ?? null,
+      compensatesId: job.compensatesId ?? null,
       meta: { ...options.meta },
       maxAttempts: options.max_attempts ?? job.handlerMaxAttempts ?? null,
       errors: (job.errors ?? []).map((error) => ({ ...error, at: time(error.at) })),
@@ -42,17 +44,19 @@ export const searchInMemory: MemoryPart = (store) => {
     next: object | null;
   } {
     if (filter.similarError !== undefined) noDatabase();
+    const oldestFirst = filter.oldestFirst ?? filter.parent !== undefined;
     const after = Number((cursor as { after?: { id: string } } | null)?.after?.id);
     const includes = (whole: string, part = ''): boolean =>
       whole.toLowerCase().includes(part.toLowerCase());
     const all = [...store.jobs.values()].filter((job) => {
       const { id, queue, options, error = '' } = job;
       return (
-        !(filter.oldestFirst ? Number(id) <= after : Number(id) >= after) &&
+        !(oldestFirst ? Number(id) <= after : Number(id) >= after) &&
         Number(id) <= Number(filter.lastId ?? id) &&
         filter.states.includes(store.stateOf(job)) &&
         queue === (filter.queue ?? queue) &&
         options.group_key === (filter.group ?? options.group_key) &&
+        job.parentId === (filter.parent ?? job.parentId) &&
         (filter.tag === undefined || options.tags?.includes(filter.tag)) &&
         error === (filter.exactError ?? error) &&
         includes(error, filter.error) &&
@@ -60,7 +64,7 @@ export const searchInMemory: MemoryPart = (store) => {
           includes([job.payloadJson, JSON.stringify(options.meta), error].join('\n'), filter.text))
       );
     });
-    const jobs = (filter.oldestFirst ? all : all.reverse()).slice(0, limit ?? 0);
+    const jobs = (oldestFirst ? all : all.reverse()).slice(0, limit ?? 0);
     return {
       jobs,
       next:
@@ -79,9 +83,8 @@ export const searchInMemory: MemoryPart = (store) => {
   store.answer(getJob, ({ id }) => {
     const job = store.jobs.get(String(id));
     return {
-      steps: [],
       blockedBy: [],
-      ...(job && store.detailsOf(job)),
+      ...((job && store.detailsOf(job)) as Pick<DescribedJob, 'steps' | 'workflow'>),
       job: job ? describe(job) : null,
     };
   });

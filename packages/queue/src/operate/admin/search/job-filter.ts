@@ -12,6 +12,8 @@ export interface JobFilter {
   group?: string;
   /** One of the job's tags, exactly. It is found by an index, among any number of jobs. */
   tag?: string;
+  /** The id of the job whose children they are. They are listed in the order in which it made them. */
+  parent?: string;
   /** The job's id, or part of its payload's JSON, its meta or its last error's message, in any case. */
   text?: string;
   /** Part of the last error's message, in any case. */
@@ -39,7 +41,14 @@ export interface JobPage {
 
 const searchText = text(8192);
 
+const digits: Rule<string> = (value, name) => {
+  if (typeof value === 'string' && /^\d{1,19}$/.test(value) && BigInt(value) < 2n ** 63n)
+    return value;
+  throw invalidOption(name, 'digits', value);
+};
+
 export const MATCH_RULES = {
+  parent: digits,
   group: jobKey,
   tag: text(MAX_TAG_BYTES),
   text: searchText,
@@ -67,17 +76,11 @@ export function refuseUndefinedFilters(
   }
 }
 
-const digits: Rule<string> = (value, name) => {
-  if (typeof value === 'string' && /^\d{1,19}$/.test(value) && BigInt(value) < 2n ** 63n)
-    return value;
-  throw invalidOption(name, 'digits', value);
-};
-
 /** A cursor as find-jobs.sql makes it. */
 const cursorShape = shape(
   {
     queue: FILTER_RULES.queue,
-    part: integer(1, 10),
+    part: integer(0, 10),
     after: shape(
       {
         id: digits,

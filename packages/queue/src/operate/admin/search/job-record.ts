@@ -1,3 +1,7 @@
+import {
+  type WorkflowDetails,
+  workflowDetails,
+} from '../../../features/workflows/workflow-details.js';
 import type { ErrorRecord } from '../../../model/error-record.js';
 import type { JobState } from '../../../model/job.js';
 import { withDates } from '../../../store/time/with-dates.js';
@@ -21,6 +25,10 @@ export interface JobRecord {
   tags: string[];
   orderingKey: string | null;
   flowId: string | null;
+  /** The job whose `children` made it. */
+  parentId: string | null;
+  /** The job whose compensations it runs. */
+  compensatesId: string | null;
   meta: Record<string, string>;
   /** Attempts started since the job was enqueued or last retried by hand. */
   attempt: number;
@@ -38,7 +46,7 @@ export interface JobRecord {
   endedAt: Date | null;
 }
 
-/** A stored `job.step`, or with `wakeAt` a `job.sleep`. */
+/** A stored step or wait. A `job.sleep` has a `wakeAt`, and a `job.receive` its message's payload as the result. */
 export interface JobStep {
   name: string;
   result: unknown;
@@ -57,7 +65,7 @@ export interface Blocker {
 }
 
 /** All that is known about a job. */
-export interface JobDetails extends JobRecord {
+export interface JobDetails extends JobRecord, WorkflowDetails {
   steps: JobStep[];
   /** The jobs before it in its flow that have not completed, the head of its ordering key, or the job that it replaces. */
   blockedBy: Blocker[];
@@ -69,11 +77,13 @@ export function jobWithDates(job: JobRecord): JobRecord {
 }
 
 /** The reply of get-job.sql, whose dates are still numbers. */
-export interface DescribedJob extends Omit<JobDetails, keyof JobRecord> {
+export interface DescribedJob extends Omit<JobDetails, keyof JobRecord | keyof WorkflowDetails> {
+  workflow: WorkflowDetails;
   job: JobRecord | null;
 }
 
-export function jobDetails({ job, ...details }: DescribedJob): JobDetails | null {
+export function jobDetails({ job, workflow, ...details }: DescribedJob): JobDetails | null {
+  if (!job) return null;
   for (const step of details.steps) withDates(step, 'savedAt', 'wakeAt');
-  return job && { ...jobWithDates(job), ...details };
+  return { ...jobWithDates(job), ...details, ...workflowDetails(workflow) };
 }

@@ -26,6 +26,10 @@ begin
       where queue = p_queue and gate = p_part and process_id is null
         and (run_at, id) > (coalesce(v_at, '-infinity'), coalesce(v_id, 0)) and run_at <= v_to
       order by run_at, id limit p_limit;
+  elsif p_part = 'parked' then
+    return query
+      select id, pgqueue.state_of(j), group_key, payload, errors, meta, jsonb_build_object('id', id::text)
+      from pgqueue.parked_jobs(p_queue, coalesce(v_id, 0), p_limit) j;
   elsif p_part = 'lanes' then
     return query
       select id, pgqueue.state_of(j), group_key, payload, errors, meta,

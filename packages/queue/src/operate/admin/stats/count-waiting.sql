@@ -12,6 +12,8 @@ declare
   v_priorities smallint[];
   v_front timestamptz;
   v_firsts record;
+  -- Those with a timeout wait among the scheduled jobs.
+  v_parked bigint := (select count(*) from pgqueue.parked_jobs(p_queue, 0, p_cap));
 begin
   select array_agg(distinct f.priority), min(f.run_at) filter (where f.run_at <= p_now)
   into v_priorities, v_front
@@ -45,23 +47,23 @@ begin
     limit p_cap
   ) counted;
 
-  select count(*) into scheduled
+  select count(*) filter (where parked is not true) into scheduled
   from (
-    select from unnest(array['timer', 'suspect']) g (gate)
+    select later.parked from unnest(array['timer', 'suspect']) g (gate)
     cross join lateral (
-      select from pgqueue.job where queue = p_queue and gate = g.gate and run_at > p_now
-      order by run_at limit p_cap
+      select parked from pgqueue.job where queue = p_queue and gate = g.gate and run_at > p_now
+      order by run_at limit p_cap + v_parked
     ) later
     union all
-    select from unnest(v_priorities) p (priority)
+    select later.parked from unnest(v_priorities) p (priority)
     cross join lateral (
-      select from pgqueue.job
+      select parked from pgqueue.job
       where queue_hash = c_hash and queue = p_queue
         and priority = p.priority and group_key = '' and run_at > p_now
         and gate is null
-      order by run_at limit p_cap
+      order by run_at limit p_cap + v_parked
     ) later
-    limit p_cap
+    limit p_cap + v_parked
   ) counted;
 
   -- The first job of an ordering key keeps its gate until a claim, but it waits for no other job.
@@ -77,7 +79,7 @@ begin
     return;
   end if;
 
-  select count(*) - v_firsts.total into blocked
+  select least(p_cap, count(*) - v_firsts.total + v_parked) into blocked
   from (
     select from unnest(array['flow', 'order']) g (gate)
     cross join lateral (

@@ -54,6 +54,8 @@ begin
       scheduled := greatest(c_cap, pgqueue.estimate(v_sample.scheduled, v_percent));
     end if;
     if blocked = v_reached then
+      -- So many parked jobs can hide the scheduled ones behind them.
+      scheduled := greatest(scheduled, pgqueue.estimate(v_sample.scheduled, v_percent));
       blocked := greatest(c_cap, pgqueue.estimate(v_sample.blocked, v_percent));
     end if;
     blocked := coalesce(blocked, pgqueue.estimate(v_sample.blocked, v_percent));

@@ -1,0 +1,29 @@
+import type { EnqueueJsonb, EnqueueReply } from '../../enqueue/calls.js';
+import { sqlFunction } from '../../store/calls/sql-function.js';
+
+/** The SQLSTATE with which enqueue-children.sql refuses what is past a limit. */
+export const PAST_LIMIT = '54000';
+
+/** What a child's stored options say of its parent. Only the first child has the proof of ownership. */
+export interface ChildOptions {
+  parent_id: string;
+  parent_step: string;
+  process?: number;
+  ticket?: number;
+}
+
+export const enqueueChildren = sqlFunction('enqueue_children').typed<EnqueueReply, EnqueueJsonb>();
+
+export type StoredOutcome = [
+  id: string,
+  state: 'completed' | 'dead' | 'cancelled',
+  resultJson: string | null,
+  error: string | null,
+];
+
+/** Replies with null while some of the children have not ended. */
+export const readChildren = sqlFunction('read_children').typed<{
+  endedAt: number;
+  isAll: boolean;
+  outcomes: StoredOutcome[];
+} | null>();

@@ -1,0 +1,172 @@
+import {
+  invalidOption,
+  messageOf,
+  parseJson,
+  PgQueueError,
+  record,
+  type Rule,
+  unchecked,
+} from '@pg-queue/common';
+import { draftAll } from '../../enqueue/call-size.js';
+import type { Enqueuer } from '../../enqueue/enqueuer.js';
+import { type Draft, withLabel } from '../../enqueue/job-drafter.js';
+import { JOB_RULES, type JobOptions } from '../../model/enqueue-options.js';
+import { PermanentError } from '../../model/permanent-error.js';
+import type { InputOf, QueueRef, ResultOf } from '../../model/queue-definition.js';
+import { notOwned } from '../../run/ownership/attempt.js';
+import { NOT_OWNED } from '../../run/worker/calls.js';
+import type { JobContext } from '../../run/worker/running-job.js';
+import { sqlStateOf } from '../../store/pool/database-errors.js';
+import type { Looked, Steps } from '../steps/steps.js';
+import {
+  type ChildOptions,
+  enqueueChildren,
+  PAST_LIMIT,
+  readChildren,
+  type StoredOutcome,
+} from './calls.js';
+
+/** One job of `job.children`. It cannot be deduplicated, since its parent waits for this very one. */
+export interface ChildJob<Queue extends QueueRef = QueueRef> extends Omit<
+  JobOptions,
+  'unique' | 'debounce' | 'throttle'
+> {
+  queue: Queue;
+  payload: InputOf<Queue>;
+}
+
+/** How a child ended. A completed one has an `error` only if its result could not be stored. */
+export type ChildOutcome<Result = unknown> =
+  | { id: string; state: 'completed'; result: Result; error?: string }
+  | { id: string; state: 'dead' | 'cancelled'; error: string };
+
+/** The outcomes of children on these queues, in the same order. */
+export type ChildOutcomes<Queues extends readonly QueueRef[]> = {
+  -readonly [Index in keyof Queues]: ChildOutcome<ResultOf<Queues[Index]>>;
+};
+
+const MOST_CHILDREN = 100_000;
+const MOST_RESULT_BYTES = 256 * 2 ** 20;
+
+const notForChildren: Rule<never> = (_, name) => {
+  throw new PgQueueError(
+    'INVALID_OPTION',
+    `${name} cannot be used for a child, whose parent waits for this very job.`,
+  );
+};
+
+const RULES = {
+  ...JOB_RULES,
+  ...{ unique: notForChildren, debounce: notForChildren, throttle: notForChildren },
+  ...{ queue: unchecked, payload: unchecked },
+};
+
+/** One call of `job.children`. */
+export class Children {
+  constructor(
+    private readonly context: JobContext,
+    private readonly enqueuer: Enqueuer,
+    private readonly step: string,
+  ) {}
+
+  async run(steps: Steps, jobs: unknown): Promise<ChildOutcome[]> {
+    if (!Array.isArray(jobs)) throw invalidOption('The jobs of job.children', 'a list', jobs);
+    return steps.wait(this.step, 'children', async (stored): Promise<Looked<ChildOutcome[]>> => {
+      if (stored) return this.read();
+      if (jobs.length === 0) return { value: [], endedAt: 0 };
+      if (!this.context.attempt.compensatesId) await this.enqueue(jobs);
+      return { leftMs: null };
+    });
+  }
+
+  private async enqueue(jobs: unknown[]): Promise<void> {
+    const { attempt } = this.context;
+    const call = `job.children "${this.step}"`;
+    if (jobs.length > MOST_CHILDREN) {
+      throw new PermanentError(
+        `${call} has ${jobs.length} jobs, past the limit of ${MOST_CHILDREN} children in a step.`,
+      );
+    }
+    const labelOf = (index: number): string => `${call}, job at index ${index}`;
+    const parent: ChildOptions = { parent_id: attempt.id, parent_step: this.step };
+    const proof = {
+      ...parent,
+      process: attempt.claim.term.processId,
+      ticket: attempt.claim.ticket,
+    };
+    const drafts = draftAll('job.children', jobs, (job, index) => {
+      try {
+        return {
+          ...this.draftOf(record(job, 'The job')),
+          featureOptions: index === 0 ? proof : parent,
+        };
+      } catch (error) {
+        throw withLabel(labelOf(index), error);
+      }
+    });
+    try {
+      await this.enqueuer.enqueueTogether(drafts, enqueueChildren, { labelOf, goesAlone: true });
+    } catch (error) {
+      const state = sqlStateOf(error);
+      if (state === NOT_OWNED) throw notOwned(attempt);
+      throw state === PAST_LIMIT
+        ? new PermanentError(`${call} was refused. ${messageOf(error)}`)
+        : error;
+    }
+  }
+
+  private draftOf(given: Record<string, unknown>): Draft {
+    const { group, meta, orderingKey, queue } = this.context.job;
+    const job = { ...given, group: given.group ?? group };
+    if (Object.keys(meta).length > 0) {
+      Object.assign(job, { meta: { ...meta, ...record(given.meta ?? {}, 'job.meta') } });
+    }
+    const draft = this.enqueuer.drafter.one(
+      given.queue as QueueRef,
+      given.payload,
+      job,
+      RULES,
+      'job',
+    );
+    if (
+      orderingKey !== undefined &&
+      given.orderingKey === orderingKey &&
+      job.group === group &&
+      draft.queue === queue
+    ) {
+      throw new PgQueueError(
+        'INVALID_OPTION',
+        "It has its parent's orderingKey, so each would wait for the other.",
+      );
+    }
+    return draft;
+  }
+
+  private async read(): Promise<Looked<ChildOutcome[]>> {
+    const { attempt, services } = this.context;
+    const { term, ticket } = attempt.claim;
+    const args = { process: term.processId, ticket, id: attempt.shownId, step: this.step };
+    const value: ChildOutcome[] = [];
+    for (let bytes = 0; bytes <= MOST_RESULT_BYTES;) {
+      const page = await services.database.call(readChildren, {
+        ...args,
+        after: value.at(-1)?.id ?? 0,
+      });
+      if (!page) return { leftMs: null };
+      for (const stored of page.outcomes) {
+        bytes += stored[2]?.length ?? 0;
+        value.push(outcomeOf(stored));
+      }
+      if (page.isAll) return { value, endedAt: page.endedAt };
+    }
+    throw new PermanentError(
+      `The results of job.children "${this.step}" are past the limit of ${MOST_RESULT_BYTES} bytes. Store the data elsewhere and return its keys.`,
+    );
+  }
+}
+
+function outcomeOf([id, state, json, error]: StoredOutcome): ChildOutcome {
+  if (state !== 'completed') return { id, state, error: error ?? `Job ${id} was cancelled.` };
+  const result = json === null ? undefined : parseJson(json);
+  return error === null ? { id, state, result } : { id, state, result, error };
+}

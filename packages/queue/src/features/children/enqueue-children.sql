@@ -1,0 +1,45 @@
+-- Enqueues a running job's children, as enqueue_many does, together with the step that stands for them.
+-- Each one's options name `parent_id` and `parent_step`, and the first's also the `process` and `ticket`
+-- that prove ownership. The step's primary key keeps them from being made twice.
+create or replace function pgqueue.enqueue_children(p_payloads json, p_options jsonb, p_sender text)
+returns json
+language plpgsql :index_plans as $$
+declare
+  c_most_ancestors constant integer := 32;
+  c_most_tags constant integer := 20;
+  v_id bigint := p_options -> 0 ->> 'parent_id';
+  v_step text := p_options -> 0 ->> 'parent_step';
+  v_ancestor_id bigint := v_id;
+  v_tags jsonb := (select to_jsonb(tags) from pgqueue.job where id = v_id);
+  v_reply json;
+begin
+  if not pgqueue.lock_for_step((p_options -> 0 -> 'process')::integer, (p_options -> 0 -> 'ticket')::bigint, v_id) then
+    raise exception using errcode = 'no_data_found', message = 'The process does not own the job.';
+  end if;
+  for v_count in 1..c_most_ancestors loop
+    v_ancestor_id := (select parent_id from pgqueue.job where id = v_ancestor_id);
+    exit when v_ancestor_id is null;
+  end loop;
+  if v_ancestor_id is not null then
+    raise program_limit_exceeded using message = format('Children may be nested at most %s levels deep.', c_most_ancestors);
+  end if;
+
+  if v_tags is not null then
+    select jsonb_agg(options || jsonb_build_object('tags', case
+      when options ? 'tags' then (select jsonb_agg(distinct tag) from jsonb_array_elements(v_tags || (options -> 'tags')) tag)
+      else v_tags
+    end) order by position)
+    into p_options
+    from jsonb_array_elements(p_options) with ordinality given (options, position);
+    if jsonb_path_exists(p_options, '$[*] ? (@.tags.size() > $most)', jsonb_build_object('most', c_most_tags)) then
+      raise program_limit_exceeded using message = format('A child may have at most %s tags, with its parent''s.', c_most_tags);
+    end if;
+  end if;
+
+  v_reply := pgqueue.enqueue_many(null, p_payloads, p_options, p_sender);
+  insert into pgqueue.step (job_id, name, kind, child_ids)
+  values (v_id, v_step, 'children', array(select json_array_elements_text(v_reply -> 'ids')::bigint));
+  insert into pgqueue.child_count (parent_id, step, total) values (v_id, v_step, jsonb_array_length(p_options));
+  insert into pgqueue.wait (job_id, name, queue) select id, v_step, queue from pgqueue.job where id = v_id;
+  return v_reply;
+end $$;

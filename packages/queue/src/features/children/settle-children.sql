@@ -1,0 +1,41 @@
+-- Tells their parents how children have ended, given as [{id, parent_id, parent_step, state, result,
+-- error}, ...] with each result as end_jobs takes one. A child that is retried by hand counts only once.
+create or replace function pgqueue.settle_children(p_ended jsonb) returns void
+language plpgsql as $$
+declare
+  v_parent_ids bigint[];
+begin
+  with ended as (
+    select * from jsonb_to_recordset(p_ended)
+      as e (id bigint, parent_id bigint, parent_step text, state text, result jsonb, error text)
+    -- `offset 0` keeps this a look-up by key. The step is gone if its parent is.
+    where exists (select from pgqueue.step where job_id = e.parent_id and name = e.parent_step offset 0)
+  ), stored as (
+    insert into pgqueue.child_outcome (parent_id, job_id, state, result, error)
+    select
+      parent_id, id, state, case when state = 'completed' then pgqueue.result_of(result) end,
+      case state when 'completed' then result ->> 'error' when 'dead' then error end
+    from ended
+    on conflict do nothing
+    returning job_id
+  ), counted as (
+    insert into pgqueue.child_count (parent_id, step, completed, dead, cancelled)
+    select
+      parent_id, parent_step, count(*) filter (where state = 'completed'),
+      count(*) filter (where state = 'dead'), count(*) filter (where state = 'cancelled')
+    from ended
+    -- With `is true` this is one hashed look-up for each child, whatever the planner's estimates.
+    where (id in (select job_id from stored)) is true
+    group by parent_id, parent_step
+    returning parent_id
+  )
+  select array_agg(distinct parent_id) into v_parent_ids from counted;
+
+  perform pgqueue.resume_jobs(v_parent_ids, false);
+  perform pgqueue.announce(array(select id from pgqueue.job where id = any (v_parent_ids) and watched));
+  -- A dead parent may be retried, run and park before this transaction commits.
+  insert into pgqueue.order_hint (queue, lines, resume_ids)
+  select queue, '{}', array_agg(id) from pgqueue.dead_job
+  where id = any (v_parent_ids) and must_compensate is not true
+  group by queue;
+end $$;

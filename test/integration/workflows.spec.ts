@@ -1,0 +1,431 @@
+import { defineMessage, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
+import { gate, session, times, until } from '../support/index.js';
+import { handler } from '../support/nest-app.js';
+import { jobsHarness, refusal } from './jobs-harness.js';
+
+const { db, start: startApp, job: jobRow, jobs, reaches } = await jobsHarness();
+
+async function start(...providers) {
+  const app = await startApp({ providers });
+  return { ...app, admin: app.app.get(QueueAdmin) };
+}
+const receiver = (queue, options?) => handler(queue, (job) => job.receive('go'), options);
+const rowsOf = async (table, id, column = 'job_id') =>
+  (await db.query(`select from pgqueue.${table} where ${column} = $1`, [id])).length;
+
+describe('messages', () => {
+  test.each([{}, { group: 'acme' }, { orderingKey: 'k' }])(
+    'resume a parked job with %j, by its key',
+    async (options) => {
+      const { queue, admin } = await start(receiver('keyed', { maxAttempts: 1 }));
+      const { id } = await queue.enqueue('keyed', null, { unique: 'u', ...options });
+      await reaches(id, 'blocked');
+      const job = { queue: 'keyed', key: 'u', group: options['group'] };
+      expect(await queue.sendTo(job, 'other', 1)).toBe(true);
+      expect(await admin.getJob(id)).toMatchObject({
+        state: 'blocked',
+        runAt: expect.any(Date),
+        waitingFor: [{ kind: 'message', step: 'go', names: ['go'], until: null }],
+        unreadCount: 1,
+        unreadMessages: [{ name: 'other', payload: 1, sentAt: expect.any(Date) }],
+      });
+      expect(await queue.sendTo(job, 'go', '\0\ud83d')).toBe(true);
+      expect(await queue.result(id)).toEqual({ name: 'go', payload: '\0\ud83d' });
+      expect(await queue.sendTo(job, 'go', 2)).toBe(false);
+    },
+  );
+
+  test('parked jobs are counted and listed as blocked, apart from those that sleep', async () => {
+    const work = (job) =>
+      job.payload === 'nap' ? job.sleep('nap', '2d') : job.receive('go', job.payload);
+    const { queue, admin } = await start(handler('counted', work));
+    const made = await queue.enqueueMany('counted', [
+      { payload: {} },
+      { payload: { timeout: '1d' } },
+      { payload: 'nap' },
+    ]);
+    const ids = made.map(({ id }) => id);
+    await Promise.all(
+      ['blocked', 'blocked', 'scheduled'].map((state, n) => reaches(ids[n], state)),
+    );
+    expect(await admin.stats('counted')).toMatchObject({ blocked: 2, scheduled: 1, ready: 0 });
+    const listed = async (state?) =>
+      (await admin.listJobs({ queue: 'counted', state })).jobs.map(({ id }) => id).sort();
+    expect([await listed('blocked'), await listed('scheduled'), await listed()]).toEqual([
+      ids.slice(0, 2).sort(),
+      [ids[2]],
+      [...ids].sort(),
+    ]);
+    expect([
+      await admin.retry(ids[0]),
+      await admin.retry(ids[1]),
+      await admin.retry(ids[2]),
+    ]).toEqual([false, false, true]);
+    await reaches(ids[2], 'completed');
+  });
+
+  test.each(['read committed', 'repeatable read'])(
+    'an open %s transaction that has sent one holds up nothing, and its commit resumes the job',
+    async (level) => {
+      const [name, entered, leave] = [`open ${level}`, gate(), gate()];
+      const work = async (job) => job.payload && (entered.open(), await leave, job.receive('go'));
+      const { queue, run } = await start(handler(name, work));
+      const { id } = await queue.enqueue(name, true);
+      await entered;
+      const { client, end } = await session(db.directUrl, `begin isolation level ${level}`);
+      await client.query(`select pgqueue.send_to($1, 'go', '7', '{"unique": "e"}')`, [id]);
+      leave.open();
+      await reaches(id, 'blocked');
+      expect(await run(name, false)).toBe(false);
+      await client.query('commit');
+      await end();
+      expect(await queue.result(id)).toEqual({ name: 'go', payload: 7 });
+    },
+  );
+
+  test('one that is rolled back is never received, and leaves its key free', async () => {
+    const { queue, dataSource } = await start(receiver('undone'));
+    const { id } = await queue.enqueue('undone', null);
+    await reaches(id, 'blocked');
+    const send = (payload, manager) => queue.sendTo(id, 'go', payload, { unique: 'e', manager });
+    await dataSource
+      .transaction((manager) => send(1, manager).then(() => Promise.reject(new Error())))
+      .catch(() => undefined);
+    expect((await jobRow(id)).state).toBe('blocked');
+    await dataSource.transaction((manager) => send(2, manager));
+    expect((await queue.result(id))['payload']).toBe(2);
+  });
+
+  test('one for a job that is locked is received once the lock has gone', async () => {
+    const { queue } = await start(receiver('locked'));
+    const { id } = await queue.enqueue('locked', null);
+    await reaches(id, 'blocked');
+    const lock = await session(
+      db.directUrl,
+      `begin; select from pgqueue.job where id = ${id} for update`,
+    );
+    expect(await queue.sendTo(id, 'go', 1)).toBe(true);
+    const hints = `select id from pgqueue.order_hint where queue = 'locked'`;
+    const [first] = await db.query(hints);
+    await until(async () => (await db.query(hints))[0].id !== first.id);
+    await lock.end();
+    expect((await queue.result(id))['payload']).toBe(1);
+  });
+
+  test('racing with their jobs, all are received in order', async () => {
+    const work = async (job) => {
+      const got = [];
+      for (let n = 0; n < 5; n++) got.push((await job.receive(`r${n}`, { names: ['n'] })).payload);
+      return got;
+    };
+    const { queue, dataSource } = await start(handler('racing', work));
+    const results = times(30, async (index) => {
+      const { id } = await queue.enqueue('racing', null);
+      for (let n = 0; n < 5; n++) {
+        if ((index + n) % 3) await queue.sendTo(id, 'n', n);
+        else await dataSource.transaction((manager) => queue.sendTo(id, 'n', n, { manager }));
+      }
+      return queue.result(id);
+    });
+    expect(await Promise.all(results)).toEqual(times(30, () => [0, 1, 2, 3, 4]));
+  });
+
+  test('past the limit they are refused with nothing written, and they go with their job', async () => {
+    const { queue, admin, dataSource } = await start();
+    const { id } = await queue.enqueue('unread', null);
+    await Promise.all(times(10_000, (n) => queue.sendTo(id, 'n', n, { unique: `${n}` })));
+    await dataSource.transaction(async (manager) => {
+      await expect(queue.sendTo(id, 'n', 0, { unique: 'new', manager })).rejects.toMatchObject(
+        refusal('BACKLOG_FULL', /10000 unread/),
+      );
+      expect(await queue.sendTo(id, 'n', 0, { unique: '0', manager })).toBe(false);
+    });
+    await expect(db.query(`select pgqueue.send_to(${id}, 'n', '0')`)).rejects.toMatchObject({
+      detail: 'BACKLOG_FULL',
+    });
+    expect([await rowsOf('message', id), await rowsOf('message_key', id)]).toEqual([
+      10_000, 10_000,
+    ]);
+    await admin.delete(id);
+    expect([await rowsOf('message', id), await rowsOf('message_key', id)]).toEqual([0, 0]);
+  });
+
+  test('one from SQL that its schema rejects ends the job', async () => {
+    const validate = () => ({ issues: [{ message: 'not a number' }] });
+    const Go = defineMessage('go', {
+      schema: { '~standard': { version: 1, vendor: 'test', validate } },
+    });
+    const { queue } = await start(handler('typed', (job) => job.receive(Go)));
+    const { id } = await queue.enqueue('typed', null, { unique: 'k' });
+    await db.query(`select pgqueue.send_to(pgqueue.job_by_key('typed', 'k'), 'go', '"x"'::jsonb)`);
+    await expect(queue.result(id)).rejects.toMatchObject(refusal('JOB_DEAD', /not a number/));
+    await expect(
+      db.query(`select pgqueue.send_to(1, 'go', '1', '{"uniqe": "x"}')`),
+    ).rejects.toThrow(/unique/);
+  });
+});
+
+describe('children', () => {
+  test('show their progress, and are listed and inherit from their parent', async () => {
+    const last = gate();
+    const child = async ({ payload }) => {
+      if (payload === 1) throw new PermanentError('no');
+      if (payload === 2) await last;
+    };
+    const parent = (job) =>
+      job.children(
+        'all',
+        times(3, (n) => ({ queue: 'shown child', payload: n, tags: ['own'] })),
+      );
+    const { queue, admin } = await start(handler('shown', parent), handler('shown child', child));
+    const { id } = await queue.enqueue('shown', null, {
+      group: 'acme',
+      meta: { a: 'b' },
+      tags: ['user:7'],
+    });
+    const seen = [];
+    queue.watch(id).subscribe(({ children }) => seen.push(children));
+    const children = { total: 3, completed: 1, dead: 1, cancelled: 0 };
+    await until(() => seen.some((one) => one?.completed === 1 && one.dead === 1));
+    await reaches(id, 'blocked');
+    expect(await admin.getJob(id)).toMatchObject({
+      children,
+      waitingFor: [{ kind: 'children', step: 'all' }],
+    });
+
+    const first = await admin.listJobs({ parent: id, limit: 2 });
+    const rest = await admin.listJobs({ parent: id, cursor: first.cursor });
+    const inherited = { parentId: id, group: 'acme', meta: { a: 'b' }, tags: ['own', 'user:7'] };
+    expect([...first.jobs, ...rest.jobs]).toMatchObject(
+      times(3, (payload) => ({ payload, ...inherited })),
+    );
+    expect((await admin.listJobs({ parent: id, state: 'dead' })).jobs).toMatchObject([
+      { payload: 1 },
+    ]);
+    last.open();
+    await queue.result(id);
+  });
+
+  test('many end in order whatever their keepFor, and leave nothing behind', async () => {
+    const parent = async (job) => {
+      const outcomes = await job.children(
+        'all',
+        times(3000, (n) => ({ queue: 'many child', payload: n })),
+      );
+      done.open(outcomes.map(({ result }) => result.n));
+    };
+    const done = gate();
+    const child = ({ payload }) => ({ n: payload, pad: 'x'.repeat(2000) });
+    const { queue } = await start(
+      handler('many', parent, { keepFor: 0 }),
+      handler('many child', child, { keepFor: 0 }),
+    );
+    const { id } = await queue.enqueue('many', null);
+    expect(await done).toEqual(times(3000, (n) => n));
+    await until(async () => !(await jobRow(id)));
+    const left = [
+      rowsOf('step', id),
+      rowsOf('wait', id),
+      rowsOf('child_outcome', id, 'parent_id'),
+      rowsOf('child_count', id, 'parent_id'),
+    ];
+    expect(await Promise.all(left)).toEqual([0, 0, 0, 0]);
+  });
+
+  test('are cancelled with their parent, also one that is locked just then', async () => {
+    const parent = (job) =>
+      job.children(
+        'all',
+        times(2, () => ({ queue: 'idle child', payload: null, delay: '1d' })),
+      );
+    const { queue, admin } = await start(
+      handler('idle', parent),
+      handler('idle child', () => undefined),
+    );
+    const { id } = await queue.enqueue('idle', null);
+    await reaches(id, 'blocked');
+    const [free, held] = await jobs('idle child');
+    const lock = await session(
+      db.directUrl,
+      `begin; select from pgqueue.job where id = ${held.id} for update`,
+    );
+    await admin.cancel(id);
+    expect((await jobRow(free.id)).state).toBe('cancelled');
+    await lock.end();
+    await reaches(held.id, 'cancelled');
+  });
+
+  test('are refused past the limits, with none made', async () => {
+    const deep = async (job) => {
+      const [outcome] = await job.children('down', [{ queue: 'deep', payload: null }]);
+      return outcome.result ?? outcome.error;
+    };
+    const wide = (job) =>
+      job.children(
+        'wide',
+        times(job.payload, () => ({ queue: 'never', payload: null, tags: ['one more'] })),
+      );
+    const { run } = await start(handler('deep', deep), handler('wide', wide));
+    expect(await run('deep')).toMatch(/"down".*32 levels/);
+    expect(await jobs('deep')).toHaveLength(33);
+    await expect(run('wide', 100_001)).rejects.toThrow(/"wide".*100000 children/);
+    await expect(run('wide', 1, { tags: times(20, String) })).rejects.toThrow(/20 tags/);
+    expect(await jobs('never')).toEqual([]);
+  });
+});
+
+describe('compensation', () => {
+  const compensated = (admin, id, state = 'completed') =>
+    until(async () => {
+      const { compensation } = await admin.getJob(id);
+      return compensation?.state === state && compensation;
+    });
+
+  test.each(['timeout', 'cancel', 'failure beside it'])(
+    'covers a step that finishes after a %s',
+    async (cause) => {
+      const [undone, entered] = [[], gate()];
+      const work = (job) => {
+        const aborted = new Promise((resolve) => job.signal.addEventListener('abort', resolve));
+        const charge = async () => {
+          entered.open();
+          await (cause === 'failure beside it' ? db.query('select pg_sleep(0.05)') : aborted);
+          return 'charged';
+        };
+        const other = () => cause === 'failure beside it' && Promise.reject(new Error('no'));
+        return Promise.all([
+          job.step('charge', charge, { compensate: (result) => undone.push(result) }),
+          job.step('other', other),
+        ]);
+      };
+      const { queue, admin } = await start(
+        handler(cause, work, { maxAttempts: 1, timeout: cause === 'timeout' ? 300 : false }),
+      );
+      const { id } = await queue.enqueue(cause, null);
+      await entered;
+      if (cause === 'cancel') await admin.cancel(id);
+      expect(await compensated(admin, id)).toMatchObject({
+        steps: [{ name: 'charge', state: 'done' }],
+        error: null,
+      });
+      expect(undone).toEqual(['charged']);
+      await expect(admin.retry(id)).rejects.toMatchObject(refusal('INVALID_STATE', /compensat/));
+    },
+  );
+
+  test('follows a crash in the last attempt', async () => {
+    const undone = [];
+    const work = async (job) => {
+      await job.step('charge', () => job.idempotencyKey, {
+        compensate: (key) => undone.push(key === job.idempotencyKey),
+      });
+      await job.receive('go');
+    };
+    const { queue, admin } = await start(handler('crash', work, { maxAttempts: 1 }));
+    const { id } = await queue.enqueue('crash', null);
+    await reaches(id, 'blocked');
+    // What a rescue does with a job whose process has died.
+    await db.query(`update pgqueue.job set process_id = 9999, ticket = 1, attempt = 1 where id = ${id};
+      select pgqueue.return_jobs(9999, '{1}', '{"${id}": {"crashed": true, "error": {"message": "lost"}}}')`);
+    await compensated(admin, id);
+    expect([(await jobRow(id)).state, undone]).toEqual(['dead', [true]]);
+  });
+
+  test('outlives a deleted job, runs before the next of its ordering key, and leaves nothing', async () => {
+    const ran = [];
+    const work = async (job) => {
+      if (!job.payload) return void ran.push('next');
+      await job.step('a', () => 1, {
+        transaction: true,
+        compensate: (_, manager) => manager.query('select 1').then(() => ran.push('undo')),
+      });
+      await job.receive('go');
+    };
+    const { queue, admin } = await start(handler('deleted', work));
+    const { id } = await queue.enqueue('deleted', true, { orderingKey: 'k', group: 'g' });
+    await reaches(id, 'blocked');
+    const next = await queue.enqueue('deleted', false, { orderingKey: 'k', group: 'g' });
+    await admin.delete(id);
+    await queue.result(next.id);
+    expect(ran).toEqual(['undo', 'next']);
+    expect([await rowsOf('step', id), await rowsOf('compensation', id)]).toEqual([0, 0]);
+  });
+
+  test('that fails for good is a dead job, which can be retried', async () => {
+    const ran = [];
+    let isBroken = true;
+    const work = async (job) => {
+      await job.step('a', () => 1, { compensate: () => ran.push('a') });
+      await job.step('b', () => 1, {
+        compensate: () => (isBroken ? Promise.reject(new PermanentError('down')) : ran.push('b')),
+      });
+      throw new PermanentError('no');
+    };
+    const { queue, admin } = await start(handler('stuck', work));
+    const { id } = await queue.enqueue('stuck', null);
+    const { jobId, ...shown } = await compensated(admin, id, 'dead');
+    expect(shown).toMatchObject({
+      steps: [
+        { name: 'b', state: 'pending' },
+        { name: 'a', state: 'done' },
+      ],
+      error: { message: 'down' },
+    });
+    expect(await admin.getJob(jobId)).toMatchObject({ state: 'dead', compensatesId: id });
+    isBroken = false;
+    await admin.retry(jobId);
+    await compensated(admin, id);
+    expect(ran).toEqual(['a', 'b']);
+  });
+});
+
+test('a retry by hand gives new attempts to the step that a job died of', async () => {
+  let tries = 0;
+  const call = () => (++tries <= 2 ? Promise.reject(new Error('down')) : tries);
+  const { queue, admin } = await start(
+    handler('renewed', (job) => job.step('call', call, { maxAttempts: 2, backoff: () => '1d' })),
+  );
+  const { id } = await queue.enqueue('renewed', null);
+  await reaches(id, 'scheduled');
+  expect(await admin.getJob(id)).toMatchObject({
+    waitingFor: [{ kind: 'retry', step: 'call' }],
+    stepFailures: [{ step: 'call', attempts: 1, error: { message: 'down' } }],
+  });
+  await admin.retry(id);
+  await reaches(id, 'dead');
+  await admin.retry(id);
+  expect(await queue.result(id)).toBe(3);
+});
+
+test('a job keeps its first version, and a lower one leaves it alone', async () => {
+  const ran = [];
+  const on = (version) =>
+    start(
+      handler('versions', (job) => (ran.push([version, job.version]), job.receive('go')), {
+        version,
+        maxAttempts: 1,
+      }),
+    );
+  const parkOn = async (version) => {
+    const app = await on(version);
+    const { id } = await app.queue.enqueue('versions', null);
+    await reaches(id, 'blocked');
+    await app.close();
+    return id;
+  };
+  const ids = [await parkOn(1), await parkOn(2)];
+  const old = await on(1);
+  await old.queue.sendTo(ids[1], 'go', null);
+  await reaches(ids[1], 'scheduled');
+  await old.close();
+  const { queue } = await on(3);
+  await queue.result(ids[1]);
+  await queue.sendTo(ids[0], 'go', null);
+  await queue.result(ids[0]);
+  expect(ran).toEqual([
+    [1, 1],
+    [2, 2],
+    [3, 2],
+    [3, 1],
+  ]);
+});
