@@ -165,6 +165,6 @@ test('sends the completions with the commit, and keeps results out of the SQL te
     sent.open(spy.mock.calls.map(([query]) => query.text ?? query));
   };
   await startBatch('one trip', work);
-  expect(await sent).toEqual(['select "pgqueue".mark_completed($1,$2,$3)']);
+  expect(await sent).toEqual(['select "pgqueue".complete_batch($1,$2,$3,$4,$5)']);
   await inStates('one trip', ...four('completed'));
 });

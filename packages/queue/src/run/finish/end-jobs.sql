@@ -12,8 +12,16 @@ create or replace function pgqueue.end_jobs(
 language plpgsql as $$
 declare
   v_now timestamptz := clock_timestamp();
+  v_plain integer := 0;
   v_ended record;
 begin
+  if p_state = 'completed' then
+    v_plain := cardinality(pgqueue.end_plain_jobs(p_ids, p_process, p_tickets, p_results));
+    if v_plain = cardinality(p_ids) then
+      return v_plain;
+    end if;
+  end if;
+
   with removed as (
     delete from pgqueue.job
     where id = any (p_ids)
@@ -112,5 +120,5 @@ begin
   if v_ended.flow_cancelled is not null then
     perform pgqueue.settle_nodes(v_ended.flow_cancelled, 'cancelled', v_ended.flow_keep_ms, null);
   end if;
-  return v_ended.total;
+  return v_plain + v_ended.total;
 end $$;

@@ -1,11 +1,15 @@
 import type { StoredResult } from '../../model/stored-result.js';
 import { sqlFunction } from '../../store/calls/sql-function.js';
 
-/** What each completed job stores, by its id. */
-export type Marks = Record<string, [ticket: number, result: StoredResult, progress: string | null]>;
+/** Fails with the SQLSTATE `NOT_OWNED` unless the process still owns the job. */
+export const completeOwned = sqlFunction('complete_owned').typed<true, { result: StoredResult }>();
 
-/** Fails with the SQLSTATE `NOT_OWNED` unless the process still owns every job. */
-export const markCompleted = sqlFunction('mark_completed').typed<void, { marks: Marks }>();
+/** The same for each job of a batch. A job with no result or no unsaved progress has no entry. */
+export const completeBatch = sqlFunction('complete_batch').typed<
+  void,
+  { results: Record<string, StoredResult> | null; progress: Record<string, string> | null }
+>();
+
 export const NOT_OWNED = 'P0002';
 
 /** Replies with the ids that were locked, and so skipped. */

@@ -3,7 +3,7 @@ import type { Batch } from '../../model/job.js';
 import type { StoredResult } from '../../model/stored-result.js';
 import { sqlStateOf } from '../../store/pool/database-errors.js';
 import { type Attempt, notOwned } from '../ownership/attempt.js';
-import { markCompleted, type Marks, NOT_OWNED } from './calls.js';
+import { completeBatch, completeOwned, NOT_OWNED } from './calls.js';
 import type { JobServices } from './job-services.js';
 import { isInTransaction } from './scope.js';
 import { waitForNextRun } from './wait.js';
@@ -122,20 +122,15 @@ class Completion {
     const isListForAll = Array.isArray(value) && value.length === attempts.length;
     const values = this.isBatch ? (isListForAll ? (value as unknown[]) : []) : [value];
     const open = new Set(this.open);
-    const ids: string[] = [];
-    const marks: Marks = {};
     attempts.forEach((attempt, index) => {
       if (!open.has(attempt) || !this.completes(attempt)) return;
-      const result = services.encodeResultOrError(values[index], attempt);
-      this.results.set(attempt, result);
-      ids.push(attempt.id);
-      marks[attempt.id] = [attempt.claim.ticket, result, services.progress.unsavedOf(attempt)];
+      this.results.set(attempt, services.encodeResultOrError(values[index], attempt));
     });
     // The loss of a lease aborts its attempts, so the active ones share one term.
     const [first = attempts[0] as Attempt] = this.results.keys();
     try {
       const process = first.claim.term.processId;
-      await services.database.call(markCompleted, { process, ids, marks }, { via });
+      await (this.isBatch ? this.markBatch(process, via) : this.markOne(process, first, via));
     } catch (error) {
       if (sqlStateOf(error) !== NOT_OWNED) throw error;
       this.wasRefused = true;
@@ -145,5 +140,34 @@ class Completion {
         'A job of the batch was cancelled or now belongs to another process, so nothing was committed.',
       );
     }
+  }
+
+  private markOne(process: number, attempt: Attempt, via: Executor): Promise<unknown> {
+    const { database, progress } = this.services;
+    const proof = { process, ticket: attempt.claim.ticket, id: attempt.id };
+    const result = this.results.get(attempt) ?? null;
+    return database.call(
+      completeOwned,
+      { ...proof, result, progress: progress.unsavedOf(attempt) },
+      { via },
+    );
+  }
+
+  private markBatch(process: number, via: Executor): Promise<unknown> {
+    const [ids, tickets]: [string[], number[]] = [[], []];
+    let results: Record<string, StoredResult> | null = null;
+    let progress: Record<string, string> | null = null;
+    for (const [attempt, result] of this.results) {
+      ids.push(attempt.id);
+      tickets.push(attempt.claim.ticket);
+      if (result) (results ??= {})[attempt.id] = result;
+      const unsaved = this.services.progress.unsavedOf(attempt);
+      if (unsaved) (progress ??= {})[attempt.id] = unsaved;
+    }
+    return this.services.database.call(
+      completeBatch,
+      { process, ids, tickets, results, progress },
+      { via },
+    );
   }
 }
