@@ -7,7 +7,7 @@ import { connect, migratedDatabase } from './maintenance-harness.js';
 const source = join(ROOT, 'packages/queue/src');
 const files = readdirSync(source, { recursive: true }).filter((path) => /\bcalls\.ts$/.test(path));
 const modules = await Promise.all(files.map((path) => import(join(source, path))));
-const declared = modules.flatMap((module) => Object.values(module));
+const declared = modules.flatMap((module) => Object.values(module)).filter((one) => one.parameters);
 const db = await migratedDatabase();
 
 test('each function that TypeScript calls is declared once, as the catalog has it', async () => {
