@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { once } from 'node:events';
 import { QueueAdmin } from 'nestjs-pg-queue';
 import { gate, until } from '../support/index.js';
@@ -12,6 +13,8 @@ const ledgerOf = async (queue) =>
   (await db.query('select attempt from ledger where queue = $1', [queue])).map(
     (row) => row.attempt,
   );
+/** A call made inside the callback would join its transaction. */
+const outside = AsyncResource.bind((call) => call());
 const AT_ONCE = { backoff: () => 0, maxAttempts: 2 };
 
 test("the writes, a follow-up job and the completion commit together, before the handler's end", async () => {
@@ -108,7 +111,8 @@ describe.each([
     [
       'was cancelled',
       'JOB_CANCELLED',
-      (app, job) => Promise.all([once(job.signal, 'abort'), app.get(QueueAdmin).cancel(job.id)]),
+      (app, job) =>
+        Promise.all([once(job.signal, 'abort'), outside(() => app.get(QueueAdmin).cancel(job.id))]),
     ],
     ['has timed out', 'JOB_TIMEOUT', (_, job) => job.signal.aborted || once(job.signal, 'abort')],
     [
