@@ -1,21 +1,16 @@
 import { Cursors } from './cursors.js';
 
-const places = (count, place) =>
-  Object.fromEntries(Array.from({ length: count }, (_, index) => [index, place]));
-
-test('the cursors of groups that came and went do not pile up', () => {
+test('a rewind waits for the next claim, so that a reply cannot undo it', () => {
   const cursors = new Cursors();
-  cursors.advance({ 0: { turn: '7', lanes: { ...places(1000, [5, 5]), '': [9, 9] } } });
-  expect(cursors.take()).toEqual({ 0: { turn: '7', lanes: { '': [9, 9] } } });
+  cursors.rewind(5);
+  cursors.advance({ 0: { lanes: { '': [9, '9'] } }, 1: { lanes: { '': [3, '3'] } } });
+  expect(cursors.take()).toEqual({ 0: { lanes: { '': [5, '0'] } }, 1: { lanes: { '': [3, '3'] } } });
 });
 
-test('a priority whose groups are taking turns outlasts idle ones', () => {
+test('only the 32 newest priorities are remembered', () => {
   const cursors = new Cursors();
-  const claim = (changes) => cursors.advance({ ...cursors.take(), ...changes });
-  for (let priority = 0; priority < 100; priority++) {
-    claim({ 500: { turn: `g${priority}`, lanes: {} } });
-    claim({ [priority]: { turn: '', lanes: {} } });
-    expect(cursors.take()[500].turn).toBe(`g${priority}`);
+  for (let priority = 99; priority >= 0; priority--) {
+    cursors.advance({ ...cursors.take(), [priority]: { lanes: {} } });
   }
-  expect(Object.keys(cursors.take())).toHaveLength(32);
+  expect(Object.keys(cursors.take()).map(Number)).toEqual([...Array(32).keys()]);
 });

@@ -1,19 +1,11 @@
 /** Where a claim resumes in a lane: after this `run_at`, in microseconds, and this id. */
 export type Cursor = [runAt: number, id: string];
 
-/**
- * For each priority, the group that had the last turn and the cursor of each lane. The lane ''
- * holds the ungrouped jobs. See lock-ready.sql.
- */
-export type CursorState = Record<string, { turn: string; lanes: Record<string, Cursor> }>;
+/** For each priority, the cursor of the jobs in no group. Groups have theirs in the table `lane`. */
+export type CursorState = Record<string, { lanes: { ''?: Cursor } }>;
 
-/** Every claim reads each remembered priority, so only the most recently used are remembered. */
+/** Every claim reads each remembered priority, so only the newest are remembered. */
 const MOST_PRIORITIES = 32;
-/**
- * Cursors of drained groups pile up and travel with every claim, so past this many they are
- * dropped.
- */
-const MOST_LANES = 100;
 
 function earlier(a: Cursor, b: Cursor): Cursor {
   return a[0] < b[0] || (a[0] === b[0] && BigInt(a[1]) <= BigInt(b[1])) ? a : b;
@@ -25,8 +17,8 @@ function earlier(a: Cursor, b: Cursor): Cursor {
  */
 export class Cursors {
   private state: CursorState = {};
-  /** The keys of `state`, by when they were added or their turn last moved, oldest first. */
-  private readonly byUse = new Set<string>();
+  /** The keys of `state`, by when they were added, oldest first. */
+  private readonly byAge = new Set<string>();
   private rewindTo?: Cursor;
   private fronts?: Record<string, Cursor>;
 
@@ -42,31 +34,21 @@ export class Cursors {
 
   /** The state to send. */
   take(): CursorState {
-    for (const [priority, ofPriority] of Object.entries(this.state)) {
-      const known = Object.entries(ofPriority.lanes);
-      // The poll does not look into each group, so those start again from their fronts.
-      const keepsGroups = !this.fronts && known.length <= MOST_LANES;
-      const lanes = known
-        .filter(([group]) => keepsGroups || group === '')
-        .map(([group, cursor]): [string, Cursor] => {
-          const rewound = earlier(cursor, this.rewindTo ?? cursor);
-          return [group, earlier(rewound, this.fronts?.[priority] ?? rewound)];
-        });
-      ofPriority.lanes = Object.fromEntries(lanes);
+    for (const [priority, { lanes }] of Object.entries(this.state)) {
+      const cursor = lanes[''];
+      if (!cursor) continue;
+      const rewound = earlier(cursor, this.rewindTo ?? cursor);
+      lanes[''] = earlier(rewound, this.fronts?.[priority] ?? rewound);
     }
     this.rewindTo = this.fronts = undefined;
     return this.state;
   }
 
   advance(state: CursorState): void {
-    for (const [priority, { turn }] of Object.entries(state)) {
-      if (turn === this.state[priority]?.turn) continue;
-      this.byUse.delete(priority);
-      this.byUse.add(priority);
-    }
-    for (const priority of this.byUse) {
-      if (this.byUse.size <= MOST_PRIORITIES) break;
-      this.byUse.delete(priority);
+    for (const priority of Object.keys(state)) this.byAge.add(priority);
+    for (const priority of this.byAge) {
+      if (this.byAge.size <= MOST_PRIORITIES) break;
+      this.byAge.delete(priority);
       delete state[priority];
     }
     this.state = state;

@@ -29,7 +29,7 @@ begin
   loop
     select
       next.priority, next.known,
-      coalesce(cursors -> next.priority::text, '{"turn": "", "lanes": {}}') as priority_cursors,
+      coalesce(cursors -> next.priority::text, '{"lanes": {}}') as priority_cursors,
       (
         select j.run_at from pgqueue.job j
         where j.queue_hash = pgqueue.hash_of(p_queue) and j.queue = p_queue

@@ -1,4 +1,4 @@
--- Locks up to `p_limit` due jobs of a priority at which no group has work. See lock_ready.
+-- Locks up to `p_limit` due jobs of a priority that are in no group. See lock_ready.
 create or replace function pgqueue.lock_ungrouped(
   p_queue text, p_priority integer, p_now timestamptz, p_limit integer, p_free integer,
   p_bytes bigint, p_max_attempts integer, inout priority_cursors jsonb,
@@ -7,12 +7,22 @@ create or replace function pgqueue.lock_ungrouped(
 language plpgsql as $$
 declare
   v_cursor jsonb := priority_cursors #> '{lanes,""}';
+  c_after_time constant timestamptz := pgqueue.from_micros(coalesce((v_cursor ->> 0)::bigint, 0));
+  c_after_id constant bigint := coalesce((v_cursor ->> 1)::bigint, 0);
   v_has_last_attempt boolean;
   v_fitting integer;
 begin
-  select array_agg(tid), coalesce(sum(due.bytes), 0), bool_or(is_last_attempt)
+  select array_agg(ctid), coalesce(sum(payload_bytes), 0), bool_or(attempt + 1 >= coalesce(max_attempts, p_max_attempts))
   into tids, bytes, v_has_last_attempt
-  from pgqueue.due_in_lane(p_queue, p_priority, '', v_cursor, p_now, p_limit, p_max_attempts) due;
+  from (
+    select ctid, payload_bytes, attempt, max_attempts from pgqueue.job
+    where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue and priority = p_priority and group_key = ''
+      and (run_at, id) > (c_after_time, c_after_id) and run_at <= p_now
+      and gate is null and process_id is null
+    order by run_at, id
+    limit p_limit
+    for update skip locked
+  ) due;
 
   if bytes > p_bytes or (v_has_last_attempt and cardinality(tids) > p_free) then
     v_fitting := pgqueue.fitting_jobs(tids, p_free, p_bytes, p_max_attempts);
