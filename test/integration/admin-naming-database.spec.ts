@@ -149,6 +149,7 @@ test("a death is reported by a process with no such method, while the method's s
 
   const { app, run } = await start({
     providers: [deathListener('doomed', heard), handler('doomed', die)],
+    workers: ['doomed'],
   });
   await until(() => heard.length === 2);
   expect(heard.map(({ payload, errors }) => `${payload} ${errors[0].name}`).sort()).toEqual([

@@ -52,7 +52,8 @@ export const DELIVERY: Invariants = {
     for (const job of history.jobs.values()) {
       if (job.state !== 'dead') continue;
       expect(
-        job.payload.fails === 'always' || (job.queue === 'once' && wasLost(job.errors[0])),
+        job.payload.fails === 'always' ||
+          (['once', 'doomed'].includes(job.queue) && wasLost(job.errors[0])),
         job,
       );
     }

@@ -37,3 +37,13 @@ test.each([
 ])('a key is looked for inside the text %s', (body, shown) => {
   expect(new Redactor(['pin']).payload({ body }, 'pay')).toEqual({ body: shown });
 });
+
+test("a dead job inside an @OnJobDead job is hidden by its own queue's rules, and so are keys and tags", () => {
+  const empty = { result: null, progress: null, meta: {}, errors: [] };
+  const job = { ...empty, queue: 'sign', payload: 'secret', key: 'secret', tags: ['secret'] };
+  const report = { ...empty, queue: 'dead:sign', payload: { job, steps: [{ result: 'secret' }] } };
+  const redactor = new Redactor((value, { queue }) => (queue === 'sign' ? 'hidden' : value));
+  const shown = redactor.job(report as never as Parameters<Redactor['job']>[0]);
+  expect(shown.payload).toMatchObject({ queue: 'sign', payload: 'hidden' });
+  expect(JSON.stringify(shown)).not.toContain('secret');
+});

@@ -30,7 +30,10 @@ export class Redactor {
     for (const result of stepResults) show(result, 'step');
     return {
       ...job,
-      payload: show(job.payload, 'payload'),
+      // These are not among the parts that a filter sees, and either may be an email address.
+      key: null,
+      tags: [],
+      payload: this.deadJobIn(job, show(job.payload, 'payload')),
       result: show(job.result, 'result'),
       progress: show(job.progress, 'progress'),
       meta: Object.keys(job.meta).length > 0 ? show(job.meta, 'meta') : {},
@@ -53,6 +56,18 @@ export class Redactor {
         ? { ...job.compensation, error: errorFrom(show(job.compensation.error, 'error')) }
         : job.compensation,
     };
+  }
+
+  /** The payload of an `@OnJobDead` job is a copy of another job, so the rules of that one's queue apply. */
+  private deadJobIn({ queue, payload }: JobRecord, otherwise: unknown): unknown {
+    if (!queue.startsWith('dead:') || this.redact === true) return otherwise;
+    const { job, ...details } = (payload ?? {}) as { job?: JobRecord };
+    if (!job) return otherwise;
+    try {
+      return this.job({ ...job, ...details });
+    } catch {
+      return HIDDEN;
+    }
   }
 
   private filterFor(queue: string): Filter {

@@ -3,7 +3,7 @@ import { type Loop, performance, PgQueueError, Semaphore, settlesWithin } from '
 import type { ListenerConnection } from '@pg-queue/notifier';
 import type { Declaration } from '../model/declaration.js';
 import type { EngineSettings } from '../model/engine-options.js';
-import { type Around, declarationOf, type Handler } from '../model/handler.js';
+import { type Around, declarationOf, type Handler, isWorked } from '../model/handler.js';
 import type { EngineHost } from '../model/host.js';
 import type { QueueDatabase } from '../store/calls/queue-database.js';
 import type { Signals } from '../store/signals/signals.js';
@@ -86,9 +86,7 @@ export class Workers {
     const Job = RunningJob.with(jobMethods);
     const { host, settings } = this.deps;
     const { workers, around } = settings;
-    const chosen = handlers.filter(({ queue }) =>
-      typeof workers === 'boolean' ? workers : workers.includes(queue),
-    );
+    const chosen = handlers.filter((handler) => isWorked(handler, workers));
     for (const handler of this.draining ? [] : chosen) {
       const runner = new Runner({
         options: handler.options,

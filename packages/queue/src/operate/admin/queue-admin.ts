@@ -172,7 +172,7 @@ export class QueueAdmin {
   ): Promise<number> {
     const isByTag =
       typeof first === 'object' && first !== null && 'tag' in first && second === undefined;
-    const [queue, options] = isByTag ? [undefined, first] : [queueName(first as QueueRef), second];
+    const [queue, options] = isByTag ? [undefined, first] : [queueName(first), second];
     refuseExtra(extra, 'redrive', 'a queue and options');
     const filter = parseOptions(options, { ...MATCH_RULES, ...BULK_RULES }, 'redrive');
     refuseUndefinedFilters(options, 'redrive');

@@ -10,10 +10,11 @@ import { claimJobs, type ClaimReply, poll } from './calls.js';
 export function answerClaims(answers: Answers, store: MemoryStore, offered: MemoryJob[]): void {
   answers.answer(poll, () => (offered[0] ? [[offered[0].queue, 0, null]] : []));
 
-  answers.answer(claimJobs, ({ queue, limit, version }) => {
+  answers.answer(claimJobs, ({ queue, limit, maxAttempts, version }) => {
     const now = realNow();
     const jobs = offered[0]?.queue === queue ? offered.splice(0, limit ?? 0) : [];
     for (const job of jobs) job.version ??= version ?? 1;
+    for (const job of jobs) job.handlerMaxAttempts = maxAttempts;
     const reply: ClaimReply = {
       cursors: {},
       more: offered[0]?.queue === queue,
