@@ -15,7 +15,9 @@ export {
   type ChannelRef,
   type ChannelSubscription,
   defineChannel,
+  type EventOf,
   type GapReason,
+  type ListenOptions,
   type NotifiedCache,
   Notifier,
   type NotifierCounters,
@@ -25,6 +27,9 @@ export {
   type NotifyTriggerOptions,
   type NotifyTriggerSql,
   payloads,
+  type ServerSentEvent,
+  serverSentEvents,
+  type StoredChannel,
   type SubscribeOptions,
 } from '@pg-queue/notifier';
 export {

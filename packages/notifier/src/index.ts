@@ -8,9 +8,17 @@ export type {
   ChannelMessage,
   GapReason,
 } from './channels/channel-event.js';
-export { checkChannel, defineChannel } from './channels/channel.js';
-export type { Channel, ChannelInput, ChannelPayload, ChannelRef } from './channels/channel.js';
-export { encodePayload } from './channels/payload.js';
+export { checkChannel, defineChannel, defineEncodedChannel } from './channels/channel.js';
+export type {
+  Channel,
+  ChannelInput,
+  ChannelPayload,
+  ChannelRef,
+  CheckedChannel,
+  EventOf,
+  StoredChannel,
+} from './channels/channel.js';
+export { serverSentEvents, type ServerSentEvent } from './channels/server-sent-events.js';
 export type { ListenerConfig } from './connection/listener-config.js';
 export { ListenerConnection } from './connection/listener-connection.js';
 export type { ListenerConnectionOptions } from './connection/listener-connection.js';
@@ -19,8 +27,11 @@ export { checkSubscribeOptions, Notifier } from './notifier.js';
 export type {
   ChannelSubscription,
   HeldSubscription,
+  ListenOptions,
   NotifyOptions,
   SubscribeOptions,
 } from './notifier.js';
+export { FIRST_ID, MAX_SEGMENT_MESSAGES, timeOf, toId } from './stored/message-id.js';
+export type { MessageStore, Page, Segment } from './stored/message-store.js';
 export type { NotifierState } from './subscriptions/subscriptions.js';
 export type { NotificationSender } from './sending/batch-sender.js';

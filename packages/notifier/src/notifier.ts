@@ -6,24 +6,43 @@ import {
   describeFailure,
   integer,
   parseOptions,
+  PgQueueError,
   refuseExtra,
   unchecked,
 } from '@pg-queue/common';
 import type { CacheKey, CacheOptions, NotifiedCache } from './cache/notified-cache.js';
 import { createCache } from './cache/notified-cache.js';
-import type { ChannelEvent } from './channels/channel-event.js';
-import type { ChannelInput, ChannelPayload, ChannelRef } from './channels/channel.js';
-import { checkChannel } from './channels/channel.js';
+import { type ChannelEvent, gap, type GapReason } from './channels/channel-event.js';
+import type {
+  ChannelInput,
+  ChannelRef,
+  CheckedChannel,
+  EventOf,
+  StoredChannel,
+} from './channels/channel.js';
+import { checkChannel, checkEncoding, isStored } from './channels/channel.js';
+import { joinKey } from './channels/keyed-text.js';
+import { encodePayload } from './channels/payload.js';
 import type { NotificationSource } from './connection/notification-source.js';
 import { createCounters, type NotifierCounters } from './counters.js';
 import { BatchSender, type NotificationSender } from './sending/batch-sender.js';
 import { Publisher } from './sending/publisher.js';
+import { afterRule } from './stored/message-id.js';
+import type { MessageStore } from './stored/message-store.js';
+import { type Added, StoredChannels } from './stored/stored-channels.js';
 import { GuardedObservable } from './subscriptions/guarded-observable.js';
 import { HandlerFailures } from './subscriptions/handler-failures.js';
+import type { SubscriberOptions } from './subscriptions/subscriber.js';
 import { closedError, Subscriptions, type NotifierState } from './subscriptions/subscriptions.js';
 
+/** Options of `Notifier.listen`. */
+export interface ListenOptions {
+  /** On a stored channel: first gives the messages after this id, or all of them for `'start'`. */
+  after?: string;
+}
+
 /** Options of `Notifier.subscribe` and `@OnNotify`. */
-export interface SubscribeOptions {
+export interface SubscribeOptions extends ListenOptions {
   /** How many events may wait for an async handler before the oldest give way. Default 1000. */
   bufferSize?: number;
 }
@@ -60,12 +79,21 @@ export type NotifierWiring = {
   readFromPrimary?: <T>(load: () => T) => T;
 } & ({ pool: Executor } | { sender: NotificationSender });
 
-const SUBSCRIBE_RULES = { bufferSize: integer(1, 10_000_000) };
+const LISTEN_RULES = { after: afterRule };
+const SUBSCRIBE_RULES = { ...LISTEN_RULES, bufferSize: integer(1, 10_000_000) };
 const NOTIFY_RULES = { manager: unchecked };
 
 /** Throws `INVALID_OPTION` unless `options` suit `subscribe`. `subject` names them in the error. */
 export function checkSubscribeOptions(options: unknown, subject: string): SubscribeOptions {
   return parseOptions(options, SUBSCRIBE_RULES, subject);
+}
+
+function requireStored(channel: CheckedChannel, what: string): void {
+  if (isStored(channel)) return;
+  throw new PgQueueError(
+    'INVALID_OPTION',
+    `${what} needs a stored channel. Define "${channel.name}" with the option keepFor.`,
+  );
 }
 
 /** Sends and receives Postgres notifications. All channels share one connection. */
@@ -74,6 +102,8 @@ export class Notifier {
   private readonly totals = createCounters();
   private readonly subscriptions: Subscriptions;
   private readonly publisher: Publisher;
+  private readonly sender: NotificationSender;
+  private stored?: StoredChannels;
   private closed = false;
 
   /** The current state and each change. It completes after `closed`. */
@@ -82,8 +112,8 @@ export class Notifier {
   /** @internal Inject the notifier instead of making one. */
   constructor(private readonly wiring: NotifierWiring) {
     this.subscriptions = new Subscriptions(wiring.connection, wiring.logger, this.totals);
-    const sender = 'pool' in wiring ? new BatchSender(wiring.pool) : wiring.sender;
-    this.publisher = new Publisher(sender, wiring.charset);
+    this.sender = 'pool' in wiring ? new BatchSender(wiring.pool) : wiring.sender;
+    this.publisher = new Publisher(this.send.bind(this), wiring.charset);
     const report = (error: unknown): void =>
       wiring.logger.error(describeFailure('An observer of state$ failed', error));
     this.state$ = new GuardedObservable(
@@ -113,10 +143,12 @@ export class Notifier {
    */
   listen<C extends ChannelRef>(
     channel: C,
+    options?: ListenOptions,
     ...extra: []
-  ): Observable<ChannelEvent<ChannelPayload<C>>> {
-    refuseExtra(extra, 'listen', 'only a channel');
-    const checked = checkChannel(channel);
+  ): Observable<EventOf<C>> {
+    refuseExtra(extra, 'listen', 'a channel and one object of options');
+    const { after } = parseOptions(options, LISTEN_RULES, 'listen options');
+    const checked = this.checkToReceive(channel, after);
     const failures = new HandlerFailures(checked.name, this.wiring.logger, this.totals);
     let latest: ChannelEvent<unknown> | undefined;
     const reporter =
@@ -124,19 +156,31 @@ export class Notifier {
       (error: unknown) =>
         failures.report(error, event);
     return new GuardedObservable(reporter, (observer) => {
-      const unsubscribe = this.subscriptions.add({
+      const { stop } = this.add({
+        after,
         channel: checked,
-        handler: (event) => observer.next((latest = event) as ChannelEvent<ChannelPayload<C>>),
+        handler: (event) => observer.next((latest = event) as EventOf<C>),
         onEnd: (error) => (error ? observer.error(error) : observer.complete()),
       });
-      return () => void unsubscribe();
+      return () => void stop();
     });
   }
 
-  /** Resolves once `LISTEN` is in force for a channel that has a subscriber. */
+  /** Resolves once a channel's subscribers get whatever is sent from then on. */
   async ready(channel: ChannelRef, ...extra: []): Promise<void> {
     refuseExtra(extra, 'ready', 'only a channel');
-    await this.subscriptions.ready(checkChannel(channel).name);
+    const checked = checkChannel(channel);
+    await (isStored(checked)
+      ? this.stored!.ready(checked)
+      : this.subscriptions.ready(checked.name));
+  }
+
+  /** The id to pass as `after` for just the messages that follow those stored by now. */
+  async lastId(channel: StoredChannel, ...extra: []): Promise<string> {
+    refuseExtra(extra, 'lastId', 'only a channel');
+    const checked = this.checkToReceive(channel);
+    requireStored(checked, 'lastId');
+    return this.stored!.lastId(checked);
   }
 
   /**
@@ -145,21 +189,22 @@ export class Notifier {
    */
   async subscribe<C extends ChannelRef>(
     channel: C,
-    handler: (event: ChannelEvent<ChannelPayload<C>>) => unknown,
+    handler: (event: EventOf<C>) => unknown,
     options?: SubscribeOptions,
     ...extra: []
   ): Promise<ChannelSubscription> {
     refuseExtra(extra, 'subscribe', 'a channel, a handler and one object of options');
-    const checked = checkChannel(channel);
-    const unsubscribe = this.subscriptions.add({
-      ...checkSubscribeOptions(options, 'subscribe options'),
+    const parsed = checkSubscribeOptions(options, 'subscribe options');
+    const checked = this.checkToReceive(channel, parsed.after);
+    const { ready, stop } = this.add({
+      ...parsed,
       channel: checked,
       handler: callback<(event: ChannelEvent<unknown>) => unknown>()(handler, 'The handler'),
       // Before it is listening the caller gets the error; afterwards the connection has logged it.
       onEnd: () => {},
     });
-    await this.subscriptions.ready(checked.name);
-    return { unsubscribe: () => void unsubscribe() };
+    await ready();
+    return { unsubscribe: () => void stop() };
   }
 
   /** @internal Like `subscribe`, for a handler that must not be called before `release()`. */
@@ -168,16 +213,16 @@ export class Notifier {
     handler: (event: ChannelEvent<unknown>) => unknown,
     options?: SubscribeOptions,
   ): Promise<HeldSubscription> {
-    const checked = checkChannel(channel);
+    const checked = this.checkToReceive(channel, options?.after);
     let release = (): void => {};
-    const stop = this.subscriptions.add({
+    const { ready, stop } = this.add({
       ...options,
       channel: checked,
       handler,
       heldUntil: new Promise((resolve) => (release = resolve)),
       onEnd: () => {},
     });
-    await this.subscriptions.ready(checked.name);
+    await ready();
     return { release, stop };
   }
 
@@ -208,10 +253,17 @@ export class Notifier {
   ): NotifiedCache<Key, Value> {
     refuseExtra(extra, 'cache', 'a channel, a load function and one object of options');
     callback()(load, 'The load function');
+    const checked = checkChannel(channel);
+    if (isStored(checked)) {
+      throw new PgQueueError(
+        'INVALID_OPTION',
+        `A cache needs a channel without keepFor, but "${checked.name}" is stored.`,
+      );
+    }
     const { subscriptions, context } = this;
     const { logger, readFromPrimary = (work) => work() } = this.wiring;
     const runLoad = <T>(work: () => T): T => context.runInAsyncScope(() => readFromPrimary(work));
-    return createCache(checkChannel(channel), load, options, { subscriptions, logger, runLoad });
+    return createCache(checked, load, options, { subscriptions, logger, runLoad });
   }
 
   /** @internal Hands an event to this process's subscribers, as if it had arrived. */
@@ -219,13 +271,47 @@ export class Notifier {
     this.subscriptions.inject(event);
   }
 
+  /** @internal Gives stored channels their tables. */
+  useStore(store: MessageStore): void {
+    this.stored = new StoredChannels(store, this.subscriptions, this.wiring.logger, this.totals);
+  }
+
+  /** @internal Plays another process that sends, with no check of the schema. */
+  async emit(channel: ChannelRef, payload: unknown): Promise<void> {
+    const checked = checkChannel(channel);
+    const text = encodePayload(checked, payload);
+    if (!isStored(checked)) {
+      return this.deliver({
+        type: 'message',
+        channel: checked.name,
+        payload: joinKey(checked.key, text),
+      });
+    }
+    await this.stored!.caughtUp();
+    await this.send(checked, text);
+  }
+
+  /** @internal Plays a gap, for one key or else for all of the channel's. */
+  emitGap(channel: ChannelRef, reason: GapReason): void {
+    const checked = checkChannel(channel);
+    if (isStored(checked)) this.stored!.fakeGap(checked, reason);
+    else this.subscriptions.inject(gap(checked.name, reason), checked.key);
+  }
+
+  /** @internal Lets subscribers go on without a gap after a test has emptied the store. */
+  forgetStored(): void {
+    this.stored?.rewind();
+  }
+
   /** @internal Resolves when every handler has finished with the events so far. */
-  idle(): Promise<void> {
-    return this.subscriptions.idle();
+  async idle(): Promise<void> {
+    await this.stored?.caughtUp();
+    await this.subscriptions.idle();
   }
 
   /** @internal Ends all subscriptions, and waits for the calls that are running. They may `notify`. */
   endSubscriptions(): Promise<void> {
+    this.stored?.close();
     this.subscriptions.close();
     return this.subscriptions.idle();
   }
@@ -233,7 +319,30 @@ export class Notifier {
   /** @internal Ends all subscriptions and sends what `notify` holds. The connection stays open. */
   async close(): Promise<void> {
     this.closed = true;
+    this.stored?.close();
     this.subscriptions.close();
-    await this.publisher.flush();
+    await this.publisher.passedOn();
+    await Promise.all([this.sender.flush(), this.stored?.store.flush()]);
+  }
+
+  private checkToReceive(channel: ChannelRef, after?: string): CheckedChannel {
+    const checked = checkChannel(channel);
+    if (after !== undefined) requireStored(checked, 'The option after');
+    if (isStored(checked)) checkEncoding(checked, this.wiring.charset);
+    return checked;
+  }
+
+  private add(options: SubscriberOptions & ListenOptions): Added {
+    if (isStored(options.channel)) return this.stored!.add(options, options.after);
+    const { subscriptions } = this;
+    return {
+      stop: subscriptions.add(options),
+      ready: () => subscriptions.ready(options.channel.name),
+    };
+  }
+
+  private send(channel: CheckedChannel, text: string, within?: CallerTransaction): Promise<void> {
+    if (isStored(channel)) return this.stored!.send(channel, text, within);
+    return this.sender.send(channel.name, joinKey(channel.key, text), within);
   }
 }

@@ -6,6 +6,7 @@ import { ResultsFeature } from './features/results/results-feature.js';
 import { SchedulesFeature } from './features/schedules/schedules-feature.js';
 import { TopicsFeature } from './features/topics/topics-feature.js';
 import { type WorkflowMethods, WorkflowsFeature } from './features/workflows/workflows-feature.js';
+import { StoredChannelsFeature } from './features/stored-channels/stored-channels-feature.js';
 import type { AppMethods } from './model/app-methods.js';
 import type { Declaration } from './model/declaration.js';
 import type { EngineSettings } from './model/engine-options.js';
@@ -39,6 +40,7 @@ const FEATURES: readonly FeatureClass[] = [
   ResultsFeature,
   SchedulesFeature,
   TopicsFeature,
+  StoredChannelsFeature,
   OperationsFeature,
   DeathsFeature,
 ];

@@ -10,8 +10,6 @@ import {
 import {
   type ChannelInput,
   type ChannelRef,
-  checkChannel,
-  encodePayload,
   type GapReason,
 } from '@pg-queue/notifier';
 import {
@@ -49,7 +47,14 @@ export interface TestedApp {
   methods: MethodExplorer;
 }
 
-const gapReason = oneOf<GapReason>(['disconnected', 'reconnected', 'overflow', 'invalid']);
+const gapReason = oneOf<GapReason>([
+  'disconnected',
+  'reconnected',
+  'overflow',
+  'invalid',
+  'expired',
+  'lost',
+]);
 
 /** A queue's definition is an object too, but has a name. */
 function isOptions(given: QueueRef | RunJobsOptions | undefined): given is RunJobsOptions {
@@ -127,24 +132,22 @@ export class QueueTester {
 
   /** Delivers a notification as if another process had sent it, and waits for its subscribers. */
   async emit<C extends ChannelRef>(channel: C, payload?: ChannelInput<C>): Promise<void> {
-    const checked = checkChannel(channel);
-    const text = encodePayload(checked, payload);
     const { notifier } = await this.initialized();
-    notifier.deliver({ type: 'message', channel: checked.name, payload: text });
+    await notifier.emit(channel, payload);
     await notifier.idle();
   }
 
   /** Tells a channel's subscribers that notifications may have been missed, and waits for them. */
   async emitGap(channel: ChannelRef, reason: GapReason = 'reconnected'): Promise<void> {
-    const { name } = checkChannel(channel);
     const { notifier } = await this.initialized();
-    notifier.deliver({ type: 'gap', channel: name, reason: gapReason(reason, 'The reason') });
+    notifier.emitGap(channel, gapReason(reason, 'The reason'));
     await notifier.idle();
   }
 
-  /** Forgets the jobs of every module, and with a database also pauses, limits and schedules. */
+  /** Forgets the jobs and stored messages of every module, and with a database also pauses, limits and schedules. */
   async reset(): Promise<void> {
     await Promise.all(this.runtimes.map((runtime) => runtime.reset()));
+    for (const { notifier } of this.runtimes) notifier.forgetStored();
     for (const runtime of this.runtimes)
       await runtime.subscribe(appMethodsOf(runtime.name, this.app.methods));
   }

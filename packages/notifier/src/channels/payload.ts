@@ -21,6 +21,7 @@ export function encodePayload(
   payload: unknown,
   charset?: Charset,
 ): string {
+  if (channel.isEncoded) return charset?.escape(payload as string) ?? (payload as string);
   const subject = subjectOf(channel);
   if (channel.json) {
     const json = encodeJson(payload, { subject, maxBytes: MAX_NOTIFICATION_BYTES });

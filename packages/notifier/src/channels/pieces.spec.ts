@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { MAX_KEY_PREFIX_BYTES } from './keyed-text.js';
 import { PieceJoiner, toPieces } from './pieces.js';
 
 function join(notifications) {
@@ -30,6 +31,6 @@ test('pieces out of step give a gap, and what follows still arrives', () => {
 });
 
 test('pieces that add up to more than the limit are not joined', () => {
-  const seen = join(toPieces('x'.repeat(1024 * 1024 + 1)));
+  const seen = join(toPieces('x'.repeat(1024 * 1024 + MAX_KEY_PREFIX_BYTES + 1)));
   expect(seen).toEqual(['gap:a']);
 });

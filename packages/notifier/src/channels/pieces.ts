@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { fitsIn } from '@pg-queue/common';
 import { gap, type ChannelEvent } from './channel-event.js';
+import { MAX_KEY_PREFIX_BYTES } from './keyed-text.js';
 import { MAX_NOTIFICATION_BYTES } from './payload.js';
 
 /** The most that Postgres takes in one notification. */
@@ -13,6 +14,7 @@ export const PIECE_MARK = 1;
 const PREFIX = `${String.fromCharCode(PIECE_MARK)}pgq:`;
 const HEADER = new RegExp(`^${PREFIX}([0-9a-f]{16}):(\\d{1,3})/(\\d{1,3}):`);
 const PIECE_BYTES = POSTGRES_PAYLOAD_BYTES - 32;
+const MAX_JOINED_BYTES = MAX_NOTIFICATION_BYTES + MAX_KEY_PREFIX_BYTES;
 
 /** The notifications that carry `text`. Text that looks like a piece is wrapped in a real one. */
 export function toPieces(text: string): string[] {
@@ -61,7 +63,7 @@ export class PieceJoiner {
     const whole = (this.unfinished ??= { channel, id, parts: [], bytes: 0 });
     const part = piece.slice(length);
     whole.bytes += Buffer.byteLength(part);
-    if (whole.parts.push(part) !== Number(number) || whole.bytes > MAX_NOTIFICATION_BYTES) {
+    if (whole.parts.push(part) !== Number(number) || whole.bytes > MAX_JOINED_BYTES) {
       this.abandon();
     } else if (number === count) {
       this.unfinished = undefined;

@@ -1,12 +1,16 @@
 import type { PgQueueError } from '@pg-queue/common';
 import { gap, type ChannelEvent } from '../channels/channel-event.js';
+import { splitKey } from '../channels/keyed-text.js';
+import { ByKey } from './by-key.js';
 import type { Subscriber } from './subscriber.js';
+
+function pushTo(subscribers: readonly Subscriber[], event: ChannelEvent): void {
+  for (let index = 0; index < subscribers.length; index++) subscribers[index]?.push(event);
+}
 
 /** The subscribers of one channel, and the callers who wait for its LISTEN. */
 export class Audience {
-  private readonly members = new Set<Subscriber>();
-  // Handlers subscribe and unsubscribe during a broadcast, so it goes over a copy.
-  private copy?: Subscriber[];
+  private readonly members = new ByKey<Subscriber>();
   private readonly waiting: { resolve(): void; reject(error: Error): void }[] = [];
 
   constructor(
@@ -16,21 +20,19 @@ export class Audience {
   ) {}
 
   get subscribers(): readonly Subscriber[] {
-    return (this.copy ??= [...this.members]);
+    return this.members.all;
   }
 
   get empty(): boolean {
-    return this.members.size === 0;
+    return this.members.isEmpty;
   }
 
   add(subscriber: Subscriber): void {
-    this.members.add(subscriber);
-    this.copy = undefined;
+    this.members.add(subscriber.channel.key, subscriber);
   }
 
   remove(subscriber: Subscriber): void {
-    this.members.delete(subscriber);
-    this.copy = undefined;
+    this.members.delete(subscriber.channel.key, subscriber);
     // Nobody is left who could miss anything.
     if (this.empty) this.release();
   }
@@ -41,9 +43,17 @@ export class Audience {
 
   /** A notification can be read before the reply to its LISTEN is, but follows the gap. */
   deliver(event: ChannelEvent): void {
-    if (this.interrupted && event.type === 'message') this.resume();
-    const subscribers = this.copy ?? this.subscribers;
-    for (let index = 0; index < subscribers.length; index++) subscribers[index]?.push(event);
+    if (event.type === 'gap') return pushTo(this.subscribers, event);
+    if (this.interrupted) this.resume();
+    const keyed = splitKey(event.payload);
+    if (!keyed) return pushTo(this.members.of(undefined), event);
+    this.deliverTo(keyed[0], { type: 'message', channel: event.channel, payload: keyed[1] });
+    // A subscriber by name gets any text as it came.
+    for (const one of this.members.of(undefined)) if (!one.channel.json) one.push(event);
+  }
+
+  deliverTo(key: string, event: ChannelEvent): void {
+    pushTo(this.members.of(key), event);
   }
 
   interrupt(): void {

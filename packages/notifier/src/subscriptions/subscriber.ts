@@ -44,6 +44,21 @@ export class Subscriber {
     if (options.heldUntil) this.hold(options.heldUntil);
   }
 
+  get channel(): CheckedChannel {
+    return this.options.channel;
+  }
+
+  /** Whether an event would go straight to the handler. */
+  get isFree(): boolean {
+    return !this.busy && !this.held;
+  }
+
+  /** Resolves when the handler has been released, and has finished with every event so far. */
+  async free(): Promise<void> {
+    if (this.held) await this.options.heldUntil;
+    await this.idle();
+  }
+
   push(event: ChannelEvent): void {
     if (this.stopped) return;
     if (this.busy || this.held) return (this.buffer ??= this.createBuffer()).add(event);
@@ -120,10 +135,12 @@ export class Subscriber {
     try {
       decoded = decodePayload(channel, event.payload);
     } catch {
-      return this.refuse();
+      return this.refuse(event.id);
     }
     const accept = (payload: unknown): unknown => this.call({ ...event, payload });
-    return isThenable(decoded) ? decoded.then(accept, () => this.refuse()) : accept(decoded);
+    return isThenable(decoded)
+      ? decoded.then(accept, () => this.refuse(event.id))
+      : accept(decoded);
   }
 
   private call(event: ChannelEvent<unknown>): unknown {
@@ -132,10 +149,10 @@ export class Subscriber {
   }
 
   // The parser's and the schema's own messages may quote the payload, so they are not logged.
-  private refuse(): unknown {
+  private refuse(id: string | undefined): unknown {
     this.counters.invalid++;
     this.warnOnce('got a gap for a payload that is not JSON or does not match the schema');
-    return this.call(gap(this.options.channel.name, 'invalid'));
+    return this.call(gap(this.options.channel.name, 'invalid', id));
   }
 
   private report(error: unknown): void {

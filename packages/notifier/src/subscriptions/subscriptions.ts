@@ -23,6 +23,13 @@ export function closedError(): PgQueueError {
   return new PgQueueError('CLOSED', 'The notifier is closed, because the app has shut down.');
 }
 
+export function noSubscriber(name: string): PgQueueError {
+  return new PgQueueError(
+    'INVALID_STATE',
+    `Channel "${name}" has no subscriber, so it would never be ready. Subscribe first.`,
+  );
+}
+
 /** Keeps the channels that the connection listens to equal to those that have subscribers. */
 export class Subscriptions {
   readonly state = new BehaviorSubject<NotifierState>('connecting');
@@ -69,8 +76,12 @@ export class Subscriptions {
   }
 
   /** Delivers an event that did not come from the connection, outside its sender's async context. */
-  inject(event: ChannelEvent): void {
-    this.context.runInAsyncScope(() => this.deliver(event));
+  inject(event: ChannelEvent, key?: string): void {
+    this.context.runInAsyncScope(() =>
+      key === undefined
+        ? this.deliver(event)
+        : this.audiences.get(event.channel)?.deliverTo(key, event),
+    );
   }
 
   isListening(name: string): boolean {
@@ -80,12 +91,7 @@ export class Subscriptions {
   async ready(name: string): Promise<void> {
     if (this.refusal) throw this.refusal;
     const audience = this.audiences.get(name);
-    if (!audience) {
-      throw new PgQueueError(
-        'INVALID_STATE',
-        `Channel "${name}" has no subscriber, so it would never be ready. Subscribe first.`,
-      );
-    }
+    if (!audience) throw noSubscriber(name);
     if (!this.isListening(name)) await audience.wait();
   }
 
@@ -101,7 +107,8 @@ export class Subscriptions {
     this.state.complete();
   }
 
-  private trackLastCall(subscriber: Subscriber): Promise<void> {
+  /** Makes `idle` wait for the running call of a subscriber that has been stopped. */
+  trackLastCall(subscriber: Subscriber): Promise<void> {
     const call = subscriber.idle().then(() => void this.lastCalls.delete(call));
     this.lastCalls.add(call);
     return call;

@@ -6,6 +6,7 @@ import { actionsInMemory } from '../operate/admin/actions/in-memory.js';
 import { searchInMemory } from '../operate/admin/search/in-memory.js';
 import { deathsInMemory } from '../operate/deaths/in-memory.js';
 import { workflowsInMemory } from '../features/workflows/in-memory.js';
+import { storedChannelsInMemory } from '../features/stored-channels/in-memory.js';
 import { finishInMemory } from '../run/finish/in-memory.js';
 import { ownershipInMemory } from '../run/ownership/in-memory.js';
 import { workerInMemory } from '../run/worker/in-memory.js';
@@ -24,6 +25,7 @@ const PARTS: readonly MemoryPart[] = [
   flowsInMemory,
   resultsInMemory,
   topicsInMemory,
+  storedChannelsInMemory,
 ];
 
 export function createMemoryStore(): MemoryStore {

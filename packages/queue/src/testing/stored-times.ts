@@ -3,6 +3,7 @@ import type { QueueDatabase } from '../store/calls/queue-database.js';
 /** The stored times that something waits for. A feature adds its own here. */
 const STORED_TIMES: readonly [table: string, column: string][] = [
   ['job', 'run_at'],
+  ['channel_segment', 'expires_at'],
   ['step', 'wake_at'],
   ['step_failure', 'retry_at'],
   ['wait', 'timeout_at'],

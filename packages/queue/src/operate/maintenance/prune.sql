@@ -19,6 +19,9 @@ begin
       perform pgqueue.prune_subscriptions();
     when 'dead' then
       select pruned.cursors, pruned.more into cursor, more from pgqueue.prune_dead(p_cursor, p_deadline) pruned;
+    when 'messages' then
+      select to_jsonb(pruned.cursor), pruned.more into cursor, more
+      from pgqueue.prune_segments(p_cursor::bigint, p_deadline) pruned;
     when 'archive' then
       select pruned.cursors, pruned.more into cursor, more
       from pgqueue.prune_archive(p_cursor, p_deadline) pruned;

@@ -1,0 +1,1 @@
+export { PgPubSub, type PgPubSubOptions } from './pg-pub-sub.js';

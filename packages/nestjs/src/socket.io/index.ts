@@ -1,0 +1,1 @@
+export { PgIoAdapter, type PgIoAdapterOptions } from './pg-io-adapter.js';

@@ -1,0 +1,78 @@
+import { Batcher } from '@pg-queue/common';
+import { type CheckedChannel, MAX_SEGMENT_MESSAGES } from '@pg-queue/notifier';
+import { type QueueDatabase, timeoutFor } from '../../store/calls/queue-database.js';
+import { appendMessages, SEGMENT_SEPARATOR } from './calls.js';
+
+interface Write {
+  /** Without one, the call only waits for the pending messages to get their ids. */
+  message?: { channel: CheckedChannel; json: string };
+  resolve(): void;
+  reject(error: unknown): void;
+}
+
+// Weights are characters, plus roughly what a waiting call costs in memory.
+const CALL_WEIGHT = 200;
+const MAX_BATCH_WEIGHT = 256 * 1024;
+
+/** Writes one channel's messages in the order of the calls. Concurrent calls share a statement. */
+export class ChannelWriter {
+  private readonly batcher = new Batcher<Write>({
+    send: (writes) => this.send(writes),
+    weigh: ({ message }) => CALL_WEIGHT + (message?.json.length ?? 0),
+    maxWeight: MAX_BATCH_WEIGHT,
+  });
+
+  constructor(
+    private readonly database: QueueDatabase,
+    private readonly name: string,
+  ) {}
+
+  get backlog(): number {
+    return this.batcher.backlog;
+  }
+
+  write(message?: Write['message']): Promise<void> {
+    return new Promise((resolve, reject) => this.batcher.add({ message, resolve, reject }));
+  }
+
+  idle(): Promise<void> {
+    return this.batcher.idle();
+  }
+
+  private async send(writes: Write[]): Promise<void> {
+    const segments = toSegments(writes);
+    const payloads = segments.map(({ lines }) => lines.join('\n')).join(SEGMENT_SEPARATOR);
+    const args = {
+      channel: this.name,
+      keys: segments.map(({ channel }) => channel.key ?? ''),
+      counts: segments.map(({ lines }) => lines.length),
+      keepMs: segments.map(({ channel }) => channel.keepFor!),
+      payloads,
+    };
+    const options = { timeoutMs: timeoutFor(payloads.length) };
+    try {
+      while (await this.database.call(appendMessages, args, options));
+      for (const write of writes) write.resolve();
+    } catch (error) {
+      for (const write of writes) write.reject(error);
+    }
+  }
+}
+
+/** Only neighbours share a segment, so that the order holds across keys too. */
+function toSegments(writes: Write[]): { channel: CheckedChannel; lines: string[] }[] {
+  const segments: ReturnType<typeof toSegments> = [];
+  for (const { message } of writes) {
+    if (!message) continue;
+    const { channel, json } = message;
+    const last = segments.at(-1);
+    const fits =
+      last !== undefined &&
+      last.channel.key === channel.key &&
+      last.channel.keepFor === channel.keepFor &&
+      last.lines.length < MAX_SEGMENT_MESSAGES;
+    if (fits) last.lines.push(json);
+    else segments.push({ channel, lines: [json] });
+  }
+  return segments;
+}

@@ -1,0 +1,100 @@
+import { AsyncResource } from 'node:async_hooks';
+import { type CallerTransaction, messageOf, PgQueueError, RetryLog } from '@pg-queue/common';
+import { type CheckedChannel, type MessageStore, type Page, toId } from '@pg-queue/notifier';
+import type { Core, Feature } from '../../run/feature.js';
+import { holdMessage, readChannel, readKey } from './calls.js';
+import { ChannelWriter } from './channel-writer.js';
+
+const MAX_BACKLOG_WEIGHT = 64 * 1024 * 1024;
+/** Beyond this many, the writers of channels that are at rest are dropped. */
+const WRITERS_KEPT = 100;
+
+/** The tables behind the notifier's stored channels. */
+export class StoredChannelsFeature implements Feature, MessageStore {
+  readonly services = [];
+  readonly signalChannel: string;
+  // A writer serves many callers, so it must not keep the async context of the first.
+  private readonly context = new AsyncResource('PgQueueChannelWriter');
+  private readonly writers = new Map<string, ChannelWriter>();
+  private readonly settleFailures: RetryLog;
+
+  constructor(private readonly core: Core) {
+    this.signalChannel = core.database.channel('stored');
+    this.settleFailures = new RetryLog('Releasing committed messages', core.logger);
+    core.notifier.useStore(this);
+  }
+
+  get pollMs(): number {
+    return this.core.signals.pollMs;
+  }
+
+  append(channel: CheckedChannel, json: string, transaction?: CallerTransaction): Promise<void> {
+    if (transaction) return this.hold(channel, json, transaction);
+    const writer = this.writerOf(channel.name);
+    if (writer.backlog + json.length <= MAX_BACKLOG_WEIGHT) return writer.write({ channel, json });
+    return Promise.reject(
+      new PgQueueError(
+        'BACKLOG_FULL',
+        `Too many messages of channel "${channel.name}" are waiting for the database. ` +
+          'Await notify() before sending more.',
+      ),
+    );
+  }
+
+  settle(name: string): Promise<void> {
+    return this.writerOf(name).write();
+  }
+
+  async readChannel(channel: string, after: string): Promise<Page> {
+    return toPage(await this.core.database.call(readChannel, { channel, after }));
+  }
+
+  async readKey({ name, key = '' }: CheckedChannel, after: string): Promise<Page> {
+    return toPage(await this.core.database.call(readKey, { channel: name, key, after }));
+  }
+
+  async flush(): Promise<void> {
+    await Promise.all(Array.from(this.writers.values(), (writer) => writer.idle()));
+  }
+
+  private async hold(
+    { name, key = '', keepFor }: CheckedChannel,
+    payload: string,
+    via: CallerTransaction,
+  ): Promise<void> {
+    const args = { channel: name, key, keepMs: keepFor!, payload };
+    await this.core.database.call(holdMessage, args, { via });
+    // If this fails, the channel's next write or any subscriber's poll does it.
+    via.afterCommit(() => {
+      this.settle(name).then(
+        () => this.settleFailures.succeeded(),
+        (error) => this.settleFailures.failed(messageOf(error)),
+      );
+    });
+  }
+
+  private writerOf(name: string): ChannelWriter {
+    let writer = this.writers.get(name);
+    if (writer) return writer;
+    if (this.writers.size >= WRITERS_KEPT) {
+      for (const [other, { backlog }] of this.writers)
+        if (backlog === 0) this.writers.delete(other);
+    }
+    writer = this.context.runInAsyncScope(() => new ChannelWriter(this.core.database, name));
+    this.writers.set(name, writer);
+    return writer;
+  }
+}
+
+function toPage(rows: (string | null)[][]): Page {
+  return {
+    segments: rows.map(([key, lastId, previousId, previousInChannel, payloads]) => ({
+      key: key || undefined,
+      lastId: toId(lastId!),
+      previousId: toId(previousId!),
+      previousInChannel: toId(previousInChannel!),
+      payloads: payloads ?? null,
+    })),
+    hasMore: rows.at(-1)?.[5] === 't',
+  };
+}
