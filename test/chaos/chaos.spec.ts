@@ -38,6 +38,11 @@ test.each([
   ['only an error uses up an attempt', jobs('snooze', (job) => ({ ...job, attempt: 9 }))],
   ['maxAttempts 1', twice('once')],
   ['each subscriber gets', jobs('topic-pattern', () => [])],
+  [
+    'all readers of a stored',
+    entries((e) => (e.topic === 'stored' ? { ...e, value: { ...e.value, after: '' } } : e)),
+  ],
+  ['a stored channel has', entries((e) => (e.topic === 'stored' ? [] : e))],
   ['a snoozed job', early('snooze')],
   ['a batch keeps', starts('batch', (start) => ({ ...start, batch: 'one' }))],
   ['each tick', jobs('tick', (job) => [job, { ...job, id: `${job.id}'` }])],

@@ -49,6 +49,7 @@ const app = await startApp(
 );
 started.open(app);
 app.app.enableShutdownHooks();
+for (const workload of workloads) workload.follow?.(app, ledger);
 setInterval(() => {
   for (const text of app.logs.splice(0)) ledger.write({ type: 'log', text });
 }, 100);

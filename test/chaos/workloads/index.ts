@@ -1,3 +1,4 @@
+import * as channels from './channels.js';
 import * as control from './control.js';
 import * as deaths from './deaths.js';
 import * as keys from './keys.js';
@@ -10,6 +11,7 @@ import type { Workload } from './workload.js';
 export const WORKLOADS: Workload[] = [
   plain,
   keys,
+  channels,
   control,
   deaths,
   multiStep,

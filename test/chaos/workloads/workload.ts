@@ -1,5 +1,6 @@
 import type { Type } from '@nestjs/common';
 import type { HandlerOptions, Job, QueueService } from 'nestjs-pg-queue';
+import type { TestApp } from '../../support/nest-app.js';
 import type { Producer } from '../agent/producer.js';
 import type { Payload } from '../ledger/entries.js';
 import type { Invariants } from '../ledger/invariant.js';
@@ -28,6 +29,8 @@ export interface Workload {
   everyMs?(jobsPerSecond: number): number;
   produce?(producer: Producer): Promise<unknown>;
   work?(job: Job<Payload>, tools: RunTools): Promise<unknown>;
+  /** Runs once in each process, after its boot. */
+  follow?(app: TestApp, ledger: Ledger): void;
   invariants?: Invariants;
 }
 

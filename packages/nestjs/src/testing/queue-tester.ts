@@ -7,11 +7,7 @@ import {
   PgQueueError,
   suggest,
 } from '@pg-queue/common';
-import {
-  type ChannelInput,
-  type ChannelRef,
-  type GapReason,
-} from '@pg-queue/notifier';
+import { type ChannelInput, type ChannelRef, type GapReason } from '@pg-queue/notifier';
 import {
   type Discovered,
   type InputOf,
