@@ -42,7 +42,9 @@ describe("an ordering key's first job", () => {
     await db.query(`update pgqueue.job set run_at = run_at - interval '1 min' where queue = 'few'`);
     await check();
     expect((await admin.stats('few')).lagMs).toBeGreaterThanOrEqual(60_000);
-    await db.query(`select pgqueue.admit_hinted('few', now())`);
+    await db.query(
+      `select pgqueue.admit_heads('few', array(select line from pgqueue.job where queue = 'few'), now())`,
+    );
     await check();
   });
 

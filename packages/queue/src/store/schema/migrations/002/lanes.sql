@@ -23,7 +23,8 @@ create table pgqueue.lane (
   autovacuum_vacuum_threshold = 2000,
   autovacuum_vacuum_cost_delay = 0,
   vacuum_index_cleanup = on,
-  vacuum_truncate = off
+  vacuum_truncate = off,
+  toast.vacuum_truncate = off
 );
 alter table pgqueue.lane replica identity full;
 -- With the round in the key, a look-up meets the live row before those that an old snapshot keeps.

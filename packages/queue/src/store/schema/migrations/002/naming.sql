@@ -3,7 +3,7 @@ create table pgqueue.job_tag (
   tag text collate "C" not null,
   job_id bigint not null,
   primary key (tag, job_id)
-) with (autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = off);
+) with (autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = off, toast.vacuum_truncate = off);
 create index job_tag_job on pgqueue.job_tag (job_id);
 
 -- Unique keys that stay taken after their job's end. A row may outlast its job.
@@ -16,7 +16,7 @@ create table pgqueue.key_hold (
   -- Infinity until the job has ended.
   expires_at timestamptz not null default 'infinity',
   primary key (dedupe_key, queue, group_key)
-) with (vacuum_truncate = off);
+) with (vacuum_truncate = off, toast.vacuum_truncate = off);
 create index key_hold_job on pgqueue.key_hold (job_id);
 create index key_hold_expiry on pgqueue.key_hold (expires_at);
 
