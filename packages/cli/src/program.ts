@@ -9,6 +9,7 @@ import { addJobCommand } from './commands/jobs/show.js';
 import { addMigrateCommand } from './commands/migrate.js';
 import { addPauseCommands } from './commands/pause.js';
 import { addSendToCommand } from './commands/send-to.js';
+import { addScheduleCommands } from './commands/schedules.js';
 import { addStatusCommand } from './commands/status.js';
 import { addTopicCommands } from './commands/topics.js';
 import { EXIT, exitCodeFor } from './exit-codes.js';
@@ -50,6 +51,7 @@ export async function run(argv: readonly string[]): Promise<void> {
     addSendToCommand,
     addChangeCommands,
     addPauseCommands,
+    addScheduleCommands,
     addTopicCommands,
     addDoctorCommand,
     addDashboardCommand,

@@ -73,6 +73,7 @@ export {
   type MissedTicks,
   OnJobDead,
   type OnJobDeadOptions,
+  type Overlap,
   type PauseOptions,
   type PayloadOf,
   PermanentError,

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
-import type { QueueStats } from '@pg-queue/queue';
+import type { GroupOption, QueueStats } from '@pg-queue/queue';
 import { withDatabase } from '../connect.js';
+import { badUsage } from '../exit-codes.js';
 import { span, table } from '../output/format.js';
 import type { Output } from '../output/output.js';
 
@@ -12,9 +13,12 @@ export function addStatusCommand(program: Command, output: Output): void {
     .command('status')
     .description("show each queue's counts and lag")
     .argument('[queue]', 'only this queue')
-    .action(async (queue: string | undefined, _flags: object, command: Command) => {
+    .option('--group <group>', "only this group's jobs in that queue")
+    .action(async (queue: string | undefined, flags: GroupOption, command: Command) => {
+      if (queue === undefined && flags.group !== undefined)
+        throw badUsage('--group needs a queue.');
       const queues = await withDatabase(command, async ({ admin }) =>
-        queue === undefined ? admin.queues() : [await admin.stats(queue)],
+        queue === undefined ? admin.queues() : [await admin.stats(queue, flags)],
       );
       output.data(queues, queues.length > 0 ? table(HEAD, queues.map(rowOf)) : ['No queues yet.']);
     });

@@ -7,6 +7,7 @@ import {
   type Handler,
   type QueueEngine,
   ResultsFeature,
+  type ServiceClass,
   TopicsFeature,
   WorkflowsFeature,
 } from '@pg-queue/queue';
@@ -40,6 +41,11 @@ export class ModuleRuntime {
       drain: () => engine.drain(),
     });
     this.events = new QueueEvents(engine.workers.outcomes$);
+  }
+
+  /** The instance of a feature's service. */
+  service(type: ServiceClass): object {
+    return this.engine.service(type);
   }
 
   connect(): Promise<void> {

@@ -13,7 +13,7 @@ const SERVICES = new Map<ServiceClass, (runtime: ModuleRuntime) => unknown>([
   [QueueEvents, (runtime) => runtime.events],
 ]);
 for (const service of FEATURE_SERVICES)
-  SERVICES.set(service, ({ engine }) => engine.service(service));
+  SERVICES.set(service, (runtime) => runtime.service(service));
 
 /** Provides the services of the runtime with the token `runtime`, under the module's name. */
 export function serviceProviders(module: string, runtime: InjectionToken): FactoryProvider[] {

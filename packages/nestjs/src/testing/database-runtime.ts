@@ -47,7 +47,7 @@ export class DatabaseRuntime extends TestRuntime {
   }
 
   /** Migrating again is simpler than knowing which tables hold jobs and which the schema's version. */
-  async reset(): Promise<void> {
+  protected async clearStore(): Promise<void> {
     await this.dropSchema();
     await this.engine.prepare();
   }

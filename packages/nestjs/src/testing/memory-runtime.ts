@@ -64,7 +64,7 @@ export class MemoryRuntime extends TestRuntime {
     return Promise.resolve();
   }
 
-  reset(): Promise<void> {
+  protected clearStore(): Promise<void> {
     return Promise.resolve(this.store.clear());
   }
 

@@ -2,7 +2,6 @@ import { type DynamicModule, type FactoryProvider, Global, Module } from '@nestj
 import { ModulesContainer } from '@nestjs/core';
 import type { DataSource } from 'typeorm';
 import { DEFAULT_MODULE, getPgQueueToken } from '@pg-queue/common';
-import { TopicsFeature } from '@pg-queue/queue';
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { appMethodsOf } from '../module/app-methods.js';
@@ -40,31 +39,21 @@ export class PgQueueTestingModule {
 }
 
 function standInProvider({ database, manager }: PgQueueTestingOptions): FactoryProvider {
-  const makerFor =
-    (modules: ModulesContainer): RuntimeMaker =>
+  const useFactory =
+    (modules: ModulesContainer, explorer: MethodExplorer): RuntimeMaker =>
     async (name, options, appDataSource) => {
+      const methods = appMethodsOf(name, explorer);
       if (database) {
         const settings = moduleSettings(options, name);
         const dataSource = requireDataSource(settings.dataSource ?? appDataSource);
-        return DatabaseRuntime.create(
-          name,
-          followingCls(settings, dataSource, modules),
-          dataSource,
-        );
+        const following = followingCls(settings, dataSource, modules);
+        return (await DatabaseRuntime.create(name, following, dataSource)).attach(methods);
       }
       // Here a DataSource is a mock, and the listener's URL may be unset.
       const unconnected = { ...options, dataSource: undefined, listener: undefined };
-      return MemoryRuntime.create(name, moduleSettings(unconnected, name), manager);
-    };
-  const useFactory =
-    (modules: ModulesContainer, methods: MethodExplorer): RuntimeMaker =>
-    async (name, ...rest) => {
-      const runtime = await makerFor(modules)(name, ...rest);
-      // A test that only compiles its module has not stored its subscriptions.
-      let subscribing: Promise<void> | undefined;
-      runtime.engine.feature(TopicsFeature).beforePublish = () =>
-        (subscribing ??= runtime.subscribe(appMethodsOf(name, methods)));
-      return runtime;
+      return (await MemoryRuntime.create(name, moduleSettings(unconnected, name), manager)).attach(
+        methods,
+      );
     };
   return { provide: STAND_IN, useFactory, inject: [ModulesContainer, MethodExplorer] };
 }

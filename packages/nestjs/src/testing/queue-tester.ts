@@ -118,12 +118,7 @@ export class QueueTester {
   async advance(time: Duration, options?: AdvanceOptions): Promise<void> {
     const ms = duration()(time, 'The duration of advance');
     const { schedules = true } = parseOptions(options, { schedules: flag }, 'advance');
-    for (const runtime of this.runtimes) {
-      await runtime.advance(
-        ms,
-        schedules ? (await this.discover(runtime)).declarations : undefined,
-      );
-    }
+    for (const runtime of this.runtimes) await runtime.advance(ms, schedules);
   }
 
   /** Delivers a notification as if another process had sent it, and waits for its subscribers. */
@@ -144,8 +139,6 @@ export class QueueTester {
   async reset(): Promise<void> {
     await Promise.all(this.runtimes.map((runtime) => runtime.reset()));
     for (const { notifier } of this.runtimes) notifier.forgetStored();
-    for (const runtime of this.runtimes)
-      await runtime.subscribe(appMethodsOf(runtime.name, this.app.methods));
   }
 
   private get runtimes(): TestRuntime[] {

@@ -1,10 +1,20 @@
 import { Subject } from 'rxjs';
-import type { Declaration, ErrorRecord, Handler, JobRecord, Outcome } from '@pg-queue/queue';
+import {
+  type AppMethods,
+  type Declaration,
+  type ErrorRecord,
+  type Handler,
+  type JobRecord,
+  type Outcome,
+  ScheduleService,
+  type ServiceClass,
+  TopicsFeature,
+} from '@pg-queue/queue';
 import {
   type Clock,
-  declaredSchedules,
   enqueueTicks,
   type NamedSchedule,
+  TestScheduleService,
   type TestWorker,
   ticksBetween,
 } from '@pg-queue/queue/testing';
@@ -51,6 +61,32 @@ export abstract class TestRuntime extends ModuleRuntime {
   /** The time that schedules follow. */
   protected abstract readonly clock: Clock;
 
+  private methods!: AppMethods;
+  private readonly schedules = new TestScheduleService(
+    this.engine,
+    async () => (await this.engine.discover(this.methods)).declarations,
+  );
+
+  /** Gives it the app's methods, which it reads only when needed: a test may never initialize its app. */
+  attach(methods: AppMethods): this {
+    this.methods = methods;
+    let subscribing: Promise<void> | undefined;
+    this.engine.feature(TopicsFeature).beforePublish = () =>
+      (subscribing ??= this.subscribe(methods));
+    return this;
+  }
+
+  override service(type: ServiceClass): object {
+    return type === ScheduleService ? this.schedules : super.service(type);
+  }
+
+  /** Forgets all but what the app's decorators declare. */
+  async reset(): Promise<void> {
+    await this.clearStore();
+    this.schedules.forgetPauses();
+    await this.subscribe(this.methods);
+  }
+
   override start(): Promise<void> {
     return Promise.resolve();
   }
@@ -75,16 +111,16 @@ export abstract class TestRuntime extends ModuleRuntime {
     return runs;
   }
 
-  /** Moves time. With the app's declarations, it also enqueues the ticks of all schedules on the way. */
-  async advance(ms: number, declarations?: readonly Declaration[]): Promise<void> {
-    const schedules = declarations
-      ? [...declaredSchedules(declarations), ...(await this.storedSchedules())]
+  /** Moves time. With `withTicks`, it also enqueues the ticks of all schedules on the way. */
+  async advance(ms: number, withTicks: boolean): Promise<void> {
+    const schedules = withTicks
+      ? [...(await this.schedules.ticking()), ...(await this.storedSchedules())]
       : [];
     const { now } = this.clock;
     const ticks = ticksBetween(schedules, now, now + ms);
     await this.moveStoredTimes(ms);
     this.clock.advance(ms);
-    await enqueueTicks(this.engine.database, ticks);
+    if (ticks.length > 0) await enqueueTicks(this.engine.database, ticks);
   }
 
   override async close(): Promise<void> {
@@ -98,7 +134,7 @@ export abstract class TestRuntime extends ModuleRuntime {
   /** Makes a job that waits for its time due now. */
   abstract hasten(id: string): Promise<unknown>;
 
-  abstract reset(): Promise<void>;
+  protected abstract clearStore(): Promise<void>;
 
   protected abstract createWorker(): TestWorker;
 

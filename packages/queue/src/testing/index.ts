@@ -5,4 +5,5 @@ export { memoryEngine, memoryHost } from './memory-engine.js';
 export { createMemoryStore } from './memory-parts.js';
 export * from './schedule-ticks.js';
 export { moveStoredTimes } from './stored-times.js';
+export { TestScheduleService } from './test-schedule-service.js';
 export { DatabaseWorker, MemoryWorker, type TestWorker } from './test-worker.js';

@@ -1,5 +1,5 @@
-import { PgQueueError } from '@pg-queue/common';
-import { enqueueMany } from '../enqueue/calls.js';
+import { type CallerTransaction, PgQueueError } from '@pg-queue/common';
+import { enqueueMany, type EnqueueReply } from '../enqueue/calls.js';
 import type { StoredSchedule } from '../features/schedules/schedule-options.js';
 import { Timetable } from '../features/schedules/timetable.js';
 import type { Declaration } from '../model/declaration.js';
@@ -21,12 +21,12 @@ export function declaredSchedules(declarations: readonly Declaration[]): NamedSc
     .map(({ name, definition }) => ({ ...(definition as StoredSchedule), name }));
 }
 
-/** Those of `ScheduleService`. */
+/** Those of `ScheduleService` that are not paused. */
 export async function storedSchedules({ pool, schema }: QueueDatabase): Promise<NamedSchedule[]> {
   const json = await pool.query(`
     select coalesce(json_agg(s), '[]') from (
       select name, queue, cron, time_zone as "timeZone", missed, payload::text as "payloadJson", options
-      from "${schema}".schedule order by name
+      from "${schema}".schedule where isfinite(due_at) order by name
     ) s`);
   return JSON.parse(json as string) as NamedSchedule[];
 }
@@ -55,16 +55,24 @@ export function ticksBetween(
 }
 
 /** One job for each tick, as fire-schedules.sql makes them. */
-export async function enqueueTicks(database: QueueDatabase, ticks: readonly Tick[]): Promise<void> {
-  if (ticks.length === 0) return;
-  await database.call(enqueueMany, {
-    queue: null,
-    payloads: `[${ticks.map(({ schedule }) => schedule.payloadJson).join()}]`,
-    options: ticks.map(({ schedule: { name, queue, options }, at }) => ({
-      ...options,
-      queue,
-      meta: { ...options.meta, schedule: name, tick: new Date(at).toISOString() },
-    })),
-    sender: null,
-  });
+export async function enqueueTicks(
+  database: QueueDatabase,
+  ticks: readonly Tick[],
+  via?: CallerTransaction,
+): Promise<EnqueueReply> {
+  const reply = await database.call(
+    enqueueMany,
+    {
+      queue: null,
+      payloads: `[${ticks.map(({ schedule }) => schedule.payloadJson).join()}]`,
+      options: ticks.map(({ schedule: { name, queue, options }, at }) => ({
+        ...options,
+        queue,
+        meta: { ...options.meta, schedule: name, tick: new Date(at).toISOString() },
+      })),
+      sender: null,
+    },
+    { via },
+  );
+  return JSON.parse(reply) as EnqueueReply;
 }

@@ -1,3 +1,4 @@
+import type { EnqueueReply } from '../../enqueue/calls.js';
 import { sqlFunction } from '../../store/calls/sql-function.js';
 import type { StoredSchedule } from './schedule-options.js';
 import type { Schedule } from './schedule.js';
@@ -26,6 +27,12 @@ export const setSchedule = sqlFunction('set_schedule').typed<
   boolean | null,
   { schedule: StoredSchedule | null }
 >();
+
+/** Replies with whether that changed anything, or null if there is no such schedule. */
+export const pauseSchedule = sqlFunction('pause_schedule').typed<boolean | null>();
+
+/** Replies with null if there is no such schedule. */
+export const runSchedule = sqlFunction('run_schedule').typed<EnqueueReply | null>();
 
 export const listSchedules = sqlFunction('list_schedules').typed<{
   now: number;

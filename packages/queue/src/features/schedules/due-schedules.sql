@@ -23,7 +23,7 @@ begin
       limit 250
     ),
     'nextInMs', pgqueue.ms_until((
-      select due_at from pgqueue.schedule where due_at > v_now and undeclared_at is null
+      select due_at from pgqueue.schedule where due_at > v_now and due_at < 'infinity' and undeclared_at is null
       order by due_at limit 1
     ))
   );

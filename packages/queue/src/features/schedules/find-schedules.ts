@@ -22,7 +22,7 @@ export async function findSchedules(methods: AppMethods, charset: Charset): Prom
     }
     labels.set(name, label);
 
-    const schedule = await scheduleFor(queue, entry.schedule, `@JobSchedule on ${label}`);
+    const schedule = await scheduleFor(name, queue, entry.schedule, `@JobSchedule on ${label}`);
     declarations.push({
       kind: 'schedule',
       name,

@@ -11,6 +11,7 @@ declare
   v_moved integer := 0;
   v_payloads json;
   v_options jsonb;
+  v_reply json;
 begin
   for v_plan in
     select p.*, pgqueue.from_micros(p."dueAt" * 1000) as due_at, greatest(1, cardinality(p.ticks)) as weight
@@ -20,7 +21,10 @@ begin
     with moved as (
       update pgqueue.schedule set
         due_at = v_plan.next,
-        last_tick = coalesce(v_plan.ticks[v_plan.weight]::timestamptz, last_tick)
+        last_tick = case
+          when options ? 'dedupe_key' then last_tick
+          else coalesce(v_plan.ticks[v_plan.weight]::timestamptz, last_tick)
+        end
       where name = any (array(
         select name from pgqueue.schedule
         where due_at >= v_plan.due_at and due_at < v_plan.due_at + interval '1 ms'
@@ -34,15 +38,19 @@ begin
     select
       (select count(*) from moved),
       json_agg(payload),
-      jsonb_agg(options || jsonb_build_object(
-        'queue', queue,
-        'meta', coalesce(options -> 'meta', '{}') || jsonb_build_object('schedule', name, 'tick', tick)
-      ))
+      jsonb_agg(pgqueue.tick_options(name, queue, options, tick))
     into v_count, v_payloads, v_options
     from moved, unnest(v_plan.ticks) tick;
 
     if v_payloads is not null then
-      perform pgqueue.enqueue_many(null, v_payloads, v_options, '');
+      v_reply := pgqueue.enqueue_many(null, v_payloads, v_options, '');
+    end if;
+    -- A schedule that skips overlapping ticks has a unique key. Only now is it known which tick got a job.
+    if v_options @? '$[*].dedupe_key' then
+      update pgqueue.schedule set last_tick = (job.given #>> '{meta,tick}')::timestamptz
+      from jsonb_array_elements(v_options) with ordinality job (given, position)
+      where name = job.given #>> '{meta,schedule}' and job.given ? 'dedupe_key'
+        and job.position not in (select json_array_elements_text(v_reply -> 'duplicates')::bigint);
     end if;
     v_moved := v_moved + v_count;
     v_room := v_room - v_count * v_plan.weight;

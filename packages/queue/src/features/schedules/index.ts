@@ -1,5 +1,5 @@
 export { JobSchedule, type JobScheduleOptions } from './job-schedule.decorator.js';
-export type { MissedTicks, ScheduleOptions } from './schedule-options.js';
+export type { MissedTicks, Overlap, ScheduleOptions } from './schedule-options.js';
 export {
   type ScheduleDefinition,
   type ScheduleListOptions,

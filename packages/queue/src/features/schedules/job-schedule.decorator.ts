@@ -1,9 +1,9 @@
 import { MethodMetadata, record } from '@pg-queue/common';
 import {
+  type CheckedSchedule,
   checkSchedule,
   scheduleName,
   type ScheduleOptions,
-  type StoredSchedule,
 } from './schedule-options.js';
 
 /** Options of `@JobSchedule`. */
@@ -14,7 +14,7 @@ export interface JobScheduleOptions extends ScheduleOptions {
 
 export interface JobScheduleEntry {
   name: string | undefined;
-  schedule: Omit<StoredSchedule, 'queue'>;
+  schedule: CheckedSchedule;
 }
 
 export const JOB_SCHEDULES = new MethodMetadata<JobScheduleEntry>('JobSchedule');

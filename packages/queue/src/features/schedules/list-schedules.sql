@@ -21,10 +21,13 @@ begin
       select json_build_object(
         'name', f.name, 'queue', f.queue, 'cron', f.cron, 'timeZone', f.time_zone, 'missed', f.missed,
         'payload', f.payload, 'group', f.options -> 'group_key', 'declared', f.declared,
+        'overlap', case when f.options ? 'dedupe_key' then 'skip' else 'allow' end,
+        'paused', s.due_at is not distinct from 'infinity',
         'lastRunAt', pgqueue.epoch_ms(s.last_tick),
         -- store_schedule dates a row a millisecond ahead; anything later is a tick.
         'nextRunAt', case
           when (s.cron, s.time_zone) = (f.cron, f.time_zone) and s.due_at > clock_timestamp() + interval '1 ms'
+            and s.due_at < 'infinity'
           then pgqueue.epoch_ms(s.due_at)
         end
       )

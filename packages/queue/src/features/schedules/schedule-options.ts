@@ -12,6 +12,9 @@ import { Timetable } from './timetable.js';
 /** Which of the ticks that passed while nothing ran still get a job. */
 export type MissedTicks = 'latest' | 'skip' | 'all';
 
+/** Whether a tick gets a job while the schedule's last job still waits or runs. */
+export type Overlap = 'allow' | 'skip';
+
 /** Options of a schedule, and of the jobs that it enqueues. */
 export interface ScheduleOptions<Input = unknown> extends Pick<
   JobOptions,
@@ -23,6 +26,8 @@ export interface ScheduleOptions<Input = unknown> extends Pick<
   payload?: Input;
   /** Default `'latest'`. */
   missed?: MissedTicks;
+  /** Default `'allow'`. */
+  overlap?: Overlap;
 }
 
 /** A checked schedule, as store-schedule.sql reads it. */
@@ -36,6 +41,9 @@ export interface StoredSchedule {
   options: StoredOptions;
 }
 
+/** A schedule whose name and queue are not yet known. */
+export type CheckedSchedule = Omit<StoredSchedule, 'queue'> & { overlap: Overlap };
+
 /** One statement enqueues the jobs of thousands of schedules. */
 const MAX_PAYLOAD_BYTES = 64 * 1024;
 
@@ -45,6 +53,7 @@ export const SCHEDULE_RULES = {
   timeZone: text(100),
   payload: unchecked,
   missed: oneOf<MissedTicks>(['latest', 'skip', 'all']),
+  overlap: oneOf<Overlap>(['allow', 'skip']),
   group: JOB_RULES.group,
   priority: JOB_RULES.priority,
   maxAttempts: JOB_RULES.maxAttempts,
@@ -58,9 +67,15 @@ export function checkSchedule(
   expression: unknown,
   options: unknown,
   name: string,
-): Omit<StoredSchedule, 'queue'> {
+): CheckedSchedule {
   const parsed = parseOptions(options, SCHEDULE_RULES, name);
-  const { timeZone = 'UTC', missed = 'latest', payload = {}, ...jobOptions } = parsed;
+  const {
+    timeZone = 'UTC',
+    missed = 'latest',
+    overlap = 'allow',
+    payload = {},
+    ...jobOptions
+  } = parsed;
   const cron = text(1000)(expression, `${name}.cron`);
   // Any expression that fires at all does so after any date.
   new Timetable(cron, timeZone, name).after(Date.now());
@@ -68,6 +83,7 @@ export function checkSchedule(
     cron,
     timeZone,
     missed,
+    overlap,
     payloadJson: encodeJson(payload, { subject: `${name}.payload`, maxBytes: MAX_PAYLOAD_BYTES }),
     options: storedOptions(jobOptions, JOB_RULES, name) ?? {},
   };
@@ -80,12 +96,15 @@ export function withEscapedPayload(schedule: StoredSchedule, charset: Charset): 
 
 /** Gives a schedule its queue, whose schema must accept the payload. */
 export async function scheduleFor(
-  ref: QueueRef,
-  schedule: Omit<StoredSchedule, 'queue'>,
   name: string,
+  ref: QueueRef,
+  { overlap, ...schedule }: CheckedSchedule,
+  label: string,
 ): Promise<StoredSchedule> {
   const queue = queueName(ref);
   const draft = { queue, json: schedule.payloadJson, options: undefined, schema: schemaOf(ref) };
-  await checkSchemas([draft], () => name);
-  return { ...schedule, queue };
+  await checkSchemas([draft], () => label);
+  if (overlap === 'allow') return { ...schedule, queue };
+  // A unique key is taken for just as long as its job waits or runs.
+  return { ...schedule, queue, options: { ...schedule.options, dedupe_key: `u$schedule:${name}` } };
 }

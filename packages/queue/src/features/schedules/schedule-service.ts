@@ -9,11 +9,13 @@ import {
   shape,
   unchecked,
 } from '@pg-queue/common';
+import type { EnqueueReply } from '../../enqueue/calls.js';
 import type { Enqueuer } from '../../enqueue/enqueuer.js';
+import { type Enqueued, resultsOf } from '../../enqueue/job-sender.js';
 import { type InputOf, queueName, type QueueRef } from '../../model/queue-definition.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { withDates } from '../../store/time/with-dates.js';
-import { listSchedules, setSchedule } from './calls.js';
+import { listSchedules, pauseSchedule, runSchedule, setSchedule } from './calls.js';
 import {
   checkSchedule,
   SCHEDULE_RULES,
@@ -52,7 +54,7 @@ const definitionShape = shape(
 );
 const LIST_RULES = { queue: queueName, after: scheduleName, limit: integer(1, 1_000_000) };
 
-/** Makes, removes and lists schedules. It needs only the database; running apps fire them. */
+/** Makes, controls and lists schedules. It needs only the database; running apps fire them. */
 export class ScheduleService {
   constructor(
     private readonly database: QueueDatabase,
@@ -78,9 +80,8 @@ export class ScheduleService {
       { ...options, name, queue: queueName(queue), payload: null },
       label,
     );
-    await this.set(name, await scheduleFor(queue as QueueRef, checked, label), transaction);
-    if (transaction) transaction.afterCommit(() => this.onChange?.());
-    else this.onChange?.();
+    await this.set(name, await scheduleFor(name, queue as QueueRef, checked, label), transaction);
+    this.tellScheduler(transaction);
   }
 
   /** Ends a schedule, and resolves to whether there was one. Jobs that it has enqueued stay. */
@@ -88,6 +89,25 @@ export class ScheduleService {
     const options = lastOptions(rest, 'remove', 'a name and options');
     const transaction = this.enqueuer?.transactionFor(options, 'remove');
     return this.set(scheduleName(name, 'A schedule name'), null, transaction);
+  }
+
+  /** Gives a schedule's ticks no jobs until `resume`, through restarts and upserts. Resolves to whether it was running. */
+  pause(name: string, ...rest: [options?: Joining]): Promise<boolean> {
+    return this.changePause('pause', name, rest);
+  }
+
+  /** Lets a schedule go on with its next tick. Resolves to whether it was paused. */
+  resume(name: string, ...rest: [options?: Joining]): Promise<boolean> {
+    return this.changePause('resume', name, rest);
+  }
+
+  /** Enqueues a schedule's job now, even while it is paused. `overlap` applies, and its ticks do not move. */
+  async runNow(name: string, ...rest: [options?: Joining]): Promise<Enqueued> {
+    const options = lastOptions(rest, 'runNow', 'a name and options');
+    const transaction = this.enqueuer?.transactionFor(options, 'runNow');
+    const reply = await this.enqueueNow(scheduleName(name, 'A schedule name'), transaction);
+    if (!reply) throw unknownSchedule(name);
+    return resultsOf(reply)[0] as Enqueued;
   }
 
   /** The schedules in force, decorators' included, by name and with their next ticks. */
@@ -98,11 +118,46 @@ export class ScheduleService {
     const known = new Map<string, Upcoming>();
     return schedules.map((schedule) => {
       withDates(schedule, 'lastRunAt', 'nextRunAt');
-      if (schedule.nextRunAt) return schedule;
+      if (schedule.nextRunAt || schedule.paused) return schedule;
       const key = `${schedule.timeZone} ${schedule.cron}`;
       if (!known.has(key)) known.set(key, upcoming(schedule, now));
       return { ...schedule, ...known.get(key) };
     });
+  }
+
+  /** The test helpers replace this and `enqueueNow` for a decorator's schedule. */
+  protected storePause(
+    name: string,
+    paused: boolean,
+    via?: CallerTransaction,
+  ): Promise<boolean | null> {
+    return this.database.call(pauseSchedule, { name, paused }, { via });
+  }
+
+  protected enqueueNow(name: string, via?: CallerTransaction): Promise<EnqueueReply | null> {
+    return this.database.call(runSchedule, { name }, { via });
+  }
+
+  private async changePause(
+    call: 'pause' | 'resume',
+    name: string,
+    rest: [options?: Joining],
+  ): Promise<boolean> {
+    const options = lastOptions(rest, call, 'a name and options');
+    const transaction = this.enqueuer?.transactionFor(options, call);
+    const changed = await this.storePause(
+      scheduleName(name, 'A schedule name'),
+      call === 'pause',
+      transaction,
+    );
+    if (changed === null) throw unknownSchedule(name);
+    this.tellScheduler(transaction);
+    return changed;
+  }
+
+  private tellScheduler(transaction: CallerTransaction | undefined): void {
+    if (transaction) transaction.afterCommit(() => this.onChange?.());
+    else this.onChange?.();
   }
 
   private async set(
@@ -118,6 +173,10 @@ export class ScheduleService {
       `The schedule "${name}" comes from a @JobSchedule of a running process. Change it in the code, or use another name.`,
     );
   }
+}
+
+function unknownSchedule(name: string): PgQueueError {
+  return new PgQueueError('INVALID_NAME', `There is no schedule named "${name}".`);
 }
 
 type Upcoming = Pick<Schedule, 'nextRunAt' | 'error'>;

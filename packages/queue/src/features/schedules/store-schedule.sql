@@ -16,6 +16,8 @@ begin
   )
   on conflict (name) do update set
     due_at = case
+      -- It is paused, and stays so.
+      when s.due_at = 'infinity' then s.due_at
       when (s.cron, s.time_zone) = (excluded.cron, excluded.time_zone) then s.due_at
       -- A tick that is just about to be fired may be one of the new times too.
       when s.due_at between v_now - interval '1 s' and v_now then s.due_at

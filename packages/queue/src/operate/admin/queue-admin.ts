@@ -43,7 +43,7 @@ import {
   refuseUndefinedFilters,
 } from './search/job-filter.js';
 import { type JobDetails, jobDetails, jobWithDates } from './search/job-record.js';
-import { readStats } from './stats/calls.js';
+import { readGroupStats, readStats } from './stats/calls.js';
 import type { QueueStats } from './stats/queue-stats.js';
 
 /** Options of `redrive`. */
@@ -83,9 +83,11 @@ export class QueueAdmin {
     this.actions = new JobActions(database);
   }
 
-  /** A queue's current counts and lag. A queue that was never used has zeros. */
-  async stats(queue: QueueRef, ...extra: []): Promise<QueueStats> {
-    refuseExtra(extra, 'stats', 'only a queue');
+  /** A queue's current counts and lag, or one group's share of them. A queue that was never used has zeros. */
+  async stats(queue: QueueRef, ...rest: [options?: GroupOption]): Promise<QueueStats> {
+    const group = groupOf(lastOptions(rest, 'stats', 'a queue and options'), 'stats');
+    if (group !== undefined)
+      return this.database.call(readGroupStats, { queue: queueName(queue), group });
     const [stats] = await this.database.call(readStats, { queue: queueName(queue) });
     return stats as QueueStats;
   }

@@ -11,7 +11,7 @@ export interface QueueStats {
   dead: number;
   /** How long the oldest ready job has been due, or 0 if none is ready. */
   lagMs: number;
-  /** Whether the whole queue is paused. */
+  /** Whether the whole queue is paused. In one group's stats, that group's own pause counts too. */
   paused: boolean;
   /** Whether a live process has a handler for the queue. */
   served: boolean;

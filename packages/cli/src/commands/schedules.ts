@@ -1,0 +1,58 @@
+import type { Command } from 'commander';
+import { type Schedule, ScheduleService } from '@pg-queue/queue';
+import { withDatabase } from '../connect.js';
+import { table } from '../output/format.js';
+import type { Output } from '../output/output.js';
+
+const HEAD = ['NAME', 'QUEUE', 'CRON', 'ZONE', 'LAST', 'NEXT'];
+
+export function addScheduleCommands(program: Command, output: Output): void {
+  program
+    .command('schedules')
+    .description('list the schedules, with their last and next ticks')
+    .argument('[queue]', "only this queue's")
+    .action(async (queue: string | undefined, _flags: object, command: Command) => {
+      const all = await withSchedules(command, (schedules) => schedules.list({ queue }));
+      output.data(all, all.length > 0 ? table(HEAD, all.map(rowOf)) : ['No schedules.']);
+    });
+
+  const schedule = program.command('schedule').description('pause, resume or run one schedule');
+  for (const [action, description, done] of [
+    ['pause', 'give its ticks no jobs until it is resumed', 'is paused'],
+    ['resume', 'end its pause; it goes on with its next tick', 'is not paused'],
+  ] as const) {
+    schedule
+      .command(action)
+      .description(description)
+      .argument('<name>')
+      .action(async (name: string, _flags: object, command: Command) => {
+        const changed = await withSchedules(command, (schedules) => schedules[action](name));
+        output.data({ name, changed }, [`The schedule "${name}" ${done}.`]);
+      });
+  }
+
+  schedule
+    .command('run')
+    .description('enqueue its job now, even if it is paused')
+    .argument('<name>')
+    .action(async (name: string, _flags: object, command: Command) => {
+      const job = await withSchedules(command, (schedules) => schedules.runNow(name));
+      output.data(job, [
+        job.duplicate
+          ? `Skipped, since job ${job.id} still waits or runs.`
+          : `Enqueued job ${job.id}.`,
+      ]);
+    });
+}
+
+function withSchedules<T>(
+  command: Command,
+  work: (schedules: ScheduleService) => Promise<T>,
+): Promise<T> {
+  return withDatabase(command, ({ database }) => work(new ScheduleService(database)));
+}
+
+function rowOf({ name, queue, cron, timeZone, ...times }: Schedule): string[] {
+  const next = times.paused ? 'paused' : (times.nextRunAt?.toISOString() ?? times.error ?? '-');
+  return [name, queue, cron, timeZone, times.lastRunAt?.toISOString() ?? '-', next];
+}
