@@ -101,13 +101,13 @@ test('the calls join a transaction, and refuse an unknown name', async () => {
 
 test('the command line lists, pauses, runs and resumes', async () => {
   const cli = cliFor(db.directUrl);
-  await (await pod()).schedules.upsert('cli', { queue: 'cli', cron: YEARLY });
+  await (await pod()).schedules.upsert('cli', { queue: 'cli', cron: YEARLY, tags: ['user:7'] });
   expect(await cli.json('schedule', 'pause', 'cli')).toEqual({ name: 'cli', changed: true });
   expect((await cli.run('schedules', 'cli')).stdout).toMatch(
     /cli +cli +0 0 1 1 \* +UTC +- +paused/,
   );
   const { id } = await cli.json('schedule', 'run', 'cli');
-  expect(await jobs('cli')).toMatchObject([{ id }]);
+  expect(await cli.json('job', id)).toMatchObject({ queue: 'cli', tags: ['user:7'] });
   expect(await cli.json('schedule', 'resume', 'cli')).toMatchObject({ changed: true });
 });
 

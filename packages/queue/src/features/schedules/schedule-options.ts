@@ -18,7 +18,7 @@ export type Overlap = 'allow' | 'skip';
 /** Options of a schedule, and of the jobs that it enqueues. */
 export interface ScheduleOptions<Input = unknown> extends Pick<
   JobOptions,
-  'group' | 'priority' | 'maxAttempts' | 'keepFor' | 'orderingKey' | 'meta'
+  'group' | 'priority' | 'maxAttempts' | 'keepFor' | 'orderingKey' | 'meta' | 'tags'
 > {
   /** An IANA zone. Default `'UTC'`. */
   timeZone?: string;
@@ -60,6 +60,7 @@ export const SCHEDULE_RULES = {
   keepFor: JOB_RULES.keepFor,
   orderingKey: JOB_RULES.orderingKey,
   meta: JOB_RULES.meta,
+  tags: JOB_RULES.tags,
 };
 
 /** Checks all of a schedule but its queue. `name` is for errors. */
