@@ -1,18 +1,23 @@
 import { Injectable } from '@nestjs/common';
 import { ModuleRef, ModulesContainer } from '@nestjs/core';
-import { isObservable, lastValueFrom } from 'rxjs';
 import { type MethodMetadata, PgQueueError } from '@pg-queue/common';
 import type { FoundMethod } from '@pg-queue/queue';
+import { EnhancedMethod } from '../enhancers/enhanced-method.js';
+import { EnhancerInstances } from '../enhancers/enhancer-instances.js';
+import { lastValueOf } from './last-value.js';
 import { ModuleNames } from './module-names.js';
 import { isSingleton, prototypeOf, type Wrapper } from './provider-class.js';
 import { enterRequest } from './request-context.js';
 
 type Instance = Record<string, (...args: unknown[]) => unknown>;
+type Caller = FoundMethod<unknown>['call'];
 
 /** A decorated method of a provider or controller. */
 export interface ProvidedMethod<Entry> extends FoundMethod<Entry> {
   /** What another decorator recorded on the same method. */
   read<Other>(metadata: MethodMetadata<Other>): Other[];
+  /** Gives a `call` for a method that handles jobs, which goes through the enhancers on it. */
+  jobCaller(): Caller;
 }
 
 /** Finds decorated methods in all of the app's modules. */
@@ -60,6 +65,7 @@ export class MethodExplorer {
             entry,
             label,
             call: this.callerOf(wrapper, method),
+            jobCaller: () => this.jobCallerOf(wrapper, prototype, method),
             read: (other) => other.read(prototype, method),
           });
         }
@@ -68,13 +74,12 @@ export class MethodExplorer {
     return found;
   }
 
-  private callerOf(wrapper: Wrapper, method: string): FoundMethod<unknown>['call'] {
+  private callerOf(wrapper: Wrapper, method: string): Caller {
     if (isSingleton(wrapper)) {
       const instance = wrapper.instance as Instance;
       return (...args) => call(instance, method, args);
     }
-    // The module's own ModuleRef resolves the token there, even if another module uses it too.
-    const hostRef = wrapper.host?.getProviderByKey<ModuleRef>(ModuleRef).instance ?? this.moduleRef;
+    const hostRef = this.hostRefOf(wrapper);
     return async (...args) => {
       const isDurable = wrapper.isDependencyTreeDurable();
       const contextId = enterRequest(args[0] as object, hostRef, isDurable);
@@ -82,10 +87,31 @@ export class MethodExplorer {
       return call(instance, method, args);
     };
   }
+
+  private jobCallerOf(wrapper: Wrapper, prototype: object, method: string): Caller {
+    const enhanced = EnhancedMethod.of(prototype, method);
+    if (!enhanced) return this.callerOf(wrapper, method);
+    const hostRef = this.hostRefOf(wrapper);
+    const enhancers = new EnhancerInstances(enhanced.enhancers, wrapper.host, hostRef);
+    const singleton = isSingleton(wrapper) ? (wrapper.instance as Instance) : undefined;
+    return async (...args) => {
+      const contextId =
+        singleton && !enhancers.isScoped
+          ? undefined
+          : enterRequest(args[0] as object, hostRef, wrapper.isDependencyTreeDurable());
+      const instance = singleton ?? (await hostRef.resolve<Instance>(wrapper.token, contextId));
+      const instances = await enhancers.get(contextId);
+      const invoke = (given: unknown[]): unknown => call(instance, method, given);
+      return enhanced.call({ instance, args, instances, invoke });
+    };
+  }
+
+  /** The module's own ModuleRef resolves a token there, even if another module uses it too. */
+  private hostRefOf(wrapper: Wrapper): ModuleRef {
+    return wrapper.host?.getProviderByKey<ModuleRef>(ModuleRef).instance ?? this.moduleRef;
+  }
 }
 
-/** An Observable does its work only once subscribed to, as Nest does for a controller's. */
 function call(instance: Instance, method: string, args: unknown[]): unknown {
-  const returned = (instance[method] as Instance[string])(...args);
-  return isObservable(returned) ? lastValueFrom(returned, { defaultValue: undefined }) : returned;
+  return lastValueOf((instance[method] as Instance[string])(...args));
 }

@@ -24,9 +24,16 @@ export interface JobHandlerEntry {
 
 export const JOB_HANDLERS = new MethodMetadata<JobHandlerEntry>('JobHandler');
 
-/** A decorator that compiles only on a method that takes `Input` and gives `Output`. */
-export type HandlerDecorator<Input, Output, Rest extends unknown[] = []> = <
-  Method extends (input: Input, ...rest: Rest) => Output | Promise<Output>,
+/** A decorator that compiles only on a method that takes `Input`, `Payload` or both, and gives `Output`. */
+export type HandlerDecorator<Input, Output, Rest extends unknown[] = [], Payload = never> = <
+  Method extends
+    | ((input: Input, ...rest: Rest) => Output | Promise<Output>)
+    | ([Payload] extends [never]
+        ? never
+        : (payload: Payload, input: Input, ...rest: Rest) => Output | Promise<Output>)
+    | ([Payload] extends [never]
+        ? never
+        : (input: Input, payload: Payload, ...rest: Rest) => Output | Promise<Output>),
 >(
   target: object,
   key: string | symbol,
@@ -37,12 +44,12 @@ export type HandlerDecorator<Input, Output, Rest extends unknown[] = []> = <
 export function JobHandler<Payload, Result>(
   queue: QueueDefinition<Payload, Result, unknown>,
   options: JobHandlerOptions & Required<Pick<HandlerOptions, 'batch'>>,
-): HandlerDecorator<Job<Payload>[], unknown, [batch: Batch]>;
+): HandlerDecorator<Job<Payload>[], unknown, [batch: Batch], Payload[]>;
 /** Makes a method the handler of a queue, with the definition's payload and result types. */
 export function JobHandler<Payload, Result>(
   queue: QueueDefinition<Payload, Result, unknown>,
   options?: JobHandlerOptions,
-): HandlerDecorator<Job<Payload>, Result | Snoozed>;
+): HandlerDecorator<Job<Payload>, Result | Snoozed, [], Payload>;
 /** Makes a method of a provider or controller the handler of a queue. If it throws, the job is retried. */
 export function JobHandler(queue: string, options?: JobHandlerOptions): MethodDecorator;
 export function JobHandler(queue: QueueRef, options: JobHandlerOptions = {}): MethodDecorator {

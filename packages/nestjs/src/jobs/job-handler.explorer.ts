@@ -18,7 +18,7 @@ export class JobHandlerExplorer {
     const labels = new Map<string, string>();
     const found = this.methods.findFor(module, JOB_HANDLERS);
     const handlers = found.map((method): Handler => {
-      const { entry, label, call } = method;
+      const { entry, label } = method;
       const { queue, schema, options } = entry;
       if (labels.has(queue)) {
         throw new PgQueueError(
@@ -38,7 +38,7 @@ export class JobHandlerExplorer {
         schema,
         topicSchemas,
         options: handlerSettings(queue, options, settings),
-        handle: call,
+        handle: method.jobCaller(),
       };
     });
 

@@ -6,7 +6,8 @@ import { JOB_HANDLERS } from '../jobs/job-handler.decorator.js';
 /** The app's decorated methods, as the features of one module see them. */
 export function appMethodsOf(module: string, explorer: MethodExplorer): AppMethods {
   return {
-    find: (metadata) => explorer.findFor(module, metadata),
+    find: (metadata) =>
+      explorer.findFor(module, metadata).map((found) => ({ ...found, call: found.jobCaller() })),
     besideHandler: (metadata) =>
       explorer.find(metadata).flatMap((found) => {
         const [handler, ...others] = found.read(JOB_HANDLERS);

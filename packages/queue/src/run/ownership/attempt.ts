@@ -35,6 +35,8 @@ export interface AttemptRun {
   readonly isSettled: boolean;
   /** Unset once the run has ended. */
   readonly jobs?: readonly { payload: unknown }[];
+  /** Called in place of ending the run when the handler begins to wait. */
+  onSuspend?: () => void;
   attemptAborted(): void;
   /** Its `completeWith` has committed. */
   committed(attempt: Attempt, result: StoredResult): void;

@@ -1,0 +1,223 @@
+import {
+  Catch,
+  createParamDecorator,
+  ForbiddenException,
+  Inject,
+  Injectable,
+  ParseIntPipe,
+  Scope,
+  SetMetadata,
+  UseFilters,
+  UseGuards,
+  UseInterceptors,
+  UsePipes,
+  ValidationPipe,
+} from '@nestjs/common';
+import { APP_GUARD, Reflector, REQUEST } from '@nestjs/core';
+import { IsEmail } from 'class-validator';
+import {
+  CurrentJob,
+  Job,
+  JobHandler,
+  JobPayload,
+  OnJobDead,
+  PermanentError,
+} from 'nestjs-pg-queue';
+import { finalize, map, timeout } from 'rxjs';
+import { until } from '../support/index.js';
+import { jobsHarness } from './jobs-harness.js';
+
+const { start, reaches } = await jobsHarness();
+const once = { maxAttempts: 1 };
+
+class Deny {
+  canActivate() {
+    return false;
+  }
+}
+
+async function deathOf(app, queue, payload = null, options: object = once) {
+  return reaches((await app.queue.enqueue(queue, payload, options)).id, 'dead');
+}
+
+test("a method's guard decides, and global and class-level ones do not", async () => {
+  const ran = [];
+  @Injectable()
+  class Plan {
+    constructor(private readonly reflector: Reflector) {}
+    async canActivate(context) {
+      const wanted = this.reflector.get('plan', context.getHandler());
+      return context.getType() === 'job' && context.getArgByIndex(0).payload === wanted;
+    }
+  }
+  @Injectable()
+  @UseGuards(Deny)
+  class Handlers {
+    @UseGuards(Plan)
+    @SetMetadata('plan', 'pro')
+    @JobHandler('guarded')
+    handle(job: Job) {
+      ran.push(job.payload);
+    }
+  }
+  const app = await start({ providers: [Handlers, { provide: APP_GUARD, useClass: Deny }] });
+  await app.run('guarded', 'pro');
+  const dead = await deathOf(app, 'guarded', 'free');
+  expect(dead.errors).toMatchObject([{ message: 'The guard Plan refused the job.' }]);
+  expect(ran).toEqual(['pro']);
+});
+
+test("a guard holds on a factory's provider and on @OnJobDead", async () => {
+  const refused = [];
+  class Noting {
+    canActivate(context) {
+      refused.push(context.getHandler().name);
+      return false;
+    }
+  }
+  class Made {
+    @JobHandler('made')
+    @UseGuards(Noting)
+    handle() {}
+
+    @OnJobDead('made')
+    @UseGuards(Noting)
+    mourn() {}
+  }
+  const app = await start({ providers: [{ provide: 'made', useFactory: () => new Made() }] });
+  await deathOf(app, 'made');
+  await until(() => refused.length > 1);
+  expect(refused.slice(0, 2)).toEqual(['handle', 'mourn']);
+});
+
+test('a request-scoped guard is made for each job', async () => {
+  @Injectable({ scope: Scope.REQUEST })
+  class Own {
+    constructor(@Inject(REQUEST) private readonly job: Job) {}
+    canActivate() {
+      return this.job.payload === 'yes';
+    }
+  }
+  @Injectable()
+  class Handlers {
+    @JobHandler('scoped-guard')
+    @UseGuards(Own)
+    handle() {
+      return 'ran';
+    }
+  }
+  const app = await start({ providers: [Handlers] });
+  expect(await app.run('scoped-guard', 'yes')).toBe('ran');
+  const dead = await deathOf(app, 'scoped-guard', 'no');
+  expect(dead.errors[0].name).toBe('ForbiddenException');
+});
+
+test('pipes make a DTO of the payload, and a refusal says what is wrong', async () => {
+  class Welcome {
+    @IsEmail() email: string;
+  }
+  const Tenant = createParamDecorator((_, context) => context.getArgByIndex(0).group);
+  @Injectable()
+  class Handlers {
+    @JobHandler('dto')
+    @UsePipes(new ValidationPipe({ transform: true, whitelist: true }))
+    dto(@CurrentJob() job: Job, @JobPayload() dto: Welcome, @Tenant() tenant: string) {
+      return [job.queue, dto instanceof Welcome, dto, tenant];
+    }
+
+    @JobHandler('number')
+    number(@JobPayload(ParseIntPipe) n: number, job: Job) {
+      return [n, job.payload];
+    }
+
+    @JobHandler('undecorated')
+    @UsePipes(ParseIntPipe)
+    undecorated(job: Job) {
+      return job.payload;
+    }
+
+    @JobHandler('list', { batch: { size: 2, wait: '1h' } })
+    list(@JobPayload() payloads: number[], @CurrentJob() jobs: Job[], batch) {
+      return batch.completeWith(() => payloads.map((n) => n * jobs.length));
+    }
+  }
+  const app = await start({ providers: [Handlers] });
+  const email = 'a@example.com';
+  const result = await app.run('dto', { email, extra: 1 }, { group: 'acme' });
+  expect(result).toEqual(['dto', true, { email }, 'acme']);
+  const dead = await deathOf(app, 'dto', { email: 'no' });
+  expect(dead.errors).toMatchObject([{ message: 'email must be an email' }]);
+  expect(await app.run('number', '7')).toEqual([7, '7']);
+  expect(await app.run('undecorated', '7')).toBe(7);
+  expect(await Promise.all([app.run('list', 1), app.run('list', 2)])).toEqual([2, 4]);
+});
+
+test('an interceptor maps the result, and ends with each run of a job that sleeps', async () => {
+  let ends = 0;
+  const wrapping = {
+    intercept: (_, next) =>
+      next.handle().pipe(
+        map((value) => ({ value })),
+        finalize(() => ends++),
+      ),
+  };
+  @Injectable()
+  class Handlers {
+    @JobHandler('intercepted')
+    @UseInterceptors(wrapping)
+    async handle(job: Job) {
+      await job.sleep('nap', 200);
+      return 1;
+    }
+  }
+  const app = await start({ providers: [Handlers] });
+  expect(await app.run('intercepted')).toEqual({ value: 1 });
+  expect(ends).toBe(2);
+});
+
+test('a retry does not overlap a handler that an interceptor gave up on', async () => {
+  const events = [];
+  @Injectable()
+  class Handlers {
+    @JobHandler('impatient', { backoff: () => 0 })
+    @UseInterceptors({ intercept: (_, next) => next.handle().pipe(timeout(1)) })
+    async handle() {
+      events.push('start');
+      await new Promise((resolve) => setTimeout(resolve, 200));
+      events.push('end');
+    }
+  }
+  await deathOf(await start({ providers: [Handlers] }), 'impatient', null, { maxAttempts: 2 });
+  expect(events).toEqual(['start', 'end', 'start', 'end']);
+});
+
+test('a filter may replace an error, and cannot turn it into a success', async () => {
+  const seen = [];
+  @Catch()
+  class Swallowing {
+    catch(error, host) {
+      seen.push([error.message, host.getType()]);
+      return 'fine';
+    }
+  }
+  @Catch(ForbiddenException)
+  class Final {
+    catch() {
+      throw new PermanentError('Never allowed');
+    }
+  }
+  @Injectable()
+  class Handlers {
+    @JobHandler('filtered')
+    @UseFilters(Swallowing, Final)
+    @UseGuards({ canActivate: (context) => context.getArgByIndex(0).payload })
+    handle() {
+      throw new Error('Broken');
+    }
+  }
+  const app = await start({ providers: [Handlers] });
+  expect((await deathOf(app, 'filtered', true)).errors).toMatchObject([{ message: 'Broken' }]);
+  const refused = await deathOf(app, 'filtered', false, { maxAttempts: 5 });
+  expect(refused.errors).toMatchObject([{ message: 'Never allowed' }]);
+  expect(seen).toEqual([['Broken', 'job']]);
+});
