@@ -50,7 +50,7 @@ test('events follow each attempt, and complete on shutdown', async () => {
 test('without an SDK nothing is hooked into the engine, and the log says why', async () => {
   const { app, logs } = await start({ imports: [PgQueueTelemetryModule] });
   const { enqueuer, workers } = app.get(QueueEngine);
-  expect([enqueuer.wrapper, workers.wrappers]).toEqual([undefined, []]);
+  expect([enqueuer.wrappers, workers.wrappers]).toEqual([[], []]);
   expect(logs.join()).toMatch(/no OpenTelemetry SDK/);
 });
 

@@ -71,6 +71,7 @@ export {
   type MessageDefinition,
   type MessageRef,
   type MissedTicks,
+  type NewJob,
   OnJobDead,
   type OnJobDeadOptions,
   type Overlap,

@@ -19,6 +19,7 @@ export type { JobOptions, UniqueOptions } from './model/enqueue-options.js';
 export { errorRecord, type ErrorRecord } from './model/error-record.js';
 export * from './model/handler-options.js';
 export type { Around, Handler } from './model/handler.js';
+export type { NewJob } from './model/hooks.js';
 export { untilWaiting } from './run/worker/until-waiting.js';
 export type { EngineHost, Finish } from './model/host.js';
 export * from './model/job.js';

@@ -20,6 +20,8 @@ import { type TelemetrySettings, telemetrySettings } from './telemetry-options.j
 
 export const TELEMETRY_OPTIONS = Symbol.for('nestjs-pg-queue.telemetry-options');
 
+const covered = new WeakSet<ModuleRuntime>();
+
 /** Hooks into each module's engine, for those signals that are wanted and that an SDK takes. */
 @Injectable()
 export class Telemetry implements OnApplicationShutdown {
@@ -65,14 +67,15 @@ export class Telemetry implements OnApplicationShutdown {
   private cover(runtime: ModuleRuntime): void {
     const { tracer, meter, settings, teardown } = this;
     const { enqueuer, workers } = runtime.engine;
-    if (enqueuer.wrapper) {
+    if (covered.has(runtime)) {
       this.coveredTwice = runtime.name;
       return;
     }
+    covered.add(runtime);
     const spans = tracer && new JobTracer(tracer, runtime.name, settings);
     const counts = meter && new JobMetrics(meter, runtime.name);
 
-    enqueuer.wrapper = async (drafts, send) => {
+    enqueuer.wrappers.push(async (drafts, send) => {
       try {
         const results = await (spans ? spans.enqueue(drafts, send) : send());
         counts?.enqueued(drafts, results);
@@ -81,7 +84,7 @@ export class Telemetry implements OnApplicationShutdown {
         counts?.notEnqueued(drafts, error);
         throw error;
       }
-    };
+    });
     if (spans) workers.wrappers.push(spans.run);
     if (!meter || !counts) return;
     teardown.add(workers.outcomes$.subscribe((outcomes) => counts.ended(outcomes)));

@@ -5,10 +5,12 @@ import {
   refuseExtra,
   unchecked,
 } from '@pg-queue/common';
+import type { BeforeEnqueue } from '../model/hooks.js';
 import type { EngineHost } from '../model/host.js';
 import type { QueueRef } from '../model/queue-definition.js';
 import type { QueueDatabase } from '../store/calls/queue-database.js';
 import type { WakeUps } from '../store/signals/wake-ups.js';
+import { beforeEnqueueWrapper } from './before-enqueue.js';
 import type { EnqueueFunction } from './calls.js';
 import { checkSchemas, type Draft, JobDrafter } from './job-drafter.js';
 import { type DraftSender, type Enqueued, type FannedOut, JobSender } from './job-sender.js';
@@ -20,13 +22,14 @@ interface EnqueuerDependencies {
   wakeUps: WakeUps;
   logger: Logger;
   transactionOf: EngineHost['transactionOf'];
-  settings: { maxPayloadBytes: number };
+  settings: { maxPayloadBytes: number; beforeEnqueue?: BeforeEnqueue };
 }
 
-/** Wraps the sending of each call's checked drafts, and may add to their `meta`. */
+/** Wraps the sending of each call's checked drafts, and may change their options. */
 export type EnqueueWrapper = <Result extends Enqueued | FannedOut>(
   drafts: Draft[],
   send: () => Promise<Result[]>,
+  arePublished: boolean,
 ) => Promise<Result[]>;
 
 /** Sends one call's drafts, all or none. */
@@ -41,7 +44,8 @@ const LARGEST_SHARED_CALL = 100;
 
 /** Checks jobs, and sends them in the caller's transaction, an ambient one, or none. */
 export class Enqueuer {
-  wrapper?: EnqueueWrapper;
+  /** Around every call, outermost first. The `beforeEnqueue` option is the first. */
+  readonly wrappers: EnqueueWrapper[] = [];
   readonly nameCheck: QueueNameCheck;
   readonly drafter: JobDrafter;
   private readonly sender: JobSender;
@@ -53,6 +57,8 @@ export class Enqueuer {
     this.nameCheck = new QueueNameCheck(deps.database, deps.logger);
     this.sender = new JobSender(deps.database, deps.wakeUps, (queue) => this.nameCheck.note(queue));
     this.batches = new SharedBatches(this.sender);
+    const { beforeEnqueue } = deps.settings;
+    if (beforeEnqueue) this.wrappers.push(beforeEnqueueWrapper(beforeEnqueue, this.drafter));
   }
 
   async enqueue(
@@ -65,7 +71,7 @@ export class Enqueuer {
     const draft = this.drafter.one(queue, payload, options);
     const transaction = this.deps.transactionOf(options?.manager);
     if (draft.schema) await checkSchemas([draft]);
-    if (!transaction && !this.wrapper) return this.batches.add(draft);
+    if (!transaction && this.wrappers.length === 0) return this.batches.add(draft);
 
     const [enqueued] = await this.wrapped([draft], async () =>
       transaction ? this.sender.send([draft], { transaction }) : [await this.batches.add(draft)],
@@ -106,15 +112,18 @@ export class Enqueuer {
     );
   }
 
-  /** For a feature that sends drafts itself. They are wrapped as jobs are, and single ones share statements. */
+  /** For events, which their feature sends itself. They are wrapped as jobs are, and single ones share statements. */
   sendingWith(sender: DraftSender<FannedOut>): SendDrafts<FannedOut> {
     const batches = new SharedBatches(sender);
     this.featureBatches.push(batches);
     return (drafts, transaction) =>
-      this.wrapped(drafts, async () =>
-        transaction || drafts.length > 1
-          ? sender.send(drafts, { transaction })
-          : [await batches.add(drafts[0] as Draft)],
+      this.wrapped(
+        drafts,
+        async () =>
+          transaction || drafts.length > 1
+            ? sender.send(drafts, { transaction })
+            : [await batches.add(drafts[0] as Draft)],
+        true,
       );
   }
 
@@ -131,7 +140,11 @@ export class Enqueuer {
   private wrapped<Result extends Enqueued | FannedOut>(
     drafts: Draft[],
     send: () => Promise<Result[]>,
+    arePublished = false,
   ): Promise<Result[]> {
-    return this.wrapper ? this.wrapper(drafts, send) : send();
+    return this.wrappers.reduceRight(
+      (inner, wrapper) => () => wrapper(drafts, inner, arePublished),
+      send,
+    )();
   }
 }

@@ -79,11 +79,7 @@ export class JobDrafter {
     return queue;
   }
 
-  private optionsOf(
-    given: unknown,
-    rules: typeof JOB_RULES,
-    name: string,
-  ): StoredOptions | undefined {
+  optionsOf(given: unknown, rules: typeof JOB_RULES, name: string): StoredOptions | undefined {
     const stored = storedOptions(given, rules, name);
     if (!stored) return undefined;
     const options = given as Record<string, unknown>;

@@ -16,6 +16,7 @@ import {
   type ParsedHandlerOptions,
 } from './handler-options.js';
 import type { Around } from './handler.js';
+import type { BeforeEnqueue, OnError } from './hooks.js';
 import type { BaseJob } from './job.js';
 import { queueName, type QueueRef } from './queue-definition.js';
 import { DEFAULT_SCHEMA, schemaName } from './schema-name.js';
@@ -41,6 +42,10 @@ export interface EngineOptions<Job extends BaseJob = BaseJob> {
   maxPayloadBytes?: number;
   /** Wraps every run, for tenant context and error reporting. */
   around?: Around<Job>;
+  /** Sees each job of every enqueue, flow and publish, and may set its `group`, `meta` and `tags`. */
+  beforeEnqueue?: BeforeEnqueue;
+  /** Hears of every failed attempt of this process, timeouts included. */
+  onError?: OnError<Job>;
 }
 
 const workers: Rule<boolean | string[]> = (value, name) => {
@@ -68,10 +73,16 @@ export const ENGINE_RULES = {
   shutdownTimeout: duration(0, MAX_TIMER_MS),
   maxPayloadBytes: integer(1, 64 * 2 ** 20),
   around: callback<Around>(),
+  beforeEnqueue: callback<BeforeEnqueue>(),
+  onError: callback<OnError>(),
 };
 
-export type EngineSettings = Required<Omit<Parsed<typeof ENGINE_RULES>, 'around'>> & {
+export type EngineSettings = Required<
+  Omit<Parsed<typeof ENGINE_RULES>, 'around' | 'beforeEnqueue' | 'onError'>
+> & {
   around?: Around;
+  beforeEnqueue?: BeforeEnqueue;
+  onError?: OnError;
 };
 
 export const DEFAULT_MAX_PAYLOAD_BYTES = 16 * 2 ** 20;

@@ -93,7 +93,7 @@ export class Workers {
         invoke: createInvoker(handler, around ? [...this.wrappers, around] : this.wrappers),
         services: this.services,
         Job,
-        judge: new OutcomeJudge(handler, this.services, host.logger),
+        judge: new OutcomeJudge(handler, this.services, host.logger, settings.onError),
         record: (outcome) => this.recorder.add(outcome),
       });
       const claimer = new Claimer(handler, runner, this.claimerDeps);

@@ -2,6 +2,8 @@ import { describeFailure, hasCode, type Logger } from '@pg-queue/common';
 import { retryDelay } from '../../model/backoff.js';
 import { errorRecord } from '../../model/error-record.js';
 import type { Handler } from '../../model/handler.js';
+import type { OnError } from '../../model/hooks.js';
+import type { BaseJob } from '../../model/job.js';
 import { fieldsOf } from '../finish/failure-reporter.js';
 import type { Failure, Outcome } from '../finish/outcome.js';
 import { type Attempt, describe } from '../ownership/attempt.js';
@@ -16,6 +18,7 @@ export class OutcomeJudge {
     private readonly handler: Handler,
     private readonly services: JobServices,
     private readonly logger: Logger,
+    private readonly onError?: OnError,
   ) {}
 
   decide(attempt: Attempt, ending: Ending, runMs: number, jobs: Failure['jobs']): Outcome {
@@ -57,6 +60,7 @@ export class OutcomeJudge {
     if (hasCode(attempt.abortReason, 'JOB_CANCELLED')) {
       return { attempt, kind: 'cancelled', runMs, error, delayMs: 0 };
     }
+    if (this.onError) void this.tell(this.onError, attempt, failure);
     if (attempt.isLast || error.code === 'PERMANENT_FAILURE') {
       return { attempt, kind: 'dead', runMs, error, failure, delayMs: 0 };
     }
@@ -64,5 +68,20 @@ export class OutcomeJudge {
       ? 0
       : retryDelay(this.handler, attempt.number, failure.thrown, this.logger, failure.jobs);
     return { attempt, kind: 'retried', runMs, error, failure, delayMs };
+  }
+
+  /** The outcome does not wait for the hook. */
+  private async tell(onError: OnError, attempt: Attempt, { thrown, jobs }: Failure): Promise<void> {
+    try {
+      await onError(
+        thrown,
+        (jobs as BaseJob[]).find(({ id }) => id === attempt.shownId)!,
+      );
+    } catch (error) {
+      const about = { payload: jobs.map((job) => job.payload), fields: fieldsOf(attempt) };
+      this.logger.error(
+        describeFailure(`${describe(attempt)} failed, and so did onError`, error, about),
+      );
+    }
   }
 }

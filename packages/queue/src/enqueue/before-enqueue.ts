@@ -1,0 +1,46 @@
+import { isThenable, parseJson, record } from '@pg-queue/common';
+import { JOB_RULES } from '../model/enqueue-options.js';
+import type { BeforeEnqueue, NewJob } from '../model/hooks.js';
+import type { EnqueueWrapper } from './enqueuer.js';
+import type { Draft, JobDrafter } from './job-drafter.js';
+
+/** Shows the app's `beforeEnqueue` each draft, and checks what it sets as a caller's options are. */
+export function beforeEnqueueWrapper(hook: BeforeEnqueue, drafter: JobDrafter): EnqueueWrapper {
+  return async (drafts, send, arePublished) => {
+    for (const draft of drafts) {
+      const job = newJobOf(draft, arePublished);
+      const returned = hook(job);
+      if (isThenable(returned)) await returned;
+      const { group_key, meta, tags, ...others } = draft.options ?? {};
+      const set = drafter.optionsOf(optionsOf(job), JOB_RULES, 'beforeEnqueue: job');
+      // A job with no options at all is stored the quick way.
+      if (set || group_key || meta || tags) draft.options = { ...others, ...set };
+    }
+    return send();
+  };
+}
+
+function newJobOf({ queue, json, options }: Draft, isPublished: boolean): NewJob {
+  let payload: unknown;
+  return {
+    queue,
+    topic: isPublished ? queue : undefined,
+    get payload() {
+      return (payload ??= parseJson(json));
+    },
+    group: options?.group_key,
+    meta: { ...options?.meta },
+    tags: [...(options?.tags ?? [])],
+  };
+}
+
+function optionsOf({ group, meta, tags }: NewJob): object {
+  const entries = Object.entries(record(meta ?? {}, 'beforeEnqueue: job.meta')).filter(
+    ([, value]) => value !== undefined,
+  );
+  return {
+    group,
+    meta: entries.length > 0 ? Object.fromEntries(entries) : undefined,
+    tags: tags?.length === 0 ? undefined : tags,
+  };
+}
