@@ -6,6 +6,7 @@ import {
   JobSchedule,
   PermanentError,
   PgQueueModule,
+  QueueAdmin,
   QueueEvents,
   QueueService,
   ScheduleService,
@@ -275,6 +276,48 @@ describe.each([false, true])('with database: %s', (database) => {
       expect(await results()).toEqual(['fast']);
     });
 
+    test('shows what it waits for, and is compensated when it is cancelled, as are its children', async () => {
+      const undone = [];
+      handle = async (job) => {
+        await job.step('hold', () => 1, { compensate: () => undone.push(job.isCompensating) });
+        await Promise.all([
+          job.receive('go', { timeout: '1d' }),
+          job.children('later', [{ queue: 'work', payload: 1, delay: '2d' }]),
+        ]);
+      };
+      const [id, admin] = [await start(), app.get(QueueAdmin)];
+      await outcomes();
+      await queue.sendTo(id, 'other', 1);
+      const shown = await admin.getJob(id);
+      expect(shown).toMatchObject({
+        state: 'blocked',
+        unreadMessages: [{ name: 'other', payload: 1 }],
+        children: { total: 1, cancelled: 0 },
+        compensation: null,
+      });
+      expect(shown.waitingFor.map(({ kind }) => kind).sort()).toEqual(['children', 'message']);
+      await admin.cancel(id);
+      expect((await admin.listJobs({ parent: id })).jobs).toMatchObject([
+        { state: 'cancelled', parentId: id },
+      ]);
+      expect([await outcomes(), undone]).toEqual([['completed'], [true]]);
+      expect((await admin.getJob(id)).compensation).toMatchObject({
+        state: 'completed',
+        steps: [{ name: 'hold', state: 'done' }],
+      });
+      await expect(admin.retry(id)).rejects.toMatchObject(refusal('INVALID_STATE', /compensated/));
+    });
+
+    test('ends its sleep at a retry by hand', async () => {
+      handle = (job) => job.sleep('nap', '9d');
+      const id = await start();
+      await outcomes();
+      expect([await app.get(QueueAdmin).retry(id), await outcomes()]).toEqual([
+        true,
+        ['completed'],
+      ]);
+    });
+
     test('fails with a step that fails beside a sleep', async () => {
       handle = (job) =>
         Promise.all([
@@ -398,4 +441,18 @@ test('without a database, jobs run and time advances under fake timers', async (
     jest.useRealTimers();
     await app.close();
   }
+});
+
+test('createTestJob answers receives and children at once, and gives a step one attempt', async () => {
+  const job = createTestJob(null, { messages: [{ name: 'paid', payload: 9 }] });
+  expect([await job.receive('other'), await job.receive('paid')]).toEqual([
+    null,
+    { name: 'paid', payload: 9 },
+  ]);
+  const jobs = [{ queue: 'mail', payload: 1 }];
+  expect(await job.children('all', jobs)).toMatchObject([{ state: 'completed' }]);
+  expect(job.recorded.children).toEqual({ all: jobs });
+  await expect(job.step('call', fail(new Error('down')), { maxAttempts: 3 })).rejects.toMatchObject(
+    { name: 'StepFailedError', message: 'down' },
+  );
 });

@@ -77,7 +77,7 @@ test('the defaults in the reference are those of the code', () => {
     );
   const { name, ...module } = stated('Module options');
   const handler = stated('Handler options');
-  expect([Object.keys(module).length, Object.keys(handler).length]).toEqual([6, 5]);
+  expect([Object.keys(module).length, Object.keys(handler).length]).toEqual([6, 6]);
 
   const defaults = moduleSettings({}, name);
   expect(moduleSettings(module, name)).toEqual(defaults);

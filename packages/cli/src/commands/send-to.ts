@@ -5,33 +5,33 @@ import { withDatabase } from '../connect.js';
 import { badUsage } from '../exit-codes.js';
 import type { Output } from '../output/output.js';
 import { parseInput } from './enqueue/parse-input.js';
+import { type KeyFlags, namedJobs, withKey } from './jobs/find-job.js';
 
-interface Flags {
-  queue?: string;
-  group?: string;
+interface Flags extends KeyFlags {
   unique?: string;
 }
 
 const EXAMPLES = `
 Examples:
   pg-queue send-to 42 approved '{"by": "ada"}'
-  pg-queue send-to user-7 payment '{"cents": 900}' --queue subscription --unique evt_1`;
+  pg-queue send-to --queue subscription --key user-7 payment '{"cents": 900}' --unique evt_1`;
 
 export function addSendToCommand(program: Command, output: Output): void {
-  program
-    .command('send-to')
+  withKey(program.command('send-to'))
     .description('send a message to a job, for its job.receive')
-    .argument('<job>', 'its id or, with --queue, its unique key')
-    .argument('<name>')
-    .argument('[payload]', 'JSON', 'null')
-    .option('--queue <queue>', 'find the job by its unique key in this queue')
-    .option('--group <group>', "that job's group")
+    .usage('[options] [id] <name> [payload]')
+    .argument(
+      '<words...>',
+      "the job's id unless --key names it, the message's name, and its payload as JSON",
+    )
     .option('--unique <key>', 'send nothing if the job has had a message with this key')
     .addHelpText('after', EXAMPLES)
-    .action(async (given: string, name: string, json: string, flags: Flags, command: Command) => {
-      const { queue, group, unique } = flags;
-      if (queue === undefined && group !== undefined) throw badUsage('--group is for --queue.');
-      const job = queue === undefined ? given : { queue, key: given, group };
+    .action(async (words: string[], { unique, ...keyFlags }: Flags, command: Command) => {
+      const idCount = keyFlags.key === undefined ? 1 : 0;
+      const job = namedJobs(words.slice(0, idCount), keyFlags)[0]!;
+      const [name, json = 'null', ...extra] = words.slice(idCount);
+      if (name === undefined || extra.length > 0)
+        throw badUsage("Give the message's name, and at most one payload.");
       const payload = parseInput(json, 'The payload');
       const sent = await withDatabase(command, ({ database }) =>
         new MessageSender(database, engineSettings({}).maxPayloadBytes).sendTo(job, name, payload, {

@@ -156,6 +156,8 @@ export class Steps {
       this.unstoredFailures.delete(name);
       return { value };
     } catch (error) {
+      // The timeout of a step that has ended the run with a wait is not for the handler to catch.
+      if (attempt.sleepMs !== undefined && !isInTransaction()) return waitForNextRun();
       // Neither an abort nor a save that may have committed is a failure of the step.
       if (!attempt.isActive || hasCode(error, 'OUTCOME_UNKNOWN')) throw error;
       if (!hasOwnAttempts(options)) {

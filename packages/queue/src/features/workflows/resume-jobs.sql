@@ -41,8 +41,11 @@ begin
     perform pgqueue.wake(queue, least(min(run_at), v_now)) from pgqueue.job where id = any (v_locked.due_ids) group by queue;
   end if;
 
-  v_others := array(select unnest(p_ids) except select unnest(v_locked.ids));
-  if v_others = '{}' then
+  -- The first test spares the usual call a query.
+  if p_ids <> v_locked.ids then
+    v_others := nullif(array(select unnest(p_ids) except select unnest(v_locked.ids)), '{}');
+  end if;
+  if v_others is null then
     return false;
   end if;
   v_hinted := pgqueue.hint_jobs(v_others, 'resume', p_in_claim);
