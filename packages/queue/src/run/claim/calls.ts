@@ -31,6 +31,12 @@ export const claimJobs = sqlFunction('claim_jobs', { outlastsRoleTimeout: true }
   { cursors: CursorState }
 >();
 
+/** The same for a handler whose version is above 1, which jobs that start for the first time keep. */
+export const claimAsVersion = sqlFunction('claim_as_version', { outlastsRoleTimeout: true }).typed<
+  TextRow[],
+  { cursors: CursorState }
+>();
+
 /** Replies with the queues that have waiting jobs, and the first ungrouped job of each priority. */
 export const poll = sqlFunction('poll', { outlastsRoleTimeout: true }).typed<
   [queue: string, dueInMs: number, fronts: Record<string, Cursor> | null][],

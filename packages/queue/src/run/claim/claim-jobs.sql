@@ -6,8 +6,7 @@
 -- see ClaimReply. Each further row is a job's id and its large payload. A lost process gets no rows.
 create or replace function pgqueue.claim_jobs(
   p_process integer, p_ticket bigint, p_queue text, p_limit integer, p_free integer,
-  p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb, p_suspect boolean, p_start_window_ms integer,
-  p_version integer default null
+  p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb, p_suspect boolean, p_start_window_ms integer
 ) returns table (reply text, large_payload json)
 language plpgsql :pinned_plans as $$
 declare
@@ -39,7 +38,7 @@ begin
   perform pg_advisory_xact_lock_shared(hashtext('pgqueue:process'), p_process);
   if not p_suspect then
     v_plain := pgqueue.claim_plain(
-      p_process, p_ticket, p_queue, p_limit, p_free, c_most_bytes, p_max_attempts, p_keep_ms, p_cursors, p_version
+      p_process, p_ticket, p_queue, p_limit, p_free, c_most_bytes, p_max_attempts, p_keep_ms, p_cursors
     );
     reply := v_plain.reply;
     if reply is not null then
@@ -113,7 +112,7 @@ begin
     v_state.running_total := v_state.running_total + cardinality(v_tids);
     select * into v_jobs, v_large from pgqueue.take_jobs(
       v_tids, p_process, p_ticket, p_queue, v_now, case when v_is_rated then v_start_by end, p_max_attempts,
-      p_keep_ms, p_counted => v_state.running_total is not null, p_version => p_version
+      p_keep_ms, p_counted => v_state.running_total is not null
     );
   end if;
 

@@ -3,7 +3,7 @@
 -- `reply` is null, and nothing has changed.
 create or replace function pgqueue.claim_plain(
   p_process integer, p_ticket bigint, p_queue text, p_limit integer, p_free integer, p_bytes bigint,
-  p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb, p_version integer,
+  p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb,
   out reply text, out large tid[]
 )
 language plpgsql as $$
@@ -106,7 +106,7 @@ begin
       when v_fitting is not null then pgqueue.cursor_after(v_due.tids[v_fitting])
       else jsonb_build_array(pgqueue.to_micros(v_due.last_at), v_due.ids[cardinality(v_due.ids)]::text)
     end;
-    v_taken := pgqueue.take_jobs(v_due.tids, p_process, p_ticket, p_queue, c_now, null, p_max_attempts, p_keep_ms, p_version => p_version);
+    v_taken := pgqueue.take_jobs(v_due.tids, p_process, p_ticket, p_queue, c_now, null, p_max_attempts, p_keep_ms);
     v_jobs := v_taken.jobs;
     large := v_taken.large;
   end if;

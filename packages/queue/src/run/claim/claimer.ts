@@ -19,7 +19,7 @@ import { Attempt, type ClaimedJob } from '../ownership/attempt.js';
 import { Claim } from '../ownership/claim.js';
 import type { Lease } from '../ownership/lease.js';
 import type { Runner } from '../worker/runner.js';
-import { claimJobs, type ClaimReply } from './calls.js';
+import { claimAsVersion, claimJobs, type ClaimReply } from './calls.js';
 import { Cursors } from './cursors.js';
 import { Standby } from './standby.js';
 import { StartWindow } from './start-window.js';
@@ -175,7 +175,7 @@ export class Claimer {
     let { sentAt } = claim;
     const onSend = (): void => void (sentAt = performance.now());
     const [first, ...largePayloads] = await this.deps.database.call(
-      claimJobs,
+      options.version > 1 ? claimAsVersion : claimJobs,
       {
         ...{ queue, limit, free },
         process: claim.term.processId,
@@ -185,7 +185,7 @@ export class Claimer {
         cursors: this.cursors.take(),
         suspect: permit !== undefined,
         startWindowMs: windowMs,
-        version: options.version > 1 ? options.version : undefined,
+        version: options.version,
       },
       { onSend },
     );

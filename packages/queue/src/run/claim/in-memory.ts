@@ -4,16 +4,21 @@ import { realNow } from '../../store/memory/clock.js';
 import type { MemoryJob } from '../../store/memory/memory-job.js';
 import type { MemoryStore } from '../../store/memory/memory-store.js';
 import type { ClaimedJob } from '../ownership/attempt.js';
-import { claimJobs, type ClaimReply, poll } from './calls.js';
+import { claimAsVersion, claimJobs, type ClaimReply, poll } from './calls.js';
 
 /** Answers one process's polls and claims with the jobs that it is offered, and with no others. */
 export function answerClaims(answers: Answers, store: MemoryStore, offered: MemoryJob[]): void {
   answers.answer(poll, () => (offered[0] ? [[offered[0].queue, 0, null]] : []));
 
-  answers.answer(claimJobs, ({ queue, limit, maxAttempts, version }) => {
+  answers.answer(claimAsVersion, ({ version, ...args }) => {
+    for (const job of offered) if (job.queue === args.queue) job.version ??= version ?? 1;
+    return answers.call(claimJobs, args);
+  });
+
+  answers.answer(claimJobs, ({ queue, limit, maxAttempts }) => {
     const now = realNow();
     const jobs = offered[0]?.queue === queue ? offered.splice(0, limit ?? 0) : [];
-    for (const job of jobs) job.version ??= version ?? 1;
+    for (const job of jobs) job.version ??= 1;
     for (const job of jobs) job.handlerMaxAttempts = maxAttempts;
     const reply: ClaimReply = {
       cursors: {},

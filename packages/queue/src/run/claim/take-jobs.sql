@@ -4,12 +4,13 @@
 create or replace function pgqueue.take_jobs(
   p_tids tid[], p_process integer, p_ticket bigint, p_queue text, p_now timestamptz,
   p_start_by timestamptz, p_max_attempts integer, p_keep_ms bigint, p_counted boolean default false,
-  p_version integer default null,
   out jobs text, out large tid[]
 )
 language plpgsql as $$
 declare
   c_most_inline_bytes constant integer := 500;
+  -- Set by claim_as_version.
+  c_version constant integer := nullif(current_setting('nestjs_pg_queue.version', true), '');
   v_ids bigint[];
   v_watched bigint[];
 begin
@@ -21,7 +22,7 @@ begin
       attempt = j.attempt + 1,
       handler_max_attempts = p_max_attempts,
       handler_keep_ms = p_keep_ms,
-      version = coalesce(j.version, case when j.started_at is null then p_version end),
+      version = coalesce(j.version, case when j.started_at is null then c_version end),
       counted = nullif(p_counted, false),
       -- A debounced job that has started can no longer be replaced: the next call makes a new one.
       dedupe_key = case when starts_with(j.dedupe_key, 'u') then j.dedupe_key end
