@@ -44,7 +44,7 @@ const park = (count: number): string => `
   SELECT id, 'go', queue, '{go}', nullif(run_at, 'infinity') FROM parked`;
 
 const BUFFERS = `SELECT blks_hit + blks_read FROM pg_stat_database WHERE datname = current_database()`;
-const IDLE_SECONDS = 4;
+const IDLE_SECONDS = 10;
 
 async function behindParked(trial: Trial): Promise<Figures> {
   const before = async (): Promise<void> => {
@@ -62,7 +62,8 @@ function idle(parked: number): (trial: Trial) => Promise<Figures> {
     for (const sql of [park(trial.scaled(parked, 0)), 'VACUUM ANALYZE'])
       await query(trial.setup.url, sql);
     await trial.worker({ concurrency: 10 });
-    await sleep(3000);
+    // Backends report what the boot read up to ten seconds late.
+    await sleep(13_000);
     const before = await trial.number(BUFFERS);
     await sleep(IDLE_SECONDS * 1000);
     return { buffers: ((await trial.number(BUFFERS)) - before) / IDLE_SECONDS };
