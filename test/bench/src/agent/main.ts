@@ -1,5 +1,6 @@
 // A child process that runs one side's code, at the request of the process that keeps the time.
 import type { Setup } from '../sides/side.js';
+import { channels } from './channels.js';
 import { inspecting } from './inspecting.js';
 import { notifying } from './notifying.js';
 import { producing } from './producing.js';
@@ -17,6 +18,7 @@ const operations = {
   ...writing(setup),
   ...waiting(setup),
   ...notifying(setup),
+  ...channels(setup),
   ...inspecting(setup),
   ...viewing(setup),
 };

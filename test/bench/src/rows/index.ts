@@ -1,3 +1,4 @@
+import { channels } from './channels.js';
 import { conditions } from './conditions.js';
 import { endurance } from './endurance.js';
 import { flowControl } from './flow-control.js';
@@ -17,6 +18,7 @@ const ON_OWN_DISK: Record<string, Row[]> = {
   topics,
   workflows,
   notifications,
+  channels,
   endurance,
   conditions,
   'flow-control': flowControl,

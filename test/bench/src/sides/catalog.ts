@@ -8,6 +8,7 @@ const LIBRARIES = [
   'bullmq-pg',
   'bullmq-redis',
   'dbos',
+  'redis',
   'pg',
 ] as const;
 export type Library = (typeof LIBRARIES)[number];

@@ -50,7 +50,7 @@ export class Trial {
   /** Makes the run's database, with these jobs waiting in this order. */
   async prepare(...backlogs: Backlog[]): Promise<void> {
     const { server } = this;
-    if (this.library === 'bullmq-redis') {
+    if (this.library === 'bullmq-redis' || this.library === 'redis') {
       const redis = (this.redis = await startRedis());
       this.onClose(() => redis.stop());
       this.setup.redisPort = redis.port;
@@ -74,8 +74,8 @@ export class Trial {
   }
 
   private async fill(url: string, backlogs: Backlog[]): Promise<number> {
-    // It takes no backlog, and makes its tables when it starts.
-    if (this.library === 'dbos') return 0;
+    // These take no backlog, and make any tables when they start.
+    if (this.library === 'dbos' || this.library === 'redis') return 0;
     const { agent, stop } = forkAgent({ ...this.setup, url }, []);
     try {
       await agent.connect();
