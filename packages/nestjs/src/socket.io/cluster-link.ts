@@ -129,7 +129,9 @@ export class ClusterLink {
     const after = parseOffset(text);
     if (!after || !this.recovery) return undefined;
     const { history, sessions } = this.recovery;
+    // Until all that the client has been sent is here, it would get some again, and the session may be an older one.
     const isKnown = (): boolean =>
+      (this.expected.get(after.server) ?? 1) > after.number &&
       this.position >= after.position &&
       this.position >= positionOf(this.pastUntil) &&
       sessions.get(nsp, pid) !== undefined;
