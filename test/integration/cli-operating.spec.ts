@@ -37,6 +37,13 @@ test('status, jobs and job show what is there', async () => {
   );
 });
 
+test('job prints the log', async () => {
+  const [id] = await deadJobs('logged', 1);
+  const line = { id, process: 1, ticket: 1, position: 1, attempt: 2, ageMs: 0, message: '"a\\nb"' };
+  await db.query('select pgqueue.save_log_lines($1, 10)', [JSON.stringify([line])]);
+  expect((await cli.run('job', id)).stdout).toMatch(/\nLog\n {2}\S+Z {2}attempt 2 {2}a\n {4}b\n/);
+});
+
 test('a key names a job, and a tag many', async () => {
   const { id } = await cli.json('enqueue', 'named', '1', '--unique', 'k', '--tags', 'a', 'b');
   const key = ['--queue', 'named', '--key', 'k'];

@@ -53,6 +53,7 @@ export {
   type JobError,
   type JobFilter,
   type JobKey,
+  type JobLogLine,
   type JobOptions,
   type JobPage,
   type JobRecord,

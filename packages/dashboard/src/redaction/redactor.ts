@@ -48,6 +48,10 @@ export class Redactor {
         attempt,
         at,
       })),
+      log: job.log?.map((line) => ({
+        ...line,
+        message: errorFrom(show({ name: 'Log', message: line.message }, 'error')).message,
+      })),
       stepFailures: job.stepFailures?.map((one) => ({
         ...one,
         error: errorFrom(show(one.error, 'error')),

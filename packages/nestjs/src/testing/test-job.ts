@@ -39,6 +39,8 @@ export interface TestJobOverrides extends Partial<JobFields> {
 /** What a handler has done with a test job. */
 export interface Recorded {
   progress: unknown[];
+  /** The messages that it gave `job.log`, if any. */
+  log?: string[];
   /** The results of its steps, by name. */
   steps: Record<string, unknown>;
   /** The length of each sleep in milliseconds, by name. Sleeps return at once. */
@@ -131,6 +133,11 @@ function recording(
     progress(value) {
       job.progress(value);
       recorded.progress.push(JSON.parse(JSON.stringify(value)));
+    },
+
+    log(message) {
+      job.log(message);
+      (recorded.log ??= []).push(message);
     },
 
     completeWith(work) {

@@ -76,7 +76,7 @@ begin
   update pgqueue.job set
     payload = p_payload, payload_bytes = octet_length(p_payload::text), run_at = v_draft.run_at,
     priority = v_draft.priority, max_attempts = v_draft.max_attempts, keep_ms = v_draft.keep_ms, meta = v_draft.meta,
-    ordering_key = v_draft.ordering_key, tags = v_draft.tags, hold_ms = v_draft.hold_ms,
+    ordering_key = v_draft.ordering_key, tags = coalesce(v_draft.tags, tags[:0]), hold_ms = v_draft.hold_ms,
     gate = case when gate in ('flow', 'order') then gate else pgqueue.gate_for(group_key, v_draft.run_at, p_now) end,
     -- This is new work, so it has all of its attempts and, through created_at, a new idempotency key.
     attempt = 0, crashes = null, progress = null, created_at = p_now

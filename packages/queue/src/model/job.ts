@@ -62,6 +62,8 @@ export interface BaseJob<Payload = unknown, Manager = unknown> {
   fail(error: unknown): void;
   /** Reports any small JSON value to `watch`, `getJob` and the dashboard. Quick calls coalesce. */
   progress(value: unknown): void;
+  /** Adds a line to the job's log, which `getJob` shows. It keeps the latest 500, of 2,000 characters each. */
+  log(message: string): void;
   /**
    * Runs `work` in a transaction that also completes the job, so both commit or neither does.
    * Its value is the job's result. A second call throws.

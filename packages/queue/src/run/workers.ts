@@ -148,7 +148,9 @@ export class Workers {
       await settlesWithin(finished, SHUTDOWN_GRACE_MS);
       for (const runner of this.runners) runner.abandonAll();
     }
-    const recorded = claimed.then(() => this.recorder.idle());
+    const recorded = claimed.then(() =>
+      Promise.all([this.recorder.idle(), this.services.log.stop()]),
+    );
     // A database that is back within the timeout spares finished jobs a second run.
     await settlesWithin(recorded, Math.max(SHUTDOWN_FLUSH_MS, deadline - performance.now()));
     this.services.progress.stop();

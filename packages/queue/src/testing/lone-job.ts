@@ -38,6 +38,7 @@ export function loneJob({ logger, manager, inputs, done, messages = [] }: LoneJo
   // Nothing closes this job, so it must leave no timer.
   progress.stop();
   const services = new JobServices(database, progress, host, settings.maxPayloadBytes);
+  void services.log.stop();
 
   answers.answer(readFlowInputs, () => Object.entries(inputs ?? {}));
   answers.answer(loadSteps, ({ name }) => {

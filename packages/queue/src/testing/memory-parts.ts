@@ -8,6 +8,7 @@ import { deathsInMemory } from '../operate/deaths/in-memory.js';
 import { workflowsInMemory } from '../features/workflows/in-memory.js';
 import { storedChannelsInMemory } from '../features/stored-channels/in-memory.js';
 import { finishInMemory } from '../run/finish/in-memory.js';
+import { logInMemory } from '../run/log/in-memory.js';
 import { ownershipInMemory } from '../run/ownership/in-memory.js';
 import { workerInMemory } from '../run/worker/in-memory.js';
 import { type MemoryPart, MemoryStore } from '../store/memory/memory-store.js';
@@ -17,6 +18,7 @@ const PARTS: readonly MemoryPart[] = [
   enqueueInMemory,
   ownershipInMemory,
   workerInMemory,
+  logInMemory,
   searchInMemory,
   actionsInMemory,
   deathsInMemory,

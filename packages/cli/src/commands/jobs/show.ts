@@ -7,12 +7,12 @@ import { findJob, type KeyFlags, namedJobs, withKey } from './find-job.js';
 
 export function addJobCommand(program: Command, output: Output): void {
   withKey(program.command('job'))
-    .description("show one job, with its payload and each attempt's error")
+    .description("show one job, with its payload, its log and each attempt's error")
     .argument('[id]')
     .action(async (id: string | undefined, flags: KeyFlags, command: Command) => {
       const [named] = namedJobs(id === undefined ? [] : [id], flags);
       const job = await withDatabase(command, ({ admin }) => findJob(admin, named!));
-      output.data(job, [...fieldsOf(job), ...job.errors.flatMap(linesOf)]);
+      output.data(job, [...fieldsOf(job), ...logOf(job), ...job.errors.flatMap(linesOf)]);
     });
 }
 
@@ -47,6 +47,13 @@ function fieldsOf(job: JobDetails): string[] {
     result: json(job.result),
   };
   return Object.entries(fields).flatMap(([name, text]) => (text ? name.padEnd(14) + text : []));
+}
+
+function logOf({ log }: JobDetails): string[] {
+  const lines = log.flatMap(({ attempt, at, message }) =>
+    `  ${at.toISOString()}  attempt ${attempt}  ${message.replaceAll('\n', '\n    ')}`.split('\n'),
+  );
+  return lines.length > 0 ? ['', 'Log', ...lines] : [];
 }
 
 function linesOf({ attempt, at, name, message, cause, stack }: JobError): string[] {

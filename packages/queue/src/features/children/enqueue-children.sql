@@ -10,7 +10,7 @@ declare
   v_id bigint := p_options -> 0 ->> 'parent_id';
   v_step text := p_options -> 0 ->> 'parent_step';
   v_ancestor_id bigint := v_id;
-  v_tags jsonb := (select to_jsonb(tags) from pgqueue.job where id = v_id);
+  v_tags jsonb := (select to_jsonb(nullif(tags, '{}')) from pgqueue.job where id = v_id);
   v_reply json;
 begin
   if not pgqueue.lock_for_step((p_options -> 0 -> 'process')::integer, (p_options -> 0 -> 'ticket')::bigint, v_id) then

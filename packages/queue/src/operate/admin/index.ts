@@ -11,5 +11,12 @@ export type {
 } from './policy/queue-policy.js';
 export { QueueAdmin, type RedriveOptions } from './queue-admin.js';
 export type { JobFilter, JobPage, ListOptions } from './search/job-filter.js';
-export type { Blocker, JobDetails, JobError, JobRecord, JobStep } from './search/job-record.js';
+export type {
+  Blocker,
+  JobDetails,
+  JobError,
+  JobLogLine,
+  JobRecord,
+  JobStep,
+} from './search/job-record.js';
 export type { QueueStats } from './stats/queue-stats.js';

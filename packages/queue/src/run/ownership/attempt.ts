@@ -84,6 +84,7 @@ export class Attempt {
    */
   transactions?: Map<Executor, (reason: Error) => void>;
   hasUnsavedProgress = false;
+  linesLogged = 0;
   /** It has had its one outcome. After `completeWith`, its handler may still be running. */
   hasOutcome = false;
   private hasEnded = false;

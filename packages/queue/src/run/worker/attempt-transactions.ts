@@ -4,7 +4,6 @@ import type { EngineHost, Finish } from '../../model/host.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import type { Attempt } from '../ownership/attempt.js';
 import { markWatched } from './calls.js';
-import type { ProgressWriter } from './progress-writer.js';
 import { type OwnTransaction, scopes } from './scope.js';
 
 interface TransactionPlan<T> {
@@ -12,6 +11,11 @@ interface TransactionPlan<T> {
   check: () => void;
   work: (manager: unknown, sql: Executor) => Promise<T>;
   finish?: Finish<T>;
+}
+
+/** Changes a running job's row from outside its transactions. */
+interface BackgroundWriter {
+  pause(attempt: Attempt): Promise<() => void>;
 }
 
 // A frozen process must not hold its locks, or the vacuum horizon, for ever. A handler that needs
@@ -38,7 +42,7 @@ export class AttemptTransactions {
 
   constructor(
     private readonly database: QueueDatabase,
-    private readonly progress: ProgressWriter,
+    private readonly writers: readonly BackgroundWriter[],
     private readonly host: EngineHost,
   ) {
     this.isolation = host.isolationLevel;
@@ -54,8 +58,10 @@ export class AttemptTransactions {
     try {
       if (!/^read /i.test(this.isolation as string)) {
         // Above READ COMMITTED, the transaction fails if another changes the job's row meanwhile. So
-        // progress waits, and the job is marked as watched now, which a later watcher would do.
-        resumes = await Promise.all(attempts.map((attempt) => this.progress.pause(attempt)));
+        // progress and the log wait, and the job is marked as watched now, which a later watcher would do.
+        resumes = await Promise.all(
+          attempts.flatMap((attempt) => this.writers.map((writer) => writer.pause(attempt))),
+        );
         await this.database.call(markWatched, { ids: attempts.map(({ id }) => id) });
       }
       return await this.transact(attempts, plan);

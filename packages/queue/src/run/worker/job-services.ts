@@ -11,6 +11,7 @@ import type { StoredResult } from '../../model/stored-result.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import type { SqlFunction } from '../../store/calls/sql-function.js';
 import { fieldsOf } from '../finish/failure-reporter.js';
+import { LogWriter } from '../log/log-writer.js';
 import { type Attempt, describe } from '../ownership/attempt.js';
 import { AttemptTransactions } from './attempt-transactions.js';
 import { guardListeners } from './guard-listeners.js';
@@ -19,6 +20,7 @@ import type { ProgressWriter } from './progress-writer.js';
 /** What a running job's methods share. */
 export class JobServices {
   readonly transactions: AttemptTransactions;
+  readonly log: LogWriter;
 
   constructor(
     readonly database: QueueDatabase,
@@ -26,7 +28,8 @@ export class JobServices {
     private readonly host: EngineHost,
     private readonly maxResultBytes: number,
   ) {
-    this.transactions = new AttemptTransactions(database, progress, host);
+    this.log = new LogWriter(database);
+    this.transactions = new AttemptTransactions(database, [progress, this.log], host);
   }
 
   /** Reads in a transaction that the attempt has open, since such ones may hold the whole pool. */

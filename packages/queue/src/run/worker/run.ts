@@ -108,6 +108,7 @@ export class Run implements AttemptRun {
     for (const attempt of this.attempts) {
       if (attempt.hasUnsavedProgress)
         attempt.awaitWrite(this.context.services.progress.flush(attempt));
+      if (attempt.linesLogged > 0) attempt.awaitWrite(this.context.services.log.flush(attempt));
       if (attempt.pendingWrites) (writes ??= []).push(attempt.pendingWrites);
     }
     if (writes) void Promise.all(writes).then(() => this.end(ending));

@@ -82,6 +82,10 @@ export class RunningJob implements BaseJob {
     this.#services.progress.report(this.#state, value);
   }
 
+  log(message: string): void {
+    this.#services.log.add(this.#state, message);
+  }
+
   completeWith<T>(work: (manager: unknown) => T | Promise<T>): Promise<T> {
     return completeWith(this.#state, this.#services, work);
   }

@@ -1,4 +1,4 @@
--- One job with all that is known about it, as {job, steps, blockedBy, workflow}. `job` is null if there is none.
+-- One job with all that is known about it, as {job, steps, log, blockedBy, workflow}. `job` is null if there is none.
 create or replace function pgqueue.get_job(p_id bigint) returns json
 language plpgsql stable :pinned_plans as $$
 begin
@@ -6,6 +6,11 @@ begin
     'job', pgqueue.describe_job(p_id),
     'blockedBy', pgqueue.blockers_of(p_id),
     'workflow', pgqueue.describe_workflow(p_id),
+    'log', array(
+      select json_build_object('attempt', attempt, 'at', pgqueue.epoch_ms(logged_at), 'message', message)
+      from pgqueue.job_log where job_id = p_id
+      order by number
+    ),
     'steps', array(
       select json_build_object(
         'name', name, 'result', result,

@@ -84,7 +84,7 @@ export const searchInMemory: MemoryPart = (store) => {
     const job = store.jobs.get(String(id));
     return {
       blockedBy: [],
-      ...((job && store.detailsOf(job)) as Pick<DescribedJob, 'steps' | 'workflow'>),
+      ...((job && store.detailsOf(job)) as Pick<DescribedJob, 'steps' | 'log' | 'workflow'>),
       job: job ? describe(job) : null,
     };
   });

@@ -54,6 +54,13 @@ export interface JobStep {
   wakeAt: Date | null;
 }
 
+/** One line of `job.log`. */
+export interface JobLogLine {
+  attempt: number;
+  at: Date;
+  message: string;
+}
+
 /** A job that another one waits for. */
 export interface Blocker {
   reason: 'flow' | 'orderingKey' | 'unique';
@@ -67,6 +74,8 @@ export interface Blocker {
 /** All that is known about a job. */
 export interface JobDetails extends JobRecord, WorkflowDetails {
   steps: JobStep[];
+  /** Oldest first. */
+  log: JobLogLine[];
   /** The jobs before it in its flow that have not completed, the head of its ordering key, or the job that it replaces. */
   blockedBy: Blocker[];
 }
@@ -85,5 +94,6 @@ export interface DescribedJob extends Omit<JobDetails, keyof JobRecord | keyof W
 export function jobDetails({ job, workflow, ...details }: DescribedJob): JobDetails | null {
   if (!job) return null;
   for (const step of details.steps) withDates(step, 'savedAt', 'wakeAt');
+  for (const line of details.log) withDates(line, 'at');
   return { ...jobWithDates(job), ...details, ...workflowDetails(workflow) };
 }
