@@ -12,7 +12,7 @@ begin
       -- No index finds these rows, so they are pruned only in a sweep, which is a round without
       -- cursors.
       if p_cursor is null then
-        perform pgqueue.prune_pauses();
+        perform pgqueue.prune_pauses(), pgqueue.prune_windows();
       end if;
       cursor := '0';
     when 'subscriptions' then

@@ -14,6 +14,8 @@ export interface ClaimReply {
   suspects: boolean;
   /** For a claim of suspects, how likely they are to be what crashes; see lock-suspects.sql. */
   doubt?: number | null;
+  /** Another transaction holds the queue's lock, or that of a named rate limit. */
+  blocked?: boolean | null;
   /** A concurrency limit applies, so finishing these jobs makes room for others. */
   limited?: boolean | null;
   /** The jobs were counted against a rate limit. */

@@ -12,12 +12,15 @@ language plpgsql :pinned_plans as $$
 declare
   -- A claim stops once its payloads add up to this.
   c_most_bytes constant bigint := 4 * 1024 * 1024;
+  -- How soon a worker asks again when it could not get a lock.
+  c_blocked_ms constant integer := 500;
   v_plain record;
   v_queue record;
   -- Null unless the claim holds the queue's lock.
   v_state pgqueue.queue_state;
   v_is_locked boolean;
   v_is_behind boolean;
+  v_is_blocked boolean;
   v_step record;
   -- Taken before the rules are read, so that a job enqueued after a pause is not yet due.
   v_now timestamptz := clock_timestamp();
@@ -58,7 +61,18 @@ begin
   -- Groups, limits and ordering need one claim at a time. Plain queues never take this lock.
   v_queue := pgqueue.read_queue(p_queue, v_now, p_suspect);
   if v_queue.needs_lock then
-    perform pg_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(p_queue));
+    -- A reader holds its locks until it commits. A worker gives up soon, since the claims of its
+    -- process's other queues wait behind this one.
+    if p_process < 0 then
+      perform pg_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(p_queue));
+    elsif not pgqueue.try_queue_lock(p_queue) then
+      reply := concat('[', json_build_object(
+        'cursors', p_cursors, 'more', false, 'cut', false, 'nextInMs', c_blocked_ms, 'suspects', false,
+        'blocked', true, 'rated', false, 'now', pgqueue.to_micros(v_now)
+      ), ',[]]');
+      return next;
+      return;
+    end if;
     v_now := clock_timestamp();
     v_queue := pgqueue.read_queue(p_queue, v_now, p_suspect);
   end if;
@@ -66,18 +80,27 @@ begin
 
   if v_is_locked then
     v_step := pgqueue.update_queue(
-      v_queue.state, v_queue.limits, v_queue.has_group_rules, v_queue.has_lane_hints, v_queue.has_order_hints, v_now
+      v_queue.state, v_queue.limits, v_queue.has_group_rules, v_queue.has_lane_hints, v_queue.has_order_hints,
+      v_queue.snapshot, v_now
     );
     v_state := v_step.state;
     v_is_behind := v_step.more;
     v_more := v_is_behind;
     if v_queue.has_group_rules or v_queue.limits @? '$.*.name' then
-      perform pgqueue.lock_budgets(array[p_queue]);
+      if p_process < 0 then
+        perform pgqueue.lock_budgets(array[p_queue]);
+      else
+        v_is_blocked := not pgqueue.try_budget_locks(p_queue);
+      end if;
     end if;
     -- The window begins when the process asks, so any later moment errs on the slow side.
     v_start_by := clock_timestamp() + p_start_window_ms * interval '1 ms';
     select least(v_limit, allowance), retry_at into v_limit, v_next_at
     from pgqueue.room(p_queue, '', v_state.limits, v_state.running_total, v_now);
+    if v_is_blocked then
+      v_limit := 0;
+      v_next_at := clock_timestamp() + c_blocked_ms * interval '1 ms';
+    end if;
   end if;
 
   if v_limit > 0 and p_suspect then
@@ -144,6 +167,7 @@ begin
     'nextInMs', pgqueue.ms_until(v_next_at),
     'suspects', pgqueue.first_gated(p_queue, 'suspect') is not null,
     'doubt', v_doubt,
+    'blocked', v_is_blocked,
     'limited', v_state.running_total is not null,
     'rated', v_is_rated,
     'now', pgqueue.to_micros(v_now)

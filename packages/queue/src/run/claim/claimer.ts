@@ -41,6 +41,8 @@ const LARGEST_CLAIM = 2500;
 export const RETRY_MS = 500;
 /** The pause after a claim that saw work but got none, because others had it locked. */
 const CONTENDED_MS = 10;
+/** Claims that have not got their lock for this long count as failing. */
+const LONGEST_BLOCKED_MS = 5000;
 
 /**
  * Feeds one queue's runner, with one claim under way at a time. It claims when the queue may have
@@ -60,6 +62,7 @@ export class Claimer {
    * vain.
    */
   private mostAhead = Infinity;
+  private blockedSince?: number;
   private claiming?: Promise<void>;
   private timer?: NodeJS.Timeout;
   private timerAt = Infinity;
@@ -153,7 +156,7 @@ export class Claimer {
       const claim = new Claim(term, this.handler.queue);
       try {
         await this.send(claim, limit);
-        this.failures.succeeded();
+        this.logProgress();
       } catch (error) {
         claim.close();
         this.recover(claim, error);
@@ -223,12 +226,21 @@ export class Claimer {
 
   private applyReply(reply: ClaimReply, taken: number, free: number): void {
     this.cursors.advance(reply.cursors);
+    this.blockedSince = reply.blocked ? (this.blockedSince ?? performance.now()) : undefined;
     this.standby.afterClaim(taken);
     this.mostAhead = reply.cut ? 2 * Math.max(0, taken - free) : 4 * this.mostAhead + 1;
     if (reply.more) this.wakeIn(taken > 0 || reply.cut ? 0 : CONTENDED_MS);
     // A timer may fire a little before the database's clock agrees.
     if (reply.nextInMs !== null) this.wakeIn(reply.nextInMs + 1);
     if (reply.suspects) this.suspectPacer.request();
+  }
+
+  private logProgress(): void {
+    if (this.blockedSince === undefined) return this.failures.succeeded();
+    if (performance.now() - this.blockedSince < LONGEST_BLOCKED_MS) return;
+    this.failures.failed(
+      'Another transaction holds the queue or its named rate limit. Look for a read_jobs that has not committed.',
+    );
   }
 
   private recover(claim: Claim, error: unknown): void {

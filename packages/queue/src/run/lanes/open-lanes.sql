@@ -9,6 +9,7 @@ language plpgsql as $$
 declare
   c_queue constant text := state.queue;
   c_round constant bigint := state.round;
+  c_full constant jsonb := state.full_lanes;
   v_new_turns jsonb;
 begin
   if p_groups is null then
@@ -33,7 +34,9 @@ begin
     ) l on true
     cross join lateral (
       select
-        l.turn is null and (p_wakes or l.tid is null or l.idle_since is not null) as opens,
+        l.turn is null and (
+          p_wakes or l.idle_since is not null or (l.wake_at is null and (l.tid is null or not c_full ? given.group_key))
+        ) as opens,
         (given.run_at, coalesce(given.id, 0)) < (coalesce(l.from_at, 'infinity'), l.from_id) as rewinds
     ) need
     where opens or rewinds

@@ -1,15 +1,16 @@
 -- What a claim must know of a queue before it looks for jobs. A queue that has no stored state gets
 -- a new one with the version 0. `needs_lock` is false if the claim can simply take ungrouped jobs.
+-- `snapshot` is the one in which it looked for hints.
 create or replace function pgqueue.read_queue(
   p_queue text, p_now timestamptz, p_suspect boolean,
   out state pgqueue.queue_state, out state_tid tid, out limits jsonb, out has_group_rules boolean,
-  out has_lane_hints boolean, out has_order_hints boolean, out needs_lock boolean
+  out has_lane_hints boolean, out has_order_hints boolean, out snapshot pg_snapshot, out needs_lock boolean
 )
 language plpgsql as $$
 declare
   v_found record;
 begin
-  select s.stored, s.tid, coalesce(p.limits, '{}') as limits, p.paused_until,
+  select s.stored, s.tid, coalesce(p.limits, '{}') as limits, p.paused_until, pg_current_snapshot() as snapshot,
     exists (select from pgqueue.policy where queue = p_queue and group_key > '') as has_group_rules,
     exists (
       select from pgqueue.unread_xids(coalesce(s.next_xid, '0'), s.open_xids) r, lateral (
@@ -37,6 +38,7 @@ begin
   has_group_rules := v_found.has_group_rules;
   has_lane_hints := v_found.has_lane_hints;
   has_order_hints := v_found.has_order_hints;
+  snapshot := v_found.snapshot;
   needs_lock := has_lane_hints or has_order_hints or limits <> '{}' or (v_found.paused_until > p_now) is true
     or (p_suspect and has_group_rules);
 

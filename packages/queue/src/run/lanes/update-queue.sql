@@ -2,7 +2,8 @@
 -- arguments are those of read_queue. With `more`, some of this work is left for the next claim.
 create or replace function pgqueue.update_queue(
   inout state pgqueue.queue_state, p_limits jsonb, p_has_group_rules boolean,
-  p_has_lane_hints boolean, p_has_order_hints boolean, p_now timestamptz, out more boolean
+  p_has_lane_hints boolean, p_has_order_hints boolean, p_snapshot pg_snapshot, p_now timestamptz,
+  out more boolean
 )
 language plpgsql as $$
 declare
@@ -10,12 +11,17 @@ declare
   c_sweep_share constant integer := 200;
   c_sweeps constant boolean := state.sweep_at <= p_now;
   c_counts_groups constant boolean := p_has_group_rules or p_limits ? 'groupConcurrency';
-  -- Taken before the hints are read, so it holds no transaction whose hints they miss.
-  c_snapshot constant pg_snapshot := pg_current_snapshot();
   v_step record;
   v_round bigint;
 begin
   more := false;
+  if state.version = 0 then
+    -- A new state would never visit or wake the lanes of an earlier one. Its first sweep makes them again.
+    delete from pgqueue.lane
+    where queue_hash = pgqueue.hash_of(state.queue) and queue = state.queue and turn is not null;
+    delete from pgqueue.lane
+    where queue_hash = pgqueue.hash_of(state.queue) and queue = state.queue and wake_at is not null;
+  end if;
   if c_sweeps and state.swept_group is null then
     -- Each cursor starts from the front once. Transaction ids start again in a restored database.
     state.next_xid := '0';
@@ -35,9 +41,10 @@ begin
     state := v_step.state;
     more := more or v_step.more;
     if not more then
-      state.next_xid := pg_snapshot_xmax(c_snapshot);
+      -- A later snapshot could include an order hint that came after `p_has_order_hints` was found false.
+      state.next_xid := pg_snapshot_xmax(p_snapshot);
       -- A snapshot does not list its own transaction, which may yet write hints.
-      state.open_xids := array(select pg_snapshot_xip(c_snapshot)) || pg_current_xact_id();
+      state.open_xids := array(select pg_snapshot_xip(p_snapshot)) || pg_current_xact_id();
     end if;
     state.hinted_at := case when c_sweeps then state.hinted_at else p_now end;
   end if;

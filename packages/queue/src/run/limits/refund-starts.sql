@@ -13,8 +13,14 @@ begin
     return;
   end if;
   -- Claims write the buckets in no fixed order, under these locks.
-  perform pg_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(queue)) from unnest(v_queues) queue;
-  perform pgqueue.lock_budgets(v_queues);
+  begin
+    perform pg_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(queue)) from unnest(v_queues) queue;
+    perform pgqueue.lock_budgets(v_queues);
+  exception when lock_not_available then
+    -- A reader may hold them for long, and all of the process's outcomes wait behind this batch.
+    -- Starts that stay counted only make the limit err on the slow side.
+    return;
+  end;
 
   perform pgqueue.count_starts(c.queue, unstarted.groups, l.limits, c.start_by, -1)
   from pgqueue.claim c
