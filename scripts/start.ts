@@ -10,7 +10,8 @@ await withDatabase(async (db) => {
   disposable(() => shop.kill('SIGTERM'));
 
   const url = `http://127.0.0.1:${process.env.PORT ?? 3000}`;
-  await shop.until(async () => (await fetch(`${url}/health/ready`)).ok, { timeout: 60_000 });
+  // Whatever answers on the port could be another program, so the shop itself has to say.
+  await shop.until(() => shop.messages.includes('ready'), { timeout: 60_000 });
   const database = Object.assign(new URL(db.url), { password: '' }).href;
   console.log(`\nThe shop is at ${url}\nIts dashboard is at ${url}/dashboard`);
   console.log(`Its database, until you press Ctrl-C, is ${database}\n`);

@@ -2,6 +2,7 @@ import { Module } from '@nestjs/common';
 import { PgQueueModule } from 'nestjs-pg-queue';
 import { PgQueueDashboardModule } from 'nestjs-pg-queue/dashboard';
 import { BurstModule } from './burst/burst.module.js';
+import { CarrierModule } from './carrier/carrier.module.js';
 import { config } from './config.js';
 import { DatabaseModule } from './database/database.module.js';
 import { FlagsModule } from './flags/flags.module.js';
@@ -9,6 +10,7 @@ import { FulfilmentModule } from './fulfilment/fulfilment.module.js';
 import { HealthModule } from './health/health.module.js';
 import { ImportsModule } from './imports/imports.module.js';
 import { isLocal } from './is-local.js';
+import { LiveModule } from './live/live.module.js';
 import { MailModule } from './mail/mail.module.js';
 import { OrdersModule } from './orders/orders.module.js';
 import { ProductsModule } from './products/products.module.js';
@@ -23,10 +25,12 @@ import { WebhooksModule } from './webhooks/webhooks.module.js';
     PgQueueModule.forRoot({ workers: config.WORKERS }),
     PgQueueDashboardModule.forRoot({ path: 'dashboard', authorize: isLocal, redact: ['iban'] }),
     BurstModule,
+    CarrierModule,
     FlagsModule,
     FulfilmentModule,
     HealthModule,
     ImportsModule,
+    LiveModule,
     MailModule,
     OrdersModule,
     ProductsModule,

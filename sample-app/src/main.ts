@@ -15,4 +15,13 @@ app.useWebSocketAdapter(new WsAdapter(app));
 app.useStaticAssets(fileURLToPath(new URL('../public', import.meta.url)));
 // With this, SIGTERM lets running jobs finish.
 app.enableShutdownHooks();
-await app.listen(config.PORT, config.HOST);
+try {
+  await app.listen(config.PORT, config.HOST);
+  // Tells a parent process, such as `npm start`, that the port is ours.
+  process.send?.('ready');
+} catch (error) {
+  if ((error as NodeJS.ErrnoException).code !== 'EADDRINUSE') throw error;
+  await app.close();
+  console.error(`Port ${config.PORT} is taken. Stop what uses it, or set PORT to another.`);
+  process.exit(1);
+}

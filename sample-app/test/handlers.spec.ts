@@ -1,23 +1,18 @@
 import { Test } from '@nestjs/testing';
-import { QueueService } from 'nestjs-pg-queue';
-import { createTestJob, PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
+import { QueueAdmin, QueueService } from 'nestjs-pg-queue';
+import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
 import { DataSource } from 'typeorm';
 import { createDatabase } from '../../test/support/index.js';
 
 // The shop reads its environment when it is first imported.
 const db = await createDatabase();
 process.env.DATABASE_URL = db.directUrl;
+process.env.CARRIER_TIMEOUT_SECONDS = String(3 * 24 * 3600);
 const { AppModule } = await import('../src/app.module.js');
-const { FulfilmentHandlers } = await import('../src/fulfilment/fulfilment.handlers.js');
+const { PickupsController } = await import('../src/fulfilment/pickups.controller.js');
 const { Mailer } = await import('../src/mail/mailer.js');
-const { OrderEmail } = await import('../src/mail/order-email.queue.js');
+const { orderTopic } = await import('../src/orders/order.topics.js');
 const { OrdersService } = await import('../src/orders/orders.service.js');
-
-test('nine items are packed in three parcels', async () => {
-  const orders = { get: async () => ({ quantity: 9 }) };
-  const handlers = new FulfilmentHandlers(orders as never, {} as never);
-  expect(await handlers.pack(createTestJob({ orderId: 1 }))).toEqual({ parcels: 3 });
-});
 
 test('a retried email keeps its key, so the provider can drop the repeat (no database)', async () => {
   const keys = [];
@@ -36,32 +31,110 @@ test('a retried email keeps its key, so the provider can drop the repeat (no dat
   app.useLogger(false);
   const tester = app.get(QueueTester);
 
-  const { id } = await app
-    .get(QueueService)
-    .enqueue(OrderEmail, { orderId: 1, to: 'a@example.com' });
+  const event = { orderId: 1, reference: 'a', email: 'a@example.com', quantity: 1 };
+  const [{ id }] = await app.get(QueueService).publish(orderTopic('placed'), event);
   expect(await tester.runJobs()).toMatchObject([{ outcome: 'retried' }]);
-  expect(await tester.runJobs(OrderEmail, { scheduled: true })).toMatchObject([
+  expect(await tester.runJobs('order-email', { scheduled: true })).toMatchObject([
     { outcome: 'completed' },
   ]);
   expect(keys).toEqual([expect.stringContaining(id), keys[0]]);
   await app.close();
 });
 
-test('an order ships once its jobs run, and one that is out of stock leaves none', async () => {
-  const testing = PgQueueTestingModule.forRoot({ database: true });
-  const app = await Test.createTestingModule({ imports: [AppModule, testing] }).compile();
-  const [orders, tester] = [app.get(OrdersService), app.get(QueueTester)];
-  await db.query(
-    "INSERT INTO products (sku, name, price_cents, stock) VALUES ('last', 'Last', 100, 1)",
-  );
-  const order = { tenant: 'main', email: 'a@example.com', sku: 'last', quantity: 1 };
+describe('fulfilment', () => {
+  let app, orders, tester;
+  beforeAll(async () => {
+    const testing = PgQueueTestingModule.forRoot({ database: true });
+    app = await Test.createTestingModule({ imports: [AppModule, testing] }).compile();
+    app.useLogger(false);
+    [orders, tester] = [app.get(OrdersService), app.get(QueueTester)];
+  });
+  beforeEach(async () => {
+    await tester.reset();
+    await db.query("UPDATE products SET stock = 2 WHERE sku = 'KETTLE'");
+  });
+  afterAll(() => app.close());
 
-  const { id } = await orders.place(order);
-  await expect(orders.place(order)).rejects.toThrow(/in stock/);
-  expect(await tester.enqueued(OrderEmail)).toMatchObject([{ payload: { orderId: id } }]);
+  const place = (reference, more = {}) =>
+    orders.place({
+      reference,
+      tenant: 'main',
+      email: 'a@example.com',
+      sku: 'KETTLE',
+      quantity: 2,
+      ...more,
+    });
+  const pickUp = (reference) =>
+    app.get(PickupsController).receive({ eventId: 'e1', reference, parcels: 1 });
 
-  for (const queue of ['charge-order', 'pack-order', 'ship-order']) await tester.runJobs(queue);
-  expect((await orders.get(id)).status).toBe('shipped');
-  expect(await tester.enqueued('webhook')).toMatchObject([{ state: 'ready', group: 'main' }]);
-  await app.close();
+  /** Runs the workflows as far as they go, and gives what became of an order. */
+  async function run(reference) {
+    await tester.runJobs('fulfilment');
+    const [row] = await db.query(
+      `SELECT status, stock, ARRAY(SELECT amount_cents FROM payments WHERE order_id = orders.id ORDER BY id) AS payments
+       FROM orders JOIN products USING (sku) WHERE reference = $1`,
+      [reference],
+    );
+    return row;
+  }
+  const PAID = { status: 'paid', stock: 0, payments: [10300] };
+  const REFUNDED = { status: 'refunded', stock: 2, payments: [10300, -10300] };
+
+  test('an order ships when the carrier reports within three days', async () => {
+    await place('in-time');
+    expect(await run('in-time')).toEqual(PAID);
+    await tester.advance('71h');
+    expect(await run('in-time')).toEqual(PAID);
+
+    expect(await pickUp('in-time')).toEqual({ accepted: true });
+    expect(await pickUp('in-time')).toEqual({ accepted: false });
+    expect(await run('in-time')).toEqual({ ...PAID, status: 'shipped' });
+    expect(await tester.enqueued('webhook')).toMatchObject([
+      { topic: 'order.shipped', group: 'main' },
+    ]);
+  });
+
+  test('after three days it is refunded and restocked, and a late webhook changes nothing', async () => {
+    await place('late');
+    await run('late');
+    await tester.advance('3d');
+    expect(await run('late')).toEqual(REFUNDED);
+
+    expect(await pickUp('late')).toEqual({ accepted: false });
+    expect(await run('late')).toEqual(REFUNDED);
+    const emails = await tester.enqueued('order-email');
+    expect(emails.map(({ topic }) => topic)).toEqual(['order.placed', 'order.refunded']);
+  });
+
+  test('a webhook that comes before the wait is kept', async () => {
+    await place('early');
+    await pickUp('early');
+    expect(await run('early')).toEqual({ ...PAID, status: 'shipped' });
+  });
+
+  test("an operator's cancel refunds too", async () => {
+    await place('unwanted');
+    await run('unwanted');
+    await app.get(QueueAdmin).cancel({ queue: 'fulfilment', key: 'unwanted' });
+    expect(await run('unwanted')).toEqual(REFUNDED);
+  });
+
+  test('of two orders for the last items, one is cancelled and not charged', async () => {
+    await Promise.all([place('one'), place('two')]);
+    expect([await run('one'), await run('two')]).toEqual(
+      expect.arrayContaining([PAID, { status: 'cancelled', stock: 0, payments: [] }]),
+    );
+  });
+
+  test('a reference makes one order, and is refused for another', async () => {
+    const [first, second] = await Promise.all([place('twice'), place('twice')]);
+    expect(second.id).toBe(first.id);
+    await expect(place('twice', { quantity: 1 })).rejects.toThrow('An earlier order');
+    expect(await run('twice')).toEqual(PAID);
+  });
+
+  test('an order at a total that the buyer did not see is refused, and leaves no job', async () => {
+    await expect(place('stale', { expectedCents: 9800 })).rejects.toThrow('changed to $103.00');
+    expect(await tester.enqueued()).toEqual([]);
+  });
 });

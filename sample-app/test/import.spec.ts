@@ -34,10 +34,11 @@ test('an import that is killed halfway goes on elsewhere, and adds each row once
   await ended;
   expect(received.at(-1)).toMatchObject({ state: 'completed' });
   expect(await stock()).toEqual([{ stock: 7, count: 1200 }]);
-  expect(await api.get('/products')).toContainEqual({
+  expect(await api.get('/products?search=mug')).toContainEqual({
     sku: 'MUG',
     name: 'Mug',
     priceCents: 1300,
     stock: 105,
   });
+  expect(await api.get('/imports')).toMatchObject([{ id, total: 1201, done: 1201 }]);
 });

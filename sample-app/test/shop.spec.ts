@@ -4,7 +4,7 @@ import { get } from 'node:http';
 import { WebSocket } from 'ws';
 import { parseAllDocuments } from 'yaml';
 import { callDashboard } from '../../test/support/dashboard-app.js';
-import { createDatabase, until } from '../../test/support/index.js';
+import { createDatabase, startProcess, until } from '../../test/support/index.js';
 import { FROM_SOURCE, Shop } from './shop.js';
 
 const db = await createDatabase();
@@ -33,7 +33,7 @@ test('a committed order gets its email, and a rolled-back one leaves no job', as
 
   const { id } = await order('early@example.com');
   await row('TABLE sent_emails');
-  expect(await emailsTo('early@example.com')).toEqual([{ subject: `Thank you for order ${id}` }]);
+  expect(await emailsTo('early@example.com')).toEqual([{ subject: `Order ${id} was placed` }]);
   expect(await emailsTo('late@example.com')).toEqual([]);
 });
 
@@ -60,26 +60,38 @@ test('a flag changed in SQL replaces the cached one', async () => {
 });
 
 test("a worker's updates reach browsers on the API, by server-sent events and WebSocket", async () => {
-  const { received: overSse } = await api.events('/orders/updates');
+  const { received: overSse } = await api.events('/changes');
   const overSocket = [];
-  const socket = new WebSocket(`${api.url}/orders/socket`);
-  socket.on('message', (data) => overSocket.push(JSON.parse(data.toString())));
+  const socket = new WebSocket(`${api.url}/changes/socket`);
+  socket.on('message', (data) => overSocket.push(JSON.parse(data.toString()).payload));
   await once(socket, 'open');
-  socket.send(JSON.stringify({ event: 'watch' }));
+  socket.send(JSON.stringify({ event: 'follow' }));
   for (const updates of [overSse, overSocket]) {
-    await until(() => updates.some((update) => update.type === 'reload'));
+    await until(() => updates.some((update) => update.part === 'all'));
   }
 
   const { id } = await order('watcher@example.com');
   for (const updates of [overSse, overSocket]) {
     const statuses = () => updates.filter((u) => u.id === id).map((u) => u.status);
     await until(() => statuses().includes('shipped'));
-    expect(statuses()).toEqual(['placed', 'paid', 'shipped']);
+    expect(statuses()).toEqual(['placed', 'reserved', 'paid', 'shipped']);
   }
   socket.close();
 });
 
-test('an order ships with the results of its charge and packing, and its tenant hears', async () => {
+test('a stream resumes on another pod after its Last-Event-ID', async () => {
+  const before = await api.events('/changes');
+  const lastId = await until(() => before.ids[0]);
+  const { id } = await order('away@example.com');
+  await row("SELECT 1 FROM orders WHERE id = $1 AND status = 'shipped'", id);
+
+  const { received } = await worker.events('/changes', { 'last-event-id': lastId });
+  const statuses = () => received.filter((u) => u.id === id).map((u) => u.status);
+  await until(() => statuses().includes('shipped'));
+  expect(statuses()).toEqual(['placed', 'reserved', 'paid', 'shipped']);
+});
+
+test("an order ships with its payment and the carrier's parcels, and its tenant hears", async () => {
   const { id, totalCents } = await order('a@example.com', { tenant: 'north', quantity: 9 });
   const webhook = await row("SELECT event FROM received_webhooks WHERE tenant = 'north'");
   expect(webhook).toEqual({ event: 'order.shipped' });
@@ -128,8 +140,17 @@ test('the page, and every probe in the Kubernetes manifest, is served', async ()
   }
 });
 
+test('a shop whose port is taken says so, and never that it is ready', async () => {
+  const { port } = new URL(api.url);
+  const env = { DATABASE_URL: db.directUrl, HOST: '127.0.0.1', PORT: port, WORKERS: 'false' };
+  const second = startProcess(FROM_SOURCE, { env });
+  expect(await second.exited).toMatchObject({ code: 1 });
+  await until(() => second.output.includes(`Port ${port} is taken`));
+  expect(second.messages).toEqual([]);
+});
+
 test('SIGTERM ends the open streams and the processes', async () => {
-  const { ended } = await api.events('/orders/updates');
+  const { ended } = await api.events('/changes');
   await Promise.all([api, worker].map((shop) => shop.process.kill('SIGTERM')));
   await expect(ended).resolves.toBeUndefined();
   expect(api.process.output + worker.process.output).not.toMatch(/Unhandled|TypeError/);

@@ -40,18 +40,23 @@ export class Shop {
   }
 
   /** The server-sent events of a path, collected as they come. */
-  async events(path: string): Promise<{ received: unknown[]; ended: Promise<void> }> {
-    const { body } = await fetch(this.url + path);
+  async events(
+    path: string,
+    headers: Record<string, string> = {},
+  ): Promise<{ received: unknown[]; ids: string[]; ended: Promise<void> }> {
+    const { body } = await fetch(this.url + path, { headers });
+    const ids: string[] = [];
     const received: unknown[] = [];
     const collect = async (): Promise<void> => {
       for await (const line of createInterface(Readable.fromWeb(body!))) {
+        if (line.startsWith('id: ')) ids.push(line.slice('id: '.length));
         if (line.startsWith('data: ')) received.push(JSON.parse(line.slice('data: '.length)));
       }
     };
     const ended = collect();
     // A stream that nobody waits for breaks when its process is killed.
     ended.catch(() => undefined);
-    return { received, ended };
+    return { received, ids, ended };
   }
 }
 

@@ -6,7 +6,7 @@ import type { Stage } from './scenes.js';
 const JOBS = 100_000;
 
 export async function drain({ shops }: Stage): Promise<void> {
-  heading(`5. ${whole(JOBS)} jobs through a @JobHandler, on default options`);
+  heading(`6. ${whole(JOBS)} jobs through a @JobHandler, on default options`);
   const [shop] = shops;
   // Paused, so that enqueueing and draining are timed apart.
   await shop.post('/queues/burst/pause');

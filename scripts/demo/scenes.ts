@@ -16,11 +16,16 @@ interface DeadJob {
 
 export async function transactions({ db, shops: [shop] }: Stage): Promise<void> {
   heading('1. A job commits or rolls back with its order');
-  const tooMany = { email: 'rolled-back@example.com', sku: 'KETTLE', quantity: 3 };
+  const tooMany = {
+    reference: 'too-many',
+    email: 'rolled-back@example.com',
+    sku: 'KETTLE',
+    quantity: 3,
+  };
   const refusal = await shop.request('POST', '/orders', tooMany);
   assert.equal(refusal.status, 409);
   const { message } = (await refusal.json()) as { message: string };
-  say(`rolled back after its email was enqueued: "${message}"`);
+  say(`rolled back after its workflow was enqueued: "${message}"`);
 
   const id = await placeOrder(shop, 'committed@example.com');
   say(`committed: order ${id}`);
@@ -28,16 +33,43 @@ export async function transactions({ db, shops: [shop] }: Stage): Promise<void> 
     `email to committed@example.com: "${await until(() => sentTo(db, 'committed@example.com'))}"`,
   );
 
-  const jobs = await db.query(
-    "SELECT FROM pgqueue.jobs WHERE queue = 'order-email' AND payload->>'to' = $1",
-    [tooMany.email],
-  );
+  const jobs = await db.query("SELECT FROM pgqueue.jobs WHERE payload->>'reference' = $1", [
+    tooMany.reference,
+  ]);
   assert.deepEqual([jobs.length, await sentTo(db, tooMany.email)], [0, undefined]);
   say(`email to ${tooMany.email}: none, and no job`);
 }
 
+export async function workflow(stage: Stage): Promise<void> {
+  heading("2. A workflow waits for the carrier's webhook, and refunds if none comes");
+  const [shop, other] = stage.shops;
+  const { received } = await other.events('/changes');
+  await until(() => received.length > 0);
+  const follow = async (email: string, last: string): Promise<number> => {
+    const id = await placeOrder(shop, email);
+    const changes = received as { id?: number; status?: string }[];
+    const statuses = () => changes.filter((each) => each.id === id).map(({ status }) => status);
+    await until(() => statuses().includes(last));
+    say(`order ${id}, as the other process streams it: ${statuses().join(', ')}`);
+    return id;
+  };
+
+  await follow('lucky@example.com', 'shipped');
+  await setFlag(stage, 'carrier-strike', true);
+  say('the carrier goes on strike');
+  const id = await follow('unlucky@example.com', 'refunded');
+  const sql = 'SELECT amount_cents AS cents FROM payments WHERE order_id = $1 ORDER BY id';
+  const payments = (await stage.db.query<{ cents: number }>(sql, [id])).map(({ cents }) => cents);
+  assert.deepEqual(payments, [1750, -1750]);
+  say(`its payments, in cents: ${payments.join(' and ')}`);
+  await setFlag(stage, 'carrier-strike', false);
+  // The next scene's outage must find no email on its way.
+  const emails = "SELECT FROM sent_emails WHERE recipient = 'unlucky@example.com'";
+  await until(async () => (await stage.db.query(emails)).length === 2);
+}
+
 export async function failingJob(stage: Stage): Promise<void> {
-  heading('2. A failing job is retried, dies, and is redriven');
+  heading('3. A failing job is retried, dies, and is redriven');
   const [shop, other] = stage.shops;
   await setFlag(stage, 'mail-outage', true);
   say(
@@ -57,7 +89,7 @@ export async function failingJob(stage: Stage): Promise<void> {
 }
 
 export async function flagChange(stage: Stage): Promise<void> {
-  heading("3. A flag changed in SQL reaches both processes' caches");
+  heading("4. A flag changed in SQL reaches both processes' caches");
   for (const shop of stage.shops) assert.equal(await isEnabled(shop, 'free-shipping'), false);
   say("UPDATE flags SET enabled = true WHERE name = 'free-shipping'");
   const took = await setFlag(stage, 'free-shipping', true);
@@ -67,7 +99,7 @@ export async function flagChange(stage: Stage): Promise<void> {
 }
 
 export async function health({ shops }: Stage): Promise<void> {
-  heading('4. Health endpoints');
+  heading('5. Health endpoints');
   for (const shop of shops) {
     for (const path of ['/health/live', '/health/ready']) {
       const { status, details } = await shop.get<{ status: string; details: object }>(path);

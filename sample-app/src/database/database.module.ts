@@ -3,6 +3,7 @@ import { TypeOrmModule } from '@nestjs/typeorm';
 import { DataSource, type DataSourceOptions } from 'typeorm';
 import { config } from '../config.js';
 import { CreateShop } from './create-shop.migration.js';
+import { TrackOrdersAndImports } from './track-orders-and-imports.migration.js';
 
 /** Pods start together, so they take turns at TypeORM's migrations. */
 async function connectAndMigrate(options?: DataSourceOptions): Promise<DataSource> {
@@ -22,7 +23,7 @@ async function connectAndMigrate(options?: DataSourceOptions): Promise<DataSourc
         url: config.DATABASE_URL,
         autoLoadEntities: true,
         installExtensions: false,
-        migrations: [CreateShop],
+        migrations: [CreateShop, TrackOrdersAndImports],
       }),
       dataSourceFactory: connectAndMigrate,
     }),

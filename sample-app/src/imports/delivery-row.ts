@@ -16,18 +16,24 @@ function toCents(price: string): number {
   return Number(whole.replace(/\D/g, '') + fraction.padEnd(2, '0'));
 }
 
+/** What a spreadsheet shows for a formula that failed, such as `#N/A`, `#REF!` or `Err:502`. */
+const FORMULA_ERROR = /^(#N\/[ABD]|#NV|#[\p{L}\d/_¡¿]+[!?]|#{3,}|Err:\d{3})$/iu;
+
 const text = z
   .string()
   .min(1, 'is empty')
   .max(200, 'is longer than 200 characters')
-  .regex(/^\P{Cc}*$/u, 'has a control character');
+  .regex(/^\P{Cc}*$/u, 'has a control character')
+  .refine((cell) => !FORMULA_ERROR.test(cell), 'is a spreadsheet error; mend its formula');
 
-/** One line of a delivery note, from its cells. The price comes out in cents. */
+/** One line of a delivery note, from its cells. The price comes out in cents, the sku in capitals. */
 export const DeliveryRow = z.object({
-  sku: text.refine(
-    (sku) => !/^\d(?:[.,]\d+)?E\+\d+$/.test(sku),
-    'was rounded by the spreadsheet; format the column as text',
-  ),
+  sku: text
+    .refine(
+      (sku) => !/^\d(?:[.,]\d+)?E\+\d+$/.test(sku),
+      'was rounded by the spreadsheet; format the column as text',
+    )
+    .toUpperCase(),
   name: text,
   price: z
     .string()

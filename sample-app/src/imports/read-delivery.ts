@@ -4,7 +4,10 @@ import { DeliveryRow } from './delivery-row.js';
 
 const COLUMNS = DeliveryRow.keyof().options;
 const MAX_ROWS = 50_000;
+/** Leaves room for a title, the header and empty lines. */
+const MAX_LINES = MAX_ROWS + 5000;
 const MAX_PROBLEMS = 10;
+const TOO_LONG = `The file has over ${MAX_ROWS} rows. Split it.`;
 
 /** Reads a supplier's delivery note as a spreadsheet exports it, or says what is wrong with it. */
 export function readDelivery(file: Uint8Array): DeliveryRow[] {
@@ -25,6 +28,7 @@ export function readDelivery(file: Uint8Array): DeliveryRow[] {
     if (typeof row === 'string') problems.push(`Row ${index + 1}: ${row}.`);
     else if (rows.has(row.sku)) problems.push(`Row ${index + 1}: sku "${row.sku}" is repeated.`);
     else rows.set(row.sku, row);
+    if (rows.size > MAX_ROWS) refuse(TOO_LONG);
     if (problems.length === MAX_PROBLEMS) break;
   }
   if (problems.length > 0) refuse(...problems);
@@ -56,20 +60,30 @@ function decode(file: Uint8Array): string {
 function readTable(text: string): string[][] {
   // Spreadsheets separate by comma, semicolon or tab; the one beside "sku" is this file's.
   const beside = /(?:^|([,;\t])) ?"?sku ?"? ?(?:([,;\t])|$)/im.exec(text);
+  const delimiter = beside?.[2] ?? beside?.[1] ?? ',';
+  // A quote that is closed only in a later row makes one cell of all that lies between.
+  const holdsRows = (cell: string): boolean =>
+    /[\r\n]/.test(cell) && cell.split(delimiter).length >= COLUMNS.length;
   try {
     const table = parse(text, {
-      delimiter: beside?.[2] ?? beside?.[1] ?? ',',
+      delimiter,
       record_delimiter: ['\r\n', '\n', '\r'],
       relax_column_count: true,
       relax_quotes: true,
       trim: true,
-      to: MAX_ROWS + 1,
+      to: MAX_LINES + 1,
     });
-    if (table.length > MAX_ROWS) refuse(`The file has over ${MAX_ROWS} rows. Split it.`);
+    if (table.length > MAX_LINES) refuse(TOO_LONG);
+    const strayAt = table.findIndex((cells) => cells.some(holdsRows));
+    if (strayAt >= 0) {
+      refuse(
+        `Row ${strayAt + 1}: a quoted value runs on into the next rows; remove the stray quote or the line break.`,
+      );
+    }
     return table.map((cells) => cells.map((cell) => cell.normalize().replace(/\s+/g, ' ').trim()));
   } catch (error) {
-    if (error instanceof CsvError) refuse(`The file is not valid CSV. ${error.message}`);
-    throw error;
+    if (!(error instanceof CsvError)) throw error;
+    refuse(`Row ${Number(error.records) + 1}: it is not valid CSV; look for a stray quote.`);
   }
 }
 

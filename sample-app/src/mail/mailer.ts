@@ -22,4 +22,11 @@ export class Mailer {
     const insert = 'INSERT INTO sent_emails VALUES ($1, $2, $3) ON CONFLICT DO NOTHING';
     await this.db.query(insert, [key, to, subject]);
   }
+
+  async countSent(): Promise<number> {
+    const [{ count }] = await this.db.query<[{ count: string }]>(
+      'SELECT count(*) FROM sent_emails',
+    );
+    return Number(count);
+  }
 }

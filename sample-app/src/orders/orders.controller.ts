@@ -1,17 +1,10 @@
-import { Body, Controller, Get, Post, Sse, type MessageEvent } from '@nestjs/common';
-import type { Observable } from 'rxjs';
-import { EventStreams } from '../streams/event-streams.js';
-import { OrderUpdates } from './order-updates.js';
+import { Body, Controller, Get, Post } from '@nestjs/common';
 import type { Order } from './order.entity.js';
 import { NewOrder, OrdersService } from './orders.service.js';
 
 @Controller('orders')
 export class OrdersController {
-  constructor(
-    private readonly orders: OrdersService,
-    private readonly updates: OrderUpdates,
-    private readonly streams: EventStreams,
-  ) {}
+  constructor(private readonly orders: OrdersService) {}
 
   @Post()
   place(@Body({ schema: NewOrder }) order: NewOrder): Promise<Order> {
@@ -23,8 +16,8 @@ export class OrdersController {
     return this.orders.latest();
   }
 
-  @Sse('updates')
-  watch(): Observable<MessageEvent> {
-    return this.streams.of(this.updates.stream());
+  @Get('shipping')
+  async shipping(): Promise<{ cents: number }> {
+    return { cents: await this.orders.shippingCents() };
   }
 }

@@ -18,6 +18,7 @@ export class SalesReportHandler {
        SELECT (placed_at AT TIME ZONE 'UTC')::date, count(*), sum(total_cents)
        FROM orders
        WHERE placed_at < date_trunc('day', $1::timestamptz, 'UTC')
+         AND status NOT IN ('cancelled', 'refunded')
        GROUP BY 1
        ON CONFLICT (day) DO NOTHING`,
       [job.createdAt],

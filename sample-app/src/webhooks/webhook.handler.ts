@@ -1,23 +1,18 @@
 import { Injectable } from '@nestjs/common';
-import { JobHandler, type Job } from 'nestjs-pg-queue';
-import { config } from '../config.js';
-import { Webhook, type WebhookEvent } from './webhook.queue.js';
+import { JobHandler, JobSubscription, type Job } from 'nestjs-pg-queue';
+import { orderTopic } from '../orders/order.topics.js';
+import { postToSelf } from '../post-to-self.js';
+import { Webhook } from './webhook.queue.js';
 
 @Injectable()
 export class WebhookHandler {
   // The limit is per tenant and holds over all pods. Tenants take turns, so none waits for another.
   @JobHandler(Webhook, { groupRateLimit: { max: 5, per: '1s' }, timeout: '10s' })
-  async deliver(job: Job<WebhookEvent>): Promise<void> {
-    // A real shop would look up the tenant's own URL. This one calls itself.
-    const url = `http://127.0.0.1:${config.PORT}/webhooks/${job.group}/inbox/${job.idempotencyKey}`;
-    const response = await fetch(url, {
-      method: 'POST',
-      headers: { 'content-type': 'application/json' },
-      body: JSON.stringify(job.payload),
-      redirect: 'error',
-      signal: job.signal,
-    });
-    await response.body?.cancel();
-    if (!response.ok) throw new Error(`The receiver answered ${response.status}`);
+  @JobSubscription(orderTopic('shipped'))
+  @JobSubscription(orderTopic('refunded'))
+  async deliver(job: Job<{ orderId?: number }>): Promise<void> {
+    const body = { event: job.topic ?? 'ping', orderId: job.payload.orderId };
+    // A real shop would look up the tenant's own URL.
+    await postToSelf(`/webhooks/${job.group}/inbox/${job.idempotencyKey}`, body, job.signal);
   }
 }

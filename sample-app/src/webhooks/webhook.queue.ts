@@ -8,4 +8,4 @@ export const WebhookEvent = z.object({
 export type WebhookEvent = z.infer<typeof WebhookEvent>;
 
 /** Enqueue with the tenant as the `group`. */
-export const Webhook = defineQueue('webhook', { schema: WebhookEvent });
+export const Webhook = defineQueue('webhook', { schema: WebhookEvent.pick({ orderId: true }) });

@@ -21,7 +21,7 @@ export class WebhooksController {
     @Param('tenant', { schema: slug }) tenant: string,
     @Body({ schema: Pings }) { count }: z.infer<typeof Pings>,
   ): Promise<void> {
-    const ping = { payload: { event: 'ping' }, group: tenant };
+    const ping = { payload: {}, group: tenant };
     await this.queue.enqueueMany(
       Webhook,
       Array.from({ length: count }, () => ping),
