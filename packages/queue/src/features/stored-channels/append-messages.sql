@@ -10,16 +10,20 @@ declare
   c_most_pending constant integer := 2000;
   v_payloads text[] := string_to_array(p_payloads, chr(30));
   v_last_id bigint;
+  v_last_key text;
+  v_previous_id bigint;
   v_previous_in_channel bigint;
   v_pending_from xid8;
   v_oldest_running xid8;
   v_pending record;
   v_is_cut boolean := false;
+  v_void text;
 begin
   -- It is held through the commit, so a channel's ids become visible in their order.
-  perform pg_advisory_xact_lock(hashtextextended('pgqueue:channel:' || p_channel, 0));
+  -- An assignment spares the executor that `perform` would start.
+  v_void := pg_advisory_xact_lock(hashtextextended('pgqueue:channel:' || p_channel, 0));
 
-  select last_id, pending_from into v_last_id, v_pending_from
+  select last_id, key, pending_from into v_last_id, v_last_key, v_pending_from
   from pgqueue.channel_segment where channel = p_channel order by last_id desc limit 1;
   v_last_id := coalesce(v_last_id, 0);
   v_oldest_running := pg_snapshot_xmin(pg_current_snapshot());
@@ -53,19 +57,23 @@ begin
 
   for v_index in 1 .. cardinality(p_keys) loop
     v_previous_in_channel := v_last_id;
+    if p_keys[v_index] = v_last_key then
+      v_previous_id := v_last_id;
+    else
+      v_last_key := p_keys[v_index];
+      v_previous_id := coalesce((select s.last_id from pgqueue.last_segment(p_channel, v_last_key) s), 0);
+    end if;
     v_last_id := 1000 * greatest(pgqueue.to_micros(clock_timestamp()), v_last_id / 1000 + 1)
       + p_counts[v_index] - 1;
     insert into pgqueue.channel_segment (
       channel, key, last_id, previous_id, previous_in_channel, expires_at, pending_from, payloads
     ) values (
-      p_channel, p_keys[v_index], v_last_id,
-      coalesce((select s.last_id from pgqueue.last_segment(p_channel, p_keys[v_index]) s), 0),
-      v_previous_in_channel,
+      p_channel, v_last_key, v_last_id, v_previous_id, v_previous_in_channel,
       clock_timestamp() + p_keep_ms[v_index] * interval '1 ms',
       case when v_is_cut then v_pending_from else v_oldest_running end,
       v_payloads[v_index]
     );
   end loop;
-  perform pg_notify('pgqueue:stored', p_channel);
+  v_void := pg_notify('pgqueue:stored', p_channel);
   return to_json(v_is_cut);
 end $$;
