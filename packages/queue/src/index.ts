@@ -21,6 +21,7 @@ export * from './model/handler-options.js';
 export type { Around, Handler } from './model/handler.js';
 export type { NewJob } from './model/hooks.js';
 export { untilWaiting } from './run/worker/until-waiting.js';
+export { watchFailures } from './run/worker/watch-failures.js';
 export type { EngineHost, Finish } from './model/host.js';
 export * from './model/job.js';
 export { describeJobRef, type JobKey, type JobRef } from './model/job-ref.js';

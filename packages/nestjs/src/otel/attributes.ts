@@ -10,8 +10,10 @@ export function moduleAttributes(module: string): Attributes {
 }
 
 export function queueAttributes(module: string, queue: string | undefined): Attributes {
-  const destination = queue === undefined ? {} : { 'messaging.destination.name': queue };
-  return { 'messaging.system': 'pgqueue', ...destination, ...moduleAttributes(module) };
+  const attributes = moduleAttributes(module);
+  attributes['messaging.system'] = 'pgqueue';
+  if (queue !== undefined) attributes['messaging.destination.name'] = queue;
+  return attributes;
 }
 
 export function operationAttributes(
@@ -19,11 +21,11 @@ export function operationAttributes(
   module: string,
   queue: string | undefined,
 ): Attributes {
-  return {
-    ...queueAttributes(module, queue),
-    'messaging.operation.name': operation,
-    'messaging.operation.type': operation,
-  };
+  // This runs for each job, where spreading objects would cost as much as the span.
+  const attributes = queueAttributes(module, queue);
+  attributes['messaging.operation.name'] = operation;
+  attributes['messaging.operation.type'] = operation;
+  return attributes;
 }
 
 /** An error's code or class. A handler may throw parsed input, so free text is not passed on. */

@@ -19,6 +19,7 @@ import {
   type Enqueued,
   errorRecord,
   type FannedOut,
+  watchFailures,
 } from '@pg-queue/queue';
 import { errorType, operationAttributes } from './attributes.js';
 import type { TelemetrySettings } from './telemetry-options.js';
@@ -74,12 +75,17 @@ export class JobTracer {
       `process ${job.queue}`,
       {
         kind: SpanKind.CONSUMER,
-        attributes: { ...operationAttributes('process', this.module, job.queue), ...own },
+        attributes: Object.assign(operationAttributes('process', this.module, job.queue), own),
         links: origins.flatMap(linkTo),
       },
       parent,
     );
-    if (span.isRecording()) this.watchFailures(jobs, span);
+    if (span.isRecording()) {
+      watchFailures(jobs, (error, areAllAborted) => {
+        this.markFailed(span, error, jobs);
+        if (areAllAborted && span.isRecording()) span.end();
+      });
+    }
     try {
       return await context.with(trace.setSpan(parent, span), next);
     } catch (error) {
@@ -89,21 +95,6 @@ export class JobTracer {
       if (span.isRecording()) span.end();
     }
   };
-
-  /** An attempt also fails without a throw: by `job.fail`, or by an abort that its handler may ignore. */
-  private watchFailures(jobs: readonly BaseJob[], span: Span): void {
-    for (const job of jobs) {
-      const fail = job.fail.bind(job);
-      job.fail = (error) => {
-        this.markFailed(span, error, jobs);
-        fail(error);
-      };
-      job.signal.addEventListener('abort', () => {
-        this.markFailed(span, job.signal.reason);
-        if (span.isRecording() && jobs.every(({ signal }) => signal.aborted)) span.end();
-      });
-    }
-  }
 
   private markFailed(span: Span, thrown: unknown, jobs: readonly BaseJob[] = []): void {
     if (!span.isRecording()) return;

@@ -109,4 +109,6 @@ export const conditions: Row[] = [
     work: { requestScoped: true },
   }),
   againstPlain('validation', 'Drain with a Zod schema', { work: { validated: true } }),
+  againstPlain('enhancers', 'Drain with an interceptor and a DTO', { work: { enhanced: true } }),
+  againstPlain('tracing', 'Drain with every run traced', { work: { traced: true } }),
 ];

@@ -60,8 +60,16 @@ async function validatedQueue(): Promise<QueueDefinition<Payload>> {
 }
 
 async function providersOf(work: WorkOptions, handler: Handler): Promise<Type[]> {
-  const { archive, requestScoped, validated, failing, idleQueues, limitIdleQueues, ...limits } =
-    work;
+  const {
+    archive,
+    enhanced,
+    requestScoped,
+    validated,
+    failing,
+    idleQueues,
+    limitIdleQueues,
+    ...limits
+  } = work;
   const options = {
     ...limits,
     ...(!archive && { keepFor: 0 }),
@@ -70,6 +78,7 @@ async function providersOf(work: WorkOptions, handler: Handler): Promise<Type[]>
   const idleOptions = limitIdleQueues
     ? { globalConcurrency: 5, groupConcurrency: 1, rateLimit: { max: 100, per: 1000 } }
     : {};
+  if (enhanced) return [(await import('./ours-around.js')).enhancedProvider(options, handler)];
   const queue = validated ? await validatedQueue() : QUEUE;
   return [
     providerOf(queue, options, handler, requestScoped ? Scope.REQUEST : Scope.DEFAULT),
@@ -100,8 +109,9 @@ export function open(setup: Setup): QueueSide {
       };
     },
 
-    async work({ quiet, ...options }, handler) {
-      await boot(setup, { providers: await providersOf(options, handler), quiet });
+    async work({ traced, quiet, ...options }, handler) {
+      const imports = traced ? [(await import('./ours-around.js')).startTracing()] : [];
+      await boot(setup, { imports, providers: await providersOf(options, handler), quiet });
     },
   };
 }

@@ -35,6 +35,9 @@ export interface WorkOptions {
   archive?: boolean;
   requestScoped?: boolean;
   validated?: boolean;
+  /** The handler has an interceptor, and a DTO through `ValidationPipe`. */
+  enhanced?: boolean;
+  traced?: boolean;
   /** Turns the log off. */
   quiet?: boolean;
   /** A tenth of the jobs fail, and their retries fall after the run. */

@@ -67,6 +67,8 @@ export class Attempt {
   abortReason?: PgQueueError;
   /** Set by `job.fail`, which a batch also calls for a payload that its schema rejects. */
   failure?: { error: unknown };
+  /** Hears of `job.fail` and of an abort. It must not throw. */
+  onFailure?: (error: unknown) => void;
   snoozeMs?: number;
   /** Set when a wait ends the run. It is infinite if no wait has a timeout. */
   sleepMs?: number;
@@ -157,6 +159,7 @@ export class Attempt {
   abort(reason: PgQueueError): void {
     if (this.abortReason || this.hasEnded) return;
     this.abortReason = reason;
+    this.onFailure?.(reason);
     this.controller?.abort(reason);
     this.run?.attemptAborted();
   }
@@ -164,6 +167,7 @@ export class Attempt {
   /** Called when its run ends. */
   end(): void {
     this.hasEnded = true;
+    this.onFailure = undefined;
     if (!this.transactions) return;
     for (const rollBack of this.transactions.values()) rollBack(this.abortReason ?? notOwned(this));
   }

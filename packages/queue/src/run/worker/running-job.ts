@@ -76,6 +76,7 @@ export class RunningJob implements BaseJob {
 
   fail(error: unknown): void {
     this.#state.failure = { error };
+    this.#state.onFailure?.(error);
   }
 
   progress(value: unknown): void {
