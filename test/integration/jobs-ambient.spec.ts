@@ -12,18 +12,9 @@ import {
 import { gate } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness, refusal } from './jobs-harness.js';
+import { makeNestRequirable } from './requirable-nest.js';
 
-// These are CommonJS and require Nest, which is ESM. Node allows that and Jest does not, so they are
-// handed the real modules.
-for (const name of [
-  '@nestjs/common',
-  '@nestjs/core',
-  '@nestjs/core/injector/injector',
-  '@nestjs/core/errors/exceptions/unknown-dependencies.exception',
-]) {
-  const loaded = await import(name);
-  jest.doMock(name, () => loaded);
-}
+await makeNestRequirable();
 const { ClsModule } = jest.requireActual('nestjs-cls');
 const { ClsPluginTransactional, TransactionHost } = jest.requireActual('@nestjs-cls/transactional');
 const { TransactionalAdapterTypeOrm } = jest.requireActual(

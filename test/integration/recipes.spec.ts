@@ -1,5 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { jest } from '@jest/globals';
 import { Controller, Post } from '@nestjs/common';
 import * as Sentry from '@sentry/node';
 import { Job, JobHandler, QueueAdmin, QueueService } from 'nestjs-pg-queue';
@@ -7,11 +8,15 @@ import { PinoLogger } from 'nestjs-pino';
 import { readSource, ROOT, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness } from './jobs-harness.js';
-import { loggingModules } from './recipes/logging.js';
 import { Mail, Mailer } from './recipes/payload-shape.js';
 import { Primes } from './recipes/primes.js';
 import { options } from './recipes/sentry.js';
 import { Payments } from './recipes/webhook.js';
+import { makeNestRequirable } from './requirable-nest.js';
+
+await makeNestRequirable();
+jest.unstable_mockModule('nestjs-cls', () => jest.requireActual('nestjs-cls'));
+const { loggingModules } = await import('./recipes/logging.js');
 
 const { db, start, serve, typeOrm, pgQueue, jobs, reaches } = await jobsHarness();
 const FOLDER = 'test/integration/recipes';
@@ -59,6 +64,7 @@ test('Sentry hears of each failed attempt, and of no payload', async () => {
   Sentry.init({
     dsn: 'http://key@127.0.0.1/1',
     defaultIntegrations: false,
+    enableRuntimeChannelInjection: false,
     // It opens no connection.
     transport: () => ({
       send: async ([, items]) => (events.push(...items.map(([, event]) => event)), {}),
