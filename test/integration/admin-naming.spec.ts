@@ -3,6 +3,7 @@ import {
   type Job,
   type JobDetails,
   JobHandler,
+  JobSubscription,
   OnJobDead,
   PermanentError,
   PgQueueModule,
@@ -22,6 +23,7 @@ let listenersDie: boolean;
 
 class Work {
   @JobHandler('work', { backoff: () => '1h', maxAttempts: 3 })
+  @JobSubscription('order.*')
   work(job: Job) {
     return handle(job);
   }
@@ -63,7 +65,10 @@ describe.each([false, true])('with database: %s', (database) => {
   });
   beforeEach(async () => {
     [handle, heard, listenersDie] = [(job) => job.payload, [], false];
-    for (const { id } of await tester.enqueued()) await admin.delete(id);
+    // Deleting a workflow may leave a job that compensates it.
+    for (let jobs; (jobs = await tester.enqueued()).length > 0;) {
+      for (const { id } of jobs) await admin.delete(id);
+    }
   });
   afterAll(() => app.close());
 
@@ -167,6 +172,116 @@ describe.each([false, true])('with database: %s', (database) => {
     expect(await queue.enqueue('work', 'new', replacing)).toMatchObject({ duplicate: false });
     expect(await results()).toEqual(['new']);
     expect(await states()).toEqual(['cancelled', 'completed']);
+  });
+
+  test('a message alone does not keep a job from being replaced in place', async () => {
+    handle = async (job) => [job.payload, (await job.receive('go')).payload];
+    const { id } = await queue.enqueue('work', 'old', replacing);
+    await queue.sendTo(named, 'go', 'early');
+    expect(await queue.enqueue('work', 'new', replacing)).toEqual({ id, duplicate: true });
+    expect(await results()).toEqual([['new', 'early']]);
+  });
+
+  test.each([replacing, { unique: 'k' }])(
+    'after a replacement is cancelled, a job with %j still follows the running one',
+    async (options) => {
+      const [started, finish] = [gate(), gate()];
+      handle = ({ payload }) => (payload === 'old' ? (started.open(), finish) : payload);
+      const old = await queue.enqueue('work', 'old', replacing);
+      const running = results();
+      await started;
+      await queue.enqueue('work', 'cancelled', replacing);
+      await admin.cancel(named);
+      await queue.enqueue('work', 'last', options);
+      const last = await admin.getJob(named);
+      finish.open('done');
+      expect(await running).toEqual(['done', 'last']);
+      expect(last).toMatchObject({ payload: 'last', blockedBy: [{ id: old.id }] });
+    },
+  );
+
+  test('a replaced job that ends with completeWith keeps its key', async () => {
+    handle = async (job) => {
+      if (job.payload === 'old') await queue.enqueue('work', 'new', replacing);
+      return job.completeWith(() => null);
+    };
+    const { id } = await queue.enqueue('work', 'old', replacing);
+    await results();
+    expect(await admin.getJob(id)).toMatchObject({ state: 'completed', key: 'k' });
+  });
+
+  describe('a workflow that holds a seat', () => {
+    let log: string[], failures: number, meanwhile: (job: Job) => unknown;
+    beforeEach(() => {
+      [log, failures, meanwhile] = [[], 1, () => {}];
+      handle = async (job) => {
+        await job.step('seat', () => log.push(`take ${job.payload}`), {
+          compensate: () => {
+            if (failures-- > 0) throw new Error('later');
+            log.push(`free ${job.payload}`);
+          },
+        });
+        await meanwhile(job);
+        await job.receive('go');
+      };
+    });
+
+    test.each(['replaced', 'replaced while it runs', 'cancelled'])(
+      'and is %s frees it before the next job with its key starts',
+      async (how) => {
+        const next = () => queue.enqueue('work', 'new', replacing);
+        if (how === 'replaced while it runs') meanwhile = (job) => job.payload === 'old' && next();
+        await queue.enqueue('work', 'old', replacing);
+        await results();
+        if (how === 'cancelled') await admin.cancel(named);
+        if (how !== 'replaced while it runs') await next();
+        await results();
+        expect(await admin.getJob(named)).toMatchObject({
+          payload: 'new',
+          blockedBy: [{ reason: 'unique', state: 'scheduled' }],
+        });
+        await tester.advance('1h');
+        await results();
+        expect(log).toEqual(['take old', 'free old', 'take new']);
+      },
+    );
+
+    test('frees it although its tag is cancelled and erased meanwhile', async () => {
+      const tag = 'user:7';
+      failures = 0;
+      await queue.enqueue('work', 'old', { tags: [tag] });
+      await results();
+      expect(await admin.cancelMany({ tag })).toBe(1);
+      expect(await admin.cancelMany({ tag })).toBe(0);
+      expect(await admin.deleteMany({ tag })).toBe(1);
+      await results();
+      expect(log).toEqual(['take old', 'free old']);
+    });
+  });
+
+  test.each([
+    { unique: '7' },
+    { unique: { key: '7', replace: true } },
+    { debounce: { key: '7', wait: 0 } },
+    { throttle: { key: '7', window: 60_000 } },
+  ])('%j of an event belongs to its topic', async (options) => {
+    handle = (job) => job.topic;
+    const duplicates = [];
+    for (const topic of ['order.paid', 'order.sent', 'order.paid']) {
+      duplicates.push((await queue.publish(topic, null, options))[0].duplicate);
+    }
+    expect(duplicates).toEqual([false, false, true]);
+    expect((await results()).sort()).toEqual(['order.paid', 'order.sent']);
+  });
+
+  test("an event's key names its job, and the job that hears of its death has no topic", async () => {
+    handle = async (job) => (await job.receive('go')) && die();
+    const [{ id }] = await queue.publish('order.paid', null, { unique: 'k' });
+    await queue.enqueue('work', null, { unique: 'k\x1f*order.sent', delay: '1d' });
+    expect(await queue.sendTo(named, 'go', null)).toBe(true);
+    await results();
+    expect(await admin.getJob(named)).toMatchObject({ id, key: 'k', state: 'dead' });
+    expect((await tester.enqueued('dead:work')).map((job) => job.topic)).toEqual([undefined]);
   });
 
   test('for keeps the key taken from the end of the job, whatever its keepFor', async () => {

@@ -1,4 +1,4 @@
-import { defineQueue, defineTopic, JobSubscription, type Job } from 'nestjs-pg-queue';
+import { defineQueue, defineTopic, JobSubscription, type Job, QueueAdmin } from 'nestjs-pg-queue';
 import { z } from 'zod';
 import { gate, times, until } from '../support/index.js';
 import { countCalls, jobsHarness, refusal } from './jobs-harness.js';
@@ -75,8 +75,9 @@ test('topics, queues and patterns cannot be mixed up', async () => {
 test.each([3, 3000])('publishMany of %i keeps their order, keys and text', async (count) => {
   const [topic, ...queues] = [`many${count}`, `many${count}-a`, `many${count}-b`];
   const providers = queues.map((name) => subscriber(name, [topic]));
-  const { queue } = await start({ providers, workers: false });
-  const [{ id: taken }] = await queue.enqueueMany(queues[1], [{ payload: 0, unique: 'key' }]);
+  const { queue, app } = await start({ providers, workers: false });
+  const [free, { id: taken }] = await queue.publish(topic, 0, { unique: 'key' });
+  await app.get(QueueAdmin).delete(free.id);
   const events = times(count, (n) => ({ payload: `\0${n}`, ...(n === 1 && { unique: 'key' }) }));
 
   const published = await queue.publishMany(topic, events);
@@ -104,16 +105,25 @@ test('a key that an open transaction holds delays no other publish', async () =>
   const { queue, dataSource } = await start({ providers, workers: false });
   const [holding, release] = [gate(), gate()];
   const open = dataSource.transaction(async (manager) => {
-    holding.open(await queue.enqueue('held-b', 'first', { unique: 'k', manager }));
+    holding.open(await queue.publish('held', 'first', { unique: 'k', manager }));
     await release;
   });
-  const { id } = await holding;
+  const first = await holding;
   const waiting = queue.publish('held', 'second', { unique: 'k' });
   expect(await queue.publish('held', 'other', { unique: 'j' })).toHaveLength(2);
   expect(await payloadsOf('held-a')).toEqual(['other']);
   release.open();
   await open;
-  expect(await waiting).toMatchObject([{ duplicate: false }, { duplicate: true, id }]);
+  expect(await waiting).toEqual(first.map((job) => ({ ...job, duplicate: true })));
+});
+
+test('SQL and TypeScript give an event the same key, which belongs to its topic', async () => {
+  const { queue } = await start({ providers: [subscriber('keys', ['key.*'])], workers: false });
+  const [{ id }] = await queue.publish('key.a', 1, { unique: '7' });
+  const publish = async (topic) =>
+    (await db.query(`select id from pgqueue.publish('${topic}', '2', '{"unique": "7"}')`))[0]['id'];
+  expect(await publish('key.a')).toBe(id);
+  expect(await publish('key.b')).not.toBe(id);
 });
 
 test('pgqueue.publish takes the same options, and wakes the subscribers', async () => {

@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import type { EngineSettings, QueueEngine } from '@pg-queue/queue';
+import { type EngineSettings, type QueueEngine, uniqueKeyOf } from '@pg-queue/queue';
 import {
   type Clock,
   createMemoryStore,
@@ -49,7 +49,7 @@ export class MemoryRuntime extends TestRuntime {
         attempt: job.attempt,
         priority: job.options.priority ?? 0,
         group: job.options.group_key ?? null,
-        key: job.options.dedupe_key?.startsWith('u') ? job.options.dedupe_key.slice(1) : null,
+        key: uniqueKeyOf(job.options),
         tags: [...(job.options.tags ?? [])],
         orderingKey: job.options.ordering_key ?? null,
         meta: { ...job.options.meta },

@@ -59,18 +59,31 @@ export const enqueueInMemory: MemoryPart = (store) => {
 
   function insert(queue: string, payloadJson: string, options: StoredOptions): MemoryJob {
     const { throttle_key, throttle_ms = 0, dedupe_key } = options;
-    const replaced = store
-      .withKeyOf({ queue, options })
-      .findLast((job) => job.phase === 'running' && !job.follower);
     const job = store.insert(queue, payloadJson, options);
     if (dedupe_key) holders.set(scopedKey(queue, options, dedupe_key), job);
     if (throttle_key) {
       const until = store.clock.now + throttle_ms;
       windows.set(scopedKey(queue, options, throttle_key), { job, until });
     }
-    if (replaced) replaced.follower = job;
-    else store.open(job);
+    openOrFollow(job);
     return job;
+  }
+
+  /** An earlier job with the same unique key that still runs, or the job that compensates one. */
+  function predecessorOf(job: MemoryJob): MemoryJob | undefined {
+    return store
+      .withKeyOf(job)
+      .map((one) => one.compensator ?? one)
+      .find(
+        (one) =>
+          one !== job && (one.compensatesId ? !store.hasEnded(one) : one.phase === 'running'),
+      );
+  }
+
+  function openOrFollow(job: MemoryJob): void {
+    const predecessor = predecessorOf(job);
+    if (predecessor) predecessor.follower = job;
+    else store.open(job);
   }
 
   function enqueue(args: ArgumentsTo<typeof enqueueMany>): string {
@@ -90,13 +103,13 @@ export const enqueueInMemory: MemoryPart = (store) => {
   }
 
   store.onEnd(({ follower }) => {
-    if (follower?.phase === 'held') store.open(follower);
+    if (follower?.phase === 'held') openOrFollow(follower);
   });
   store.onDescribe((job) => {
-    const replaced = store
-      .withKeyOf(job)
-      .find((one) => one.follower === job && !store.hasEnded(one));
-    return replaced ? { blockedBy: [store.blocker('unique', replaced)] } : {};
+    const predecessor = predecessorOf(job);
+    return predecessor?.follower === job
+      ? { blockedBy: [store.blocker('unique', predecessor)] }
+      : {};
   });
   store.answer(enqueueMany, enqueue);
   store.answer(enqueueKeyed, enqueue);

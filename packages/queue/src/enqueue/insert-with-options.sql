@@ -42,6 +42,9 @@ begin
     delete from pgqueue.job where id = any (v_late);
     v_inserted := array(select unnest(v_inserted) except select unnest(v_late));
   end if;
+  if v_left > 0 and p_options @? '$[*].dedupe_key ? (@ starts with "u")' then
+    perform pgqueue.follow_predecessors(v_inserted);
+  end if;
   if p_options @? '$[*].tags' then
     perform pgqueue.tag_drafts(p_options, v_new_ids, v_inserted);
   end if;

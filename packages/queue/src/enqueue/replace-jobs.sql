@@ -55,7 +55,9 @@ begin
       update pgqueue.job set dedupe_key = pgqueue.released_key(id, dedupe_key) where id = v_old.id;
       -- Any parent puts the new job behind the gate 'flow', which the end of the old one lifts.
       v_options := v_options || '{"parents": [0]}';
-    elsif v_old.has_steps or (v_old.gate is distinct from 'flow' and v_old.ordering_key is distinct from v_draft.ordering_key) then
+    -- An unread message sets `has_steps` too.
+    elsif (v_old.has_steps and exists (select from pgqueue.stored_steps(v_old.id)))
+      or (v_old.gate is distinct from 'flow' and v_old.ordering_key is distinct from v_draft.ordering_key) then
       -- Its steps belong to the old payload, and its place to the old ordering key.
       perform pgqueue.cancel_jobs(array[v_old.id]);
     else

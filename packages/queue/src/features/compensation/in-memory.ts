@@ -21,7 +21,7 @@ export function answerCompensations(
     return step !== undefined;
   });
 
-  store.onEnd((job) => {
+  const start = (job: MemoryJob): void => {
     const { id, phase, queue, payloadJson, options, createdAt, version = 1 } = job;
     if (phase === 'completed' || job.compensator || pendingOf(id).length === 0) return;
     const { group_key, priority, meta, ordering_key, tags } = options;
@@ -41,7 +41,9 @@ export function answerCompensations(
       hasSteps: true,
     });
     store.openFirst(runner);
-  });
+  };
+  // A job that follows the ended one must find its compensation.
+  store.onEnd(start, { isFirst: true });
 
   return ({ id, compensator }) => {
     if (!compensator) return { compensation: null };

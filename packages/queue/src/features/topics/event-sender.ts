@@ -8,6 +8,7 @@ import {
   type SenderWakeUps,
   type SendOptions,
 } from '../../enqueue/job-sender.js';
+import { keyedByTopic } from '../../model/topic-key.js';
 import { timeoutFor } from '../../store/calls/queue-database.js';
 import { publishKeyed, publishMany } from './calls.js';
 
@@ -27,7 +28,9 @@ export class EventSender {
     const args = {
       topics: drafts.map(({ queue }) => queue),
       payloads: jsonArray(drafts.map(({ json }) => json)),
-      options: hasOptions ? drafts.map(({ options }) => options ?? {}) : null,
+      options: hasOptions
+        ? drafts.map(({ queue, options }) => keyedByTopic(options ?? {}, queue))
+        : null,
       sender: transaction ? null : this.wakeUps.tryReserveNotify(drafts.length),
     };
     const timeoutMs = timeoutFor(args.payloads.length, ASSUMED_SUBSCRIBERS * drafts.length);

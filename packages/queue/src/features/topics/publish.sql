@@ -18,6 +18,11 @@ begin
   v_options := v_options || jsonb_build_object(
     'meta', coalesce(v_options -> 'meta', '{}') || jsonb_build_object('$topic', v_topic)
   );
+  -- An event is no duplicate of another topic's; see keyedByTopic.
+  v_options := v_options || jsonb_strip_nulls(jsonb_build_object(
+    'dedupe_key', (v_options ->> 'dedupe_key') || e'\x1f*' || v_topic,
+    'throttle_key', (v_options ->> 'throttle_key') || e'\x1f*' || v_topic
+  ));
   -- Every publisher locks a key's queues in this order, so two cannot deadlock.
   for queue in select s.queue from pgqueue.subscribers_of(v_topic) s order by s.queue collate "C" loop
     id := pgqueue.enqueue_checked(queue, v_payload, v_options);

@@ -1,3 +1,4 @@
+import { withoutTopic } from '../../model/topic-key.js';
 import type { MemoryPart } from '../../store/memory/memory-store.js';
 import { setDeathListener } from '../admin/actions/calls.js';
 import { getJob } from '../admin/search/calls.js';
@@ -17,7 +18,9 @@ export const deathsInMemory: MemoryPart = (store) => {
     for (const [listener, deathsOf] of listeners) {
       if (deathsOf !== '*' && (deathsOf !== queue || listeners.has(queue))) continue;
       const payloadJson = JSON.stringify(store.call(getJob, { id }));
-      store.open(store.insert(listener, payloadJson, { group_key, meta, tags }));
+      store.open(
+        store.insert(listener, payloadJson, { group_key, meta: meta && withoutTopic(meta), tags }),
+      );
     }
   });
 };

@@ -10,7 +10,7 @@ begin
   end if;
   for v_report in
     select dead.id, listener.queue, jsonb_strip_nulls(jsonb_build_object(
-      'group_key', nullif(dead.group_key, ''), 'meta', dead.meta, 'tags', dead.tags
+      'group_key', nullif(dead.group_key, ''), 'meta', dead.meta - '$topic', 'tags', dead.tags
     )) as options
     from pgqueue.dead_job dead
     cross join lateral (

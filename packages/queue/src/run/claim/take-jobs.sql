@@ -25,7 +25,7 @@ begin
       version = coalesce(j.version, case when j.started_at is null then c_version end),
       counted = nullif(p_counted, false),
       -- A debounced job that has started can no longer be replaced: the next call makes a new one.
-      dedupe_key = case when starts_with(j.dedupe_key, 'u') then j.dedupe_key end
+      dedupe_key = case when not starts_with(j.dedupe_key, 'd') then j.dedupe_key end
     -- A join, unlike `ctid = any`, fetches the rows in the order of `p_tids`, which is the order of
     -- starting.
     from unnest(p_tids) t (tid)

@@ -32,7 +32,7 @@ begin
         when cancelling then 'cancelled'
         when completion is not null then 'completed'
         -- A job that was replaced while it ran gives way to its follower unless it completes.
-        when follower_id is not null and p_state = 'dead' then 'cancelled'
+        when follower_id is not null and compensates_id is null and p_state = 'dead' then 'cancelled'
         else p_state
       end as state,
       case when p_results is null or cancelling then completion else coalesce(completion, p_results -> id::text) end
@@ -112,7 +112,7 @@ begin
     perform pgqueue.expire_holds(v_ended.holding_or_dead_ids), pgqueue.report_deaths(v_ended.holding_or_dead_ids);
   end if;
   if v_ended.follower_ids is not null then
-    perform pgqueue.unblock_jobs(v_ended.follower_ids);
+    perform pgqueue.unblock_jobs(pgqueue.follow_predecessors(v_ended.follower_ids));
   end if;
   if v_ended.flow_completed is not null then
     perform pgqueue.settle_nodes(v_ended.flow_completed, 'completed', v_ended.flow_keep_ms, v_ended.flow_results);

@@ -17,7 +17,7 @@ export const finishInMemory: MemoryPart = (store) => {
       if (error) store.noteError(job, error);
       else job.attempt--;
       if (delayMs !== undefined) job.runAt = store.clock.now + delayMs;
-      if (job.follower) store.end(job, 'cancelled');
+      if (job.follower && !job.compensatesId) store.end(job, 'cancelled');
       else if (permanent) store.end(job, 'dead');
       else
         store.update(job, {

@@ -64,7 +64,9 @@ begin
         )
       where j.id = any (v_ids) and j.process_id = p_process and j.ticket = any (p_tickets)
         and j.completion is null
-      returning j.id, j.queue, j.run_at, j.watched, j.parked, j.group_key, j.counted, j.cancelling or j.follower_id is not null or (
+      returning j.id, j.queue, j.run_at, j.watched, j.parked, j.group_key, j.counted, j.cancelling or (
+        j.follower_id is not null and j.compensates_id is null
+      ) or (
         p_returns -> j.id::text ? 'error' and (
           p_returns -> j.id::text @> '{"permanent": true}'
           or j.attempt >= coalesce(j.max_attempts, j.handler_max_attempts)

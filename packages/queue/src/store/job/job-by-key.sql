@@ -7,16 +7,25 @@ language plpgsql stable :index_plans as $$
 declare
   v_key text := 'u' || p_key;
   v_group text := coalesce(p_group, '');
+  -- How the stored key of an event begins. Its topic follows; see keyedByTopic.
+  v_event text := v_key || e'\x1f*';
+  v_event_end text := v_key || e'\x1f+';
   v_released text := pgqueue.released_prefix(v_key);
 begin
   return coalesce(
     (select id from pgqueue.job where dedupe_key = v_key and queue = p_queue and group_key = v_group),
+    (
+      select max(id + 0) from pgqueue.job
+      where dedupe_key > v_event and dedupe_key < v_event_end
+        and dedupe_key = v_event || (meta ->> '$topic') and queue = p_queue and group_key = v_group
+    ),
     greatest(
-      -- In these three, `+ 0` or the order of the key's index keeps the planner off the primary key.
+      -- In all of these, `+ 0` or the order of the key's index keeps the planner off the primary key.
       (
         select max(id + 0) from pgqueue.job
         where dedupe_key > v_released and dedupe_key < v_released || ':'
-          and ltrim(dedupe_key, 'c0123456789') = v_key and queue = p_queue and group_key = v_group
+          and ltrim(dedupe_key, 'c0123456789') in (v_key, v_event || (meta ->> '$topic'))
+          and queue = p_queue and group_key = v_group
       ), (
         select id from pgqueue.dead_job
         where dedupe_key is not null and ltrim(dedupe_key, 'c0123456789') = v_key and queue = p_queue
@@ -27,6 +36,11 @@ begin
         where dedupe_key is not null and ltrim(dedupe_key, 'c0123456789') = v_key and queue = p_queue
           and group_key between v_group and v_group
         order by group_key desc, id desc limit 1
+      ), (
+        select max(id + 0) from pgqueue.ended_job
+        where dedupe_key is not null
+          and ltrim(dedupe_key, 'c0123456789') > v_event and ltrim(dedupe_key, 'c0123456789') < v_event_end
+          and ltrim(dedupe_key, 'c0123456789') = v_event || (meta ->> '$topic') and queue = p_queue and group_key = v_group
       )
     )
   );
@@ -39,8 +53,9 @@ begin
   return pgqueue.job_by_key(p_queue, p_key, p_group);
 end $$;
 
--- How released_key begins for one key: 'c' and ten digits of its hash. The job's id follows.
+-- How released_key begins for one key: 'c' and ten digits of its hash, without an event's topic. The job's
+-- id follows.
 create or replace function pgqueue.released_prefix(p_dedupe_key text) returns text
 language sql immutable as $$
-  select 'c' || lpad((hashtext(p_dedupe_key) & 2147483647)::text, 10, '0')
+  select 'c' || lpad((hashtext(split_part(p_dedupe_key, e'\x1f*', 1)) & 2147483647)::text, 10, '0')
 $$;

@@ -26,7 +26,7 @@ export interface MemoryJob {
   error?: string;
   errors?: (ErrorRecord & { attempt: number; at: number })[];
   handlerMaxAttempts?: number | null;
-  /** The job that replaced it while it ran, and that waits for this attempt to end. */
+  /** The next job with its unique key, which waits for this one to end. */
   follower?: MemoryJob;
   flowId?: string;
   inFlow?: boolean;

@@ -36,8 +36,8 @@ export class MemoryStore extends Answers {
   }
 
   /** Calls `hook` for each job that has completed, died or been cancelled, as end-jobs.sql would. */
-  onEnd(hook: (job: MemoryJob) => void): void {
-    this.endHooks.push(hook);
+  onEnd(hook: (job: MemoryJob) => void, { isFirst = false } = {}): void {
+    this.endHooks[isFirst ? 'unshift' : 'push'](hook);
   }
 
   on(event: JobEvent, listener: (job: MemoryJob) => void): void {

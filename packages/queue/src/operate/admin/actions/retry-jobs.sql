@@ -39,7 +39,7 @@ begin
   )
   select coalesce(array_agg(id), '{}') into v_revived from revived;
   perform pgqueue.hold_keys(v_revived), pgqueue.remove_ended(v_revived), pgqueue.renew_failed_steps(v_revived);
-  perform pgqueue.unblock_jobs(v_revived);
+  perform pgqueue.unblock_jobs(pgqueue.follow_predecessors(v_revived));
   changed := changed + v_unparked + cardinality(v_revived);
 
   select jsonb_object_agg(id, reason) into refused

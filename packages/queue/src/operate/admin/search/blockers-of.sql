@@ -1,5 +1,5 @@
 -- What a blocked job waits for, as a JSON array of Blocker: the jobs before it in its flow that
--- have not completed, the head of its ordering key, or the running job that it has replaced.
+-- have not completed, the head of its ordering key, or the earlier job with its unique key.
 create or replace function pgqueue.blockers_of(p_id bigint) returns json
 language plpgsql stable as $$
 declare

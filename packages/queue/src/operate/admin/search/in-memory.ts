@@ -1,5 +1,6 @@
 import { parseJson } from '@pg-queue/common';
 import type { ArgumentsTo } from '../../../store/calls/sql-function.js';
+import { uniqueKeyOf } from '../../../model/topic-key.js';
 import { findByKey } from '../../../store/job/calls.js';
 import type { MemoryJob } from '../../../store/memory/memory-job.js';
 import type { MemoryPart } from '../../../store/memory/memory-store.js';
@@ -19,7 +20,7 @@ export const searchInMemory: MemoryPart = (store) => {
       payload: parseJson(job.payloadJson),
       priority: options.priority ?? 0,
       group: options.group_key ?? null,
-      key: options.dedupe_key?.startsWith('u') ? options.dedupe_key.slice(1) : null,
+      key: uniqueKeyOf(options),
       tags: [...(options.tags ?? [])],
       orderingKey: options.ordering_key ?? null,
       flowId: job.flowId ?? null,
@@ -73,10 +74,18 @@ export const searchInMemory: MemoryPart = (store) => {
   }
 
   store.answer(findByKey, ({ queue, key, group }) => {
-    const jobs = store.withKeyOf({
+    const direct = store.withKeyOf({
       queue: queue as string,
       options: { dedupe_key: `u${key}`, group_key: group ?? undefined },
     });
+    const holder = direct.findLast((job) => !store.hasEnded(job));
+    if (holder) return holder.id;
+    const jobs = [...store.jobs.values()].filter(
+      (job) =>
+        job.queue === queue &&
+        (job.options.group_key ?? '') === (group ?? '') &&
+        uniqueKeyOf(job.options) === key,
+    );
     return (jobs.findLast((job) => !store.hasEnded(job)) ?? jobs.at(-1))?.id ?? null;
   });
 
@@ -96,6 +105,7 @@ export const searchInMemory: MemoryPart = (store) => {
 
   store.answer(matchJobs, (search) => {
     const { jobs, next } = find(search);
-    return { ids: jobs.map(({ id }) => id), next, lastId: [...store.jobs.keys()].at(-1) ?? '0' };
+    const ids = jobs.flatMap((job) => (job.compensatesId && !store.hasEnded(job) ? [] : job.id));
+    return { ids, next, lastId: [...store.jobs.keys()].at(-1) ?? '0' };
   });
 };

@@ -1,5 +1,6 @@
 -- The next chunk of a bulk action, as {ids, next: a cursor or null, lastId}; see find_jobs.
 -- Later chunks pass the first one's `lastId` in their filter, to leave out jobs enqueued since.
+-- It leaves out compensations that are under way, since they have the tags of the job that they undo.
 create or replace function pgqueue.match_jobs(p_filter jsonb, p_cursor jsonb, p_limit integer)
 returns json
 language plpgsql stable :pinned_plans as $$
@@ -17,6 +18,12 @@ begin
     end if;
   end loop;
   return json_build_object(
-    'ids', v_ids, 'next', v_next, 'lastId', (select last_value::text from pgqueue.job_id)
+    'ids', array(
+      select given.id from unnest(v_ids) with ordinality given (id, position)
+      -- `offset 0` keeps this a look-up by id for each job.
+      where not exists (select from pgqueue.job where id = given.id::bigint and compensates_id is not null offset 0)
+      order by position
+    ),
+    'next', v_next, 'lastId', (select last_value::text from pgqueue.job_id)
   );
 end $$;

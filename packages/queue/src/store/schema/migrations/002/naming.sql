@@ -20,8 +20,8 @@ create table pgqueue.key_hold (
 create index key_hold_job on pgqueue.key_hold (job_id);
 create index key_hold_expiry on pgqueue.key_hold (expires_at);
 
--- `hold_ms` is how long its unique key stays taken after its end. `follower_id` is the job that has
--- replaced it while it ran, and that waits for this attempt to end.
+-- `hold_ms` is how long its unique key stays taken after its end. `follower_id` is the next job
+-- with that key, which waits for this one to end; see follow_predecessors.
 alter table pgqueue.job
   add column tags text[],
   add column hold_ms bigint,
