@@ -7,6 +7,8 @@ export type PgQueueErrorCode =
   | 'INVALID_FLOW'
   | 'INVALID_STATE'
   | 'PAYLOAD_TOO_LARGE'
+  | 'ENCODE_FAILED'
+  | 'DECODE_FAILED'
   | 'BACKLOG_FULL'
   | 'NOT_IN_TRANSACTION'
   | 'DUPLICATE_HANDLER'

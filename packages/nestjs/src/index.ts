@@ -33,12 +33,14 @@ export {
   type SubscribeOptions,
 } from '@pg-queue/notifier';
 export {
+  aesGcmCodec,
   type Backoff,
   type Blocker,
   type BulkOptions,
   type ChildCounts,
   type ChildJob,
   type ChildOutcome,
+  type Codec,
   type Compensation,
   defineMessage,
   defineQueue,

@@ -10,6 +10,7 @@ import {
   record,
   type Rule,
 } from '@pg-queue/common';
+import { type Codec, codec } from './codec.js';
 import {
   type HandlerOptions,
   handlerOptions,
@@ -40,6 +41,8 @@ export interface EngineOptions<Job extends BaseJob = BaseJob> {
   shutdownTimeout?: Duration;
   /** The largest payload, result or step result, in bytes of JSON. Default 16 MiB, at most 64 MiB. */
   maxPayloadBytes?: number;
+  /** Encodes payloads, results, steps, messages, progress and errors before they are stored. */
+  codec?: Codec;
   /** Wraps every run, for tenant context and error reporting. */
   around?: Around<Job>;
   /** Sees each job of every enqueue, flow and publish, and may set its `group`, `meta` and `tags`. */
@@ -72,14 +75,16 @@ export const ENGINE_RULES = {
   lease: duration(500, MAX_TIMER_MS),
   shutdownTimeout: duration(0, MAX_TIMER_MS),
   maxPayloadBytes: integer(1, 64 * 2 ** 20),
+  codec,
   around: callback<Around>(),
   beforeEnqueue: callback<BeforeEnqueue>(),
   onError: callback<OnError>(),
 };
 
 export type EngineSettings = Required<
-  Omit<Parsed<typeof ENGINE_RULES>, 'around' | 'beforeEnqueue' | 'onError'>
+  Omit<Parsed<typeof ENGINE_RULES>, 'codec' | 'around' | 'beforeEnqueue' | 'onError'>
 > & {
+  codec?: Codec;
   around?: Around;
   beforeEnqueue?: BeforeEnqueue;
   onError?: OnError;

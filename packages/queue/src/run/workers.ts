@@ -16,7 +16,7 @@ import type { Outcome } from './finish/outcome.js';
 import type { Claim } from './ownership/claim.js';
 import type { LeaseTerm } from './ownership/lease-term.js';
 import type { Lease } from './ownership/lease.js';
-import { createInvoker } from './worker/invoker.js';
+import { createInvoker, withDecodedPayloads } from './worker/invoker.js';
 import { JobServices } from './worker/job-services.js';
 import { OutcomeJudge } from './worker/outcome-judge.js';
 import { ProgressWriter } from './worker/progress-writer.js';
@@ -90,7 +90,10 @@ export class Workers {
     for (const handler of this.draining ? [] : chosen) {
       const runner = new Runner({
         options: handler.options,
-        invoke: createInvoker(handler, around ? [...this.wrappers, around] : this.wrappers),
+        invoke: withDecodedPayloads(
+          createInvoker(handler, around ? [...this.wrappers, around] : this.wrappers),
+          this.deps.database.values,
+        ),
         services: this.services,
         Job,
         judge: new OutcomeJudge(handler, this.services, host.logger, settings.onError),

@@ -19,7 +19,7 @@ export interface Backend {
 export function postgresBackend(settings: EngineSettings, host: EngineHost): Backend {
   const { logger } = host;
   const pool = new PoolExecutor(() => host.pool());
-  const database = new QueueDatabase(pool, settings.schema);
+  const database = new QueueDatabase(pool, settings.schema, settings.codec);
   return {
     database,
     connection: new ListenerConnection({ ...host.listener, pool, logger }),

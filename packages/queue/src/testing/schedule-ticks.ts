@@ -22,13 +22,17 @@ export function declaredSchedules(declarations: readonly Declaration[]): NamedSc
 }
 
 /** Those of `ScheduleService` that are not paused. */
-export async function storedSchedules({ pool, schema }: QueueDatabase): Promise<NamedSchedule[]> {
+export async function storedSchedules({
+  pool,
+  schema,
+  values,
+}: QueueDatabase): Promise<NamedSchedule[]> {
   const json = await pool.query(`
     select coalesce(json_agg(s), '[]') from (
       select name, queue, cron, time_zone as "timeZone", missed, payload::text as "payloadJson", options
       from "${schema}".schedule where isfinite(due_at) order by name
     ) s`);
-  return JSON.parse(json as string) as NamedSchedule[];
+  return values.decodeWithin(JSON.parse(json as string) as NamedSchedule[], 'A schedule');
 }
 
 /** The ticks after `from` and up to `to`, in order. The app is up all that time, so none is missed. */

@@ -108,6 +108,13 @@ export const conditions: Row[] = [
   againstPlain('request-scope', 'Drain with a request-scoped handler', {
     work: { requestScoped: true },
   }),
+  {
+    name: 'codec',
+    runs: { ours: draining({ count, feature: 'codec' }) },
+    lines: [
+      { work: 'Drain with payloads that aesGcmCodec encrypts', ...OF_PLAIN_DRAIN, atLeast: 0.5 },
+    ],
+  },
   againstPlain('validation', 'Drain with a Zod schema', { work: { validated: true } }),
   againstPlain('enhancers', 'Drain with an interceptor and a DTO', { work: { enhanced: true } }),
   againstPlain('tracing', 'Drain with every run traced', { work: { traced: true } }),

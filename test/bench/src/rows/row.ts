@@ -51,7 +51,7 @@ export function onEach(sides: string[], run: Run): Record<string, Run> {
  * for three seconds. Any other side is stopped after a second for each 10,000 jobs, and 20 at least.
  */
 export function draining(
-  plan: DrainPlan & { windowed?: string[]; holdSnapshot?: boolean; feature?: 'ordering' },
+  plan: DrainPlan & { windowed?: string[]; holdSnapshot?: boolean; feature?: 'ordering' | 'codec' },
 ): Run {
   return (trial) => {
     const windowed = (plan.windowed ?? SLOW_PEERS).includes(trial.side);

@@ -3,7 +3,14 @@ import { Injectable, Module, Scope } from '@nestjs/common';
 import type { INestApplicationContext, ModuleMetadata, Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { TypeOrmModule } from '@nestjs/typeorm';
-import { defineQueue, JobHandler, Notifier, PgQueueModule, QueueService } from 'nestjs-pg-queue';
+import {
+  aesGcmCodec,
+  defineQueue,
+  JobHandler,
+  Notifier,
+  PgQueueModule,
+  QueueService,
+} from 'nestjs-pg-queue';
 import type { HandlerOptions, Job, QueueDefinition } from 'nestjs-pg-queue';
 import { DataSource } from 'typeorm';
 import { times } from '../../../support/times.js';
@@ -12,13 +19,16 @@ import type { NotifySide, QueueSide, Setup } from './side.js';
 
 /** An app's root module as the README has it, on default options. */
 export function rootModule(
-  { url, listenerUrl }: Setup,
+  { url, listenerUrl, feature }: Setup,
   { imports = [], providers }: ModuleMetadata,
 ): Type {
   @Module({
     imports: [
       TypeOrmModule.forRoot({ type: 'postgres', url }),
-      PgQueueModule.forRoot(listenerUrl ? { listener: listenerUrl } : {}),
+      PgQueueModule.forRoot({
+        ...(listenerUrl && { listener: listenerUrl }),
+        ...(feature === 'codec' && { codec: aesGcmCodec([Buffer.alloc(32, 1)]) }),
+      }),
       ...imports,
     ],
     providers,

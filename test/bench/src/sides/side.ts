@@ -55,7 +55,7 @@ export interface Setup {
   listenerUrl?: string;
   redisPort?: number;
   /** What the queue is for, since pg-boss must know when it creates one. */
-  feature?: 'unique' | 'ordering' | 'flow';
+  feature?: 'unique' | 'ordering' | 'flow' | 'codec';
 }
 
 export interface Producer {

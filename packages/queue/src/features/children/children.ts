@@ -14,6 +14,7 @@ import { JOB_RULES, type JobOptions } from '../../model/enqueue-options.js';
 import { PermanentError } from '../../model/permanent-error.js';
 import type { InputOf, QueueRef, ResultOf } from '../../model/queue-definition.js';
 import { notOwned } from '../../run/ownership/attempt.js';
+import { assertDecoded } from '../../run/worker/assert-decoded.js';
 import { NOT_OWNED } from '../../run/worker/calls.js';
 import type { JobContext } from '../../run/worker/running-job.js';
 import { sqlStateOf } from '../../store/pool/database-errors.js';
@@ -154,7 +155,9 @@ export class Children {
       });
       if (!page) return { leftMs: null };
       for (const stored of page.outcomes) {
-        bytes += stored[2]?.length ?? 0;
+        const [id, , json, error] = stored;
+        assertDecoded(attempt, json ?? error, `The outcome of the child ${id}`);
+        bytes += json?.length ?? 0;
         value.push(outcomeOf(stored));
       }
       if (page.isAll) return { value, endedAt: page.endedAt };

@@ -10,6 +10,7 @@ import {
 } from '@pg-queue/common';
 import { PermanentError } from '../../model/permanent-error.js';
 import { type Attempt, notOwned } from '../../run/ownership/attempt.js';
+import { assertDecoded } from '../../run/worker/assert-decoded.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { SharedStatement } from '../../store/calls/shared-statement.js';
 import type { StoredStep } from '../steps/calls.js';
@@ -83,6 +84,7 @@ export class MessageReceiver {
       },
     );
     if (!message) return null;
+    assertDecoded(attempt, json, `The message "${message}"`);
     const { schema } = wanted.find(({ name }) => name === message) ?? {};
     const payload = parseJson(json as string);
     try {

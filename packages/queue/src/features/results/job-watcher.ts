@@ -1,6 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { defer, distinctUntilChanged, map, Observable, type Subscriber, switchMap } from 'rxjs';
 import { type Logger, Loop, parseJson, performance, PgQueueError } from '@pg-queue/common';
+import { isEncodedJson, undecodable } from '../../model/codec.js';
 import { isJobId } from '../../model/job-id.js';
 import { describeJobRef, type JobRef } from '../../model/job-ref.js';
 import type { ChildCounts, JobState } from '../../model/job.js';
@@ -161,7 +162,9 @@ function toUpdate({
 }: Seen): JobUpdate {
   const update: JobUpdate = { id, state, attempt };
   const message = state === 'completed' ? resultError : error;
-  if (progress !== null) update.progress = parseJson(progress);
+  if (isEncodedJson(result)) throw undecodable(`The result of job ${id}`);
+  // Progress is advisory, so a wait for the result goes on without it.
+  if (progress !== null && !isEncodedJson(progress)) update.progress = parseJson(progress);
   if (result !== null) update.result = parseJson(result);
   if (message !== null) update.error = message;
   if (children !== null) update.children = parseJson(children) as ChildCounts;

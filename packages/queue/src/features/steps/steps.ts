@@ -15,6 +15,7 @@ import { type BackoffFunction, retryDelay } from '../../model/backoff.js';
 import { type ErrorRecord, errorRecord } from '../../model/error-record.js';
 import { PermanentError } from '../../model/permanent-error.js';
 import type { Attempt } from '../../run/ownership/attempt.js';
+import { assertDecoded } from '../../run/worker/assert-decoded.js';
 import type { JobServices } from '../../run/worker/job-services.js';
 import type { JobContext } from '../../run/worker/running-job.js';
 import { isInTransaction, scopes } from '../../run/worker/scope.js';
@@ -274,6 +275,7 @@ export class Steps {
     };
     try {
       const stored = await this.stored.take(name);
+      if (stored) assertDecoded(attempt, stored.json, `The step "${name}"`);
       if (stored && stored.kind !== kind) {
         throw new PgQueueError(
           'INVALID_NAME',

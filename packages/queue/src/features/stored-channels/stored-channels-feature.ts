@@ -1,6 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { type CallerTransaction, messageOf, PgQueueError, RetryLog } from '@pg-queue/common';
 import { type CheckedChannel, type MessageStore, type Page, toId } from '@pg-queue/notifier';
+import { ENCODED, isEncodedJson } from '../../model/codec.js';
 import type { Core, Feature } from '../../run/feature.js';
 import { holdMessage, readChannel, readKey } from './calls.js';
 import { ChannelWriter } from './channel-writer.js';
@@ -17,6 +18,7 @@ export class StoredChannelsFeature implements Feature, MessageStore {
   private readonly context = new AsyncResource('PgQueueChannelWriter');
   private readonly writers = new Map<string, ChannelWriter>();
   private readonly settleFailures: RetryLog;
+  private hasWarnedOfCodec = false;
 
   constructor(private readonly core: Core) {
     this.signalChannel = core.database.channel('stored');
@@ -46,15 +48,38 @@ export class StoredChannelsFeature implements Feature, MessageStore {
   }
 
   async readChannel(channel: string, after: string): Promise<Page> {
-    return toPage(await this.core.database.call(readChannel, { channel, after }));
+    return this.decoded(toPage(await this.core.database.call(readChannel, { channel, after })));
   }
 
   async readKey({ name, key = '' }: CheckedChannel, after: string): Promise<Page> {
-    return toPage(await this.core.database.call(readKey, { channel: name, key, after }));
+    return this.decoded(
+      toPage(await this.core.database.call(readKey, { channel: name, key, after })),
+    );
   }
 
   async flush(): Promise<void> {
     await Promise.all(Array.from(this.writers.values(), (writer) => writer.idle()));
+  }
+
+  private decoded(page: Page): Page {
+    for (const segment of page.segments) {
+      if (!segment.payloads?.includes(ENCODED)) continue;
+      const lines = segment.payloads.split('\n');
+      segment.payloads = lines.map((line) => this.decodedLine(line)).join('\n');
+    }
+    return page;
+  }
+
+  /** A message that cannot be decoded becomes an empty line, which a subscriber gets as a gap. */
+  private decodedLine(line: string): string {
+    if (!isEncodedJson(line)) return line;
+    try {
+      return this.core.database.values.decodeJson(line, 'A stored message');
+    } catch (error) {
+      if (!this.hasWarnedOfCodec) this.core.logger.warn(messageOf(error));
+      this.hasWarnedOfCodec = true;
+      return '';
+    }
   }
 
   private async hold(

@@ -3,18 +3,21 @@ import type { AppMethods } from '../../model/app-methods.js';
 import { handlerSettings } from '../../model/handler-options.js';
 import type { Handler } from '../../model/handler.js';
 import type { Core, Discovered, Feature } from '../../run/feature.js';
+import type { StoredValues } from '../../store/codec/stored-values.js';
 import { setDeathListener } from '../admin/actions/calls.js';
 import { type DescribedJob, jobDetails } from '../admin/search/job-record.js';
 import { DEATH_LISTENERS } from './on-job-dead.decorator.js';
 
 /** Turns the payload that report-deaths.sql stored into what `getJob` would have given. */
-const DEAD_JOB: StandardSchemaV1 = {
+const deadJob = (values: StoredValues): StandardSchemaV1 => ({
   '~standard': {
     version: 1,
     vendor: 'nestjs-pg-queue',
-    validate: (stored) => ({ value: jobDetails(stored as DescribedJob) }),
+    validate: (stored) => ({
+      value: jobDetails(values.decodeWithin(stored as DescribedJob, 'The dead job')),
+    }),
   },
-};
+});
 
 /** Methods that run when a job dies. */
 export class DeathsFeature implements Feature {
@@ -34,7 +37,7 @@ export class DeathsFeature implements Feature {
       labels.set(queue, label);
       return {
         queue,
-        schema: DEAD_JOB,
+        schema: deadJob(database.values),
         options: handlerSettings(queue, options, settings),
         workedWith: deathsOf,
         handle: call,

@@ -1,6 +1,8 @@
 import { applySchema, PgQueueError } from '@pg-queue/common';
+import { isEncoded } from '../../model/codec.js';
 import type { Around, Handler } from '../../model/handler.js';
 import type { BaseJob, Batch, Snoozed } from '../../model/job.js';
+import type { StoredValues } from '../../store/codec/stored-values.js';
 
 type OpenJob = BaseJob & { payload: unknown };
 
@@ -36,6 +38,28 @@ export function createInvoker(handler: Handler, wrappers: readonly Around[]): In
       invokeAround(around, () => inner(jobs, run), jobs, options.batch && jobs),
     untilSuspended(invoke),
   );
+}
+
+/** Decodes payloads before any wrapper sees them. A job whose payload cannot be decoded fails alone. */
+export function withDecodedPayloads(invoke: Invoker, values: StoredValues): Invoker {
+  const decode = (job: OpenJob): boolean => {
+    try {
+      if (isEncoded(job.payload)) job.payload = values.decode(job.payload, 'The payload');
+      return true;
+    } catch (error) {
+      job.fail(error);
+      return false;
+    }
+  };
+  return (jobs, run) => {
+    if (jobs.length === 1) return decode(jobs[0] as OpenJob) ? invoke(jobs, run) : undefined;
+    const decoded = jobs.filter(decode);
+    if (decoded.length === jobs.length) return invoke(jobs, run);
+    if (decoded.length === 0) return undefined;
+    return Promise.resolve(invoke(decoded, run)).then((results) =>
+      jobs.map((job) => (results as unknown[])[decoded.indexOf(job)]),
+    );
+  };
 }
 
 /**

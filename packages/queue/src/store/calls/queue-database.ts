@@ -5,6 +5,9 @@ import {
   PgQueueError,
   type QueryOptions,
 } from '@pg-queue/common';
+import { type Codec, ENCODED } from '../../model/codec.js';
+import { StoredValues } from '../codec/stored-values.js';
+import { encodeUserData } from '../codec/user-data.js';
 import { isMissingRoutine, readError, statementError } from '../pool/database-errors.js';
 import { type PoolExecutor, REPLY_TIMEOUT_MS } from '../pool/pool-executor.js';
 import { encodeArguments } from './encode-arguments.js';
@@ -17,22 +20,32 @@ export interface CallOptions extends QueryOptions {
 
 /** The queue's schema as a set of SQL functions. Each folder declares those that it calls in `calls.ts`. */
 export class QueueDatabase {
+  readonly values: StoredValues;
+
   constructor(
     readonly pool: Executor & Pick<PoolExecutor, 'queryRows' | 'charset'>,
     readonly schema: string,
-  ) {}
+    codec?: Codec,
+  ) {
+    this.values = new StoredValues(codec);
+  }
 
   get charset(): Charset {
     return this.pool.charset;
   }
 
-  /** A function that returns a table always runs on the pool. */
+  /**
+   * With a codec, users' data is encoded in the arguments and decoded in a JSON reply. A function that
+   * returns a table always runs on the pool, and its rows come as they are stored.
+   */
   async call<Arguments extends object, Reply>(
     called: SqlFunction<Arguments, Reply>,
     args: NoInfer<Arguments>,
     { via = this.pool, ...options }: CallOptions = {},
   ): Promise<Reply> {
-    const values = encodeArguments(called, args, this.charset);
+    const { hasCodec } = this.values;
+    const stored = hasCodec ? encodeUserData(called, args, this.values) : args;
+    const values = encodeArguments(called, stored, this.charset);
     const invocation = `"${this.schema}".${called.name}(${values.map((_, index) => `$${index + 1}`).join()})`;
     options.outlastsRoleTimeout = called.outlastsRoleTimeout;
     let text: string | null;
@@ -44,7 +57,9 @@ export class QueueDatabase {
     } catch (cause) {
       throw this.translated(statementError(cause), called);
     }
-    return (called.returns === 'text' ? text : parseJson(text || 'null')) as Reply;
+    if (called.returns === 'text') return text as Reply;
+    const reply = parseJson(text || 'null') as Reply;
+    return hasCodec && text?.includes(ENCODED) ? this.values.decodeWithin(reply) : reply;
   }
 
   /** The name of one of the schema's own notification channels. */

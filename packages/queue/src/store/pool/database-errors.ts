@@ -72,12 +72,14 @@ export function spoilsConnection(cause: unknown): boolean {
 /** Translates the failure of a statement that had been sent. */
 export function statementError(error: unknown): PgQueueError {
   if (error instanceof PgQueueError) return error;
-  const { severity, code } = error as { severity?: unknown; code?: unknown };
+  const { severity, code, detail } = error as Record<string, unknown>;
   const isFromServer = typeof severity === 'string' && typeof code === 'string';
   // An error that ends the session may arrive after the commit.
   if (!isFromServer || severity === 'FATAL' || severity === 'PANIC' || ENDS_SESSION.test(code)) {
     return outcomeUnknown(messageOf(error));
   }
+  // refuse.sql puts our own code in the detail.
+  if (detail === 'INVALID_OPTION') return new SqlError(detail, code, messageOf(error));
   const ours = code === READ_ONLY ? 'DATABASE_UNAVAILABLE' : 'DATABASE_ERROR';
   return new SqlError(ours, code, `Postgres refused a queue statement: ${messageOf(error)}`);
 }

@@ -1,0 +1,73 @@
+import { messageOf, parseJson, PgQueueError } from '@pg-queue/common';
+import { type Codec, ENCODED, isEncoded, isEncodedJson, undecodable } from '../../model/codec.js';
+
+/** Members that are never encoded. Text in one that only looks so must not be decoded for its author. */
+const READABLE = new Set(['meta', 'tags', 'key', 'group', 'orderingKey']);
+
+/** Encodes and decodes single values. What the codec sees is always a value's JSON. */
+export class StoredValues {
+  constructor(private readonly codec?: Codec) {}
+
+  get hasCodec(): boolean {
+    return this.codec !== undefined;
+  }
+
+  /** The string that is stored in place of the value with this JSON. It needs a codec. */
+  encode(json: string): string {
+    try {
+      const text: unknown = this.codec?.encode(json);
+      if (typeof text !== 'string') throw new TypeError('It gave no text.');
+      return ENCODED + text;
+    } catch (cause) {
+      const message = `The codec could not encode a value: ${messageOf(cause)}`;
+      throw new PgQueueError('ENCODE_FAILED', message, { cause });
+    }
+  }
+
+  /** The value that an encoded one stands for. `subject` names it in the error. */
+  decode(stored: string, subject: string): unknown {
+    return this.read(stored, subject).value;
+  }
+
+  /** The same, from JSON to JSON. */
+  decodeJson(json: string, subject: string): string {
+    return this.read(JSON.parse(json) as string, subject).json;
+  }
+
+  /**
+   * Decodes, in place, each encoded value in something that was read, and each one's JSON. With a
+   * `subject` it throws at one that cannot be decoded. Without, that one stays as it is, since a reply
+   * may serve many jobs.
+   */
+  decodeWithin<Read>(read: Read, subject?: string): Read {
+    if (typeof read === 'object' && read !== null) {
+      for (const key of Object.keys(read) as (keyof Read & string)[]) {
+        if (!READABLE.has(key)) read[key] = this.decodeWithin(read[key], subject);
+      }
+      return read;
+    }
+    try {
+      if (isEncoded(read)) return this.decode(read, subject ?? '') as Read;
+      if (isEncodedJson(read)) return this.decodeJson(read, subject ?? '') as Read;
+    } catch (error) {
+      if (subject) throw error;
+    }
+    return read;
+  }
+
+  private read(stored: string, subject: string): { json: string; value: unknown } {
+    if (!this.codec) throw undecodable(subject, 'this process has no codec.');
+    let json: string;
+    try {
+      json = this.codec.decode(stored.slice(ENCODED.length));
+    } catch (error) {
+      throw undecodable(subject, `the codec could not decode it: ${messageOf(error)}`);
+    }
+    try {
+      return { json, value: parseJson(json) };
+    } catch {
+      // The parser's own message would quote the text.
+      throw undecodable(subject, 'what the codec made of it is not JSON.');
+    }
+  }
+}

@@ -1,0 +1,37 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { SIGNATURES } from '../calls/signatures.generated.js';
+import { USER_DATA } from './user-data.js';
+
+/** JSON that holds only names, keys, settings and the engine's own state. */
+const READABLE = [
+  'change jsonb',
+  'changes jsonb',
+  'cursor jsonb',
+  'cursors jsonb',
+  'details jsonb',
+  'options jsonb',
+  'plans jsonb',
+  'queues json',
+  'queues jsonb',
+  'receives jsonb',
+  'subscriptions jsonb',
+  'tallies json',
+  'unreadable jsonb',
+  'wakes jsonb',
+];
+
+test("each JSON parameter that TypeScript passes is encoded, or known to hold no users' data", () => {
+  const source = join(process.cwd(), 'packages/queue/src');
+  const parameters = readdirSync(source, { recursive: true, encoding: 'utf8' })
+    .filter((path) => path.endsWith('calls.ts'))
+    .flatMap((path) => [
+      ...readFileSync(join(source, path), 'utf8').matchAll(/sqlFunction\(\s*'(\w+)'/g),
+    ])
+    .flatMap(([, name]) => Object.entries<string>(SIGNATURES[name].parameters))
+    .map(([name, type]) => `${name} ${type.replace('?', '')}`);
+  const mayHoldData = /json|^(payload|result|error|message|line|log|progress)s? text/;
+  const unencoded = parameters.filter((one) => mayHoldData.test(one) && !USER_DATA[one]);
+  expect(parameters).toContain('payloads json');
+  expect(unencoded.filter((one) => !READABLE.includes(one))).toEqual([]);
+});

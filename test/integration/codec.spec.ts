@@ -1,0 +1,295 @@
+import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
+import { Injectable } from '@nestjs/common';
+import {
+  aesGcmCodec,
+  defineChannel,
+  defineQueue,
+  JobHandler,
+  JobSchedule,
+  JobSubscription,
+  Notifier,
+  OnJobDead,
+  PermanentError,
+  QueueAdmin,
+  ScheduleService,
+} from 'nestjs-pg-queue';
+import { firstValueFrom, lastValueFrom, take, toArray } from 'rxjs';
+import { z } from 'zod';
+import { dashboardSources } from '../../packages/dashboard/src/api/sources.js';
+import { QueueEngine } from '../../packages/queue/src/engine.js';
+import { ensurePostgres } from '../support/cluster.js';
+import { until } from '../support/index.js';
+import { handler } from '../support/nest-app.js';
+import { run } from '../support/programs.js';
+import { jobsHarness, refusal } from './jobs-harness.js';
+
+const { db, start: startApp, job: jobRow, jobs, reaches } = await jobsHarness();
+const [key, otherKey] = [randomBytes(32), randomBytes(32)];
+const codec = aesGcmCodec([key]);
+const secret = (what: string) => `SECRET-${what}`;
+const ENCODED = expect.stringMatching(/^pg-queue:encoded:/);
+
+async function start(options) {
+  const app = await startApp(options);
+  const sources = dashboardSources(app.app.get(QueueEngine).database);
+  return { ...app, admin: app.app.get(QueueAdmin), sources };
+}
+
+test('every feature sees plain values, and a dump holds none of them', async () => {
+  const undone = [];
+  @Injectable()
+  class Features {
+    @JobHandler('ticks')
+    @JobSchedule('* * * * * *', { payload: secret('declared') })
+    @JobSubscription('paid')
+    echo(job) {
+      return job.payload;
+    }
+
+    @JobHandler('workflow')
+    async workflow(job) {
+      job.progress(secret('progress'));
+      job.log(secret('log'));
+      return [
+        await job.step('shared', () => secret('step')),
+        await job.step('alone', () => secret('transaction'), { transaction: true }),
+        await job
+          .step('failing', () => Promise.reject(new Error(secret('step error'))), {
+            maxAttempts: 1,
+          })
+          .catch((error) => error.message),
+        (await job.receive('go')).payload,
+        await job.children('all', [
+          { queue: 'ticks', payload: secret('child') },
+          { queue: 'doomed', payload: secret('doomed') },
+        ]),
+      ];
+    }
+
+    @JobHandler('doomed')
+    async doomed(job) {
+      const compensate = (seat) => void undone.push([seat, job.payload]);
+      await job.step('seat', () => secret('seat'), { compensate });
+      const cause = Object.assign(new Error(secret('cause')), { code: secret('code') });
+      throw new PermanentError(secret('error'), { cause });
+    }
+
+    @OnJobDead('doomed')
+    report({ payload: dead }) {
+      return [dead.payload, dead.errors[0].message, dead.steps[0].result];
+    }
+
+    @JobHandler('writes')
+    writes(job) {
+      job.progress(secret('last progress'));
+      return job.completeWith(() => secret('committed'));
+    }
+
+    @JobHandler('batch', { batch: { size: 2 } })
+    batch(all, batch) {
+      for (const job of all) job.progress(secret('batch progress'));
+      return batch.completeWith(() => all.map((job) => job.payload));
+    }
+  }
+  const checked = defineQueue('checked', { schema: z.object({ card: z.string() }) });
+  const {
+    app,
+    queue,
+    admin,
+    run: resultOf,
+    dataSource,
+  } = await start({
+    codec,
+    providers: [
+      Features,
+      handler(checked, (job) => job.payload.card),
+      handler('inputs', (job) => job.inputs()),
+      handler('unstorable', () => ({ [secret('member')]: 1n })),
+    ],
+  });
+
+  const large = secret('é😀\0'.repeat(50_000));
+  expect(await resultOf(checked, { card: large })).toBe(large);
+  expect(await resultOf('writes')).toBe(secret('committed'));
+  expect(await resultOf('batch', secret('batch'))).toBe(secret('batch'));
+  await expect(resultOf('unstorable')).rejects.toThrow(secret('member'));
+
+  const { id } = await queue.enqueue('workflow', secret('payload'), { tags: ['user:readable'] });
+  await reaches(id, 'blocked');
+  await queue.sendTo(id, 'unread', secret('unread'));
+  expect(await admin.getJob(id)).toMatchObject({
+    payload: secret('payload'),
+    progress: secret('progress'),
+    log: expect.arrayContaining([expect.objectContaining({ message: secret('log') })]),
+    steps: [{ result: secret('step') }, { result: secret('transaction') }],
+    unreadMessages: [{ payload: secret('unread') }],
+    stepFailures: [{ error: { message: secret('step error') } }],
+  });
+  const dump = async () =>
+    (
+      await run(join(await ensurePostgres(), 'pg_dump'), ['-a', db.directUrl], {
+        maxBuffer: 2 ** 26,
+      })
+    ).stdout;
+  const midway = await dump();
+  await queue.sendTo(id, 'go', secret('message'));
+  expect((await lastValueFrom(queue.watch(id))).result).toMatchObject([
+    secret('step'),
+    secret('transaction'),
+    expect.stringContaining(secret('step error')),
+    secret('message'),
+    [{ result: secret('child') }, { error: secret('error') }],
+  ]);
+  const report = await until(async () => (await jobs('dead:doomed'))[0]);
+  expect(await queue.result(report.id)).toEqual(['doomed', 'error', 'seat'].map(secret));
+  await until(() => undone.length > 0);
+  expect(undone).toEqual([[secret('seat'), secret('doomed')]]);
+
+  const flow = await queue.enqueueFlow({
+    first: { queue: 'ticks', payload: secret('flow') },
+    last: { queue: 'inputs', payload: null, after: ['first'] },
+  });
+  expect(await queue.result(flow.last)).toEqual({ first: secret('flow') });
+  const [event] = await dataSource.transaction((manager) =>
+    queue.publish('paid', secret('event'), { manager }),
+  );
+  expect(await queue.result(event.id)).toBe(secret('event'));
+
+  await queue.enqueue('idle', secret('keyed'), { unique: 'a' });
+  await queue.enqueue('idle', secret('replaced'), { unique: { key: 'a', replace: true } });
+  const [many] = await queue.enqueueMany('idle', [{ payload: 0 }, { payload: secret('many') }]);
+  await admin.update(many.id, { payload: secret('updated') });
+  const idle = (await admin.listJobs({ queue: 'idle' })).jobs.map((job) => job.payload);
+  expect(idle.sort()).toEqual(['many', 'replaced', 'updated'].map(secret));
+
+  const notifier = app.get(Notifier);
+  const feed = defineChannel('feed', { keepFor: '1h' });
+  await Promise.all([
+    notifier.notify(feed, secret('a')),
+    notifier.notify(feed, secret('b')),
+    notifier.notify(feed.for('k'), secret('c')),
+  ]);
+  await dataSource.transaction((manager) =>
+    notifier.notify(feed.for('k'), secret('d'), { manager }),
+  );
+  const heard = (from, channel, count) =>
+    firstValueFrom(from.listen(channel, { after: 'start' }).pipe(take(count), toArray()));
+  const messages = (...all) => all.map((one) => ({ payload: secret(one) }));
+  expect(await heard(notifier, feed, 2)).toMatchObject(messages('a', 'b'));
+  expect(await heard(notifier, feed.for('k'), 2)).toMatchObject(messages('c', 'd'));
+  const keyless = await start({ workers: false });
+  expect(await heard(keyless.app.get(Notifier), feed, 1)).toMatchObject([
+    { type: 'gap', reason: 'invalid' },
+  ]);
+
+  const schedules = app.get(ScheduleService);
+  await schedules.upsert('own', { queue: 'idle', cron: '0 0 1 1 *', payload: secret('schedule') });
+  expect((await schedules.list()).map((one) => one.payload)).toEqual(
+    ['schedule', 'declared'].map(secret),
+  );
+  await until(async () =>
+    (await admin.listJobs({ queue: 'ticks' })).jobs.some(
+      (job) => job.result === secret('declared'),
+    ),
+  );
+
+  for (const text of [midway, await dump()]) {
+    expect(text).toContain('user:readable');
+    expect(text.match(/.{0,80}SECRET.{0,20}/g)).toBeNull();
+  }
+}, 120_000);
+
+test('jobs stored without the codec, from SQL or under an older key still run', async () => {
+  const [{ id: fromSql }] = await db.query<any>(`select pgqueue.enqueue('old', '"sql"') as id`);
+  const plain = await (await start({})).queue.enqueue('old', 'plain');
+  const older = await (await start({ codec })).queue.enqueue('old', 'older');
+  const providers = [handler('old', (job) => job.payload)];
+  const { queue } = await start({ codec: aesGcmCodec([otherKey, key]), providers });
+  const results = [fromSql, plain.id, older.id].map((id) => queue.result(id));
+  expect(await Promise.all(results)).toEqual(['sql', 'plain', 'older']);
+});
+
+test.each([
+  ['none', undefined, /has no codec/, {}],
+  ['wrong', aesGcmCodec([otherKey]), /is not among/, { batch: { size: 3 } }],
+])(
+  'a payload that codec "%s" cannot decode fails alone, and stays whole',
+  async (name, own, why, options) => {
+    const producer = await start({ codec });
+    const { id } = await producer.queue.enqueue(name, secret('kept'), { maxAttempts: 1 });
+    const [{ id: plain }] = await db.query<any>(`select pgqueue.enqueue($1, '1') as id`, [name]);
+    const seen = [];
+    const echo = (jobs) => (Array.isArray(jobs) ? jobs.map((job) => job.payload) : jobs.payload);
+    const around = (job, next) => (seen.push(job.payload), next());
+    const worker = await start({ codec: own, around, providers: [handler(name, echo, options)] });
+    expect(await worker.queue.result(plain)).toBe(1);
+    await reaches(id, 'dead');
+    expect(seen).toEqual([1]);
+    expect(await worker.admin.getJob(id)).toMatchObject({
+      payload: ENCODED,
+      errors: [refusal('DECODE_FAILED', why)],
+    });
+    await worker.close();
+
+    await start({ codec, providers: [handler(name, echo)] });
+    await producer.admin.retry(id);
+    expect(await producer.queue.result(id)).toBe(secret('kept'));
+    await expect((await start({})).queue.result(id)).rejects.toMatchObject(
+      refusal('DECODE_FAILED'),
+    );
+  },
+);
+
+test('a message that cannot be decoded fails its job, even if the handler catches it', async () => {
+  const receive = (job) => job.receive('go').catch(() => 'went on');
+  const { queue } = await start({ providers: [handler('catches', receive, { maxAttempts: 1 })] });
+  const { id } = await queue.enqueue('catches', null);
+  await (await start({ codec })).queue.sendTo(id, 'go', 1);
+  expect((await reaches(id, 'dead')).errors).toMatchObject([refusal('DECODE_FAILED', /"go"/)]);
+});
+
+test('searches are refused by name, and dead jobs are not grouped by ciphertext', async () => {
+  const fail = (job) => Promise.reject(new PermanentError(`Declined ${job.payload.name}`));
+  const inApp = await start({ codec, providers: [handler('search', fail)] });
+  const payloads = ['Ann', 'Bob'].map((name) => ({ payload: { name } }));
+  for (const { id } of await inApp.queue.enqueueMany('search', payloads)) await reaches(id, 'dead');
+
+  for (const { admin } of [inApp]) {
+    for (const filter of ['text', 'error', 'exactError', 'similarError']) {
+      const refused = refusal('INVALID_OPTION', /encoded/);
+      await expect(admin.listJobs({ queue: 'search', [filter]: 'Ann' })).rejects.toMatchObject(
+        refused,
+      );
+      await expect(admin.redrive('search', { [filter]: 'Ann' })).rejects.toMatchObject(refused);
+    }
+  }
+});
+
+test('a codec that throws stores nothing plain, and holds up no outcome', async () => {
+  const encode = (text) => {
+    if (text.includes('SECRET')) throw new Error('No key');
+    return codec.encode(text);
+  };
+  const { queue } = await start({
+    codec: { encode, decode: (text) => codec.decode(text) },
+    providers: [handler('throws', () => secret('result'))],
+  });
+  await expect(queue.enqueue('throws', secret('in'))).rejects.toMatchObject(
+    refusal('ENCODE_FAILED'),
+  );
+  const { id } = await queue.enqueue('throws', 1);
+  await expect(queue.result(id)).rejects.toMatchObject(refusal('INVALID_RESULT', /codec threw/));
+  expect(await jobRow(id)).toMatchObject({ state: 'completed', result: null });
+});
+
+test('a codec that is async or does not round-trip is refused at boot', async () => {
+  const same = (text) => text;
+  for (const bad of [
+    {},
+    { encode: async (text) => text, decode: same },
+    { encode: () => 'x', decode: same },
+  ]) {
+    await expect(start({ codec: bad })).rejects.toMatchObject(refusal('INVALID_OPTION', /codec/));
+  }
+});
