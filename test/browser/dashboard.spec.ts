@@ -2,16 +2,19 @@ import { type Job, PermanentError, ScheduleService } from 'nestjs-pg-queue';
 import { PgQueueDashboardModule as Dashboard } from 'nestjs-pg-queue/dashboard';
 import type { Page } from 'playwright-core';
 import { startDashboards } from '../support/dashboard-app.js';
-import { createDatabase, until } from '../support/index.js';
+import { createDatabase, gate, until } from '../support/index.js';
 import { handler, jobReaches } from '../support/nest-app.js';
 import { startBrowser } from './browser.js';
 
 const MARKUP = `<img src=x onerror="alert(1)">&"'#?/`;
 let isMended = false;
+const ranInLine: unknown[] = [];
+const stubborn = gate();
 
+const database = await createDatabase();
 const browser = await startBrowser();
 const { app, origin, queue, admin } = await startDashboards(
-  await createDatabase(),
+  database,
   [
     Dashboard.forRoot({ authorize: (request) => request.query.token === 'a b' }),
     Dashboard.forRoot({ path: 'view', authorize: () => true, readOnly: true }),
@@ -22,8 +25,21 @@ const { app, origin, queue, admin } = await startDashboards(
       handler('mail', (job: Job<string>) => {
         if (!isMended) throw new PermanentError(job.payload);
       }),
+      handler('fail', (job: Job<string>) => {
+        throw new PermanentError(job.payload);
+      }),
+      handler('line', (job: Job) => void ranInLine.push(job.payload)),
+      handler('stubborn', () => stubborn),
+      handler('child', () => 1),
+      handler('approval', async (job: Job) => {
+        if (job.payload !== 'right') throw new PermanentError('wrong');
+        job.log('asking for approval');
+        await job.children('parts', [{ queue: 'child', payload: 1 }]);
+        return job.receive('approved');
+      }),
       handler(MARKUP, async (job: Job) => {
         job.progress(MARKUP);
+        job.log(MARKUP);
         await job.step(MARKUP, () => MARKUP);
         throw new PermanentError(MARKUP);
       }),
@@ -65,6 +81,7 @@ test('every page says when it is empty', async () => {
     'job?id=404': 'There is no such job',
     dead: 'No dead jobs',
     schedules: 'No schedules',
+    topics: 'No subscriptions',
     processes: `pid ${process.pid}`,
     health: 'Transaction id age',
     'jobs?state=lost': /state must be one of/,
@@ -152,7 +169,7 @@ test('searches by keyboard, pages, and keeps the view in its address', async () 
 test('pauses, resumes and limits a queue', async () => {
   await open('queue?queue=mail');
   await button('Pause').click();
-  await dialog().getByRole('combobox').selectOption('30 minutes');
+  await dialog().locator('select').selectOption('30 minutes');
   await dialog().getByRole('button', { name: 'Pause' }).click();
   await sees(/Resumes in (29|30) min/);
   await button('Resume').click();
@@ -207,4 +224,246 @@ test('stays live, says when it is not, and asks nothing in a hidden tab', async 
   await page.context().setOffline(true);
   await setHidden(false);
   await sees('This is out of date. The server cannot be reached.');
+});
+
+const many = (name: string, total: number, job: (n: number) => object) =>
+  queue.enqueueMany(
+    name,
+    Array.from({ length: total }, (_, n) => ({ payload: n, ...job(n) })),
+  );
+const die = async (name: string, messages: string[], options = {}) => {
+  const before = (await admin.stats(name)).dead;
+  const jobs = await many(name, messages.length, (n) => ({ payload: messages[n], ...options }));
+  await until(async () => (await admin.stats(name)).dead === before + messages.length);
+  return jobs.map((job) => job.id);
+};
+const card = (name: string) => page.getByRole('region', { name, exact: true });
+
+describe('an action touches what the screen shows', () => {
+  test('a typed group is never dropped, and the dialog says how many and whose', async () => {
+    await many('tenants', 9, (n) => ({ group: n < 2 ? 'acme' : 'globex' }));
+    await open('jobs?queue=tenants&state=waiting');
+    await button('Delete all').waitFor();
+    await page.getByLabel('Group').fill('acme ');
+    await sees('Press Search to apply');
+    expect(await button('Delete all').count()).toBe(0);
+    await link('ready').click();
+    await button('Delete all').click();
+    await dialog().getByText('acme (2)', { exact: true }).waitFor();
+    await queue.enqueue('tenants', 'later', { group: 'acme' });
+    await button('Delete jobs').click();
+    await sees('Deleted 2 jobs.');
+    expect((await admin.stats('tenants')).ready).toBe(8);
+  });
+
+  test('ports and codes are causes of their own, ids are not, and every request’s jobs add up', async () => {
+    const causes = [
+      'connect ECONNREFUSED 10.0.0.1:6379',
+      'connect ECONNREFUSED 10.0.0.1:5672',
+      'code 1062',
+      'code 1213',
+    ];
+    const orders = ['Order 7 is lost', 'Order 404 is lost', 'Order 12345 is lost'];
+    const requests = ['req_BFM8si59BckCBq', 'req_aQzXkwPPlmnRtu', 'req_9xk2LLa0qpZ1mm'];
+    const [id] = await die('fail', [...orders, ...causes, ...requests]);
+    await open('dead?queue=fail');
+    await sees('code 1062');
+    expect(await page.locator('.count').allTextContents()).toEqual(['3', '3', '1', '1', '1', '1']);
+
+    await open(`job?id=${id}`);
+    await link('Dead jobs like this one').click();
+    await sees('Order 404');
+    await link('Only this exact message').click();
+    await button('Delete all').click();
+    await button('Delete jobs').click();
+    await sees('Deleted 1 job.');
+    await sees('The job that stood for this error is gone');
+    expect(await page.locator('tbody tr, [role=alert]').count()).toBe(0);
+
+    await database.query(
+      `insert into pgqueue.ended_job
+       select (jsonb_populate_record(j, jsonb_build_object('id', nextval('pgqueue.job_id')))).*
+       from pgqueue.ended_job j, generate_series(1, 10100) where j.errors -> -1 ->> 'message' = 'code 1062'`,
+    );
+    await open('dead');
+    await page.getByText('10,101', { exact: true }).waitFor();
+    await sees('code 1213');
+  });
+
+  test('all that waits on an ordering key goes in one action', async () => {
+    await many('line', 4, (n) => ({ orderingKey: 'k', ...(n === 0 && { delay: '1h' }) }));
+    await open('jobs?queue=line&state=scheduled');
+    await button('Delete all').click();
+    await sees('may start at once');
+    await open('jobs?queue=line&state=waiting');
+    await dialog().waitFor({ state: 'detached' });
+    await button('Delete all').click();
+    await button('Delete jobs').click();
+    await sees('Deleted 4 jobs.');
+    expect(ranInLine).toEqual([]);
+  });
+
+  test('a pause trims its group and points out an unknown one, and a double click resumes one', async () => {
+    await admin.pause('line');
+    await many('line', 3, (n) => ({ group: n ? 'globex' : 'acme' }));
+    await admin.pause('line', { group: 'acme' });
+    await open('queue?queue=line');
+    await card('Busiest and most delayed groups').getByText('globex').waitFor();
+    await sees('because the queue is paused');
+    await button('Change limits').first().click();
+    await dialog().getByLabel('Jobs at once, per group').fill('2');
+    await dialog().getByLabel('Group', { exact: true }).fill('Globex');
+    await button('Set limits').click();
+    await sees('There is no job of the group “Globex”');
+    await button('Close').click();
+
+    await open('queue?queue=tenants');
+    await page.locator('.page-header').getByText('Pause').click();
+    await dialog().getByLabel('Group', { exact: true }).fill('globex ');
+    await dialog().getByRole('button', { name: 'Pause' }).click();
+    await sees('Paused globex in tenants.');
+    await admin.pause('tenants', { group: 'initech' });
+    const resume = card('Groups with their own rules').getByText('Resume', { exact: true });
+    await resume.first().click();
+    await sees('Resumed globex');
+    await card('Groups with their own rules').getByText('globex').waitFor({ state: 'detached' });
+    await resume.dispatchEvent('click', { detail: 2 });
+    await page.reload();
+    await resume.waitFor();
+    expect((await admin.getPolicy('tenants')).groups.map(({ group }) => group)).toEqual([
+      'initech',
+    ]);
+  });
+
+  test('each limit is read as it is shown, and reset by itself', async () => {
+    await admin.setLimits('tenants', { globalConcurrency: 4 });
+    await open('queue?queue=tenants');
+    await card('Limits').getByText('Reset').waitFor();
+    await card('Limits').getByText('Change limits').click();
+    await page.getByPlaceholder('now: 4').waitFor();
+    await page.getByLabel('Starts', { exact: true }).fill('1,000 per 615 s');
+    await button('Set limits').click();
+    await sees('1,000 per 615 s');
+    await button('Reset').first().click();
+    await sees('is back to no limit');
+    expect((await admin.getPolicy('tenants')).overrides).toEqual({
+      rateLimit: { max: 1000, per: 615_000 },
+    });
+  });
+
+  test('chosen rows are acted on, and the report says what was passed over', async () => {
+    const [taken] = await die('fail', ['taken'], { unique: 'u', tags: ['t'] });
+    const [free, left] = await die('fail', ['free', 'left'], { tags: ['t'] });
+    const holder = await queue.enqueue('fail', 'holder', { unique: 'u', delay: '1h' });
+    await open('jobs?tag=t');
+    for (const id of [taken, free]) await page.getByLabel(`Choose job ${id}`).check();
+    await button('Retry 2 chosen').click();
+    await button('Retry jobs').click();
+    await sees('Retried 1 job. Passed over 1, each because another job with its unique key');
+    expect((await admin.getJob(left))?.errors).toHaveLength(1);
+    await open('jobs?queue=fail&key=u');
+    await link(`#${holder.id}`).waitFor();
+  });
+});
+
+describe('the page claims only what it knows', () => {
+  test('a search finds what is typed as the page shows it, and keeps the focus', async () => {
+    const id = await queue.enqueue('orders', { orderId: 101234 }).then((job) => job.id);
+    for (const text of ['101234 ', '"orderId": 101234', `#${id}`]) {
+      await open('jobs?queue=orders&text=nothing');
+      await sees('No jobs match');
+      await page.getByRole('searchbox').fill(text);
+      await page.keyboard.press('Enter');
+      await link(`#${id}`).waitFor();
+      expect(await page.evaluate('document.activeElement.type')).toBe('search');
+    }
+  });
+
+  test('a job that cannot start, a handler that goes on and an unknown queue say so', async () => {
+    const later = await queue.enqueue('orders', 1, { delay: '1h' });
+    await open(`job?id=${later.id}`);
+    await button('Run now').click();
+    await sees('but its queue has no worker');
+
+    const { id } = await queue.enqueue('stubborn', 1);
+    await jobReaches(admin, id, 'running');
+    await admin.cancel(id);
+    await open(`job?id=${id}`);
+    await sees('cancelled, still running');
+    expect(await page.locator('main button').count()).toBe(0);
+    stubborn.open();
+
+    await open('queue?queue=mial');
+    await sees('There is no such queue');
+  });
+
+  test('a schedule that no process declares is listed as not firing', async () => {
+    await database.query(
+      `insert into pgqueue.schedule (name, due_at, cron, time_zone, missed, queue, payload, options, declaration, undeclared_at)
+       values ('nightly', now(), '0 3 * * *', 'UTC', 'skip', 'mail', 'null', '{}', '{}', now())`,
+    );
+    await open('schedules');
+    await page.locator('tr', { hasText: 'nightly' }).getByText('not firing').waitFor();
+  });
+
+  test('an earlier attempt’s error is found, and the timeline tells a manual retry', async () => {
+    const [id] = await die('fail', ['first cause']);
+    await admin.update(id, { payload: 'second cause' });
+    await admin.retry(id);
+    await until(async () => (await admin.getJob(id))?.errors.length === 2);
+    await open('jobs?queue=fail&state=dead&text=first+cause');
+    await link(`#${id}`).click();
+    await sees('Attempt 1 failed, after manual retry 1');
+  });
+
+  test('a large flow names its dead job', async () => {
+    const idle = Array.from({ length: 310 }, (_, n) => [`idle${n}`, { queue: 'idle', payload: n }]);
+    const ids = await queue.enqueueFlow({
+      ...Object.fromEntries(idle),
+      broken: { queue: 'fail', payload: 'x' },
+    });
+    await jobReaches(admin, ids.broken, 'dead');
+    await open(`job?id=${ids.idle0}`);
+    await sees('Dead: broken');
+  });
+
+  test('a server that hangs is not live', async () => {
+    await page.clock.install();
+    await open('jobs?queue=orders');
+    await page.getByText('live', { exact: true }).waitFor();
+    await page.route('**/*call=*', () => undefined);
+    await page.clock.runFor(25_000);
+    await page.getByText('out of date', { exact: true }).waitFor();
+  });
+});
+
+test('edits a dead job’s payload, and sends a waiting job its message', async () => {
+  const { id } = await queue.enqueue('approval', 'wrong');
+  await jobReaches(admin, id, 'dead');
+  await open(`job?id=${id}`);
+  await button('Edit and retry').click();
+  await dialog().getByLabel('Payload').fill('{');
+  await button('Save and retry').click();
+  await sees('cannot be read as JSON');
+  await dialog().getByLabel('Payload').fill('"right"');
+  await button('Save and retry').click();
+  await button('Send approved').click();
+  await card('Children').waitFor();
+  await card('Log').getByText('asking for approval').first().waitFor();
+  await dialog().getByLabel('Payload').fill('{"by": "ada"}');
+  await button('Send').click();
+  await jobReaches(admin, id, 'completed');
+  expect((await admin.getJob(id))?.result).toEqual({ name: 'approved', payload: { by: 'ada' } });
+});
+
+test('pauses a schedule, and runs it now', async () => {
+  await app.get(ScheduleService).upsert('leap', { queue: 'leap', cron: '0 0 29 2 *' });
+  await open('schedules');
+  const row = page.locator('tr', { hasText: 'leap' });
+  await row.getByRole('button', { name: 'Pause' }).click();
+  await row.getByText('paused').waitFor();
+  await row.getByText('Run now').click();
+  await button('Enqueue job').click();
+  await sees(/Enqueued job \d+ in leap/);
+  expect((await admin.stats('leap')).ready).toBe(1);
 });

@@ -73,8 +73,20 @@ test('dead jobs are grouped by error, and an action takes one group only', async
   );
   await until(async () => (await admin.stats('fail')).dead === 603);
 
-  const { groups, complete } = (await call('GET dead', { queue: 'fail' })).body;
-  expect(complete).toBe(true);
+  // A request reads for a bounded time, so a slow machine needs several.
+  const groups = [];
+  let from;
+  do {
+    const known = groups.map((group) => group.sampleId);
+    const { body } = await call('GET dead', { queue: 'fail', from, known });
+    expect(body.complete).toBe(true);
+    for (const found of body.groups) {
+      const group = groups.find(({ sampleId }) => sampleId === found.like);
+      if (group) group.count += found.count;
+      else groups.push(found);
+    }
+    from = body.next;
+  } while (from);
   expect(groups.map(({ message, count, varies }) => [message, count, varies])).toEqual([
     [messages[599], 600, true],
     [messages[600], 2, false],
@@ -82,7 +94,7 @@ test('dead jobs are grouped by error, and an action takes one group only', async
   ]);
   const errorOf = `${groups[0].sampleId}@${groups[0].sampleAt}`;
   const { text } = await call('POST deleteMany', { queue: 'fail', state: 'dead', errorOf });
-  expect(text).toMatch(/^(\{"changed":\d+\}\n){2,}\{"done":600\}$/);
+  expect(text).toMatch(/^(\{"changed":\d+\}\n){2,}\{"done":\{"changed":600,"passedOver":\{\}\}\}$/);
   expect((await admin.stats('fail')).dead).toBe(3);
 });
 

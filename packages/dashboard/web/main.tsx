@@ -13,6 +13,7 @@ import type { PageProps } from './pages/page.js';
 import { Processes } from './pages/processes.js';
 import { Queue } from './pages/queue.js';
 import { Schedules } from './pages/schedules.js';
+import { Topics } from './pages/topics.js';
 import { Icon, type IconName } from './parts/icon.js';
 import { Overlays } from './parts/overlays.js';
 import { Pill } from './parts/values.js';
@@ -28,6 +29,7 @@ const SECTIONS: [page: IconName, label: string][] = [
   ['jobs', 'Jobs'],
   ['dead', 'Dead jobs'],
   ['schedules', 'Schedules'],
+  ['topics', 'Topics'],
   ['processes', 'Processes'],
   ['health', 'Database'],
 ];
@@ -39,6 +41,7 @@ const PAGES = new Map<string, [FunctionComponent<PageProps>, IconName]>([
   ['job', [JobPage, 'jobs']],
   ['dead', [Dead, 'dead']],
   ['schedules', [Schedules, 'schedules']],
+  ['topics', [Topics, 'topics']],
   ['processes', [Processes, 'processes']],
   ['health', [Health, 'health']],
 ]);
@@ -80,7 +83,8 @@ function App(): JSX.Element {
           ))}
         </nav>
         <footer>
-          <Pill tone={queues.error ? 'critical' : 'good'}>{queues.error ? 'offline' : 'live'}</Pill>
+          {queues.error && <Pill tone="critical">out of date</Pill>}
+          {!queues.error && queues.data && <Pill tone="good">live</Pill>}
           {settings.readOnly && <Pill tone="info">read-only</Pill>}
           <button type="button" aria-label="Switch between light and dark" onClick={switchTheme}>
             <Icon name="theme" />

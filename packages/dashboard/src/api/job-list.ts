@@ -1,4 +1,4 @@
-import type { JobPage, JobRecord, ListOptions } from '@pg-queue/queue';
+import type { JobPage, JobRecord, JobSelection } from '@pg-queue/queue';
 import type { Redactor } from '../redaction/redactor.js';
 import type { DashboardSources } from './sources.js';
 
@@ -26,10 +26,12 @@ export function preview(value: unknown): string {
 export async function listJobs(
   sources: DashboardSources,
   redactor: Redactor,
-  options: ListOptions,
+  selection: JobSelection,
+  from: unknown,
 ): Promise<JobRows> {
-  if (options.text && redactor.isActive) return searchRedacted(sources, redactor, options);
-  const { jobs, cursor } = await redactedPage(sources, redactor, { ...options, limit: PAGE });
+  if (selection.anyText && redactor.isActive)
+    return searchRedacted(sources, redactor, selection, from);
+  const { jobs, cursor } = await redactedPage(sources, redactor, selection, from, PAGE);
   return { jobs: jobs.map(rowOf), cursor };
 }
 
@@ -40,18 +42,19 @@ export async function listJobs(
 async function searchRedacted(
   sources: DashboardSources,
   redactor: Redactor,
-  { text = '', cursor = null, ...filter }: ListOptions,
+  { anyText = [], ...filter }: JobSelection,
+  from: unknown,
 ): Promise<JobRows> {
-  const wanted = text.toLowerCase();
+  const wanted = anyText.map((text) => text.toLowerCase());
+  let cursor = from as string | null;
   const deadline = performance.now() + SEARCH_MS;
   const jobs: JobRow[] = [];
   do {
-    const page = await redactedPage(sources, redactor, { ...filter, cursor, limit: 2 * PAGE });
+    const page = await redactedPage(sources, redactor, filter, cursor, 2 * PAGE);
     for (const job of page.jobs) {
-      const shown = [JSON.stringify([job.payload, job.meta]), job.errors.at(-1)?.message].join(
-        '\n',
-      );
-      if (job.id === wanted || shown.toLowerCase().includes(wanted)) jobs.push(rowOf(job));
+      const messages = job.errors.map((error) => error.message);
+      const shown = [JSON.stringify([job.payload, job.meta]), ...messages].join('\n').toLowerCase();
+      if (wanted.some((text) => job.id === text || shown.includes(text))) jobs.push(rowOf(job));
     }
     cursor = page.cursor;
   } while (cursor !== null && jobs.length < PAGE && performance.now() < deadline);
@@ -59,18 +62,20 @@ async function searchRedacted(
 }
 
 async function redactedPage(
-  { admin, insights }: DashboardSources,
+  { selections, insights }: DashboardSources,
   redactor: Redactor,
-  options: ListOptions,
+  selection: JobSelection,
+  from: unknown,
+  limit: number,
 ): Promise<JobPage> {
-  const { jobs, cursor } = await admin.listJobs(options);
+  const { jobs, cursor } = await selections.list(selection, from, limit);
   // A list shows no steps, but its errors may quote what is hidden in one.
   const failed = redactor.hidesKeys ? jobs.filter((job) => job.errors.length > 0) : [];
   const steps = failed.length > 0 ? await insights.stepResults(failed.map((job) => job.id)) : {};
   return { jobs: jobs.map((job) => redactor.job(job, steps[job.id])), cursor };
 }
 
-function rowOf({ payload, result, progress, meta, errors, ...job }: JobRecord): JobRow {
+export function rowOf({ payload, result, progress, meta, errors, ...job }: JobRecord): JobRow {
   const error = errors.at(-1)?.message.slice(0, PREVIEW_CHARACTERS) ?? null;
   return { ...job, preview: preview(payload), error };
 }

@@ -1,19 +1,24 @@
 import { parseOptions, unchecked } from '@pg-queue/common';
 import type {
   Activity,
+  BusiestGroups,
   DatabaseReport,
   DeadGroups,
   FlowGraph,
   History,
   JobDetails,
+  JobKey,
   LiveProcess,
+  MatchCount,
   QueuePolicy,
   QueueStats,
+  RestingSchedule,
   Schedule,
+  TopicSubscription,
 } from '@pg-queue/queue';
 import type { Redactor } from '../redaction/redactor.js';
-import { type JobRows, listJobs, preview } from './job-list.js';
-import { filterFor, SELECTION_RULES } from './selection.js';
+import { type JobRows, listJobs, preview, rowOf } from './job-list.js';
+import { filterFor, filterToActOn, refusal, SELECTION_RULES } from './selection.js';
 import type { DashboardSources } from './sources.js';
 
 /** What the page sends. It is an object, and whatever is called with its values checks them. */
@@ -26,16 +31,24 @@ export interface Replies {
   history: History;
   policy: QueuePolicy;
   jobs: JobRows;
+  groups: BusiestGroups;
+  count: MatchCount;
+  subscriptions: TopicSubscription[];
   job: JobDetails | null;
   flow: FlowGraph;
   dead: DeadGroups;
-  schedules: { schedules: (Schedule & { payload: string })[]; after: string | null };
+  schedules: {
+    schedules: (Schedule & { payload: string })[];
+    after: string | null;
+    resting: RestingSchedule[];
+  };
   processes: LiveProcess[];
   health: DatabaseReport;
 }
 
 type Reads = { [Name in keyof Replies]: (input: Input) => Promise<Replies[Name]> };
 
+const PAGED_RULES = { ...SELECTION_RULES, cursor: unchecked };
 const SCHEDULES_PAGE = 100;
 
 export function createReads(sources: DashboardSources, redactor: Redactor): Reads {
@@ -47,13 +60,30 @@ export function createReads(sources: DashboardSources, redactor: Redactor): Read
     policy: ({ queue }) => admin.getPolicy(queue as string),
     flow: ({ id }) => insights.flow(id as string),
     processes: () => insights.processes(),
+    subscriptions: () => admin.listSubscriptions(),
+    groups: ({ queue }) => insights.busiestGroups(queue as string),
     health: () => sources.health.report(),
 
-    async jobs(input) {
-      const rules = { ...SELECTION_RULES, cursor: unchecked };
-      const { cursor, ...selection } = parseOptions(input, rules, 'jobs');
-      const filter = await filterFor(admin, selection);
-      return listJobs(sources, redactor, { ...filter, cursor: cursor as string | undefined });
+    async jobs({ key, ...input }) {
+      const { cursor, ...selection } = parseOptions(input, PAGED_RULES, 'jobs');
+      if (key === undefined) {
+        return listJobs(sources, redactor, await filterFor(admin, redactor, selection), cursor);
+      }
+      if (redactor.isActive)
+        throw refusal('With redaction on, keys are hidden and cannot be searched.');
+      const { queue, group } = selection;
+      if (!queue) throw refusal('Choose the queue in which to look for this key.');
+      const job = await admin.getJob({
+        queue,
+        key,
+        ...(group !== undefined && { group }),
+      } as JobKey);
+      return { jobs: job ? [rowOf(job)] : [], cursor: null };
+    },
+
+    async count(input) {
+      const { cursor, ...selection } = parseOptions(input, PAGED_RULES, 'count');
+      return sources.selections.count(await filterToActOn(admin, redactor, selection), cursor);
     },
 
     async job({ id }) {
@@ -78,7 +108,12 @@ export function createReads(sources: DashboardSources, redactor: Redactor): Read
         ...schedule,
         payload: preview(redactor.payload(schedule.payload, schedule.queue)),
       }));
-      return { schedules, after: (found.length === limit && schedules.at(-1)?.name) || null };
+      const resting = after ? [] : await insights.restingSchedules();
+      return {
+        schedules,
+        resting,
+        after: (found.length === limit && schedules.at(-1)?.name) || null,
+      };
     },
   };
 }

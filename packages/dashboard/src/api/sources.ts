@@ -1,8 +1,12 @@
 import {
   DatabaseHealth,
+  engineSettings,
+  JobSelections,
+  MessageSender,
   QueueAdmin,
   type QueueDatabase,
   QueueInsights,
+  resetLimit,
   ScheduleService,
 } from '@pg-queue/queue';
 
@@ -12,6 +16,9 @@ export interface DashboardSources {
   insights: QueueInsights;
   schedules: ScheduleService;
   health: DatabaseHealth;
+  selections: JobSelections;
+  messages: MessageSender;
+  resetLimit(given: unknown): Promise<void>;
 }
 
 /** The admin objects of one schema. */
@@ -21,5 +28,8 @@ export function dashboardSources(database: QueueDatabase): DashboardSources {
     insights: new QueueInsights(database),
     schedules: new ScheduleService(database),
     health: new DatabaseHealth(database),
+    selections: new JobSelections(database),
+    messages: new MessageSender(database, engineSettings({}).maxPayloadBytes),
+    resetLimit: (given) => resetLimit(database, given),
   };
 }

@@ -1,54 +1,67 @@
-import { PgQueueError, shape } from '@pg-queue/common';
-import type { BulkOptions, JobFilter, LimitOverrides, QueueAdmin } from '@pg-queue/queue';
+import { messageOf, shape } from '@pg-queue/common';
+import type { BulkOptions, BulkReport, Enqueued, LimitOverrides } from '@pg-queue/queue';
 import type { Redactor } from '../redaction/redactor.js';
 import type { Input } from './reads.js';
-import { filterFor, SELECTION_RULES } from './selection.js';
+import { filterToActOn, refusal, SELECTION_RULES } from './selection.js';
+import type { DashboardSources } from './sources.js';
 
-/** What the page can do. */
-export type WriteName =
-  | `${'retry' | 'cancel' | 'delete'}${'' | 'Many'}`
-  | 'pause'
-  | 'resume'
-  | 'setLimits'
-  | 'resetLimits';
+type Verb = 'retry' | 'cancel' | 'delete';
 
-/** Resolves to whether a job changed, or to how many did. */
-type Write = (input: Input, bulk: BulkOptions) => Promise<boolean | number | void>;
+/** What the page can do, and what each resolves to. */
+export type Outcomes = { runSchedule: Enqueued } & Record<`${Verb}Many`, BulkReport> &
+  Record<Verb | 'setPayload' | 'send' | 'pauseSchedule' | 'resumeSchedule', boolean> &
+  Record<'pause' | 'resume' | 'setLimits' | 'resetLimit', void>;
 
-type Selection = JobFilter & Required<Pick<JobFilter, 'queue' | 'state'>> & BulkOptions;
+export type WriteName = keyof Outcomes;
 
-const selectionShape = shape(SELECTION_RULES, ['queue', 'state']);
+type Writes = { [Name in WriteName]: (input: Input, bulk: BulkOptions) => Promise<Outcomes[Name]> };
 
-export function createWrites(admin: QueueAdmin, redactor: Redactor): Record<WriteName, Write> {
-  const many =
-    (act: (selection: Selection) => Promise<number>): Write =>
-    async (input, bulk) => {
-      const selection = selectionShape(input, 'selection');
-      if (selection.text && redactor.isActive) {
-        // The database would match hidden values too, and the count would give them away.
-        throw refusal('With redaction on, a text search cannot select jobs to act on.');
-      }
-      return act({ ...(await filterFor(admin, selection)), ...bulk } as Selection);
-    };
+const selectionShape = shape(SELECTION_RULES, ['state']);
+
+export function createWrites(sources: DashboardSources, redactor: Redactor): Writes {
+  const { admin, selections } = sources;
+  const many = (verb: Verb) => async (input: Input, bulk: BulkOptions) => {
+    if ('ids' in input) return selections.changeChosen(verb, input.ids, input.states);
+    const selection = selectionShape(input, 'selection');
+    if (!selection.queue && !selection.tag) throw refusal('Choose a queue or a tag.');
+    if (verb === 'retry' && selection.state !== 'dead') {
+      throw refusal('Only dead jobs can be retried all at once.');
+    }
+    return selections.change(verb, await filterToActOn(admin, redactor, selection), bulk);
+  };
 
   return {
     retry: ({ id }) => admin.retry(id as string),
     cancel: ({ id }) => admin.cancel(id as string),
     delete: ({ id }) => admin.delete(id as string),
-    retryMany: many(({ queue, state, ...options }) => {
-      if (state !== 'dead') throw refusal('Only dead jobs can be retried all at once.');
-      return admin.redrive(queue, options);
-    }),
-    cancelMany: many((selection) => admin.cancelMany(selection)),
-    deleteMany: many((selection) => admin.deleteMany(selection)),
+    retryMany: many('retry'),
+    cancelMany: many('cancel'),
+    deleteMany: many('delete'),
+    async setPayload({ id, json }) {
+      // The page has only the redacted payload, which would replace the real one.
+      if (redactor.isActive) throw refusal('With redaction on, a payload cannot be edited.');
+      return admin.update(id as string, { payload: payloadIn(json) });
+    },
+    send: ({ id, name, json }) =>
+      sources.messages.sendTo(id as string, name as string, payloadIn(json)),
     pause: ({ queue, ...options }) => admin.pause(queue as string, options),
     resume: ({ queue, ...options }) => admin.resume(queue as string, options),
     setLimits: ({ queue, limits, ...options }) =>
       admin.setLimits(queue as string, limits as LimitOverrides, options),
-    resetLimits: ({ queue, ...options }) => admin.resetLimits(queue as string, options),
+    pauseSchedule: ({ name }) => sources.schedules.pause(name as string),
+    resumeSchedule: ({ name }) => sources.schedules.resume(name as string),
+    runSchedule: ({ name }) => sources.schedules.runNow(name as string),
+    resetLimit: (input) => sources.resetLimit(input),
   };
 }
 
-function refusal(message: string): PgQueueError {
-  return new PgQueueError('INVALID_OPTION', message);
+function payloadIn(json: unknown): unknown {
+  try {
+    return JSON.parse(String(json), (_, value: unknown) => {
+      if (typeof value !== 'number' || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
+      throw new Error('A number in it is too large to keep its digits. Put it in quotes.');
+    });
+  } catch (error) {
+    throw refusal(`The payload cannot be read as JSON. ${messageOf(error)}`);
+  }
 }

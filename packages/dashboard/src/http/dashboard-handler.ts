@@ -49,7 +49,7 @@ export function createDashboardHandler(
   const redactor = new Redactor(redact);
   const page = renderPage({ readOnly, redacted: redactor.isActive });
   const reads = new Map(Object.entries(createReads(sources, redactor)));
-  const writes = new Map(Object.entries(createWrites(sources.admin, redactor)));
+  const writes = new Map(Object.entries(createWrites(sources, redactor)));
   const cache = new ReadCache();
 
   /** Answers in lines of JSON, so that a long action shows progress and ends when its viewer leaves. */

@@ -1,5 +1,5 @@
 import type { Replies } from '../../src/api/reads.js';
-import type { WriteName } from '../../src/api/writes.js';
+import type { Outcomes, WriteName } from '../../src/api/writes.js';
 
 /** A value as it arrives in JSON. */
 type Wire<T> = T extends Date ? string : T extends object ? { [K in keyof T]: Wire<T[K]> } : T;
@@ -8,6 +8,16 @@ export type ReadName = keyof Replies;
 export type Reply<Name extends ReadName> = Wire<Replies[Name]>;
 export type QueueStats = Reply<'queues'>[number];
 export type Job = NonNullable<Reply<'job'>>;
+export type JobRow = Reply<'jobs'>['jobs'][number];
+
+/** Whether a job is cancelled while its handler goes on. */
+export const isStopping = (job: Pick<Job, 'state' | 'endedAt'>): boolean =>
+  job.state === 'cancelled' && job.endedAt === null;
+
+/** Node refuses a request whose headers are over 16 KiB, and the cookies need room too. */
+const MOST_INPUT = 12_000;
+/** A connection that has gone silent is given up, so that the next read can make a new one. */
+const READ_TIMEOUT_MS = 30_000;
 
 const { dataset } = document.documentElement;
 export const settings = {
@@ -27,6 +37,7 @@ async function call(
   url.searchParams.set('call', name);
   // Not in the address, which access logs record: a search is often for a customer's data.
   const encoded = encodeURIComponent(JSON.stringify(input));
+  if (encoded.length > MOST_INPUT) throw new Error('That is too long to send from this page.');
   const headers = { 'x-pg-queue': '1', 'x-pg-queue-input': encoded };
   const init: RequestInit = { method, signal, headers, cache: 'no-store', redirect: 'manual' };
   const response = await fetch(url, init).catch(() => {
@@ -39,15 +50,18 @@ async function call(
   if (response.type === 'opaqueredirect' || (message && [401, 403].includes(response.status))) {
     throw new Error('Access is denied. Reload the page to sign in.');
   }
-  throw new Error(String(message ?? error ?? `The server answered ${response.status}.`));
+  throw new Error(String(message ?? error ?? `The server answered ${response.status}.`), {
+    cause: response.status,
+  });
 }
 
 export async function read<Name extends ReadName>(
   name: Name,
   input: object,
-  signal: AbortSignal,
+  signal?: AbortSignal,
 ): Promise<Reply<Name>> {
-  return (await call('GET', name, input, signal)).json();
+  const signals = [AbortSignal.timeout(READ_TIMEOUT_MS), ...(signal ? [signal] : [])];
+  return (await call('GET', name, input, AbortSignal.any(signals))).json();
 }
 
 export const REFRESH_EVENT = 'refresh';
@@ -62,12 +76,12 @@ interface WriteOptions {
   signal?: AbortSignal;
 }
 
-/** Resolves to whether a job changed, or to how many did. All that is on screen is then read again. */
-export async function write(
-  name: WriteName,
+/** Changes something. All that is on screen is then read again. */
+export async function write<Name extends WriteName>(
+  name: Name,
   input: object,
   { onProgress, signal }: WriteOptions = {},
-): Promise<boolean | number> {
+): Promise<Outcomes[Name]> {
   try {
     const response = await call('POST', name, input, signal);
     const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();

@@ -19,15 +19,15 @@ function scaled(value: number, units: [size: number, name: string][]): string {
   return `${Number(amount.toFixed(amount < 10 ? 1 : 0))} ${name}`;
 }
 
-export function duration(ms: number): string {
-  return scaled(ms, [
-    [1, 'ms'],
-    [1000, 's'],
-    [60_000, 'min'],
-    [3_600_000, 'h'],
-    [86_400_000, 'd'],
-  ]);
-}
+const TIME_UNITS: [size: number, name: string][] = [
+  [1, 'ms'],
+  [1000, 's'],
+  [60_000, 'min'],
+  [3_600_000, 'h'],
+  [86_400_000, 'd'],
+];
+
+export const duration = (ms: number): string => scaled(ms, TIME_UNITS);
 
 export function bytes(value: number): string {
   return scaled(
@@ -43,8 +43,15 @@ export function relative(time: Date): string {
   return ms > 0 ? `in ${span}` : `${span} ago`;
 }
 
+/** A span with nothing rounded away, in the largest unit that divides it. */
+export function exactDuration(ms: number): string {
+  const [size, name] = TIME_UNITS.findLast(([size]) => ms % size === 0) ?? TIME_UNITS[0]!;
+  return `${ms / size} ${name}`;
+}
+
+/** In the viewer's zone, which it names. */
 export function dateTime(time: Date): string {
-  return time.toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
+  return time.toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'long' });
 }
 
 export function sum<T>(items: readonly T[], pick: (item: T) => number): number {

@@ -1,9 +1,10 @@
 import type { JSX } from 'preact';
 import type { Reply } from '../data/api.js';
 import { count } from '../data/format.js';
+import { allDeadGroups } from '../data/long-reads.js';
 import { go, link } from '../data/route.js';
-import { useRead } from '../data/use-read.js';
-import { BulkActions } from '../parts/job-actions.js';
+import { useLoad } from '../data/use-read.js';
+import { BulkActions } from '../parts/bulk-actions.js';
 import { Await, Card, Empty, Header } from '../parts/layout.js';
 import { QueueSelect } from '../parts/queue-summary.js';
 import { QueueLink, Time } from '../parts/values.js';
@@ -11,7 +12,7 @@ import type { PageProps } from './page.js';
 
 export function Dead({ route, queues }: PageProps): JSX.Element {
   const { queue } = route.params;
-  const dead = useRead('dead', { queue }, 5000);
+  const dead = useLoad(queue ?? '', allDeadGroups(queue), 5000);
   return (
     <>
       <Header
@@ -29,7 +30,7 @@ export function Dead({ route, queues }: PageProps): JSX.Element {
         {({ groups, complete }) => (
           <>
             <Card>
-              {groups.length === 0 && <Empty icon="check" title="No dead jobs" />}
+              {groups.length === 0 && complete && <Empty icon="check" title="No dead jobs" />}
               <ul class="groups">
                 {groups.map((group) => (
                   <Group key={group.sampleId} group={group} complete={complete} />
@@ -38,8 +39,9 @@ export function Dead({ route, queues }: PageProps): JSX.Element {
             </Card>
             {!complete && (
               <p class="muted">
-                These are the largest groups among the newest dead jobs. An action reaches older
-                matches too.{' '}
+                {dead.isPartial
+                  ? 'Still counting…'
+                  : 'There are more dead jobs than these groups hold. An action reaches every match.'}{' '}
                 <a href={link('jobs', { queue, state: 'dead' })}>List every dead job</a>
               </p>
             )}
@@ -67,6 +69,12 @@ function Group(props: { group: Reply<'dead'>['groups'][number]; complete: boolea
           {props.group.varies && 'and others like it · '}
           <QueueLink queue={queue} /> · last <Time at={lastAt} /> · first <Time at={firstAt} /> ·{' '}
           <a href={link('job', { id: sampleId })}>newest job</a>
+          {props.group.varies && (
+            <>
+              {' · '}
+              <a href={link('jobs', { ...selection, match: 'exact' })}>this exact message</a>
+            </>
+          )}
         </p>
       </div>
       <div class="actions">

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import type { Job } from '../data/api.js';
-import { duration } from '../data/format.js';
+import { count, dateTime, duration } from '../data/format.js';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
 import { FlowGraph } from '../parts/flow-graph.js';
@@ -8,7 +8,8 @@ import { JobActions } from '../parts/job-actions.js';
 import { Json } from '../parts/json.js';
 import { Await, Card, Empty, Facts, Header } from '../parts/layout.js';
 import { Timeline } from '../parts/timeline.js';
-import { JobLink, Pill, QueueLink } from '../parts/values.js';
+import { JobLink, JobState, Pill, QueueLink } from '../parts/values.js';
+import { Workflow } from '../parts/workflow.js';
 import type { PageProps } from './page.js';
 
 export function JobPage({ route }: PageProps): JSX.Element {
@@ -16,7 +17,7 @@ export function JobPage({ route }: PageProps): JSX.Element {
   const job = useRead('job', { id });
   return (
     <>
-      <Header title={`Job ${id}`} badge={job.data && <Pill tone={job.data.state} />}>
+      <Header title={`Job ${id}`} badge={job.data && <JobState job={job.data} />}>
         {job.data && <JobActions job={job.data} />}
       </Header>
       <Await read={job}>
@@ -36,30 +37,59 @@ export function JobPage({ route }: PageProps): JSX.Element {
   );
 }
 
+const MOST_BLOCKERS = 10;
+
 function Details({ job }: { job: Job }): JSX.Element {
   const { queue, group, startedAt, endedAt } = job;
   const meta = Object.keys(job.meta).length > 0 ? job.meta : null;
   const parts = { Progress: job.progress, Result: job.result, Meta: meta };
+  const blockers = job.blockedBy.toSorted(
+    (a, b) => Number(b.state === 'dead') - Number(a.state === 'dead'),
+  );
+  const lastError = job.state === 'dead' && job.errors.at(-1);
   const facts = {
     Queue: <QueueLink queue={queue} />,
     Attempt: job.maxAttempts ? `${job.attempt} of ${job.maxAttempts}` : job.attempt,
     Priority: job.priority,
     Group: group && <a href={link('jobs', { queue, group })}>{group}</a>,
+    Key: job.key,
+    Tags:
+      job.tags.length > 0 &&
+      job.tags.map((tag) => (
+        <a key={tag} href={link('jobs', { tag })}>
+          {tag}{' '}
+        </a>
+      )),
+    Parent: job.parentId && <JobLink id={job.parentId} />,
+    'Undoes the steps of': job.compensatesId && <JobLink id={job.compensatesId} />,
+    Cause: lastError && (
+      <a
+        href={link('jobs', {
+          queue,
+          state: 'dead',
+          errorOf: `${job.id}@${Date.parse(lastError.at)}`,
+        })}
+      >
+        Dead jobs like this one
+      </a>
+    ),
     'Ordering key': job.orderingKey,
     'Ran for': startedAt && endedAt && duration(Date.parse(endedAt) - Date.parse(startedAt)),
     'Waits for':
       job.blockedBy.length > 0 &&
-      job.blockedBy.slice(0, 10).map(({ id, name, state }) => (
+      blockers.slice(0, MOST_BLOCKERS).map(({ id, name, state }) => (
         <p key={id}>
           <JobLink id={id} /> {name} <Pill tone={state} />
         </p>
       )),
+    'And for': blockers.length > MOST_BLOCKERS && `${count(blockers.length - MOST_BLOCKERS)} more`,
   };
   return (
     <>
       <Card>
         <Facts of={facts} />
       </Card>
+      <Workflow job={job} />
       {job.flowId && <FlowGraph id={job.flowId} current={job.id} />}
       <div class="columns">
         <Card title="Timeline">
@@ -69,6 +99,20 @@ function Details({ job }: { job: Job }): JSX.Element {
           <Card title="Payload">
             <Json value={job.payload} />
           </Card>
+          {job.log.length > 0 && (
+            <Card title="Log">
+              <pre class="json" tabIndex={0}>
+                {job.log.map(({ attempt, at, message }) => (
+                  <div>
+                    <time dateTime={at} title={`${dateTime(new Date(at))}, attempt ${attempt}`}>
+                      {new Date(at).toLocaleTimeString()}
+                    </time>{' '}
+                    <span class="key">{message}</span>
+                  </div>
+                ))}
+              </pre>
+            </Card>
+          )}
           {Object.entries(parts).map(
             ([title, value]) =>
               value !== null && (

@@ -1,71 +1,111 @@
 import type { JSX } from 'preact';
-import { read, refreshAll, type Reply, settings } from '../data/api.js';
+import { useState } from 'preact/hooks';
+import { refreshAll, settings } from '../data/api.js';
+import { fullPage } from '../data/long-reads.js';
 import { go, link, type Params } from '../data/route.js';
 import { useLoad } from '../data/use-read.js';
-import { BulkActions } from '../parts/job-actions.js';
-import { Await, Card, Choices, Empty, Header, Table } from '../parts/layout.js';
+import { BulkActions, ChosenActions } from '../parts/bulk-actions.js';
+import { JobResults } from '../parts/job-results.js';
+import { Await, Choices, Header } from '../parts/layout.js';
 import { QueueSelect } from '../parts/queue-summary.js';
-import { JobLink, Pill, QueueLink, Time } from '../parts/values.js';
 import type { PageProps } from './page.js';
 
-type Page = Reply<'jobs'>;
+const STATES = [
+  'waiting',
+  'ready',
+  'running',
+  'scheduled',
+  'blocked',
+  'completed',
+  'dead',
+  'cancelled',
+];
+const FILTERS = ['queue', 'state', 'group', 'tag', 'key', 'parent', 'text', 'errorOf', 'match'];
 
-const STATES = ['ready', 'running', 'scheduled', 'blocked', 'completed', 'dead', 'cancelled'];
-/** Each request searches for a bounded time. This many are made before asking whether to go on. */
-const SEARCH_REQUESTS = 20;
+/** State that belongs to one address, and starts afresh at another. */
+function useStateAt<T>(address: string, initial: T): [T, (value: T) => void] {
+  const [state, setState] = useState({ address, value: initial });
+  if (state.address !== address) setState({ address, value: initial });
+  return [
+    state.address === address ? state.value : initial,
+    (value) => setState({ address, value }),
+  ];
+}
 
-async function firstMatches(input: Params, signal: AbortSignal): Promise<Page> {
-  let page = await read('jobs', input, signal);
-  for (let made = 1; made < SEARCH_REQUESTS && page.cursor && page.jobs.length === 0; made++) {
-    page = await read('jobs', { ...input, cursor: page.cursor }, signal);
-  }
-  return page;
+/** Why the matches cannot be acted on all at once, if they cannot. */
+function obstacleTo({ queue, tag, state, text, key }: Params): string | undefined {
+  if (key) return 'A key names one job, whatever the other filters say.';
+  if (text && settings.redacted)
+    return 'With redaction on, a search cannot select jobs. Tick rows instead.';
+  if (!state || !(queue || tag))
+    return 'To act on every match, choose a state, and a queue or a tag.';
+  return undefined;
 }
 
 export function Jobs({ route, queues }: PageProps): JSX.Element {
-  const { queue, state, group, text, errorOf, cursor } = route.params;
-  const selection = { queue, state, group, text, errorOf };
+  const selection: Params = Object.fromEntries(
+    FILTERS.map((name) => [name, route.params[name] || undefined]),
+  );
+  const { cursor } = route.params;
   const input = { ...selection, cursor };
-  // A search can be costly, so it is not repeated unasked.
-  const everyMs = text || group || errorOf || cursor ? null : 3000;
-  const page = useLoad(JSON.stringify(input), (signal) => firstMatches(input, signal), everyMs);
+  const address = link('jobs', input);
+  const page = useLoad(address, fullPage(input), 3000);
+  const [typed, setTyped] = useStateAt<Params>(address, {});
+  const [ticked, setTicked] = useStateAt<string[]>(address, []);
+
+  // Every link and choice carries what is typed, so that the boxes and the list cannot part.
+  const wanted = { ...selection };
+  for (const [name, value] of Object.entries(typed)) wanted[name] = value?.trim();
+  const isApplied = link('jobs', wanted) === link('jobs', selection);
+  const obstacle = isApplied ? obstacleTo(selection) : 'Press Search to apply what you have typed.';
   const first = page.data?.jobs[0];
-  const canSelect = queue && state && !(text && settings.redacted);
+  const chosen = page.data?.jobs.filter((job) => ticked.includes(job.id)) ?? [];
+  const { state, errorOf, match, parent } = selection;
+  const jobId = /^#?(\d+)$/.exec(selection.text ?? '')?.[1];
 
   const onSubmit = (event: Event): void => {
     event.preventDefault();
-    const fields = Object.fromEntries(new FormData(event.target as HTMLFormElement)) as Params;
-    const next = { ...selection, ...fields };
-    if (link('jobs', next) === link('jobs', input)) refreshAll();
-    else go('jobs', next);
+    if (link('jobs', wanted) === address) refreshAll();
+    else go('jobs', wanted);
   };
+  const box = (name: string, label: string, placeholder = label): JSX.Element => (
+    <input
+      type={(name === 'text' ? 'search' : 'text') as 'text'}
+      aria-label={label}
+      placeholder={placeholder}
+      value={typed[name] ?? selection[name] ?? ''}
+      onInput={(event) => setTyped({ ...typed, [name]: event.currentTarget.value })}
+    />
+  );
+  const change = (label: string, to: Params): JSX.Element => (
+    <a class="button" href={link('jobs', { ...wanted, ...to })}>
+      {label}
+    </a>
+  );
 
   return (
     <>
       <Header title="Jobs">
-        {first && canSelect && <BulkActions selection={selection} error={errorOf && first.error} />}
+        {chosen.length > 0 && <ChosenActions jobs={chosen} />}
+        {chosen.length === 0 &&
+          first &&
+          !settings.readOnly &&
+          (obstacle ? (
+            <span class="muted">{obstacle}</span>
+          ) : (
+            <BulkActions selection={selection} error={errorOf && first.error} />
+          ))}
       </Header>
       <form class="filters" role="search" onSubmit={onSubmit}>
         <QueueSelect
           queues={queues.data ?? []}
-          value={queue}
-          onChange={(name) => go('jobs', { ...selection, queue: name })}
+          value={selection.queue}
+          onChange={(queue) => go('jobs', { ...wanted, queue })}
         />
-        <input
-          name="group"
-          aria-label="Group"
-          placeholder="Group"
-          key={`g${group}`}
-          defaultValue={group}
-        />
-        <input
-          name="text"
-          type="search"
-          aria-label="Search"
-          placeholder="Search by id, payload, meta or error"
-          key={`t${text}`}
-          defaultValue={text}
-        />
+        {box('group', 'Group')}
+        {!settings.redacted && box('tag', 'Tag')}
+        {!settings.redacted && box('key', 'Key', 'Unique key')}
+        {box('text', 'Search', 'Search by id, payload, meta or error')}
         <button>Search</button>
       </form>
       <div class="section-header">
@@ -73,85 +113,36 @@ export function Jobs({ route, queues }: PageProps): JSX.Element {
           label="State"
           choices={[undefined, ...STATES].map((one) => [
             one ?? 'all',
-            link('jobs', { ...selection, state: one }),
+            link('jobs', { ...wanted, state: one }),
             one === state,
           ])}
         />
-        {text && /^\d+$/.test(text) && (
-          <a class="button" href={link('job', { id: text })}>
-            Open job {text}
-          </a>
-        )}
-        {errorOf && (
-          <a class="button" href={link('jobs', { ...selection, errorOf: undefined })}>
-            One error only ✕
-          </a>
-        )}
+        <div class="actions">
+          {jobId && (
+            <a class="button" href={link('job', { id: jobId })}>
+              Open job {jobId}
+            </a>
+          )}
+          {parent && change(`Children of #${parent} ✕`, { parent: undefined })}
+          {errorOf &&
+            (match
+              ? change('Show similar messages too', { match: undefined })
+              : change('Only this exact message', { match: 'exact' }))}
+          {errorOf && change('One error only ✕', { errorOf: undefined, match: undefined })}
+        </div>
       </div>
       <Await read={page}>
-        {(data) => <Results page={data} selection={selection} cursor={cursor} />}
+        {(data) => (
+          <JobResults
+            page={data}
+            isSearching={Boolean(page.isPartial)}
+            selection={selection}
+            cursor={cursor}
+            ticked={ticked}
+            onTick={setTicked}
+          />
+        )}
       </Await>
     </>
-  );
-}
-
-function Results(props: { page: Page; selection: Params; cursor?: string }): JSX.Element {
-  const { jobs, cursor: next } = props.page;
-  return (
-    <>
-      <Card>
-        {jobs.length === 0 ? (
-          <Empty icon="jobs" title={next ? 'No match so far' : 'No jobs match'}>
-            {next ? 'There are more jobs to search.' : 'Finished jobs stay only for their keepFor.'}
-          </Empty>
-        ) : (
-          <Table columns={['Job', 'State', 'Queue', 'Payload', '#Attempt', '#When']}>
-            {jobs.map((job) => (
-              <Row key={job.id} job={job} />
-            ))}
-          </Table>
-        )}
-      </Card>
-      <div class="actions">
-        {props.cursor && (
-          <a class="button" href={link('jobs', props.selection)}>
-            First page
-          </a>
-        )}
-        {next && (
-          <a class="button" href={link('jobs', { ...props.selection, cursor: next })}>
-            {jobs.length > 0 ? 'Next page' : 'Keep searching'}
-          </a>
-        )}
-      </div>
-    </>
-  );
-}
-
-function Row({ job }: { job: Page['jobs'][number] }): JSX.Element {
-  return (
-    <tr>
-      <td>
-        <JobLink id={job.id} />
-      </td>
-      <td>
-        <Pill tone={job.state} />
-      </td>
-      <td>
-        <QueueLink queue={job.queue} />
-        {job.group && <small class="muted clip">{job.group}</small>}
-      </td>
-      <td class="wide">
-        <code class="clip">{job.preview}</code>
-        {job.error && job.state !== 'completed' && <small class="bad clip">{job.error}</small>}
-      </td>
-      <td class="number">
-        {job.attempt}
-        {job.maxAttempts && <span class="muted"> / {job.maxAttempts}</span>}
-      </td>
-      <td class="number muted">
-        <Time at={job.endedAt ?? (job.state === 'running' ? job.startedAt : job.runAt)} />
-      </td>
-    </tr>
   );
 }

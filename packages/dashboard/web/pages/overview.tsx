@@ -1,12 +1,13 @@
 import type { JSX } from 'preact';
 import type { QueueStats, Reply } from '../data/api.js';
-import { compact, duration, jobCount, plural, sum } from '../data/format.js';
+import { compact, jobCount, sum } from '../data/format.js';
+import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
 import { Sparkline } from '../parts/chart.js';
 import { History } from '../parts/history.js';
-import { Await, Card, Empty, Header, Table } from '../parts/layout.js';
+import { Await, Card, Choices, Empty, Header, Table } from '../parts/layout.js';
 import { PauseButton } from '../parts/pause.js';
-import { COUNTED, jobsLink, QueueStatus, QueueTiles } from '../parts/queue-summary.js';
+import { COUNTED, jobsLink, Lag, QueueStatus, QueueTiles } from '../parts/queue-summary.js';
 import { QueueLink } from '../parts/values.js';
 import type { PageProps } from './page.js';
 
@@ -22,6 +23,7 @@ const COLUMNS = [
   '#Lag',
   '',
 ];
+const ORDERS = [undefined, 'lag', 'ready', 'dead'] as const;
 const NO_ACTIVITY = Array<number>(30).fill(0);
 
 export function Overview({ route, queues }: PageProps): JSX.Element {
@@ -29,6 +31,9 @@ export function Overview({ route, queues }: PageProps): JSX.Element {
   const activityOf = new Map(activity?.map((one) => [one.queue, one]));
   const isIdle = (stats: QueueStats): boolean =>
     !stats.paused && !activityOf.has(stats.queue) && COUNTED.every((state) => stats[state] === 0);
+  const sort = ORDERS.find((one) => one === route.params.sort);
+  const weightOf = (stats: QueueStats): number =>
+    sort ? stats[sort === 'lag' ? 'lagMs' : sort] : Number(!isIdle(stats));
   return (
     <>
       <Header title="Overview" />
@@ -44,11 +49,20 @@ export function Overview({ route, queues }: PageProps): JSX.Element {
       {queues.data?.[0] && (
         <Card
           title="Queues"
-          aside={<span class="muted">{plural(queues.data.length, 'queue')}</span>}
+          aside={
+            <Choices
+              label="Order"
+              choices={ORDERS.map((one) => [
+                `by ${one ?? 'name'}`,
+                link('overview', { ...route.params, sort: one }),
+                one === sort,
+              ])}
+            />
+          }
         >
           <Table columns={COLUMNS}>
             {queues.data
-              .toSorted((a, b) => Number(isIdle(a)) - Number(isIdle(b)))
+              .toSorted((a, b) => weightOf(b) - weightOf(a))
               .map((stats) => (
                 <Row key={stats.queue} stats={stats} activity={activityOf.get(stats.queue)} />
               ))}
@@ -88,7 +102,7 @@ function Row(props: { stats: QueueStats; activity?: Reply<'activity'>[number] })
         </td>
       ))}
       <td class="number">
-        {stats.lagMs > 0 ? duration(stats.lagMs) : <span class="faint">–</span>}
+        <Lag ms={stats.lagMs} />
       </td>
       <td class="number">
         <PauseButton queue={stats.queue} paused={stats.paused} />

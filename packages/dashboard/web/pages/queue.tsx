@@ -1,8 +1,9 @@
 import type { JSX } from 'preact';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
+import { BusiestGroups, whyBehind } from '../parts/backlog.js';
 import { History } from '../parts/history.js';
-import { Await, Header } from '../parts/layout.js';
+import { Await, Card, Empty, Header } from '../parts/layout.js';
 import { PauseButton } from '../parts/pause.js';
 import { PolicyCards } from '../parts/policy.js';
 import { QueueStatus, QueueTiles } from '../parts/queue-summary.js';
@@ -13,24 +14,42 @@ export function Queue({ route, queues }: PageProps): JSX.Element {
   const { queue = '' } = route.params;
   const policy = useRead('policy', { queue }, 5000);
   const stats = queues.data?.find((one) => one.queue === queue);
+  const busiest = useRead('groups', { queue }, 5000).data;
   const until = policy.data?.pausedUntil;
   const resumes = until && (
     <>
       Resumes <Time at={until} />
     </>
   );
+  const backlog = stats && policy.data && busiest && { stats, policy: policy.data, busiest };
+  const reason = backlog && whyBehind(backlog);
+  if (queues.data && !queues.error && !stats) {
+    return (
+      <>
+        <Header title={queue} />
+        <Card>
+          <Empty icon="overview" title="There is no such queue">
+            It has no handler, no rules, and no unfinished or dead jobs.{' '}
+            <a href={link('jobs', { queue })}>Look for finished jobs</a>
+          </Empty>
+        </Card>
+      </>
+    );
+  }
   return (
     <>
       <Header title={queue} badge={stats && <QueueStatus stats={stats} />} about={resumes}>
         <a class="button" href={link('jobs', { queue })}>
           Browse jobs
         </a>
-        {policy.data && <PauseButton queue={queue} paused={policy.data.paused} />}
+        {stats && policy.data && <PauseButton queue={queue} paused={policy.data.paused} />}
       </Header>
+      {reason && <p class="notice">{reason}</p>}
       <Await read={queues}>
         {() => <QueueTiles queues={stats ? [stats] : []} queue={queue} />}
       </Await>
       <History route={route} />
+      {backlog && <BusiestGroups {...backlog} />}
       <Await read={policy}>{(data) => <PolicyCards queue={queue} policy={data} />}</Await>
     </>
   );

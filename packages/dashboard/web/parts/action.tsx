@@ -9,8 +9,10 @@ export function Action(props: {
   onClick: () => void;
   kind?: 'primary' | 'danger';
 }): ComponentChildren {
+  // The second half of a double click may land on the row that has taken this one's place.
+  const onClick = (event: MouseEvent): void => void (event.detail > 1 || props.onClick());
   return settings.readOnly ? null : (
-    <button type="button" class={props.kind} onClick={props.onClick}>
+    <button type="button" class={props.kind} onClick={onClick}>
       {props.children}
     </button>
   );
@@ -19,7 +21,7 @@ export function Action(props: {
 /** Writes without asking, and reports how it went. */
 export function act(name: WriteName, input: object, success: string): void {
   write(name, input).then(
-    (changed) => toast(changed ? success : 'Nothing changed.'),
-    (error: Error) => toast(error.message, true),
+    (changed) => toast(changed === false ? { warning: 'Nothing changed.' } : success),
+    (error: Error) => toast({ error: error.message }),
   );
 }

@@ -17,9 +17,20 @@ export function FlowGraph({ id, current }: { id: string; current: string }): JSX
   return (
     <Await read={flow}>
       {({ size, nodes }) => {
-        const shown = nodes.length < size ? `, the first ${nodes.length} shown` : '';
+        const dead = nodes.filter((node) => node.state === 'dead');
+        const shown = nodes.length < size ? `, ${nodes.length} shown` : '';
         return (
           <Card title="Flow" aside={<span class="muted">{`${count(size)} jobs${shown}`}</span>}>
+            {dead.length > 0 && (
+              <p class="card-note">
+                Dead:{' '}
+                {dead.map((node) => (
+                  <a key={node.id} href={link('job', { id: node.id })}>
+                    {node.name}{' '}
+                  </a>
+                ))}
+              </p>
+            )}
             {size === 0 ? (
               <Empty icon="jobs" title="This flow is no longer kept" />
             ) : (

@@ -1,41 +1,37 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
-import { type Job, write } from '../data/api.js';
-import { plural } from '../data/format.js';
-import type { Params } from '../data/route.js';
-import { act, Action } from './action.js';
-import { Facts } from './layout.js';
-import { Dialog, openDialog } from './overlays.js';
+import { isStopping, type Job, read, settings, write } from '../data/api.js';
+import { Action } from './action.js';
+import { Dialog, openDialog, type Report, toast } from './overlays.js';
+import { kindOf, type Verb, VERBS, verbsFor } from './verbs.js';
 
-const VERBS = {
-  retry: { label: 'Retry', done: 'Retried', effect: 'Each gets fresh attempts.' },
-  cancel: {
-    label: 'Cancel',
-    done: 'Cancelled',
-    effect: 'Jobs that come later in a flow are cancelled too.',
-  },
-  delete: {
-    label: 'Delete',
-    done: 'Deleted',
-    effect: 'This cannot be undone. Jobs that come later in a flow are cancelled.',
-  },
-};
+/** Says that a job is due, and what keeps it from starting. */
+async function dueReport({ id, queue, group, orderingKey }: Job): Promise<Report> {
+  const due = `Job ${id} is due now`;
+  const [queues, policy] = await Promise.all([read('queues', {}), read('policy', { queue })]);
+  const obstacle =
+    (policy.paused && 'its queue is paused') ||
+    (policy.groups.some((one) => one.group === group && one.paused) && 'its group is paused') ||
+    (!queues.some((one) => one.queue === queue && one.served) && 'its queue has no worker');
+  if (obstacle) return { warning: `${due}, but ${obstacle}.` };
+  return orderingKey ? `${due}, after the jobs ahead of it on its ordering key.` : `${due}.`;
+}
 
-type Verb = keyof typeof VERBS;
+async function retry(job: Job): Promise<Report> {
+  if (!(await write('retry', { id: job.id }))) return { warning: 'Nothing changed.' };
+  return dueReport(job).catch(() => `Job ${job.id} is due now.`);
+}
 
-const verbsFor = (state: string): Verb[] => {
-  if (state === 'dead') return ['retry', 'cancel', 'delete'];
-  if (state === 'running') return ['cancel'];
-  return state === 'completed' || state === 'cancelled' ? ['delete'] : ['cancel', 'delete'];
-};
+function canRetry(job: Job): boolean {
+  if (job.compensation || isStopping(job)) return false;
+  return job.state === 'cancelled' ? !job.flowId : ['dead', 'scheduled'].includes(job.state);
+}
 
-const kindOf = (verb: Verb): 'danger' | undefined => (verb === 'delete' ? 'danger' : undefined);
-
-export function JobActions({ job: { id, state } }: { job: Job }): JSX.Element {
+export function JobActions({ job }: { job: Job }): JSX.Element {
+  const { id, state } = job;
   const ask = (verb: Verb): void => {
     const { label, done, effect } = VERBS[verb];
-    const onConfirm = async (): Promise<string> =>
-      (await write(verb, { id })) ? `${done} job ${id}.` : 'Nothing changed.';
+    const onConfirm = async (): Promise<Report> =>
+      (await write(verb, { id })) ? `${done} job ${id}.` : { warning: 'Nothing changed.' };
     openDialog(
       <Dialog
         title={`${label} job ${id}?`}
@@ -43,19 +39,26 @@ export function JobActions({ job: { id, state } }: { job: Job }): JSX.Element {
         isDangerous
         onConfirm={onConfirm}
       >
-        <p class="muted">{effect}</p>
+        <p class="muted">
+          {effect} {job.orderingKey && 'The next job on its ordering key may then start.'}
+        </p>
       </Dialog>,
     );
   };
+  const onRetry = (): void =>
+    void retry(job).then(toast, (error: Error) => toast({ error: error.message }));
   return (
     <>
-      {['dead', 'cancelled', 'scheduled'].includes(state) && (
-        <Action kind="primary" onClick={() => act('retry', { id }, `Job ${id} will run now.`)}>
+      {canRetry(job) && (
+        <Action kind="primary" onClick={onRetry}>
           {state === 'scheduled' ? 'Run now' : 'Retry'}
         </Action>
       )}
+      {state === 'dead' && canRetry(job) && !settings.redacted && (
+        <Action onClick={() => openDialog(<PayloadDialog job={job} />)}>Edit and retry</Action>
+      )}
       {verbsFor(state)
-        .filter((verb) => verb !== 'retry')
+        .filter((verb) => verb !== 'retry' && !isStopping(job))
         .map((verb) => (
           <Action key={verb} kind={kindOf(verb)} onClick={() => ask(verb)}>
             {VERBS[verb].label}
@@ -65,47 +68,21 @@ export function JobActions({ job: { id, state } }: { job: Job }): JSX.Element {
   );
 }
 
-interface BulkProps {
-  selection: Params;
-  /** The message that `selection.errorOf` stands for. */
-  error?: string | null;
-}
-
-/** Acts on every job that a selection with a queue and a state matches. */
-export function BulkActions(props: BulkProps): JSX.Element {
-  return (
-    <>
-      {verbsFor(props.selection.state!).map((verb) => (
-        <Action
-          key={verb}
-          kind={kindOf(verb)}
-          onClick={() => openDialog(<BulkDialog verb={verb} {...props} />)}
-        >
-          {`${VERBS[verb].label} all`}
-        </Action>
-      ))}
-    </>
-  );
-}
-
-function BulkDialog({ verb, selection, error }: BulkProps & { verb: Verb }): JSX.Element {
-  const { label, done, effect } = VERBS[verb];
-  const { queue, state, group, text } = selection;
-  const [changed, onProgress] = useState<number>();
-  const onConfirm = async (_: unknown, signal: AbortSignal): Promise<string> => {
-    const total = await write(`${verb}Many`, selection, { onProgress, signal });
-    return `${done} ${plural(Number(total), 'job')}.`;
+function PayloadDialog({ job }: { job: Job }): JSX.Element {
+  const onConfirm = async ({ json }: Record<string, string>): Promise<Report> => {
+    if (!(await write('setPayload', { id: job.id, json }))) throw new Error('The job is gone.');
+    return retry(job).catch((error: Error) => ({
+      warning: `The payload is saved. ${error.message}`,
+    }));
   };
   return (
-    <Dialog
-      title={`${label} all matching jobs?`}
-      confirm={`${label} jobs`}
-      isDangerous={verb !== 'retry'}
-      onConfirm={onConfirm}
-    >
-      <Facts of={{ Queue: queue, State: state, Group: group, Text: text, 'Errors like': error }} />
-      <p class="muted">This takes every match, not only those on screen. {effect}</p>
-      {changed !== undefined && <p>{`${done} ${plural(changed, 'job')} so far…`}</p>}
+    <Dialog title={`Edit job ${job.id}`} confirm="Save and retry" onConfirm={onConfirm}>
+      <p class="muted">The old payload is not kept. Steps that have finished do not run again.</p>
+      <textarea
+        name="json"
+        aria-label="Payload"
+        defaultValue={JSON.stringify(job.payload, null, 2)}
+      />
     </Dialog>
   );
 }

@@ -1,9 +1,10 @@
-import type { JSX } from 'preact';
+import type { ComponentChildren, JSX } from 'preact';
 import { type Reply, write } from '../data/api.js';
-import { count, duration } from '../data/format.js';
+import { count, exactDuration } from '../data/format.js';
 import { act, Action } from './action.js';
 import { Dialog, openDialog } from './overlays.js';
-import { GroupField, type Scope } from './scope.js';
+import { nameOf } from './pause.js';
+import { GroupField, type Scope, useScope } from './scope.js';
 
 type Limits = Reply<'policy'>['overrides'];
 
@@ -21,58 +22,105 @@ export function describeLimit(limit: Limits[keyof Limits]): string {
   return [limit]
     .flat()
     .map(({ max, per, name }) => {
-      const rate = `${count(max)} per ${duration(Number(per))}`;
+      const rate = `${count(max)} per ${exactDuration(Number(per))}`;
       return name === undefined ? rate : `${rate}, shared as “${name}”`;
     })
     .join('; ');
 }
 
-/** Reads "20", "100/1m" or "none". The server checks the values and names a wrong one. */
-function parseLimit(text: string): unknown {
-  if (text.toLowerCase() === 'none') return null;
-  const [max = '', per] = text.split('/').map((part) => part.trim());
-  // The server would read "100/60" as 100 in 60 milliseconds.
-  if (per && Number(per) > 0)
-    throw new Error(`The time in “${text}” needs a unit, such as ${max}/${per}s.`);
-  // As a number NaN would be sent as null, which lifts the limit.
-  const amount = /^\d{1,15}$/.test(max) ? Number(max) : max;
-  return per === undefined ? amount : { max: amount, per: /^[a-z]/i.test(per) ? `1${per}` : per };
+type LimitName = keyof Limits;
+
+/** Reads "20", "none", "100/1m", or limits as `describeLimit` writes them. */
+function parseLimit(name: LimitName, text: string): unknown {
+  if (/^(none|no limit)$/i.test(text)) return null;
+  const wrong = (problem: string): Error => new Error(`“${LIMIT_LABELS[name]}” ${problem}.`);
+  const amountIn = (digits: string): number => {
+    if (/^[1-9]\d{0,8}$|^[1-9]\d{0,2}(,\d{3}){1,2}$/.test(digits))
+      return Number(digits.replaceAll(',', ''));
+    throw wrong('must be a whole number from 1 up, or “none”');
+  };
+  if (!name.endsWith('Limit')) return amountIn(text);
+  const rates = text.split(';').map((rate) => {
+    const [, max, per, shared] =
+      /^\s*(\S+?)\s*(?:\/|per )\s*(.+?)(?:, shared as “(.+)”)?\s*$/i.exec(rate) ?? [];
+    if (!max || !per) throw wrong('needs a number and a time, such as 100 per 1 min');
+    // The server would read "100/60" as 100 in 60 milliseconds.
+    if (Number(per) > 0) throw wrong(`needs a unit for its time, such as ${max} per ${per} s`);
+    return { max: amountIn(max), per: /^[a-z]/i.test(per) ? `1${per}` : per, name: shared };
+  });
+  return rates.length === 1 ? rates[0] : rates;
 }
 
-function LimitsDialog({ queue, group }: Scope): JSX.Element {
+/** The server names a field by its path, such as `setLimits.rateLimit.per`. */
+function inFormWords(error: Error): never {
+  throw new Error(
+    error.message.replace(/setLimits\.(\w+)\S*/, (path, name: LimitName) =>
+      name in LIMIT_LABELS ? `“${LIMIT_LABELS[name]}”` : path,
+    ),
+  );
+}
+
+/** `current` is what holds for the scope, whether it is overridden or not. */
+type LimitProps = Scope & { current: Limits };
+
+function LimitsDialog({ queue, group, current }: LimitProps): JSX.Element {
+  const scopeOf = useScope({ queue, group });
   const onConfirm = async (fields: Record<string, string>): Promise<string> => {
     const given = LIMIT_NAMES.filter((name) => fields[name]?.trim());
-    if (given.length === 0) return 'Nothing changed.';
+    if (given.length === 0) throw new Error('Fill in the limits that should change.');
     const limits = Object.fromEntries(
-      given.map((name) => [name, parseLimit(fields[name]!.trim())]),
+      given.map((name) => [name, parseLimit(name, fields[name]!.trim())]),
     );
-    await write('setLimits', { queue, group: fields.group || undefined, limits });
-    return 'The limits are in force.';
+    const scope = await scopeOf(fields.group);
+    if (scope.group && given.some((name) => !name.startsWith('group'))) {
+      throw new Error('One group takes only the limits that are per group.');
+    }
+    await write('setLimits', { ...scope, limits }).catch(inFormWords);
+    return `The limits of ${nameOf(scope)} are in force.`;
   };
   return (
-    <Dialog title={`Limits of ${queue}`} confirm="Set limits" onConfirm={onConfirm}>
-      <p class="muted">They hold over all processes. Empty keeps a limit; “none” lifts it.</p>
+    <Dialog
+      title={`Limits of ${nameOf({ queue, group })}`}
+      confirm="Set limits"
+      onConfirm={onConfirm}
+    >
+      <p class="muted">
+        They hold over all processes. Write 20, or 100 per 1 min. Empty keeps a limit; “none” lifts
+        it.
+      </p>
       {LIMIT_NAMES.filter((name) => !group || name.startsWith('group')).map((name) => (
         <label>
           {LIMIT_LABELS[name]}
-          <input
-            name={name}
-            placeholder={name.endsWith('Limit') ? 'such as 100/1m' : 'such as 20'}
-          />
+          <input name={name} placeholder={`now: ${describeLimit(current[name])}`} />
         </label>
       ))}
-      <GroupField group={group} />
+      <GroupField queue={queue} group={group} />
     </Dialog>
   );
 }
 
-export function LimitButtons({ overrides, ...scope }: Scope & { overrides: Limits }): JSX.Element {
+export function ChangeLimits(props: LimitProps): JSX.Element {
+  return <Action onClick={() => openDialog(<LimitsDialog {...props} />)}>Change limits</Action>;
+}
+
+/** One limit. If it is overridden, also what it would be otherwise, and a way back to that. */
+export function Limit(props: {
+  scope: Scope;
+  name: LimitName;
+  own: Limits;
+  inherited: Limits;
+}): ComponentChildren {
+  const { scope, name, own } = props;
+  const inherited = describeLimit(props.inherited[name]);
+  if (!(name in own)) return inherited;
+  const report = `“${LIMIT_LABELS[name]}” of ${nameOf(scope)} is back to ${inherited}.`;
   return (
     <>
-      {Object.keys(overrides).length > 0 && (
-        <Action onClick={() => act('resetLimits', scope, 'The overrides are gone.')}>Reset</Action>
-      )}
-      <Action onClick={() => openDialog(<LimitsDialog {...scope} />)}>Change limits</Action>
+      {describeLimit(own[name])}{' '}
+      <span class="muted">
+        ({scope.group ? 'queue' : 'handler'}: {inherited})
+      </span>{' '}
+      <Action onClick={() => act('resetLimit', { ...scope, limit: name }, report)}>Reset</Action>
     </>
   );
 }

@@ -4,15 +4,20 @@ import { Alert } from './layout.js';
 
 const TOAST_MS = 6000;
 
+/** How an action went. Plain text means that it did all that was asked. */
+export type Report = string | { warning: string } | { error: string };
+
 interface Shown {
-  toast?: { text: string; isError: boolean };
+  toast?: { text: string; tone: string };
   dialog?: JSX.Element;
 }
 
 let show: (change: Shown) => void;
 
-export function toast(text: string, isError = false): void {
-  show({ toast: { text, isError } });
+export function toast(report: Report): void {
+  if (typeof report === 'string') show({ toast: { text: report, tone: 'good' } });
+  else if ('warning' in report) show({ toast: { text: report.warning, tone: 'warning' } });
+  else show({ toast: { text: report.error, tone: 'critical' } });
 }
 
 /** A dialog lives apart from its button, which a refresh may remove or give to another row. */
@@ -25,6 +30,8 @@ export function Overlays(): JSX.Element {
   const [shown, setShown] = useState<Shown>({});
   show = (change) => setShown((before) => ({ ...before, ...change }));
   useEffect(() => {
+    // Bad news stays until it is dismissed.
+    if (shown.toast?.tone !== 'good') return undefined;
     const timer = setTimeout(() => show({ toast: undefined }), TOAST_MS);
     return () => clearTimeout(timer);
   }, [shown.toast]);
@@ -32,7 +39,12 @@ export function Overlays(): JSX.Element {
     <>
       <div class="toasts" role="status">
         {shown.toast && (
-          <p data-tone={shown.toast.isError ? 'critical' : 'good'}>{shown.toast.text}</p>
+          <p data-tone={shown.toast.tone}>
+            <span>{shown.toast.text}</span>
+            <button type="button" aria-label="Dismiss" onClick={() => show({ toast: undefined })}>
+              ✕
+            </button>
+          </p>
         )}
       </div>
       {shown.dialog}
@@ -44,9 +56,11 @@ interface DialogProps {
   title: string;
   confirm: string;
   isDangerous?: boolean;
+  /** Keeps it from being confirmed yet. */
+  isWaiting?: boolean;
   children?: ComponentChildren;
   /** Resolves to what to report. Closing the dialog aborts the signal. */
-  onConfirm(fields: Record<string, string>, signal: AbortSignal): Promise<string>;
+  onConfirm(fields: Record<string, string>, signal: AbortSignal): Promise<Report>;
 }
 
 export function Dialog(props: DialogProps): JSX.Element {
@@ -56,6 +70,10 @@ export function Dialog(props: DialogProps): JSX.Element {
   useLayoutEffect(() => element.current?.showModal(), []);
 
   const close = (): void => element.current?.close();
+  useLayoutEffect(() => {
+    addEventListener('hashchange', close);
+    return () => removeEventListener('hashchange', close);
+  }, []);
   const onClose = (): void => {
     closed.abort();
     show({ dialog: undefined });
@@ -66,7 +84,10 @@ export function Dialog(props: DialogProps): JSX.Element {
     setState({ isBusy: true });
     props.onConfirm(fields as Record<string, string>, closed.signal).then(
       (report) => (toast(report), close()),
-      (error: Error) => setState({ error: error.message }),
+      (error: Error) =>
+        closed.signal.aborted
+          ? toast({ error: error.message })
+          : setState({ error: error.message }),
     );
   };
 
@@ -80,7 +101,10 @@ export function Dialog(props: DialogProps): JSX.Element {
           <button type="button" onClick={close}>
             {state.isBusy ? 'Stop' : 'Close'}
           </button>
-          <button class={props.isDangerous ? 'primary danger' : 'primary'} disabled={state.isBusy}>
+          <button
+            class={props.isDangerous ? 'primary danger' : 'primary'}
+            disabled={state.isBusy || props.isWaiting}
+          >
             {props.confirm}
           </button>
         </div>

@@ -2,9 +2,9 @@ import type { ComponentChildren, JSX } from 'preact';
 import { write } from '../data/api.js';
 import { act, Action } from './action.js';
 import { Dialog, openDialog } from './overlays.js';
-import { GroupField, type Scope } from './scope.js';
+import { GroupField, type Scope, useScope } from './scope.js';
 
-const nameOf = ({ queue, group }: Scope): string => (group ? `${group} in ${queue}` : queue);
+export const nameOf = ({ queue, group }: Scope): string => (group ? `${group} in ${queue}` : queue);
 
 export function PauseButton({ paused, ...scope }: Scope & { paused: boolean }): ComponentChildren {
   return paused ? (
@@ -17,13 +17,14 @@ export function PauseButton({ paused, ...scope }: Scope & { paused: boolean }): 
 }
 
 function PauseDialog({ queue, group }: Scope): JSX.Element {
+  const scopeOf = useScope({ queue, group });
   const onConfirm = async (fields: Record<string, string>): Promise<string> => {
-    const scope = { queue, group: fields.group || undefined };
+    const scope = await scopeOf(fields.group);
     await write('pause', { ...scope, for: fields.for || undefined });
     return `Paused ${nameOf(scope)}.`;
   };
   return (
-    <Dialog title={`Pause ${queue}`} confirm="Pause" onConfirm={onConfirm}>
+    <Dialog title={`Pause ${nameOf({ queue, group })}`} confirm="Pause" onConfirm={onConfirm}>
       <p class="muted">No process takes another job. Running jobs go on.</p>
       <label>
         For
@@ -34,7 +35,7 @@ function PauseDialog({ queue, group }: Scope): JSX.Element {
           ))}
         </select>
       </label>
-      <GroupField group={group} />
+      <GroupField queue={queue} group={group} />
     </Dialog>
   );
 }

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import type { Reply } from '../data/api.js';
 import { Card, Facts, Table } from './layout.js';
-import { describeLimit, LIMIT_LABELS, LIMIT_NAMES, LimitButtons } from './limits.js';
+import { ChangeLimits, Limit, LIMIT_LABELS, LIMIT_NAMES } from './limits.js';
 import { PauseButton } from './pause.js';
 import { Pill, Time } from './values.js';
 
@@ -10,21 +10,14 @@ type Policy = Reply<'policy'>;
 /** A queue's limits, and the groups that are paused or have their own. */
 export function PolicyCards({ queue, policy }: { queue: string; policy: Policy }): JSX.Element {
   const { declared, overrides, groups } = policy;
+  const current = { ...declared, ...overrides };
   const limits = LIMIT_NAMES.map((name) => [
     LIMIT_LABELS[name],
-    name in overrides ? (
-      <>
-        {describeLimit(overrides[name])}{' '}
-        <span class="muted">(handler: {describeLimit(declared[name])})</span>
-      </>
-    ) : (
-      describeLimit(declared[name])
-    ),
+    <Limit scope={{ queue }} name={name} own={overrides} inherited={declared} />,
   ]);
-  const buttons = <LimitButtons queue={queue} overrides={overrides} />;
   return (
     <>
-      <Card title="Limits" aside={<div class="actions">{buttons}</div>}>
+      <Card title="Limits" aside={<ChangeLimits queue={queue} current={current} />}>
         <Facts of={Object.fromEntries(limits)} />
       </Card>
       {groups.length > 0 && (
@@ -32,19 +25,25 @@ export function PolicyCards({ queue, policy }: { queue: string; policy: Policy }
           <Table columns={['Group', 'Status', 'Resumes', 'Jobs at once', 'Starts', '']}>
             {groups.map(({ group, paused, pausedUntil, overrides: own }) => (
               <tr key={group}>
-                <td class="name">{group}</td>
+                <td>
+                  <span class="name" title={group}>
+                    {group}
+                  </span>
+                </td>
                 <td>
                   {paused ? <Pill tone="warning">paused</Pill> : <Pill tone="good">active</Pill>}
                 </td>
                 <td>
                   <Time at={pausedUntil} />
                 </td>
-                {[own.groupConcurrency, own.groupRateLimit].map((limit) => (
-                  <td>{limit === undefined ? 'as the queue' : describeLimit(limit)}</td>
+                {(['groupConcurrency', 'groupRateLimit'] as const).map((name) => (
+                  <td>
+                    <Limit scope={{ queue, group }} name={name} own={own} inherited={current} />
+                  </td>
                 ))}
                 <td>
                   <div class="actions">
-                    <LimitButtons queue={queue} group={group} overrides={own} />
+                    <ChangeLimits queue={queue} group={group} current={{ ...current, ...own }} />
                     <PauseButton queue={queue} group={group} paused={paused} />
                   </div>
                 </td>

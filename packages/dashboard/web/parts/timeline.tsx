@@ -41,10 +41,16 @@ function momentsOf(job: Job): Moment[] {
       title: wakeAt ? `Sleep “${name}” until ${dateTime(new Date(wakeAt))}` : `Step “${name}”`,
       detail: result !== null && <Json value={result} />,
     })),
-    ...job.errors.map((error) => ({
+    ...job.errors.map((error, index) => ({
       at: error.at,
       tone: 'dead',
-      title: `Attempt ${error.attempt} failed`,
+      title: `Attempt ${error.attempt} failed${roundOf(job.errors, index)}`,
+      detail: <Failure error={error} />,
+    })),
+    ...job.stepFailures.map(({ step, attempts, at, error }) => ({
+      at,
+      tone: 'dead',
+      title: `Step “${step}” failed on its attempt ${attempts}`,
       detail: <Failure error={error} />,
     })),
     { at: isWaiting ? job.runAt : null, tone: 'scheduled', title: 'Due' },
@@ -55,7 +61,15 @@ function momentsOf(job: Job): Moment[] {
   ].filter(({ at }) => at !== null);
 }
 
-function Failure({ error }: { error: Job['errors'][number] }): JSX.Element {
+/** A retry by hand starts the count of attempts again. */
+function roundOf(errors: Job['errors'], index: number): string {
+  const restarts = errors
+    .slice(1, index + 1)
+    .filter((error, before) => error.attempt <= errors[before]!.attempt).length;
+  return restarts > 0 ? `, after manual retry ${restarts}` : '';
+}
+
+function Failure({ error }: { error: Job['stepFailures'][number]['error'] }): JSX.Element {
   return (
     <div class="failure">
       <p>

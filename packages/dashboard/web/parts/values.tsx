@@ -1,4 +1,5 @@
 import type { ComponentChildren, JSX } from 'preact';
+import { isStopping, type Job } from '../data/api.js';
 import { dateTime, relative } from '../data/format.js';
 import { link } from '../data/route.js';
 
@@ -23,7 +24,7 @@ export function Time({ at }: { at: string | number | null }): ComponentChildren 
 
 export function QueueLink({ queue }: { queue: string }): JSX.Element {
   return (
-    <a class="name" href={link('queue', { queue })}>
+    <a class="name" title={queue} href={link('queue', { queue })}>
       {queue}
     </a>
   );
@@ -34,5 +35,30 @@ export function JobLink({ id }: { id: string }): JSX.Element {
     <a class="id" href={link('job', { id })}>
       #{id}
     </a>
+  );
+}
+
+export function JobState({ job }: { job: Pick<Job, 'state' | 'endedAt'> }): JSX.Element {
+  return isStopping(job) ? (
+    <Pill tone="warning">cancelled, still running</Pill>
+  ) : (
+    <Pill tone={job.state} />
+  );
+}
+
+/** A second line in a cell, cut to fit, and whole in its tooltip. */
+export function Clipped({
+  text,
+  tone = 'muted',
+}: {
+  text: string | null;
+  tone?: string;
+}): ComponentChildren {
+  return (
+    text && (
+      <small class={`${tone} clip`} title={text}>
+        {text}
+      </small>
+    )
   );
 }

@@ -1,6 +1,7 @@
-export type { BulkOptions } from './actions/job-actions.js';
+export type { BulkOptions, BulkReport } from './actions/job-actions.js';
 export type { JobChanges } from './actions/job-changes.js';
 export type * from './insights/insights.js';
+export { type JobSelection, JobSelections } from './insights/job-selections.js';
 export { QueueInsights } from './insights/queue-insights.js';
 export type {
   GroupOption,
@@ -9,6 +10,7 @@ export type {
   Policy,
   QueuePolicy,
 } from './policy/queue-policy.js';
+export { resetLimit } from './policy/reset-limit.js';
 export { QueueAdmin, type RedriveOptions } from './queue-admin.js';
 export type { JobFilter, JobPage, ListOptions } from './search/job-filter.js';
 export type {

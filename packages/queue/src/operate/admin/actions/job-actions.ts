@@ -21,6 +21,13 @@ export const BULK_RULES = {
   signal: abortSignal,
 };
 
+/** What an action on many jobs did. */
+export interface BulkReport {
+  changed: number;
+  /** How many jobs were refused, by the reason in words. */
+  passedOver: Record<string, number>;
+}
+
 type Action = 'retry' | 'cancel' | 'delete' | 'erase';
 
 const REFUSALS: Record<Refusal, string> = {
@@ -35,6 +42,14 @@ const REFUSALS: Record<Refusal, string> = {
 
 function refusal(action: string, id: string, reason: Refusal): PgQueueError {
   return new PgQueueError('INVALID_STATE', `Cannot ${action} job ${id}: ${REFUSALS[reason]}.`);
+}
+
+function addTo(report: BulkReport, { changed, refused }: Changes): BulkReport {
+  report.changed += changed;
+  for (const reason of Object.values(refused)) {
+    report.passedOver[REFUSALS[reason]] = (report.passedOver[REFUSALS[reason]] ?? 0) + 1;
+  }
+  return report;
 }
 
 const CHUNK = 500;
@@ -63,18 +78,33 @@ export class JobActions {
     throw refusal('update', id, reply);
   }
 
+  async many(
+    action: Action,
+    states: readonly JobState[],
+    options: JobFilter & BulkOptions,
+  ): Promise<number> {
+    return (await this.report(action, states, options)).changed;
+  }
+
+  async chosen(
+    action: Action,
+    ids: readonly string[],
+    states: readonly JobState[],
+  ): Promise<BulkReport> {
+    return addTo({ changed: 0, passedOver: {} }, await this.change(action, ids, states));
+  }
+
   /**
    * Works in chunks that each commit, and passes over the jobs that `one` would refuse. It ends
    * because its cursor only moves on: a job that dies again keeps its id, which is then behind it.
    */
-  async many(
+  async report(
     action: Action,
     states: readonly JobState[],
-    { onProgress, signal, ...filter }: JobFilter & BulkOptions,
-  ): Promise<number> {
-    let changed = 0;
+    { onProgress, signal, lastId, ...filter }: JobFilter & BulkOptions & { lastId?: string },
+  ): Promise<BulkReport> {
+    const report: BulkReport = { changed: 0, passedOver: {} };
     let last: Matches | undefined;
-    let lastId: string | undefined;
     while (last?.next !== null && !signal?.aborted) {
       last = await this.database.call(matchJobs, {
         // Oldest first, so that retried jobs of one ordering key keep their order.
@@ -83,10 +113,10 @@ export class JobActions {
         limit: CHUNK,
       });
       lastId ??= last.lastId;
-      if (last.ids.length > 0) changed += (await this.change(action, last.ids, states)).changed;
-      onProgress?.(changed);
+      if (last.ids.length > 0) addTo(report, await this.change(action, last.ids, states));
+      onProgress?.(report.changed);
     }
-    return changed;
+    return report;
   }
 
   private async change(

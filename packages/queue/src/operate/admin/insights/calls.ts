@@ -1,5 +1,13 @@
 import { sqlFunction } from '../../../store/calls/sql-function.js';
-import type { DeadGroups, FlowGraph, LiveProcess } from './insights.js';
+import type { Search } from '../search/calls.js';
+import type {
+  BusiestGroups,
+  DeadGroups,
+  FlowGraph,
+  LiveProcess,
+  MatchCount,
+  RestingSchedule,
+} from './insights.js';
 
 export const groupDeadJobs = sqlFunction('group_dead_jobs').typed<DeadGroups>();
 
@@ -10,3 +18,13 @@ export const listStepResults =
   sqlFunction('list_step_results').typed<Partial<Record<string, unknown[]>>>();
 
 export const listProcesses = sqlFunction('list_processes').typed<LiveProcess[]>();
+
+export const countMatches = sqlFunction('count_matches').typed<
+  Omit<MatchCount, 'cursor'> & { next: object | null },
+  Search
+>();
+
+export const listRestingSchedules =
+  sqlFunction('list_resting_schedules').typed<RestingSchedule[]>();
+
+export const busiestGroups = sqlFunction('busiest_groups').typed<BusiestGroups>();

@@ -1,66 +1,61 @@
--- The newest dead jobs of one queue, or with a null `p_queue` of each, grouped by their last error's
--- pattern, as DeadGroups. The queues share a budget of rows and one of time, because a job's errors
--- can be large; each gets at least a few rows read.
-create or replace function pgqueue.group_dead_jobs(p_queue text) returns json
+-- The next dead jobs of one queue, or with a null `p_queue` of each, newest first and grouped by their
+-- last error's pattern, as DeadGroups. A call reads for a bounded time, because a job's errors can be
+-- large, and goes on from the `next` of the one before. A group that is like one of the `p_known` jobs
+-- names it, so that the caller can add up the calls without seeing the patterns, which may hold secrets.
+create or replace function pgqueue.group_dead_jobs(
+  p_queue text, p_from_queue text, p_before bigint, p_known bigint[]
+) returns json
 language plpgsql stable :pinned_plans as $$
 declare
-  v_queues text[] := array(
-    select name from pgqueue.queue_names() name
-    where name = coalesce(p_queue, name)
-      and (select queue from pgqueue.dead_job where queue >= name order by queue limit 1) = name
-  );
-  v_rows integer := greatest(20, 20000 / greatest(1, cardinality(v_queues)));
-  v_time interval := interval '70 ms' / greatest(1, cardinality(v_queues));
-  v_queue text;
-  v_deadline timestamptz;
-  v_found jsonb;
-  v_oldest bigint;
-  v_groups jsonb := '[]';
-  v_complete boolean := true;
+  c_last_id constant bigint := 9223372036854775807;
+  c_deadline constant timestamptz := clock_timestamp() + interval '70 ms';
+  v_first text := coalesce(p_queue, '');
+  v_from text := coalesce(p_from_queue, p_queue, (select max(queue) from pgqueue.dead_job));
 begin
-  foreach v_queue in array v_queues loop
-    v_deadline := clock_timestamp() + v_time;
-    select jsonb_agg(g order by count desc) filter (where rank <= 50), min(oldest),
-      v_complete and count(*) <= 50
-    into v_found, v_oldest, v_complete
-    from (
-      select v_queue as queue, count(*), min(message) <> max(message) as varies,
-        min(id) as oldest, max(id)::text as "sampleId",
-        pgqueue.epoch_ms(min(ended_at)) as "firstAt", pgqueue.epoch_ms(max(ended_at)) as "lastAt",
-        row_number() over (order by count(*) desc, max(id) desc) as rank
+  return (
+    with looked_at as materialized (
+      select queue, id, ended_at, position, (errors -> -1 ->> 'message') collate "C" as message,
+        coalesce(pgqueue.error_pattern(errors -> -1 ->> 'message'), '') as pattern
       from (
-        select id, ended_at, (errors -> -1 ->> 'message') collate "C" as message,
-          pgqueue.error_pattern(errors -> -1 ->> 'message') as pattern
-        from (
-          select id, ended_at, errors, row_number() over (order by queue desc, id desc) as position
-          from pgqueue.dead_job
-          where (queue, id) <= (v_queue, 9223372036854775807) and queue >= v_queue
-          order by queue desc, id desc
-          limit v_rows
-        ) newest
-        where position <= 20 or clock_timestamp() < v_deadline
-        -- `offset 0` makes each row's pattern before the clock is read for the next, so that its cost
-        -- counts against the time budget.
-        offset 0
-      ) looked_at
-      group by pattern
-    ) g;
-    v_groups := v_groups || coalesce(v_found, '[]');
-    v_complete := v_complete and not exists (
-      select from pgqueue.dead_job where (queue, id) < (v_queue, v_oldest) and queue >= v_queue
-    );
-  end loop;
-
-  return json_build_object(
-    'complete', v_complete and jsonb_array_length(v_groups) <= 50,
-    'groups', array(
-      select g - 'oldest' - 'rank' || (
-        select jsonb_build_object('message', errors -> -1 -> 'message', 'sampleAt', errors -> -1 -> 'at')
-        from pgqueue.dead_job where id = (g ->> 'sampleId')::bigint
+        select queue, id, ended_at, errors, row_number() over (order by queue desc, id desc) as position
+        from pgqueue.dead_job
+        where (queue, id) < (v_from, coalesce(p_before, c_last_id)) and queue >= v_first
+        order by queue desc, id desc
+        limit 10000
+      ) newest
+      where position <= 20 or clock_timestamp() < c_deadline
+    ), known as materialized (
+      select queue, id, (errors -> -1 ->> 'message') collate "C" as message,
+        coalesce(pgqueue.error_pattern(errors -> -1 ->> 'message'), '') as pattern
+      from pgqueue.dead_job where id = any (p_known)
+    ), largest as (
+      select queue, pattern, count(*), min(message) as least, max(message) as greatest, max(id) as sample,
+        min(ended_at) as first_at, max(ended_at) as last_at, count(*) over () as total
+      from looked_at group by queue, pattern
+      order by count(*) desc, max(id) desc limit 50
+    )
+    select json_build_object(
+      'complete', not exists (select from largest where total > 50),
+      'next', (
+        select json_build_object('queue', l.queue, 'id', l.id::text)
+        from (select queue, id from looked_at order by position desc limit 1) l
+        where (
+          select d.id from pgqueue.dead_job d where (d.queue, d.id) < (l.queue, l.id) and d.queue >= v_first
+          order by d.queue desc, d.id desc limit 1
+        ) is not null
+      ),
+      'groups', array(
+        select json_build_object(
+          'queue', g.queue, 'count', g.count, 'sampleId', g.sample::text, 'like', k.id::text,
+          'varies', coalesce(g.least <> g.greatest or g.least <> k.message, false),
+          'firstAt', pgqueue.epoch_ms(g.first_at), 'lastAt', pgqueue.epoch_ms(g.last_at),
+          'message', s.error -> 'message', 'sampleAt', s.error -> 'at'
+        )
+        from largest g
+        cross join lateral (select errors -> -1 as error from pgqueue.dead_job where id = g.sample limit 1) s
+        left join lateral (select * from known where (queue, pattern) = (g.queue, g.pattern) limit 1) k on true
+        order by g.count desc, g.sample desc
       )
-      from jsonb_array_elements(v_groups) g
-      order by g -> 'count' desc, g -> 'lastAt' desc
-      limit 50
     )
   );
 end $$;

@@ -11,15 +11,19 @@ export interface DeadGroup {
   /** The newest of the jobs, and the `at` of its last error. */
   sampleId: string;
   sampleAt: number;
+  /** The one of the `known` jobs that belongs to this group. */
+  like: string | null;
   firstAt: number;
   lastAt: number;
 }
 
-/** The 50 largest groups of dead jobs. */
+/** The 50 largest groups among the dead jobs that one call has read. */
 export interface DeadGroups {
   groups: DeadGroup[];
-  /** False if there are more groups, or if only the newest jobs were counted. */
+  /** False if there are more groups among them. */
   complete: boolean;
+  /** Where the next call goes on, or null after the oldest job. */
+  next: { queue: string; id: string } | null;
 }
 
 /** One job of a flow. */
@@ -36,7 +40,7 @@ export interface FlowNode {
 export interface FlowGraph {
   /** How many jobs the flow has, or 0 if it is no longer kept. */
   size: number;
-  /** The first 300. */
+  /** At most 300: the dead and the running ones, then the first of the others. */
   nodes: FlowNode[];
 }
 
@@ -55,4 +59,29 @@ export interface LiveProcess {
   /** The queues that it works. */
   queues: string[];
   running: number;
+}
+
+/** The matches that one call has counted. */
+export interface MatchCount {
+  /** `ordered` is how many of them have an ordering key. */
+  owners: { queue: string; group: string | null; count: number; ordered: number }[];
+  /** The newest id that any job had. */
+  lastId: string;
+  cursor: string | null;
+}
+
+/** A decorator's schedule that does not fire, because no live process declares it. */
+export interface RestingSchedule {
+  name: string;
+  queue: string;
+  cron: string;
+  timeZone: string;
+  /** Epoch milliseconds. */
+  lastRunAt: number | null;
+}
+
+/** A queue's ten groups with the most ready jobs, and the five that have waited longest. */
+export interface BusiestGroups {
+  groups: { group: string; ready: number; lagMs: number }[];
+  isSampled: boolean;
 }

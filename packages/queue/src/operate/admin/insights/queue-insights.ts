@@ -1,6 +1,6 @@
-import { oneOf, parseOptions } from '@pg-queue/common';
+import { oneOf, parseOptions, shape } from '@pg-queue/common';
 import { isJobId } from '../../../model/job-id.js';
-import type { QueueRef } from '../../../model/queue-definition.js';
+import { queueName, type QueueRef } from '../../../model/queue-definition.js';
 import type { QueueDatabase } from '../../../store/calls/queue-database.js';
 import { readActivity, readHistory } from '../../history/calls.js';
 import {
@@ -10,13 +10,32 @@ import {
   type HistoryRange,
 } from '../../history/history.js';
 import { FILTER_RULES } from '../search/job-filter.js';
-import { getFlow, groupDeadJobs, listProcesses, listStepResults } from './calls.js';
-import type { DeadGroups, FlowGraph, LiveProcess } from './insights.js';
+import {
+  busiestGroups,
+  getFlow,
+  groupDeadJobs,
+  listProcesses,
+  listRestingSchedules,
+  listStepResults,
+} from './calls.js';
+import type {
+  BusiestGroups,
+  DeadGroups,
+  FlowGraph,
+  LiveProcess,
+  RestingSchedule,
+} from './insights.js';
+import { list } from './list-rule.js';
 
 const QUEUE_RULES = { queue: FILTER_RULES.queue };
 const HISTORY_RULES = {
   ...QUEUE_RULES,
   range: oneOf(Object.keys(HISTORY_RANGES) as HistoryRange[]),
+};
+const DEAD_RULES = {
+  ...QUEUE_RULES,
+  from: shape({ ...QUEUE_RULES, id: FILTER_RULES.parent }, ['queue', 'id']),
+  known: list(FILTER_RULES.parent),
 };
 const MOST_NODES = 300;
 const ACTIVITY_SPANS = 30;
@@ -41,10 +60,19 @@ export class QueueInsights {
     }));
   }
 
-  /** The dead jobs of one queue or of all, grouped by their last error. */
-  async deadGroups(options?: { queue?: QueueRef }): Promise<DeadGroups> {
-    const { queue = null } = parseOptions(options, QUEUE_RULES, 'deadGroups');
-    const found = await this.database.call(groupDeadJobs, { queue });
+  /** The dead jobs of one queue or of all, grouped by their last error. Give `next` as `from` for more. */
+  async deadGroups(options?: {
+    queue?: QueueRef;
+    from?: DeadGroups['next'];
+    known?: string[];
+  }): Promise<DeadGroups> {
+    const { queue = null, from, known = [] } = parseOptions(options, DEAD_RULES, 'deadGroups');
+    const found = await this.database.call(groupDeadJobs, {
+      queue,
+      fromQueue: from?.queue ?? null,
+      before: from?.id ?? null,
+      known,
+    });
     for (const group of found.groups) group.sampleAt = new Date(group.sampleAt).getTime();
     return found;
   }
@@ -59,6 +87,14 @@ export class QueueInsights {
   /** The results of these jobs' steps, by job id. */
   stepResults(ids: readonly string[]): Promise<Partial<Record<string, unknown[]>>> {
     return this.database.call(listStepResults, { ids: ids.filter(isJobId) });
+  }
+
+  async busiestGroups(queue: QueueRef): Promise<BusiestGroups> {
+    return this.database.call(busiestGroups, { queue: queueName(queue) });
+  }
+
+  restingSchedules(): Promise<RestingSchedule[]> {
+    return this.database.call(listRestingSchedules, {});
   }
 
   /** The running processes, whether or not they work any queue. */

@@ -1,6 +1,7 @@
 -- Changes the rules of a queue (`p_group` is '') or of one of its groups. `p_change` is one of:
 --   {pauseMs}  pauses for at least so long, for ever if it is null, and resumes if it is 0
 --   {limits}   sets these over the earlier ones, or with null forgets all that were set
+--   {forget}   forgets the one limit of this name
 create or replace function pgqueue.set_policy(p_queue text, p_group text, p_change jsonb) returns void
 language plpgsql :pinned_plans as $$
 declare
@@ -18,7 +19,7 @@ begin
       else greatest(paused_until, v_now + (p_change -> 'pauseMs')::bigint * interval '1 ms')
     end,
     overrides = case when p_change -> 'limits' = 'null' then '{}'
-      else overrides || coalesce(p_change -> 'limits', '{}') end
+      else (overrides - coalesce(p_change ->> 'forget', '')) || coalesce(p_change -> 'limits', '{}') end
   where queue = p_queue and group_key = p_group;
 
   delete from pgqueue.policy

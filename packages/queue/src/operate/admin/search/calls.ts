@@ -4,9 +4,10 @@ import type { JobFilter } from './job-filter.js';
 import type { DescribedJob, JobRecord } from './job-record.js';
 
 /** The `jsonb` arguments of find-jobs.sql. */
-interface Search {
+export interface Search {
   filter: Omit<JobFilter, 'state'> & {
     states: readonly JobState[];
+    anyText?: string[];
     oldestFirst?: true;
     lastId?: string;
   };

@@ -1,5 +1,5 @@
 -- Finds up to `p_limit` jobs that match {states, queue?, parent?, tag?, group?, text?, error?, exactError?,
--- similarError?, oldestFirst?, lastId?}. It reads queue by queue, and each queue in parts that have
+-- similarError?, anyText?, oldestFirst?, lastId?}. It reads queue by queue, and each queue in parts that have
 -- an index of their own. The parts follow a job's life, so a job that moves on meanwhile is still found.
 -- With a parent or a tag it reads one part instead, which has those jobs of all queues.
 --
@@ -13,6 +13,7 @@ declare
   v_states text[] := array(select jsonb_array_elements_text(p_filter -> 'states'));
   v_group text := p_filter ->> 'group';
   v_text text := lower(p_filter ->> 'text');
+  v_any_text text[] := array(select lower(jsonb_array_elements_text(p_filter -> 'anyText')));
   v_error text := lower(p_filter ->> 'error');
   v_exact_error text := p_filter ->> 'exactError';
   v_pattern text := pgqueue.error_pattern(p_filter ->> 'similarError');
@@ -86,6 +87,12 @@ begin
           and (v_text is null or v_job.id::text = v_text or strpos(
             lower(concat_ws(e'\n', v_job.payload, v_job.meta, v_job.errors -> -1 ->> 'message')), v_text
           ) > 0)
+          and (v_any_text = '{}' or v_job.id::text = any (v_any_text) or exists (
+            select from unnest(v_any_text) wanted
+            where strpos(lower(concat_ws(e'\n', v_job.payload, v_job.meta, (
+              select string_agg(error ->> 'message', e'\n') from jsonb_array_elements(v_job.errors) error
+            ))), wanted) > 0
+          ))
         then
           id := v_job.id;
           next := v_part.start || jsonb_build_object('after', v_after);

@@ -20,7 +20,7 @@ export interface JobFilter {
   error?: string;
   /** The whole of the last error's message. */
   exactError?: string;
-  /** The same, but UUIDs, email addresses and words with four digits in a row may differ. */
+  /** The same, but ids, numbers and email addresses may differ. Ports and error codes may not. */
   similarError?: string;
 }
 

@@ -1,0 +1,115 @@
+import type { ComponentChildren, JSX } from 'preact';
+import { type JobRow, settings } from '../data/api.js';
+import type { JobList } from '../data/long-reads.js';
+import { link, type Params } from '../data/route.js';
+import { Card, Empty, Table } from './layout.js';
+import { Clipped, JobLink, JobState, QueueLink, Time } from './values.js';
+
+interface Props {
+  page: JobList;
+  isSearching: boolean;
+  selection: Params;
+  cursor?: string;
+  ticked: string[];
+  onTick(ids: string[]): void;
+}
+
+/** One page of jobs, and the links to the others. */
+export function JobResults({
+  page,
+  isSearching,
+  selection,
+  cursor,
+  ticked,
+  onTick,
+}: Props): JSX.Element {
+  const { jobs, cursor: next } = page;
+  const toggle = (id: string): void =>
+    onTick(ticked.includes(id) ? ticked.filter((one) => one !== id) : [...ticked, id]);
+  return (
+    <>
+      {isSearching && <p class="notice">Still searching…</p>}
+      <Card>
+        {jobs.length === 0 ? (
+          <NoJobs page={page} isLaterPage={Boolean(cursor)} />
+        ) : (
+          <Table columns={['Job', 'State', 'Queue', 'Payload', '#Attempt', '#When']}>
+            {jobs.map((job) => (
+              <Row key={job.id} job={job}>
+                {!settings.readOnly && (
+                  <input
+                    type="checkbox"
+                    aria-label={`Choose job ${job.id}`}
+                    checked={ticked.includes(job.id)}
+                    onChange={() => toggle(job.id)}
+                  />
+                )}
+              </Row>
+            ))}
+          </Table>
+        )}
+      </Card>
+      <div class="actions">
+        {cursor && (
+          <a class="button" href={link('jobs', selection)}>
+            First page
+          </a>
+        )}
+        {next && !isSearching && (
+          <a class="button" href={link('jobs', { ...selection, cursor: next })}>
+            {jobs.length >= 50 ? 'Next page' : 'Keep searching'}
+          </a>
+        )}
+      </div>
+    </>
+  );
+}
+
+function NoJobs({ page, isLaterPage }: { page: JobList; isLaterPage: boolean }): JSX.Element {
+  if (page.isGone) {
+    return (
+      <Empty icon="jobs" title="The job that stood for this error is gone">
+        Any others are under <a href={link('dead')}>Dead jobs</a>.
+      </Empty>
+    );
+  }
+  const none = isLaterPage ? 'No more jobs match' : 'No jobs match';
+  return (
+    <Empty icon="jobs" title={page.cursor ? 'No match so far' : none}>
+      {page.cursor
+        ? 'There are more jobs to search.'
+        : 'Finished jobs stay only for their keepFor.'}
+    </Empty>
+  );
+}
+
+function Row({ job, children }: { job: JobRow; children: ComponentChildren }): JSX.Element {
+  return (
+    <tr>
+      <td>
+        {children}
+        <JobLink id={job.id} />
+      </td>
+      <td>
+        <JobState job={job} />
+      </td>
+      <td>
+        <QueueLink queue={job.queue} />
+        <Clipped text={job.group} />
+      </td>
+      <td class="wide">
+        <code class="clip" title={job.preview}>
+          {job.preview}
+        </code>
+        {job.state !== 'completed' && <Clipped text={job.error} tone="bad" />}
+      </td>
+      <td class="number">
+        {job.attempt}
+        {job.maxAttempts && <span class="muted"> / {job.maxAttempts}</span>}
+      </td>
+      <td class="number muted">
+        <Time at={job.endedAt ?? (job.state === 'running' ? job.startedAt : job.runAt)} />
+      </td>
+    </tr>
+  );
+}

@@ -1,0 +1,25 @@
+export const VERBS = {
+  retry: { label: 'Retry', done: 'Retried', effect: 'Each gets fresh attempts.' },
+  cancel: {
+    label: 'Cancel',
+    done: 'Cancelled',
+    effect:
+      'A cancelled job, even one that was dead, is removed for good once its keepFor has passed. Jobs that come later in a flow are cancelled too.',
+  },
+  delete: {
+    label: 'Delete',
+    done: 'Deleted',
+    effect: 'This cannot be undone. Jobs that come later in a flow are cancelled.',
+  },
+};
+
+export type Verb = keyof typeof VERBS;
+
+export function verbsFor(state: string): Verb[] {
+  if (state === 'dead') return ['retry', 'cancel', 'delete'];
+  if (state === 'running') return ['cancel'];
+  return state === 'completed' || state === 'cancelled' ? ['delete'] : ['cancel', 'delete'];
+}
+
+export const kindOf = (verb: Verb): 'danger' | undefined =>
+  verb === 'delete' ? 'danger' : undefined;

@@ -1,0 +1,132 @@
+import type { JSX } from 'preact';
+import { type Job, write } from '../data/api.js';
+import { count } from '../data/format.js';
+import { link } from '../data/route.js';
+import { Action } from './action.js';
+import { Json } from './json.js';
+import { Card, Facts, Table } from './layout.js';
+import { Dialog, openDialog, type Report } from './overlays.js';
+import { JobLink, Pill, Time } from './values.js';
+
+const WAITS = {
+  sleep: 'the end of a sleep',
+  message: 'a message',
+  children: 'its children',
+  retry: 'another attempt at a step',
+};
+
+/** A job's waits, unread messages, children and compensations, each only if it has any. */
+export function Workflow({ job }: { job: Job }): JSX.Element {
+  return (
+    <>
+      {job.waitingFor.length > 0 && <Waits job={job} />}
+      {job.children && <Children parent={job.id} counts={job.children} />}
+      {job.compensation && <Compensation of={job.compensation} />}
+      {job.unreadCount > 0 && (
+        <Card title="Unread messages" aside={<span class="muted">{count(job.unreadCount)}</span>}>
+          {job.unreadMessages.map(({ name, payload, sentAt }) => (
+            <>
+              <Facts of={{ Name: name, Sent: <Time at={sentAt} /> }} />
+              {payload !== null && <Json value={payload} />}
+            </>
+          ))}
+        </Card>
+      )}
+    </>
+  );
+}
+
+function Waits({ job }: { job: Job }): JSX.Element {
+  return (
+    <Card title="Waiting">
+      <Table columns={['For', 'Step', 'Until', '']}>
+        {job.waitingFor.map(({ kind, step, names, until }) => (
+          <tr key={step}>
+            <td>{[WAITS[kind], names?.join(' or ')].filter(Boolean).join(': ')}</td>
+            <td>{step}</td>
+            <td>
+              <Time at={until} />
+            </td>
+            <td>
+              <div class="actions">
+                {names?.map((name) => (
+                  <Action
+                    key={name}
+                    onClick={() => openDialog(<SendDialog id={job.id} name={name} />)}
+                  >
+                    {`Send ${name}`}
+                  </Action>
+                ))}
+              </div>
+            </td>
+          </tr>
+        ))}
+      </Table>
+    </Card>
+  );
+}
+
+function SendDialog({ id, name }: { id: string; name: string }): JSX.Element {
+  const onConfirm = async ({ json }: Record<string, string>): Promise<Report> =>
+    (await write('send', { id, name, json }))
+      ? `Sent “${name}” to job ${id}.`
+      : { warning: 'Nothing was sent: the job has ended.' };
+  return (
+    <Dialog title={`Send “${name}” to job ${id}`} confirm="Send" onConfirm={onConfirm}>
+      <p class="muted">Its payload, as JSON. A message cannot be taken back.</p>
+      <textarea name="json" aria-label="Payload" defaultValue="{}" />
+    </Dialog>
+  );
+}
+
+function Children({
+  parent,
+  counts,
+}: {
+  parent: string;
+  counts: NonNullable<Job['children']>;
+}): JSX.Element {
+  const { total, completed, dead, cancelled } = counts;
+  const ended = completed + dead + cancelled;
+  const listed = (jobs: number, state?: string): JSX.Element => (
+    <a href={link('jobs', { parent, state })}>{count(jobs)}</a>
+  );
+  return (
+    <Card
+      title="Children"
+      aside={<progress aria-label="Children ended" max={total} value={ended} />}
+    >
+      <Facts
+        of={{
+          All: listed(total),
+          Unfinished: count(total - ended),
+          Completed: listed(completed, 'completed'),
+          Dead: listed(dead, 'dead'),
+          Cancelled: listed(cancelled, 'cancelled'),
+        }}
+      />
+    </Card>
+  );
+}
+
+function Compensation({ of }: { of: NonNullable<Job['compensation']> }): JSX.Element {
+  const steps = of.steps.map(({ name, state }) => (
+    <p key={name}>
+      {name}{' '}
+      <Pill tone={state === 'done' ? 'good' : 'warning'}>
+        {state === 'done' ? 'undone' : 'not undone'}
+      </Pill>
+    </p>
+  ));
+  return (
+    <Card title="Compensation" aside={<Pill tone={of.state} />}>
+      <Facts
+        of={{
+          Steps: steps,
+          'Run by': of.state !== 'completed' && <JobLink id={of.jobId} />,
+          'Last error': of.error?.message,
+        }}
+      />
+    </Card>
+  );
+}
