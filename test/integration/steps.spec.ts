@@ -79,7 +79,8 @@ describe('step', () => {
     };
     const app = await start({ providers: [handler(name, work, AT_ONCE)] });
     const [together, byName] = [countCalls('load_steps_of'), countCalls('load_steps')];
-    expect([await app.run(name), ran, together()]).toEqual([count * size, count, 1]);
+    // The first of them come with the claim.
+    expect([await app.run(name), ran, together()]).toEqual([count * size, count, 0]);
     check(byName());
   });
 

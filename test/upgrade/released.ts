@@ -49,7 +49,8 @@ export async function startReleasedPod(db: TestDatabase, options: object = {}) {
   const pod = startProcess<Reply>(new URL('fixtures/released-pod.ts', import.meta.url), {
     args: [buildReleased(), db.directUrl, JSON.stringify(options)],
   });
-  await pod.message('ready');
+  // It compiles the release's source as it loads, which takes long on a busy machine.
+  await pod.until(() => pod.messages.includes('ready' as never), { timeout: 120_000 });
   let calls = 0;
   /** Calls a method, such as `queue.enqueue`, `admin.pause` or `load.start`. */
   const call = async <T = { id: string }>(method: string, ...args: unknown[]): Promise<T> => {

@@ -76,7 +76,7 @@ export class Steps {
     this.attempt = attempt;
     this.services = services;
     this.payload = job.payload;
-    this.stored = new StoredSteps(attempt.shownId, attempt.hasSteps, shared.loader);
+    this.stored = new StoredSteps(attempt, shared.loader);
   }
 
   async run(name: string, work: Work, given?: object): Promise<unknown> {

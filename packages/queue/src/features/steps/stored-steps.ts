@@ -1,3 +1,4 @@
+import type { Attempt } from '../../run/ownership/attempt.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { SharedStatement } from '../../store/calls/shared-statement.js';
 import { type LoadedSteps, loadSteps, loadStepsOf, type StoredStep } from './calls.js';
@@ -12,8 +13,10 @@ export class StepLoader {
 
   constructor(private readonly database: QueueDatabase) {}
 
-  all(id: string): Promise<LoadedSteps> {
-    return this.shared.add(id);
+  async all({ shownId, claimedSteps }: Attempt): Promise<LoadedSteps> {
+    if (!claimedSteps) return this.shared.add(shownId);
+    const { values } = this.database;
+    return (values.hasCodec ? values.decodeWithin(claimedSteps) : claimedSteps) as LoadedSteps;
   }
 
   async one(id: string, name: string): Promise<StoredStep | undefined> {
@@ -27,16 +30,15 @@ export class StoredSteps {
   private readonly uncertain = new Set<string>();
 
   constructor(
-    private readonly id: string,
-    private readonly hasSteps: boolean,
+    private readonly attempt: Attempt,
     private readonly loader: StepLoader,
   ) {}
 
   /** What is stored under a name. It is given once, so that its memory is freed. */
   async take(name: string): Promise<StoredStep | undefined> {
     if (!this.uncertain.has(name)) {
-      if (!this.hasSteps) return undefined;
-      this.earlier ??= this.loader.all(this.id).then(
+      if (!this.attempt.hasSteps) return undefined;
+      this.earlier ??= this.loader.all(this.attempt).then(
         ({ steps, isAll }) => ({ steps: new Map(steps), isAll }),
         // Each step is then asked for by name.
         () => ({ steps: new Map(), isAll: false }),
@@ -47,7 +49,7 @@ export class StoredSteps {
       // Only the database's clock can say what is left of a sleep by now.
       if (step ? (step.sleepMs ?? 0) <= 0 : isAll) return step;
     }
-    return this.loader.one(this.id, name);
+    return this.loader.one(this.attempt.shownId, name);
   }
 
   /**

@@ -11,6 +11,7 @@ declare
   c_most_inline_bytes constant integer := 500;
   -- Set by claim_as_version.
   c_version constant integer := nullif(current_setting('nestjs_pg_queue.version', true), '');
+  c_most_with_steps constant integer := 2;
   v_ids bigint[];
   v_watched bigint[];
 begin
@@ -39,6 +40,10 @@ begin
         when j.has_steps or j.max_attempts is not null or j.meta is not null or j.flow_id is not null or j.version > 1
         then concat(',', to_json(j.group_key), ',', coalesce(to_json(j.ordering_key), 'null'), ',', json_build_object(
           'maxAttempts', j.max_attempts, 'meta', j.meta, 'inFlow', j.flow_id is not null, 'hasSteps', j.has_steps,
+          -- This spares a resumed job a round trip. The jobs of a larger claim share one instead.
+          'steps', case when j.has_steps and cardinality(p_tids) <= c_most_with_steps
+            then pgqueue.load_steps(coalesce(j.compensates_id, j.id), null)
+          end,
           'version', j.version, 'compensatesId', j.compensates_id::text
         ), ']')
         when j.group_key <> '' or j.ordering_key is not null

@@ -21,6 +21,8 @@ export type ClaimedJob = [
     meta: Record<string, string> | null;
     inFlow: boolean;
     hasSteps: boolean | null;
+    /** The reply of load-steps.sql, in a small claim. */
+    steps?: object | null;
     version?: number | null;
     compensatesId?: string | null;
   },
@@ -57,6 +59,8 @@ export class Attempt {
   readonly meta: Readonly<Record<string, string>>;
   readonly inFlow: boolean;
   readonly hasSteps: boolean;
+  /** Its steps as they are stored, if they came with the claim. */
+  readonly claimedSteps?: object | null;
   /** The version of the handler that first took the job. */
   readonly version: number;
   /** Set if this job runs the compensations of another, to that one's id. */
@@ -112,6 +116,7 @@ export class Attempt {
     this.meta = rest?.meta ?? NO_META;
     this.inFlow = rest?.inFlow ?? false;
     this.hasSteps = rest?.hasSteps ?? false;
+    this.claimedSteps = rest?.steps;
     this.version = rest?.version ?? 1;
     this.compensatesId = rest?.compensatesId ?? undefined;
     if (this.isLast) claim.isUrgent = true;
