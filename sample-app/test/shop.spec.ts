@@ -80,6 +80,9 @@ test("a worker's updates reach browsers on the API, by server-sent events and We
 });
 
 test('a stream resumes on another pod after its Last-Event-ID', async () => {
+  const bad = await fetch(`${api.url}/changes`, { headers: { 'last-event-id': 'x' } });
+  expect(bad.status).toBe(400);
+
   const before = await api.events('/changes');
   const lastId = await until(() => before.ids[0]);
   const { id } = await order('away@example.com');

@@ -1,5 +1,5 @@
-import { Controller, Headers, Sse, type MessageEvent } from '@nestjs/common';
-import { serverSentEvents } from 'nestjs-pg-queue';
+import { BadRequestException, Controller, Headers, Sse, type MessageEvent } from '@nestjs/common';
+import { PgQueueError, serverSentEvents } from 'nestjs-pg-queue';
 import type { Observable } from 'rxjs';
 import { Changes } from './changes.js';
 import { EventStreams } from './event-streams.js';
@@ -13,6 +13,11 @@ export class ChangesController {
 
   @Sse()
   follow(@Headers('last-event-id') after?: string): Observable<MessageEvent> {
-    return this.streams.untilShutdown(this.changes.follow(after).pipe(serverSentEvents()));
+    try {
+      return this.streams.untilShutdown(this.changes.follow(after).pipe(serverSentEvents()));
+    } catch (error) {
+      const isBadId = error instanceof PgQueueError && error.code === 'INVALID_OPTION';
+      throw isBadId ? new BadRequestException('Last-Event-ID is not the id of a change') : error;
+    }
   }
 }
