@@ -2,7 +2,7 @@ import { Injectable } from '@nestjs/common';
 import { ModuleRef, ModulesContainer } from '@nestjs/core';
 import { type MethodMetadata, PgQueueError } from '@pg-queue/common';
 import type { FoundMethod } from '@pg-queue/queue';
-import { EnhancedMethod } from '../enhancers/enhanced-method.js';
+import { type Call, EnhancedMethod } from '../enhancers/enhanced-method.js';
 import { EnhancerInstances } from '../enhancers/enhancer-instances.js';
 import { lastValueOf } from './last-value.js';
 import { ModuleNames } from './module-names.js';
@@ -94,16 +94,23 @@ export class MethodExplorer {
     const hostRef = this.hostRefOf(wrapper);
     const enhancers = new EnhancerInstances(enhanced.enhancers, wrapper.host, hostRef);
     const singleton = isSingleton(wrapper) ? (wrapper.instance as Instance) : undefined;
-    return async (...args) => {
+    const through = (instance: Instance, instances: Call['instances'], args: unknown[]): unknown =>
+      enhanced.call({
+        instance,
+        args,
+        instances,
+        invoke: (given) => call(instance, method, given),
+      });
+    const resolving: Caller = async (...args) => {
       const contextId =
         singleton && !enhancers.isScoped
           ? undefined
           : enterRequest(args[0] as object, hostRef, wrapper.isDependencyTreeDurable());
       const instance = singleton ?? (await hostRef.resolve<Instance>(wrapper.token, contextId));
-      const instances = await enhancers.get(contextId);
-      const invoke = (given: unknown[]): unknown => call(instance, method, given);
-      return enhanced.call({ instance, args, instances, invoke });
+      return through(instance, await enhancers.get(contextId), args);
     };
+    return (...args) =>
+      singleton && enhancers.known ? through(singleton, enhancers.known, args) : resolving(...args);
   }
 
   /** The module's own ModuleRef resolves a token there, even if another module uses it too. */

@@ -19,9 +19,10 @@ import {
 import { GuardsConsumer } from '@nestjs/core/guards/guards-consumer.js';
 import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
 import { InterceptorsConsumer } from '@nestjs/core/interceptors/interceptors-consumer.js';
+import { isThenable } from '@pg-queue/common';
 import { type BaseJob, untilWaiting } from '@pg-queue/queue';
 import { lastValueOf } from '../discovery/last-value.js';
-import { JOB, type Parameter, parametersOf, PAYLOAD } from './job-parameters.js';
+import { JOB, type Parameter, parametersOf, PAYLOAD, type Pipe } from './job-parameters.js';
 
 const CONTEXT_TYPE = 'job';
 const guardsConsumer = new GuardsConsumer();
@@ -50,10 +51,12 @@ export class EnhancedMethod {
   private readonly callback: Method;
   private readonly guards: object[];
   private readonly interceptors: object[];
-  private readonly pipes: object[];
+  private readonly pipes: Pipe[];
   private readonly filters: object[];
-  private readonly parameters: Parameter[];
-  private readonly types: (Type | undefined)[];
+  private readonly parameters: (Parameter & { metadata: ArgumentMetadata })[];
+  private readonly takesJob: boolean;
+  /** With no parameter for the payload, the method's pipes change `job.payload`. */
+  private readonly pipesJobs: boolean;
 
   /** Gives nothing for a plain method, which is then called directly. */
   static of(prototype: object, name: string): EnhancedMethod | undefined {
@@ -68,26 +71,36 @@ export class EnhancedMethod {
       (Reflect.getMetadata(key, this.callback) ?? []) as object[];
     this.guards = read(GUARDS_METADATA);
     this.interceptors = read(INTERCEPTORS_METADATA);
-    this.pipes = read(PIPES_METADATA);
+    this.pipes = read(PIPES_METADATA) as Pipe[];
     // Nest tries the last filter first.
     this.filters = read(EXCEPTION_FILTERS_METADATA).toReversed();
-    this.parameters = parametersOf(prototype, name);
-    this.types = (Reflect.getMetadata(PARAMTYPES_METADATA, prototype, name) ?? []) as Type[];
+    const types = (Reflect.getMetadata(PARAMTYPES_METADATA, prototype, name) ?? []) as Type[];
+    this.parameters = parametersOf(prototype, name).map((parameter) => {
+      const { index, data, pipes, schema } = parameter;
+      // ValidationPipe checks a body, and by default passes over a custom parameter.
+      const kind = data === PAYLOAD ? { type: 'body' } : { type: 'custom', data };
+      const metadata = { ...kind, metatype: types[index], schema } as ArgumentMetadata;
+      return { ...parameter, pipes: [...this.pipes, ...pipes], metadata };
+    });
+    this.takesJob = this.parameters.some(({ data }) => data === JOB);
+    this.pipesJobs = this.pipes.length > 0 && !this.parameters.some(({ data }) => data === PAYLOAD);
     const ofParameters = this.parameters.flatMap(({ pipes }) => pipes);
     const { guards, interceptors, pipes, filters } = this;
     this.enhancers = [...new Set([guards, interceptors, pipes, filters, ofParameters].flat())];
   }
 
-  async call(call: Call): Promise<unknown> {
-    try {
-      if (this.guards.length > 0) await this.passGuards(call);
-      return await (this.interceptors.length > 0 ? this.intercept(call) : this.handle(call));
-    } catch (error) {
-      // A filter may throw another error in its place. What it returns is dropped.
-      const filter = instancesOf<ExceptionFilter>(this.filters, call).find(catches(error));
-      await lastValueOf(await filter?.catch(error, this.contextOf(call)));
-      throw error;
-    }
+  call(call: Call): Promise<unknown> {
+    const inner = (): Promise<unknown> =>
+      this.interceptors.length > 0 ? this.intercept(call) : this.handle(call);
+    const ended = this.guards.length > 0 ? this.passGuards(call).then(inner) : inner();
+    return this.filters.length > 0 ? ended.catch((error) => this.filter(error, call)) : ended;
+  }
+
+  /** A filter may throw another error in its place. What it returns is dropped. */
+  private async filter(error: unknown, call: Call): Promise<never> {
+    const filter = instancesOf<ExceptionFilter>(this.filters, call).find(catches(error));
+    await lastValueOf(await filter?.catch(error, this.contextOf(call)));
+    throw error;
   }
 
   private async passGuards(call: Call): Promise<void> {
@@ -125,32 +138,22 @@ export class EnhancedMethod {
     }
   }
 
-  /** Parameters without a decorator get the job and the batch, as those of a plain handler do. */
   private async handle(call: Call): Promise<unknown> {
-    const { parameters } = this;
-    const has = (wanted: string): boolean => parameters.some(({ data }) => data === wanted);
-    if (this.pipes.length > 0 && !has(PAYLOAD)) {
+    if (this.pipesJobs) {
       for (const job of [call.args[0]].flat() as OpenJob[])
         job.payload = await transform(job.payload, this.pipes, { type: 'body' }, call);
     }
-    const args = call.args.slice(has(JOB) ? 1 : 0);
-    const values = new Map<number, unknown>();
-    for (const parameter of parameters)
-      values.set(parameter.index, await this.valueOf(parameter, call));
-    const length = Math.max(values.size + args.length, ...parameters.map(({ index }) => index + 1));
-    return call.invoke(
-      Array.from({ length }, (_, index) => (values.has(index) ? values.get(index) : args.shift())),
-    );
-  }
-
-  private async valueOf(parameter: Parameter, call: Call): Promise<unknown> {
-    const { index, data, factory, pipes, schema } = parameter;
-    const value: unknown = await factory(data, this.contextOf(call));
-    if (data === JOB) return value;
-    // ValidationPipe checks a body, and by default passes over a custom parameter.
-    const kind = data === PAYLOAD ? { type: 'body' } : { type: 'custom', data };
-    const metadata = { ...kind, metatype: this.types[index], schema } as ArgumentMetadata;
-    return transform(value, [...this.pipes, ...pipes], metadata, call);
+    const context = this.contextOf(call);
+    const args: unknown[] = [];
+    for (const { index, data, factory, pipes, metadata } of this.parameters) {
+      const value = factory(data, context);
+      args[index] = data === JOB ? value : await transform(value, pipes, metadata, call);
+    }
+    // Parameters without a decorator get the job and the batch, as those of a plain handler do.
+    for (let index = 0, next = this.takesJob ? 1 : 0; next < call.args.length; index++) {
+      if (!(index in args)) args[index] = call.args[next++];
+    }
+    return call.invoke(args);
   }
 
   private contextOf({ args, instance }: Call): ExecutionContextHost {
@@ -179,6 +182,8 @@ async function transform(
   call: Call,
 ): Promise<unknown> {
   try {
+    // A custom parameter's factory may be async.
+    if (isThenable(value)) value = await value;
     for (const pipe of instancesOf<PipeTransform>(pipes, call))
       value = await pipe.transform(value, metadata);
     return value;

@@ -8,6 +8,8 @@ type Instances = ReadonlyMap<object, object>;
 export class EnhancerInstances {
   /** Whether some are made anew for each job. */
   readonly isScoped: boolean;
+  /** Set once they have been found, unless they are scoped. */
+  known?: Instances;
   private shared?: Promise<Instances>;
 
   constructor(
@@ -29,6 +31,7 @@ export class EnhancerInstances {
     const instances = new Map<object, object>();
     for (const enhancer of this.enhancers)
       instances.set(enhancer, await this.one(enhancer, contextId));
+    if (!this.isScoped) this.known = instances;
     return instances;
   }
 

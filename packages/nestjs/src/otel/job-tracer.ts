@@ -66,17 +66,20 @@ export class JobTracer {
 
   readonly run: Around = async (job, next, batch) => {
     const jobs = batch ?? [job];
-    const origins = jobs.map(({ meta }) => propagation.extract(ROOT_CONTEXT, meta));
+    const origins = jobs.map(originOf);
     const parent = (this.settings.relation === 'parent' && !batch && origins[0]) || ROOT_CONTEXT;
-    const own = batch
-      ? { 'messaging.batch.message_count': batch.length }
-      : { 'messaging.message.id': job.id, 'pgqueue.attempt': job.attempt };
+    const attributes = operationAttributes('process', this.module, job.queue);
+    if (batch) attributes['messaging.batch.message_count'] = batch.length;
+    else {
+      attributes['messaging.message.id'] = job.id;
+      attributes['pgqueue.attempt'] = job.attempt;
+    }
     const span = this.tracer.startSpan(
       `process ${job.queue}`,
       {
         kind: SpanKind.CONSUMER,
-        attributes: Object.assign(operationAttributes('process', this.module, job.queue), own),
-        links: origins.flatMap(linkTo),
+        attributes,
+        links: origins.map(linkTo).filter((link) => link !== undefined),
       },
       parent,
     );
@@ -116,7 +119,11 @@ function stamp(drafts: Draft[], span: Span): void {
   }
 }
 
-function linkTo(origin: Context): Link[] {
+function originOf({ meta }: BaseJob): Context {
+  return Object.keys(meta).length > 0 ? propagation.extract(ROOT_CONTEXT, meta) : ROOT_CONTEXT;
+}
+
+function linkTo(origin: Context): Link | undefined {
   const spanContext = trace.getSpanContext(origin);
-  return spanContext && isSpanContextValid(spanContext) ? [{ context: spanContext }] : [];
+  return spanContext && isSpanContextValid(spanContext) ? { context: spanContext } : undefined;
 }

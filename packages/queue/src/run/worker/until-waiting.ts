@@ -15,7 +15,13 @@ export function untilWaiting(
   if (!run) return handle();
   const outer = run.onSuspend;
   return new Promise((resolve, reject) => {
-    run.onSuspend = () => resolve(undefined);
-    handle().then(resolve, reject);
-  }).finally(() => (run.onSuspend = outer));
+    const restore = (): void => void (run.onSuspend = outer);
+    run.onSuspend = () => {
+      restore();
+      resolve(undefined);
+    };
+    const handled = handle();
+    handled.then(restore, restore);
+    handled.then(resolve, reject);
+  });
 }
