@@ -16,7 +16,9 @@ import {
 } from 'nestjs-pg-queue';
 import { firstValueFrom, lastValueFrom, take, toArray } from 'rxjs';
 import { z } from 'zod';
+import { createReads } from '../../packages/dashboard/src/api/reads.js';
 import { dashboardSources } from '../../packages/dashboard/src/api/sources.js';
+import { Redactor } from '../../packages/dashboard/src/redaction/redactor.js';
 import { QueueEngine } from '../../packages/queue/src/engine.js';
 import { ensurePostgres } from '../support/cluster.js';
 import { until } from '../support/index.js';
@@ -254,8 +256,9 @@ test('searches are refused by name, and dead jobs are not grouped by ciphertext'
   const inApp = await start({ codec, providers: [handler('search', fail)] });
   const payloads = ['Ann', 'Bob'].map((name) => ({ payload: { name } }));
   for (const { id } of await inApp.queue.enqueueMany('search', payloads)) await reaches(id, 'dead');
+  const outside = await start({});
 
-  for (const { admin } of [inApp]) {
+  for (const { admin, sources } of [inApp, outside]) {
     for (const filter of ['text', 'error', 'exactError', 'similarError']) {
       const refused = refusal('INVALID_OPTION', /encoded/);
       await expect(admin.listJobs({ queue: 'search', [filter]: 'Ann' })).rejects.toMatchObject(
@@ -263,7 +266,15 @@ test('searches are refused by name, and dead jobs are not grouped by ciphertext'
       );
       await expect(admin.redrive('search', { [filter]: 'Ann' })).rejects.toMatchObject(refused);
     }
+    expect((await sources.insights.deadGroups({ queue: 'search' })).groups).toMatchObject([
+      { count: 2, encoded: true, message: 'Encoded errors, which cannot be grouped' },
+    ]);
   }
+  const found = await createReads(inApp.sources, new Redactor(undefined)).jobs({
+    queue: 'search',
+    text: 'ann',
+  });
+  expect(found.jobs).toMatchObject([{ preview: '{"name":"Ann"}', error: 'Declined Ann' }]);
 });
 
 test('a codec that throws stores nothing plain, and holds up no outcome', async () => {

@@ -1,4 +1,5 @@
-import type { JobPage, JobRecord, JobSelection } from '@pg-queue/queue';
+import { PgQueueError } from '@pg-queue/common';
+import { isEncoded, type JobPage, type JobRecord, type JobSelection } from '@pg-queue/queue';
 import type { Redactor } from '../redaction/redactor.js';
 import type { DashboardSources } from './sources.js';
 
@@ -29,7 +30,7 @@ export async function listJobs(
   selection: JobSelection,
   from: unknown,
 ): Promise<JobRows> {
-  if (selection.anyText && redactor.isActive)
+  if (selection.anyText && (redactor.isActive || sources.hasCodec))
     return searchRedacted(sources, redactor, selection, from);
   const { jobs, cursor } = await redactedPage(sources, redactor, selection, from, PAGE);
   return { jobs: jobs.map(rowOf), cursor };
@@ -53,6 +54,10 @@ async function searchRedacted(
     const page = await redactedPage(sources, redactor, filter, cursor, 2 * PAGE);
     for (const job of page.jobs) {
       const messages = job.errors.map((error) => error.message);
+      if (isEncoded(job.payload) || messages.some(isEncoded)) {
+        const message = `Job ${job.id} is encoded, so its text and errors cannot be searched here.`;
+        throw new PgQueueError('INVALID_OPTION', message);
+      }
       const shown = [JSON.stringify([job.payload, job.meta]), ...messages].join('\n').toLowerCase();
       if (wanted.some((text) => job.id === text || shown.includes(text))) jobs.push(rowOf(job));
     }

@@ -95,6 +95,7 @@ export function createReads(sources: DashboardSources, redactor: Redactor): Read
       const found = await insights.deadGroups(input);
       // An error is redacted with its whole job at hand, since it may quote the payload.
       for (const group of redactor.isActive ? found.groups : []) {
+        if (group.encoded) continue;
         const job = await admin.getJob(group.sampleId);
         group.message = (job && redactor.job(job).errors.at(-1)?.message) ?? null;
       }

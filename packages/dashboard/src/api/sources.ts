@@ -16,6 +16,8 @@ export interface DashboardSources {
   insights: QueueInsights;
   schedules: ScheduleService;
   health: DatabaseHealth;
+  /** The database cannot search what a codec has encoded. */
+  hasCodec: boolean;
   selections: JobSelections;
   messages: MessageSender;
   resetLimit(given: unknown): Promise<void>;
@@ -28,6 +30,7 @@ export function dashboardSources(database: QueueDatabase): DashboardSources {
     insights: new QueueInsights(database),
     schedules: new ScheduleService(database),
     health: new DatabaseHealth(database),
+    hasCodec: database.values.hasCodec,
     selections: new JobSelections(database),
     messages: new MessageSender(database, engineSettings({}).maxPayloadBytes),
     resetLimit: (given) => resetLimit(database, given),

@@ -53,8 +53,12 @@ export function Dead({ route, queues }: PageProps): JSX.Element {
 }
 
 function Group(props: { group: Reply<'dead'>['groups'][number]; complete: boolean }): JSX.Element {
-  const { queue, message, sampleId, sampleAt, firstAt, lastAt } = props.group;
-  const selection = { queue, state: 'dead', errorOf: `${sampleId}@${sampleAt}` };
+  const { queue, message, encoded, sampleId, sampleAt, firstAt, lastAt } = props.group;
+  const selection = {
+    queue,
+    state: 'dead',
+    ...(!encoded && { errorOf: `${sampleId}@${sampleAt}` }),
+  };
   return (
     <li>
       <span class="count" data-tone="dead">
@@ -77,9 +81,7 @@ function Group(props: { group: Reply<'dead'>['groups'][number]; complete: boolea
           )}
         </p>
       </div>
-      <div class="actions">
-        <BulkActions selection={selection} error={message} />
-      </div>
+      <div class="actions">{!encoded && <BulkActions selection={selection} error={message} />}</div>
     </li>
   );
 }

@@ -47,9 +47,13 @@ begin
       'groups', array(
         select json_build_object(
           'queue', g.queue, 'count', g.count, 'sampleId', g.sample::text, 'like', k.id::text,
-          'varies', coalesce(g.least <> g.greatest or g.least <> k.message, false),
+          'encoded', pgqueue.is_encoded(g.pattern),
+          'varies', not pgqueue.is_encoded(g.pattern) and coalesce(g.least <> g.greatest or g.least <> k.message, false),
           'firstAt', pgqueue.epoch_ms(g.first_at), 'lastAt', pgqueue.epoch_ms(g.last_at),
-          'message', s.error -> 'message', 'sampleAt', s.error -> 'at'
+          'message', case
+            when pgqueue.is_encoded(g.pattern) then '"Encoded errors, which cannot be grouped"' else s.error -> 'message'
+          end,
+          'sampleAt', s.error -> 'at'
         )
         from largest g
         cross join lateral (select errors -> -1 as error from pgqueue.dead_job where id = g.sample limit 1) s

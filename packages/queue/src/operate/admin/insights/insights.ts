@@ -7,6 +7,8 @@ export interface DeadGroup {
   message: string | null;
   /** Whether others differ from it. */
   varies: boolean;
+  /** It holds all of the queue's jobs whose errors are encoded, and its message says so. */
+  encoded: boolean;
   count: number;
   /** The newest of the jobs, and the `at` of its last error. */
   sampleId: string;

@@ -1,6 +1,7 @@
 -- An error's message without what usually differs from job to job: UUIDs, email addresses, words with
 -- a digit (but for names like s3), and ids with a prefix. The numbers that tell causes apart are then
 -- added at its end. One expression with a capturing group could do both, but it takes longer.
+-- Encoded messages cannot be compared, so they all have one pattern.
 create or replace function pgqueue.error_pattern(p_message text) returns text
 language plpgsql immutable as $$
 declare
@@ -15,6 +16,9 @@ declare
     | (?:^ | [ (\[=]) [45]\d\d\M (?![ ]ms)                                      # an HTTP status
   ';
 begin
+  if pgqueue.is_encoded(p_message) then
+    return 'pg-queue:encoded:';
+  end if;
   return regexp_replace(p_message collate "C", c_varying, '#', 'g') || array(
     select telling[1]
     from regexp_matches(regexp_replace(p_message collate "C", c_named_id, '', 'g'), c_telling, 'g') telling

@@ -17,6 +17,8 @@ declare
   v_error text := lower(p_filter ->> 'error');
   v_exact_error text := p_filter ->> 'exactError';
   v_pattern text := pgqueue.error_pattern(p_filter ->> 'similarError');
+  v_reads_payloads boolean := v_text is not null or v_any_text <> '{}';
+  v_is_search boolean := v_reads_payloads or p_filter ?| '{error,exactError,similarError}';
   v_last_id bigint := p_filter ->> 'lastId';
   v_chunk integer := greatest(p_limit, 200);
   v_left integer := p_limit;
@@ -74,6 +76,15 @@ begin
       loop
         v_scanned := v_scanned + 1;
         v_after := v_job.sort_key;
+        -- Passing over an encoded job would look like an answer.
+        if v_is_search and v_job.state = any (v_states) and (v_group is null or v_job.group_key = v_group) and (
+          pgqueue.is_encoded(v_job.errors -> -1 ->> 'message')
+          or (v_reads_payloads and pgqueue.is_encoded(v_job.payload::text))
+        ) then
+          perform pgqueue.refuse('INVALID_OPTION', format(
+            'Job %s is encoded, so its text and errors cannot be searched. Select by queue, state, group or tag.', v_job.id
+          ));
+        end if;
         if v_job.state = any (v_states)
           -- The archive's batches hold cancelled jobs too, which have had their own part.
           and (v_part.name <> 'completed' or v_job.state = 'completed')
