@@ -467,3 +467,13 @@ test('pauses a schedule, and runs it now', async () => {
   await sees(/Enqueued job \d+ in leap/);
   expect((await admin.stats('leap')).ready).toBe(1);
 });
+
+test('a bulk action that is stopped says so', async () => {
+  await queue.enqueue('halted', 1);
+  await open('jobs?queue=halted&state=ready');
+  await page.route('**/*call=deleteMany*', () => undefined);
+  await button('Delete all').click();
+  await button('Delete jobs').click();
+  await button('Stop').click();
+  await sees('Stopped. Deleted 0 jobs, and perhaps');
+});

@@ -2,7 +2,7 @@ import { oneOf, shape, text } from '@pg-queue/common';
 import { JOB_STATES, type JobState } from '../../../model/job.js';
 import type { QueueDatabase } from '../../../store/calls/queue-database.js';
 import { type BulkOptions, type BulkReport, JobActions } from '../actions/job-actions.js';
-import { listJobs } from '../search/calls.js';
+import { listJobs, type Search } from '../search/calls.js';
 import {
   encodeCursor,
   FILTER_RULES,
@@ -38,7 +38,7 @@ const selectionShape = shape(
   [],
 );
 
-function filterOf(selection: JobSelection) {
+function filterOf(selection: JobSelection): Search['filter'] {
   const { state, ...filter } = selectionShape(selection, 'selection');
   if (state === undefined) return { ...filter, states: JOB_STATES };
   const states: readonly JobState[] =
