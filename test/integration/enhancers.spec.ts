@@ -4,6 +4,7 @@ import {
   ForbiddenException,
   Inject,
   Injectable,
+  ParseArrayPipe,
   ParseIntPipe,
   Scope,
   SetMetadata,
@@ -23,7 +24,7 @@ import {
   OnJobDead,
   PermanentError,
 } from 'nestjs-pg-queue';
-import { finalize, map, timeout } from 'rxjs';
+import { finalize, map, of, timeout } from 'rxjs';
 import { until } from '../support/index.js';
 import { jobsHarness } from './jobs-harness.js';
 
@@ -220,4 +221,38 @@ test('a filter may replace an error, and cannot turn it into a success', async (
   const refused = await deathOf(app, 'filtered', false, { maxAttempts: 5 });
   expect(refused.errors).toMatchObject([{ message: 'Never allowed' }]);
   expect(seen).toEqual([['Broken', 'job']]);
+});
+
+test("an interceptor's early answer holds the ordering key until the handler ends", async () => {
+  const events = [];
+  const fallback = timeout({ first: 1, with: () => of('late') });
+  @Injectable()
+  class Handlers {
+    @JobHandler('fallback')
+    @UseInterceptors({ intercept: (_, next) => next.handle().pipe(fallback) })
+    async handle() {
+      events.push('start');
+      await new Promise((resolve) => setTimeout(resolve, 200));
+      events.push('end');
+    }
+  }
+  const app = await start({ providers: [Handlers] });
+  const run = () => app.run('fallback', null, { orderingKey: 'a' });
+  expect(await Promise.all([run(), run()])).toEqual(['late', 'late']);
+  expect(events).toEqual(['start', 'end', 'start', 'end']);
+});
+
+test('ParseArrayPipe checks each DTO of a batch', async () => {
+  class Welcome {
+    @IsEmail() email: string;
+  }
+  @Injectable()
+  class Handlers {
+    @JobHandler('dtos', { batch: { size: 2 } })
+    handle(@JobPayload(new ParseArrayPipe({ items: Welcome })) all: Welcome[]) {
+      return all;
+    }
+  }
+  const dead = await deathOf(await start({ providers: [Handlers] }), 'dtos', { email: 'no' });
+  expect(dead.errors).toMatchObject([{ message: 'email must be an email' }]);
 });

@@ -131,10 +131,10 @@ export class EnhancedMethod {
           CONTEXT_TYPE,
         ),
       );
-    } catch (error) {
-      // An interceptor may give up early, as RxJS's `timeout` does. A retry must not overlap the handler.
+    } finally {
+      // An interceptor may end early, as RxJS's `timeout` does. Neither a retry nor the next job of
+      // its ordering key may overlap the handler.
       await Promise.allSettled(runs);
-      throw error;
     }
   }
 
