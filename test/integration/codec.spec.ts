@@ -145,6 +145,9 @@ test('every feature sees plain values, and a dump holds none of them', async () 
   ]);
   const report = await until(async () => (await jobs('dead:doomed'))[0]);
   expect(await queue.result(report.id)).toEqual(['doomed', 'error', 'seat'].map(secret));
+  expect((await admin.getJob(report.id)).payload).toMatchObject({
+    job: { payload: secret('doomed') },
+  });
   await until(() => undone.length > 0);
   expect(undone).toEqual([[secret('seat'), secret('doomed')]]);
 
@@ -303,4 +306,55 @@ test('a codec that is async or does not round-trip is refused at boot', async ()
   ]) {
     await expect(start({ codec: bad })).rejects.toMatchObject(refusal('INVALID_OPTION', /codec/));
   }
+});
+
+describe("a user's own text that looks encoded", () => {
+  const text = 'pg-queue:encoded:hello';
+
+  test('stays text as a payload, a step, a message, a child and a result', async () => {
+    const workflow = async (job) => {
+      const step = await job.step('step', () => job.payload);
+      const [child] = await job.children('one', [{ queue: 'alike.echo', payload: step }]);
+      const { payload } = await job.receive('go');
+      return payload === child.result ? payload : 'changed';
+    };
+    const { queue } = await start({
+      codec,
+      providers: [
+        handler('alike', workflow, { maxAttempts: 1 }),
+        handler('alike.echo', (job) => job.payload),
+      ],
+    });
+    const { id } = await queue.enqueue('alike', text);
+    await queue.sendTo(id, 'go', text);
+    expect(await queue.result(id)).toBe(text);
+  });
+
+  test('inside a plain payload, keeps no death unheard and no search refused', async () => {
+    @Injectable()
+    class Deaths {
+      @OnJobDead('comment', { maxAttempts: 1 })
+      report({ payload: dead }) {
+        return [dead.payload, dead.progress, dead.steps[0].result];
+      }
+    }
+    const fail = async (job) => {
+      await job.step('copy', () => job.payload);
+      job.progress(job.payload);
+      throw new PermanentError('No');
+    };
+    const { queue, admin } = await start({ providers: [Deaths, handler('comment', fail)] });
+    const { id } = await queue.enqueue('comment', { text });
+    const report = await until(async () => (await jobs('dead:comment'))[0]);
+    expect(await queue.result(report.id)).toEqual([{ text }, { text }, { text }]);
+    expect((await admin.listJobs({ queue: 'comment', text: 'hello' })).jobs).toMatchObject([
+      { id },
+    ]);
+  });
+
+  test('inside a plain payload, is not decoded for its author', async () => {
+    const payload = { text: `pg-queue:encoded:${codec.encode('"of another"')}` };
+    const { id } = await (await start({})).queue.enqueue('copied', payload);
+    expect((await (await start({ codec })).admin.getJob(id)).payload).toEqual(payload);
+  });
 });

@@ -4,6 +4,16 @@ import { type Codec, ENCODED, isEncoded, isEncodedJson, undecodable } from '../.
 /** Members that are never encoded. Text in one that only looks so must not be decoded for its author. */
 const READABLE = new Set(['meta', 'tags', 'key', 'group', 'orderingKey']);
 
+/** Members that are encoded whole or not at all, so what is inside a plain one is its author's own. */
+const WHOLE = new Set(['payload', 'result', 'progress']);
+
+function mayHoldEncoded(holder: Record<string, unknown>, key: string): boolean {
+  if (READABLE.has(key)) return false;
+  if (!WHOLE.has(key) || typeof holder[key] !== 'object') return true;
+  // The database builds the payload for an @OnJobDead method from the dead job's stored values.
+  return key === 'payload' && String(holder.queue).startsWith('dead:');
+}
+
 /** Encodes and decodes single values. What the codec sees is always a value's JSON. */
 export class StoredValues {
   constructor(private readonly codec?: Codec) {}
@@ -31,7 +41,9 @@ export class StoredValues {
 
   /** The same, from JSON to JSON. */
   decodeJson(json: string, subject: string): string {
-    return this.read(JSON.parse(json) as string, subject).json;
+    const plain = this.read(JSON.parse(json) as string, subject).json;
+    // A user's text may begin with the mark. With its "p" escaped, it parses alike and is not mistaken.
+    return isEncodedJson(plain) ? `"\\u0070${plain.slice(2)}` : plain;
   }
 
   /**
@@ -42,7 +54,8 @@ export class StoredValues {
   decodeWithin<Read>(read: Read, subject?: string): Read {
     if (typeof read === 'object' && read !== null) {
       for (const key of Object.keys(read) as (keyof Read & string)[]) {
-        if (!READABLE.has(key)) read[key] = this.decodeWithin(read[key], subject);
+        if (mayHoldEncoded(read as Record<string, unknown>, key))
+          read[key] = this.decodeWithin(read[key], subject);
       }
       return read;
     }

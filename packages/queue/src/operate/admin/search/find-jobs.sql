@@ -79,7 +79,11 @@ begin
         -- Passing over an encoded job would look like an answer.
         if v_is_search and v_job.state = any (v_states) and (v_group is null or v_job.group_key = v_group) and (
           pgqueue.is_encoded(v_job.errors -> -1 ->> 'message')
-          or (v_reads_payloads and pgqueue.is_encoded(v_job.payload::text))
+          -- A payload is encoded whole, so only its start counts. That of a death's report holds encoded values.
+          or (v_reads_payloads and pgqueue.is_encoded(case
+            when v_only_part is null and v_part.queue not like 'dead:%' then left(v_job.payload::text, 18)
+            else v_job.payload::text
+          end))
         ) then
           perform pgqueue.refuse('INVALID_OPTION', format(
             'Job %s is encoded, so its text and errors cannot be searched. Select by queue, state, group or tag.', v_job.id
