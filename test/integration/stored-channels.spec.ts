@@ -1,6 +1,14 @@
-import { Controller, Headers, Module, Param, Sse } from '@nestjs/common';
+import { Controller, Headers, Inject, Module, Param, Sse } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { defineChannel, type Job, Notifier, OnNotify, serverSentEvents } from 'nestjs-pg-queue';
+import { TypeOrmModule } from '@nestjs/typeorm';
+import {
+  defineChannel,
+  type Job,
+  Notifier,
+  OnNotify,
+  PgQueueModule,
+  serverSentEvents,
+} from 'nestjs-pg-queue';
 import { z } from 'zod';
 import {
   createDatabase,
@@ -254,6 +262,38 @@ test("a browser that reloads gets the rest of a job's output", async () => {
   expect(first!.data).toBe('one\ntwo');
   expect((await firstEvent({ 'last-event-id': first!.id }))!.data).toEqual({ done: true });
   await worker.close();
+});
+
+test('an open stream of server-sent events ends when the app closes', async () => {
+  const channel = fresh();
+  @Controller()
+  class Changes {
+    constructor(@Inject(Notifier) private readonly notifier: Notifier) {}
+    @Sse()
+    follow() {
+      return this.notifier.listen(channel, { after: 'start' }).pipe(serverSentEvents());
+    }
+  }
+  @Module({
+    imports: [
+      TypeOrmModule.forRoot({ type: 'postgres', url: db.directUrl }),
+      PgQueueModule.forRoot(),
+    ],
+    controllers: [Changes],
+  })
+  class Web {}
+  const web = await NestFactory.create(Web, { logger: false });
+  await web.listen(0, '127.0.0.1');
+  await a.notifier.notify(channel, 'first');
+  const response = await fetch(await web.getUrl(), { headers: { connection: 'close' } });
+  let text = '';
+  let closing;
+  for await (const chunk of response.body!) {
+    text += Buffer.from(chunk).toString();
+    if (text.includes('first')) closing ??= web.close();
+  }
+  await closing;
+  expect(text).toContain('data: "first"');
 });
 
 test('bad input is refused by name', async () => {

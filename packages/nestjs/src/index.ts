@@ -108,7 +108,7 @@ export {
   type UniqueOptions,
 } from '@pg-queue/queue';
 export type { ModuleOption } from './discovery/module-option.js';
-export { CurrentJob, JobPayload } from './enhancers/job-parameters.js';
+export { CurrentJob, JobPayload } from './discovery/job-parameters.js';
 export type { JobEnded, JobEvent, JobEventSubject, JobStarted } from './events/job-event.js';
 export { QueueEvents } from './events/queue-events.js';
 export { JobHandler, type JobHandlerOptions } from './jobs/job-handler.decorator.js';

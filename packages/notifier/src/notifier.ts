@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import type { Observable } from 'rxjs';
+import { type Observable, ReplaySubject, takeUntil } from 'rxjs';
 import type { CallerTransaction, Charset, Executor, Logger } from '@pg-queue/common';
 import {
   callback,
@@ -103,6 +103,7 @@ export class Notifier {
   private readonly subscriptions: Subscriptions;
   private readonly publisher: Publisher;
   private readonly sender: NotificationSender;
+  private readonly streamsEnd = new ReplaySubject<void>(1);
   private stored?: StoredChannels;
   private closed = false;
 
@@ -147,7 +148,15 @@ export class Notifier {
     ...extra: []
   ): Observable<EventOf<C>> {
     refuseExtra(extra, 'listen', 'a channel and one object of options');
-    const { after } = parseOptions(options, LISTEN_RULES, 'listen options');
+    const parsed = parseOptions(options, LISTEN_RULES, 'listen options');
+    return this.listenUntilClosed(channel, parsed).pipe(takeUntil(this.streamsEnd));
+  }
+
+  /** @internal Like `listen`, but it goes on after `endStreams`. */
+  listenUntilClosed<C extends ChannelRef>(
+    channel: C,
+    { after }: ListenOptions = {},
+  ): Observable<EventOf<C>> {
     const checked = this.checkToReceive(channel, after);
     const failures = new HandlerFailures(checked.name, this.wiring.logger, this.totals);
     let latest: ChannelEvent<unknown> | undefined;
@@ -307,6 +316,11 @@ export class Notifier {
   async idle(): Promise<void> {
     await this.stored?.caughtUp();
     await this.subscriptions.idle();
+  }
+
+  /** @internal Completes what `listen` has returned. */
+  endStreams(): void {
+    this.streamsEnd.next();
   }
 
   /** @internal Ends all subscriptions, and waits for the calls that are running. They may `notify`. */

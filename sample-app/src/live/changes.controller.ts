@@ -2,19 +2,15 @@ import { BadRequestException, Controller, Headers, Sse, type MessageEvent } from
 import { PgQueueError, serverSentEvents } from 'nestjs-pg-queue';
 import type { Observable } from 'rxjs';
 import { Changes } from './changes.js';
-import { EventStreams } from './event-streams.js';
 
 @Controller('changes')
 export class ChangesController {
-  constructor(
-    private readonly changes: Changes,
-    private readonly streams: EventStreams,
-  ) {}
+  constructor(private readonly changes: Changes) {}
 
   @Sse()
   follow(@Headers('last-event-id') after?: string): Observable<MessageEvent> {
     try {
-      return this.streams.untilShutdown(this.changes.follow(after).pipe(serverSentEvents()));
+      return this.changes.follow(after).pipe(serverSentEvents());
     } catch (error) {
       const isBadId = error instanceof PgQueueError && error.code === 'INVALID_OPTION';
       throw isBadId ? new BadRequestException('Last-Event-ID is not the id of a change') : error;

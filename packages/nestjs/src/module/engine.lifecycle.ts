@@ -1,4 +1,4 @@
-import { Injectable, type OnModuleInit } from '@nestjs/common';
+import { type BeforeApplicationShutdown, Injectable, type OnModuleInit } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { UnreachableMethods } from '../discovery/unreachable-methods.js';
@@ -14,7 +14,7 @@ import { OutermostHooks, type OutermostSteps } from './outermost-hooks.module.js
 
 /** Ties the engines to the app's life. They listen before any of the app's hooks, and work after all. */
 @Injectable()
-export class EngineLifecycle implements OnModuleInit, OutermostSteps {
+export class EngineLifecycle implements OnModuleInit, BeforeApplicationShutdown, OutermostSteps {
   private connecting?: Promise<void>;
 
   constructor(
@@ -82,6 +82,11 @@ export class EngineLifecycle implements OnModuleInit, OutermostSteps {
     const { runtimes } = this.registry;
     await Promise.all(runtimes.map((runtime) => runtime.drain()));
     await Promise.all(runtimes.map((runtime) => runtime.stopSubscribers()));
+  }
+
+  /** The last hook before HTTP closes, which waits for open streams of server-sent events. */
+  beforeApplicationShutdown(): void {
+    for (const { notifier } of this.registry.runtimes) notifier.endStreams();
   }
 
   async close(): Promise<void> {

@@ -166,7 +166,7 @@ export class ClusterLink {
     while (!subscription.closed) {
       try {
         this.pastUntil = await notifier.lastId(channel);
-        const events = notifier.listen(channel, {
+        const events = notifier.listenUntilClosed(channel, {
           after: this.recovery ? 'start' : this.pastUntil,
         });
         subscription.add(events.subscribe((event) => this.receive(event)));

@@ -7,7 +7,7 @@ import {
 } from '@pg-queue/common';
 import { type Codec, ENCODED } from '../../model/codec.js';
 import { StoredValues } from '../codec/stored-values.js';
-import { encodeUserData } from '../codec/user-data.js';
+import { encodeUserData } from './user-data.js';
 import { isMissingRoutine, readError, statementError } from '../pool/database-errors.js';
 import { type PoolExecutor, REPLY_TIMEOUT_MS } from '../pool/pool-executor.js';
 import { encodeArguments } from './encode-arguments.js';

@@ -59,7 +59,7 @@ export class Signals {
   private listen(name: string, receive: (text: string) => void): Promise<void> {
     const channel = this.database.channel(name);
     this.subscriptions.add(
-      this.notifier.listen(channel).subscribe({
+      this.notifier.listenUntilClosed(channel).subscribe({
         next: (event) => (event.type === 'message' ? receive(event.payload) : this.gap$.next()),
         error: () => this.gap$.next(),
       }),

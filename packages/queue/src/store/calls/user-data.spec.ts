@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { SIGNATURES } from '../calls/signatures.generated.js';
+import { SIGNATURES } from './signatures.generated.js';
 import { USER_DATA } from './user-data.js';
 
 /** JSON that holds only names, keys, settings and the engine's own state. */

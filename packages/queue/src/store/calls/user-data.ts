@@ -2,8 +2,8 @@ import { PgQueueError } from '@pg-queue/common';
 import type { Declaration } from '../../model/declaration.js';
 import type { ErrorRecord } from '../../model/error-record.js';
 import type { StoredResult } from '../../model/stored-result.js';
-import type { SqlFunction } from '../calls/sql-function.js';
-import type { StoredValues } from './stored-values.js';
+import type { SqlFunction } from './sql-function.js';
+import type { StoredValues } from '../codec/stored-values.js';
 
 /** Gives an argument as it is stored. It changes nothing, since a call may be sent again. */
 type Encoder<Given = never> = (given: Given, values: StoredValues) => unknown;

@@ -1,6 +1,6 @@
 import type { Type } from '@nestjs/common';
 import type { ContextId, ModuleRef } from '@nestjs/core';
-import { isSingleton, type Wrapper } from '../discovery/provider-class.js';
+import { isSingleton, type Wrapper } from './provider-class.js';
 
 type Instances = ReadonlyMap<object, object>;
 

@@ -21,7 +21,7 @@ import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-hos
 import { InterceptorsConsumer } from '@nestjs/core/interceptors/interceptors-consumer.js';
 import { isThenable } from '@pg-queue/common';
 import { type BaseJob, untilWaiting } from '@pg-queue/queue';
-import { lastValueOf } from '../discovery/last-value.js';
+import { lastValueOf } from './last-value.js';
 import { JOB, type Parameter, parametersOf, PAYLOAD, type Pipe } from './job-parameters.js';
 
 const CONTEXT_TYPE = 'job';

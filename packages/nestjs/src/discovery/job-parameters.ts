@@ -5,7 +5,7 @@ import {
   type Type,
 } from '@nestjs/common';
 import { ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
-import type { Job } from '../jobs/job.js';
+import type { Job } from '@pg-queue/queue';
 
 /** These are text, so that the ES module and the CommonJS build agree on them. */
 export const PAYLOAD = 'nestjs-pg-queue.payload';
