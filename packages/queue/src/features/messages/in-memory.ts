@@ -59,13 +59,11 @@ export function answerMessages(store: MemoryStore, steps: MemorySteps): (job: Me
 
   return ({ id }) => {
     const unread = inboxes.get(id)?.unread ?? [];
-    const unreadMessages = unread
-      .slice(0, 100)
-      .map(({ name, payload, sentAt }) => ({
-        name,
-        payload: parseJson(payload),
-        sentAt: steps.shown(sentAt),
-      }));
+    const unreadMessages = unread.slice(0, 100).map(({ name, payload, sentAt }) => ({
+      name,
+      payload: parseJson(payload),
+      sentAt: steps.shown(sentAt),
+    }));
     return { unreadCount: unread.length, unreadMessages };
   };
 }
