@@ -52,7 +52,7 @@ create index pending_message_xid on pgqueue.pending_message (channel, xid);
 -- Numbers each message again as its transaction commits, so that ordinals follow the commits and
 -- not the inserts. It is here because its trigger needs it before the other functions exist. It
 -- finds the row by its address: a scan would make serializable transactions conflict.
-create function pgqueue.renumber_pending_message() returns trigger
+create or replace function pgqueue.renumber_pending_message() returns trigger
 language plpgsql set enable_seqscan = off set jit = off as $$
 begin
   execute format('update %s set ordinal = default where ctid = $1', tg_relid::regclass) using new.ctid;
