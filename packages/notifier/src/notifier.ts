@@ -148,15 +148,15 @@ export class Notifier {
     ...extra: []
   ): Observable<EventOf<C>> {
     refuseExtra(extra, 'listen', 'a channel and one object of options');
-    const parsed = parseOptions(options, LISTEN_RULES, 'listen options');
-    return this.listenUntilClosed(channel, parsed).pipe(takeUntil(this.streamsEnd));
+    return this.listenUntilClosed(channel, options).pipe(takeUntil(this.streamsEnd));
   }
 
   /** @internal Like `listen`, but it goes on after `endStreams`. */
   listenUntilClosed<C extends ChannelRef>(
     channel: C,
-    { after }: ListenOptions = {},
+    options?: ListenOptions,
   ): Observable<EventOf<C>> {
+    const { after } = parseOptions(options, LISTEN_RULES, 'listen options');
     const checked = this.checkToReceive(channel, after);
     const failures = new HandlerFailures(checked.name, this.wiring.logger, this.totals);
     let latest: ChannelEvent<unknown> | undefined;
