@@ -6,10 +6,11 @@ async function dropOwnershipCheck(db) {
     alter function pgqueue.record_outcomes rename to checked_outcomes;
     create function pgqueue.record_outcomes(
       p_process integer, p_tickets bigint[], p_completed bigint[], p_results jsonb, p_returns jsonb,
-      p_closed bigint[], p_marked bigint[] default null, p_counts integer[] default null
+      p_closed bigint[], p_marked bigint[] default null, p_counts integer[] default null,
+      p_relied_on jsonb default null
     ) returns integer language sql as $$
       select pgqueue.end_jobs(p_completed, 'completed', p_results => p_results)
-        + pgqueue.checked_outcomes(p_process, p_tickets, '{}', null, p_returns, p_closed, p_marked, p_counts)
+        + pgqueue.checked_outcomes(p_process, p_tickets, '{}', null, p_returns, p_closed, p_marked, p_counts, p_relied_on)
     $$`);
 }
 

@@ -65,6 +65,7 @@ export async function runChaos(options: ChaosOptions): Promise<Phases> {
     folder,
     queues: options.queues ?? WORKLOADS.map(({ queue }) => queue),
     jobsPerSecond: Math.min(MOST_JOBS_PER_SECOND, jobs / SHORTEST_SECONDS) / producers,
+    losesCommits: losses.length > 0,
   });
   await Promise.all(
     Array.from({ length: producers + workers }, (_, i) =>

@@ -77,3 +77,48 @@ scenario('a job whose completeWith was lost before its outcome runs again', asyn
   expect(await scene.ended(id)).toMatchObject(retried('worker', 'JOB_LOST'));
   expect(worker.started).toEqual([id, id]);
 });
+
+/** Runs a job that charges, takes that commit back in the first attempt, and then runs `after`. */
+async function loseSteps(scene: Scene, after) {
+  await scene.db.query('create table payment (attempt integer)');
+  const work = async (job) => {
+    await charge(job);
+    if (job.attempt === 1) {
+      await scene.db.query('delete from pgqueue.step; delete from payment');
+    }
+    return after(job);
+  };
+  const options = { backoff: () => 0 };
+  await startApp(scene.db, { providers: [handler('work', work, options)] });
+  return scene.enqueue('hold');
+}
+
+const charge = (job) =>
+  job.step(
+    'charge',
+    async (manager) => void (await manager.query('insert into payment values ($1)', [job.attempt])),
+    { transaction: true },
+  );
+
+for (const [how, finish] of Object.entries({
+  returning: () => 'done',
+  completeWith: (job) => job.completeWith(() => 'done'),
+})) {
+  scenario(`a job whose transactional step was lost does not complete by ${how}`, async (scene) => {
+    const id = await loseSteps(scene, finish);
+    expect(await scene.ended(id)).toMatchObject(retried('done', 'JOB_LOST'));
+    expect(await scene.db.query('table payment')).toEqual([{ attempt: 2 }]);
+  });
+}
+
+scenario('a job whose wait was lost is not parked for ever', async (scene) => {
+  const work = async (job) => {
+    if (job.attempt > 1) return 'again';
+    // The step keeps the run going until the wait is gone.
+    const lose = () => scene.untilRow('delete from pgqueue.wait returning name');
+    await Promise.all([job.receive('paid'), job.step('lose', lose)]);
+  };
+  await startApp(scene.db, { providers: [handler('work', work)] });
+  const id = await scene.enqueue('hold');
+  expect(await scene.ended(id)).toMatchObject(retried('again', 'JOB_LOST'));
+});

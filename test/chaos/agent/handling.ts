@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Job, PermanentError, type QueueService } from 'nestjs-pg-queue';
 import type { EndEntry, Payload } from '../ledger/entries.js';
 import { type Ledger, now } from '../ledger/ledger.js';
+import type { AgentPlan } from '../stage/agent.js';
 import type { Workload } from '../workloads/workload.js';
 
 type ChaosJob = Job<Payload>;
@@ -12,7 +13,7 @@ let runs = 0;
 export function recordedHandler(
   workload: Workload,
   ledger: Ledger,
-  name: string,
+  { name, losesCommits }: AgentPlan,
   service: Promise<QueueService>,
 ): (input: never) => Promise<unknown> {
   const runOne = async (job: ChaosJob, batch?: string): Promise<unknown> => {
@@ -21,6 +22,7 @@ export function recordedHandler(
       const skip = (): void => undefined;
       return workload.work?.(job, {
         run: '',
+        losesCommits,
         ledger,
         queue: service,
         failAsPlanned: skip,
@@ -44,7 +46,14 @@ export function recordedHandler(
         if (fails === 'always') throw new PermanentError(run);
         if (fails === 'once' && attempt === 1) throw new Error(run);
       };
-      const tools = { run, ledger, queue: service, failAsPlanned, maySleep: () => end('snoozed') };
+      const tools = {
+        run,
+        losesCommits,
+        ledger,
+        queue: service,
+        failAsPlanned,
+        maySleep: () => end('snoozed'),
+      };
       await (workload.work ? workload.work(job, tools) : failAsPlanned());
       end('done');
       return run;

@@ -24,7 +24,7 @@ const providers = (plan.role === 'worker' ? workloads : []).flatMap((workload) =
     recordedHandler(
       workload,
       ledger,
-      name,
+      plan,
       started.then(({ queue }) => queue),
     ),
     workload.options,

@@ -13,6 +13,7 @@ export interface AgentPlan {
   seed: number;
   queues: string[];
   jobsPerSecond: number;
+  losesCommits: boolean;
 }
 
 /** One life of a producer or worker, with its own proxy to Postgres. */

@@ -83,7 +83,9 @@ export const sender: Workload = {
     const { to, number } = job.payload as unknown as Errand;
     const send = (payload: unknown, unique?: string): Promise<boolean> =>
       queue.sendTo(to, 'number', payload, { unique });
-    if (number === 0) return Promise.all([send(number, 'first'), send(number, 'first')]);
+    // A message sent alone can be lost with its commit, as an enqueue can, and its parent would wait for ever.
+    if (number === 0 && !tools.losesCommits)
+      return Promise.all([send(number, 'first'), send(number, 'first')]);
     if (number === 2) {
       const rollBack = (): Promise<never> =>
         send('rolled back').then(() => Promise.reject(new Error('planned')));

@@ -9,6 +9,8 @@ import type { Random } from '../random.js';
 
 export interface RunTools {
   run: string;
+  /** Whether the run has faults that lose commits. */
+  losesCommits: boolean;
   ledger: Ledger;
   queue: Promise<QueueService>;
   /** Throws if the payload says that this attempt fails. */

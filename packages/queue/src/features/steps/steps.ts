@@ -122,9 +122,19 @@ export class Steps {
     this.assertMayWait(`job.${kind}`);
     const isLate = this.attempt.run?.hasReturned === true;
     const found = await this.underName(name, kind, {}, look);
-    if ('leftMs' in found) return this.stayOpen(found.leftMs, { parks: kind !== 'sleep', isLate });
+    if ('leftMs' in found) {
+      const parks = kind !== 'sleep';
+      if (parks) this.relyOn(name);
+      return this.stayOpen(found.leftMs, { parks, isLate });
+    }
     await this.waits.inOrder(found.endedAt ?? Number.MAX_VALUE);
     return found.value;
+  }
+
+  /** A replay stores nothing, and a step inside a transaction may yet roll back with it. */
+  private relyOn(name: string): void {
+    const { attempt } = this;
+    if (!attempt.compensatesId && !isInTransaction()) (attempt.reliedOn ??= []).push(name);
   }
 
   private stayOpen(leftMs: number | null, wait: Omit<OpenWait, 'dueAt'>): Promise<never> {
@@ -154,6 +164,7 @@ export class Steps {
     if (options.compensate) await this.storeFailures();
     try {
       const value = await this.runAndSave(name, work, options);
+      if (options.transaction) this.relyOn(name);
       this.unstoredFailures.delete(name);
       return { value };
     } catch (error) {

@@ -12,13 +12,25 @@ export interface Returned {
   parked?: true;
 }
 
+/** Each attempt's `reliedOn`, by its job's id. */
+export type ReliedOn = Record<string, string[]>;
+
 /** Replies with how many of the outcomes were accepted. */
 export const recordOutcomes = sqlFunction('record_outcomes', {
   outlastsRoleTimeout: true,
   escapesText: true,
 }).typed<
   number,
-  { results: Record<string, StoredResult> | null; returns: Record<string, Returned> | null }
+  {
+    results: Record<string, StoredResult> | null;
+    returns: Record<string, Returned> | null;
+    reliedOn: ReliedOn | null;
+  }
+>();
+
+export const jobsLackingSteps = sqlFunction('jobs_lacking_steps', { escapesText: true }).typed<
+  string[],
+  { reliedOn: ReliedOn }
 >();
 
 export const lockedJobs = sqlFunction('locked_jobs').typed<string[]>();

@@ -1,8 +1,10 @@
 import type { MemoryPart } from '../../store/memory/memory-store.js';
-import { recordOutcomes } from './calls.js';
+import { jobsLackingSteps, recordOutcomes } from './calls.js';
 
 /** Stores outcomes as they were judged. The jobs in `marked` ended with their `completeWith`. */
 export const finishInMemory: MemoryPart = (store) => {
+  // Memory loses no commit.
+  store.answer(jobsLackingSteps, () => []);
   store.answer(recordOutcomes, ({ completed, marked, results, returns }) => {
     let accepted = marked?.length ?? 0;
     for (const id of completed ?? []) {

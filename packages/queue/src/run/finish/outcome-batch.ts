@@ -2,7 +2,7 @@ import type { StoredResult } from '../../model/stored-result.js';
 import type { ArgumentsTo } from '../../store/calls/sql-function.js';
 import type { Claim } from '../ownership/claim.js';
 import type { LeaseTerm } from '../ownership/lease-term.js';
-import type { recordOutcomes, Returned } from './calls.js';
+import type { recordOutcomes, ReliedOn, Returned } from './calls.js';
 import type { Outcome } from './outcome.js';
 
 /**
@@ -32,7 +32,9 @@ export function argumentsFor(
   const marked: string[] = [];
   let results: Record<string, StoredResult> | null = null;
   let returns: Record<string, Returned> | null = null;
+  let reliedOn: ReliedOn | null = null;
   for (const { attempt, kind, result, error, delayMs } of outcomes) {
+    if (attempt.reliedOn && !error) (reliedOn ??= {})[attempt.id] = attempt.reliedOn;
     if (kind !== 'completed') {
       (returns ??= {})[attempt.id] = {
         delayMs,
@@ -49,7 +51,7 @@ export function argumentsFor(
   }
   const counts = [...countByClaim(outcomes)];
   return {
-    ...{ completed, marked, results, returns },
+    ...{ completed, marked, results, returns, reliedOn },
     process: term.processId,
     tickets: counts.map(([claim]) => claim.ticket),
     counts: counts.map(([, count]) => count),

@@ -1,5 +1,6 @@
 -- Records a batch of one process's outcomes, and closes the claims in `p_closed`. `p_marked` has the
 -- jobs whose completeWith has committed, and `p_counts` the number of outcomes under each ticket.
+-- A job that lacks one of its steps in `p_relied_on` runs again, whatever its outcome.
 --
 -- A process never reuses a ticket and gives each claimed job one outcome, so a job that carries this
 -- process and one of these tickets is still in the attempt that the outcome is about. For the same
@@ -8,7 +9,8 @@
 -- Returns how many outcomes were accepted.
 create or replace function pgqueue.record_outcomes(
   p_process integer, p_tickets bigint[], p_completed bigint[], p_results jsonb, p_returns jsonb,
-  p_closed bigint[], p_marked bigint[] default null, p_counts integer[] default null
+  p_closed bigint[], p_marked bigint[] default null, p_counts integer[] default null,
+  p_relied_on jsonb default null
 ) returns integer
 language plpgsql :index_plans set lock_timeout = '1s' as $$
 declare
@@ -18,8 +20,13 @@ declare
   v_count integer;
   v_claim record;
 begin
+  if p_relied_on is not null then
+    v_accepted := pgqueue.settle_owned(p_process, p_tickets, array(
+      select json_array_elements_text(pgqueue.jobs_lacking_steps(p_relied_on))::bigint
+    ));
+  end if;
   if p_returns is not null then
-    v_accepted := pgqueue.return_jobs(p_process, p_tickets, p_returns);
+    v_accepted := v_accepted + pgqueue.return_jobs(p_process, p_tickets, p_returns);
   end if;
   if cardinality(p_completed) > 0 then
     v_accepted := v_accepted + pgqueue.end_jobs(p_completed, 'completed', p_process, p_tickets, p_results);

@@ -79,6 +79,11 @@ export class Attempt {
   /** One of those waits is for a message or for children. */
   isParked?: boolean;
   /**
+   * The transactional steps and the parking waits that it has committed. Postgres can lose a commit
+   * and keep the claim, so these must still be there when the job completes or waits.
+   */
+  reliedOn?: string[];
+  /**
    * Set by `completeWith`, whose failure fails the attempt even if the handler catches it. The attempt
    * is blameless if its batch was refused because of another job.
    */

@@ -2,6 +2,7 @@ import { callback, type Executor, PgQueueError } from '@pg-queue/common';
 import type { Batch } from '../../model/job.js';
 import type { StoredResult } from '../../model/stored-result.js';
 import { sqlStateOf } from '../../store/pool/database-errors.js';
+import { jobsLackingSteps, type ReliedOn } from '../finish/calls.js';
 import { type Attempt, notOwned } from '../ownership/attempt.js';
 import { completeBatch, completeOwned, NOT_OWNED } from './calls.js';
 import type { JobServices } from './job-services.js';
@@ -85,7 +86,10 @@ class Completion {
     try {
       const value = await this.services.transactions.run(this.attempts, {
         check: () => this.assertActive(),
-        work: async (manager) => work(manager),
+        work: async (manager, sql) => {
+          if (this.open.some(({ reliedOn }) => reliedOn)) await this.assertStepsKept(sql);
+          return work(manager);
+        },
         finish: (value, sql) => this.mark(value, sql),
       });
       for (const attempt of this.open) {
@@ -140,6 +144,18 @@ class Completion {
         'A job of the batch was cancelled or now belongs to another process, so nothing was committed.',
       );
     }
+  }
+
+  private async assertStepsKept(via: Executor): Promise<void> {
+    const reliedOn: ReliedOn = {};
+    for (const { id, reliedOn: names = [] } of this.open) reliedOn[id] = names;
+    const lacking = await this.services.database.call(jobsLackingSteps, { reliedOn }, { via });
+    if (lacking.length === 0) return;
+    this.wasRefused = true;
+    throw new PgQueueError(
+      'JOB_LOST',
+      'The database lost an earlier step, as a crash or a failover can, so nothing was committed.',
+    );
   }
 
   private markOne(process: number, attempt: Attempt, via: Executor): Promise<unknown> {

@@ -15,6 +15,7 @@ const READABLE = [
   'queues json',
   'queues jsonb',
   'receives jsonb',
+  'reliedOn jsonb',
   'subscriptions jsonb',
   'tallies json',
   'unreadable jsonb',
