@@ -16,11 +16,11 @@ function againstPeer(name: string, work: string, run: Run): Row {
   return { name, runs: onEach(['ours', PEER], run), lines };
 }
 
-function againstPlain(name: string, work: string, plan: Partial<DrainPlan>): Row {
+function againstPlain(name: string, work: string, plan: Partial<DrainPlan>, atLeast?: number): Row {
   return {
     name,
     runs: { ours: draining({ count, ...plan }) },
-    lines: [{ work, ...OF_PLAIN_DRAIN }],
+    lines: [{ work, ...OF_PLAIN_DRAIN, atLeast }],
   };
 }
 
@@ -116,6 +116,11 @@ export const conditions: Row[] = [
     ],
   },
   againstPlain('validation', 'Drain with a Zod schema', { work: { validated: true } }),
-  againstPlain('enhancers', 'Drain with an interceptor and a DTO', { work: { enhanced: true } }),
-  againstPlain('tracing', 'Drain with every run traced', { work: { traced: true } }),
+  againstPlain(
+    'enhancers',
+    'Drain with an interceptor and a DTO',
+    { work: { enhanced: true } },
+    0.5,
+  ),
+  againstPlain('tracing', 'Drain with every run traced', { work: { traced: true } }, 0.5),
 ];
