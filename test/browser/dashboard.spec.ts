@@ -398,9 +398,10 @@ describe('the page claims only what it knows', () => {
   });
 
   test('a schedule that no process declares is listed as not firing', async () => {
+    // Its queue has no handler either, or the app would remove it as one that has left the code.
     await database.query(
       `insert into pgqueue.schedule (name, due_at, cron, time_zone, missed, queue, payload, options, declaration, undeclared_at)
-       values ('nightly', now(), '0 3 * * *', 'UTC', 'skip', 'mail', 'null', '{}', '{}', now())`,
+       values ('nightly', now(), '0 3 * * *', 'UTC', 'skip', 'stopped', 'null', '{}', '{}', now())`,
     );
     await open('schedules');
     await page.locator('tr', { hasText: 'nightly' }).getByText('not firing').waitFor();
