@@ -18,13 +18,15 @@ import { APP_GUARD, Reflector, REQUEST } from '@nestjs/core';
 import { IsEmail } from 'class-validator';
 import {
   CurrentJob,
+  defineQueue,
   Job,
   JobHandler,
   JobPayload,
   OnJobDead,
   PermanentError,
 } from 'nestjs-pg-queue';
-import { finalize, map, of, timeout } from 'rxjs';
+import { finalize, map, of, retry, timeout } from 'rxjs';
+import { z } from 'zod';
 import { until } from '../support/index.js';
 import { jobsHarness } from './jobs-harness.js';
 
@@ -255,4 +257,41 @@ test('ParseArrayPipe checks each DTO of a batch', async () => {
   }
   const dead = await deathOf(await start({ providers: [Handlers] }), 'dtos', { email: 'no' });
   expect(dead.errors).toMatchObject([{ message: 'email must be an email' }]);
+});
+
+describe('a second try within one attempt', () => {
+  const toCents = { transform: (euros: number) => euros * 100 };
+  const failsFirst = (seen, payload) => {
+    if (seen.push(payload) === 1) throw new Error('Try again');
+    return seen;
+  };
+
+  test("by an interceptor pipes the job's own payload, as a controller's does", async () => {
+    const seen = [];
+    @Injectable()
+    class Handlers {
+      @JobHandler('retried', once)
+      @UseInterceptors({ intercept: (_, next) => next.handle().pipe(retry(1)) })
+      @UsePipes(toCents)
+      handle(job: Job) {
+        return failsFirst(seen, job.payload);
+      }
+    }
+    expect(await (await start({ providers: [Handlers] })).run('retried', 5)).toEqual([500, 500]);
+  });
+
+  test("by around checks and pipes the job's own payload", async () => {
+    const seen = [];
+    const queue = defineQueue('wrapped', { schema: z.string().transform(Number) });
+    @Injectable()
+    class Handlers {
+      @JobHandler(queue, once)
+      @UsePipes(toCents)
+      handle(job: Job) {
+        return failsFirst(seen, job.payload);
+      }
+    }
+    const app = await start({ providers: [Handlers], around: (_, next) => next().catch(next) });
+    expect(await app.run(queue, '5')).toEqual([500, 500]);
+  });
 });

@@ -41,6 +41,9 @@ export interface Call {
   invoke: (args: unknown[]) => unknown;
 }
 
+/** What the pipes were given for each job, and what they made of it. */
+type Piped = Map<OpenJob, { given: unknown; made: unknown }>;
+
 /**
  * A handler's method with the guards, interceptors, pipes and filters that stand on it. Nest's
  * `ExternalContextCreator` would add the global ones and the class's, which are written for HTTP.
@@ -115,8 +118,9 @@ export class EnhancedMethod {
     const { args, instance } = call;
     const interceptors = instancesOf<NestInterceptor>(this.interceptors, call);
     const runs: Promise<unknown>[] = [];
+    const piped: Piped | undefined = this.pipesJobs ? new Map() : undefined;
     const next = (): Promise<unknown> => {
-      const run = untilWaiting(args[0] as BaseJob | BaseJob[], () => this.handle(call));
+      const run = untilWaiting(args[0] as BaseJob | BaseJob[], () => this.handle(call, piped));
       runs.push(run);
       return run;
     };
@@ -138,11 +142,18 @@ export class EnhancedMethod {
     }
   }
 
-  private async handle(call: Call): Promise<unknown> {
-    if (this.pipesJobs) {
-      for (const job of [call.args[0]].flat() as OpenJob[])
-        job.payload = await transform(job.payload, this.pipes, { type: 'body' }, call);
+  /** When an interceptor retries, the pipes get the same input again, as they do for a controller. */
+  private async pipeJobs(call: Call, piped?: Piped): Promise<void> {
+    for (const job of [call.args[0]].flat() as OpenJob[]) {
+      const earlier = piped?.get(job);
+      const given = earlier && Object.is(earlier.made, job.payload) ? earlier.given : job.payload;
+      job.payload = await transform(given, this.pipes, { type: 'body' }, call);
+      piped?.set(job, { given, made: job.payload });
     }
+  }
+
+  private async handle(call: Call, piped?: Piped): Promise<unknown> {
+    if (this.pipesJobs) await this.pipeJobs(call, piped);
     const context = this.contextOf(call);
     const args: unknown[] = [];
     for (const { index, data, factory, pipes, metadata } of this.parameters) {

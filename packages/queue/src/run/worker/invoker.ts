@@ -74,7 +74,11 @@ async function invokeAround(
 ): Promise<unknown> {
   let running: Promise<unknown> | undefined;
   let ended: Promise<unknown> | undefined;
+  let payloads: unknown[] | undefined;
   const next = (): Promise<unknown> => {
+    // A schema and pipes replace the payload, and a second call must not give them their own output.
+    payloads?.forEach((payload, index) => ((jobs[index] as OpenJob).payload = payload));
+    payloads ??= jobs.map((job) => job.payload);
     running = Promise.resolve(inner());
     ended = running.catch(() => undefined);
     return running;
