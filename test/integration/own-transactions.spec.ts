@@ -223,3 +223,48 @@ test.each([10, 1000])(
     expect(await queue.result(id)).toBe('9007199254740993');
   },
 );
+
+test("at SERIALIZABLE, completeWith does not conflict with another job's steps", async () => {
+  const [hasWritten, hasRead] = [gate(), gate()];
+  const transaction = true;
+  const completing = async (job) => {
+    await job.step('first', () => 1, { transaction });
+    return job.completeWith(async (manager) => {
+      await write(manager, job);
+      hasWritten.open();
+      return hasRead;
+    });
+  };
+  // It reads what the other writes. That alone only says which of the two came first.
+  const reading = async (job) => {
+    await hasWritten;
+    await job.step('read', (manager) => manager.query('table ledger'), { transaction });
+    hasRead.open('done');
+  };
+  const app = await start({
+    typeorm: { isolationLevel: 'SERIALIZABLE' },
+    providers: [
+      handler('completing', completing, { maxAttempts: 1 }),
+      handler('reading', reading, { maxAttempts: 1 }),
+    ],
+  });
+  expect(await Promise.all([app.run('completing'), app.run('reading')])).toEqual([
+    'done',
+    undefined,
+  ]);
+});
+
+test.each([1, 10])('with a pool of %d, completeWith does not follow a lost step', async (size) => {
+  const name = `lost step ${size}`;
+  const work = async (job) => {
+    await job.step('first', () => 1, { transaction: true });
+    if (job.attempt === 1) await db.query('delete from pgqueue.step where job_id = $1', [job.id]);
+    await job.completeWith((manager) => write(manager, job));
+  };
+  const app = await start({
+    typeorm: { poolSize: size },
+    providers: [handler(name, work, AT_ONCE)],
+  });
+  await app.run(name);
+  expect(await ledgerOf(name)).toEqual(['2']);
+});

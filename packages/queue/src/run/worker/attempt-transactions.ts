@@ -48,6 +48,11 @@ export class AttemptTransactions {
     this.isolation = host.isolationLevel;
   }
 
+  /** Whether the pool has a connection that these transactions never take. */
+  get leavesConnection(): boolean {
+    return (this.host.pool()?.options.max ?? 0) > 1;
+  }
+
   async run<T>(attempts: readonly Attempt[], plan: TransactionPlan<T>): Promise<T> {
     const pool = this.host.pool();
     this.isolation ??= await this.database.pool.query('show default_transaction_isolation');

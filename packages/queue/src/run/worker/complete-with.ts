@@ -146,7 +146,12 @@ class Completion {
     }
   }
 
-  private async assertStepsKept(via: Executor): Promise<void> {
+  /**
+   * It reads once the transaction is open, which a later crash would end, but on another connection.
+   * At SERIALIZABLE, a read of the steps would conflict with each step that another job stores nearby.
+   */
+  private async assertStepsKept(sql: Executor): Promise<void> {
+    const via = this.services.transactions.leavesConnection ? undefined : sql;
     const reliedOn: ReliedOn = {};
     for (const { id, reliedOn: names = [] } of this.open) reliedOn[id] = names;
     const lacking = await this.services.database.call(jobsLackingSteps, { reliedOn }, { via });
