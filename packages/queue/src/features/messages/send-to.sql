@@ -23,20 +23,3 @@ begin
   end if;
   return v_reply = 'sent';
 end $$;
-
--- As for enqueue, the payload and the options may each be json, jsonb or text.
-do $overloads$
-declare
-  v_types record;
-begin
-  for v_types in
-    select * from unnest(array['json', 'jsonb', 'text']) payload, unnest(array['json', 'jsonb', 'text']) options
-    where (payload, options) <> ('json', 'json')
-  loop
-    execute format(
-      'create or replace function pgqueue.send_to(job_id bigint, name text, payload %s, options %s) returns boolean
-       language sql as $$ select pgqueue.send_to(job_id, name, payload::json, options::json) $$',
-      v_types.payload, case v_types.options when 'json' then 'json default ''{}''' else v_types.options end
-    );
-  end loop;
-end $overloads$;

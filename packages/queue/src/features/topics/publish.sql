@@ -29,21 +29,3 @@ begin
     return next;
   end loop;
 end $$;
-
--- The payload and the options may each be json, jsonb or text, for the reason given at enqueue.
-do $overloads$
-declare
-  v_types record;
-begin
-  for v_types in
-    select * from unnest(array['json', 'jsonb', 'text']) payload, unnest(array['json', 'jsonb', 'text']) options
-    where (payload, options) <> ('json', 'json')
-  loop
-    execute format(
-      'create or replace function pgqueue.publish(topic text, payload %s, options %s)
-       returns table (queue text, id bigint)
-       language sql as $$ select * from pgqueue.publish(topic, payload::json, options::json) $$',
-      v_types.payload, case v_types.options when 'json' then 'json default ''{}''' else v_types.options end
-    );
-  end loop;
-end $overloads$;
