@@ -11,7 +11,7 @@ import {
 } from '@pg-queue/queue/testing';
 import type { ModuleSettings } from '../module/module-options.js';
 import { typeOrmHost } from '../typeorm/typeorm-host.js';
-import { type EnqueuedJob, TestRuntime } from './test-runtime.js';
+import { ENQUEUED_FIELDS, type EnqueuedJob, TestRuntime } from './test-runtime.js';
 
 /** The real engine in a schema of its own. */
 export class DatabaseRuntime extends TestRuntime {
@@ -74,34 +74,7 @@ export class DatabaseRuntime extends TestRuntime {
   }
 }
 
-/** Only the fields that a job has with a database and without. */
 function enqueuedJob(job: EnqueuedJob): EnqueuedJob {
-  const {
-    id,
-    queue,
-    payload,
-    state,
-    attempt,
-    priority,
-    group,
-    key,
-    tags,
-    orderingKey,
-    meta,
-    runAt,
-  } = job;
-  return {
-    id,
-    queue,
-    payload,
-    state,
-    attempt,
-    priority,
-    group,
-    key,
-    tags,
-    orderingKey,
-    meta,
-    runAt,
-  };
+  const fields = ENQUEUED_FIELDS.map((field) => [field, job[field]]);
+  return Object.fromEntries(fields) as EnqueuedJob;
 }

@@ -22,20 +22,26 @@ import { QueueEvents } from '../events/queue-events.js';
 import type { JobEnded } from '../events/job-event.js';
 import { ModuleRuntime } from '../module/module-runtime.js';
 
+/** The fields of a `JobRecord` that a job has with a database and without. */
+export const ENQUEUED_FIELDS = [
+  'id',
+  'queue',
+  'payload',
+  'state',
+  'attempt',
+  'priority',
+  'group',
+  'key',
+  'tags',
+  'orderingKey',
+  'meta',
+  'runAt',
+] as const;
+
 /** A job that a test has enqueued, as it stands now. Its payload has been through JSON. */
 export interface EnqueuedJob<Payload = unknown> extends Pick<
   JobRecord,
-  | 'id'
-  | 'queue'
-  | 'state'
-  | 'attempt'
-  | 'priority'
-  | 'group'
-  | 'key'
-  | 'tags'
-  | 'orderingKey'
-  | 'meta'
-  | 'runAt'
+  (typeof ENQUEUED_FIELDS)[number]
 > {
   payload: Payload;
   /** The topic that it was published to. Other jobs have none. */

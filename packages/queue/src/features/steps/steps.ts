@@ -29,7 +29,7 @@ import { type OpenWait, Waits } from './waits.js';
 import { writeAsOwner } from './write-as-owner.js';
 
 const MOST_STEPS = 100_000;
-export const stepName = text(500, 'INVALID_NAME');
+const stepName = text(500, 'INVALID_NAME');
 
 type Work = (...args: unknown[]) => unknown;
 

@@ -80,7 +80,7 @@ export const VIEWS: readonly View[] = inDependencyOrder(
   })),
 );
 
-export const ROUTINES: string = [FUNCTIONS, ...VIEWS.map(({ sql }) => sql)].join('\n');
+const ROUTINES: string = [FUNCTIONS, ...VIEWS.map(({ sql }) => sql)].join('\n');
 
 export const ROUTINES_CHECKSUM = createHash('sha256').update(ROUTINES).digest('hex').slice(0, 16);
 
