@@ -2,7 +2,12 @@ import { PgBoss, type JobInsert } from 'pg-boss';
 import { inLoops } from '../measure.js';
 import { QUEUE, type NewJob, type Payload, type QueueSide, type Setup } from './side.js';
 
-const POLICIES = { unique: 'exclusive', ordering: 'key_strict_fifo', flow: 'standard' };
+const POLICIES = {
+  unique: 'exclusive',
+  ordering: 'key_strict_fifo',
+  flow: 'standard',
+  codec: 'standard',
+};
 
 /** `pg-boss` has one fetch loop; `pg-boss-N` has N, which share the concurrency. */
 export function open({ side, url, feature }: Setup): QueueSide {
