@@ -1,11 +1,12 @@
 import { getEventListeners } from 'node:events';
-import { QueueAdmin } from 'nestjs-pg-queue';
-import { firstValueFrom } from 'rxjs';
+import { Controller, Get, Inject, Param, Sse } from '@nestjs/common';
+import { PgQueueModule, QueueAdmin, QueueService } from 'nestjs-pg-queue';
+import { firstValueFrom, map } from 'rxjs';
 import { gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { countCalls, jobsHarness, refusal } from './jobs-harness.js';
 
-const { db, start, job: jobRow, reaches } = await jobsHarness();
+const { db, listener, start, serve, typeOrm, job: jobRow, reaches } = await jobsHarness();
 
 /** Everything that a watch has emitted so far. */
 function record(queue, id) {
@@ -226,4 +227,39 @@ describe('progress', () => {
     await app.run('bad progress');
     expect(writes()).toBe(0);
   });
+});
+
+test('a watch ends before HTTP closes, while a request may still wait for a result', async () => {
+  const isWaiting = gate();
+  @Controller()
+  class Jobs {
+    constructor(@Inject(QueueService) private readonly queue: QueueService) {}
+    @Sse(':id/updates')
+    updates(@Param('id') id: string) {
+      return this.queue.watch(id).pipe(map(({ state }) => ({ data: state })));
+    }
+    @Get(':id/result')
+    result(@Param('id') id: string) {
+      isWaiting.open();
+      return this.queue.result(id);
+    }
+  }
+  const web = await serve({
+    imports: [typeOrm(), PgQueueModule.forRoot({ listener, shutdownTimeout: '1h' })],
+    controllers: [Jobs],
+  });
+  const { id } = await web.get(QueueService).enqueue('followed', null);
+  // With no error callback, which must not end the process.
+  web.get(QueueService).watch(id).subscribe();
+  const get = (path) => fetch(`${web.url}/${id}/${path}`, { headers: { connection: 'close' } });
+  const result = get('result');
+  await isWaiting;
+  let text = '';
+  for await (const chunk of (await get('updates')).body!) {
+    text += Buffer.from(chunk).toString();
+    if (text.includes('ready')) void web.close();
+  }
+  await start({ providers: [handler('followed', () => 'late')] });
+  expect(await (await result).text()).toBe('late');
+  expect(text).toMatch(/data: ready[^]*event: error/);
 });

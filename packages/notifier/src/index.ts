@@ -1,4 +1,4 @@
-export type { CacheKey, CacheOptions, NotifiedCache } from './cache/notified-cache.js';
+export type { CacheOptions, NotifiedCache } from './cache/notified-cache.js';
 export { notifyTrigger } from './cache/notify-trigger.js';
 export type { NotifyTriggerOptions, NotifyTriggerSql } from './cache/notify-trigger.js';
 export { payloads } from './channels/channel-event.js';
@@ -32,6 +32,7 @@ export type {
   SubscribeOptions,
 } from './notifier.js';
 export { FIRST_ID, MAX_SEGMENT_MESSAGES, timeOf, toId } from './stored/message-id.js';
-export type { MessageStore, Page, Segment } from './stored/message-store.js';
+export type { MessageStore, Page } from './stored/message-store.js';
+export { guarded } from './subscriptions/guarded-observable.js';
 export type { NotifierState } from './subscriptions/subscriptions.js';
 export type { NotificationSender } from './sending/batch-sender.js';

@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import { type Observable, ReplaySubject, takeUntil } from 'rxjs';
+import { Observable, ReplaySubject, takeUntil } from 'rxjs';
 import type { CallerTransaction, Charset, Executor, Logger } from '@pg-queue/common';
 import {
   callback,
@@ -30,7 +30,7 @@ import { Publisher } from './sending/publisher.js';
 import { afterRule } from './stored/message-id.js';
 import type { MessageStore } from './stored/message-store.js';
 import { type Added, StoredChannels } from './stored/stored-channels.js';
-import { GuardedObservable } from './subscriptions/guarded-observable.js';
+import { guarded } from './subscriptions/guarded-observable.js';
 import { HandlerFailures } from './subscriptions/handler-failures.js';
 import type { SubscriberOptions } from './subscriptions/subscriber.js';
 import { closedError, Subscriptions, type NotifierState } from './subscriptions/subscriptions.js';
@@ -115,11 +115,8 @@ export class Notifier {
     this.subscriptions = new Subscriptions(wiring.connection, wiring.logger, this.totals);
     this.sender = 'pool' in wiring ? new BatchSender(wiring.pool) : wiring.sender;
     this.publisher = new Publisher(this.send.bind(this), wiring.charset);
-    const report = (error: unknown): void =>
-      wiring.logger.error(describeFailure('An observer of state$ failed', error));
-    this.state$ = new GuardedObservable(
-      () => report,
-      (observer) => this.subscriptions.state.subscribe(observer),
+    this.state$ = guarded(this.subscriptions.state, (error) =>
+      wiring.logger.error(describeFailure('An observer of state$ failed', error)),
     );
   }
 
@@ -159,20 +156,18 @@ export class Notifier {
     const { after } = parseOptions(options, LISTEN_RULES, 'listen options');
     const checked = this.checkToReceive(channel, after);
     const failures = new HandlerFailures(checked.name, this.wiring.logger, this.totals);
-    let latest: ChannelEvent<unknown> | undefined;
-    const reporter =
-      (event = latest) =>
-      (error: unknown) =>
-        failures.report(error, event);
-    return new GuardedObservable(reporter, (observer) => {
+    const events = new Observable<ChannelEvent<unknown>>((observer) => {
       const { stop } = this.add({
         after,
         channel: checked,
-        handler: (event) => observer.next((latest = event) as EventOf<C>),
+        handler: (event) => observer.next(event),
         onEnd: (error) => (error ? observer.error(error) : observer.complete()),
       });
       return () => void stop();
     });
+    return guarded(events, (error, event) => failures.report(error, event)) as Observable<
+      EventOf<C>
+    >;
   }
 
   /** Resolves once a channel's subscribers get whatever is sent from then on. */

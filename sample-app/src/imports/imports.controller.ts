@@ -17,7 +17,6 @@ import { map, type Observable } from 'rxjs';
 import { DataSource } from 'typeorm';
 import { z } from 'zod';
 import { Changes } from '../live/changes.js';
-import { EventStreams } from '../live/event-streams.js';
 import { ImportDelivery } from './import-delivery.handler.js';
 import { readDelivery } from './read-delivery.js';
 
@@ -38,7 +37,6 @@ export class ImportsController {
     private readonly queue: QueueService,
     private readonly admin: QueueAdmin,
     private readonly changes: Changes,
-    private readonly streams: EventStreams,
   ) {}
 
   /** The whole file is checked first, so that a bad row cannot leave half an import behind. */
@@ -83,8 +81,6 @@ export class ImportsController {
   async progress(@Param('id', { schema: JobId }) id: string): Promise<Observable<MessageEvent>> {
     const job = await this.admin.getJob(id);
     if (job?.queue !== ImportDelivery.name) throw new NotFoundException(`There is no import ${id}`);
-    return this.streams.untilShutdown(
-      this.queue.watch(id).pipe(map(({ state, progress }) => ({ data: { state, progress } }))),
-    );
+    return this.queue.watch(id).pipe(map(({ state, progress }) => ({ data: { state, progress } })));
   }
 }

@@ -1,8 +1,8 @@
 import { Logger } from '@nestjs/common';
 import { merge, mergeMap, type Observable, ReplaySubject, Subject, takeUntil } from 'rxjs';
 import { describeFailure } from '@pg-queue/common';
+import { guarded } from '@pg-queue/notifier';
 import type { Handler, Outcome } from '@pg-queue/queue';
-import { GuardedObservable } from './guarded-observable.js';
 import { endedEvents, type JobEvent, type JobStarted, startedEvent } from './job-event.js';
 
 /** The life of the jobs that this process runs. No event is made while nobody subscribes. */
@@ -16,7 +16,7 @@ export class QueueEvents {
   constructor(outcomes$: Observable<readonly Outcome[]>) {
     const ended$ = outcomes$.pipe(mergeMap(endedEvents));
     const jobs$ = merge(this.started$, ended$).pipe(takeUntil(this.closed$));
-    this.jobs$ = new GuardedObservable(jobs$, (thrown, event) => {
+    this.jobs$ = guarded(jobs$, (thrown, event) => {
       // An event's error may quote a payload, so it is masked as one.
       const entry = describeFailure('A subscriber of QueueEvents failed', thrown, {
         payload: event,

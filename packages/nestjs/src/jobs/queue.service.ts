@@ -43,7 +43,7 @@ export interface QueueBackend extends Pick<QueueEngine, 'drain'> {
   flows: Pick<FlowsFeature, 'enqueue'>;
   messages: Pick<MessageSender, 'sendTo'>;
   topics: Pick<TopicsFeature, 'publish' | 'publishMany'>;
-  watcher: Pick<ResultsFeature['watcher'], 'watch'>;
+  watcher: Pick<ResultsFeature['watcher'], 'watch' | 'stream'>;
 }
 
 /** Enqueues jobs, and waits for them. Bad input is refused before any SQL is sent. */
@@ -126,16 +126,16 @@ export class QueueService {
     ...extra: []
   ): Promise<Result> {
     refuseExtra(extra, 'result', 'a job and options');
-    return awaitResult(job, this.watch(job), options) as Promise<Result>;
+    return awaitResult(job, this.engine.watcher.watch(job), options) as Promise<Result>;
   }
 
-  /** The job's state and progress, now and on each change. It completes when the job ends. */
+  /** The job's state and progress, now and on each change. It completes when the job ends, and fails with `CLOSED` just before HTTP closes. */
   watch<Result = unknown>(
     job: JobId<Result> | JobKey<string | QueueDefinition<unknown, Result, unknown>>,
     ...extra: []
   ): Observable<JobUpdate<Result>> {
     refuseExtra(extra, 'watch', 'only an id or a key');
-    return this.engine.watcher.watch(job) as Observable<JobUpdate<Result>>;
+    return this.engine.watcher.stream(job) as Observable<JobUpdate<Result>>;
   }
 
   /** Stops taking jobs for good, and waits up to `shutdownTimeout` for running ones. Shutdown calls it. */

@@ -86,7 +86,7 @@ export class EngineLifecycle implements OnModuleInit, BeforeApplicationShutdown,
 
   /** The last hook before HTTP closes, which waits for open streams of server-sent events. */
   beforeApplicationShutdown(): void {
-    for (const { notifier } of this.registry.runtimes) notifier.endStreams();
+    for (const runtime of this.registry.runtimes) runtime.endStreams();
   }
 
   async close(): Promise<void> {

@@ -77,6 +77,12 @@ export class ModuleRuntime {
     return this.withinShutdown(Promise.all(this.subscribers.map((each) => each.stop())));
   }
 
+  /** Ends what `listen` and `watch` have returned. */
+  endStreams(): void {
+    this.notifier.endStreams();
+    this.engine.feature(ResultsFeature).watcher.endStreams();
+  }
+
   async close(): Promise<void> {
     try {
       await this.withinShutdown(this.notifier.endSubscriptions());

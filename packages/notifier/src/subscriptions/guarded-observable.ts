@@ -1,13 +1,27 @@
-import { Observable, type Observer, type Operator, Subscriber, type Subscription } from 'rxjs';
+import { Observable, type Observer, type Operator, Subscriber, type Subscription, tap } from 'rxjs';
 import { isThenable } from '@pg-queue/common';
 
 type Callback<T> = ((value: T) => unknown) | null;
 
 /**
- * An Observable that reports what its observers throw or reject with, and an error that they do not
- * handle. RxJS would rethrow these from a timer, which ends the process. It holds through `pipe`.
+ * Reports what the observers of `source` throw or reject with, and an error that they do not handle,
+ * each with the value that led to it. RxJS would rethrow these from a timer, which ends the process.
+ * It holds through `pipe`.
  */
-export class GuardedObservable<T> extends Observable<T> {
+export function guarded<T>(
+  source: Observable<T>,
+  report: (error: unknown, value: T | undefined) => void,
+): Observable<T> {
+  let latest: T | undefined;
+  const noted = source.pipe(tap((value) => (latest = value)));
+  const reporter =
+    (value = latest) =>
+    (error: unknown) =>
+      report(error, value);
+  return new GuardedObservable(reporter, (observer) => noted.subscribe(observer));
+}
+
+class GuardedObservable<T> extends Observable<T> {
   constructor(
     /** Called as an observer is, and gives the function that takes that call's failure. */
     private readonly reporter: () => (error: unknown) => void,

@@ -1,6 +1,23 @@
 import { AsyncResource } from 'node:async_hooks';
-import { defer, distinctUntilChanged, map, Observable, type Subscriber, switchMap } from 'rxjs';
-import { type Logger, Loop, parseJson, performance, PgQueueError } from '@pg-queue/common';
+import {
+  defer,
+  distinctUntilChanged,
+  map,
+  Observable,
+  ReplaySubject,
+  type Subscriber,
+  switchMap,
+  takeUntil,
+} from 'rxjs';
+import {
+  describeFailure,
+  type Logger,
+  Loop,
+  parseJson,
+  performance,
+  PgQueueError,
+} from '@pg-queue/common';
+import { guarded } from '@pg-queue/notifier';
 import { isEncodedJson, undecodable } from '../../model/codec.js';
 import { isJobId } from '../../model/job-id.js';
 import { describeJobRef, type JobRef } from '../../model/job-ref.js';
@@ -44,6 +61,7 @@ export class JobWatcher {
   // One statement serves many callers, so it must not run in the ambient transaction of one of
   // them.
   private readonly context = new AsyncResource('PgQueueWatch');
+  private readonly streamsEnd = new ReplaySubject<never>();
   private nextPollAt = 0;
   private lockedRounds = 0;
   private isClosed = false;
@@ -51,11 +69,23 @@ export class JobWatcher {
   constructor(
     private readonly database: QueueDatabase,
     private readonly signals: Signals,
-    logger: Logger,
+    private readonly logger: Logger,
   ) {
     this.loop = new Loop({ name: 'Watching jobs', logger, retryMs: 250, run: () => this.look() });
     signals.on('job').subscribe((ids) => this.noteChanges(ids.split(',')));
     signals.gap$.subscribe(() => this.noteChanges(this.watchers.keys()));
+  }
+
+  /** Like `watch`, for the app. It fails at `endStreams`, since completing would say that the job has ended. */
+  stream(job: JobRef): Observable<JobUpdate> {
+    return guarded(this.watch(job).pipe(takeUntil(this.streamsEnd)), (error, update) => {
+      const payload = [update?.progress, update?.result];
+      this.logger.error(describeFailure('A subscriber of watch failed', error, { payload }));
+    });
+  }
+
+  endStreams(): void {
+    this.streamsEnd.error(closed());
   }
 
   /** A key is looked up once for each subscriber, which then follows that one job. */
