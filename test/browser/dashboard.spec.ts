@@ -5,11 +5,13 @@ import { startDashboards } from '../support/dashboard-app.js';
 import { createDatabase, gate, until } from '../support/index.js';
 import { handler, jobReaches } from '../support/nest-app.js';
 import { startBrowser } from './browser.js';
+import { textsBelowContrast } from './contrast.js';
 
 const MARKUP = `<img src=x onerror="alert(1)">&"'#?/`;
 let isMended = false;
 const ranInLine: unknown[] = [];
 const stubborn = gate();
+const brief = gate();
 
 const database = await createDatabase();
 const browser = await startBrowser();
@@ -17,6 +19,7 @@ const { app, origin, queue, admin } = await startDashboards(
   database,
   [
     Dashboard.forRoot({ authorize: (request) => request.query.token === 'a b' }),
+    Dashboard.forRoot({ path: 'redacted', authorize: () => true, redact: ['secret'] }),
     Dashboard.forRoot({ path: 'view', authorize: () => true, readOnly: true }),
   ],
   {
@@ -31,6 +34,16 @@ const { app, origin, queue, admin } = await startDashboards(
       handler('line', (job: Job) => void ranInLine.push(job.payload)),
       handler('stubborn', () => stubborn),
       handler('child', () => 1),
+      handler('brief', () => brief),
+      handler('tenanted', () => 1),
+      handler('undone', async (job: Job) => {
+        const compensate = (): never => {
+          throw new PermanentError('the warehouse is away');
+        };
+        await job.step('reserve', () => 1, { compensate });
+        await job.step('charge', () => 1, { compensate: () => undefined });
+        throw new PermanentError('not paid');
+      }),
       handler('approval', async (job: Job) => {
         if (job.payload !== 'right') throw new PermanentError('wrong');
         job.log('asking for approval');
@@ -237,6 +250,11 @@ const die = async (name: string, messages: string[], options = {}) => {
   await until(async () => (await admin.stats(name)).dead === before + messages.length);
   return jobs.map((job) => job.id);
 };
+const backdate = (name: string, span: string) =>
+  database.query('update pgqueue.job set run_at = run_at - $2::interval where queue = $1', [
+    name,
+    span,
+  ]);
 const card = (name: string) => page.getByRole('region', { name, exact: true });
 
 describe('an action touches what the screen shows', () => {
@@ -301,6 +319,22 @@ describe('an action touches what the screen shows', () => {
     await button('Delete jobs').click();
     await sees('Deleted 4 jobs.');
     expect(ranInLine).toEqual([]);
+  });
+
+  test('cancelling dead jobs warns of their removal, and a cancelled flow job has no Retry', async () => {
+    const { broken } = await queue.enqueueFlow({
+      broken: { queue: 'fail', payload: 'in a flow', group: 'flows' },
+      later: { queue: 'fail', payload: 'never', after: ['broken'] },
+    });
+    await jobReaches(admin, broken, 'dead');
+    await open('jobs?queue=fail&state=dead&group=flows');
+    await button('Cancel all').click();
+    await dialog().getByText('even one that was dead, is removed for good').waitFor();
+    await button('Cancel jobs').click();
+    await sees('Cancelled 1 job.');
+    await open(`job?id=${broken}`);
+    await button('Delete').waitFor();
+    expect(await page.locator('main button').allTextContents()).toEqual(['Delete']);
   });
 
   test('a pause trims its group and points out an unknown one, and a double click resumes one', async () => {
@@ -379,6 +413,57 @@ describe('the page claims only what it knows', () => {
     }
   });
 
+  test('a search that takes several requests shows its matches on one page', async () => {
+    await many('haystack', 3, () => ({ payload: 'needle' }));
+    // Each answer is cut to one job, as when the server's time for a request runs out.
+    await page.route('**/*call=jobs*', async (route) => {
+      const input = JSON.parse(decodeURIComponent(route.request().headers()['x-pg-queue-input']));
+      const filter = { queue: 'haystack', limit: 1, cursor: input.cursor };
+      const { jobs, cursor } = await admin.listJobs(filter);
+      await route.fulfill({ json: { jobs, cursor } });
+    });
+    await open('jobs?queue=haystack&text=needle');
+    await page.locator('tbody tr').nth(2).waitFor();
+    await page.getByText('Still searching').waitFor({ state: 'detached' });
+    expect(await page.locator('tbody tr').count()).toBe(3);
+    expect(await page.getByText(/Next page|Keep searching/).count()).toBe(0);
+  });
+
+  test('a list of one group follows its jobs', async () => {
+    await queue.enqueue('brief', 1, { group: 'acme' });
+    await open('jobs?queue=brief&group=acme');
+    await page.locator('tbody').getByText('running').waitFor();
+    brief.open();
+    await page.locator('tbody').getByText('completed').waitFor();
+  });
+
+  test('Run now in a paused queue says that the job will not start', async () => {
+    await admin.pause('brief');
+    const { id } = await queue.enqueue('brief', 1, { delay: '1h' });
+    await open(`job?id=${id}`);
+    await button('Run now').click();
+    await sees('is due now, but its queue is paused');
+  });
+
+  test('the overview and the topics say which paused group keeps a queue behind', async () => {
+    await admin.pause('tenanted', { group: 'acme' });
+    await queue.enqueue('tenanted', 1, { group: 'acme' });
+    await backdate('tenanted', '1 minute');
+    await database.query(
+      `insert into pgqueue.subscription (pattern, queue) values ('order.paid', 'tenanted')`,
+    );
+    for (const view of ['overview', 'topics']) {
+      await page.goto('about:blank');
+      await open(view);
+      await page
+        .locator('tr', { hasText: 'tenanted' })
+        .getByText('the group acme is paused')
+        .waitFor();
+    }
+    await link('tenanted').click();
+    await sees('Its jobs wait because the group acme is paused.');
+  });
+
   test('a job that cannot start, a handler that goes on and an unknown queue say so', async () => {
     const later = await queue.enqueue('orders', 1, { delay: '1h' });
     await open(`job?id=${later.id}`);
@@ -438,7 +523,115 @@ describe('the page claims only what it knows', () => {
   });
 });
 
+describe('the page can be read', () => {
+  test('queues sort by lag, and hours look unlike minutes', async () => {
+    for (const [name, span] of [
+      ['a little late', '2 minutes'],
+      ['very late', '3 hours'],
+    ]) {
+      await queue.enqueue(name, 1);
+      await backdate(name, span);
+    }
+    await open('overview');
+    await link('very late').waitFor();
+    await link('by lag').click();
+    await page.locator('tbody tr:first-child', { hasText: 'very late' }).waitFor();
+    const toneOf = (name: string) =>
+      page.locator('tr', { hasText: name }).locator('.number .pill').getAttribute('data-tone');
+    expect([await toneOf('very late'), await toneOf('a little late')]).toEqual([
+      'critical',
+      'warning',
+    ]);
+  });
+
+  test('“Waits for” begins with the dead job, and counts those that it leaves out', async () => {
+    const idle = Array.from({ length: 12 }, (_, n) => [`idle${n}`, { queue: 'idle', payload: n }]);
+    const before = { ...Object.fromEntries(idle), broken: { queue: 'fail', payload: 'x' } };
+    const last = { queue: 'idle', payload: 0, after: Object.keys(before) };
+    const ids = await queue.enqueueFlow({ ...before, last });
+    await jobReaches(admin, ids.broken, 'dead');
+    await open(`job?id=${ids.last}`);
+    expect(await page.locator('dt:text("Waits for") + dd p').first().textContent()).toMatch(
+      /broken dead/,
+    );
+    await sees('3 more');
+  });
+
+  test('a long name is whole in its tooltip, and leaves the buttons in view', async () => {
+    const name = 'long-'.repeat(30);
+    await app.get(ScheduleService).upsert(name, { queue: name, cron: '0 0 29 2 *' });
+    await queue.enqueue(name, 1);
+    await page.setViewportSize({ width: 1000, height: 700 });
+    for (const view of ['overview', 'schedules']) {
+      await page.goto('about:blank');
+      await open(view);
+      const row = page.locator('tr', { has: page.getByTitle(name) });
+      const { x, width } = await row.getByRole('button', { name: 'Pause' }).boundingBox();
+      expect(x + width).toBeLessThan(1000 - 28);
+    }
+  });
+
+  test('a long error leaves a dialog’s title and buttons in view', async () => {
+    await die('fail', ['wordy '.repeat(600)]);
+    await open('dead?queue=fail');
+    await page.locator('li', { hasText: 'wordy' }).getByText('Retry all').click();
+    await dialog().getByText('fail (1)').waitFor();
+    expect(await dialog().evaluate((box) => box.scrollHeight - box.clientHeight)).toBe(0);
+  });
+
+  test('under redaction, a search says why it cannot be acted on', async () => {
+    await queue.enqueue('guarded', { name: 'ada', secret: 1 });
+    await page.goto(`${origin}/api/redacted#/jobs?queue=guarded&state=ready&text=ada`);
+    await sees('With redaction on, a search cannot select jobs');
+    expect(await button('Delete all').count()).toBe(0);
+  });
+
+  test('a next tick is given in its cron’s zone, and in the viewer’s', async () => {
+    const definition = { queue: 'digest', cron: '0 9 29 2 *', timeZone: 'Asia/Tokyo' };
+    await app.get(ScheduleService).upsert('tokyo', definition);
+    await page.close();
+    page = await browser.newPage({ timezoneId: 'America/New_York', locale: 'en-US' });
+    await open('schedules');
+    const row = page.locator('tr', { hasText: 'Asia/Tokyo' });
+    await row.getByText(/Feb 29, \d+, 9:00:00\sAM GMT\+9/).waitFor();
+    await row.getByTitle(/Feb 28, \d+, 7:00:00\sPM EST/).waitFor();
+  });
+
+  test.each(['light', 'dark'] as const)(
+    'all text has a contrast of 4.5 in %s',
+    async (colorScheme) => {
+      await page.emulateMedia({ colorScheme });
+      await queue.enqueue('contrast', 1);
+      await die('fail', ['for contrast']);
+      for (const [view, drawn] of [
+        ['overview', 'td .faint'],
+        ['jobs?queue=fail', 'td .bad'],
+        ['dead', '.count'],
+      ]) {
+        await open(view);
+        await page.locator(drawn).first().waitFor();
+        expect(await page.evaluate(textsBelowContrast, 4.5)).toEqual([]);
+      }
+    },
+  );
+});
+
+test('shows which steps are undone, and leads to the job that can undo the rest', async () => {
+  const { id } = await queue.enqueue('undone', 1);
+  await open(`job?id=${id}`);
+  await card('Compensation').getByText('the warehouse is away').waitFor();
+  await card('Compensation').getByText('To undo what is left').waitFor();
+  expect(await card('Compensation').locator('dd p').allTextContents()).toEqual([
+    'charge undone',
+    'reserve not undone',
+  ]);
+  expect(await button('Retry').count()).toBe(0);
+  await card('Compensation').getByRole('link').last().click();
+  await button('Retry').waitFor();
+});
+
 test('edits a dead job’s payload, and sends a waiting job its message', async () => {
+  const approval = { by: 'Zoë '.repeat(10_000) };
   const { id } = await queue.enqueue('approval', 'wrong');
   await jobReaches(admin, id, 'dead');
   await open(`job?id=${id}`);
@@ -451,10 +644,10 @@ test('edits a dead job’s payload, and sends a waiting job its message', async 
   await button('Send approved').click();
   await card('Children').waitFor();
   await card('Log').getByText('asking for approval').first().waitFor();
-  await dialog().getByLabel('Payload').fill('{"by": "ada"}');
+  await dialog().getByLabel('Payload').fill(JSON.stringify(approval));
   await button('Send').click();
   await jobReaches(admin, id, 'completed');
-  expect((await admin.getJob(id))?.result).toEqual({ name: 'approved', payload: { by: 'ada' } });
+  expect((await admin.getJob(id))?.result).toEqual({ name: 'approved', payload: approval });
 });
 
 test('pauses a schedule, and runs it now', async () => {

@@ -43,6 +43,7 @@ class ScopedGuard {
 describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platform) => {
   let base: string;
   let admin;
+  let queue;
 
   beforeAll(async () => {
     const imports = [KeyModule];
@@ -66,13 +67,14 @@ describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platfor
     ];
     const started = await startDashboards(db, dashboards, {
       adapter: platform === 'fastify' ? new FastifyAdapter({ skipMiddie: true }) : undefined,
+      maxPayloadBytes: 100_000,
       configure(app) {
         app.setGlobalPrefix('api');
         app.enableVersioning({ type: VersioningType.URI, defaultVersion: '1' });
         app.enableCors({ origin: true, credentials: true });
       },
     });
-    ({ admin } = started);
+    ({ admin, queue } = started);
     base = `${started.origin}/api`;
   });
 
@@ -105,6 +107,26 @@ describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platfor
   test('only true authorizes, and what authorize throws is the answer', async () => {
     expect((await fetch(`${base}/truthy`)).status).toBe(403);
     expect((await fetch(`${base}/throws`)).status).toBe(401);
+  });
+
+  test('a typed payload comes as the body, and is held to the app’s limit', async () => {
+    const { id } = await queue.enqueue('edited', 1);
+    const post = async (call: string, payload: string) => {
+      const query = new URLSearchParams({ call, input: JSON.stringify({ id, name: 'hello' }) });
+      const init = {
+        method: 'POST',
+        headers: { ...KEY, 'x-pg-queue': '1' },
+        body: JSON.stringify(payload),
+      };
+      const response = await fetch(`${base}/queues?${query}`, init);
+      return [response.status, await response.text()];
+    };
+    const [fits, over] = ['é'.repeat(40_000), 'é'.repeat(60_000)];
+    for (const call of ['setPayload', 'send']) {
+      expect(await post(call, fits)).toEqual([200, '{"done":true}']);
+      expect(await post(call, over)).toEqual([413, expect.stringMatching(/100,?000/)]);
+    }
+    expect(await admin.getJob(id)).toMatchObject({ payload: fits, unreadCount: 1 });
   });
 
   test('a read-only dashboard refuses writes', async () => {

@@ -8,6 +8,7 @@ import { disposable } from './index.js';
 export interface HttpAppOptions {
   adapter?: AbstractHttpAdapter;
   providers?: Provider[];
+  maxPayloadBytes?: number;
   configure?(app: INestApplication): void;
 }
 
@@ -22,12 +23,12 @@ export interface HttpApp {
 export async function startDashboards(
   db: { url: string; directUrl: string },
   dashboards: DynamicModule[],
-  { adapter = new ExpressAdapter(), providers, configure }: HttpAppOptions = {},
+  { adapter = new ExpressAdapter(), providers, maxPayloadBytes, configure }: HttpAppOptions = {},
 ): Promise<HttpApp> {
   @Module({
     imports: [
       TypeOrmModule.forRoot({ type: 'postgres', url: db.url, retryAttempts: 0 }),
-      PgQueueModule.forRoot({ listener: db.directUrl, shutdownTimeout: 10 }),
+      PgQueueModule.forRoot({ listener: db.directUrl, shutdownTimeout: 10, maxPayloadBytes }),
       ...dashboards,
     ],
     providers,

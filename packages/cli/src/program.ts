@@ -3,6 +3,7 @@ import { DEFAULT_SCHEMA } from '@pg-queue/queue';
 import { addDashboardCommand } from './commands/dashboard/dashboard.js';
 import { addDoctorCommand } from './commands/doctor/doctor.js';
 import { addEnqueueCommand } from './commands/enqueue/enqueue.js';
+import { addGroupsCommand } from './commands/groups.js';
 import { addChangeCommands } from './commands/jobs/change.js';
 import { addJobsCommand } from './commands/jobs/list.js';
 import { addJobCommand } from './commands/jobs/show.js';
@@ -45,6 +46,7 @@ export async function run(argv: readonly string[]): Promise<void> {
   for (const add of [
     addMigrateCommand,
     addStatusCommand,
+    addGroupsCommand,
     addJobsCommand,
     addJobCommand,
     addEnqueueCommand,

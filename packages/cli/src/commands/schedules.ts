@@ -1,5 +1,10 @@
 import type { Command } from 'commander';
-import { type Schedule, ScheduleService } from '@pg-queue/queue';
+import {
+  QueueInsights,
+  type RestingSchedule,
+  type Schedule,
+  ScheduleService,
+} from '@pg-queue/queue';
 import { withDatabase } from '../connect.js';
 import { table } from '../output/format.js';
 import type { Output } from '../output/output.js';
@@ -12,8 +17,17 @@ export function addScheduleCommands(program: Command, output: Output): void {
     .description('list the schedules, with their last and next ticks')
     .argument('[queue]', "only this queue's")
     .action(async (queue: string | undefined, _flags: object, command: Command) => {
-      const all = await withSchedules(command, (schedules) => schedules.list({ queue }));
-      output.data(all, all.length > 0 ? table(HEAD, all.map(rowOf)) : ['No schedules.']);
+      const [all, resting] = await withDatabase(command, ({ database }) =>
+        Promise.all([
+          new ScheduleService(database).list({ queue }),
+          new QueueInsights(database).restingSchedules(),
+        ]),
+      );
+      const rows = [
+        ...all.map(rowOf),
+        ...resting.filter((one) => queue === undefined || one.queue === queue).map(restingRowOf),
+      ];
+      output.data(all, rows.length > 0 ? table(HEAD, rows) : ['No schedules.']);
     });
 
   const schedule = program.command('schedule').description('pause, resume or run one schedule');
@@ -50,6 +64,11 @@ function withSchedules<T>(
   work: (schedules: ScheduleService) => Promise<T>,
 ): Promise<T> {
   return withDatabase(command, ({ database }) => work(new ScheduleService(database)));
+}
+
+function restingRowOf({ name, queue, cron, timeZone, lastRunAt }: RestingSchedule): string[] {
+  const last = lastRunAt === null ? '-' : new Date(lastRunAt).toISOString();
+  return [name, queue, cron, timeZone, last, 'not firing: no live process declares it'];
 }
 
 function rowOf({ name, queue, cron, timeZone, ...times }: Schedule): string[] {

@@ -1,5 +1,10 @@
 import type { Command } from 'commander';
-import type { GroupOption, QueueStats } from '@pg-queue/queue';
+import {
+  type ExplainedStats,
+  type GroupOption,
+  QueueInsights,
+  type QueueStats,
+} from '@pg-queue/queue';
 import { withDatabase } from '../connect.js';
 import { badUsage } from '../exit-codes.js';
 import { span, table } from '../output/format.js';
@@ -11,23 +16,25 @@ const HEAD = ['queue', ...COUNTS, 'lag', 'notes'].map((name) => name.toUpperCase
 export function addStatusCommand(program: Command, output: Output): void {
   program
     .command('status')
-    .description("show each queue's counts and lag")
+    .description("show each queue's counts and lag, and why it is behind")
     .argument('[queue]', 'only this queue')
     .option('--group <group>', "only this group's jobs in that queue")
     .action(async (queue: string | undefined, flags: GroupOption, command: Command) => {
       if (queue === undefined && flags.group !== undefined)
         throw badUsage('--group needs a queue.');
-      const queues = await withDatabase(command, async ({ admin }) =>
-        queue === undefined ? admin.queues() : [await admin.stats(queue, flags)],
-      );
+      const queues = await withDatabase(command, async ({ admin, database }) => {
+        const all = queue === undefined ? await admin.queues() : [await admin.stats(queue, flags)];
+        return flags.group === undefined ? new QueueInsights(database).explain(all) : all;
+      });
       output.data(queues, queues.length > 0 ? table(HEAD, queues.map(rowOf)) : ['No queues yet.']);
     });
 }
 
-function rowOf(stats: QueueStats): (string | number)[] {
+function rowOf(stats: QueueStats & Partial<ExplainedStats>): (string | number)[] {
   const notes = [
     stats.paused && 'paused',
     !stats.served && 'no live handler',
+    stats.served && !stats.paused && stats.whyBehind && `behind: ${stats.whyBehind}`,
     !stats.exact && 'large counts are estimates',
   ];
   return [

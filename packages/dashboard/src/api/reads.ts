@@ -4,6 +4,7 @@ import type {
   BusiestGroups,
   DatabaseReport,
   DeadGroups,
+  ExplainedStats,
   FlowGraph,
   History,
   JobDetails,
@@ -11,7 +12,6 @@ import type {
   LiveProcess,
   MatchCount,
   QueuePolicy,
-  QueueStats,
   RestingSchedule,
   Schedule,
   TopicSubscription,
@@ -26,7 +26,7 @@ export type Input = Record<string, unknown>;
 
 /** What the page can read, by name. Everything of a job's own is redacted here. */
 export interface Replies {
-  queues: QueueStats[];
+  queues: ExplainedStats[];
   activity: Activity[];
   history: History;
   policy: QueuePolicy;
@@ -54,7 +54,7 @@ const SCHEDULES_PAGE = 100;
 export function createReads(sources: DashboardSources, redactor: Redactor): Reads {
   const { admin, insights } = sources;
   return {
-    queues: () => admin.queues(),
+    queues: async () => insights.explain(await admin.queues()),
     activity: () => insights.activity(),
     history: (input) => insights.history(input),
     policy: ({ queue }) => admin.getPolicy(queue as string),

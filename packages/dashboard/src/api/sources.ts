@@ -20,19 +20,24 @@ export interface DashboardSources {
   hasCodec: boolean;
   selections: JobSelections;
   messages: MessageSender;
+  maxPayloadBytes: number;
   resetLimit(given: unknown): Promise<void>;
 }
 
-/** The admin objects of one schema. */
-export function dashboardSources(database: QueueDatabase): DashboardSources {
+/** The admin objects of one schema. `maxPayloadBytes` limits what a viewer types. */
+export function dashboardSources(
+  database: QueueDatabase,
+  maxPayloadBytes = engineSettings({}).maxPayloadBytes,
+): DashboardSources {
   return {
-    admin: new QueueAdmin(database),
+    admin: new QueueAdmin(database, { settings: { maxPayloadBytes } }),
     insights: new QueueInsights(database),
     schedules: new ScheduleService(database),
     health: new DatabaseHealth(database),
     hasCodec: database.values.hasCodec,
     selections: new JobSelections(database),
-    messages: new MessageSender(database, engineSettings({}).maxPayloadBytes),
+    messages: new MessageSender(database, maxPayloadBytes),
+    maxPayloadBytes,
     resetLimit: (given) => resetLimit(database, given),
   };
 }

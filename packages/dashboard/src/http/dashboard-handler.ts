@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { callback, flag, type Logger, messageOf, record, shape, unchecked } from '@pg-queue/common';
+import { callback, flag, type Logger, messageOf, shape, unchecked } from '@pg-queue/common';
 import { createReads, type Input } from '../api/reads.js';
 import type { DashboardSources } from '../api/sources.js';
 import { createWrites } from '../api/writes.js';
@@ -8,6 +8,7 @@ import { Redactor } from '../redaction/redactor.js';
 import { renderPage, SECURITY_HEADERS } from './page.js';
 import { ReadCache } from './read-cache.js';
 import { Refusal, refusalFor } from './refusal.js';
+import { bodyOf, inputOf } from './request-input.js';
 import { isSameOrigin } from './same-origin.js';
 
 /** Options of `createDashboardHandler`. */
@@ -54,7 +55,6 @@ export function createDashboardHandler(
 
   /** Answers in lines of JSON, so that a long action shows progress and ends when its viewer leaves. */
   async function write(name: string, input: Input, response: ServerResponse): Promise<string> {
-    if (readOnly) throw new Refusal(403, 'This dashboard is read-only.');
     const left = new AbortController();
     response.once('close', () => left.abort());
     const onProgress = (changed: number): void => {
@@ -83,7 +83,11 @@ export function createDashboardHandler(
       throw new Refusal(403, 'Only the dashboard’s own page may call it. A proxy must keep Host.');
     }
     const input = inputOf(request, query);
-    if (!isRead) return write(name ?? '', input, response);
+    if (!isRead) {
+      if (readOnly) throw new Refusal(403, 'This dashboard is read-only.');
+      const json = await bodyOf(request, sources.maxPayloadBytes);
+      return write(name ?? '', json ? { ...input, json } : input, response);
+    }
     const read = named(reads, name ?? '');
     return cache.get(JSON.stringify([name, input]), () => read(input));
   }
@@ -106,15 +110,4 @@ function named<Call>(calls: ReadonlyMap<string, Call>, name: string): Call {
   const call = calls.get(name);
   if (!call) throw new Refusal(404, 'There is no such call. Reload the page.');
   return call;
-}
-
-/** The page sends its input in a header, to keep it out of access logs. A script may use the query. */
-function inputOf(request: IncomingMessage, query: URLSearchParams): Input {
-  const header = request.headers['x-pg-queue-input'];
-  try {
-    const json = typeof header === 'string' ? decodeURIComponent(header) : query.get('input');
-    return record(JSON.parse(json ?? '{}'), 'input');
-  } catch {
-    throw new Refusal(400, 'The input must be a JSON object.');
-  }
 }

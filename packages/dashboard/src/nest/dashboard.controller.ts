@@ -6,6 +6,7 @@ export const HANDLER = Symbol('dashboard handler');
 
 interface FastifyReply {
   raw: ServerResponse;
+  request: { body?: unknown };
   hijack(): void;
   getHeaders(): OutgoingHttpHeaders;
 }
@@ -36,6 +37,8 @@ export function createController(): Type {
 /** Keeps the headers that the app's hooks and guards have set, such as a renewed session cookie. */
 function takeOver(reply: FastifyReply): ServerResponse {
   reply.hijack();
+  // Fastify has read the body. The handler looks for it where Express's parsers put it.
+  Object.assign(reply.raw.req, { body: reply.request.body });
   for (const [name, value] of Object.entries(reply.getHeaders())) {
     if (value !== undefined) reply.raw.setHeader(name, value);
   }

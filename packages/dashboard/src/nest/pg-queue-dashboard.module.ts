@@ -62,7 +62,8 @@ export class PgQueueDashboardModule extends ConfigurableModuleClass {
         throw new PgQueueError('INVALID_OPTION', message);
       }
       await mount(controller, { path: early.path, ...late }, moduleRef);
-      return createDashboardHandler(dashboardSources(engine.database), {
+      const sources = dashboardSources(engine.database, engine.settings.maxPayloadBytes);
+      return createDashboardHandler(sources, {
         // The guards have decided before the controller runs.
         authorize: () => true,
         readOnly: late.readOnly,

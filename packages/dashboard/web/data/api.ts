@@ -30,6 +30,7 @@ async function call(
   name: string,
   input: object,
   signal?: AbortSignal,
+  body?: string,
 ): Promise<Response> {
   const url = new URL(location.href);
   // An address with a password in it cannot be fetched. The browser sends it regardless.
@@ -39,7 +40,14 @@ async function call(
   const encoded = encodeURIComponent(JSON.stringify(input));
   if (encoded.length > MOST_INPUT) throw new Error('That is too long to send from this page.');
   const headers = { 'x-pg-queue': '1', 'x-pg-queue-input': encoded };
-  const init: RequestInit = { method, signal, headers, cache: 'no-store', redirect: 'manual' };
+  const init: RequestInit = {
+    method,
+    signal,
+    headers,
+    body,
+    cache: 'no-store',
+    redirect: 'manual',
+  };
   const response = await fetch(url, init).catch(() => {
     throw new Error('The server cannot be reached.');
   });
@@ -72,6 +80,8 @@ export function refreshAll(): void {
 }
 
 interface WriteOptions {
+  /** A payload as it was typed. It is sent as the body, since it may not fit a header. */
+  json?: string;
   onProgress?: (changed: number) => void;
   signal?: AbortSignal;
 }
@@ -80,10 +90,10 @@ interface WriteOptions {
 export async function write<Name extends WriteName>(
   name: Name,
   input: object,
-  { onProgress, signal }: WriteOptions = {},
+  { json, onProgress, signal }: WriteOptions = {},
 ): Promise<Outcomes[Name]> {
   try {
-    const response = await call('POST', name, input, signal);
+    const response = await call('POST', name, input, signal, json);
     const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
     let last = '';
     for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {

@@ -49,9 +49,9 @@ export function exactDuration(ms: number): string {
   return `${ms / size} ${name}`;
 }
 
-/** In the viewer's zone, which it names. */
-export function dateTime(time: Date): string {
-  return time.toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'long' });
+/** In the viewer's zone or the given one, which it names. */
+export function dateTime(time: Date, timeZone?: string): string {
+  return time.toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'long', timeZone });
 }
 
 export function sum<T>(items: readonly T[], pick: (item: T) => number): number {

@@ -53,13 +53,15 @@ function Details({ job }: { job: Job }): JSX.Element {
     Priority: job.priority,
     Group: group && <a href={link('jobs', { queue, group })}>{group}</a>,
     Key: job.key,
-    Tags:
-      job.tags.length > 0 &&
-      job.tags.map((tag) => (
-        <a key={tag} href={link('jobs', { tag })}>
-          {tag}{' '}
-        </a>
-      )),
+    Tags: job.tags.length > 0 && (
+      <div class="chips">
+        {job.tags.map((tag) => (
+          <a key={tag} href={link('jobs', { tag })}>
+            {tag}
+          </a>
+        ))}
+      </div>
+    ),
     Parent: job.parentId && <JobLink id={job.parentId} />,
     'Undoes the steps of': job.compensatesId && <JobLink id={job.compensatesId} />,
     Cause: lastError && (

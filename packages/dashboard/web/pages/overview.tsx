@@ -7,14 +7,21 @@ import { Sparkline } from '../parts/chart.js';
 import { History } from '../parts/history.js';
 import { Await, Card, Choices, Empty, Header, Table } from '../parts/layout.js';
 import { PauseButton } from '../parts/pause.js';
-import { COUNTED, jobsLink, Lag, QueueStatus, QueueTiles } from '../parts/queue-summary.js';
+import {
+  COUNTED,
+  jobsLink,
+  Lag,
+  QueueStatus,
+  QueueTiles,
+  WhyBehind,
+} from '../parts/queue-summary.js';
 import { QueueLink } from '../parts/values.js';
 import type { PageProps } from './page.js';
 
 const COLUMNS = [
   'Queue',
   'Status',
-  'Completed, last 5 min',
+  'Completed in 5 min',
   '#Ready',
   '#Running',
   '#Scheduled',
@@ -82,6 +89,7 @@ function Row(props: { stats: QueueStats; activity?: Reply<'activity'>[number] })
       </td>
       <td>
         <QueueStatus stats={stats} />
+        <WhyBehind stats={stats} />
       </td>
       <td>
         <div class="activity">

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
-import { BusiestGroups, whyBehind } from '../parts/backlog.js';
+import { BusiestGroups } from '../parts/backlog.js';
 import { History } from '../parts/history.js';
 import { Await, Card, Empty, Header } from '../parts/layout.js';
 import { PauseButton } from '../parts/pause.js';
@@ -21,8 +21,6 @@ export function Queue({ route, queues }: PageProps): JSX.Element {
       Resumes <Time at={until} />
     </>
   );
-  const backlog = stats && policy.data && busiest && { stats, policy: policy.data, busiest };
-  const reason = backlog && whyBehind(backlog);
   if (queues.data && !queues.error && !stats) {
     return (
       <>
@@ -44,12 +42,14 @@ export function Queue({ route, queues }: PageProps): JSX.Element {
         </a>
         {stats && policy.data && <PauseButton queue={queue} paused={policy.data.paused} />}
       </Header>
-      {reason && <p class="notice">{reason}</p>}
+      {stats?.whyBehind && <p class="notice">Its jobs wait because {stats.whyBehind}.</p>}
       <Await read={queues}>
         {() => <QueueTiles queues={stats ? [stats] : []} queue={queue} />}
       </Await>
       <History route={route} />
-      {backlog && <BusiestGroups {...backlog} />}
+      {busiest && policy.data && (
+        <BusiestGroups queue={queue} policy={policy.data} busiest={busiest} />
+      )}
       <Await read={policy}>{(data) => <PolicyCards queue={queue} policy={data} />}</Await>
     </>
   );

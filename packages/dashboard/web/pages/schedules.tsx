@@ -77,7 +77,9 @@ function Row({ schedule, isStopped }: { schedule: Shown; isStopped: boolean }): 
         <small class="muted">{schedule.timeZone}</small>
       </td>
       <td class="wide">
-        <code class="clip">{payload}</code>
+        <code class="clip" title={payload}>
+          {payload}
+        </code>
       </td>
       <td>
         <Time at={schedule.lastRunAt} />
@@ -95,7 +97,9 @@ function Row({ schedule, isStopped }: { schedule: Shown; isStopped: boolean }): 
         ) : (
           <>
             {error ? <span class="bad message">{error}</span> : <Time at={nextRunAt} />}
-            {nextRunAt && <small class="muted">{dateTime(new Date(nextRunAt))}</small>}
+            {nextRunAt && (
+              <small class="moment muted">{dateTime(new Date(nextRunAt), schedule.timeZone)}</small>
+            )}
           </>
         )}
       </td>

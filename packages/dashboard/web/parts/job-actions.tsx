@@ -70,7 +70,7 @@ export function JobActions({ job }: { job: Job }): JSX.Element {
 
 function PayloadDialog({ job }: { job: Job }): JSX.Element {
   const onConfirm = async ({ json }: Record<string, string>): Promise<Report> => {
-    if (!(await write('setPayload', { id: job.id, json }))) throw new Error('The job is gone.');
+    if (!(await write('setPayload', { id: job.id }, { json }))) throw new Error('The job is gone.');
     return retry(job).catch((error: Error) => ({
       warning: `The payload is saved. ${error.message}`,
     }));

@@ -92,6 +92,7 @@ function Row({ job, children }: { job: JobRow; children: ComponentChildren }): J
       </td>
       <td>
         <JobState job={job} />
+        <Clipped text={job.compensatesId && `undoes #${job.compensatesId}`} />
       </td>
       <td>
         <QueueLink queue={job.queue} />

@@ -16,7 +16,7 @@ export const LIMIT_LABELS = {
 };
 export const LIMIT_NAMES = Object.keys(LIMIT_LABELS) as (keyof Limits)[];
 
-export function describeLimit(limit: Limits[keyof Limits]): string {
+function describeLimit(limit: Limits[keyof Limits]): string {
   if (limit == null) return 'no limit';
   if (typeof limit === 'number') return count(limit);
   return [limit]

@@ -1,4 +1,4 @@
-import type { JSX } from 'preact';
+import type { ComponentChildren, JSX } from 'preact';
 import type { QueueStats } from '../data/api.js';
 import { duration, jobCount, sum } from '../data/format.js';
 import { link } from '../data/route.js';
@@ -46,8 +46,6 @@ function Tile(props: { label: string; value: string; tone: string; href?: string
 const BEHIND_MS = 10_000;
 const FAR_BEHIND_MS = 600_000;
 
-export const isBehind = (stats: QueueStats): boolean => stats.lagMs >= BEHIND_MS;
-
 export function Lag({ ms }: { ms: number }): JSX.Element {
   if (ms < BEHIND_MS) return <span class="muted">{ms > 0 ? duration(ms) : '–'}</span>;
   return <Pill tone={ms < FAR_BEHIND_MS ? 'warning' : 'critical'}>{duration(ms)}</Pill>;
@@ -57,8 +55,20 @@ export function QueueStatus({ stats }: { stats: QueueStats }): JSX.Element {
   if (stats.paused) return <Pill tone="warning">paused</Pill>;
   if (!stats.served)
     return <Pill tone={stats.ready > 0 ? 'critical' : 'cancelled'}>no worker</Pill>;
-  if (isBehind(stats)) return <Pill tone="warning">behind</Pill>;
+  if (stats.whyBehind) return <Pill tone="warning">behind</Pill>;
   return <Pill tone="good">active</Pill>;
+}
+
+/** The line below a `QueueStatus` that says only “behind”. */
+export function WhyBehind({ stats }: { stats: QueueStats }): ComponentChildren {
+  const reason = stats.served && !stats.paused && stats.whyBehind;
+  return (
+    reason && (
+      <small class="reason muted" title={reason}>
+        {reason}
+      </small>
+    )
+  );
 }
 
 export function QueueSelect(props: {

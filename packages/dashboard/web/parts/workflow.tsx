@@ -68,7 +68,7 @@ function Waits({ job }: { job: Job }): JSX.Element {
 
 function SendDialog({ id, name }: { id: string; name: string }): JSX.Element {
   const onConfirm = async ({ json }: Record<string, string>): Promise<Report> =>
-    (await write('send', { id, name, json }))
+    (await write('send', { id, name }, { json }))
       ? `Sent “${name}” to job ${id}.`
       : { warning: 'Nothing was sent: the job has ended.' };
   return (
@@ -127,6 +127,14 @@ function Compensation({ of }: { of: NonNullable<Job['compensation']> }): JSX.Ele
           'Last error': of.error?.message,
         }}
       />
+      <p class="card-note muted">
+        A compensated job cannot be retried.{' '}
+        {of.state === 'dead' && (
+          <>
+            To undo what is left, retry <JobLink id={of.jobId} />.
+          </>
+        )}
+      </p>
     </Card>
   );
 }

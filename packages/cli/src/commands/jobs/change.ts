@@ -1,3 +1,4 @@
+import { text } from 'node:stream/consumers';
 import { type Command, Option } from 'commander';
 import { hasCode } from '@pg-queue/common';
 import type { BulkOptions, JobFilter, JobRef, QueueAdmin } from '@pg-queue/queue';
@@ -7,9 +8,11 @@ import { type FilterFlags, withFilters } from '../../flags.js';
 import { jobCount } from '../../output/format.js';
 import type { Output } from '../../output/output.js';
 import { warnIfUnused } from '../../output/unused-queue.js';
+import { parseInput } from '../enqueue/parse-input.js';
 import { findJob, type KeyFlags, namedJobs, withKey } from './find-job.js';
 
 type CancelFlags = FilterFlags & Pick<JobFilter, 'state'> & KeyFlags;
+type RetryFlags = KeyFlags & { payload?: string };
 
 const DONE = { retry: 'Retried', cancel: 'Cancelled', delete: 'Deleted' };
 const CANCELLABLE = ['ready', 'scheduled', 'blocked', 'running', 'dead'];
@@ -18,9 +21,15 @@ export function addChangeCommands(program: Command, output: Output): void {
   withKey(program.command('retry'))
     .description('give dead or cancelled jobs fresh attempts, or run scheduled ones now')
     .argument('[ids...]')
-    .action((ids: string[], flags: KeyFlags, command: Command) =>
-      changeEach('retry', namedJobs(ids, flags), command, output),
-    );
+    .option('--payload <json>', "first replace one job's payload; - reads it from stdin")
+    .action(async (ids: string[], { payload, ...flags }: RetryFlags, command: Command) => {
+      const jobs = namedJobs(ids, flags);
+      if (payload === undefined) return changeEach('retry', jobs, command, output);
+      if (jobs.length > 1) throw badUsage('--payload is for one job.');
+      const id = await replacePayload(jobs[0]!, payload, command);
+      output.note(`Replaced the payload of job ${id}.`);
+      return changeEach('retry', [id], command, output);
+    });
 
   withFilters(program.command('cancel'))
     .description('cancel jobs by id or key, or all that match in one queue or with one tag')
@@ -66,6 +75,16 @@ export function addChangeCommands(program: Command, output: Output): void {
           : admin.redrive(queue, { ...flags, ...bulk }),
       );
     });
+}
+
+/** Resolves to the job's id. */
+async function replacePayload(job: JobRef, json: string, command: Command): Promise<string> {
+  const payload = parseInput(json === '-' ? await text(process.stdin) : json, 'The payload');
+  return withDatabase(command, async ({ admin }) => {
+    const { id } = await findJob(admin, job);
+    await admin.update(id, { payload });
+    return id;
+  });
 }
 
 /** A job that is unknown or refuses fails the command, but the others are still changed. */

@@ -9,6 +9,7 @@ import { clip } from '../../output/safe-text.js';
 
 interface Flags extends FilterFlags {
   state?: JobState;
+  parent?: string;
   limit: number;
   cursor?: string;
 }
@@ -20,6 +21,7 @@ export function addJobsCommand(program: Command, output: Output): void {
     .description('list jobs')
     .argument('[queue]', 'only jobs of this queue')
     .addOption(new Option('--state <state>', 'only jobs in this state').choices(JOB_STATES))
+    .option('--parent <id>', "only this job's children")
     .option('--limit <number>', 'how many, up to 1000', wholeNumber, 50)
     .option('--cursor <cursor>', 'go on from an earlier list with the same filters')
     .action(async (queue: string | undefined, flags: Flags, command: Command) => {

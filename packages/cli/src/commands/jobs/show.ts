@@ -3,6 +3,7 @@ import type { JobDetails, JobError } from '@pg-queue/queue';
 import { withDatabase } from '../../connect.js';
 import { attemptsOf } from '../../output/format.js';
 import type { Output } from '../../output/output.js';
+import { childrenOf, compensationOf, unreadOf, waitOf } from './workflow-text.js';
 import { findJob, type KeyFlags, namedJobs, withKey } from './find-job.js';
 
 export function addJobCommand(program: Command, output: Output): void {
@@ -23,7 +24,7 @@ function fieldsOf(job: JobDetails): string[] {
     queue: job.queue,
     state: job.state,
     'blocked by': job.blockedBy.map(({ id, state }) => `job ${id} (${state})`).join(', '),
-    'waits for': job.waitingFor.map(({ kind, step }) => `${step} (${kind})`).join(', '),
+    'waits for': job.waitingFor.map(waitOf).join('; '),
     attempt: attemptsOf(job),
     priority: String(job.priority),
     group: job.group,
@@ -37,11 +38,11 @@ function fieldsOf(job: JobDetails): string[] {
     ended: job.endedAt?.toISOString(),
     meta: Object.keys(job.meta).length > 0 ? json(job.meta) : null,
     steps: job.steps.map(({ name }) => name).join(', '),
-    unread: job.unreadCount > 0 ? String(job.unreadCount) : null,
+    unread: job.unreadCount > 0 ? unreadOf(job) : null,
     parent: job.parentId,
-    children: json(job.children),
+    children: job.children && childrenOf(job.children),
     compensates: job.compensatesId,
-    compensation: job.compensation && `${job.compensation.state} (job ${job.compensation.jobId})`,
+    compensation: job.compensation && compensationOf(job.compensation),
     progress: json(job.progress),
     payload: JSON.stringify(job.payload),
     result: json(job.result),

@@ -3,6 +3,7 @@ export type { JobChanges } from './actions/job-changes.js';
 export type * from './insights/insights.js';
 export { type JobSelection, JobSelections } from './insights/job-selections.js';
 export { QueueInsights } from './insights/queue-insights.js';
+export type { ExplainedStats } from './insights/why-behind.js';
 export type {
   GroupOption,
   LimitOverrides,

@@ -75,10 +75,12 @@ function selectionOf(
 export class QueueAdmin {
   private readonly actions: JobActions;
 
-  /** @internal Inject it instead of making one. Without an app's `core`, no call joins a transaction. */
+  /** @internal Inject it instead of making one. Without an app's `enqueuer`, no call joins a transaction. */
   constructor(
     private readonly database: QueueDatabase,
-    private readonly core?: Pick<Core, 'enqueuer' | 'settings'>,
+    private readonly core?: Partial<Pick<Core, 'enqueuer'>> & {
+      settings: Pick<Core['settings'], 'maxPayloadBytes'>;
+    },
   ) {
     this.actions = new JobActions(database);
   }
@@ -275,7 +277,7 @@ export class QueueAdmin {
   }
 
   private transactionFor(options: Joining | undefined, call: string): Executor | undefined {
-    return this.core?.enqueuer.transactionFor(options, call);
+    return this.core?.enqueuer?.transactionFor(options, call);
   }
 
   private async setPolicy(

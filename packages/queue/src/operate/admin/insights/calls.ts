@@ -8,6 +8,7 @@ import type {
   MatchCount,
   RestingSchedule,
 } from './insights.js';
+import type { Restraints } from './why-behind.js';
 
 export const groupDeadJobs = sqlFunction('group_dead_jobs').typed<DeadGroups>();
 
@@ -26,5 +27,8 @@ export const countMatches = sqlFunction('count_matches').typed<
 
 export const listRestingSchedules =
   sqlFunction('list_resting_schedules').typed<RestingSchedule[]>();
+
+/** Replies by queue. */
+export const listRestraints = sqlFunction('list_restraints').typed<Record<string, Restraints>>();
 
 export const busiestGroups = sqlFunction('busiest_groups').typed<BusiestGroups>();

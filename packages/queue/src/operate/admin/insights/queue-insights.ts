@@ -10,12 +10,14 @@ import {
   type HistoryRange,
 } from '../../history/history.js';
 import { FILTER_RULES } from '../search/job-filter.js';
+import type { QueueStats } from '../stats/queue-stats.js';
 import {
   busiestGroups,
   getFlow,
   groupDeadJobs,
   listProcesses,
   listRestingSchedules,
+  listRestraints,
   listStepResults,
 } from './calls.js';
 import type {
@@ -26,6 +28,7 @@ import type {
   RestingSchedule,
 } from './insights.js';
 import { list } from './list-rule.js';
+import { type ExplainedStats, needsRestraints, whyBehind } from './why-behind.js';
 
 const QUEUE_RULES = { queue: FILTER_RULES.queue };
 const HISTORY_RULES = {
@@ -87,6 +90,17 @@ export class QueueInsights {
   /** The results of these jobs' steps, by job id. */
   stepResults(ids: readonly string[]): Promise<Partial<Record<string, unknown[]>>> {
     return this.database.call(listStepResults, { ids: ids.filter(isJobId) });
+  }
+
+  /** Adds to whole queues' stats why each is behind. It asks the database only if one is. */
+  async explain(all: readonly QueueStats[]): Promise<ExplainedStats[]> {
+    const queues = all.filter(needsRestraints).map(({ queue }) => queue);
+    const found = queues.length > 0 ? await this.database.call(listRestraints, { queues }) : {};
+    const restraints = new Map(Object.entries(found));
+    return all.map((stats) => ({
+      ...stats,
+      whyBehind: whyBehind(stats, restraints.get(stats.queue)),
+    }));
   }
 
   async busiestGroups(queue: QueueRef): Promise<BusiestGroups> {

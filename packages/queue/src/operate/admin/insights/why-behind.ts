@@ -1,0 +1,49 @@
+import type { QueueStats } from '../stats/queue-stats.js';
+
+/** What keeps a queue that has a worker and no pause from starting more jobs. */
+export interface Restraints {
+  /** Its limit on jobs at once, if it has reached that. */
+  concurrency: number | null;
+  isRateUsedUp: boolean;
+  /** The groups that have ready jobs and are paused or at a limit, the most delayed first. */
+  groups: { group: string; paused: boolean; lagMs: number }[];
+}
+
+/** A queue's stats, with the reason in a few words if its ready jobs are not starting. */
+export interface ExplainedStats extends QueueStats {
+  whyBehind: string | null;
+}
+
+const BEHIND_MS = 10_000;
+const MOST_NAMED = 3;
+
+/** Whether the stats alone cannot say why a queue is behind. */
+export function needsRestraints({ paused, served, lagMs }: QueueStats): boolean {
+  return !paused && served && lagMs >= BEHIND_MS;
+}
+
+export function whyBehind(stats: QueueStats, restraints: Restraints | undefined): string | null {
+  if (stats.ready === 0) return null;
+  if (stats.paused) return 'the queue is paused';
+  if (!stats.served) return 'no live process has a handler for it';
+  if (!needsRestraints(stats)) return null;
+  const { concurrency, isRateUsedUp, groups = [] } = restraints ?? {};
+  if (concurrency) return `it is at its limit of ${concurrency.toLocaleString('en')} at once`;
+  if (isRateUsedUp) return 'it is at its limit on starts';
+
+  // A group whose jobs are much newer than the queue's oldest does not explain its lag.
+  const delayed = groups.filter(({ lagMs }) => lagMs >= stats.lagMs / 2);
+  const paused = delayed.filter((group) => group.paused);
+  const limited = delayed.filter((group) => !group.paused);
+  const reasons = [
+    paused.length > 0 && `${subjectFor(paused)} paused`,
+    limited.length > 0 && `${subjectFor(limited)} at a limit`,
+  ];
+  return reasons.filter(Boolean).join('; ') || 'its workers seem too few or too slow';
+}
+
+function subjectFor(groups: Restraints['groups']): string {
+  const names = groups.slice(0, MOST_NAMED).map(({ group }) => group);
+  if (groups.length === 1) return `the group ${names[0]} is`;
+  return `the groups ${names.join(', ')}${groups.length > MOST_NAMED ? ' and others' : ''} are`;
+}

@@ -1,0 +1,103 @@
+import { type Job, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
+import { createDatabase, gate, times, until } from '../support/index.js';
+import { handler, jobReaches, startApp } from '../support/nest-app.js';
+import { cliFor } from './cli-harness.js';
+
+const db = await createDatabase();
+const cli = cliFor(db.url);
+const released = gate();
+afterAll(() => released.open());
+
+const ONE_AN_HOUR = { max: 1, per: '1h' } as const;
+const BEHIND = {
+  slow: [{ concurrency: 1 }, 'its workers seem too few or too slow'],
+  capped: [{ globalConcurrency: 1 }, 'it is at its limit of 1 at once'],
+  rated: [{ rateLimit: ONE_AN_HOUR }, 'it is at its limit on starts'],
+  'capped group': [{ groupConcurrency: 1 }, 'the group acme is at a limit'],
+  'rated group': [{ groupRateLimit: ONE_AN_HOUR }, 'the group acme is at a limit'],
+  'loosely limited': [
+    { concurrency: 1, globalConcurrency: 500, groupRateLimit: { max: 500, per: '1h' } },
+    'its workers seem too few or too slow',
+  ],
+} as const;
+
+const { app, queue } = await startApp(db, {
+  providers: [
+    ...Object.entries(BEHIND).map(([name, [options]]) =>
+      handler(name, () => (name.startsWith('rated') ? undefined : released), options),
+    ),
+    handler('tenants', () => undefined),
+    handler('child', () => undefined),
+    handler('order', async (job: Job) => {
+      if (job.payload === 'wrong') throw new PermanentError('wrong');
+      await job.step('reserve', () => 1, { compensate: () => undefined });
+      await job.children('parts', [{ queue: 'child', payload: 1, keepFor: '1h' }]);
+      await job.receive('decision', { names: ['approved', 'refused'] });
+      throw new PermanentError('refused');
+    }),
+  ],
+});
+const admin = app.get(QueueAdmin);
+
+const backdate = (name: string, group = 'acme') =>
+  db.query(
+    `update pgqueue.job set run_at = run_at - interval '1 hour' where queue = $1 and group_key = $2`,
+    [name, group],
+  );
+
+test('status tells a limit that is reached from workers that are too slow', async () => {
+  for (const name of Object.keys(BEHIND)) {
+    await queue.enqueueMany(
+      name,
+      times(20, (payload) => ({ payload, group: 'acme' })),
+    );
+    await until(async () => (await admin.stats(name)).ready < 20);
+    await backdate(name);
+  }
+  const all = await cli.json('status');
+  for (const [name, [, whyBehind]] of Object.entries(BEHIND)) {
+    expect(all).toContainEqual(expect.objectContaining({ queue: name, whyBehind }));
+  }
+  expect((await cli.run('status', 'capped')).stdout).toContain('behind: it is at its limit of 1');
+});
+
+test('groups lists the busiest and the most delayed, and status names those that are paused', async () => {
+  for (const group of ['acme', 'globex']) await admin.pause('tenants', { group });
+  await queue.enqueueMany(
+    'tenants',
+    times(4, (n) => ({ payload: n, group: n ? 'globex' : 'acme' })),
+  );
+  await backdate('tenants');
+  expect((await cli.run('groups', 'tenants')).stdout).toMatch(
+    /\nglobex +3 .*\nacme +1 +1h +paused/,
+  );
+  expect(await cli.json('status', 'tenants')).toMatchObject([
+    { whyBehind: 'the group acme is paused' },
+  ]);
+});
+
+test('a workflow is edited, followed through its wait and children, and seen undone', async () => {
+  const { id } = await queue.enqueue('order', 'wrong');
+  await jobReaches(admin, id, 'dead');
+  expect(await cli.run('retry', id, '--payload', '{')).toMatchObject({ code: 2 });
+  expect(await cli.run('retry', id, id, '--payload', '1')).toMatchObject({ code: 2 });
+  expect(await cli.pipe('"right"', 'retry', id, '--payload', '-')).toMatchObject({ code: 0 });
+
+  await until(async () => (await admin.getJob(id))?.waitingFor[0]?.kind === 'message');
+  const { stdout } = await cli.run('job', id);
+  expect(stdout).toContain('decision (message approved or refused)');
+  expect(stdout).toContain('1 of 1 ended: 1 completed');
+  expect((await cli.json('jobs', '--parent', id)).jobs).toMatchObject([{ queue: 'child' }]);
+
+  await cli.json('send-to', id, 'refused');
+  await until(async () => (await admin.getJob(id))?.compensation?.state === 'completed');
+  expect((await cli.run('job', id)).stdout).toMatch(/compensation +completed .*: reserve undone/);
+});
+
+test('schedules lists one that no process declares as not firing', async () => {
+  await db.query(
+    `insert into pgqueue.schedule (name, due_at, cron, time_zone, missed, queue, payload, options, declaration, undeclared_at)
+     values ('nightly', now(), '0 3 * * *', 'UTC', 'skip', 'mail', 'null', '{}', '{}', now())`,
+  );
+  expect((await cli.run('schedules')).stdout).toMatch(/nightly .* not firing/);
+});
