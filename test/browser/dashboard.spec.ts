@@ -1,4 +1,11 @@
-import { type Job, PermanentError, ScheduleService } from 'nestjs-pg-queue';
+import { Injectable } from '@nestjs/common';
+import {
+  type Job,
+  JobHandler,
+  JobSubscription,
+  PermanentError,
+  ScheduleService,
+} from 'nestjs-pg-queue';
 import { PgQueueDashboardModule as Dashboard } from 'nestjs-pg-queue/dashboard';
 import type { Page } from 'playwright-core';
 import { startDashboards } from '../support/dashboard-app.js';
@@ -12,6 +19,13 @@ let isMended = false;
 const ranInLine: unknown[] = [];
 const stubborn = gate();
 const brief = gate();
+
+@Injectable()
+class Subscriber {
+  @JobHandler('tenanted')
+  @JobSubscription('order.paid')
+  handle(): void {}
+}
 
 const database = await createDatabase();
 const browser = await startBrowser();
@@ -35,7 +49,7 @@ const { app, origin, queue, admin } = await startDashboards(
       handler('stubborn', () => stubborn),
       handler('child', () => 1),
       handler('brief', () => brief),
-      handler('tenanted', () => 1),
+      Subscriber,
       handler('undone', async (job: Job) => {
         const compensate = (): never => {
           throw new PermanentError('the warehouse is away');
@@ -94,7 +108,6 @@ test('every page says when it is empty', async () => {
     'job?id=404': 'There is no such job',
     dead: 'No dead jobs',
     schedules: 'No schedules',
-    topics: 'No subscriptions',
     processes: `pid ${process.pid}`,
     health: 'Transaction id age',
     'jobs?state=lost': /state must be one of/,
@@ -102,6 +115,12 @@ test('every page says when it is empty', async () => {
     await open(view);
     await sees(text);
   }
+});
+
+test('an app with no subscriptions says so', async () => {
+  await page.route('**/*call=subscriptions*', (route) => route.fulfill({ json: [] }));
+  await open('topics');
+  await sees('No subscriptions');
 });
 
 test('markup in any field is shown as text, and no page is wider than a phone', async () => {
@@ -449,9 +468,6 @@ describe('the page claims only what it knows', () => {
     await admin.pause('tenanted', { group: 'acme' });
     await queue.enqueue('tenanted', 1, { group: 'acme' });
     await backdate('tenanted', '1 minute');
-    await database.query(
-      `insert into pgqueue.subscription (pattern, queue) values ('order.paid', 'tenanted')`,
-    );
     for (const view of ['overview', 'topics']) {
       await page.goto('about:blank');
       await open(view);

@@ -44,7 +44,7 @@ test('viewers share one read', async () => {
   const authorize = jest.fn(() => true);
   const { sources, call } = await serve({ authorize });
   const answer = gate<never[]>();
-  const queues = jest.spyOn(sources.admin, 'queues').mockReturnValue(answer);
+  const queues = jest.spyOn(sources.insights, 'queues').mockReturnValue(answer);
   const viewers = Promise.all(times(5, () => call('GET queues')));
   await until(() => authorize.mock.calls.length === 5);
   answer.open([]);
@@ -55,7 +55,7 @@ test('viewers share one read', async () => {
 test('an unexpected error is logged and not shown', async () => {
   const logger = { error: jest.fn() };
   const { sources, call } = await serve({ logger });
-  jest.spyOn(sources.admin, 'queues').mockRejectedValue(new Error('quotes a payload'));
+  jest.spyOn(sources.insights, 'queues').mockRejectedValue(new Error('quotes a payload'));
   const { status, text } = await call('GET queues');
   expect([status, text.includes('payload')]).toEqual([500, false]);
   expect(logger.error).toHaveBeenCalledWith('A dashboard request failed: quotes a payload');

@@ -31,11 +31,10 @@ export function addGroupsCommand(program: Command, output: Output): void {
         span(lagMs),
         paused ? 'paused' : '',
       ]);
+      const caveat = busiest.hasEveryLag ? '' : ' Another group may have waited longer.';
       output.data({ ...busiest, groups }, [
         ...(rows.length > 0 ? table(HEAD, rows) : ['No group has ready jobs.']),
-        ...(busiest.isSampled
-          ? ['', 'The backlog is large, so this is estimated from a sample.']
-          : []),
+        ...(busiest.isSampled ? ['', `The counts are estimates.${caveat}`] : []),
       ]);
     });
 }

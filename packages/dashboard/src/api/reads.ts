@@ -14,6 +14,7 @@ import type {
   QueuePolicy,
   RestingSchedule,
   Schedule,
+  SurveyedStats,
   TopicSubscription,
 } from '@pg-queue/queue';
 import type { Redactor } from '../redaction/redactor.js';
@@ -26,7 +27,7 @@ export type Input = Record<string, unknown>;
 
 /** What the page can read, by name. Everything of a job's own is redacted here. */
 export interface Replies {
-  queues: ExplainedStats[];
+  queues: ExplainedStats<SurveyedStats>[];
   activity: Activity[];
   history: History;
   policy: QueuePolicy;
@@ -54,7 +55,7 @@ const SCHEDULES_PAGE = 100;
 export function createReads(sources: DashboardSources, redactor: Redactor): Reads {
   const { admin, insights } = sources;
   return {
-    queues: async () => insights.explain(await admin.queues()),
+    queues: () => insights.queues(),
     activity: () => insights.activity(),
     history: (input) => insights.history(input),
     policy: ({ queue }) => admin.getPolicy(queue as string),

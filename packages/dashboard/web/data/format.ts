@@ -1,16 +1,26 @@
 const whole = new Intl.NumberFormat('en');
 const short = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
-/** Above this, a queue's count is an estimate. */
-const EXACT_UP_TO = 20_000;
-
 export const count = (value: number): string => whole.format(value);
 export const compact = (value: number): string => short.format(value);
 export const plural = (value: number, noun: string): string =>
   `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
 
-export function jobCount(value: number): string {
-  return value > EXACT_UP_TO ? `~${compact(value)}` : count(value);
+/** The total of these states in these queues, marked if any part of it is an estimate. */
+export function jobCount<Stats extends { exactUpTo: number }>(
+  queues: readonly Stats[],
+  ...states: (keyof Stats)[]
+): string {
+  const parts = queues.flatMap((stats) =>
+    states.map((state) => ({
+      jobs: stats[state] as number,
+      exactUpTo: state === 'running' ? Infinity : stats.exactUpTo,
+    })),
+  );
+  const total = sum(parts, ({ jobs }) => jobs);
+  return parts.some(({ jobs, exactUpTo }) => jobs > exactUpTo)
+    ? `~${compact(total)}`
+    : count(total);
 }
 
 function scaled(value: number, units: [size: number, name: string][]): string {

@@ -104,7 +104,7 @@ function Row(props: { stats: QueueStats; activity?: Reply<'activity'>[number] })
             <span class="faint">0</span>
           ) : (
             <a href={jobsLink(state, stats.queue)} class={state === 'dead' ? 'bad' : undefined}>
-              {jobCount(stats[state])}
+              {jobCount([stats], state)}
             </a>
           )}
         </td>

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import type { QueueStats, Reply } from '../data/api.js';
-import { jobCount } from '../data/format.js';
+import { compact, jobCount } from '../data/format.js';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
 import { Await, Card, Empty, Header, Table } from '../parts/layout.js';
@@ -58,13 +58,15 @@ function Row(props: Reply<'subscriptions'>[number] & { stats?: QueueStats }): JS
         {stats && <WhyBehind stats={stats} />}
       </td>
       <td class="number">
-        <a href={link('jobs', { queue, state: 'waiting' })}>{jobCount(backlog)}</a>
+        <a href={link('jobs', { queue, state: 'waiting' })}>
+          {stats ? jobCount([stats], 'ready', 'scheduled', 'blocked') : compact(backlog)}
+        </a>
       </td>
       <td class="number">{stats && <Lag ms={stats.lagMs} />}</td>
       <td class="number">
         {stats && (
           <a href={jobsLink('dead', queue)} class={stats.dead ? 'bad' : 'faint'}>
-            {jobCount(stats.dead)}
+            {jobCount([stats], 'dead')}
           </a>
         )}
       </td>

@@ -17,7 +17,13 @@ const isPaused = ({ groups }: Props['policy'], name: string): boolean =>
 
 export function BusiestGroups({ queue, policy, busiest }: Props): ComponentChildren {
   if (busiest.groups.length === 0) return null;
-  const note = busiest.isSampled && <span class="muted">estimated from a sample</span>;
+  const note = busiest.isSampled && (
+    <span class="muted">
+      {busiest.hasEveryLag
+        ? 'counts are estimated'
+        : 'from a sample: another group may have waited longer'}
+    </span>
+  );
   return (
     <Card title="Busiest and most delayed groups" aside={note}>
       <Table columns={['Group', '#Ready', '#Lag', '']}>

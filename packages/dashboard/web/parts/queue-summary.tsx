@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact';
 import type { QueueStats } from '../data/api.js';
-import { duration, jobCount, sum } from '../data/format.js';
+import { duration, jobCount } from '../data/format.js';
 import { link } from '../data/route.js';
 import { Pill } from './values.js';
 
@@ -25,7 +25,7 @@ export function QueueTiles({
         <Tile
           label={state}
           tone={state}
-          value={jobCount(sum(queues, (stats) => stats[state]))}
+          value={jobCount(queues, state)}
           href={jobsLink(state, queue)}
         />
       ))}

@@ -1,25 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { pageReads } from '../../../support/dashboard-requests.js';
 import { timed } from '../measure.js';
 import { QUEUE, type Setup } from '../sides/side.js';
 
 type Read = (call: string, input?: object) => Promise<void>;
 
-/** The requests of the dashboard's pages. */
-const PAGES: [call: string, input?: object][] = [
-  ['queues'],
-  ['activity'],
-  ['history', { range: '24h' }],
-  ['policy', { queue: QUEUE }],
-  ['jobs', {}],
-  ['jobs', { queue: QUEUE, state: 'ready' }],
-  ['jobs', { text: 'in no payload' }],
-  ['job', { id: '1' }],
-  ['dead'],
-  ['schedules'],
-  ['processes'],
-  ['health'],
-];
-/** Those that an open overview repeats. */
+/** The requests that an open overview repeats. */
 const OVERVIEW: [call: string, input: object, everyMs: number][] = [
   ['queues', {}, 2000],
   ['history', { range: '10m' }, 3000],
@@ -52,7 +38,7 @@ export function viewing(setup: Setup) {
     async dashboardMs(): Promise<number> {
       const dashboard = await serve();
       let slowest = 0;
-      for (const [call, input] of PAGES) {
+      for (const [call, input] of pageReads(QUEUE, 'a group', 'a tag')) {
         slowest = Math.max(slowest, await timed(() => dashboard.read(call, input)));
       }
       await dashboard.close();

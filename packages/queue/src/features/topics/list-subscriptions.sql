@@ -9,8 +9,8 @@ begin
       where ended_at is null
         and not (p_unserved and queue in (select name from pgqueue.leased_declaration where kind = 'handler'))
     ), counted as materialized (
-      select q.queue, stats.served, stats.ready + stats.scheduled + stats.blocked as backlog
-      from (select distinct queue from listed) q, pgqueue.stats_of(q.queue) stats
+      select queue, served, ready + scheduled + blocked as backlog
+      from pgqueue.count_queues(array(select distinct queue from listed), clock_timestamp() + interval '40 ms')
     )
     select coalesce(json_agg(json_build_object(
       'queue', queue, 'topic', pattern, 'createdAt', pgqueue.epoch_ms(created_at), 'live', served, 'backlog', backlog

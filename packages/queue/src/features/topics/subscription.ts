@@ -6,7 +6,7 @@ export interface TopicSubscription {
   createdAt: Date;
   /** Whether a live process has a handler for the queue. */
   live: boolean;
-  /** How many jobs wait in the queue, from whatever source. Above 20,000 it is an estimate. */
+  /** How many jobs wait in the queue, from whatever source. Above 2,000 it may be an estimate. */
   backlog: number;
 }
 

@@ -1,5 +1,6 @@
 -- The groups with the most ready jobs in a queue, and those that have waited longest, as BusiestGroups.
--- A small backlog is read whole. A large one is estimated from a sample of the table's pages.
+-- A small backlog is read whole. A large one is estimated from a sample of the table's pages. A sample
+-- misses small groups, so each group's first job is then looked up too, for as long as there is time.
 create or replace function pgqueue.busiest_groups(p_queue text) returns json
 language plpgsql stable :pinned_plans as $$
 declare
@@ -8,6 +9,7 @@ declare
   v_percent real := 100;
   v_groups text[];
   v_times timestamptz[];
+  v_deadline timestamptz := clock_timestamp() + interval '100 ms';
 begin
   select array_agg(group_key), array_agg(run_at) into v_groups, v_times
   from (
@@ -29,20 +31,35 @@ begin
       and (gate is null or gate in ('timer', 'suspect'));
   end if;
 
-  return json_build_object('isSampled', v_percent < 100, 'groups', array(
-    select json_build_object(
-      'group', name, 'ready', round(total * 100 / v_percent),
-      'lagMs', greatest(0, pgqueue.epoch_ms(v_now) - pgqueue.epoch_ms(since))
-    )
-    from (
-      select name, count(*) as total, min(run_at) as since,
-        row_number() over (order by count(*) desc, name) as by_size,
-        row_number() over (order by min(run_at), name) as by_age
-      from unnest(v_groups, v_times) job (name, run_at)
+  return (
+    with fronts as materialized (
+      select * from pgqueue.group_fronts(p_queue, v_deadline) where v_percent < 100
+    ), ranked as (
+      select name, sum(jobs) as total, min(since) as since,
+        row_number() over (order by sum(jobs) desc, name) as by_size,
+        row_number() over (order by min(since), name) as by_age
+      from (
+        select name, since, 1 as jobs from unnest(v_groups, v_times) job (name, since)
+        union all
+        select name, since, 0 from fronts
+      ) seen
       where name > ''
       group by name
-    ) ranked
-    where by_size <= 10 or by_age <= 5
-    order by by_size
-  ));
+    )
+    select json_build_object(
+      'isSampled', v_percent < 100,
+      'hasEveryLag', not exists (select from fronts where name is null),
+      'groups', array(
+        select json_build_object(
+          'group', name, 'lagMs', greatest(0, pgqueue.epoch_ms(v_now) - pgqueue.epoch_ms(since)),
+          'ready', case when total > 0 then round(total * 100 / v_percent) else (
+            select count(*) from pgqueue.scan_lanes(p_queue, '{ready}', name, null, 1000)
+          ) end
+        )
+        from ranked
+        where by_size <= 10 or by_age <= 5
+        order by by_size
+      )
+    )
+  );
 end $$;

@@ -7,8 +7,13 @@ import type {
   LiveProcess,
   MatchCount,
   RestingSchedule,
+  SurveyedStats,
 } from './insights.js';
 import type { Restraints } from './why-behind.js';
+
+export const surveyQueues = sqlFunction('survey_queues', { outlastsRoleTimeout: true }).typed<
+  SurveyedStats[]
+>();
 
 export const groupDeadJobs = sqlFunction('group_dead_jobs').typed<DeadGroups>();
 

@@ -2,10 +2,11 @@
 -- last error's pattern, as DeadGroups. A call reads for a bounded time, because a job's errors can be
 -- large, and goes on from the `next` of the one before. A group that is like one of the `p_known` jobs
 -- names it, so that the caller can add up the calls without seeing the patterns, which may hold secrets.
+-- Sorts are off for the reason that scan_dead gives.
 create or replace function pgqueue.group_dead_jobs(
   p_queue text, p_from_queue text, p_before bigint, p_known bigint[]
 ) returns json
-language plpgsql stable :pinned_plans as $$
+language plpgsql stable :pinned_plans set enable_sort = off set enable_incremental_sort = off as $$
 declare
   c_last_id constant bigint := 9223372036854775807;
   c_deadline constant timestamptz := clock_timestamp() + interval '70 ms';

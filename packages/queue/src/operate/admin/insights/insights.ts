@@ -1,4 +1,11 @@
 import type { JobState } from '../../../model/job.js';
+import type { QueueStats } from '../stats/queue-stats.js';
+
+/** A queue's stats, counted in a bounded time. */
+export interface SurveyedStats extends QueueStats {
+  /** Counts above this are estimates. It is 20,000, or 2,000 if time ran short. */
+  exactUpTo: number;
+}
 
 /** A queue's dead jobs whose last errors match as `similarError` does. Times are epoch milliseconds. */
 export interface DeadGroup {
@@ -85,5 +92,8 @@ export interface RestingSchedule {
 /** A queue's ten groups with the most ready jobs, and the five that have waited longest. */
 export interface BusiestGroups {
   groups: { group: string; ready: number; lagMs: number }[];
+  /** Whether the counts are estimates. */
   isSampled: boolean;
+  /** False if there were too many groups to look at each, so that one may have waited longer. */
+  hasEveryLag: boolean;
 }

@@ -19,6 +19,7 @@ import {
   listRestingSchedules,
   listRestraints,
   listStepResults,
+  surveyQueues,
 } from './calls.js';
 import type {
   BusiestGroups,
@@ -26,6 +27,7 @@ import type {
   FlowGraph,
   LiveProcess,
   RestingSchedule,
+  SurveyedStats,
 } from './insights.js';
 import { list } from './list-rule.js';
 import { type ExplainedStats, needsRestraints, whyBehind } from './why-behind.js';
@@ -92,8 +94,13 @@ export class QueueInsights {
     return this.database.call(listStepResults, { ids: ids.filter(isJobId) });
   }
 
+  /** Every queue's stats. Unlike `QueueAdmin.queues`, it estimates more rather than take long. */
+  async queues(): Promise<ExplainedStats<SurveyedStats>[]> {
+    return this.explain(await this.database.call(surveyQueues, {}));
+  }
+
   /** Adds to whole queues' stats why each is behind. It asks the database only if one is. */
-  async explain(all: readonly QueueStats[]): Promise<ExplainedStats[]> {
+  async explain<Stats extends QueueStats>(all: readonly Stats[]): Promise<ExplainedStats<Stats>[]> {
     const queues = all.filter(needsRestraints).map(({ queue }) => queue);
     const found = queues.length > 0 ? await this.database.call(listRestraints, { queues }) : {};
     const restraints = new Map(Object.entries(found));

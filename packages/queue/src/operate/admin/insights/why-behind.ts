@@ -10,9 +10,7 @@ export interface Restraints {
 }
 
 /** A queue's stats, with the reason in a few words if its ready jobs are not starting. */
-export interface ExplainedStats extends QueueStats {
-  whyBehind: string | null;
-}
+export type ExplainedStats<Stats = QueueStats> = Stats & { whyBehind: string | null };
 
 const BEHIND_MS = 10_000;
 const MOST_NAMED = 3;

@@ -9,6 +9,7 @@ language plpgsql stable as $$
 #variable_conflict use_column
 declare
   c_last_id constant bigint := 9223372036854775807;
+  c_small_group constant integer := 3000;
   v_id bigint := p_after ->> 'id';
   v_at timestamptz := pgqueue.from_micros((p_after ->> 'at')::bigint);
   v_to timestamptz := 'infinity';
@@ -18,7 +19,24 @@ begin
     v_to := case when 'scheduled' = any (p_states) then v_to else statement_timestamp() end;
   end if;
 
-  if p_part in ('flow', 'order', 'timer', 'suspect') then
+  if p_part in ('flow', 'order', 'timer', 'suspect') and p_group is not null and (
+    -- A group's index has no ids, so a page sorts all jobs with one time. That suits only a small group.
+    select count(*) < c_small_group from (
+      select from pgqueue.job
+      where group_key = p_group and group_key > '' and queue_hash = pgqueue.hash_of(p_queue) and gate = p_part
+      limit c_small_group
+    ) counted
+  ) then
+    return query
+      select id, pgqueue.state_of(j), group_key, payload, errors, meta,
+        jsonb_build_object('id', id::text, 'at', pgqueue.to_micros(run_at)::text)
+      from pgqueue.job j
+      where group_key = p_group and group_key > '' and queue_hash = pgqueue.hash_of(p_queue) and gate = p_part
+        -- With a plain `queue =`, the planner may choose job_gated, which has every group's jobs.
+        and queue || '' = p_queue and process_id is null
+        and (run_at, id) > (coalesce(v_at, '-infinity'), coalesce(v_id, 0)) and run_at <= v_to
+      order by run_at, id limit p_limit;
+  elsif p_part in ('flow', 'order', 'timer', 'suspect') then
     return query
       select id, pgqueue.state_of(j), group_key, payload, errors, meta,
         jsonb_build_object('id', id::text, 'at', pgqueue.to_micros(run_at)::text)
@@ -64,21 +82,12 @@ begin
         order by id desc limit p_limit
       ) a
       limit p_limit;
-  elsif p_part = 'oldest dead' then
-    -- Here and below, the queue is given as a range of (queue, id). With `queue =`, the planner could
-    -- get the order from the primary key, and read every other queue's jobs on the way.
+  elsif p_part in ('oldest dead', 'newest dead') then
     return query
       select id, state, group_key, payload, errors, meta, jsonb_build_object('id', id::text)
-      from pgqueue.dead_job
-      where (queue, id) > (p_queue, coalesce(v_id, 0)) and queue <= p_queue
-      order by queue, id limit p_limit;
-  elsif p_part = 'newest dead' then
-    return query
-      select id, state, group_key, payload, errors, meta, jsonb_build_object('id', id::text)
-      from pgqueue.dead_job
-      where (queue, id) < (p_queue, coalesce(v_id, c_last_id)) and queue >= p_queue
-      order by queue desc, id desc limit p_limit;
+      from pgqueue.scan_dead(p_queue, p_group, p_part = 'oldest dead', v_id, p_limit);
   elsif p_part = 'cancelled' then
+    -- The queue is given as a range, for the reason that scan_dead gives.
     return query
       select id, state, group_key, payload, errors, meta, jsonb_build_object('id', id::text)
       from pgqueue.archived_job

@@ -1,6 +1,6 @@
--- Counts a queue's dead jobs, up to `p_cap`.
+-- Counts a queue's dead jobs, up to `p_cap`. Sorts are off for the reason that scan_dead gives.
 create or replace function pgqueue.count_dead(p_queue text, p_cap integer) returns bigint
-language plpgsql stable as $$
+language plpgsql stable set enable_sort = off set enable_incremental_sort = off as $$
 begin
   return (
     select count(*) from (

@@ -1,9 +1,10 @@
 -- Counts a queue's waiting jobs by state, each up to `p_cap`. Each state reads index ranges of its own,
 -- so a few ready jobs are counted exactly beside millions of scheduled ones. The counts need no order:
 -- each `order by` is there to make the planner choose the index that has it. `blocked` is null if so
--- many lines lack a head that their first jobs cannot be told from the rest.
+-- many lines lack a head that their first jobs cannot be told from the rest. The counts of states that
+-- are not in `p_states` mean nothing.
 create or replace function pgqueue.count_waiting(
-  p_queue text, p_now timestamptz, p_cap integer,
+  p_queue text, p_now timestamptz, p_cap integer, p_states text[] default '{ready,scheduled,blocked}',
   out ready bigint, out scheduled bigint, out blocked bigint, out ready_since timestamptz
 )
 language plpgsql stable as $$
@@ -44,7 +45,7 @@ begin
         order by group_key limit p_cap
       )
     ) due
-    limit p_cap
+    limit case when 'ready' = any (p_states) then p_cap else 0 end
   ) counted;
 
   select count(*) filter (where parked is not true) into scheduled
@@ -63,7 +64,7 @@ begin
         and gate is null
       order by run_at limit p_cap + v_parked
     ) later
-    limit p_cap + v_parked
+    limit case when 'scheduled' = any (p_states) then p_cap + v_parked else 0 end
   ) counted;
 
   -- The first job of an ordering key keeps its gate until a claim, but it waits for no other job.
@@ -86,6 +87,6 @@ begin
       select from pgqueue.job where queue = p_queue and gate = g.gate
       order by run_at limit p_cap + v_firsts.total
     ) held
-    limit p_cap + v_firsts.total
+    limit case when 'blocked' = any (p_states) then p_cap + v_firsts.total else 0 end
   ) counted;
 end $$;

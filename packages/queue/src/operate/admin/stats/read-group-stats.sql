@@ -1,5 +1,5 @@
 -- One group's QueueStats. It reads only that group's index ranges, each up to a cap, so a few ready jobs
--- are counted exactly beside millions of scheduled ones. Past the cap it estimates, as stats_of does.
+-- are counted exactly beside millions of scheduled ones. Past the cap it estimates, as count_queues does.
 -- Each `group_key > ''` repeats the predicate of a partial index, and each `order by` is that index's.
 create or replace function pgqueue.read_group_stats(p_queue text, p_group text) returns json
 language plpgsql stable :pinned_plans as $$

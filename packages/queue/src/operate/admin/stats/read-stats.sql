@@ -5,13 +5,10 @@ begin
   return (
     select coalesce(json_agg(stats), '[]')
     from (
-      select
-        q.queue, s.ready, s.scheduled, s.blocked, s.running, s.dead, s.lag_ms as "lagMs",
-        s.paused, s.served, s.exact
-      from unnest(
+      select queue, ready, scheduled, blocked, running, dead, lag_ms as "lagMs", paused, served, exact
+      from pgqueue.count_queues(
         case when p_queue is null then array(select pgqueue.queue_names()) else array[p_queue] end
-      ) q (queue)
-      cross join lateral pgqueue.stats_of(q.queue) s
+      )
     ) stats
   );
 end $$;
