@@ -13,6 +13,8 @@ interface StatementOptions<Item, Reply> {
   alone(item: Item): Promise<Reply>;
   /** Sending an item twice does no harm, so it is sent again even if its batch may have committed. */
   isRepeatable: boolean;
+  /** For an item that is not repeatable, when its batch may have committed. By default it fails. */
+  recover?(item: Item, error: unknown): Promise<Reply>;
   sizeOf?(item: Item): number;
 }
 
@@ -51,7 +53,10 @@ export class SharedStatement<Item, Reply> {
       replies = await options.together(batch.map(({ item }) => item));
     } catch (error) {
       if (!options.isRepeatable && !sqlStateOf(error)) {
-        for (const entry of batch) entry.reject(error);
+        for (const entry of batch) {
+          if (options.recover) entry.resolve(options.recover(entry.item, error));
+          else entry.reject(error);
+        }
         return;
       }
     }
