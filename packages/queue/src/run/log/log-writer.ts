@@ -1,14 +1,13 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { clip, invalidOption, performance, setTimeout } from '@pg-queue/common';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import type { Attempt } from '../ownership/attempt.js';
+import { BackgroundWriter } from '../ownership/background-writer.js';
 import { saveLogLines, type SentLine } from './calls.js';
 
 const LONGEST_LINE = 2000;
 const MOST_LINES = 500;
 const LINES_IN_A_WRITE = 2000;
 const GATHER_MS = 100;
-const FLUSH_TRIES = 4;
 
 interface Line {
   position: number;
@@ -16,19 +15,13 @@ interface Line {
   json: string;
 }
 
-/**
- * Stores the lines of all this process's jobs together: ten times a second, and when a run ends. A
- * log is advisory, so a failed write never fails a job.
- */
-export class LogWriter {
-  private readonly unsaved = new Map<Attempt, Line[]>();
-  private readonly pauses = new Set<{ attempt: Attempt }>();
-  /** The write under way, which says whether it succeeded. */
-  private writing?: Promise<boolean>;
+/** Stores the lines of all this process's jobs together: ten times a second, and when a run ends. */
+export class LogWriter extends BackgroundWriter<Line[]> {
   private timer?: NodeJS.Timeout;
-  private isStopped = false;
 
-  constructor(private readonly database: QueueDatabase) {}
+  constructor(private readonly database: QueueDatabase) {
+    super();
+  }
 
   add(attempt: Attempt, message: unknown): void {
     if (typeof message !== 'string') throw invalidOption('The message of job.log', 'text', message);
@@ -41,24 +34,6 @@ export class LogWriter {
     this.writeSoon();
   }
 
-  /** Stores a job's last lines before the job ends. */
-  async flush(attempt: Attempt): Promise<void> {
-    // The jobs that end during one write share the next.
-    await this.writing;
-    for (let tries = 0; tries < FLUSH_TRIES && this.unsaved.has(attempt); tries++) {
-      if (tries > 0) await sleep(10 * tries);
-      if (!(await this.write())) return;
-    }
-  }
-
-  /** Keeps a job's lines unwritten until the function that it gives is called. */
-  async pause(attempt: Attempt): Promise<() => void> {
-    const pause = { attempt };
-    this.pauses.add(pause);
-    if (this.unsaved.has(attempt)) await this.writing;
-    return () => void this.pauses.delete(pause);
-  }
-
   /** Writes what is left, and nothing after that. */
   async stop(): Promise<void> {
     this.isStopped = true;
@@ -66,7 +41,7 @@ export class LogWriter {
     await this.write();
   }
 
-  private writeSoon(): void {
+  protected writeSoon(): void {
     if (this.isStopped || this.unsaved.size === 0) return;
     this.timer ??= setTimeout(() => {
       this.timer = undefined;
@@ -74,7 +49,7 @@ export class LogWriter {
     }, GATHER_MS).unref();
   }
 
-  private write(): Promise<boolean> {
+  protected write(): Promise<boolean> {
     return (this.writing ??= this.send().finally(() => {
       this.writing = undefined;
       this.writeSoon();
@@ -82,12 +57,10 @@ export class LogWriter {
   }
 
   private async send(): Promise<boolean> {
-    const paused = new Set([...this.pauses].map(({ attempt }) => attempt));
     const sent = new Map<Attempt, number>();
     const lines: SentLine[] = [];
-    for (const [attempt, own] of this.unsaved) {
+    for (const [attempt, own] of this.writable()) {
       if (lines.length >= LINES_IN_A_WRITE) break;
-      if (paused.has(attempt)) continue;
       lines.push(...own.map((line) => sentLine(attempt, line)));
       sent.set(attempt, attempt.linesLogged);
     }

@@ -3,6 +3,7 @@ import { type Executor, Semaphore } from '@pg-queue/common';
 import type { EngineHost, Finish } from '../../model/host.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import type { Attempt } from '../ownership/attempt.js';
+import type { BackgroundWriter } from '../ownership/background-writer.js';
 import { markWatched } from './calls.js';
 import { type OwnTransaction, scopes } from './scope.js';
 
@@ -11,11 +12,6 @@ interface TransactionPlan<T> {
   check: () => void;
   work: (manager: unknown, sql: Executor) => Promise<T>;
   finish?: Finish<T>;
-}
-
-/** Changes a running job's row from outside its transactions. */
-interface BackgroundWriter {
-  pause(attempt: Attempt): Promise<() => void>;
 }
 
 // A frozen process must not hold its locks, or the vacuum horizon, for ever. A handler that needs
