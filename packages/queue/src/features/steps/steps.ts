@@ -2,36 +2,33 @@ import {
   callback,
   type Duration,
   duration,
-  type Executor,
-  hasCode,
-  type Logger,
   parseJson,
   performance,
   PgQueueError,
   text,
-  withDeadline,
 } from '@pg-queue/common';
-import { type BackoffFunction, retryDelay } from '../../model/backoff.js';
-import { type ErrorRecord, errorRecord } from '../../model/error-record.js';
+import type { ErrorRecord } from '../../model/error-record.js';
 import { PermanentError } from '../../model/permanent-error.js';
 import type { Attempt } from '../../run/ownership/attempt.js';
 import { assertDecoded } from '../../run/worker/assert-decoded.js';
-import type { JobServices } from '../../run/worker/job-services.js';
 import type { JobContext } from '../../run/worker/running-job.js';
 import { isInTransaction, scopes } from '../../run/worker/scope.js';
 import { waitForNextRun } from '../../run/worker/wait.js';
-import { saveStepFailure, type StepKind, type StoredStep } from './calls.js';
-import { restoredError, StepFailedError } from './step-failed-error.js';
+import type { StepKind, StoredStep } from './calls.js';
+import { restoredError } from './step-failed-error.js';
 import { type ParsedStepOptions, stepOptions } from './step-options.js';
-import type { StepSaver } from './step-saver.js';
-import { type StepLoader, StoredSteps } from './stored-steps.js';
+import {
+  failedError,
+  hasOwnAttempts,
+  StepRunner,
+  type StepServices,
+  type Work,
+} from './step-runner.js';
+import { StoredSteps } from './stored-steps.js';
 import { type OpenWait, Waits } from './waits.js';
-import { writeAsOwner } from './write-as-owner.js';
 
 const MOST_STEPS = 100_000;
 const stepName = text(500, 'INVALID_NAME');
-
-type Work = (...args: unknown[]) => unknown;
 
 /** What a wait finds when it looks: its answer and when that came, or how long it may still take. */
 export type Looked<T> = { value: T; endedAt?: number } | { leftMs: number | null };
@@ -46,37 +43,24 @@ export interface Replay {
   onQuiet(): void;
 }
 
-/** What the steps of all of a process's jobs share. */
-export interface StepServices {
-  saver: StepSaver;
-  loader: StepLoader;
-  logger: Logger;
-  /** The backoff of a queue's handler. */
-  backoffOf(queue: string): BackoffFunction;
-}
-
 /** The durable steps and waits of one attempt. */
 export class Steps {
   /** Set while the attempt looks for another job's compensations. */
   replay?: Replay;
   private readonly attempt: Attempt;
-  private readonly services: JobServices;
-  private readonly payload: unknown;
+  private readonly runner: StepRunner;
   /** A name used twice would silently skip its second step, as in a loop with a fixed name. */
   private readonly names = new Set<string>();
-  /** Errors of steps that have no attempts of their own, and so have stored nothing. */
-  private readonly unstoredFailures = new Map<string, unknown>();
   private readonly stored: StoredSteps;
   private readonly waits = new Waits((open) => this.onQuiet(open));
 
   constructor(
-    { attempt, services, job }: JobContext,
+    context: JobContext,
     private readonly shared: StepServices,
   ) {
-    this.attempt = attempt;
-    this.services = services;
-    this.payload = job.payload;
-    this.stored = new StoredSteps(attempt, shared.loader);
+    this.attempt = context.attempt;
+    this.runner = new StepRunner(context, shared);
+    this.stored = new StoredSteps(context.attempt, shared.loader);
   }
 
   async run(name: string, work: Work, given?: object): Promise<unknown> {
@@ -94,7 +78,9 @@ export class Steps {
         return { leftMs: null };
       }
       if ((stored?.sleepMs ?? 0) > 0) return { leftMs: stored?.sleepMs ?? 0 };
-      return this.tryOnce(name, work, options, stored?.failures ?? 0);
+      const tried = await this.runner.tryOnce(name, work, options, stored?.failures ?? 0);
+      if (options.transaction && 'value' in tried) this.relyOn(name);
+      return tried;
     });
     if ('leftMs' in found) return this.stayOpen(found.leftMs, { parks: false, isLate });
     if (this.replay?.onStep(name, found.value, options) === false) return waitForNextRun();
@@ -152,95 +138,6 @@ export class Steps {
     attempt.sleepMs = Math.max(0, Math.ceil(dueAt - performance.now()));
     attempt.isParked = open.some(({ parks }) => parks);
     attempt.run?.suspend();
-  }
-
-  private async tryOnce(
-    name: string,
-    work: Work,
-    options: ParsedStepOptions,
-    failures: number,
-  ): Promise<Looked<string | null>> {
-    const { attempt } = this;
-    if (options.compensate) await this.storeFailures();
-    try {
-      const value = await this.runAndSave(name, work, options);
-      if (options.transaction) this.relyOn(name);
-      this.unstoredFailures.delete(name);
-      return { value };
-    } catch (error) {
-      // The timeout of a step that has ended the run with a wait is not for the handler to catch.
-      if (attempt.sleepMs !== undefined && !isInTransaction()) return waitForNextRun();
-      // Neither an abort nor a save that may have committed is a failure of the step.
-      if (!attempt.isActive || hasCode(error, 'OUTCOME_UNKNOWN')) throw error;
-      if (!hasOwnAttempts(options)) {
-        this.unstoredFailures.set(name, error);
-        throw error;
-      }
-      const { queue } = attempt.claim;
-      const { maxAttempts = attempt.maxAttempts, backoff = this.shared.backoffOf(queue) } = options;
-      const attempts = failures + 1;
-      const isLast = attempts >= maxAttempts || hasCode(error, 'PERMANENT_FAILURE');
-      const jobs = [{ payload: this.payload }];
-      const leftMs = isLast
-        ? null
-        : retryDelay({ queue, options: { backoff } }, attempts, error, this.shared.logger, jobs);
-      const json = await this.saveFailure(name, attempts, error, leftMs);
-      if (leftMs === null) throw failedError(name, { json, failures: attempts });
-      return { leftMs };
-    }
-  }
-
-  private runAndSave(name: string, work: Work, options: ParsedStepOptions): Promise<string | null> {
-    const { attempt } = this;
-    const compensates = options.compensate && true;
-    const run = async (manager?: unknown, sql?: Executor): Promise<string | null> => {
-      const value = await this.withTimeout(
-        name,
-        options,
-        sql ? work.bind(undefined, manager) : work,
-      );
-      const result = this.encode(value, name);
-      await this.shared.saver.save(attempt, { name, result, sleepMs: null, compensates }, sql);
-      return result;
-    };
-    if (!options.transaction) return run();
-    const check = (): void => attempt.assertActive();
-    return this.services.transactions.run([attempt], { check, work: run });
-  }
-
-  private withTimeout(name: string, { timeout }: ParsedStepOptions, work: Work): unknown {
-    if (timeout === undefined) return work();
-    const controller = new AbortController();
-    const signal = AbortSignal.any([controller.signal, this.attempt.signal]);
-    return withDeadline(Promise.resolve(work(signal)), timeout, () => {
-      const message = `The step "${name}" ran past its timeout of ${timeout} ms.`;
-      const error = new PgQueueError('JOB_TIMEOUT', message);
-      controller.abort(error);
-      return error;
-    });
-  }
-
-  /** A replay runs no step, so to reach a compensation it must know which steps before it threw. */
-  private async storeFailures(): Promise<void> {
-    for (const [name, error] of this.unstoredFailures) {
-      await this.saveFailure(name, 0, error, null);
-      this.unstoredFailures.delete(name);
-    }
-  }
-
-  private async saveFailure(
-    name: string,
-    attempts: number,
-    thrown: unknown,
-    retryMs: number | null,
-  ): Promise<string> {
-    const error = JSON.stringify(errorRecord(thrown));
-    await writeAsOwner(
-      { attempt: this.attempt, database: this.services.database },
-      saveStepFailure,
-      { name, attempts, error, retryMs },
-    );
-    return error;
   }
 
   private assertMayWait(what: string): void {
@@ -320,25 +217,4 @@ export class Steps {
     }
     this.names.add(name);
   }
-
-  /** Each retry would repeat the step's effects and fail the same way, so this ends the job. */
-  private encode(value: unknown, name: string): string | null {
-    try {
-      return this.services.encodeResult(value, `The result of the step "${name}"`);
-    } catch (error) {
-      throw hasCode(error, 'INVALID_RESULT') ? new PermanentError(error.message) : error;
-    }
-  }
-}
-
-function hasOwnAttempts({ maxAttempts, backoff }: ParsedStepOptions): boolean {
-  return maxAttempts !== undefined || backoff !== undefined;
-}
-
-/** Made from what is stored, the first time too, so that every run sees the same error. */
-function failedError(
-  name: string,
-  { json, failures }: Pick<StoredStep, 'json' | 'failures'>,
-): Error {
-  return new StepFailedError(name, failures as number, parseJson(json as string) as ErrorRecord);
 }

@@ -11,8 +11,9 @@ import type { Message, MessageRef } from '../messages/message-definition.js';
 import { MessageReceiver, type ReceiveOptions } from '../messages/message-receiver.js';
 import { MessageSender } from '../messages/message-sender.js';
 import type { StepOptions } from '../steps/step-options.js';
+import type { StepServices } from '../steps/step-runner.js';
 import { StepSaver } from '../steps/step-saver.js';
-import { Steps, type StepServices } from '../steps/steps.js';
+import { Steps } from '../steps/steps.js';
 import { StepLoader } from '../steps/stored-steps.js';
 
 /** The methods that make a job a workflow. */
