@@ -4,6 +4,7 @@ export * from './database/charset.js';
 export * from './database/executor.js';
 export * from './database/query-and-commit.js';
 export * from './database/scalar-query.js';
+export * from './database/sql-state.js';
 export * from './database/storable.js';
 export * from './deadline.js';
 export * from './error.js';

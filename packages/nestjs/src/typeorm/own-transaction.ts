@@ -1,11 +1,15 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { QueryFailedError, type QueryRunner } from 'typeorm';
-import { type Executor, PgQueueError, queryAndCommit } from '@pg-queue/common';
+import {
+  type Executor,
+  hasSqlState,
+  IN_FAILED_TRANSACTION,
+  PgQueueError,
+  queryAndCommit,
+} from '@pg-queue/common';
 import type { Finish } from '@pg-queue/queue';
 import { dataSourceOf } from './caller-transactions.js';
 import { isInTransaction, type JoinedTransaction, notInTransaction } from './joined-transaction.js';
-
-const IN_FAILED_TRANSACTION = '25P02';
 
 type Query = (sql: string, ...rest: unknown[]) => Promise<unknown>;
 
@@ -123,6 +127,5 @@ export class OwnTransaction {
 }
 
 function followsFailure(error: unknown): boolean {
-  const { code, cause } = (error ?? {}) as { code?: unknown; cause?: { code?: unknown } };
-  return code === IN_FAILED_TRANSACTION || cause?.code === IN_FAILED_TRANSACTION;
+  return hasSqlState(error, IN_FAILED_TRANSACTION);
 }

@@ -1,4 +1,9 @@
-import { messageOf, PgQueueError, type PgQueueErrorCode } from '@pg-queue/common';
+import {
+  messageOf,
+  PgQueueError,
+  type PgQueueErrorCode,
+  UNTRANSLATABLE_CHARACTER,
+} from '@pg-queue/common';
 
 /** An error that the server reported. It holds no `detail` or parameters: those quote payloads. */
 class SqlError extends PgQueueError {
@@ -25,7 +30,6 @@ class CancelledAtDeadline extends SqlError {
 export const LOCK_NOT_AVAILABLE = '55P03';
 const READ_ONLY = '25006';
 const QUERY_CANCELED = '57014';
-const UNTRANSLATABLE_CHARACTER = '22P05';
 /** Broken connections, shutdowns, internal errors, and the two timeouts of a transaction. */
 const ENDS_SESSION = /^(08|57P|XX|25P0[34])/;
 const LOCK_ADVICE = "Look for a transaction that has locked one of the queue's tables";

@@ -1,6 +1,5 @@
 import type { Client, PoolClient } from 'pg';
-
-const IN_FAILED_TRANSACTION = '25P02';
+import { IN_FAILED_TRANSACTION } from '@pg-queue/common';
 
 /**
  * The pool can hand out a connection that someone released in the middle of a transaction, as
