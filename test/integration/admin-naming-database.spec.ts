@@ -101,6 +101,31 @@ test('SQL callers replace, hold and tag', async () => {
   );
 });
 
+test('a SQL caller with a plain key finds it held, or waits for its last job to be undone', async () => {
+  const undoing = gate();
+  const { app, queue } = await start({
+    providers: [
+      handler('held', () => undefined),
+      handler('undone', async (one: Job) => {
+        await one.step('seat', () => 1, { compensate: () => undoing });
+        await die();
+      }),
+    ],
+  });
+  const enqueueBySql = async (name: string) =>
+    (await db.query(`select pgqueue.enqueue($1, '2', '{"unique": "k"}')::text as id`, [name]))[0]
+      .id;
+
+  const held = await queue.enqueue('held', 1, { unique: { key: 'k', for: '1h' } });
+  await reaches(held.id, 'completed');
+  expect(await enqueueBySql('held')).toBe(held.id);
+
+  await reaches((await queue.enqueue('undone', 1, { unique: 'k' })).id, 'dead');
+  const next = await app.get(QueueAdmin).getJob(await enqueueBySql('undone'));
+  undoing.open();
+  expect(next).toMatchObject({ state: 'blocked', blockedBy: [{ reason: 'unique' }] });
+});
+
 test('a held key is never taken twice, although its job ends amid the calls', async () => {
   const { queue } = await start({ providers: [handler('webhook', () => undefined)] });
   const options = { unique: { key: 'event', for: '1h' }, keepFor: 0 } as const;
