@@ -25,6 +25,31 @@ test.each([
   },
 );
 
+test.each([
+  ['has discarded it', 'discard all'],
+  [
+    'has changed its result type',
+    `alter function pgqueue.enqueue_many rename to wrapped;
+     create function pgqueue.enqueue_many(text, json, jsonb, text) returns json
+     return pgqueue.wrapped($1, $2, $3, $4)::json`,
+  ],
+])('a statement is prepared, and still works once someone %s', async (_, change) => {
+  const own = await createDatabase();
+  const { queue, dataSource } = await startApp(own, { typeorm: { poolSize: 1 } });
+  await queue.enqueue('q', 1);
+  const prepared = await dataSource.query(
+    `select from pg_prepared_statements where statement like '%enqueue_many%'`,
+  );
+  expect(prepared).toHaveLength(own.url === own.directUrl ? 1 : 0);
+
+  await dataSource.query(change);
+  await queue.enqueue('q', 2);
+  expect(await own.query('select payload from pgqueue.jobs order by id')).toEqual([
+    { payload: 1 },
+    { payload: 2 },
+  ]);
+});
+
 test('an enqueue that waits for the pool while TypeORM shuts down is stored or refused', async () => {
   const { dataSource, queue } = await start(3);
   for (let i = 0; i < 3; i++) await dataSource.createQueryRunner().startTransaction();

@@ -16,7 +16,7 @@ export interface QueryOptions {
   /** On the pool: if the role's `statement_timeout` cuts the statement off, repeat it without that. */
   outlastsRoleTimeout?: boolean;
   /** On the pool: called after the wait for a connection, each time the statement goes out. */
-  onSend?: () => void;
+  onSend?: (client: object) => void;
 }
 
 /** A transaction that the caller opened and will end. */

@@ -7,13 +7,15 @@ export type TextRow = (string | null)[];
 // Apps replace pg's type parsers for the whole process; raw text is immune to that.
 export const RAW_TEXT = { getTypeParser: () => (value: string) => value };
 
-/** A statement's rows, as text. The statement is unnamed, so any pooler takes it. */
+/** A statement's rows, as text. With a `name`, the connection keeps the statement prepared. */
 export async function textQuery(
   client: ClientBase,
   sql: string,
   values: readonly SqlValue[] = [],
+  name?: string,
 ): Promise<TextRow[]> {
   const config = {
+    name,
     text: sql,
     // Given even an empty list, the native client refuses a script of several statements.
     values: values.length > 0 ? (values as SqlValue[]) : undefined,

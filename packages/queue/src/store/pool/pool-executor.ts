@@ -22,6 +22,7 @@ import {
   statementError,
 } from './database-errors.js';
 import { ForeignTransaction, outsideTransaction } from './foreign-transaction.js';
+import { StatementNames } from './statement-names.js';
 
 export const REPLY_TIMEOUT_MS = 12_000;
 const CONFLICT_RETRIES = 3;
@@ -36,6 +37,7 @@ class NoReply extends Error {}
  */
 export class PoolExecutor implements Executor {
   readonly charset = new Charset();
+  private readonly names = new StatementNames();
   private forceReadCommitted = false;
 
   constructor(private readonly getPool: () => Pool | undefined) {}
@@ -45,6 +47,11 @@ export class PoolExecutor implements Executor {
     const isolation = await this.query('show default_transaction_isolation');
     this.forceReadCommitted = isolation !== 'read committed';
     await this.charset.learn(this);
+    // A pooler makes up the process id that it announces when a client connects.
+    let announced: number | undefined;
+    const onSend = (client: { processID?: number }): void => void (announced = client.processID);
+    const actual = await this.query('select pg_backend_pid()', [], { onSend });
+    this.names.areUsed = actual === String(announced);
   }
 
   query(sql: string, values?: readonly SqlValue[], options?: QueryOptions): Promise<string | null> {
@@ -67,9 +74,10 @@ export class PoolExecutor implements Executor {
       const noteLoss = (error: Error): void => void (lostWith = error);
       client.on('error', noteLoss);
       const send = inBlock ? queryInOwnTransaction : textQuery;
+      const name = values.length > 0 ? this.names.of(sql) : undefined;
       const reply = outsideTransaction(client, () => {
-        onSend?.();
-        return send(client, sql, values);
+        onSend?.(client);
+        return send(client, sql, values, name);
       });
       try {
         return await withDeadline(
@@ -82,6 +90,7 @@ export class PoolExecutor implements Executor {
         if (cause instanceof ForeignTransaction) continue;
         // The native client reports a lost connection with the fields of an earlier error.
         if (lostWith) throw outcomeUnknown(messageOf(cause));
+        if (name && this.names.giveUpAfter(cause)) continue;
         // Without a code, it is our deadline or the app's `query_timeout`: the statement still runs.
         if (!(cause as { code?: string }).code && (await cancel(client, pool as Pool, reply))) {
           throw cancelledAtDeadline(timeoutMs);
@@ -113,13 +122,14 @@ async function queryInOwnTransaction(
   client: PoolClient,
   sql: string,
   values: readonly SqlValue[],
+  name?: string,
 ): Promise<TextRow[]> {
   await client.query(
     `begin isolation level read committed;
      set local idle_in_transaction_session_timeout = '30s';
      set local statement_timeout = '10min'`,
   );
-  const reply = await textQuery(client, sql, values);
+  const reply = await textQuery(client, sql, values, name);
   await client.query('commit');
   return reply;
 }
