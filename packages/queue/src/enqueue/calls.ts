@@ -3,7 +3,8 @@ import { sqlFunction, type SqlFunction } from '../store/calls/sql-function.js';
 
 /** The reply of enqueue-many.sql. */
 export interface EnqueueReply {
-  ids: string[];
+  /** See id-json.sql. */
+  ids: (number | string)[];
   /** The positions, from 1, of the ids that are another job's. */
   duplicates?: number[];
   /** When the jobs were stored, in epoch microseconds. */

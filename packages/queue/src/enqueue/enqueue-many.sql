@@ -1,8 +1,8 @@
 -- The one way in. `p_payloads` is a JSON array; `p_options` is null, or one checked object for each
 -- payload, as insert_with_options reads them. With a `p_sender` it wakes workers on commit;
 -- without, the caller does so afterwards.
--- Returns {ids: each as text, duplicates?: positions from 1, from: microseconds} as JSON text. For
--- plain jobs it is put together by hand, which makes a small call noticeably cheaper.
+-- Returns {ids, duplicates?: positions from 1, from: microseconds} as JSON text. It is put together
+-- by hand, which makes a small call noticeably cheaper.
 create or replace function pgqueue.enqueue_many(
   p_queue text, p_payloads json, p_options jsonb, p_sender text
 ) returns text
@@ -24,7 +24,7 @@ begin
       v_payload := btrim(left(right(btrim(p_payloads::text, c_space), -1), -1), c_space);
       insert into pgqueue.job (queue, queue_hash, run_at, created_at, payload, payload_bytes)
       values (p_queue, v_hash, v_now, v_now, v_payload, octet_length(v_payload::text))
-      returning '"' || id::text || '"' into v_ids;
+      returning pgqueue.id_json(id) into v_ids;
     else
       with inserted as (
         insert into pgqueue.job (queue, queue_hash, run_at, created_at, payload, payload_bytes)
@@ -32,7 +32,7 @@ begin
         from json_array_elements(p_payloads) payload
         returning id
       )
-      select '"' || string_agg(id::text, '","') || '"' into v_ids from inserted;
+      select string_agg(pgqueue.id_json(id), ',') into v_ids from inserted;
     end if;
     if p_sender is not null then
       perform pgqueue.wake(p_queue, v_now, p_sender);
@@ -47,7 +47,8 @@ begin
       select distinct coalesce(options ->> 'queue', p_queue) from jsonb_array_elements(p_options) options
     ) queues (name);
   end if;
-  return json_build_object(
-    'ids', v_inserted.ids::text[], 'duplicates', v_inserted.duplicates, 'from', pgqueue.to_micros(v_now)
+  select string_agg(pgqueue.id_json(id), ',') into v_ids from unnest(v_inserted.ids) id;
+  return concat(
+    '{"ids":[', v_ids, '],"duplicates":', to_json(v_inserted.duplicates), ',"from":', pgqueue.to_micros(v_now), '}'
   );
 end $$;

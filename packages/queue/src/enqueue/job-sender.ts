@@ -83,7 +83,7 @@ export class JobSender {
 }
 
 export function resultsOf({ ids, duplicates = [] }: EnqueueReply): Enqueued[] {
-  const results = ids.map((id) => ({ id, duplicate: false }));
+  const results = ids.map((id) => ({ id: String(id), duplicate: false }));
   for (const position of duplicates) (results[position - 1] as Enqueued).duplicate = true;
   return results;
 }

@@ -36,7 +36,7 @@ export function answerChildren(store: MemoryStore, steps: MemorySteps): (job: Me
     ) as EnqueueReply;
 
     const set: ChildSet = { parent, outcomes: new Map(), left: reply.ids.length, endedAt: 0 };
-    for (const child of reply.ids.map((id) => store.jobs.get(id) as MemoryJob)) {
+    for (const child of reply.ids.map((id) => store.jobs.get(String(id)) as MemoryJob)) {
       set.outcomes.set(child, undefined);
       byChild.set(child, set);
       child.parentId = parent.id;

@@ -32,7 +32,7 @@ begin
     from unnest(p_tids) t (tid)
     where j.ctid = t.tid
     returning j.id, j.watched, j.ctid as tid, j.payload_bytes, concat(
-      '["', j.id, '",', j.attempt, ',',
+      '[', pgqueue.id_json(j.id), ',', j.attempt, ',',
       (date_part('epoch', p_now - j.created_at) * 1000000)::bigint, ',',
       case when j.run_at = j.created_at then 0 else (date_part('epoch', j.run_at) * 1000)::bigint end, ',',
       case when j.payload_bytes > c_most_inline_bytes then 'null' else j.payload end,

@@ -6,7 +6,8 @@ const NO_META: Readonly<Record<string, string>> = Object.freeze({});
 
 /** A job as take-jobs.sql encodes it. A plain one ends with its payload. */
 export type ClaimedJob = [
-  id: string,
+  /** See id-json.sql. */
+  id: number | string,
   attempt: number,
   ageMicros: number,
   /** In epoch milliseconds, or 0 if it was due when it was created. */
@@ -110,7 +111,7 @@ export class Attempt {
     [id, number, ageMicros, dueAt, payload, group, orderingKey, rest]: ClaimedJob,
     handlerMaxAttempts: number,
   ) {
-    this.id = id;
+    this.id = String(id);
     this.number = number;
     this.createdAtMicros = claim.claimedAtMicros - ageMicros;
     this.dueAt = dueAt || this.createdAt;

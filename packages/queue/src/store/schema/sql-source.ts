@@ -36,6 +36,7 @@ const PLACEHOLDERS: Record<string, string | number> = {
   default_max_backoff_ms: DEFAULT_BACKOFF.maxMs,
   backoff_jitter: JITTER,
   max_payload_bytes: DEFAULT_MAX_PAYLOAD_BYTES,
+  max_safe_integer: Number.MAX_SAFE_INTEGER,
   max_json_depth: MAX_JSON_DEPTH,
   max_queue_name_bytes: MAX_QUEUE_NAME_BYTES,
   max_duration_ms: MAX_DURATION_MS,
