@@ -13,10 +13,10 @@ await withDatabase(async (db) => {
   await fillShop(db, shop);
 
   const browser = await startBrowser();
-  const viewport = { width: 1400, height: 800 };
+  const viewport = { width: 1400, height: 860 };
   const page = await browser.newPage({ viewport, deviceScaleFactor: 1.5 });
   await page.goto(`${shop.origin}/queues`);
   for (const drawn of ['.plot canvas', '.activity small'])
     await page.locator(drawn).first().waitFor();
-  await page.screenshot({ path: join(ROOT, 'docs/dashboard.png'), fullPage: true });
+  await page.screenshot({ path: join(ROOT, 'docs/dashboard.png') });
 });

@@ -42,3 +42,20 @@ test('the only process, once killed and past its lease, is gone in every reader'
   await schedules.upsert('pulse', { queue: 'other', cron: '@daily' });
   expect(await schedules.list()).toMatchObject([{ queue: 'other', declared: false }]);
 });
+
+test('the running jobs of a killed process are told apart once its lease is over', async () => {
+  const db = await createDatabase();
+  const pod = startProcess(new URL('fixtures/stuck-pod.ts', import.meta.url), {
+    env: { DATABASE_URL: db.url, DIRECT_URL: db.directUrl },
+  });
+  await pod.message('running');
+  const pool = openPool(db.url, 2);
+  const insights = new QueueInsights(new QueueDatabase(new PoolExecutor(() => pool), 'pgqueue'));
+  expect(await insights.queues()).toMatchObject([{ running: 1, orphaned: 0 }]);
+
+  await pod.kill();
+  await db.query('update pgqueue.process set lease_ms = 1');
+  await eventually(async () =>
+    expect(await insights.queues()).toMatchObject([{ running: 1, orphaned: 1, served: false }]),
+  );
+});

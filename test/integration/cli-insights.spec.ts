@@ -92,6 +92,8 @@ test('a workflow is edited, followed through its wait and children, and seen und
   await cli.json('send-to', id, 'refused');
   await until(async () => (await admin.getJob(id))?.compensation?.state === 'completed');
   expect((await cli.run('job', id)).stdout).toMatch(/compensation +completed .*: reserve undone/);
+  expect(await cli.run('retry', id, '--payload', '1')).toMatchObject({ code: 1 });
+  expect((await admin.getJob(id))?.payload).toBe('right');
 });
 
 test('schedules lists one that no process declares as not firing', async () => {

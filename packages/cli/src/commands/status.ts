@@ -7,7 +7,7 @@ import {
 } from '@pg-queue/queue';
 import { withDatabase } from '../connect.js';
 import { badUsage } from '../exit-codes.js';
-import { span, table } from '../output/format.js';
+import { count, span, table } from '../output/format.js';
 import type { Output } from '../output/output.js';
 
 const COUNTS = ['ready', 'scheduled', 'blocked', 'running', 'dead'] as const;
@@ -35,6 +35,7 @@ function rowOf(stats: QueueStats & Partial<ExplainedStats>): (string | number)[]
     stats.paused && 'paused',
     !stats.served && 'no live handler',
     stats.served && !stats.paused && stats.whyBehind && `behind: ${stats.whyBehind}`,
+    stats.orphaned && `${count(stats.orphaned)} running with no process`,
     !stats.exact && 'large counts are estimates',
   ];
   return [

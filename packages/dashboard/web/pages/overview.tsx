@@ -13,7 +13,7 @@ import {
   Lag,
   QueueStatus,
   QueueTiles,
-  WhyBehind,
+  StatusNote,
 } from '../parts/queue-summary.js';
 import { QueueLink } from '../parts/values.js';
 import type { PageProps } from './page.js';
@@ -89,7 +89,7 @@ function Row(props: { stats: QueueStats; activity?: Reply<'activity'>[number] })
       </td>
       <td>
         <QueueStatus stats={stats} />
-        <WhyBehind stats={stats} />
+        <StatusNote stats={stats} />
       </td>
       <td>
         <div class="activity">

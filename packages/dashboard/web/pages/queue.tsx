@@ -6,7 +6,7 @@ import { History } from '../parts/history.js';
 import { Await, Card, Empty, Header } from '../parts/layout.js';
 import { PauseButton } from '../parts/pause.js';
 import { PolicyCards } from '../parts/policy.js';
-import { QueueStatus, QueueTiles } from '../parts/queue-summary.js';
+import { orphansOf, QueueStatus, QueueTiles } from '../parts/queue-summary.js';
 import { Time } from '../parts/values.js';
 import type { PageProps } from './page.js';
 
@@ -15,6 +15,7 @@ export function Queue({ route, queues }: PageProps): JSX.Element {
   const policy = useRead('policy', { queue }, 5000);
   const stats = queues.data?.find((one) => one.queue === queue);
   const busiest = useRead('groups', { queue }, 5000).data;
+  const orphans = stats && orphansOf(stats);
   const until = policy.data?.pausedUntil;
   const resumes = until && (
     <>
@@ -42,6 +43,7 @@ export function Queue({ route, queues }: PageProps): JSX.Element {
         </a>
         {stats && policy.data && <PauseButton queue={queue} paused={policy.data.paused} />}
       </Header>
+      {orphans && <p class="notice">{orphans}. Any live process puts such jobs back.</p>}
       {stats?.whyBehind && <p class="notice">Its jobs wait because {stats.whyBehind}.</p>}
       <Await read={queues}>
         {() => <QueueTiles queues={stats ? [stats] : []} queue={queue} />}

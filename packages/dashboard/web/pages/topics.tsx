@@ -4,7 +4,7 @@ import { compact, jobCount } from '../data/format.js';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
 import { Await, Card, Empty, Header, Table } from '../parts/layout.js';
-import { jobsLink, Lag, QueueStatus, WhyBehind } from '../parts/queue-summary.js';
+import { jobsLink, Lag, QueueStatus, StatusNote } from '../parts/queue-summary.js';
 import { Pill, QueueLink, Time } from '../parts/values.js';
 import type { PageProps } from './page.js';
 
@@ -55,7 +55,7 @@ function Row(props: Reply<'subscriptions'>[number] & { stats?: QueueStats }): JS
       <td>
         {!live && <Pill tone="critical">no worker</Pill>}
         {live && stats && <QueueStatus stats={stats} />}
-        {stats && <WhyBehind stats={stats} />}
+        {stats && <StatusNote stats={stats} />}
       </td>
       <td class="number">
         <a href={link('jobs', { queue, state: 'waiting' })}>

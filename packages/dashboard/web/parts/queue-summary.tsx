@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact';
 import type { QueueStats } from '../data/api.js';
-import { duration, jobCount } from '../data/format.js';
+import { duration, jobCount, plural } from '../data/format.js';
 import { link } from '../data/route.js';
 import { Pill } from './values.js';
 
@@ -59,13 +59,20 @@ export function QueueStatus({ stats }: { stats: QueueStats }): JSX.Element {
   return <Pill tone="good">active</Pill>;
 }
 
-/** The line below a `QueueStatus` that says only “behind”. */
-export function WhyBehind({ stats }: { stats: QueueStats }): ComponentChildren {
-  const reason = stats.served && !stats.paused && stats.whyBehind;
+export function orphansOf({ orphaned }: QueueStats): string | false {
   return (
-    reason && (
-      <small class="reason muted" title={reason}>
-        {reason}
+    orphaned > 0 &&
+    `${plural(orphaned, 'running job')} lost ${orphaned === 1 ? 'its' : 'their'} process`
+  );
+}
+
+/** The line below a `QueueStatus`, with what that does not say. */
+export function StatusNote({ stats }: { stats: QueueStats }): ComponentChildren {
+  const note = orphansOf(stats) || (stats.served && !stats.paused && stats.whyBehind);
+  return (
+    note && (
+      <small class="reason muted" title={note}>
+        {note}
       </small>
     )
   );

@@ -1,6 +1,6 @@
 import { text } from 'node:stream/consumers';
 import { type Command, Option } from 'commander';
-import { hasCode } from '@pg-queue/common';
+import { hasCode, PgQueueError } from '@pg-queue/common';
 import type { BulkOptions, JobFilter, JobRef, QueueAdmin } from '@pg-queue/queue';
 import { withDatabase } from '../../connect.js';
 import { badUsage, EXIT } from '../../exit-codes.js';
@@ -81,7 +81,11 @@ export function addChangeCommands(program: Command, output: Output): void {
 async function replacePayload(job: JobRef, json: string, command: Command): Promise<string> {
   const payload = parseInput(json === '-' ? await text(process.stdin) : json, 'The payload');
   return withDatabase(command, async ({ admin }) => {
-    const { id } = await findJob(admin, job);
+    const { id, compensation } = await findJob(admin, job);
+    if (compensation) {
+      const message = `Job ${id} is compensated and cannot be retried. Enqueue a new job to do the work again.`;
+      throw new PgQueueError('INVALID_STATE', message);
+    }
     await admin.update(id, { payload });
     return id;
   });

@@ -36,4 +36,7 @@ export const listRestingSchedules =
 /** Replies by queue. */
 export const listRestraints = sqlFunction('list_restraints').typed<Record<string, Restraints>>();
 
+/** Replies by queue. */
+export const countOrphans = sqlFunction('count_orphans').typed<Record<string, number>>();
+
 export const busiestGroups = sqlFunction('busiest_groups').typed<BusiestGroups>();

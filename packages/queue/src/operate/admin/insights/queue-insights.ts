@@ -13,6 +13,7 @@ import { FILTER_RULES } from '../search/job-filter.js';
 import type { QueueStats } from '../stats/queue-stats.js';
 import {
   busiestGroups,
+  countOrphans,
   getFlow,
   groupDeadJobs,
   listProcesses,
@@ -99,13 +100,18 @@ export class QueueInsights {
     return this.explain(await this.database.call(surveyQueues, {}));
   }
 
-  /** Adds to whole queues' stats why each is behind. It asks the database only if one is. */
+  /** Adds to whole queues' stats why each is behind, and which running jobs have no process. */
   async explain<Stats extends QueueStats>(all: readonly Stats[]): Promise<ExplainedStats<Stats>[]> {
     const queues = all.filter(needsRestraints).map(({ queue }) => queue);
     const found = queues.length > 0 ? await this.database.call(listRestraints, { queues }) : {};
     const restraints = new Map(Object.entries(found));
+    const isRunning = all.some(({ running }) => running > 0);
+    const orphans = new Map(
+      Object.entries(isRunning ? await this.database.call(countOrphans, {}) : {}),
+    );
     return all.map((stats) => ({
       ...stats,
+      orphaned: orphans.get(stats.queue) ?? 0,
       whyBehind: whyBehind(stats, restraints.get(stats.queue)),
     }));
   }

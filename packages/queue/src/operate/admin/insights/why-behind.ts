@@ -9,8 +9,13 @@ export interface Restraints {
   groups: { group: string; paused: boolean; lagMs: number }[];
 }
 
-/** A queue's stats, with the reason in a few words if its ready jobs are not starting. */
-export type ExplainedStats<Stats = QueueStats> = Stats & { whyBehind: string | null };
+/** A queue's stats, with what they do not say by themselves. */
+export type ExplainedStats<Stats = QueueStats> = Stats & {
+  /** The reason in a few words, if its ready jobs are not starting. */
+  whyBehind: string | null;
+  /** How many of the running jobs belong to a process whose lease is over. */
+  orphaned: number;
+};
 
 const BEHIND_MS = 10_000;
 const MOST_NAMED = 3;
@@ -37,7 +42,7 @@ export function whyBehind(stats: QueueStats, restraints: Restraints | undefined)
     paused.length > 0 && `${subjectFor(paused)} paused`,
     limited.length > 0 && `${subjectFor(limited)} at a limit`,
   ];
-  return reasons.filter(Boolean).join('; ') || 'its workers seem too few or too slow';
+  return reasons.filter(Boolean).join(', and ') || 'its workers seem too few or too slow';
 }
 
 function subjectFor(groups: Restraints['groups']): string {

@@ -1,8 +1,8 @@
 -- These queues' counts, from one snapshot. Each state is first counted as far as a glance reaches. If
 -- there is more, it is estimated from a sample of pages, which all the queues share. Unless the sample
 -- leaves no doubt that the state is above the cap, it is then counted up to the cap.
--- That last count is the costly one, so it is left out after `p_deadline`. `exact_up_to` says which
--- of a queue's counts are estimates: those above it.
+-- That last count is the costly one, so it is left out after `p_deadline`, unless the tables are small.
+-- `exact_up_to` says which of a queue's counts are estimates: those above it.
 create or replace function pgqueue.count_queues(p_queues text[], p_deadline timestamptz default 'infinity')
 returns table (
   queue text, ready bigint, scheduled bigint, blocked bigint, running bigint, dead bigint,
@@ -14,10 +14,10 @@ declare
   c_glance constant integer := 2001;
   v_now timestamptz;
   v_since timestamptz;
-  v_percent real;
+  v_percent real := pgqueue.sample_percent('pgqueue.job');
   v_samples jsonb;
   v_sample record;
-  v_dead_percent real;
+  v_dead_percent real := pgqueue.sample_percent('pgqueue.dead_job');
   v_dead_samples jsonb;
   v_dead_sample bigint;
   v_large text[];
@@ -32,10 +32,9 @@ begin
     select * into ready, scheduled, blocked, v_since from pgqueue.count_waiting(queue, v_now, c_glance);
     v_is_large := c_glance in (ready, scheduled, coalesce(blocked, c_glance));
     if v_is_large and v_samples is null then
-      v_percent := pgqueue.sample_percent('pgqueue.job');
       v_samples := pgqueue.sample_waiting(p_queues, v_percent);
     end if;
-    v_has_time := clock_timestamp() < p_deadline;
+    v_has_time := clock_timestamp() < p_deadline or least(v_percent, v_dead_percent) = 100;
     v_least := case when v_has_time then c_cap else c_glance end;
     exact_up_to := v_least - 1;
 
@@ -90,7 +89,6 @@ begin
     dead := pgqueue.count_dead(queue, c_glance);
     if dead = c_glance then
       if v_dead_samples is null then
-        v_dead_percent := pgqueue.sample_percent('pgqueue.dead_job');
         select coalesce(jsonb_object_agg(name, jobs), '{}') into v_dead_samples
         from (
           select d.queue, count(*) from pgqueue.dead_job d tablesample system (v_dead_percent) repeatable (0)
