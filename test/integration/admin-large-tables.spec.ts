@@ -40,6 +40,15 @@ test.each([{}, { oldestFirst: true }])(
   },
 );
 
+test('the state of a job with no ordering key costs no look-up of a line', async () => {
+  const { client, end } = await session(db.directUrl, `begin; set local track_functions = pl`);
+  await client.query(`select pgqueue.read_stats('q0')`);
+  const { rows } = await client.query('select funcname from pg_stat_xact_user_functions');
+  await end();
+  expect(rows).toContainEqual({ funcname: 'sample_waiting' });
+  expect(rows).not.toContainEqual({ funcname: 'first_place' });
+});
+
 test('grouping dead jobs reads only the newest', async () => {
   expect((await measured(`group_dead_jobs('q1', null, null, '{}')`)).read).toBeLessThan(11_000);
 });

@@ -7,7 +7,8 @@ language sql stable as $$
     when p_job.completion is not null then 'completed'
     when p_job.process_id is not null then 'running'
     when p_job.gate = 'flow' then 'blocked'
-    when p_job.gate = 'order' and p_job.line_place > p_first_place then 'blocked'
+    -- With `=`, a job behind no gate gives null here, and Postgres goes on to look up the first place.
+    when p_job.gate is not distinct from 'order' and p_job.line_place > p_first_place then 'blocked'
     when p_job.run_at > statement_timestamp() then case when p_job.parked then 'blocked' else 'scheduled' end
     else 'ready'
   end

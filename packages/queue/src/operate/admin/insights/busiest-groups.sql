@@ -9,7 +9,7 @@ declare
   v_percent real := 100;
   v_groups text[];
   v_times timestamptz[];
-  v_deadline timestamptz := clock_timestamp() + interval '100 ms';
+  v_deadline timestamptz := clock_timestamp() + interval '90 ms';
 begin
   select array_agg(group_key), array_agg(run_at) into v_groups, v_times
   from (
