@@ -174,6 +174,34 @@ describe.each([false, true])('with database: %s', (database) => {
     expect(await states()).toEqual(['cancelled', 'completed']);
   });
 
+  test.each(['waits', 'runs'])(
+    'a workflow that is replaced while it %s passes on its unread messages',
+    async (state) => {
+      const [started, finish] = [gate(), gate()];
+      handle = async (job) => {
+        const receive = async (step) => (await job.receive(step, { names: ['go'] })).payload;
+        if (job.payload === 'new')
+          return [await receive('a'), await receive('b'), await receive('c')];
+        await receive('a');
+        started.open();
+        if (state === 'runs') await finish;
+        return job.snooze('1d');
+      };
+      const send = (event) => queue.sendTo(named, 'go', event, { unique: event });
+      await queue.enqueue('work', 'old', { ...replacing, keepFor: 0 });
+      for (const event of ['read', 'first', 'second']) await send(event);
+      const running = results();
+      await (state === 'runs' ? started : running);
+      await queue.enqueue('work', 'new', replacing);
+      // The new job has had one of these, and not the other.
+      const repeats = [await send('first'), await send('read')];
+      finish.open();
+      const all = [...(await running), ...(await results())];
+      expect(repeats).toEqual([false, true]);
+      expect(all.at(-1)).toEqual(['first', 'second', 'read']);
+    },
+  );
+
   test('a message alone does not keep a job from being replaced in place', async () => {
     handle = async (job) => [job.payload, (await job.receive('go')).payload];
     const { id } = await queue.enqueue('work', 'old', replacing);

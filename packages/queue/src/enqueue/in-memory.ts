@@ -29,16 +29,21 @@ export const enqueueInMemory: MemoryPart = (store) => {
     return holder;
   }
 
+  function liveHolderOf(queue: string, options: StoredOptions): MemoryJob | undefined {
+    return store
+      .withKeyOf({ queue, options })
+      .findLast((job) => !store.hasEnded(job) && !job.follower);
+  }
+
   /** With `replaces`, that job takes over the payload and options, or else makes way for a new one. */
   function uniqueHolderOf(
     queue: string,
     payloadJson: string,
     options: StoredOptions,
   ): MemoryJob | undefined {
-    const jobs = store.withKeyOf({ queue, options });
-    const holder = jobs.findLast((job) => !store.hasEnded(job) && !job.follower);
+    const holder = liveHolderOf(queue, options);
     if (!holder) {
-      const last = jobs.at(-1);
+      const last = store.withKeyOf({ queue, options }).at(-1);
       return last && (last.endedAt ?? 0) + (last.options.hold_ms ?? 0) > store.clock.now
         ? last
         : undefined;
@@ -95,9 +100,12 @@ export const enqueueInMemory: MemoryPart = (store) => {
         JSON.stringify(payload),
         options,
       ] as const;
+      const earlier = liveHolderOf(given[0], options);
       const holder = holderOf(...given);
+      const job = holder ?? insert(...given);
       if (holder) duplicates.push(index + 1);
-      return (holder ?? insert(...given)).id;
+      else if (earlier) store.tell('replace', earlier, job);
+      return job.id;
     });
     return JSON.stringify({ ids, duplicates, from: realNow() * 1000 } satisfies EnqueueReply);
   }

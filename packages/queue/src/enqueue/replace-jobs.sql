@@ -37,6 +37,7 @@ declare
   v_old record;
   v_options jsonb := p_options - 'replaces';
   v_inserted record;
+  v_has_messages boolean;
 begin
   select * into v_draft from pgqueue.drafts_of(p_queue, null, jsonb_build_array(p_options), null, p_now);
   loop
@@ -51,17 +52,23 @@ begin
       if job_id is not null and not exists (select from pgqueue.job where id = job_id and dedupe_key = v_draft.dedupe_key) then
         return;
       end if;
-    elsif v_old.process_id is not null then
+    elsif v_old.process_id is null
+      -- An unread message sets `has_steps` too.
+      and (v_old.has_steps is not true or not exists (select from pgqueue.stored_steps(v_old.id)))
+      and (v_old.gate is not distinct from 'flow' or v_old.ordering_key is not distinct from v_draft.ordering_key) then
+      exit;
+    else
+      -- Its unread messages wait for the new job under an id that no job has, since its end may delete its own.
+      v_has_messages := pgqueue.move_messages(v_old.id, -v_old.id);
+    end if;
+
+    if v_old.process_id is not null then
       update pgqueue.job set dedupe_key = pgqueue.released_key(id, dedupe_key) where id = v_old.id;
       -- Any parent puts the new job behind the gate 'flow', which the end of the old one lifts.
       v_options := v_options || '{"parents": [0]}';
-    -- An unread message sets `has_steps` too.
-    elsif (v_old.has_steps and exists (select from pgqueue.stored_steps(v_old.id)))
-      or (v_old.gate is distinct from 'flow' and v_old.ordering_key is distinct from v_draft.ordering_key) then
+    elsif v_old.id is not null then
       -- Its steps belong to the old payload, and its place to the old ordering key.
       perform pgqueue.cancel_jobs(array[v_old.id]);
-    else
-      exit;
     end if;
 
     delete from pgqueue.key_hold
@@ -71,6 +78,9 @@ begin
       job_id := v_inserted.ids[1];
       is_new := true;
       update pgqueue.job set follower_id = job_id where id = v_old.id and v_old.process_id is not null;
+      if v_has_messages then
+        perform pgqueue.move_messages(-v_old.id, job_id);
+      end if;
       return;
     end if;
   end loop;

@@ -6,7 +6,7 @@ import type { MemorySteps } from '../steps/in-memory.js';
 import { MOST_UNREAD, receiveMessages, sendMessages, type SendReply } from './calls.js';
 
 interface Inbox {
-  unread: { name: string; payload: string; sentAt: number }[];
+  unread: { name: string; payload: string; unique?: string; sentAt: number }[];
   keys: Set<string>;
 }
 
@@ -22,6 +22,14 @@ export function answerMessages(store: MemoryStore, steps: MemorySteps): (job: Me
     return message !== undefined;
   }
 
+  store.on('replace', (job, successor) => {
+    const unread = inboxes.get(job.id)?.unread.splice(0) ?? [];
+    inboxes.set(successor.id, {
+      unread,
+      keys: new Set(unread.flatMap(({ unique }) => unique ?? [])),
+    });
+  });
+
   store.answer(sendMessages, ({ messages }) =>
     messages.map(({ id, queue, key, group, name, payload, unique }): SendReply => {
       const job = store.jobs.get(id ?? store.call(findByKey, { queue, key, group }) ?? '');
@@ -31,7 +39,7 @@ export function answerMessages(store: MemoryStore, steps: MemorySteps): (job: Me
       if (unique !== undefined && inbox.keys.has(unique)) return 'ignored';
       if (inbox.unread.length >= MOST_UNREAD) return 'full';
       if (unique !== undefined) inbox.keys.add(unique);
-      inbox.unread.push({ name, payload, sentAt: store.clock.now });
+      inbox.unread.push({ name, payload, unique, sentAt: store.clock.now });
       steps.resume(job);
       return 'sent';
     }),

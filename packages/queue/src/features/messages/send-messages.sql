@@ -48,7 +48,8 @@ begin
     end if;
 
     if v_reply = 'sent' then
-      insert into pgqueue.message (job_id, name, payload) values (v_given.id, v_given.name, v_given.payload::json);
+      insert into pgqueue.message (job_id, name, key, payload)
+      values (v_given.id, v_given.name, v_given."unique", v_given.payload::json);
       v_unread := v_unread + 1;
       v_ids := v_ids || v_given.id;
     end if;

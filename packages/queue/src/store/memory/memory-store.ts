@@ -9,8 +9,16 @@ import { type EndState, type MemoryJob, scopedKey } from './memory-job.js';
 /** A folder's answers, in its `in-memory.ts`. It is called once for each store. */
 export type MemoryPart = (store: MemoryStore) => void;
 
-/** A job has begun to wait for a message or for children, or is about to be retried by hand. */
-type JobEvent = 'park' | 'retry';
+interface JobEvents {
+  /** It has begun to wait for a message or for children. */
+  park: [job: MemoryJob];
+  /** It is about to be retried by hand. */
+  retry: [job: MemoryJob];
+  /** A new job has taken its unique key. */
+  replace: [job: MemoryJob, successor: MemoryJob];
+}
+
+type Listeners = { [Event in keyof JobEvents]?: (...jobs: JobEvents[Event]) => void };
 
 /** The jobs of a test without a database. It knows their states and ordering keys; parts add the rest. */
 export class MemoryStore extends Answers {
@@ -25,7 +33,7 @@ export class MemoryStore extends Answers {
   private readonly endHooks: ((job: MemoryJob) => void)[] = [];
   private readonly describers: ((job: MemoryJob) => object)[] = [];
   private readonly byKey = this.table<string, MemoryJob[]>();
-  private readonly listeners: Partial<Record<JobEvent, (job: MemoryJob) => void>> = {};
+  private readonly listeners: Listeners = {};
   private lastId = 0;
 
   /** A map for a part's own data, which `clear` empties. */
@@ -40,12 +48,12 @@ export class MemoryStore extends Answers {
     this.endHooks[isFirst ? 'unshift' : 'push'](hook);
   }
 
-  on(event: JobEvent, listener: (job: MemoryJob) => void): void {
+  on<Event extends keyof JobEvents>(event: Event, listener: Listeners[Event]): void {
     this.listeners[event] = listener;
   }
 
-  tell(event: JobEvent, job: MemoryJob): void {
-    this.listeners[event]?.(job);
+  tell<Event extends keyof JobEvents>(event: Event, ...jobs: JobEvents[Event]): void {
+    this.listeners[event]?.(...jobs);
   }
 
   /** Adds what `describer` gives to a job's details, as get-job.sql would. */

@@ -40,6 +40,8 @@ create table pgqueue.message (
   id bigint generated always as identity,
   sent_at timestamptz not null default clock_timestamp(),
   name text collate "C" not null,
+  -- Its unique key, which is in message_key too.
+  key text collate "C",
   payload json not null,
   primary key (job_id, name, id)
 ) with (autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = off, toast.vacuum_truncate = off);
