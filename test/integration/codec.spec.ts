@@ -20,6 +20,8 @@ import { createReads } from '../../packages/dashboard/src/api/reads.js';
 import { dashboardSources } from '../../packages/dashboard/src/api/sources.js';
 import { Redactor } from '../../packages/dashboard/src/redaction/redactor.js';
 import { QueueEngine } from '../../packages/queue/src/engine.js';
+import { ENCODED as MARK } from '../../packages/queue/src/model/codec.js';
+import { StoredValues } from '../../packages/queue/src/store/codec/stored-values.js';
 import { ensurePostgres } from '../support/cluster.js';
 import { until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
@@ -254,6 +256,21 @@ test('a message that cannot be decoded fails its job, even if the handler catche
   expect((await reaches(id, 'dead')).errors).toMatchObject([refusal('DECODE_FAILED', /"go"/)]);
 });
 
+test.each(['payload', 'error'])("@OnJobDead never gets a dead job's encoded %s", async (part) => {
+  const name = `sealed.${part}`;
+  @Injectable()
+  class Deaths {
+    @OnJobDead(name, { maxAttempts: 1 })
+    report() {}
+  }
+  const keyless = await start({ providers: [Deaths] });
+  const die = () => Promise.reject(new PermanentError(secret('error')));
+  const worker = await start({ codec, providers: [handler(name, die)] });
+  await (part === 'payload' ? worker : keyless).queue.enqueue(name, 1);
+  const report = await until(async () => (await jobs(`dead:${name}`))[0]);
+  expect((await reaches(report.id, 'dead')).errors).toMatchObject([refusal('DECODE_FAILED')]);
+});
+
 test('searches are refused by name, and dead jobs are not grouped by ciphertext', async () => {
   const fail = (job) => Promise.reject(new PermanentError(`Declined ${job.payload.name}`));
   const inApp = await start({ codec, providers: [handler('search', fail)] });
@@ -310,24 +327,93 @@ test('a codec that is async or does not round-trip is refused at boot', async ()
 
 describe("a user's own text that looks encoded", () => {
   const text = 'pg-queue:encoded:hello';
+  // Even a copy of a stored value is text, as is a copy of its JSON.
+  const copy = MARK + codec.encode('"of another"');
+  const texts = [text, copy, new StoredValues(codec).encodeJson('1'), copy + ' '.repeat(600)];
 
-  test('stays text as a payload, a step, a message, a child and a result', async () => {
-    const workflow = async (job) => {
-      const step = await job.step('step', () => job.payload);
-      const [child] = await job.children('one', [{ queue: 'alike.echo', payload: step }]);
-      const { payload } = await job.receive('go');
-      return payload === child.result ? payload : 'changed';
-    };
-    const { queue } = await start({
-      codec,
-      providers: [
-        handler('alike', workflow, { maxAttempts: 1 }),
-        handler('alike.echo', (job) => job.payload),
-      ],
+  describe.each([
+    ['with', codec],
+    ['without', undefined],
+  ])('%s a codec', (form, own) => {
+    const once = { maxAttempts: 1 };
+    const echo = handler(`${form}.echo`, (job) => job.payload, once);
+
+    test('stays text as a payload, a step, a message, a child and a result', async () => {
+      const workflow = async (job) => {
+        const step = await job.step('step', () => job.payload);
+        job.progress(step);
+        const [child] = await job.children('one', [{ queue: `${form}.echo`, payload: step }]);
+        const { payload } = await job.receive('go');
+        return payload === child.result ? payload : 'changed';
+      };
+      const { queue } = await start({
+        codec: own,
+        providers: [handler(form, workflow, once), echo],
+      });
+      for (const one of texts) {
+        const { id } = await queue.enqueue(form, one);
+        await queue.sendTo(id, 'go', one);
+        expect(await lastValueFrom(queue.watch(id))).toMatchObject({ result: one, progress: one });
+      }
     });
-    const { id } = await queue.enqueue('alike', text);
-    await queue.sendTo(id, 'go', text);
-    expect(await queue.result(id)).toBe(text);
+
+    test('stays text from SQL, as an input and on a stored channel', async () => {
+      const inputs = handler(`${form}.inputs`, (job) => job.inputs(), once);
+      const { app, queue, admin } = await start({ codec: own, providers: [echo, inputs] });
+      const notifier = app.get(Notifier);
+      for (const [index, one] of texts.entries()) {
+        const [{ id }] = await db.query<any>(
+          'select pgqueue.enqueue($1, to_json($2::text)) as id',
+          [`${form}.echo`, one],
+        );
+        expect(await queue.result(id)).toBe(one);
+        expect(await admin.getJob(id)).toMatchObject({ payload: one, result: one });
+
+        const { last } = await queue.enqueueFlow({
+          first: { queue: `${form}.echo`, payload: one },
+          last: { queue: `${form}.inputs`, payload: null, after: ['first'] },
+        });
+        expect(await queue.result(last)).toEqual({ first: one });
+
+        const feed = defineChannel(`${form}${index}`, { keepFor: '1h' });
+        await notifier.notify(feed, one);
+        expect(await firstValueFrom(notifier.listen(feed, { after: 'start' }))).toMatchObject({
+          payload: one,
+        });
+      }
+    });
+
+    test("stays text in a death's report, and as a child's error", async () => {
+      const name = `${form}.dying`;
+      const heard = [];
+      @Injectable()
+      class Deaths {
+        @OnJobDead(name, once)
+        report({ payload: dead }) {
+          heard.push([dead.payload, dead.steps[0].result, dead.log[0].message]);
+        }
+      }
+      const die = async (job) => {
+        job.log(await job.step('copy', () => job.payload));
+        throw new PermanentError(job.payload);
+      };
+      const parent = (job) => job.children('all', [{ queue: name, payload: job.payload }]);
+      const { run: resultOf } = await start({
+        codec: own,
+        providers: [Deaths, handler(name, die), handler(`${form}.parent`, parent, once)],
+      });
+      expect(await resultOf(`${form}.parent`, text)).toMatchObject([{ error: text }]);
+      expect(await resultOf(`${form}.parent`, copy)).toMatchObject([{ state: 'dead' }]);
+      await until(() => heard.length === 2);
+      expect(heard).toEqual(expect.arrayContaining([text, copy].map((one) => [one, one, one])));
+    });
+  });
+
+  test('keeps no search refused', async () => {
+    const fail = (job) => Promise.reject(new PermanentError(job.payload));
+    const { queue, admin } = await start({ providers: [handler('bare', fail)] });
+    for (const one of [text, copy]) await reaches((await queue.enqueue('bare', one)).id, 'dead');
+    expect((await admin.listJobs({ queue: 'bare', text: 'encoded' })).jobs).toHaveLength(2);
   });
 
   test('inside a plain payload, keeps no death unheard and no search refused', async () => {
@@ -353,7 +439,7 @@ describe("a user's own text that looks encoded", () => {
   });
 
   test('inside a plain payload, is not decoded for its author', async () => {
-    const payload = { text: `pg-queue:encoded:${codec.encode('"of another"')}` };
+    const payload = { text: copy };
     const { id } = await (await start({})).queue.enqueue('copied', payload);
     expect((await (await start({ codec })).admin.getJob(id)).payload).toEqual(payload);
   });

@@ -1,4 +1,5 @@
-import { isStorable, messageOf, PgQueueError, type Rule } from '@pg-queue/common';
+import { randomUUID } from 'node:crypto';
+import { isStorable, messageOf, parseJson, PgQueueError, type Rule } from '@pg-queue/common';
 
 /** Turns users' data into the text that is stored, and back. Both methods are synchronous. */
 export interface Codec {
@@ -7,18 +8,49 @@ export interface Codec {
   decode(text: string): string;
 }
 
-/** An encoded value is stored as a JSON string that begins with this, as in is-encoded.sql. */
-export const ENCODED = 'pg-queue:encoded:';
+/** Encoded text begins with this, as in is-encoded.sql. Only an error's members are stored as bare text. */
+export const ENCODED = 'pg-queue:encoded:\x1f';
 
-type Encoded = `${typeof ENCODED}${string}`;
+/**
+ * How the JSON of an encoded value begins. Users' text may be anything, but no serializer escapes a
+ * "p", and Postgres keeps `json` as it is written. So this spelling is what marks the value.
+ */
+const ENCODED_JSON = '"\\u0070g-queue:encoded:\\u001f';
 
-export function isEncoded(value: unknown): value is Encoded {
-  return typeof value === 'string' && value.startsWith(ENCODED);
+/** Parsing loses the spelling, so `parseStored` puts this in its place. No user's text can know it. */
+const PARSED = `${randomUUID()}:`;
+
+/** Whether an error's text is encoded. For a value that is only shown, whether it looks so. */
+export function isEncoded(text: unknown): text is `${typeof ENCODED}${string}` {
+  return typeof text === 'string' && text.startsWith(ENCODED);
+}
+
+/** The JSON under which encoded text is stored as a value. */
+export function toEncodedJson(encoded: string): string {
+  return ENCODED_JSON + JSON.stringify(encoded.slice(ENCODED.length)).slice(1);
 }
 
 /** Whether this is the JSON of an encoded value. */
-export function isEncodedJson(json: unknown): json is `"${Encoded}` {
-  return typeof json === 'string' && json[0] === '"' && json.startsWith(ENCODED, 1);
+export function isEncodedJson(json: unknown): json is `${typeof ENCODED_JSON}${string}` {
+  return typeof json === 'string' && json.startsWith(ENCODED_JSON);
+}
+
+/** Whether JSON may hold something encoded, in any form and at any depth. */
+export function mayHoldEncoded(json: string): boolean {
+  return json.includes('g-queue:encoded:');
+}
+
+/** Parses stored JSON so that `encodedTextOf` can tell the encoded values in it. */
+export function parseStored(json: string): unknown {
+  // The search is quickest for a backslash, which is rare.
+  const hasEncoded = json.includes('\\u0070');
+  return parseJson(hasEncoded ? json.replaceAll(ENCODED_JSON, `"${PARSED}`) : json);
+}
+
+/** For an encoded value from `parseStored`, its encoded text. */
+export function encodedTextOf(parsed: unknown): string | undefined {
+  if (typeof parsed !== 'string' || !parsed.startsWith(PARSED)) return undefined;
+  return ENCODED + parsed.slice(PARSED.length);
 }
 
 export function undecodable(

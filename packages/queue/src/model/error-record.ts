@@ -1,4 +1,5 @@
 import { clip, errorChain, headlineOf, stackOf, storable } from '@pg-queue/common';
+import { isEncoded } from './codec.js';
 
 /** A thrown value as it is stored with its job. */
 export interface ErrorRecord {
@@ -21,7 +22,8 @@ export function errorRecord(thrown: unknown): ErrorRecord {
   const stack = stackOf(chain);
   return {
     name: storable(name),
-    message: storable(message),
+    // It may be a user's text. Without the mark's control character, it cannot pass for encoded.
+    message: storable(isEncoded(message) ? message.replace('\x1f', '\ufffd') : message),
     code: code && storable(code),
     cause: storable(clip(causes.map(headlineOf).join('\n'), LONGEST_CAUSE)) || undefined,
     stack: stack && storable(clip(stack, LONGEST_STACK)),

@@ -40,7 +40,12 @@ export function loneJob({ logger, manager, inputs, done, messages = [] }: LoneJo
   const services = new JobServices(database, progress, host, settings.maxPayloadBytes);
   void services.log.stop();
 
-  answers.answer(readFlowInputs, () => Object.entries(inputs ?? {}));
+  answers.answer(readFlowInputs, () =>
+    Object.entries(inputs ?? {}).map(([name, result]): [string, string] => [
+      name,
+      JSON.stringify(result),
+    ]),
+  );
   answers.answer(loadSteps, ({ name }) => {
     const step = name === null ? undefined : done.get(name);
     if (name === null || !step) return { steps: [], isAll: false };

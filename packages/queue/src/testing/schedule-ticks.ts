@@ -32,7 +32,7 @@ export async function storedSchedules({
       select name, queue, cron, time_zone as "timeZone", missed, payload::text as "payloadJson", options
       from "${schema}".schedule where isfinite(due_at) order by name
     ) s`);
-  return values.decodeWithin(JSON.parse(json as string) as NamedSchedule[], 'A schedule');
+  return values.decodeWithin(JSON.parse(json as string) as NamedSchedule[]);
 }
 
 /** The ticks after `from` and up to `to`, in order. The app is up all that time, so none is missed. */

@@ -6,5 +6,5 @@ export const enqueueFlows = sqlFunction('enqueue_flows').typed<EnqueueReply, Enq
 
 /** Replies with null if the inputs are past `mostBytes`. */
 export const readFlowInputs = sqlFunction('flow_inputs').typed<
-  [name: string, result?: unknown, error?: string][] | null
+  [name: string, json?: string | null, error?: string][] | null
 >();

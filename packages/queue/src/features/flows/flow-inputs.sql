@@ -1,4 +1,4 @@
--- The results of the jobs that a flow job came after, as [[name, result?, error?], ...],
+-- The results of the jobs that a flow job came after, as [[name, result's JSON?, error?], ...],
 -- or null if they add up to more than `p_most_bytes`.
 create or replace function pgqueue.flow_inputs(p_id bigint, p_most_bytes integer) returns json
 language plpgsql :pinned_plans as $$
@@ -15,7 +15,7 @@ begin
       case
         when result_error is not null then json_build_array(name, null, result_error)
         when result is null then json_build_array(name)
-        else json_build_array(name, result)
+        else json_build_array(name, result::text)
       end
     ), '[]')
     from pgqueue.flow_node

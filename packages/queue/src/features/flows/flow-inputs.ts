@@ -1,4 +1,4 @@
-import { PgQueueError } from '@pg-queue/common';
+import { parseJson, PgQueueError } from '@pg-queue/common';
 import { PermanentError } from '../../model/permanent-error.js';
 import { assertDecoded } from '../../run/worker/assert-decoded.js';
 import type { JobContext } from '../../run/worker/running-job.js';
@@ -23,11 +23,11 @@ export async function flowInputs({ attempt, services }: JobContext): Promise<obj
     );
   }
   return Object.fromEntries(
-    inputs.map(([name, result, error]) => {
-      assertDecoded(attempt, error ?? result, `The input "${name}"`);
+    inputs.map(([name, json, error]) => {
+      assertDecoded(attempt, error ?? json, `The input "${name}"`);
       // Going on without it would compute a wrong answer, and no retry can bring it back.
       if (error) throw new PermanentError(`The input "${name}" is missing. ${error}`);
-      return [name, result];
+      return [name, json ? parseJson(json) : undefined];
     }),
   );
 }

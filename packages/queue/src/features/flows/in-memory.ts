@@ -39,9 +39,7 @@ export const flowsInMemory: MemoryPart = (store) => {
     nodeOf(id).parents.map((parent) => {
       const { result } = parent;
       const { name } = nodeOf(parent.id);
-      return typeof result === 'string'
-        ? [name, parseJson(result)]
-        : [name, undefined, result?.error];
+      return typeof result === 'string' ? [name, result] : [name, undefined, result?.error];
     }),
   );
 

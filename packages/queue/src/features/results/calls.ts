@@ -1,14 +1,14 @@
 import type { JobState } from '../../model/job.js';
 import { sqlFunction } from '../../store/calls/sql-function.js';
 
-/** Where a job stands. Its progress, result and children's counts are JSON text. */
+/** Where a job stands. Its children's counts are JSON text too. */
 export interface Seen {
   id: string;
   state: JobState;
   attempt: number;
   watched: boolean;
-  progress: string | null;
-  result: string | null;
+  progressJson: string | null;
+  resultJson: string | null;
   resultError: string | null;
   error: string | null;
   children: string | null;

@@ -115,7 +115,7 @@ export class JobWatcher {
         (a, b) =>
           a.state === b.state &&
           a.attempt === b.attempt &&
-          a.progress === b.progress &&
+          a.progressJson === b.progressJson &&
           a.children === b.children,
       ),
       map(toUpdate),
@@ -184,8 +184,8 @@ function toUpdate({
   id,
   state,
   attempt,
-  progress,
-  result,
+  progressJson: progress,
+  resultJson: result,
   resultError,
   error,
   children,

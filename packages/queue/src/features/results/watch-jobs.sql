@@ -29,7 +29,7 @@ begin
     end if;
     v_seen := json_build_object(
       'id', v_job.id::text, 'state', v_job.state, 'attempt', v_job.attempt,
-      'watched', v_job.watched, 'progress', v_job.progress::text, 'result', v_job.result::text,
+      'watched', v_job.watched, 'progressJson', v_job.progress::text, 'resultJson', v_job.result::text,
       'resultError', v_job.result_error, 'error', v_job.error,
       'children', case when v_job.has_steps then pgqueue.count_children(v_job.id)::text end
     );

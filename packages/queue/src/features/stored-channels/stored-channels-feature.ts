@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { type CallerTransaction, messageOf, PgQueueError, RetryLog } from '@pg-queue/common';
 import { type CheckedChannel, type MessageStore, type Page, toId } from '@pg-queue/notifier';
-import { ENCODED, isEncodedJson } from '../../model/codec.js';
+import { isEncodedJson, mayHoldEncoded } from '../../model/codec.js';
 import type { Core, Feature } from '../../run/feature.js';
 import { holdMessage, readChannel, readKey } from './calls.js';
 import { ChannelWriter } from './channel-writer.js';
@@ -63,7 +63,7 @@ export class StoredChannelsFeature implements Feature, MessageStore {
 
   private decoded(page: Page): Page {
     for (const segment of page.segments) {
-      if (!segment.payloads?.includes(ENCODED)) continue;
+      if (!segment.payloads || !mayHoldEncoded(segment.payloads)) continue;
       const lines = segment.payloads.split('\n');
       segment.payloads = lines.map((line) => this.decodedLine(line)).join('\n');
     }

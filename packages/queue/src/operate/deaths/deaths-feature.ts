@@ -1,5 +1,6 @@
 import { PgQueueError, type StandardSchemaV1 } from '@pg-queue/common';
 import type { AppMethods } from '../../model/app-methods.js';
+import { isEncoded, undecodable } from '../../model/codec.js';
 import { handlerSettings } from '../../model/handler-options.js';
 import type { Handler } from '../../model/handler.js';
 import type { Core, Discovered, Feature } from '../../run/feature.js';
@@ -13,9 +14,12 @@ const deadJob = (values: StoredValues): StandardSchemaV1 => ({
   '~standard': {
     version: 1,
     vendor: 'nestjs-pg-queue',
-    validate: (stored) => ({
-      value: jobDetails(values.decodeWithin(stored as DescribedJob, 'The dead job')),
-    }),
+    validate: (stored) => {
+      const value = jobDetails(values.decodeWithin(stored as DescribedJob, 'The dead job'));
+      if (value?.errors.some(({ message }) => isEncoded(message)))
+        throw undecodable("The dead job's error");
+      return { value };
+    },
   },
 });
 

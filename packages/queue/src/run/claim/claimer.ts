@@ -4,13 +4,13 @@ import {
   hasCode,
   type Logger,
   messageOf,
-  parseJson,
   performance,
   RetryLog,
   type Semaphore,
   setImmediate,
   setTimeout,
 } from '@pg-queue/common';
+import { parseStored } from '../../model/codec.js';
 import type { Handler } from '../../model/handler.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import type { WakeUp, WakeUps } from '../../store/signals/wake-ups.js';
@@ -200,7 +200,7 @@ export class Claimer {
       return claim.close();
     }
 
-    const [reply, rows] = parseJson(text) as [ClaimReply, ClaimedJob[]];
+    const [reply, rows] = parseStored(text) as [ClaimReply, ClaimedJob[]];
     claim.receivedAt = performance.now();
     this.startWindow.observe(claim.receivedAt - sentAt);
     this.applyReply(reply, rows.length, free);

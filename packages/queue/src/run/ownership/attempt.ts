@@ -1,4 +1,5 @@
-import { type Executor, parseJson, PgQueueError } from '@pg-queue/common';
+import { type Executor, PgQueueError } from '@pg-queue/common';
+import { parseStored } from '../../model/codec.js';
 import type { StoredResult } from '../../model/stored-result.js';
 import type { Claim } from './claim.js';
 
@@ -160,7 +161,7 @@ export class Attempt {
   takePayload(): unknown {
     const { payload, payloadJson } = this;
     this.dropPayload();
-    return payloadJson === undefined ? payload : parseJson(payloadJson);
+    return payloadJson === undefined ? payload : parseStored(payloadJson);
   }
 
   dropPayload(): void {

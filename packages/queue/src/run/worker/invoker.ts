@@ -1,5 +1,5 @@
 import { applySchema, PgQueueError } from '@pg-queue/common';
-import { isEncoded } from '../../model/codec.js';
+import { encodedTextOf } from '../../model/codec.js';
 import type { Around, Handler } from '../../model/handler.js';
 import type { BaseJob, Batch, Snoozed } from '../../model/job.js';
 import type { StoredValues } from '../../store/codec/stored-values.js';
@@ -43,10 +43,13 @@ export function createInvoker(handler: Handler, wrappers: readonly Around[]): In
 /** Decodes payloads before any wrapper sees them. A job whose payload cannot be decoded fails alone. */
 export function withDecodedPayloads(invoke: Invoker, values: StoredValues): Invoker {
   const decode = (job: OpenJob): boolean => {
+    const encoded = encodedTextOf(job.payload);
+    if (!encoded) return true;
     try {
-      if (isEncoded(job.payload)) job.payload = values.decode(job.payload, 'The payload');
+      job.payload = values.decode(encoded, 'The payload');
       return true;
     } catch (error) {
+      job.payload = encoded;
       job.fail(error);
       return false;
     }

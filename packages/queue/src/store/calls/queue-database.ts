@@ -5,7 +5,7 @@ import {
   PgQueueError,
   type QueryOptions,
 } from '@pg-queue/common';
-import { type Codec, ENCODED } from '../../model/codec.js';
+import { type Codec, mayHoldEncoded, parseStored } from '../../model/codec.js';
 import { StoredValues } from '../codec/stored-values.js';
 import { encodeUserData } from './user-data.js';
 import { isMissingRoutine, readError, statementError } from '../pool/database-errors.js';
@@ -58,8 +58,8 @@ export class QueueDatabase {
       throw this.translated(statementError(cause), called);
     }
     if (called.returns === 'text') return text as Reply;
-    const reply = parseJson(text || 'null') as Reply;
-    return hasCodec && text?.includes(ENCODED) ? this.values.decodeWithin(reply) : reply;
+    if (!hasCodec || !text || !mayHoldEncoded(text)) return parseJson(text || 'null') as Reply;
+    return this.values.decodeWithin(parseStored(text)) as Reply;
   }
 
   /** The name of one of the schema's own notification channels. */

@@ -8,14 +8,14 @@ import type { StoredValues } from '../codec/stored-values.js';
 /** Gives an argument as it is stored. It changes nothing, since a call may be sent again. */
 type Encoder<Given = never> = (given: Given, values: StoredValues) => unknown;
 
-const json: Encoder<string> = (text, values) => JSON.stringify(values.encode(text));
+const json: Encoder<string> = (text, values) => values.encodeJson(text);
 
 const jsonList: Encoder<string> = (text, values) =>
-  JSON.stringify((JSON.parse(text) as unknown[]).map((one) => values.encode(JSON.stringify(one))));
+  `[${(JSON.parse(text) as unknown[]).map((one) => values.encodeJson(JSON.stringify(one))).join()}]`;
 
 const jsonLines: Encoder<string> = (text, values) =>
   // eslint-disable-next-line no-control-regex -- it stands between a channel's segments
-  text.replace(/[^\n\x1e]+/g, (line) => json(line, values) as string);
+  text.replace(/[^\n\x1e]+/g, (line) => values.encodeJson(line));
 
 /** Each member is encoded by itself, since SQL picks out messages and drops old stacks. */
 const members: Encoder<object> = (record, values) =>

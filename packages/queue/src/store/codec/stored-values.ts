@@ -1,18 +1,19 @@
 import { messageOf, parseJson, PgQueueError } from '@pg-queue/common';
-import { type Codec, ENCODED, isEncoded, isEncodedJson, undecodable } from '../../model/codec.js';
+import {
+  type Codec,
+  ENCODED,
+  encodedTextOf,
+  isEncoded,
+  isEncodedJson,
+  toEncodedJson,
+  undecodable,
+} from '../../model/codec.js';
 
 /** Members that are never encoded. Text in one that only looks so must not be decoded for its author. */
 const READABLE = new Set(['meta', 'tags', 'key', 'group', 'orderingKey']);
 
-/** Members that are encoded whole or not at all, so what is inside a plain one is its author's own. */
-const WHOLE = new Set(['payload', 'result', 'progress']);
-
-function mayHoldEncoded(holder: Record<string, unknown>, key: string): boolean {
-  if (READABLE.has(key)) return false;
-  if (!WHOLE.has(key) || typeof holder[key] !== 'object') return true;
-  // The database builds the payload for an @OnJobDead method from the dead job's stored values.
-  return key === 'payload' && String(holder.queue).startsWith('dead:');
-}
+/** Members that hold a user's value. Text in it is its author's own, whatever it looks like. */
+const VALUES = new Set(['payload', 'result', 'progress']);
 
 /** Encodes and decodes single values. What the codec sees is always a value's JSON. */
 export class StoredValues {
@@ -34,6 +35,11 @@ export class StoredValues {
     }
   }
 
+  /** The same, from JSON to JSON. */
+  encodeJson(json: string): string {
+    return toEncodedJson(this.encode(json));
+  }
+
   /** The value that an encoded one stands for. `subject` names it in the error. */
   decode(stored: string, subject: string): unknown {
     return this.read(stored, subject).value;
@@ -41,31 +47,41 @@ export class StoredValues {
 
   /** The same, from JSON to JSON. */
   decodeJson(json: string, subject: string): string {
-    const plain = this.read(JSON.parse(json) as string, subject).json;
-    // A user's text may begin with the mark. With its "p" escaped, it parses alike and is not mistaken.
-    return isEncodedJson(plain) ? `"\\u0070${plain.slice(2)}` : plain;
+    return this.read(JSON.parse(json) as string, subject).json;
   }
 
   /**
-   * Decodes, in place, each encoded value in something that was read, and each one's JSON. With a
-   * `subject` it throws at one that cannot be decoded. Without, that one stays as it is, since a reply
-   * may serve many jobs.
+   * Decodes, in place, what is encoded in something from `parseStored`: values, their JSON, and errors.
+   * With a `subject` it throws at a value that cannot be decoded. Without, that one becomes its encoded
+   * text, since a reply may serve many jobs.
    */
   decodeWithin<Read>(read: Read, subject?: string): Read {
+    return this.decoded(read, false, subject) as Read;
+  }
+
+  private decoded(read: unknown, isValue: boolean, subject?: string): unknown {
     if (typeof read === 'object' && read !== null) {
-      for (const key of Object.keys(read) as (keyof Read & string)[]) {
-        if (mayHoldEncoded(read as Record<string, unknown>, key))
-          read[key] = this.decodeWithin(read[key], subject);
+      const holder = read as Record<string, unknown>;
+      // The database builds the payload for an @OnJobDead method from the dead job's stored values.
+      const isReport = typeof holder.queue === 'string' && holder.queue.startsWith('dead:');
+      for (const key of Object.keys(holder)) {
+        if (READABLE.has(key)) continue;
+        const holdsValue = isValue || (VALUES.has(key) && !(isReport && key === 'payload'));
+        holder[key] = this.decoded(holder[key], holdsValue, subject);
       }
       return read;
     }
+    const encoded = encodedTextOf(read);
+    if (encoded && subject) return this.decode(encoded, subject);
     try {
-      if (isEncoded(read)) return this.decode(read, subject ?? '') as Read;
-      if (isEncodedJson(read)) return this.decodeJson(read, subject ?? '') as Read;
-    } catch (error) {
-      if (subject) throw error;
+      if (encoded) return this.decode(encoded, '');
+      if (isValue) return read;
+      if (isEncoded(read)) return this.decode(read, '');
+      if (isEncodedJson(read)) return this.decodeJson(read, '');
+    } catch {
+      // It stays encoded, and whatever would give it to a handler refuses it.
     }
-    return read;
+    return encoded ?? read;
   }
 
   private read(stored: string, subject: string): { json: string; value: unknown } {

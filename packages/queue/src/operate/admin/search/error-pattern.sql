@@ -17,7 +17,7 @@ declare
   ';
 begin
   if pgqueue.is_encoded(p_message) then
-    return 'pg-queue:encoded:';
+    return e'pg-queue:encoded:\x1f';
   end if;
   return regexp_replace(p_message collate "C", c_varying, '#', 'g') || array(
     select telling[1]

@@ -81,7 +81,7 @@ begin
           pgqueue.is_encoded(v_job.errors -> -1 ->> 'message')
           -- A payload is encoded whole, so only its start counts. That of a death's report holds encoded values.
           or (v_reads_payloads and pgqueue.is_encoded(case
-            when v_only_part is null and v_part.queue not like 'dead:%' then left(v_job.payload::text, 18)
+            when v_only_part is null and v_part.queue not like 'dead:%' then left(v_job.payload::text, 29)
             else v_job.payload::text
           end))
         ) then
