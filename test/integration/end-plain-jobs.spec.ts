@@ -11,14 +11,15 @@ test('the short way out tests or copies each column that matters once a job has 
   const unnamed = columns.filter(({ attname }) => !new RegExp(`\\b${attname}\\b`).test(code));
   expect(unnamed.map(({ attname }) => attname)).toEqual([
     ...['crashes', 'gate'],
-    // A job with these has an ordering_key or a parent_id, which are tested.
-    ...['line', 'line_place', 'parent_step'],
+    // A job with these has a line or a parent_id, which are named.
+    ...['line_place', 'parent_step'],
     ...['payload_bytes', 'queue_hash'],
   ]);
 });
 
 test('it archives a job as the long way does', async () => {
-  const options = { priority: 3, maxAttempts: 4, meta: { a: 'b' }, unique: 'key', group: 'tenant' };
+  const keys = { unique: 'key', group: 'tenant', orderingKey: 'line' };
+  const options = { priority: 3, maxAttempts: 4, meta: { a: 'b' }, ...keys };
   for (const queue of ['short', 'long']) {
     await db.query(`select pgqueue.enqueue($1, '{"n": 1}', $2::json)`, [queue, options]);
   }
@@ -29,7 +30,9 @@ test('it archives a job as the long way does', async () => {
       run_at = '2030-01-02', created_at = '2030-01-01', started_at = '2030-01-03'`);
   const ids = 'array(select id from pgqueue.job)';
   expect(
-    await db.query(`select cardinality(pgqueue.end_plain_jobs(${ids}, null, null, null)) as ended`),
+    await db.query(
+      `select cardinality(ids) as ended from pgqueue.end_plain_jobs(${ids}, null, null, null, true)`,
+    ),
   ).toEqual([{ ended: 1 }]);
   await db.query(`select pgqueue.end_jobs(${ids}, 'completed')`);
 

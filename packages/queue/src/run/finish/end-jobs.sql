@@ -12,12 +12,21 @@ create or replace function pgqueue.end_jobs(
 language plpgsql as $$
 declare
   v_now timestamptz := clock_timestamp();
+  v_short record;
   v_plain integer := 0;
+  v_line_queues text[];
+  v_lines bigint[];
   v_ended record;
 begin
   if p_state = 'completed' then
-    v_plain := cardinality(pgqueue.end_plain_jobs(p_ids, p_process, p_tickets, p_results));
+    v_short := pgqueue.end_plain_jobs(p_ids, p_process, p_tickets, p_results, true);
+    v_plain := cardinality(v_short.ids);
+    v_line_queues := v_short.line_queues;
+    v_lines := v_short.lines;
     if v_plain = cardinality(p_ids) then
+      if v_lines is not null then
+        perform pgqueue.ensure_heads(v_line_queues, v_lines, p_at_once => p_process is not null);
+      end if;
       return v_plain;
     end if;
   end if;
@@ -71,8 +80,8 @@ begin
     array_agg(id) filter (where watched) as watched_ids,
     array_agg(queue) filter (where counted) as counted_queues,
     array_agg(group_key) filter (where counted) as counted_groups,
-    array_agg(queue) filter (where line is not null) as line_queues,
-    array_agg(line) filter (where line is not null) as lines,
+    v_line_queues || array_agg(queue) filter (where line is not null) as line_queues,
+    v_lines || array_agg(line) filter (where line is not null) as lines,
     array_agg(id) filter (where (has_steps or tags is not null) and kept_ms = 0 and state <> 'dead') as forgotten_ids,
     -- One list serves both, since each aggregate costs every job a little.
     array_agg(id) filter (where hold_ms is not null or state = 'dead') as holding_or_dead_ids,

@@ -7,7 +7,7 @@ create or replace function pgqueue.complete_batch(
 language plpgsql :index_plans as $$
 declare
   v_ended bigint[] := array(
-    select unnest(pgqueue.end_plain_jobs(array_agg(id), p_process, array[ticket], p_results))
+    select unnest((pgqueue.end_plain_jobs(array_agg(id), p_process, array[ticket], p_results, false)).ids)
     from unnest(p_ids, p_tickets) given (id, ticket)
     where (p_progress ? id::text) is not true
     group by ticket
