@@ -1,6 +1,7 @@
 import { migrate, migrationScript } from '@pg-queue/queue';
+import { MigrationScript } from '../../packages/queue/src/store/schema/migration-script.js';
 import { ROUTINES_CHECKSUM } from '../../packages/queue/src/store/schema/sql-source.js';
-import { createDatabase } from '../support/index.js';
+import { createDatabase, session } from '../support/index.js';
 import { describeSchema } from '../upgrade/catalog.js';
 import { connect, migratedDatabase } from './maintenance-harness.js';
 
@@ -78,4 +79,22 @@ test("a user's view on a function that must go is named, and nothing changes", a
     message: expect.stringMatching(/view mine depends on.*create them again/),
   });
   expect(await describeSchema(db)).toEqual(before);
+});
+
+test('the migrator compiles nothing, however costly a large catalog makes its queries look', async () => {
+  const db = await createDatabase();
+  const log = [];
+  const { client } = await session(
+    db.directUrl,
+    `set jit_above_cost = 1000; load 'auto_explain';
+     set auto_explain.log_min_duration = 0; set auto_explain.log_nested_statements = on;
+     set auto_explain.log_level = warning`,
+  );
+  client.on('notice', ({ message }) => log.push(message));
+  const script = new MigrationScript('pgqueue', 1000);
+  await client.query(script.whole());
+  await client.query(script.readState(null));
+  expect(log.filter((plan) => plan.includes('CTE relation'))).toHaveLength(2);
+  expect(log.filter((plan) => plan.includes('JIT:'))).toHaveLength(0);
+  expect((await client.query('show jit')).rows).toEqual(await db.query('show jit'));
 });

@@ -20,7 +20,7 @@ export const MIGRATION_TIMEOUT_MS = 10 * 60_000;
 const FIRST_FILES = TABLE_FILES.filter(({ name }) => name.startsWith('001/'));
 
 /** What this build installs, for read-state.part.sql to compare with the catalog. */
-export const WANTED = JSON.stringify({
+const WANTED = JSON.stringify({
   checksum: ROUTINES_CHECKSUM,
   files: [...TABLE_FILES, ...DROP_FILES].map(({ name }) => name),
   tables: TABLES,
@@ -47,9 +47,10 @@ export class MigrationScript {
     private readonly patienceMs: number,
   ) {}
 
-  /** The query for the schema's state. It takes `WANTED` and the row of `installed`. */
-  readState(): string {
-    return this.part('read-state', { functions_in_schema: this.part('functions-in-schema') });
+  /** Gives the schema's state, for the row of `installed` as JSON. step.part.sql says why JIT is off. */
+  readState(installed: string | null): string {
+    const row = installed === null ? 'null' : pg.escapeLiteral(installed);
+    return `set local jit = off;\n${this.stateQuery(pg.escapeLiteral(WANTED), row)}`;
   }
 
   /** Everything in one step, which blocks writes to a table while it builds an index on it. */
@@ -88,6 +89,11 @@ export class MigrationScript {
     );
   }
 
+  private stateQuery(wanted: string, installed: string): string {
+    const functions_in_schema = this.part('functions-in-schema');
+    return this.part('read-state', { wanted, installed, functions_in_schema });
+  }
+
   private lastParts(): string[] {
     const views = VIEWS.map(({ name, sql }) => `['${name}', $view$\n${sql}$view$]`);
     return [
@@ -122,7 +128,7 @@ export class MigrationScript {
     const step = this.part('step', {
       wanted: pg.escapeLiteral(WANTED),
       patience_ms: this.patienceMs,
-      read_state: this.readState(),
+      read_state: this.stateQuery('$1', '$2'),
       sequences: SEQUENCES.map((name) => `pgqueue.${name}`).join(', '),
       work: parts.join('\n'),
     });

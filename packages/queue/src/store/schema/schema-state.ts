@@ -1,6 +1,6 @@
 import type { QueueDatabase } from '../calls/queue-database.js';
 import { sqlStateOf } from '../pool/database-errors.js';
-import { MigrationScript, WANTED } from './migration-script.js';
+import { MigrationScript } from './migration-script.js';
 
 /** How the catalog differs from this build. See read-state.part.sql. */
 export interface SchemaState {
@@ -19,8 +19,8 @@ export interface SchemaState {
 const UNDEFINED_TABLE = '42P01';
 
 export async function readState(database: QueueDatabase): Promise<SchemaState> {
-  const sql = new MigrationScript(database.schema, 0).readState();
-  const state = await database.pool.query(sql, [WANTED, await readInstalled(database)]);
+  const sql = new MigrationScript(database.schema, 0).readState(await readInstalled(database));
+  const state = await database.pool.query(sql);
   return JSON.parse(state!) as SchemaState;
 }
 

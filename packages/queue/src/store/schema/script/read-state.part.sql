@@ -1,4 +1,4 @@
--- Compares the catalog with what this build wants ($1). $2 is the row of `installed`, if any.
+-- Compares the catalog with what this build wants, and with the row of `installed`, if any.
 -- The manifest says what the migrator has made. It is the default value of a domain, so it is part
 -- of the catalog: a dump of the schema holds it, and no change to our rows can make it wrong.
 with
@@ -11,7 +11,7 @@ relation as (
   where c.relnamespace = (select oid from pg_namespace where nspname = ':schema')
 ),
 input as (
-  select $1::jsonb as wanted, $2::jsonb as installed, coalesce(
+  select :wanted::jsonb as wanted, :installed::jsonb as installed, coalesce(
     (
       select substring(pg_get_expr(typdefaultbin, 0) from '[{].*[}]')::jsonb from pg_type
       where typname = 'installed_manifest'
@@ -19,8 +19,8 @@ input as (
     ),
     -- Revision 1 wrote no manifest.
     (
-      select $1::jsonb -> 'firstManifest'
-      where $2::jsonb ? 'replaced_checksums'
+      select :wanted::jsonb -> 'firstManifest'
+      where :installed::jsonb ? 'replaced_checksums'
         or exists (select from function where signature = 'register_process(int8,int8,jsonb,jsonb)')
     )
   ) as manifest

@@ -3,6 +3,7 @@ declare
   v_wanted jsonb := :wanted;
   v_give_up_at timestamptz := clock_timestamp() + :patience_ms * interval '1 ms';
   v_lock_timeout text := current_setting('lock_timeout');
+  v_jit text := current_setting('jit');
   v_row jsonb;
   v_state jsonb;
   v_manifest jsonb;
@@ -12,6 +13,8 @@ loop
 begin
 -- Enqueues would queue behind a wait for a table, so it is short, and the step starts again.
 perform set_config('lock_timeout', '250ms', true);
+-- A large catalog makes the queries here look costly, and compiling one takes seconds.
+perform set_config('jit', 'off', true);
 perform pg_advisory_xact_lock(hashtext('pgqueue:migrate'), 0);
 
 if to_regclass('pgqueue.installed') is not null then
@@ -51,7 +54,7 @@ if v_manifest <> v_state -> 'manifest' then
   end if;
   execute format('alter domain pgqueue.installed_manifest set default %L', v_manifest);
 end if;
-perform set_config('lock_timeout', v_lock_timeout, true);
+perform set_config('lock_timeout', v_lock_timeout, true), set_config('jit', v_jit, true);
 return;
 
 exception
