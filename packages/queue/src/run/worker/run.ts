@@ -94,7 +94,7 @@ export class Run implements AttemptRun {
 
   suspend(): void {
     if (this.onSuspend) this.onSuspend();
-    else this.settle({ value: undefined });
+    else if (!this.isSettled) this.settle({ value: undefined });
   }
 
   /** Stops waiting for an aborted handler. */
@@ -104,6 +104,8 @@ export class Run implements AttemptRun {
 
   private settle(ending: Ending): void {
     this.isSettled = true;
+    // It would keep the wrappers' promises, and with them spans and payloads, until the outcome is stored.
+    this.onSuspend = undefined;
     let writes: Promise<unknown>[] | undefined;
     for (const attempt of this.attempts) {
       if (attempt.hasUnsavedProgress)
