@@ -254,17 +254,35 @@ test("at SERIALIZABLE, completeWith does not conflict with another job's steps",
   ]);
 });
 
-test.each([1, 10])('with a pool of %d, completeWith does not follow a lost step', async (size) => {
-  const name = `lost step ${size}`;
+test.each([
+  [1, 'SERIALIZABLE'],
+  [10, 'SERIALIZABLE'],
+  [10, 'READ COMMITTED'],
+] as const)('with a pool of %d at %s, completeWith follows no lost step', async (size, level) => {
+  const name = `lost step ${size} ${level}`;
   const work = async (job) => {
     await job.step('first', () => 1, { transaction: true });
     if (job.attempt === 1) await db.query('delete from pgqueue.step where job_id = $1', [job.id]);
     await job.completeWith((manager) => write(manager, job));
   };
   const app = await start({
-    typeorm: { poolSize: size },
+    typeorm: { poolSize: size, isolationLevel: level },
     providers: [handler(name, work, AT_ONCE)],
   });
   await app.run(name);
   expect(await ledgerOf(name)).toEqual(['2']);
+});
+
+test('completeWith after a step needs only one connection, while the app holds the rest', async () => {
+  const work = async (job) => {
+    await job.step('first', () => 1, { transaction: true });
+    return job.completeWith(() => 'done');
+  };
+  const app = await start({
+    typeorm: { poolSize: 2 },
+    providers: [handler('last connection', work, { maxAttempts: 1 })],
+  });
+  await app.dataSource.transaction(async () => {
+    expect(await app.run('last connection')).toBe('done');
+  });
 });

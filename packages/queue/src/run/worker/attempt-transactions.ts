@@ -44,9 +44,12 @@ export class AttemptTransactions {
     this.isolation = host.isolationLevel;
   }
 
-  /** Whether the pool has a connection that these transactions never take. */
-  get leavesConnection(): boolean {
-    return (this.host.pool()?.options.max ?? 0) > 1;
+  /**
+   * Whether our own reads must stay out of these transactions, at the cost of a second connection. At
+   * SERIALIZABLE, a read of steps would conflict with each step that another job stores nearby.
+   */
+  get readsApart(): boolean {
+    return /^serializable$/i.test(this.isolation ?? '') && (this.host.pool()?.options.max ?? 0) > 1;
   }
 
   async run<T>(attempts: readonly Attempt[], plan: TransactionPlan<T>): Promise<T> {

@@ -146,12 +146,9 @@ class Completion {
     }
   }
 
-  /**
-   * It reads once the transaction is open, which a later crash would end, but on another connection.
-   * At SERIALIZABLE, a read of the steps would conflict with each step that another job stores nearby.
-   */
+  /** It reads once the transaction is open, which a later crash would end. */
   private async assertStepsKept(sql: Executor): Promise<void> {
-    const via = this.services.transactions.leavesConnection ? undefined : sql;
+    const via = this.services.transactions.readsApart ? undefined : sql;
     const reliedOn: ReliedOn = {};
     for (const { id, reliedOn: names = [] } of this.open) reliedOn[id] = names;
     const lacking = await this.services.database.call(jobsLackingSteps, { reliedOn }, { via });
