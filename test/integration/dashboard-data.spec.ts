@@ -20,6 +20,13 @@ const { app, queue } = await startApp(db, {
         throw new PermanentError(`${job.payload.user.Card} or secret-step was declined`);
       return { card: 'secret-result' };
     }),
+    handler('refund', async (job: Job) => {
+      const compensate = ({ card }): never => {
+        throw new PermanentError(`cannot refund ${card}`);
+      };
+      await job.step('charge', () => ({ card: 'secret-step' }), { compensate });
+      throw new PermanentError('sold out');
+    }),
   ],
 });
 const admin = app.get(QueueAdmin);
@@ -114,7 +121,7 @@ test('a flow has its edges and states, and a process its queues', async () => {
     ['third', 'blocked', [ids.first, ids.second].sort()],
   ]);
   expect((await call('GET processes')).body).toMatchObject([
-    { pid: process.pid, queues: ['fail', 'pay'], running: 0 },
+    { pid: process.pid, queues: ['fail', 'pay', 'refund'], running: 0 },
   ]);
 });
 
@@ -196,5 +203,22 @@ describe('redaction', () => {
     const redact = (value, { part, queue }) => (part === 'result' ? `of ${queue}` : value);
     const { body } = await (await serve({ redact })).call('GET job', { id: ids[1] });
     expect(body).toMatchObject({ result: 'of pay', progress: { card: 'secret-progress' } });
+  });
+
+  test('a compensation’s error does not give away the step that it undoes', async () => {
+    const { id } = await queue.enqueue('refund', {});
+    await until(async () => (await admin.getJob(id))?.compensation?.state === 'dead');
+    const { jobId } = (await admin.getJob(id)).compensation;
+    const { call } = await serve({ redact: ['card'] });
+    for (const read of [
+      ['GET job', { id }],
+      ['GET job', { id: jobId }],
+      ['GET jobs', { queue: 'refund' }],
+      ['GET dead', { queue: 'refund' }],
+    ]) {
+      const { text } = await call(...read);
+      expect(text).toContain('cannot refund [redacted]');
+      expect(text).not.toContain('secret');
+    }
   });
 });

@@ -1,5 +1,11 @@
 import { PgQueueError } from '@pg-queue/common';
-import { isEncoded, type JobPage, type JobRecord, type JobSelection } from '@pg-queue/queue';
+import {
+  isEncoded,
+  type JobDetails,
+  type JobPage,
+  type JobRecord,
+  type JobSelection,
+} from '@pg-queue/queue';
 import type { Redactor } from '../redaction/redactor.js';
 import type { DashboardSources } from './sources.js';
 
@@ -76,8 +82,26 @@ async function redactedPage(
   const { jobs, cursor } = await selections.list(selection, from, limit);
   // A list shows no steps, but its errors may quote what is hidden in one.
   const failed = redactor.hidesKeys ? jobs.filter((job) => job.errors.length > 0) : [];
-  const steps = failed.length > 0 ? await insights.stepResults(failed.map((job) => job.id)) : {};
-  return { jobs: jobs.map((job) => redactor.job(job, steps[job.id])), cursor };
+  const steps = failed.length > 0 ? await insights.stepResults(failed.map(ownerOfSteps)) : {};
+  return { jobs: jobs.map((job) => redactor.job(job, steps[ownerOfSteps(job)])), cursor };
+}
+
+/** One job with all its details, redacted. */
+export async function redactedJob(
+  { admin, insights }: DashboardSources,
+  redactor: Redactor,
+  id: string,
+): Promise<JobDetails | null> {
+  const job = await admin.getJob(id);
+  if (!job) return null;
+  const owner = ownerOfSteps(job);
+  const steps = redactor.hidesKeys && owner !== job.id ? await insights.stepResults([owner]) : {};
+  return redactor.job(job, steps[owner]);
+}
+
+/** A compensation runs on the steps of the job that it undoes, so its errors may quote those. */
+function ownerOfSteps({ id, compensatesId }: JobRecord): string {
+  return compensatesId ?? id;
 }
 
 export function rowOf({ payload, result, progress, meta, errors, ...job }: JobRecord): JobRow {

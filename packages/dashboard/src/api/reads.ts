@@ -18,7 +18,7 @@ import type {
   TopicSubscription,
 } from '@pg-queue/queue';
 import type { Redactor } from '../redaction/redactor.js';
-import { type JobRows, listJobs, preview, rowOf } from './job-list.js';
+import { type JobRows, listJobs, preview, redactedJob, rowOf } from './job-list.js';
 import { filterFor, filterToActOn, refusal, SELECTION_RULES } from './selection.js';
 import type { DashboardSources } from './sources.js';
 
@@ -59,6 +59,7 @@ export function createReads(sources: DashboardSources, redactor: Redactor): Read
     activity: () => insights.activity(),
     history: (input) => insights.history(input),
     policy: ({ queue }) => admin.getPolicy(queue as string),
+    job: ({ id }) => redactedJob(sources, redactor, id as string),
     flow: ({ id }) => insights.flow(id as string),
     processes: () => insights.processes(),
     subscriptions: () => admin.listSubscriptions(),
@@ -87,18 +88,13 @@ export function createReads(sources: DashboardSources, redactor: Redactor): Read
       return sources.selections.count(await filterToActOn(admin, redactor, selection), cursor);
     },
 
-    async job({ id }) {
-      const job = await admin.getJob(id as string);
-      return job && redactor.job(job);
-    },
-
     async dead(input) {
       const found = await insights.deadGroups(input);
       // An error is redacted with its whole job at hand, since it may quote the payload.
       for (const group of redactor.isActive ? found.groups : []) {
         if (group.encoded) continue;
-        const job = await admin.getJob(group.sampleId);
-        group.message = (job && redactor.job(job).errors.at(-1)?.message) ?? null;
+        const job = await redactedJob(sources, redactor, group.sampleId);
+        group.message = job?.errors.at(-1)?.message ?? null;
       }
       return found;
     },
