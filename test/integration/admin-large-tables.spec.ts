@@ -1,4 +1,4 @@
-import { createDatabase, session } from '../support/index.js';
+import { createDatabase, session, times } from '../support/index.js';
 import { startApp } from '../support/nest-app.js';
 
 const db = await createDatabase();
@@ -98,4 +98,33 @@ test('the most delayed group is found in a large backlog, or else the reply says
   expect(await fronts('infinity')).toEqual([{ name: 'large' }, { name: 'small' }]);
   expect(await fronts('-infinity')).toEqual([{ name: 'large' }, { name: null }]);
   expect(!reply.hasEveryLag || reply.groups[1].lagMs >= 3_600_000).toBe(true);
+});
+
+describe('with many ordering keys', () => {
+  beforeAll(async () => {
+    const { queue, close } = await startApp(db);
+    await queue.enqueueMany(
+      'lined',
+      times(5000, (n) => ({ payload: n, orderingKey: `key ${n % 4100}` })),
+    );
+    await queue.enqueue('q0', 1, { group: 'ordered', orderingKey: 'only' });
+    await queue.enqueue('q0', 1, { group: 'timed', delay: '1h' });
+    await close();
+    await db.query(`
+      update pgqueue.job set run_at = now() - interval '1 day' where group_key in ('ordered', 'timed')`);
+  });
+
+  test('a small count that comes from a sample is marked as an estimate', async () => {
+    const [{ blocked, exact_up_to }] = await db.query(
+      `select blocked::integer, exact_up_to from pgqueue.count_queues('{lined}', '-infinity')`,
+    );
+    expect(blocked).toBeGreaterThan(exact_up_to);
+  });
+
+  test('a large backlog does not hide a group whose ready job is still behind its gate', async () => {
+    const { groups } = (await measured(`busiest_groups('q0')`)).reply;
+    const delayed = groups.filter(({ lagMs }) => lagMs >= 86_400_000);
+    expect(delayed.map(({ group }) => group).sort()).toEqual(['ordered', 'timed']);
+    expect(delayed.every(({ ready }) => ready > 0)).toBe(true);
+  });
 });

@@ -5,30 +5,48 @@ create or replace function pgqueue.busiest_groups(p_queue text) returns json
 language plpgsql stable :pinned_plans as $$
 declare
   c_cap constant integer := 10000;
+  -- Telling the first job on an ordering key from the rest costs a look-up, so fewer of those are read.
+  c_most_lines constant integer := 2000;
   v_now timestamptz := statement_timestamp();
   v_percent real := 100;
   v_groups text[];
   v_times timestamptz[];
   v_deadline timestamptz := clock_timestamp() + interval '90 ms';
+  -- The ready jobs that keep their gate until a claim, which are in no lane yet.
+  v_gated_groups text[];
+  v_gated_times timestamptz[];
+  v_has_many_lines boolean;
+  v_has_all_gated boolean;
 begin
-  select array_agg(group_key), array_agg(run_at) into v_groups, v_times
+  select
+    array_agg(group_key) filter (where run_at <= v_now), array_agg(run_at) filter (where run_at <= v_now),
+    count(*) filter (where is_in_line) = c_most_lines
+  into v_gated_groups, v_gated_times, v_has_many_lines
   from (
-    select group_key, run_at from pgqueue.scan_lanes(p_queue, '{ready}', null, null, c_cap)
-    union all
-    select due.* from unnest(array['timer', 'suspect']) g (gate)
+    select due.*, false as is_in_line from unnest(array['timer', 'suspect']) g (gate)
     cross join lateral (
       select group_key, run_at from pgqueue.job
       where queue = p_queue and gate = g.gate and run_at <= v_now and process_id is null
       order by run_at limit c_cap
     ) due
-  ) ready;
+    union all
+    select group_key, run_at, true from pgqueue.line_fronts(p_queue, v_now, c_most_lines)
+  ) gated;
+  v_has_all_gated := not v_has_many_lines and coalesce(cardinality(v_gated_groups), 0) < c_cap;
 
-  if cardinality(v_groups) >= c_cap then
-    v_percent := pgqueue.sample_percent('pgqueue.job');
+  select array_agg(group_key), array_agg(run_at) into v_groups, v_times
+  from pgqueue.scan_lanes(p_queue, '{ready}', null, null, c_cap);
+
+  if cardinality(v_groups) >= c_cap or not v_has_all_gated then
+    v_percent := pgqueue.sample_percent('pgqueue.job', case when v_has_many_lines then 200 else 1000 end);
     select array_agg(group_key), array_agg(run_at) into v_groups, v_times
-    from pgqueue.job tablesample system (v_percent) repeatable (0)
-    where queue = p_queue and run_at <= v_now and process_id is null
-      and (gate is null or gate in ('timer', 'suspect'));
+    from pgqueue.job j tablesample system (v_percent) repeatable (0)
+    where queue = p_queue and run_at <= v_now and process_id is null and case
+      when gate is null then true
+      when v_has_all_gated then false
+      when gate = 'order' then pgqueue.state_of(j) = 'ready'
+      else gate in ('timer', 'suspect')
+    end;
   end if;
 
   return (
@@ -39,7 +57,10 @@ begin
         row_number() over (order by sum(jobs) desc, name) as by_size,
         row_number() over (order by min(since), name) as by_age
       from (
-        select name, since, 1 as jobs from unnest(v_groups, v_times) job (name, since)
+        select name, since, 100 / v_percent::float8 as jobs from unnest(v_groups, v_times) job (name, since)
+        union all
+        -- If these were too many to read whole, the sample counts them.
+        select name, since, v_has_all_gated::integer from unnest(v_gated_groups, v_gated_times) job (name, since)
         union all
         select name, since, 0 from fronts
       ) seen
@@ -48,12 +69,13 @@ begin
     )
     select json_build_object(
       'isSampled', v_percent < 100,
-      'hasEveryLag', not exists (select from fronts where name is null),
+      'hasEveryLag', v_percent = 100 or v_has_all_gated and not exists (select from fronts where name is null),
       'groups', array(
         select json_build_object(
           'group', name, 'lagMs', greatest(0, pgqueue.epoch_ms(v_now) - pgqueue.epoch_ms(since)),
-          'ready', case when total > 0 then round(total * 100 / v_percent) else (
-            select count(*) from pgqueue.scan_lanes(p_queue, '{ready}', name, null, 1000)
+          'ready', case when total > 0 then round(total) else (
+            select count(*) + cardinality(array_positions(coalesce(v_gated_groups, '{}'), name))
+            from pgqueue.scan_lanes(p_queue, '{ready}', name, null, 1000)
           ) end
         )
         from ranked

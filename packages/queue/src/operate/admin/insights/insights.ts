@@ -3,7 +3,7 @@ import type { QueueStats } from '../stats/queue-stats.js';
 
 /** A queue's stats, counted in a bounded time. */
 export interface SurveyedStats extends QueueStats {
-  /** Counts above this are estimates. It is 20,000, or 2,000 if time ran short. */
+  /** Counts above this are estimates. It is 20,000, or 2,000 if time ran short, or less if `blocked` is a smaller estimate. */
   exactUpTo: number;
 }
 

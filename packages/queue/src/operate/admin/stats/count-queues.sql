@@ -82,7 +82,11 @@ begin
         scheduled := greatest(scheduled, pgqueue.estimate(v_sample.scheduled, v_percent));
         blocked := greatest(v_least, pgqueue.estimate(v_sample.blocked, v_percent));
       end if;
-      blocked := coalesce(blocked, pgqueue.estimate(v_sample.blocked, v_percent));
+      if blocked is null then
+        blocked := pgqueue.estimate(v_sample.blocked, v_percent);
+        -- This estimate can be of any size, so the bound comes down to include it.
+        exact_up_to := least(exact_up_to, case when v_percent < 100 and blocked > 0 then blocked - 1 end);
+      end if;
       v_since := least(v_since, v_sample.since);
     end if;
 

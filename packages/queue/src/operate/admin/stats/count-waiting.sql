@@ -72,7 +72,7 @@ begin
     count(*) as total, count(*) filter (where run_at <= p_now) as due,
     min(run_at) filter (where run_at <= p_now) as since
   into v_firsts
-  from pgqueue.line_fronts(p_queue, p_now, 2 * p_cap) run_at;
+  from pgqueue.line_fronts(p_queue, p_now, 2 * p_cap);
   ready := least(p_cap, ready + v_firsts.due);
   scheduled := least(p_cap, scheduled + v_firsts.total - v_firsts.due);
   ready_since := least(ready_since, v_firsts.since);

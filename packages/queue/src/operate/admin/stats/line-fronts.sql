@@ -1,9 +1,10 @@
--- The due times of a queue's jobs that are first in their ordering key's line and that no claim has
--- admitted yet, up to `p_limit`. Each such line has a hint. With no worker, hints pile up without
--- end, so this looks into the lines of the longest due jobs, and then into those hinted last.
+-- The due times and groups of a queue's jobs that are first in their ordering key's line and that no
+-- claim has admitted yet, up to `p_limit`. Each such line has a hint. With no worker, hints pile up
+-- without end, so this looks into the lines of the longest due jobs, and then into those hinted last.
 create or replace function pgqueue.line_fronts(p_queue text, p_now timestamptz, p_limit integer)
-returns setof timestamptz
+returns table (run_at timestamptz, group_key text)
 language plpgsql stable as $$
+#variable_conflict use_column
 declare
   c_most_hinted constant integer := 60000;
   v_due bigint[];
@@ -21,7 +22,7 @@ begin
   );
 
   return query
-  select front.run_at
+  select front.run_at, front.group_key::text
   from (
     select unnest(v_due)
     union all (
@@ -34,7 +35,7 @@ begin
     )
   ) l (line)
   cross join lateral (
-    select queue, gate, run_at from pgqueue.job j where j.line = l.line order by j.line_place limit 1
+    select queue, gate, run_at, group_key from pgqueue.job j where j.line = l.line order by j.line_place limit 1
   ) front
   where front.gate = 'order' and front.queue = p_queue
   limit p_limit;
