@@ -448,6 +448,15 @@ describe('the page claims only what it knows', () => {
     expect(await page.getByText(/Next page|Keep searching/).count()).toBe(0);
   });
 
+  test('a key that finds no job without a group says that it may need one', async () => {
+    await queue.enqueue('keyed', 1, { group: 'acme', unique: 'k' });
+    await open('jobs?queue=keyed&key=k');
+    await sees('A job in a group is found by its key only with that group.');
+    await page.getByLabel('Group').fill('acme');
+    await button('Search').click();
+    await page.locator('tbody').getByText('ready').waitFor();
+  });
+
   test('a list of one group follows its jobs', async () => {
     await queue.enqueue('brief', 1, { group: 'acme' });
     await open('jobs?queue=brief&group=acme');
@@ -660,6 +669,9 @@ test('edits a dead job’s payload, and sends a waiting job its message', async 
   await button('Send approved').click();
   await card('Children').waitFor();
   await card('Log').getByText('asking for approval').first().waitFor();
+  await dialog().getByLabel('Payload').fill('');
+  await button('Send').click();
+  await dialog().getByText('The payload is empty').waitFor();
   await dialog().getByLabel('Payload').fill(JSON.stringify(approval));
   await button('Send').click();
   await jobReaches(admin, id, 'completed');

@@ -56,8 +56,10 @@ export function createWrites(sources: DashboardSources, redactor: Redactor): Wri
 }
 
 function payloadIn(json: unknown): unknown {
+  if (typeof json !== 'string')
+    throw refusal('The payload is empty. Type JSON, such as {} or null.');
   try {
-    return JSON.parse(String(json), (_, value: unknown) => {
+    return JSON.parse(json, (_, value: unknown) => {
       if (typeof value !== 'number' || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
       throw new Error('A number in it is too large to keep its digits. Put it in quotes.');
     });

@@ -31,7 +31,7 @@ export function JobResults({
       {isSearching && <p class="notice">Still searching…</p>}
       <Card>
         {jobs.length === 0 ? (
-          <NoJobs page={page} isLaterPage={Boolean(cursor)} />
+          <NoJobs page={page} isLaterPage={Boolean(cursor)} selection={selection} />
         ) : (
           <Table columns={['Job', 'State', 'Queue', 'Payload', '#Attempt', '#When']}>
             {jobs.map((job) => (
@@ -65,7 +65,8 @@ export function JobResults({
   );
 }
 
-function NoJobs({ page, isLaterPage }: { page: JobList; isLaterPage: boolean }): JSX.Element {
+function NoJobs(props: { page: JobList; isLaterPage: boolean; selection: Params }): JSX.Element {
+  const { page, isLaterPage, selection } = props;
   if (page.isGone) {
     return (
       <Empty icon="jobs" title="The job that stood for this error is gone">
@@ -79,6 +80,9 @@ function NoJobs({ page, isLaterPage }: { page: JobList; isLaterPage: boolean }):
       {page.cursor
         ? 'There are more jobs to search.'
         : 'Finished jobs stay only for their keepFor.'}
+      {selection.key &&
+        !selection.group &&
+        ' A job in a group is found by its key only with that group.'}
     </Empty>
   );
 }

@@ -35,8 +35,10 @@ export function namedJobs(ids: readonly string[], flags: KeyFlags): readonly Job
 export async function findJob(admin: QueueAdmin, job: JobRef): Promise<JobDetails> {
   const found = await admin.getJob(job);
   if (found) return found;
+  const lacksGroup = typeof job !== 'string' && job.group === undefined;
+  const advice = lacksGroup ? ' A job in a group is found only with its --group.' : '';
   throw new PgQueueError(
     'JOB_NOT_FOUND',
-    `There is no ${describeJobRef(job)}, or it is no longer kept.`,
+    `There is no ${describeJobRef(job)}, or it is no longer kept.${advice}`,
   );
 }
