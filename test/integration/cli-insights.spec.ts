@@ -76,6 +76,39 @@ test('groups lists the busiest and the most delayed, and status names those that
   ]);
 });
 
+test('groups counts the first job on each ordering key, as status does', async () => {
+  await queue.enqueueMany(
+    'lined',
+    times(5, (n) => ({ payload: n, group: 'acme', orderingKey: `key ${n % 3}` })),
+  );
+  expect(await cli.json('status', 'lined')).toMatchObject([{ ready: 3, blocked: 2 }]);
+  expect((await cli.json('groups', 'lined')).groups).toMatchObject([{ group: 'acme', ready: 3 }]);
+});
+
+test('retry --payload leaves the payload of a job that it would not retry', async () => {
+  const { first, second } = await queue.enqueueFlow({
+    first: { queue: 'unserved', payload: 'old' },
+    second: { queue: 'unserved', payload: 'old', after: ['first'] },
+  });
+  const refuses = async (id: string, reason: string) => {
+    expect(await cli.run('retry', id, '--payload', '"new"')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(reason),
+    });
+    expect((await admin.getJob(id))?.payload).toBe('old');
+  };
+  await refuses(first, 'is ready');
+  await refuses(second, 'is blocked');
+  await admin.cancel(first);
+  await refuses(first, 'cancelled in a flow');
+});
+
+test('a key that finds no job without a group says that it may need one', async () => {
+  await queue.enqueue('unserved', 1, { group: 'acme', unique: 'order 7' });
+  const { stderr } = await cli.run('job', '--queue', 'unserved', '--key', 'order 7');
+  expect(stderr).toContain('only with its --group');
+});
+
 test('a workflow is edited, followed through its wait and children, and seen undone', async () => {
   const { id } = await queue.enqueue('order', 'wrong');
   await jobReaches(admin, id, 'dead');

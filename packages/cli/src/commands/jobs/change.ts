@@ -1,7 +1,7 @@
 import { text } from 'node:stream/consumers';
 import { type Command, Option } from 'commander';
 import { hasCode, PgQueueError } from '@pg-queue/common';
-import type { BulkOptions, JobFilter, JobRef, QueueAdmin } from '@pg-queue/queue';
+import type { BulkOptions, JobDetails, JobFilter, JobRef, QueueAdmin } from '@pg-queue/queue';
 import { withDatabase } from '../../connect.js';
 import { badUsage, EXIT } from '../../exit-codes.js';
 import { type FilterFlags, withFilters } from '../../flags.js';
@@ -15,6 +15,7 @@ type CancelFlags = FilterFlags & Pick<JobFilter, 'state'> & KeyFlags;
 type RetryFlags = KeyFlags & { payload?: string };
 
 const DONE = { retry: 'Retried', cancel: 'Cancelled', delete: 'Deleted' };
+const RETRIABLE = ['dead', 'cancelled', 'scheduled'];
 const CANCELLABLE = ['ready', 'scheduled', 'blocked', 'running', 'dead'];
 
 export function addChangeCommands(program: Command, output: Output): void {
@@ -81,14 +82,22 @@ export function addChangeCommands(program: Command, output: Output): void {
 async function replacePayload(job: JobRef, json: string, command: Command): Promise<string> {
   const payload = parseInput(json === '-' ? await text(process.stdin) : json, 'The payload');
   return withDatabase(command, async ({ admin }) => {
-    const { id, compensation } = await findJob(admin, job);
-    if (compensation) {
-      const message = `Job ${id} is compensated and cannot be retried. Enqueue a new job to do the work again.`;
+    const found = await findJob(admin, job);
+    const obstacle = obstacleToRetry(found);
+    if (obstacle) {
+      const message = `Job ${found.id} ${obstacle}. Its payload stays as it is.`;
       throw new PgQueueError('INVALID_STATE', message);
     }
-    await admin.update(id, { payload });
-    return id;
+    await admin.update(found.id, { payload });
+    return found.id;
   });
+}
+
+/** The old payload is not kept, so it must not be replaced for a retry that will not happen. */
+function obstacleToRetry({ state, compensation, flowId }: JobDetails): string | undefined {
+  if (compensation) return 'is compensated, so only a new job can do the work again';
+  if (state === 'cancelled' && flowId) return 'was cancelled in a flow, so it cannot be retried';
+  return RETRIABLE.includes(state) ? undefined : `is ${state}, so there is nothing to retry`;
 }
 
 /** A job that is unknown or refuses fails the command, but the others are still changed. */
