@@ -1,5 +1,5 @@
 import { type Job, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
-import { createDatabase, gate, times, until } from '../support/index.js';
+import { createDatabase, eventually, gate, times, until } from '../support/index.js';
 import { handler, jobReaches, startApp } from '../support/nest-app.js';
 import { cliFor } from './cli-harness.js';
 
@@ -54,10 +54,13 @@ test('status tells a limit that is reached from workers that are too slow', asyn
     await until(async () => (await admin.stats(name)).ready < 20);
     await backdate(name);
   }
-  const all = await cli.json('status');
-  for (const [name, [, whyBehind]] of Object.entries(BEHIND)) {
-    expect(all).toContainEqual(expect.objectContaining({ queue: name, whyBehind }));
-  }
+  // A group is known to wait for its rate limit only once a later claim has found it without room.
+  await eventually(async () => {
+    const all = await cli.json('status');
+    for (const [name, [, whyBehind]] of Object.entries(BEHIND)) {
+      expect(all).toContainEqual(expect.objectContaining({ queue: name, whyBehind }));
+    }
+  });
   expect((await cli.run('status', 'capped')).stdout).toContain('behind: it is at its limit of 1');
 });
 
