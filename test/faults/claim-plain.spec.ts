@@ -19,7 +19,7 @@ test('the short way takes a plain queue, and leaves any other untouched', async 
   await admin.pause('work');
   expect(await claim()).toBeNull();
   await admin.resume('work');
-  expect(JSON.parse((await claim())!)[1].map(([taken]) => taken)).toEqual([id]);
+  expect(JSON.parse((await claim())!)[1].map(([taken]) => String(taken))).toEqual([id]);
   await rig.app.close();
 });
 

@@ -56,7 +56,7 @@ export class ClaimRig {
     );
     const [reply, rows] = JSON.parse(text) as [{ cursors: object }, string[][]];
     this.cursors = JSON.stringify(reply.cursors);
-    return { ticket, ids: rows.map((row) => row[0]!), groups: rows.map((row) => row[5]!) };
+    return { ticket, ids: rows.map((row) => String(row[0])), groups: rows.map((row) => row[5]!) };
   }
 
   /** Completes a claim's jobs, but for its first `kept`. */
