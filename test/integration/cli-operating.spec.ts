@@ -201,3 +201,37 @@ test('the dashboard hides keys that are listed with commas', async () => {
   expect(job.payload).toEqual({ pin: '[redacted]', token: '[redacted]', n: 3 });
   await server.kill('SIGTERM');
 });
+
+test("delete takes one group's jobs in a queue, and says that one still runs", async () => {
+  const enqueue = (queue, group, ...flags) =>
+    cli.json('enqueue', queue, '1', '--group', group, ...flags);
+  const running = await enqueue('tenants', 'a');
+  await db.query(`select from pgqueue.read_jobs('tenants', '1h')`);
+  await enqueue('tenants', 'a', '--ordering-key', 'k');
+  await enqueue('tenants', 'a', '--ordering-key', 'k');
+  await cli.json('cancel', (await enqueue('tenants', 'a')).id);
+  await enqueue('tenants', 'a', '--delay', '1h');
+  const others = [await enqueue('tenants', 'b'), await enqueue('tenants-too', 'a')];
+
+  const group = ['delete', '--queue', 'tenants', '--group', 'a'];
+  expect((await cli.run('delete', '--group', 'a')).code).toBe(2);
+  expect(await cli.json(...group, '--state', 'scheduled')).toMatchObject({ changed: 1 });
+  expect(await cli.run(...group)).toMatchObject({
+    stdout: 'Deleted 3 jobs.\n',
+    stderr: expect.stringContaining('1 job running'),
+  });
+  const left = await db.query(
+    `select id from pgqueue.jobs where queue like 'tenants%' order by id`,
+  );
+  expect(left).toEqual([running, ...others].map(({ id }) => ({ id })));
+});
+
+test("subscriptions says that a subscriber's queue is paused", async () => {
+  await db.query(
+    `insert into pgqueue.subscription (pattern, queue) values ('paid', 'audit'), ('paid', 'bill')`,
+  );
+  await cli.json('pause', 'bill');
+  expect((await cli.run('subscriptions')).stdout).toMatch(
+    /audit +0 +no live handler\npaid +bill +0 +paused, no live handler/,
+  );
+});

@@ -38,7 +38,14 @@ test('it collects jobs while its service is down, and health says so', async () 
     (await health.report()).findings.filter(({ message }) => message.includes('"down"'));
   const pod = await subscribing();
   expect(await listed()).toEqual([
-    { queue: 'down', topic: 'down', createdAt: expect.any(Date), live: true, backlog: 0 },
+    {
+      queue: 'down',
+      topic: 'down',
+      createdAt: expect.any(Date),
+      live: true,
+      paused: false,
+      backlog: 0,
+    },
   ]);
   expect(await findings()).toEqual([]);
 

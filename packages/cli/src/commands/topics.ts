@@ -10,11 +10,11 @@ export function addTopicCommands(program: Command, output: Output): void {
     .description('list which queues subscribe to which topics')
     .action(async (_flags: object, command: Command) => {
       const all = await withDatabase(command, ({ admin }) => admin.listSubscriptions());
-      const rows = all.map(({ topic, queue, backlog, live }) => [
+      const rows = all.map(({ topic, queue, backlog, live, paused }) => [
         topic,
         queue,
         backlog,
-        live ? '' : 'no live handler',
+        [paused && 'paused', !live && 'no live handler'].filter(Boolean).join(', '),
       ]);
       const head = ['TOPIC', 'QUEUE', 'BACKLOG', 'NOTES'];
       output.data(all, all.length > 0 ? table(head, rows) : ['No subscriptions.']);

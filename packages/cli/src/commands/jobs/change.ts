@@ -11,12 +11,14 @@ import { warnIfUnused } from '../../output/unused-queue.js';
 import { parseInput } from '../enqueue/parse-input.js';
 import { findJob, type KeyFlags, namedJobs, withKey } from './find-job.js';
 
-type CancelFlags = FilterFlags & Pick<JobFilter, 'state'> & KeyFlags;
+type SelectionFlags = FilterFlags & Pick<JobFilter, 'state'> & KeyFlags;
 type RetryFlags = KeyFlags & { payload?: string };
 
 const DONE = { retry: 'Retried', cancel: 'Cancelled', delete: 'Deleted' };
 const RETRIABLE = ['dead', 'cancelled', 'scheduled'];
 const CANCELLABLE = ['ready', 'scheduled', 'blocked', 'running', 'dead'];
+// Blocked jobs go first, so that deleting the head of an ordering key does not start the next job.
+const DELETABLE = ['blocked', 'scheduled', 'ready', 'dead', 'cancelled', 'completed'] as const;
 
 export function addChangeCommands(program: Command, output: Output): void {
   withKey(program.command('retry'))
@@ -38,7 +40,7 @@ export function addChangeCommands(program: Command, output: Output): void {
     .option('--queue <queue>', "cancel this queue's waiting and running jobs")
     .option('--key <key>', 'only the job of --queue with this unique key')
     .addOption(new Option('--state <state>', 'only jobs in this state').choices(CANCELLABLE))
-    .action((ids: string[], flags: CancelFlags, command: Command) => {
+    .action((ids: string[], flags: SelectionFlags, command: Command) => {
       const { queue, tag, key } = flags;
       if (key !== undefined || (ids.length > 0 && Object.keys(flags).length === 0)) {
         return changeEach('cancel', namedJobs(ids, flags), command, output);
@@ -51,18 +53,33 @@ export function addChangeCommands(program: Command, output: Output): void {
       );
     });
 
-  withKey(program.command('delete'))
-    .description('delete jobs that are not running, or all with one tag')
+  withFilters(program.command('delete'))
+    .description('delete jobs by id or key, or all that match in one queue or with one tag')
     .argument('[ids...]')
-    .option('--tag <tag>', 'every job with this tag; running ones are cancelled')
-    .action((ids: string[], flags: KeyFlags & { tag?: string }, command: Command) => {
-      const { queue, tag, key } = flags;
-      if (tag === undefined || key !== undefined || ids.length > 0) {
+    .option('--queue <queue>', "delete this queue's jobs of --group or in --state, unless they run")
+    .option('--key <key>', 'only the job of --queue with this unique key')
+    .addOption(new Option('--state <state>', 'only jobs in this state').choices(DELETABLE))
+    .action((ids: string[], flags: SelectionFlags, command: Command) => {
+      const { queue, tag, key, group, state } = flags;
+      if (key !== undefined || ids.length > 0) {
         return changeEach('delete', namedJobs(ids, flags), command, output);
       }
-      return changeMany(DONE.delete, queue, command, output, (admin, bulk) =>
-        admin.deleteMany({ ...flags, tag, ...bulk }),
-      );
+      if (tag !== undefined) {
+        return changeMany(DONE.delete, queue, command, output, (admin, bulk) =>
+          admin.deleteMany({ ...flags, tag, ...bulk }),
+        );
+      }
+      if (queue === undefined || (group ?? state) === undefined) {
+        throw badUsage(
+          'Give job ids, --tag, --queue and --key, or --queue with --group or --state.',
+        );
+      }
+      return changeMany(DONE.delete, queue, command, output, async (admin, bulk) => {
+        const deleted = await deleteInQueue(admin, { ...flags, queue }, bulk);
+        const running = state ? 0 : (await admin.stats(queue, { group })).running;
+        if (running > 0) output.note(`The group still has ${jobCount(running)} running.`);
+        return deleted;
+      });
     });
 
   withFilters(program.command('redrive'))
@@ -76,6 +93,20 @@ export function addChangeCommands(program: Command, output: Output): void {
           : admin.redrive(queue, { ...flags, ...bulk }),
       );
     });
+}
+
+async function deleteInQueue(
+  admin: QueueAdmin,
+  filter: JobFilter & { queue: string },
+  bulk: BulkOptions,
+): Promise<number> {
+  let deleted = 0;
+  const onProgress = (soFar: number): void => bulk.onProgress?.(deleted + soFar);
+  for (const state of filter.state ? [filter.state] : DELETABLE) {
+    if (bulk.signal?.aborted) break;
+    deleted += await admin.deleteMany({ ...filter, ...bulk, state, onProgress });
+  }
+  return deleted;
 }
 
 /** Resolves to the job's id. */

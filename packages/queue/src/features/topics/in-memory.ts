@@ -67,6 +67,7 @@ export const topicsInMemory: MemoryPart = (store) => {
         topic: pattern,
         createdAt: new Date(createdAt),
         live: false,
+        paused: false,
         backlog: [...store.jobs.values()].filter(
           (job) => job.queue === queue && WAITING.includes(store.stateOf(job)),
         ).length,

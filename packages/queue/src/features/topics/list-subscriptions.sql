@@ -9,11 +9,12 @@ begin
       where ended_at is null
         and not (p_unserved and queue in (select name from pgqueue.leased_declaration where kind = 'handler'))
     ), counted as materialized (
-      select queue, served, ready + scheduled + blocked as backlog
+      select queue, served, paused, ready + scheduled + blocked as backlog
       from pgqueue.count_queues(array(select distinct queue from listed), clock_timestamp() + interval '40 ms')
     )
     select coalesce(json_agg(json_build_object(
-      'queue', queue, 'topic', pattern, 'createdAt', pgqueue.epoch_ms(created_at), 'live', served, 'backlog', backlog
+      'queue', queue, 'topic', pattern, 'createdAt', pgqueue.epoch_ms(created_at), 'live', served,
+      'paused', paused, 'backlog', backlog
     ) order by pattern, queue), '[]')
     from listed join counted using (queue)
   );

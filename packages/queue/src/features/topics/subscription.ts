@@ -6,6 +6,8 @@ export interface TopicSubscription {
   createdAt: Date;
   /** Whether a live process has a handler for the queue. */
   live: boolean;
+  /** Whether the whole queue is paused. */
+  paused: boolean;
   /** How many jobs wait in the queue, from whatever source. Above 2,000 it may be an estimate. */
   backlog: number;
 }
