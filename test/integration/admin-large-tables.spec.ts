@@ -1,3 +1,4 @@
+import { jobCount } from '../../packages/dashboard/web/data/format.js';
 import { createDatabase, session, times } from '../support/index.js';
 import { startApp } from '../support/nest-app.js';
 
@@ -107,6 +108,10 @@ describe('with many ordering keys', () => {
       'lined',
       times(5000, (n) => ({ payload: n, orderingKey: `key ${n % 4100}` })),
     );
+    await queue.enqueueMany(
+      'single',
+      times(30_000, (n) => ({ payload: n, orderingKey: `key ${n}` })),
+    );
     await queue.enqueue('q0', 1, { group: 'ordered', orderingKey: 'only' });
     await queue.enqueue('q0', 1, { group: 'timed', delay: '1h' });
     await close();
@@ -115,10 +120,31 @@ describe('with many ordering keys', () => {
   });
 
   test('a small count that comes from a sample is marked as an estimate', async () => {
-    const [{ blocked, exact_up_to }] = await db.query(
-      `select blocked::integer, exact_up_to from pgqueue.count_queues('{lined}', '-infinity')`,
+    const { reply } = await measured('survey_queues()');
+    const shown = (name, state) =>
+      jobCount(
+        reply.filter(({ queue }) => queue === name),
+        state,
+      );
+    expect(shown('lined', 'blocked')).toMatch(/^~[1-9]/);
+    expect(shown('single', 'blocked')).toBe('~0');
+    expect(shown('single', 'dead')).toBe('0');
+    expect(shown('q0', 'blocked')).toBe('0');
+  });
+
+  test('the overview looks into a bounded number of lines', async () => {
+    const { client, end } = await session(db.directUrl, `begin; set local track_functions = pl`);
+    const { rows } = await client.query(
+      `select ready::integer from pgqueue.count_queues('{single}', now() + interval '1 hour')`,
     );
-    expect(blocked).toBeGreaterThan(exact_up_to);
+    const counted = await client.query(
+      'select funcname, calls::integer from pg_stat_xact_user_functions',
+    );
+    await end();
+    const calls = Object.fromEntries(counted.rows.map(({ funcname, calls }) => [funcname, calls]));
+    expect(calls.first_place).toBeLessThan(3500);
+    expect(calls.count_waiting).toBe(1);
+    expect(Math.abs(rows[0].ready / 30_000 - 1)).toBeLessThan(0.35);
   });
 
   test('a large backlog does not hide a group whose ready job is still behind its gate', async () => {

@@ -7,20 +7,20 @@ export const plural = (value: number, noun: string): string =>
   `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
 
 /** The total of these states in these queues, marked if any part of it is an estimate. */
-export function jobCount<Stats extends { exactUpTo: number }>(
+export function jobCount<Stats extends { exactUpTo: number; isBlockedSampled?: boolean }>(
   queues: readonly Stats[],
   ...states: (keyof Stats)[]
 ): string {
   const parts = queues.flatMap((stats) =>
     states.map((state) => ({
       jobs: stats[state] as number,
-      exactUpTo: state === 'running' ? Infinity : stats.exactUpTo,
+      isEstimate:
+        (state === 'blocked' && stats.isBlockedSampled) ||
+        (state !== 'running' && (stats[state] as number) > stats.exactUpTo),
     })),
   );
   const total = sum(parts, ({ jobs }) => jobs);
-  return parts.some(({ jobs, exactUpTo }) => jobs > exactUpTo)
-    ? `~${compact(total)}`
-    : count(total);
+  return parts.some(({ isEstimate }) => isEstimate) ? `~${compact(total)}` : count(total);
 }
 
 function scaled(value: number, units: [size: number, name: string][]): string {

@@ -37,7 +37,9 @@ export function Overview({ route, queues }: PageProps): JSX.Element {
   const activity = useRead('activity', {}, 5000).data;
   const activityOf = new Map(activity?.map((one) => [one.queue, one]));
   const isIdle = (stats: QueueStats): boolean =>
-    !stats.paused && !activityOf.has(stats.queue) && COUNTED.every((state) => stats[state] === 0);
+    !stats.paused &&
+    !activityOf.has(stats.queue) &&
+    COUNTED.every((state) => jobCount([stats], state) === '0');
   const sort = ORDERS.find((one) => one === route.params.sort);
   const weightOf = (stats: QueueStats): number =>
     sort ? stats[sort === 'lag' ? 'lagMs' : sort] : Number(!isIdle(stats));

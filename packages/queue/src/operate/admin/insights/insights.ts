@@ -3,8 +3,10 @@ import type { QueueStats } from '../stats/queue-stats.js';
 
 /** A queue's stats, counted in a bounded time. */
 export interface SurveyedStats extends QueueStats {
-  /** Counts above this are estimates. It is 20,000, or 2,000 if time ran short, or less if `blocked` is a smaller estimate. */
+  /** Counts above this are estimates. It is 20,000, or 2,000 if time ran short. */
   exactUpTo: number;
+  /** `blocked` comes from a sample, so it is an estimate whatever its size, even at zero. */
+  isBlockedSampled: boolean;
 }
 
 /** A queue's dead jobs whose last errors match as `similarError` does. Times are epoch milliseconds. */

@@ -7,7 +7,7 @@ begin
     from (
       select
         queue, ready, scheduled, blocked, running, dead, lag_ms as "lagMs", paused, served, exact,
-        exact_up_to as "exactUpTo"
+        exact_up_to as "exactUpTo", is_blocked_sampled as "isBlockedSampled"
       from pgqueue.count_queues(array(select pgqueue.queue_names()), clock_timestamp() + interval '50 ms')
     ) stats
   );

@@ -2,16 +2,18 @@
 -- there is more, it is estimated from a sample of pages, which all the queues share. Unless the sample
 -- leaves no doubt that the state is above the cap, it is then counted up to the cap.
 -- That last count is the costly one, so it is left out after `p_deadline`, unless the tables are small.
--- `exact_up_to` says which of a queue's counts are estimates: those above it.
+-- `exact_up_to` says which of a queue's counts are estimates: those above it. With
+-- `is_blocked_sampled`, `blocked` is one too, whatever its size.
 create or replace function pgqueue.count_queues(p_queues text[], p_deadline timestamptz default 'infinity')
 returns table (
   queue text, ready bigint, scheduled bigint, blocked bigint, running bigint, dead bigint,
-  lag_ms bigint, paused boolean, served boolean, exact boolean, exact_up_to integer
+  lag_ms bigint, paused boolean, served boolean, exact boolean, exact_up_to integer, is_blocked_sampled boolean
 )
 language plpgsql stable :index_plans as $$
 declare
   c_cap constant integer := 20001;
   c_glance constant integer := 2001;
+  c_most_lookups constant integer := 3000;
   v_now timestamptz;
   v_since timestamptz;
   v_percent real := pgqueue.sample_percent('pgqueue.job');
@@ -32,16 +34,21 @@ begin
     select * into ready, scheduled, blocked, v_since from pgqueue.count_waiting(queue, v_now, c_glance);
     v_is_large := c_glance in (ready, scheduled, coalesce(blocked, c_glance));
     if v_is_large and v_samples is null then
-      v_samples := pgqueue.sample_waiting(p_queues, v_percent);
+      v_samples := pgqueue.sample_waiting(p_queues, v_percent, case when p_deadline < 'infinity' then c_most_lookups end);
     end if;
-    v_has_time := clock_timestamp() < p_deadline or least(v_percent, v_dead_percent) = 100;
+    v_has_time := case
+      -- Thousands of ordering keys await a claim, and a longer count would look into the line of each.
+      when blocked is null then p_deadline = 'infinity'
+      else clock_timestamp() < p_deadline or least(v_percent, v_dead_percent) = 100
+    end;
     v_least := case when v_has_time then c_cap else c_glance end;
     exact_up_to := v_least - 1;
+    is_blocked_sampled := false;
 
     if v_is_large then
       select * into v_sample
       from jsonb_to_record(coalesce(v_samples -> queue, '{"ready": 0, "scheduled": 0, "blocked": 0}'))
-        s (ready bigint, scheduled bigint, blocked bigint, since timestamptz);
+        s (ready bigint, scheduled bigint, blocked bigint, since timestamptz, is_thinned boolean);
       select
         array_agg(state),
         array_agg(state) filter (where v_has_time and pgqueue.estimate(sampled, v_percent, c_cap) is null)
@@ -84,8 +91,7 @@ begin
       end if;
       if blocked is null then
         blocked := pgqueue.estimate(v_sample.blocked, v_percent);
-        -- This estimate can be of any size, so the bound comes down to include it.
-        exact_up_to := least(exact_up_to, case when v_percent < 100 and blocked > 0 then blocked - 1 end);
+        is_blocked_sampled := v_percent < 100 or v_sample.is_thinned is true;
       end if;
       v_since := least(v_since, v_sample.since);
     end if;
@@ -111,7 +117,7 @@ begin
 
     -- A job that completeWith has marked counts: if its process dies, a scaler must start one to end it.
     running := (select count(*) from pgqueue.running_jobs(count_queues.queue) where cancelling is not true);
-    exact := greatest(ready, scheduled, blocked, dead) <= exact_up_to;
+    exact := greatest(ready, scheduled, blocked, dead) <= exact_up_to and not is_blocked_sampled;
     lag_ms := greatest(0, 1000 * (date_part('epoch', v_now) - date_part('epoch', v_since)));
     paused := exists (
       select from pgqueue.policy p where p.queue = count_queues.queue and group_key = '' and paused_until > v_now
