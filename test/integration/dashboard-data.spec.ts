@@ -222,3 +222,42 @@ describe('redaction', () => {
     }
   });
 });
+
+describe.each(['update', 'unique.replace'])('after %s has replaced a payload', (how) => {
+  test('a list of keys hides what was written before, and masks what comes after', async () => {
+    const name = `replaced-by-${how}`;
+    const { id } = await queue.enqueue(name, { card: 'secret-old' }, { unique: 'k' });
+    let position = 0;
+    async function fail(message: string, permanent: boolean) {
+      const line = { id, process: 1, ticket: 1, position: ++position, attempt: 1, ageMs: 0 };
+      const lines = JSON.stringify([{ ...line, message: JSON.stringify(message) }]);
+      await db.query('select pgqueue.save_log_lines($1, 10)', [lines]);
+      await db.query(
+        `select pgqueue.fail_job(receipt, $2, '1h', permanent => $3) from pgqueue.read_jobs($1)`,
+        [name, message, permanent],
+      );
+    }
+    await fail('Bad secret-old', how === 'update');
+    const payload = { card: 'secret-new' };
+    if (how === 'update') await admin.update(id, { payload });
+    else await queue.enqueue(name, payload, { unique: { key: 'k', replace: true } });
+
+    const { call } = await serve({ redact: ['card'] });
+    for (const read of ['GET jobs', 'GET dead'])
+      expect((await call(read, { queue: name })).text).not.toContain('secret');
+    expect((await call('GET jobs', { queue: name, text: 'secret-old' })).body.jobs).toEqual([]);
+
+    await admin.retry(id);
+    await fail('Bad secret-new', true);
+    const { text, body } = await call('GET job', { id });
+    const shown = [{ message: expect.stringContaining('replaced') }, { message: 'Bad [redacted]' }];
+    expect(body).toMatchObject({ errors: shown, log: shown });
+    expect(text).not.toContain('secret');
+    expect((await (await serve()).call('GET job', { id })).text).toContain('Bad secret-old');
+
+    await admin.delete(id);
+    expect(await db.query('select from pgqueue.replaced_payload where job_id = $1', [id])).toEqual(
+      [],
+    );
+  });
+});

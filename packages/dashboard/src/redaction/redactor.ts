@@ -5,6 +5,8 @@ import { namesIn, type Redact, type RedactedPart } from './redact-option.js';
 /** Gives what may be shown of each part of one job. */
 type Filter = (value: unknown, part: RedactedPart) => unknown;
 
+const BEFORE_REPLACEMENT = `${HIDDEN} (it may quote a payload that was replaced)`;
+
 /** Applies the `redact` option. Whatever goes wrong hides more, never less. */
 export class Redactor {
   readonly isActive: boolean;
@@ -28,6 +30,8 @@ export class Redactor {
     if (!this.isActive) return job;
     const show = this.filterFor(job.queue);
     for (const result of stepResults) show(result, 'step');
+    const showError = (error: object, at?: Date): ReturnType<typeof errorFrom> =>
+      errorFrom(this.mayQuoteOldPayload(job, at) ? BEFORE_REPLACEMENT : show(error, 'error'));
     return {
       ...job,
       // These are not among the parts that a filter sees, and either may be an email address.
@@ -44,22 +48,29 @@ export class Redactor {
       })),
       // Last, when all the hidden values that an error might quote are known.
       errors: job.errors.map(({ attempt, at, ...error }) => ({
-        ...errorFrom(show(error, 'error')),
+        ...showError(error, at),
         attempt,
         at,
       })),
       log: job.log?.map((line) => ({
         ...line,
-        message: errorFrom(show({ name: 'Log', message: line.message }, 'error')).message,
+        message: showError({ name: 'Log', message: line.message }, line.at).message,
       })),
       stepFailures: job.stepFailures?.map((one) => ({
         ...one,
-        error: errorFrom(show(one.error, 'error')),
+        error: showError(one.error, one.at),
       })),
       compensation: job.compensation?.error
-        ? { ...job.compensation, error: errorFrom(show(job.compensation.error, 'error')) }
+        ? { ...job.compensation, error: showError(job.compensation.error) }
         : job.compensation,
     };
+  }
+
+  /** A list of keys masks the values that the job holds, and a replaced payload's are gone. */
+  private mayQuoteOldPayload({ payloadReplacedAt }: JobRecord, writtenAt?: Date): boolean {
+    if (!this.keys || !payloadReplacedAt) return false;
+    // The times in the copy of a dead job are numbers or text.
+    return !writtenAt || new Date(writtenAt) <= new Date(payloadReplacedAt);
   }
 
   /** The payload of an `@OnJobDead` job is a copy of another job, so the rules of that one's queue apply. */

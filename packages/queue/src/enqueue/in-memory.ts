@@ -58,6 +58,7 @@ export const enqueueInMemory: MemoryPart = (store) => {
       return undefined;
     }
     const fresh = { attempt: 0, progressJson: undefined, createdAt: realNow() };
+    if (holder.startedAt !== undefined) holder.payloadReplacedAt = store.clock.now;
     store.update(holder, { ...fresh, payloadJson, options, runAt: store.startOf(options) });
     return holder;
   }

@@ -41,7 +41,9 @@ declare
 begin
   select * into v_draft from pgqueue.drafts_of(p_queue, null, jsonb_build_array(p_options), null, p_now);
   loop
-    select id, process_id, gate, has_steps, ordering_key, watched, tags, hold_ms into v_old from pgqueue.job
+    select id, process_id, gate, has_steps, ordering_key, watched, tags, hold_ms,
+      started_at is not null or errors is not null as has_run
+    into v_old from pgqueue.job
     where dedupe_key = v_draft.dedupe_key and queue = v_draft.queue and group_key = v_draft.group_key
     for update;
 
@@ -95,6 +97,11 @@ begin
   where id = v_old.id;
   if coalesce(v_old.tags, v_draft.tags) is not null then
     perform pgqueue.retag_jobs(array[v_old.id]);
+    -- A job with a log always has a list of tags.
+    v_old.has_run := v_old.has_run or exists (select from pgqueue.job_log l where l.job_id = v_old.id);
+  end if;
+  if v_old.has_run or v_old.has_steps then
+    perform pgqueue.note_replaced_payload(v_old.id);
   end if;
   if coalesce(v_old.hold_ms, v_draft.hold_ms) is not null then
     perform pgqueue.hold_keys(array[v_old.id]);

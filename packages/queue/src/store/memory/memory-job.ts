@@ -16,6 +16,7 @@ export interface MemoryJob {
   startedAt?: number;
   endedAt?: number;
   payloadJson: string;
+  payloadReplacedAt?: number;
   options: StoredOptions;
   attempt: number;
   /** A job that is `held` waits for a feature to open it, and one that is `open` for its turn. */

@@ -59,6 +59,7 @@ export const actionsInMemory: MemoryPart = (store) => {
     if (movesStart && store.hasEnded(job)) return 'ended';
     store.update(job, {
       payloadJson: payload ?? job.payloadJson,
+      payloadReplacedAt: payload ? store.clock.now : job.payloadReplacedAt,
       options: { ...job.options, priority: changes.priority ?? job.options.priority },
       runAt: movesStart ? store.startOf(changes) : job.runAt,
       ...(movesStart && job.isParked && { isParked: false, phase: 'open' }),

@@ -25,6 +25,7 @@ begin
   where id = any (v_locked) and process_id is null
   returning queue, run_at, watched into v_job;
   if found then
+    perform pgqueue.note_replaced_payload(p_id) where p_payload is not null;
     perform pgqueue.hint_lanes(v_locked), pgqueue.wake(v_job.queue, least(v_job.run_at, v_now)),
       pgqueue.announce(case when v_job.watched then v_locked end);
     return 'updated';
@@ -33,6 +34,7 @@ begin
   update pgqueue.ended_job set payload = coalesce(p_payload, payload), priority = coalesce(v_priority, priority)
   where id = any (v_locked) and state <> 'completed' and v_run_at is null;
   if found then
+    perform pgqueue.note_replaced_payload(p_id) where p_payload is not null;
     return 'updated';
   end if;
   return (

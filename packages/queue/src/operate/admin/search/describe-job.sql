@@ -10,7 +10,8 @@ begin
         result, errors, progress, meta, key, tags, ordering_key as "orderingKey", flow_id::text as "flowId",
         parent_id::text as "parentId", compensates_id::text as "compensatesId",
         pgqueue.epoch_ms(created_at) as "createdAt", pgqueue.epoch_ms(run_at) as "runAt",
-        pgqueue.epoch_ms(started_at) as "startedAt", pgqueue.epoch_ms(ended_at) as "endedAt"
+        pgqueue.epoch_ms(started_at) as "startedAt", pgqueue.epoch_ms(ended_at) as "endedAt",
+        (select pgqueue.epoch_ms(replaced_at) from pgqueue.replaced_payload where job_id = p_id) as "payloadReplacedAt"
       from pgqueue.jobs
       where jobs.id = p_id
     ) job

@@ -35,6 +35,7 @@ export const searchInMemory: MemoryPart = (store) => {
       runAt: time(job.runAt),
       startedAt: time(job.startedAt),
       endedAt: time(job.endedAt),
+      payloadReplacedAt: time(job.payloadReplacedAt),
     };
     return record as JobRecord;
   }

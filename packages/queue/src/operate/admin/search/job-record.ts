@@ -44,6 +44,8 @@ export interface JobRecord {
   /** When its latest attempt started. */
   startedAt: Date | null;
   endedAt: Date | null;
+  /** When its payload was last replaced: by `update`, or by `unique.replace` once it had run. */
+  payloadReplacedAt: Date | null;
 }
 
 /** A stored step or wait. A `job.sleep` has a `wakeAt`, and a `job.receive` its message's payload as the result. */
@@ -82,7 +84,7 @@ export interface JobDetails extends JobRecord, WorkflowDetails {
 
 export function jobWithDates(job: JobRecord): JobRecord {
   for (const error of job.errors) withDates(error, 'at');
-  return withDates(job, 'createdAt', 'runAt', 'startedAt', 'endedAt');
+  return withDates(job, 'createdAt', 'runAt', 'startedAt', 'endedAt', 'payloadReplacedAt');
 }
 
 /** The reply of get-job.sql, whose dates are still numbers. */
