@@ -261,6 +261,11 @@ test("a browser that reloads gets the rest of a job's output", async () => {
   reloaded.open();
   expect(first!.data).toBe('one\ntwo');
   expect((await firstEvent({ 'last-event-id': first!.id }))!.data).toEqual({ done: true });
+  const bad = await fetch(`${await web.getUrl()}/${id}`, { headers: { 'last-event-id': 'x' } });
+  expect(await bad.json()).toEqual({
+    statusCode: 400,
+    message: expect.stringContaining("after must be 'start' or the id of an event"),
+  });
   await worker.close();
 });
 

@@ -1,5 +1,5 @@
-import { BadRequestException, Controller, Headers, Sse, type MessageEvent } from '@nestjs/common';
-import { PgQueueError, serverSentEvents } from 'nestjs-pg-queue';
+import { Controller, Headers, Sse, type MessageEvent } from '@nestjs/common';
+import { serverSentEvents } from 'nestjs-pg-queue';
 import type { Observable } from 'rxjs';
 import { Changes } from './changes.js';
 
@@ -9,11 +9,6 @@ export class ChangesController {
 
   @Sse()
   follow(@Headers('last-event-id') after?: string): Observable<MessageEvent> {
-    try {
-      return this.changes.follow(after).pipe(serverSentEvents());
-    } catch (error) {
-      const isBadId = error instanceof PgQueueError && error.code === 'INVALID_OPTION';
-      throw isBadId ? new BadRequestException('Last-Event-ID is not the id of a change') : error;
-    }
+    return this.changes.follow(after).pipe(serverSentEvents());
   }
 }

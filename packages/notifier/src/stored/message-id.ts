@@ -38,11 +38,14 @@ export function idAt(stamp: string, index: number): string {
   return stamp + INDEXES[index]!;
 }
 
-/** The option `after`. It often comes straight from a request's header. */
+/** Nest answers with this status for an error that has these members, as those of `http-errors` do. */
+const BAD_REQUEST = { status: 400, statusCode: 400, expose: true };
+
+/** The option `after`. It often comes straight from a request, so a bad one is the client's mistake. */
 export const afterRule: Rule<string> = (value, name) => {
   if (value === 'start') return FIRST_ID;
   if (typeof value === 'string' && /^\d{1,19}$/.test(value) && toId(value) <= END_ID) {
     return toId(value);
   }
-  throw invalidOption(name, "'start' or the id of an event", value);
+  throw Object.assign(invalidOption(name, "'start' or the id of an event", value), BAD_REQUEST);
 };
