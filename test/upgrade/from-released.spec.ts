@@ -151,6 +151,24 @@ test('jobs that the release stored are found by their keys', async () => {
   }
 });
 
+test('text of the release that looks encoded stays text under a codec', async () => {
+  const db = await createDatabase();
+  const old = await startReleasedPod(db);
+  const codec = { encode: (text) => `<${text}`, decode: (text) => text.slice(1) };
+  const text = `pg-queue:encoded:\x1f${codec.encode('"another value"')}`;
+  const done = (await old.call('queue.enqueue', 'echo', text)).id;
+  const waiting = (await old.call('queue.enqueue', 'later', text)).id;
+  await old.call('queue.result', done);
+  await old.close();
+
+  const providers = [handler('later', (job: Job) => job.payload)];
+  const { app, queue } = await startApp(db, { codec, providers });
+  for (const id of [done, waiting]) {
+    expect(await queue.result(id)).toBe(text);
+    expect(await app.get(QueueAdmin).getJob(id)).toMatchObject({ payload: text, result: text });
+  }
+});
+
 test('in a rollout under load, old pods enqueue, finish their jobs and restart', async () => {
   const db = await createDatabase();
   const old = await startReleasedPod(db);
