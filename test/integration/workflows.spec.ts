@@ -1,4 +1,5 @@
 import { defineMessage, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
+import { firstValueFrom } from 'rxjs';
 import { gate, session, times, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness, refusal } from './jobs-harness.js';
@@ -34,6 +35,15 @@ describe('messages', () => {
       expect(await queue.sendTo(job, 'go', 2)).toBe(false);
     },
   );
+
+  test('a job that is already parked, with no timeout, can be watched', async () => {
+    const { queue } = await start(receiver('awaited'));
+    const { id } = await queue.enqueue('awaited', null);
+    await reaches(id, 'blocked');
+    expect(await firstValueFrom(queue.watch(id))).toMatchObject({ state: 'blocked' });
+    await queue.sendTo(id, 'go', 1);
+    expect(await queue.result(id)).toEqual({ name: 'go', payload: 1 });
+  });
 
   test('parked jobs are counted and listed as blocked, apart from those that sleep', async () => {
     const work = (job) =>
@@ -204,6 +214,27 @@ describe('children', () => {
     ]);
     last.open();
     await queue.result(id);
+  });
+
+  test('reach a watch that begins before their end has committed', async () => {
+    const spec = { queue: 'unserved', payload: null };
+    const { queue, admin } = await start(
+      handler('late', (job) => job.children('all', [spec, spec])),
+    );
+    const { id } = await queue.enqueue('late', null);
+    await reaches(id, 'blocked');
+    const [child] = (await admin.listJobs({ parent: id })).jobs;
+    // At this level the child's end does not lock its parent, as it does not for one that runs.
+    const ending = await session(db.directUrl, 'begin isolation level repeatable read');
+    await ending.client.query('select pgqueue.cancel_jobs($1)', [[child.id]]);
+    const cancelled = [];
+    const watch = queue.watch(id).subscribe(({ children }) => cancelled.push(children.cancelled));
+    await until(() => cancelled.length > 0);
+    await ending.client.query('commit');
+    await until(() => cancelled.length > 1);
+    watch.unsubscribe();
+    await ending.end();
+    expect(cancelled).toEqual([0, 1]);
   });
 
   test('many end in order whatever their keepFor, and leave nothing behind', async () => {

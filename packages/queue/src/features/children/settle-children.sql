@@ -32,7 +32,8 @@ begin
   select array_agg(distinct parent_id) into v_parent_ids from counted;
 
   perform pgqueue.resume_jobs(v_parent_ids, false);
-  perform pgqueue.announce(array(select id from pgqueue.job where id = any (v_parent_ids) and watched));
+  -- Watched or not: a parent need not be locked here, so a watch may begin before this commits.
+  perform pgqueue.announce(v_parent_ids);
   -- A dead parent may be retried, run and park before this transaction commits.
   insert into pgqueue.order_hint (queue, lines, resume_ids)
   select queue, '{}', array_agg(id) from pgqueue.dead_job

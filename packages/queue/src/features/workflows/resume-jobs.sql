@@ -38,7 +38,7 @@ begin
   perform pgqueue.end_waits(v_locked.parked_ids);
   -- A claim may have skipped the jobs that were locked here.
   if v_locked.due_ids is not null then
-    perform pgqueue.wake(queue, least(min(run_at), v_now)) from pgqueue.job where id = any (v_locked.due_ids) group by queue;
+    perform pgqueue.wake(queue, min(run_at)) from pgqueue.job where id = any (v_locked.due_ids) group by queue;
   end if;
 
   -- The first test spares the usual call a query.

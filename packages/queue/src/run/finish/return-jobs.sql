@@ -74,7 +74,7 @@ begin
       ) as is_over
     )
     select
-      queue, count(*) as total, least(min(run_at), v_now) as wake_from,
+      queue, count(*) as total, min(run_at) as wake_from,
       array_agg(id) filter (where is_over) as over_ids,
       array_agg(id) filter (where parked and is_over is not true) as parked_ids,
       array_agg(id) filter (where group_key <> '') as grouped_ids,

@@ -20,7 +20,7 @@ begin
   end case;
 
   -- A claim may have skipped the jobs that were locked here and still wait.
-  perform pgqueue.wake(queue, least(min(run_at), clock_timestamp()))
+  perform pgqueue.wake(queue, min(run_at))
   from pgqueue.job where id = any (v_locked) and process_id is null
   group by queue;
   return json_build_object('changed', v_changed, 'refused', coalesce(v_refused, '{}'), 'busy', v_busy);

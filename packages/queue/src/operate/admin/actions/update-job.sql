@@ -26,7 +26,7 @@ begin
   returning queue, run_at, watched into v_job;
   if found then
     perform pgqueue.note_replaced_payload(p_id) where p_payload is not null;
-    perform pgqueue.hint_lanes(v_locked), pgqueue.wake(v_job.queue, least(v_job.run_at, v_now)),
+    perform pgqueue.hint_lanes(v_locked), pgqueue.wake(v_job.queue, v_job.run_at),
       pgqueue.announce(case when v_job.watched then v_locked end);
     return 'updated';
   end if;
