@@ -408,6 +408,25 @@ describe('compensation', () => {
     await compensated(admin, id);
     expect(ran).toEqual(['a', 'b']);
   });
+
+  test('that is retried by hand holds back the next job with its unique key', async () => {
+    const [leave, failures] = [gate(), [new PermanentError('not yet')]];
+    const compensate = () => (failures.length > 0 ? Promise.reject(failures.pop()) : leave);
+    const work = async (job) =>
+      job.payload && (await job.step('take', () => 1, { compensate }), job.receive('go'));
+    const { queue, admin } = await start(handler('revived', work));
+    const { id } = await queue.enqueue('revived', true, { unique: 'u' });
+    await reaches(id, 'blocked');
+    await admin.cancel(id);
+    const { jobId } = (await admin.getJob(id)).compensation;
+    await reaches(jobId, 'dead');
+    await admin.retry(jobId);
+    const next = await queue.enqueue('revived', false, { unique: 'u' });
+    const seen = await admin.getJob(next.id);
+    leave.open();
+    expect(seen).toMatchObject({ state: 'blocked', blockedBy: [{ reason: 'unique', id: jobId }] });
+    expect(await queue.result(next.id)).toBe(false);
+  });
 });
 
 test('a retry by hand gives new attempts to the step that a job died of', async () => {

@@ -27,7 +27,8 @@ begin
       id, queue, group_key, priority, v_now, created_at, payload, octet_length(payload::text), max_attempts,
       keep_ms, meta,
       -- Only a unique key comes back. A debounce must not replace the payload that someone asked to run.
-      substring(dedupe_key from '^(?:c[0-9]+)?(u.*)$'),
+      -- A compensating job's key stays as it is, since the next job with that unique key finds it by that.
+      case when compensates_id is null then substring(dedupe_key from '^(?:c[0-9]+)?(u.*)$') else dedupe_key end,
       ordering_key, flow_id, errors, has_steps, tags, hold_ms, 'flow', pgqueue.hash_of(queue),
       coalesce(version, case when started_at is not null then 1 end), parent_id, parent_step, compensates_id
     from pgqueue.ended_job
