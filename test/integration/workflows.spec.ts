@@ -427,6 +427,38 @@ describe('compensation', () => {
     expect(seen).toMatchObject({ state: 'blocked', blockedBy: [{ reason: 'unique', id: jobId }] });
     expect(await queue.result(next.id)).toBe(false);
   });
+
+  test.each([{}, { globalConcurrency: 1, rateLimit: { max: 2, per: '1h' } }])(
+    'is left to a handler by a reader, with %j',
+    async (limits) => {
+      const name = `read ${Object.keys(limits).length}`;
+      const undone = gate();
+      const work = async (job) => {
+        await job.step('take', () => 1, { compensate: () => undone.open() });
+        await job.receive('go');
+      };
+      const first = await start(handler(name, work));
+      const { id } = await first.queue.enqueue(name, 'undo me');
+      await reaches(id, 'blocked');
+      await first.close();
+
+      const { queue, admin } = await start();
+      await admin.setLimits(name, limits);
+      await admin.cancel(id);
+      await queue.enqueue(name, 'new');
+      const read = () => db.query('select * from pgqueue.read_jobs($1)', [name]);
+      const [taken] = await until(async () => read().then((rows) => rows.length > 0 && rows));
+      expect(taken.payload).toBe('new');
+      await db.query('select pgqueue.complete_job($1)', [taken.receipt]);
+      expect(await db.query('select from pgqueue.claim where process_id < 0')).toEqual([]);
+      expect(await jobRow((await admin.getJob(id)).compensation.jobId)).toMatchObject({
+        attempt: 0,
+      });
+
+      await start(handler(name, work));
+      await undone;
+    },
+  );
 });
 
 test('a retry by hand gives new attempts to the step that a job died of', async () => {

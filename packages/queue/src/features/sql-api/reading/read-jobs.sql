@@ -23,6 +23,7 @@ declare
   v_suspect boolean;
   v_claim record;
   v_expires_at timestamptz;
+  v_taken integer;
   v_bytes bigint := 0;
   v_misses integer := 0;
 begin
@@ -66,6 +67,7 @@ begin
         from unnest(v_claim.job_ids) claimed (job_id)
         -- `offset 0` keeps this a look-up by primary key, in the order of the claim.
         cross join lateral (select * from pgqueue.job j where j.id = claimed.job_id offset 0) j
+        where j.compensates_id is null
       ), stored as (
         insert into pgqueue.receipt (id, job_id, process_id, ticket, queue, expires_at, makes_room)
         select
@@ -77,8 +79,12 @@ begin
         t.id, t.receipt_id, t.payload, t.attempt, coalesce(t.max_attempts, t.handler_max_attempts),
         nullif(t.group_key, '') collate "default", coalesce(t.meta, '{}'), t.created_at, v_expires_at
       from taken t;
+      get diagnostics v_taken = row_count;
+      if v_taken < cardinality(v_claim.job_ids) then
+        perform pgqueue.pass_over_compensations(c_process, v_claim.job_ids);
+      end if;
 
-      v_left := v_left - cardinality(v_claim.job_ids);
+      v_left := v_left - v_taken;
       -- A job that may have been killing workers goes out alone.
       exit when v_left = 0 or v_suspect or not v_claim.more;
       v_bytes := v_bytes + (select sum(j.payload_bytes) from pgqueue.job j where j.id = any (v_claim.job_ids));
