@@ -25,6 +25,7 @@ import { lastValueOf } from './last-value.js';
 import { JOB, type Parameter, parametersOf, PAYLOAD, type Pipe } from './job-parameters.js';
 
 const CONTEXT_TYPE = 'job';
+const ignore = (): void => undefined;
 const guardsConsumer = new GuardsConsumer();
 const interceptorsConsumer = new InterceptorsConsumer();
 
@@ -138,7 +139,7 @@ export class EnhancedMethod {
     } finally {
       // An interceptor may end early, as RxJS's `timeout` does. Neither a retry nor the next job of
       // its ordering key may overlap the handler.
-      await Promise.allSettled(runs);
+      for (const run of runs) await run.catch(ignore);
     }
   }
 
@@ -195,8 +196,8 @@ async function transform(
   try {
     // A custom parameter's factory may be async.
     if (isThenable(value)) value = await value;
-    for (const pipe of instancesOf<PipeTransform>(pipes, call))
-      value = await pipe.transform(value, metadata);
+    for (const pipe of pipes)
+      value = await (call.instances.get(pipe) as PipeTransform).transform(value, metadata);
     return value;
   } catch (error) {
     // ValidationPipe keeps what is wrong for an HTTP response. The job's stored error must say it.

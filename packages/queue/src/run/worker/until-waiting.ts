@@ -14,14 +14,13 @@ export function untilWaiting(
   const run = canWait ? RunningJob.contextOf(job).attempt.run : undefined;
   if (!run) return handle();
   const outer = run.onSuspend;
-  return new Promise((resolve, reject) => {
-    const restore = (): void => void (run.onSuspend = outer);
-    run.onSuspend = () => {
-      restore();
-      resolve(undefined);
+  return new Promise((resolve) => {
+    const end = (value?: unknown): void => {
+      run.onSuspend = outer;
+      resolve(value);
     };
+    run.onSuspend = end;
     const handled = handle();
-    handled.then(restore, restore);
-    handled.then(resolve, reject);
+    handled.then(end, () => end(handled));
   });
 }
