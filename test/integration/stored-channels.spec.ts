@@ -103,6 +103,24 @@ test('messages follow the commits even if their writers die before giving them i
   expect(await reader.first(2502)).toEqual([...range(2500, 1), 0, 'last']);
 });
 
+// One statement for all of them would fail for ever at Postgres's limit of 1 GB.
+test('large messages of a transaction get their ids a part at a time', async () => {
+  const channel = fresh();
+  await db.query(
+    `select pgqueue.hold_message($1, '', 60000, format('[%s,"%s"]', n, repeat('x', 1000000)))
+    from generate_series(0, 11) n`,
+    [channel.name],
+  );
+  expect(
+    await db.query(`select pgqueue.append_messages($1, '{}', '{}', '{}', '') as is_cut`, [
+      channel.name,
+    ]),
+  ).toEqual([{ is_cut: true }]);
+  await a.notifier.notify(channel, [12]);
+  const seen = await (await follow(b.notifier, channel, 'start')).first(13);
+  expect(seen.map((payload) => (payload as unknown[])[0])).toEqual(range(13));
+});
+
 test('all readers see one order while many write and others join', async () => {
   const channel = fresh();
   const readers = [follow(a.notifier, channel, 'start')];

@@ -8,6 +8,8 @@ create or replace function pgqueue.append_messages(
 language plpgsql :pinned_plans set enable_sort = off as $$
 declare
   c_most_pending constant integer := 2000;
+  -- A statement must end within its deadline, and an array holds at most 1 GB.
+  c_most_bytes constant integer := 8 * 1024 * 1024;
   v_payloads text[] := string_to_array(p_payloads, chr(30));
   v_last_id bigint;
   v_last_key text;
@@ -37,15 +39,21 @@ begin
     with moved as (
       delete from pgqueue.pending_message
       where ctid = any (array(
-        select ctid from pgqueue.pending_message where channel = p_channel and xid >= v_pending_from
-        order by ordinal limit c_most_pending
+        select tid from (
+          select tid, sum(bytes) over (order by ordinal) - bytes as bytes_before from (
+            select ctid as tid, ordinal, octet_length(payload) as bytes
+            from pgqueue.pending_message where channel = p_channel and xid >= v_pending_from
+            order by ordinal limit c_most_pending
+          ) oldest
+        ) summed where bytes_before < c_most_bytes
       ))
       returning *
     )
-    select count(*)::integer as count, array_agg(key order by ordinal) as keys,
+    select count(*)::integer as count, sum(octet_length(payload)) as bytes,
+      array_agg(key order by ordinal) as keys,
       array_agg(keep_ms order by ordinal) as keep_ms, array_agg(payload order by ordinal) as payloads
     into v_pending from moved;
-    v_is_cut := v_pending.count = c_most_pending;
+    v_is_cut := v_pending.count = c_most_pending or coalesce(v_pending.bytes, 0) >= c_most_bytes;
     p_keys := v_pending.keys || case when not v_is_cut then p_keys end;
     p_counts := array_fill(1, array[v_pending.count]) || p_counts;
     p_keep_ms := v_pending.keep_ms || p_keep_ms;
