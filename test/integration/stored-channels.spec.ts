@@ -121,6 +121,27 @@ test('large messages of a transaction get their ids a part at a time', async () 
   expect(seen.map((payload) => (payload as unknown[])[0])).toEqual(range(13));
 });
 
+test('a message that the codec refuses fails alone', async () => {
+  const channel = fresh();
+  const encode = (text: string) => {
+    if (text === '"bad"') throw new Error('Refused.');
+    return text;
+  };
+  const { notifier, close } = await startPod(db, { codec: { encode, decode: (text) => text } });
+  const calls = await Promise.allSettled([
+    ...['a', 'bad', 'b'].map((payload) => notifier.notify(channel, payload)),
+    notifier.lastId(channel),
+  ]);
+  expect(calls.map((call) => call.status === 'rejected' && call.reason.code)).toEqual([
+    false,
+    'ENCODE_FAILED',
+    false,
+    false,
+  ]);
+  expect(await (await follow(notifier, channel, 'start')).first(2)).toEqual(['a', 'b']);
+  await close();
+});
+
 test('all readers see one order while many write and others join', async () => {
   const channel = fresh();
   const readers = [follow(a.notifier, channel, 'start')];

@@ -1,4 +1,4 @@
-import { Batcher } from '@pg-queue/common';
+import { Batcher, hasCode } from '@pg-queue/common';
 import { type CheckedChannel, MAX_SEGMENT_MESSAGES } from '@pg-queue/notifier';
 import { type QueueDatabase, timeoutFor } from '../../store/calls/queue-database.js';
 import { appendMessages, SEGMENT_SEPARATOR } from './calls.js';
@@ -54,7 +54,12 @@ export class ChannelWriter {
       while (await this.database.call(appendMessages, args, options));
       for (const write of writes) write.resolve();
     } catch (error) {
-      for (const write of writes) write.reject(error);
+      // The codec throws before anything is sent, so the other callers' messages can still go.
+      if (writes.length > 1 && hasCode(error, 'ENCODE_FAILED')) {
+        const half = writes.length >> 1;
+        await this.send(writes.slice(0, half));
+        await this.send(writes.slice(half));
+      } else for (const write of writes) write.reject(error);
     }
   }
 }
