@@ -182,7 +182,7 @@ export class ClusterLink {
   private receive(event: EventOf<LinkChannel>): void {
     const isPast = event.id <= this.pastUntil;
     if (event.type === 'message') this.receiveBatch(event.id, event.payload, isPast);
-    else if (isPast && event.reason === 'expired') this.raiseFloor(positionOf(event.id));
+    else if (isPast && event.reason !== 'lost') this.raiseFloor(positionOf(event.id));
     else {
       // After lost commits, ids may go on from further back.
       if (isPast) this.pastUntil = event.id;
