@@ -1,6 +1,8 @@
+import { setImmediate as turn } from 'node:timers/promises';
 import { Test } from '@nestjs/testing';
 import { defineChannel, Notifier, OnNotify, PgQueueModule } from 'nestjs-pg-queue';
 import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
+import { gate } from '../support/index.js';
 import { jobsHarness } from './jobs-harness.js';
 import { follow } from './stored-channels-harness.js';
 
@@ -44,6 +46,23 @@ describe.each([false, true])('with database: %s', (database) => {
     await tester.emitGap(channel.for('a'), 'lost');
     await tester.emitGap(channel, 'overflow');
     expect(seen).toEqual(['mine', 'lost', 'overflow']);
+  });
+
+  test('emitGap reaches a handler that is amid messages which were stored together', async () => {
+    const [entered, released] = [gate(), gate()];
+    const events: unknown[] = [];
+    await notifier.subscribe(Kept.for('slow'), (event) => {
+      events.push(event.type === 'gap' ? event.reason : event.payload);
+      entered.open();
+      return released;
+    });
+    await Promise.all([1, 2, 3].map((n) => notifier.notify(Kept.for('slow'), n)));
+    await entered;
+    const emitted = tester.emitGap(Kept.for('slow'), 'lost');
+    await turn();
+    released.open();
+    await emitted;
+    expect(events).toEqual([1, 2, 3, 'lost']);
   });
 
   test('stored messages are replayed, expire with advance and go with reset', async () => {

@@ -132,7 +132,7 @@ export class Reader {
     if (payloads === null) return void this.skipTo(lastId);
     const stamp = stampOf(lastId);
     const lines = payloads.split('\n');
-    let next = this.pushWhileFree(stamp, lines, from);
+    let next = this.gapReason ? from : this.pushWhileFree(stamp, lines, from);
     if (next === lines.length) return void (this.cursor = lastId);
     return (async () => {
       await this.reportGap();
@@ -148,7 +148,7 @@ export class Reader {
     const { subscriber } = this;
     const channel = this.channel.name;
     let index = from;
-    for (; index < lines.length && !this.gapReason && subscriber.isFree; index++) {
+    for (; index < lines.length && subscriber.isFree; index++) {
       subscriber.push({ type: 'message', channel, payload: lines[index]!, id: idAt(stamp, index) });
     }
     return index;
