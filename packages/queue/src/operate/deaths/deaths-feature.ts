@@ -9,13 +9,21 @@ import { setDeathListener } from '../admin/actions/calls.js';
 import { type DescribedJob, jobDetails } from '../admin/search/job-record.js';
 import { DEATH_LISTENERS } from './on-job-dead.decorator.js';
 
+const NO_REPORT = 'It is not the report of a death. Only the death of a job may enqueue one here';
+
+function isReport(payload: unknown): payload is DescribedJob {
+  const { job, workflow, steps, log } = (payload ?? {}) as Partial<DescribedJob>;
+  return [job?.errors, workflow?.waitingFor, steps, log].every(Array.isArray);
+}
+
 /** Turns the payload that report-deaths.sql stored into what `getJob` would have given. */
 const deadJob = (values: StoredValues): StandardSchemaV1 => ({
   '~standard': {
     version: 1,
     vendor: 'nestjs-pg-queue',
     validate: (stored) => {
-      const value = jobDetails(values.decodeWithin(stored as DescribedJob, 'The dead job'));
+      if (!isReport(stored)) return { issues: [{ message: NO_REPORT }] };
+      const value = jobDetails(values.decodeWithin(stored, 'The dead job'));
       if (value?.errors.some(({ message }) => isEncoded(message)))
         throw undecodable("The dead job's error");
       return { value };
