@@ -68,7 +68,7 @@ export class LogWriter extends BackgroundWriter<Line[]> {
     try {
       const skipped = new Set(await this.database.call(saveLogLines, { lines, most: MOST_LINES }));
       for (const [attempt, last] of sent)
-        this.keepAfter(attempt, skipped.has(attempt.id) ? 0 : last);
+        this.keepAfter(attempt, skipped.has(attempt.shownId) ? 0 : last);
       return true;
     } catch {
       // Lines that can never be written must not pile up.
@@ -85,7 +85,11 @@ export class LogWriter extends BackgroundWriter<Line[]> {
   }
 }
 
-function sentLine({ id, number, claim }: Attempt, { position, loggedAt, json }: Line): SentLine {
+/** A compensating job's lines go to the failed job, since it is not kept itself once it has completed. */
+function sentLine(
+  { shownId: id, number, claim }: Attempt,
+  { position, loggedAt, json }: Line,
+): SentLine {
   return {
     ...{ id, position, attempt: number, process: claim.term.processId, ticket: claim.ticket },
     ageMs: Math.round(performance.now() - loggedAt),
