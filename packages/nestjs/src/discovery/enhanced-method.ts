@@ -121,7 +121,11 @@ export class EnhancedMethod {
     const runs: Promise<unknown>[] = [];
     const piped: Piped | undefined = this.pipesJobs ? new Map() : undefined;
     const next = (): Promise<unknown> => {
-      const run = untilWaiting(args[0] as BaseJob | BaseJob[], () => this.handle(call, piped));
+      const run = untilWaiting(
+        args[0] as BaseJob | BaseJob[],
+        () => this.handle(call, piped),
+        runs.length > 0,
+      );
       runs.push(run);
       return run;
     };

@@ -6,8 +6,10 @@ import {
   parseJson,
   PgQueueError,
   setTimeout,
+  settlesWithin,
 } from '@pg-queue/common';
 import type { JobContext } from '../../run/worker/running-job.js';
+import { compensateHere } from '../../run/worker/until-waiting.js';
 import type { StepKind } from '../steps/calls.js';
 import type { ParsedStepOptions } from '../steps/step-options.js';
 import type { Replay } from '../steps/steps.js';
@@ -30,10 +32,30 @@ export class Compensator implements Replay {
   private endReplay?: () => void;
   private stuckTimer?: NodeJS.Timeout;
   private replayError: unknown;
+  /** Settles when the handler has, with its interceptors. */
+  private handled?: Promise<unknown>;
+  /**
+   * Enters the async context that interceptors gave the handler. A step's own would not do: it may hold a
+   * transaction of the handler's, which a replay never commits.
+   */
+  private inContext?: ReturnType<typeof AsyncLocalStorage.snapshot>;
 
   constructor(private readonly context: JobContext) {}
 
   async run(handle: () => unknown): Promise<void> {
+    const running = this.replayAndCompensate(handle);
+    const ended = running.catch(() => undefined);
+    compensateHere.set(this.context.job, () => {
+      this.inContext = AsyncLocalStorage.snapshot();
+      return ended;
+    });
+    await ended;
+    // Interceptors now release what they hold. One that goes on to a step would never end.
+    if (this.inContext && this.handled) await settlesWithin(this.handled, STUCK_MS);
+    return running;
+  }
+
+  private async replayAndCompensate(handle: () => unknown): Promise<void> {
     const { attempt, services } = this.context;
     const names = await services.database.call(pendingCompensations, { id: attempt.shownId });
     if (names.length === 0) return;
@@ -44,7 +66,8 @@ export class Compensator implements Replay {
     for (const name of names) {
       attempt.assertActive();
       try {
-        await compensating.run(this, () => this.compensate(name));
+        const undo = (): Promise<void> => compensating.run(this, () => this.compensate(name));
+        await (this.inContext?.(undo) ?? undo());
       } catch (error) {
         // The earlier steps wait for this one while it can be tried again, but are not given up with it.
         if (!attempt.isLast && !hasCode(error, 'PERMANENT_FAILURE')) throw error;
@@ -77,7 +100,7 @@ export class Compensator implements Replay {
         clearTimeout(this.stuckTimer);
         resolve();
       };
-      void Promise.resolve()
+      this.handled = Promise.resolve()
         .then(handle)
         .catch((error: unknown) => (this.replayError = error))
         .then(() => this.onQuiet());

@@ -11,6 +11,7 @@ import type { ErrorRecord } from '../../model/error-record.js';
 import { PermanentError } from '../../model/permanent-error.js';
 import type { Attempt } from '../../run/ownership/attempt.js';
 import { assertDecoded } from '../../run/worker/assert-decoded.js';
+import { repeatsOf } from '../../run/worker/repeated-calls.js';
 import type { JobContext } from '../../run/worker/running-job.js';
 import { isInTransaction, scopes } from '../../run/worker/scope.js';
 import { waitForNextRun } from '../../run/worker/wait.js';
@@ -49,13 +50,16 @@ export class Steps {
   replay?: Replay;
   private readonly attempt: Attempt;
   private readonly runner: StepRunner;
-  /** A name used twice would silently skip its second step, as in a loop with a fixed name. */
-  private readonly names = new Set<string>();
+  /**
+   * A name used twice would silently skip its second step, as in a loop with a fixed name. A wrapper may
+   * call the handler again, so each name has the call that finished it, or Infinity until then.
+   */
+  private readonly names = new Map<string, number>();
   private readonly stored: StoredSteps;
   private readonly waits = new Waits((open) => this.onQuiet(open));
 
   constructor(
-    context: JobContext,
+    private readonly context: JobContext,
     private readonly shared: StepServices,
   ) {
     this.attempt = context.attempt;
@@ -168,7 +172,8 @@ export class Steps {
     if (attempt.sleepMs !== undefined && !isInTransaction()) return waitForNextRun();
     // The run would not wait for this step, and what is not stored is never undone.
     if (compensate && attempt.run?.isSettled && attempt.isActive) return waitForNextRun();
-    this.reserve(name);
+    const call = repeatsOf(this.context.job);
+    this.reserve(name, call);
     const outer = scopes.getStore();
     const endWork = this.waits.begin(kind === 'step' ? 'steps' : 'waits');
     let endWrite: (() => void) | undefined;
@@ -191,7 +196,9 @@ export class Steps {
         );
       }
       const scope = { attempt, transaction: outer?.transaction, commitsApart: true, onWait };
-      return await scopes.run(scope, work, stored);
+      const found = await scopes.run(scope, work, stored);
+      if ('value' in found) this.names.set(name, call);
+      return found;
     } catch (error) {
       this.names.delete(name);
       this.stored.markUncertain(name);
@@ -201,20 +208,22 @@ export class Steps {
     }
   }
 
-  private reserve(name: string): void {
+  private reserve(name: string, call: number): void {
     stepName(name, 'A step name');
     this.attempt.assertActive();
-    if (this.names.has(name)) {
+    const finishedIn = this.names.get(name);
+    if (finishedIn !== undefined && finishedIn >= call) {
       throw new PgQueueError(
         'INVALID_NAME',
         `The step name "${name}" is used twice. Give each step its own.`,
       );
     }
-    if (this.names.size >= MOST_STEPS) {
+    if (finishedIn !== undefined) this.stored.markUncertain(name);
+    else if (this.names.size >= MOST_STEPS) {
       throw new PermanentError(
         `The step "${name}" is past the limit of ${MOST_STEPS} steps in a job.`,
       );
     }
-    this.names.add(name);
+    this.names.set(name, Infinity);
   }
 }

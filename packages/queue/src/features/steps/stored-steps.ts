@@ -53,8 +53,8 @@ export class StoredSteps {
   }
 
   /**
-   * Makes the next `take` of a failed step ask the database, since its save may still have
-   * committed.
+   * Makes the next `take` ask the database: for a step that this attempt has already taken, or a failed
+   * one, whose save may still have committed.
    */
   markUncertain(name: string): void {
     this.uncertain.add(name);

@@ -3,6 +3,7 @@ import { encodedTextOf } from '../../model/codec.js';
 import type { Around, Handler } from '../../model/handler.js';
 import type { BaseJob, Batch, Snoozed } from '../../model/job.js';
 import type { StoredValues } from '../../store/codec/stored-values.js';
+import { noteRepeat } from './repeated-calls.js';
 
 type OpenJob = BaseJob & { payload: unknown };
 
@@ -79,6 +80,7 @@ async function invokeAround(
   let ended: Promise<unknown> | undefined;
   let payloads: unknown[] | undefined;
   const next = (): Promise<unknown> => {
+    if (payloads) noteRepeat(jobs);
     // A schema and pipes replace the payload, and a second call must not give them their own output.
     payloads?.forEach((payload, index) => ((jobs[index] as OpenJob).payload = payload));
     payloads ??= jobs.map((job) => job.payload);
