@@ -183,6 +183,7 @@ test('searches by keyboard, pages, and keeps the view in its address', async () 
   const jobs = Array.from({ length: 120 }, (_, n) => ({ payload: n % 2 ? 'odd' : 'even' }));
   await queue.enqueueMany('waiting', jobs);
   await open('jobs?queue=waiting&state=ready');
+  await sees('"even"');
   await page.getByRole('searchbox').fill('ODD');
   await page.keyboard.press('Enter');
   await page.getByText('"even"').first().waitFor({ state: 'detached' });
@@ -193,7 +194,8 @@ test('searches by keyboard, pages, and keeps the view in its address', async () 
   expect(await page.locator('tbody code').allTextContents()).toEqual(Array(10).fill('"odd"'));
 
   await button('Cancel all').press('Enter');
-  await button('Cancel jobs').press('Enter');
+  // It is disabled while the jobs are counted, and only a click waits for that by itself.
+  await button('Cancel jobs').and(page.locator(':enabled')).press('Enter');
   await sees('Cancelled 60 jobs.');
   expect((await admin.stats('waiting')).ready).toBe(60);
 });
