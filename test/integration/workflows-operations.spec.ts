@@ -69,6 +69,13 @@ const soon = <T>(condition: () => T | Promise<T>) =>
   until(condition, { interval: 10, timeout: 20_000 });
 const reaches = (id: string, state?: string) => soon(async () => (await stateOf(id)) === state);
 
+/** Only a death may put a job into a `dead:` queue. */
+async function enqueueByDeath(cell: Cell): Promise<string> {
+  await enqueue({ ...cell, queue: cell.queue.replace('dead:', '') }, { tags: [cell.key] });
+  const filter = { queue: cell.queue, tag: cell.key };
+  return (await soon(async () => (await admin.listJobs(filter)).jobs[0])).id;
+}
+
 const RATE = { max: 9999, per: '1h' };
 const SHAPES: Record<string, Partial<Row>> = {
   plain: { keyless: true },
@@ -211,11 +218,7 @@ const ROWS: Row[] = [
     listens: 'deaths',
     options: { group: 'g' },
     work: receive,
-    async make(cell) {
-      await enqueue({ ...cell, queue: cell.queue.replace('dead:', '') });
-      const filter = { queue: cell.queue, tag: cell.key };
-      return (await soon(async () => (await admin.listJobs(filter)).jobs[0])).id;
-    },
+    make: enqueueByDeath,
   },
   {
     name: "a subscriber's parked job",
@@ -301,7 +304,10 @@ async function begin(row: Row): Promise<Cell> {
 
 /** Gives each job only what it waits for. Then all must end, and so must a new one behind them. */
 async function finish(cell: Cell): Promise<void> {
-  const behind = await queue.enqueue(cell.queue, IDLE, cell.row.options);
+  const behind =
+    cell.row.listens === 'deaths'
+      ? await enqueueByDeath({ ...cell, key: `behind ${cell.key}` })
+      : (await queue.enqueue(cell.queue, IDLE, cell.row.options)).id;
   cell.hold.open();
   if (cell.row.stage === 'pending') await admin.resume(cell.queue);
   await eventually(
@@ -315,7 +321,7 @@ async function finish(cell: Cell): Promise<void> {
     },
     { interval: 10, timeout: 20_000 },
   );
-  expect(await stateOf(behind.id)).toBe('completed');
+  expect(await stateOf(behind)).toBe('completed');
   expect(cell.undone).toBeLessThanOrEqual(1);
 }
 
@@ -348,6 +354,9 @@ function readAllQueues(): Promise<unknown> {
 type Operation = (cell: Cell) => Promise<void | (() => Promise<void>)>;
 
 const endsAs = (id: string, state?: string) => async () => expect(await stateOf(id)).toBe(state);
+/** For a job that an operation has enqueued. A `dead:` queue refuses its payload. */
+const newJobEnds = (id: string, { row }: Cell) =>
+  endsAs(id, row.listens === 'deaths' ? 'dead' : 'completed');
 const goesOn = (cell: Cell) => async () => {
   const { role, stage, state } = cell.row;
   if (role) expect(cell.undone).toBe(stage === 'dead' ? 0 : 1);
@@ -521,7 +530,7 @@ const OPERATIONS: Record<string, Operation> = {
     const debounce = { key: cell.key, wait: 1 };
     const { id, duplicate } = await queue.enqueue(cell.queue, IDLE, { ...groupOf(cell), debounce });
     expect(duplicate).toBe(false);
-    return () => Promise.all([endsAs(id, 'completed')(), goesOn(cell)()]).then(() => undefined);
+    return () => Promise.all([newJobEnds(id, cell)(), goesOn(cell)()]).then(() => undefined);
   },
 
   async 'pauses and limits'(cell) {
@@ -553,7 +562,7 @@ async function again(cell: Cell, replace: boolean) {
   );
   if (row.role && !row.keyless && row.stage !== 'dead') expect(await stateOf(id)).toBe('blocked');
   return async () => {
-    await endsAs(id, 'completed')();
+    await newJobEnds(id, cell)();
     await (holdsKey && !duplicate ? endsAs(cell.id, 'cancelled') : goesOn(cell))();
   };
 }
@@ -601,5 +610,5 @@ test.each(SEQUENCES.map((names) => [names.join('; '), names] as const))('%s', as
   );
   expect(faults).toEqual([]);
   // Planned failures are logged, one by one and then in sums.
-  expect(logs.filter((line) => !/planned|more attempts? of/.test(line))).toEqual([]);
+  expect(logs.filter((line) => !/planned|not the report|more attempts? of/.test(line))).toEqual([]);
 });
