@@ -143,7 +143,7 @@ export function storedOptions(
   return stored;
 }
 
-/** The same as PL/pgSQL statements, for stored-options.sql. */
+/** The same as PL/pgSQL statements, for check-options.sql. */
 export const CHECK_JOB_OPTIONS: string = [
   allOptions.sql('v_given', ''),
   ...EXCLUSIVE_OPTIONS.map((pair) => {

@@ -23,7 +23,7 @@ export interface Check<T> {
   sql(value: string, path: string): string;
 }
 
-/** `sqlFunction` is in features/sql-api/checks. It gets the value, the option's name and `bounds`. */
+/** `sqlFunction` is in features/sql-api/check-options.sql. It gets the value, the option's name and `bounds`. */
 function check<T>(rule: Rule<T>, sqlFunction: string, ...bounds: (number | string)[]): Check<T> {
   const literals = bounds.map((one) => (typeof one === 'string' ? pg.escapeLiteral(one) : one));
   return {

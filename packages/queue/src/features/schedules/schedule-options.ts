@@ -30,7 +30,7 @@ export interface ScheduleOptions<Input = unknown> extends Pick<
   overlap?: Overlap;
 }
 
-/** A checked schedule, as store-schedule.sql reads it. */
+/** A checked schedule, as store_schedule reads it. */
 export interface StoredSchedule {
   queue: string;
   cron: string;

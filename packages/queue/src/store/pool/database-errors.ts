@@ -82,7 +82,7 @@ export function statementError(error: unknown): PgQueueError {
   if (!isFromServer || severity === 'FATAL' || severity === 'PANIC' || ENDS_SESSION.test(code)) {
     return outcomeUnknown(messageOf(error));
   }
-  // refuse.sql puts our own code in the detail.
+  // The SQL function refuse puts our own code in the detail.
   if (detail === 'INVALID_OPTION') return new SqlError(detail, code, messageOf(error));
   const ours = code === READ_ONLY ? 'DATABASE_UNAVAILABLE' : 'DATABASE_ERROR';
   return new SqlError(ours, code, `Postgres refused a queue statement: ${messageOf(error)}`);

@@ -12,3 +12,61 @@ begin
     ) stats
   );
 end $$;
+
+-- The limits and groups' pauses that keep each of these queues from starting jobs, as {queue: Restraints}.
+-- It looks at the first few hundred groups that run jobs, have rules of their own or wait for a rate limit.
+create or replace function pgqueue.list_restraints(p_queues text[]) returns json
+language plpgsql stable :pinned_plans as $$
+declare
+  c_most_groups constant integer := 200;
+  c_now constant timestamptz := statement_timestamp();
+  -- A rate limit that is in full use has room for a moment whenever a start leaves its window.
+  c_just_now constant timestamptz := c_now - interval '250 ms';
+begin
+  return (
+    select coalesce(json_object_agg(q.queue, json_build_object(
+      'concurrency', case when busy.total >= l.concurrency then l.concurrency end,
+      'isRateUsedUp', l.rate is not null and whole.retry_at is not null,
+      'groups', array(
+        select json_build_object(
+          'group', g.name, 'paused', coalesce(own.paused_until > c_now, false),
+          'lagMs', pgqueue.epoch_ms(c_now) - pgqueue.epoch_ms(front.since)
+        )
+        from (
+          (select json_object_keys(busy.by_group) collate "C" limit c_most_groups)
+          union (
+            select group_key from pgqueue.policy
+            where queue = q.queue and group_key > '' and (paused_until > c_now or overrides <> '{}')
+            limit c_most_groups
+          ) union (
+            select group_key from pgqueue.lane
+            where queue_hash = pgqueue.hash_of(q.queue) and wake_at > c_just_now
+            order by wake_at limit c_most_groups
+          )
+        ) g (name)
+        cross join lateral pgqueue.limits_of(q.queue, g.name, rules.limits) own
+        cross join lateral pgqueue.room(q.queue, g.name, rules.limits, (busy.by_group ->> g.name)::integer, c_just_now) room
+        cross join lateral (
+          select min(first.run_at) as since from unnest(lanes.priorities) p (priority)
+          cross join lateral (
+            select run_at from pgqueue.job
+            where queue_hash = pgqueue.hash_of(q.queue) and priority = p.priority and group_key = g.name
+              and group_key > '' and gate is null and process_id is null
+            order by run_at limit 1
+          ) first
+        ) front
+        where room.allowance <= 0 and front.since is not null
+        order by front.since, g.name
+      )
+    )), '{}')
+    from unnest(p_queues) q (queue)
+    cross join lateral pgqueue.queue_limits(q.queue) rules
+    cross join lateral pgqueue.limits_of(q.queue, '', rules.limits) l
+    cross join lateral pgqueue.room(q.queue, '', rules.limits, 0, c_just_now) whole
+    cross join lateral (select array_agg(distinct priority) as priorities from pgqueue.lane_fronts(q.queue)) lanes
+    cross join lateral (
+      select sum(jobs) as total, json_object_agg(group_key, jobs) filter (where group_key > '') as by_group
+      from (select group_key, count(*) as jobs from pgqueue.running_jobs(q.queue) group by group_key) running
+    ) busy
+  );
+end $$;

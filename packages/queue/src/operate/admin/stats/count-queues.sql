@@ -126,3 +126,81 @@ begin
     return next;
   end loop;
 end $$;
+
+-- Counts a queue's dead jobs, up to `p_cap`. Sorts are off for the reason that scan_dead gives.
+create or replace function pgqueue.count_dead(p_queue text, p_cap integer) returns bigint
+language plpgsql stable set enable_sort = off set enable_incremental_sort = off as $$
+begin
+  return (
+    select count(*) from (
+      -- With `queue =`, the planner may walk the primary key through every other queue's jobs.
+      select from pgqueue.dead_job where queue between p_queue and p_queue order by queue, id limit p_cap
+    ) counted
+  );
+end $$;
+
+-- These queues' waiting jobs in a sample of `p_percent`, as {queue: {ready, scheduled, blocked, since, is_thinned}}.
+-- The sample is always of the same pages, which keeps it steady and cached. If it has more jobs whose
+-- state takes a look into their line than `p_most_lookups`, it is thinned: each of about that many
+-- stands for several.
+create or replace function pgqueue.sample_waiting(p_queues text[], p_percent real, p_most_lookups integer default null)
+returns jsonb
+language plpgsql stable as $$
+declare
+  -- Telling a line's first job from the rest is costly, and matters only if many await a claim.
+  v_many_fronts text[] := array(
+    select name from unnest(p_queues) name
+    where (select count(*) from pgqueue.line_fronts(name, statement_timestamp(), 500)) = 500
+  );
+  v_stride integer := 1;
+begin
+  if p_most_lookups is not null and cardinality(v_many_fronts) > 0 then
+    select 1 + count(*) / p_most_lookups into v_stride
+    from pgqueue.job tablesample system (p_percent) repeatable (0)
+    where gate = 'order' and queue = any (v_many_fronts);
+  end if;
+  return (
+    select coalesce(jsonb_object_agg(queue, to_jsonb(counted)), '{}')
+    from (
+      select queue,
+        coalesce(sum(weight) filter (where state = 'ready'), 0) as ready,
+        coalesce(sum(weight) filter (where state = 'scheduled'), 0) as scheduled,
+        coalesce(sum(weight) filter (where state = 'blocked'), 0) as blocked,
+        min(run_at) filter (where state = 'ready') as since,
+        v_stride > 1 and queue = any (v_many_fronts) as is_thinned
+      from (
+        select queue, run_at, weight,
+          case when gate = 'order' and queue <> all (v_many_fronts) then 'blocked' else pgqueue.state_of(j) end as state
+        from pgqueue.job j tablesample system (p_percent) repeatable (0)
+        cross join lateral (
+          select case when gate = 'order' and queue = any (v_many_fronts) then v_stride else 1 end
+        ) stands_for (weight)
+        -- Ids are hashed, since keys often repeat in a cycle.
+        where queue = any (p_queues) and hashint8(id) % weight = 0
+        -- `offset 0` keeps the planner from copying the expressions above into each aggregate that uses
+        -- them.
+        offset 0
+      ) sampled
+      group by queue
+    ) counted
+  );
+end $$;
+
+-- The share of a table that makes about `p_pages` pages. It goes by the file's size, because the
+-- planner's row counts are stale.
+create or replace function pgqueue.sample_percent(p_table regclass, p_pages integer default 1000) returns real
+language sql as $$
+  select least(100, 100 * p_pages * 8192.0 / greatest(1, pg_relation_size(p_table)))::real
+$$;
+
+-- The number of jobs that `p_sampled` rows in a sample of `p_percent` stand for. With `p_above`, it
+-- is null unless the true number is surely above that: the sample has four standard deviations and four
+-- pages more than so many jobs would give, even if they filled whole pages of 60.
+create or replace function pgqueue.estimate(p_sampled bigint, p_percent real, p_above integer default null)
+returns bigint
+language sql immutable as $$
+  select case
+    when p_above is null or p_sampled > p_above * p_percent / 100 + 4 * sqrt(60 * p_above * p_percent / 100) + 4 * 60
+    then (p_sampled * 100 / p_percent)::bigint
+  end
+$$;

@@ -93,3 +93,82 @@ begin
     v_suspect := false;
   end loop;
 end $$;
+
+-- False if a claim would surely find nothing, since none of the queue's jobs is due. It looks at every
+-- priority, so a read asks only if the queue's first job does not settle it.
+create or replace function pgqueue.is_worth_reading(p_queue text, p_now timestamptz) returns boolean
+language plpgsql as $$
+begin
+  return exists (select from pgqueue.order_hint where queue = p_queue)
+    or (pgqueue.count_waiting(p_queue, p_now, 1)).ready > 0;
+end $$;
+
+-- What a read must know about its queue before it claims, as one row. `first_priority` and `first_at`
+-- are those of its first waiting job in no group. It is written so that the planner folds it into
+-- its caller.
+create or replace function pgqueue.reader_state(p_queue text, p_now timestamptz)
+returns table (
+  has_expired boolean, has_suspect boolean, is_paused boolean, declared jsonb,
+  first_priority smallint, first_at timestamptz
+)
+language sql stable as $$
+  select
+    exists (select from pgqueue.receipt where queue = p_queue and expires_at <= p_now),
+    exists (
+      select from pgqueue.job where queue = p_queue and gate = 'suspect' and run_at <= p_now and process_id is null
+    ),
+    (p.paused_until > p_now) is true, p.declared, first.priority, first.run_at
+  from (select) one
+  left join pgqueue.policy p on p.queue = p_queue and p.group_key = ''
+  left join (
+    select priority, run_at from pgqueue.job
+    where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue
+      and group_key = '' and gate is null and process_id is null
+    order by priority, run_at
+    limit 1
+  ) first on true
+$$;
+
+-- Claims up to `p_limit` jobs under the options of the queue's last handler. `job_ids` is null if
+-- there are none, and `is_limited` says whether the queue limits how many run at once.
+create or replace function pgqueue.claim_for_reader(
+  p_process integer, p_queue text, p_limit integer, p_suspect boolean, p_declared jsonb, inout cursors jsonb,
+  out job_ids bigint[], out more boolean, out is_limited boolean
+)
+language plpgsql as $$
+declare
+  v_ticket bigint := nextval('pgqueue.read_ticket');
+  v_reply text;
+  v_summary jsonb;
+begin
+  select reply into v_reply from pgqueue.claim_jobs(
+    p_process, v_ticket, p_queue, p_limit => p_limit, p_free => p_limit,
+    p_max_attempts => coalesce((p_declared -> 'maxAttempts')::integer, :default_max_attempts),
+    p_keep_ms => coalesce((p_declared -> 'keepMs')::bigint, :default_keep_ms),
+    p_cursors => cursors, p_suspect => p_suspect, p_start_window_ms => 0
+  )
+  where large_payload is null;
+  -- This is the ClaimReply. The operator -> would fail on a payload with NUL in the jobs after it.
+  v_summary := (select json_array_elements(v_reply::json) limit 1);
+  cursors := v_summary -> 'cursors';
+  more := v_summary -> 'more';
+  is_limited := v_summary @> '{"limited": true}';
+  select c.job_ids into job_ids from pgqueue.claim c where c.process_id = p_process and c.ticket = v_ticket;
+end $$;
+
+-- Puts back the compensating jobs of a reader's claim for a second, with their attempts and starts unused.
+-- Only a handler's code can undo steps. A reader would see the failed job's payload, and do that work again.
+create or replace function pgqueue.pass_over_compensations(p_process integer, p_ids bigint[]) returns void
+language plpgsql as $$
+declare
+  v_ids bigint[];
+  v_tickets bigint[];
+  v_returns jsonb;
+begin
+  select array_agg(id), array_agg(distinct ticket), jsonb_object_agg(id, '{"delayMs": 1000}'::jsonb)
+  into v_ids, v_tickets, v_returns
+  from pgqueue.job where id = any (p_ids) and compensates_id is not null;
+  perform pgqueue.refund_starts(p_process, v_tickets, v_ids);
+  perform pgqueue.return_jobs(p_process, v_tickets, v_returns);
+  perform pgqueue.close_reads(array[p_process], v_tickets, null);
+end $$;

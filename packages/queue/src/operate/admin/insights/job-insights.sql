@@ -1,3 +1,17 @@
+-- How many of the next jobs match a filter, and whose they are, as a MatchCount; see find_jobs.
+create or replace function pgqueue.count_matches(p_filter jsonb, p_cursor jsonb) returns json
+language plpgsql stable :pinned_plans as $$
+declare
+  v_matches json := pgqueue.match_jobs(p_filter, p_cursor, 2000);
+  v_ids bigint[] := array(select json_array_elements_text(v_matches -> 'ids')::bigint);
+begin
+  return json_build_object('next', v_matches -> 'next', 'lastId', v_matches -> 'lastId', 'owners', array(
+    select json_build_object('queue', queue, 'group', "group", 'count', count(*), 'ordered', count(ordering_key))
+    from pgqueue.jobs where id = any (v_ids)
+    group by queue, "group"
+  ));
+end $$;
+
 -- The next dead jobs of one queue, or with a null `p_queue` of each, newest first and grouped by their
 -- last error's pattern, as DeadGroups. A call reads for a bounded time, because a job's errors can be
 -- large, and goes on from the `next` of the one before. A group that is like one of the `p_known` jobs
@@ -62,5 +76,52 @@ begin
         order by g.count desc, g.sample desc
       )
     )
+  );
+end $$;
+
+-- Up to `p_limit` of a flow's jobs with their states and edges, as a FlowGraph. Those that hold it up
+-- are chosen first.
+create or replace function pgqueue.get_flow(p_id bigint, p_limit integer) returns json
+language plpgsql stable :pinned_plans as $$
+declare
+  -- Without `+ 0`, the planner could get the order by reading every flow's nodes from the primary key.
+  v_ids bigint[] := array(select job_id from pgqueue.flow_node where flow_id = p_id order by job_id + 0);
+  v_shown bigint[] := array(
+    select id from (
+      select id, 0 as rank from pgqueue.dead_job where id = any (v_ids)
+      union all
+      select id, 1 from pgqueue.job where id = any (v_ids) and process_id is not null
+      union all
+      select unnest(v_ids[:p_limit]), 2
+    ) candidate
+    group by id order by min(rank), id limit p_limit
+  );
+begin
+  return json_build_object(
+    'size', cardinality(v_ids),
+    'nodes', array(
+      select json_build_object(
+        'id', node.job_id::text, 'name', node.name, 'queue', node.queue,
+        'state', coalesce(node.outcome, (select state from pgqueue.jobs where id = node.job_id)),
+        'after', node.parent_ids[:p_limit]::text[]
+      )
+      from pgqueue.flow_node node
+      where node.job_id = any (v_shown)
+      order by node.job_id
+    )
+  );
+end $$;
+
+-- The results of these jobs' steps, as {job id: [result, ...]}. Jobs without steps are left out.
+create or replace function pgqueue.list_step_results(p_ids bigint[]) returns json
+language plpgsql stable :pinned_plans as $$
+begin
+  return (
+    select coalesce(json_object_agg(job_id, results), '{}')
+    from (
+      select job_id, json_agg(result) as results from pgqueue.step
+      where job_id = any (p_ids)
+      group by job_id
+    ) per_job
   );
 end $$;

@@ -1,0 +1,188 @@
+-- Public: completes a job that was read, together with whatever else the transaction does.
+create or replace function pgqueue.complete_job(receipt uuid, result json default null) returns void
+language plpgsql :index_plans as $$
+declare
+  v_spent record;
+  v_results jsonb;
+begin
+  v_spent := pgqueue.spend_receipts(array[receipt], false);
+  if result is not null then
+    v_results := jsonb_build_object(
+      v_spent.job_ids[1], pgqueue.checked_json(result, 'The result', 'INVALID_RESULT')::text
+    );
+  end if;
+  perform pgqueue.end_jobs(v_spent.job_ids, 'completed', p_results => v_results);
+  perform pgqueue.close_reads(v_spent.processes, v_spent.tickets, v_spent.queues_to_wake);
+end $$;
+
+-- For jsonb and literals, as in enqueue.sql.
+create or replace function pgqueue.complete_job(receipt uuid, result jsonb) returns void
+language sql as $$ select pgqueue.complete_job(receipt, result::json) $$;
+
+create or replace function pgqueue.complete_job(receipt uuid, result text) returns void
+language sql as $$ select pgqueue.complete_job(receipt, result::json) $$;
+
+-- Public: completes all of these jobs, or none. A null list is empty, as array_agg gives it for no rows.
+create or replace function pgqueue.complete_jobs(receipts uuid[]) returns void
+language plpgsql :index_plans as $$
+declare
+  v_spent record := pgqueue.spend_receipts(receipts, false);
+begin
+  perform pgqueue.end_jobs(v_spent.job_ids, 'completed');
+  perform pgqueue.close_reads(v_spent.processes, v_spent.tickets, v_spent.queues_to_wake);
+end $$;
+
+-- Public: fails the attempt at a job that was read. Without `retry_in` the wait is that of the
+-- default backoff.
+create or replace function pgqueue.fail_job(
+  receipt uuid, error text, retry_in interval default null, permanent boolean default false
+) returns void
+language plpgsql :index_plans as $$
+declare
+  v_spent record := pgqueue.spend_receipts(array[receipt], true);
+  v_delay_ms bigint;
+begin
+  if retry_in is not null then
+    v_delay_ms := pgqueue.checked_interval(retry_in, 'fail_job.retry_in', 0);
+  else
+    select
+      least(:default_backoff_ms * 2 ^ least(attempt - 1, 60), :default_max_backoff_ms / (1 + :backoff_jitter))
+      * (1 + random() * :backoff_jitter)
+    into v_delay_ms
+    from pgqueue.job where id = v_spent.job_ids[1];
+  end if;
+
+  -- This wakes the queue.
+  perform pgqueue.return_jobs(v_spent.processes[1], v_spent.tickets, jsonb_build_object(v_spent.job_ids[1], jsonb_build_object(
+    'delayMs', v_delay_ms,
+    'permanent', permanent is true,
+    'error', jsonb_build_object(
+      'name', 'Error',
+      'message', left(coalesce(error, 'Its reader gave no reason.'), :longest_error_message)
+        || case when length(error) > :longest_error_message then '...' else '' end
+    )
+  )));
+  perform pgqueue.close_reads(v_spent.processes, v_spent.tickets, null);
+end $$;
+
+-- Public: lets a receipt last for `visibility` from now, and returns its new end.
+create or replace function pgqueue.extend_job(receipt uuid, visibility interval default '30 s')
+returns timestamptz
+language plpgsql :index_plans as $$
+declare
+  v_visible_ms bigint := pgqueue.checked_interval(visibility, 'extend_job.visibility', 1);
+  v_extended record;
+begin
+  update pgqueue.receipt r set expires_at = clock_timestamp() + v_visible_ms * interval '1 ms'
+  from pgqueue.job j
+  where r.id = extend_job.receipt and r.expires_at > clock_timestamp()
+    and j.id = r.job_id and j.process_id = r.process_id and j.ticket = r.ticket
+  returning r.expires_at, case when j.cancelling then j.id end as cancelled_id into v_extended;
+
+  if not found or v_extended.cancelled_id is not null then
+    perform pgqueue.refuse_receipt(v_extended.cancelled_id);
+  end if;
+  return v_extended.expires_at;
+end $$;
+
+-- Deletes receipts, locks their jobs, and gives what the receipts said, in parallel arrays. An error,
+-- rather than a value that can be overlooked, refuses one that is not good: work in the same
+-- transaction must not commit.
+create or replace function pgqueue.spend_receipts(
+  p_receipts uuid[], p_even_if_cancelled boolean,
+  out job_ids bigint[], out processes integer[], out tickets bigint[], out queues_to_wake text[]
+)
+language plpgsql as $$
+declare
+  v_cancelled_id bigint;
+begin
+  with spent as (
+    delete from pgqueue.receipt where id = any (p_receipts) returning *
+  )
+  select
+    array_agg(r.job_id), array_agg(r.process_id), array_agg(r.ticket),
+    array_agg(r.queue) filter (where r.makes_room), min(r.job_id) filter (where j.cancelling)
+  into job_ids, processes, tickets, queues_to_wake, v_cancelled_id
+  -- Jobs are locked in the order of their ids, as everywhere.
+  from (select * from spent order by job_id) r
+  cross join lateral (
+    select cancelling from pgqueue.job
+    where id = r.job_id and process_id = r.process_id and ticket = r.ticket
+    for update
+  ) j
+  where r.expires_at > clock_timestamp();
+
+  if coalesce(cardinality(job_ids), 0) < cardinality(p_receipts) then
+    perform pgqueue.refuse_receipt(null);
+  elsif v_cancelled_id is not null and not p_even_if_cancelled then
+    perform pgqueue.refuse_receipt(v_cancelled_id);
+  end if;
+end $$;
+
+-- Raises the error for a receipt that is lost, or for one whose job `p_cancelled_id` was cancelled.
+create or replace function pgqueue.refuse_receipt(p_cancelled_id bigint) returns void
+language plpgsql as $$
+begin
+  if p_cancelled_id is null then
+    raise object_not_in_prerequisite_state using detail = 'JOB_LOST', message =
+      'The receipt is unknown, used or expired, and its job may be running elsewhere. '
+      'Call extend_job before the visibility timeout ends.';
+  end if;
+  raise object_not_in_prerequisite_state using detail = 'JOB_CANCELLED', message = format(
+    'Job %s was cancelled. Stop working on it, then call fail_job.', p_cancelled_id
+  );
+end $$;
+
+-- Fails the attempts whose visibility timeout has ended. Each job keeps its `run_at`, so it is due at
+-- once. It does not count as a crash: a slow reader is no sign that the job kills processes.
+create or replace function pgqueue.expire_receipts(p_queue text) returns void
+language plpgsql as $$
+declare
+  c_timeout constant jsonb := '{"error": {
+    "name": "PgQueueError", "code": "JOB_TIMEOUT",
+    "message": "Its reader neither completed nor failed this job within the visibility timeout."
+  }}';
+  v_now timestamptz := clock_timestamp();
+  v_receipt pgqueue.receipt;
+begin
+  for v_receipt in
+    select * from pgqueue.receipt where queue = p_queue and expires_at <= v_now
+    order by expires_at
+    limit 1000
+    for update skip locked
+  loop
+    perform from pgqueue.job where id = v_receipt.job_id for update skip locked;
+    continue when not found;
+    delete from pgqueue.receipt where id = v_receipt.id;
+    -- This wakes the queue.
+    perform pgqueue.return_jobs(
+      v_receipt.process_id, array[v_receipt.ticket], jsonb_build_object(v_receipt.job_id, c_timeout)
+    );
+    perform pgqueue.close_reads(array[v_receipt.process_id], array[v_receipt.ticket], null);
+  end loop;
+end $$;
+
+-- Deletes those of readers' claims that have no running job left, and wakes the queues in which the
+-- jobs that stopped have made room.
+--
+-- Nothing writes to a claim before that, so transactions that finish jobs of one read never wait for
+-- each other. If its last jobs are finished side by side, each sees another still running, and
+-- maintenance deletes the claim.
+create or replace function pgqueue.close_reads(p_processes integer[], p_tickets bigint[], p_queues_to_wake text[])
+returns void
+language plpgsql as $$
+begin
+  delete from pgqueue.claim c
+  where c.process_id = any (p_processes) and c.ticket = any (p_tickets)
+    -- Jobs are mostly finished in order, so the last one is the likeliest to be running.
+    and (
+      select j.id from pgqueue.job j
+      where j.id = any (c.job_ids) and j.process_id = c.process_id and j.ticket = c.ticket
+      order by j.id desc
+      limit 1
+    ) is null;
+
+  if p_queues_to_wake is not null then
+    perform pgqueue.wake(queue, clock_timestamp()) from (select distinct unnest(p_queues_to_wake)) woken (queue);
+  end if;
+end $$;

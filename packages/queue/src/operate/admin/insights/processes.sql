@@ -1,0 +1,77 @@
+-- The processes that hold a lease, oldest first, as a JSON array of LiveProcess.
+create or replace function pgqueue.list_processes() returns json
+language plpgsql stable :pinned_plans as $$
+begin
+  return to_json(array(
+    select json_build_object(
+      'id', p.id, 'host', p.details -> 'host', 'pid', p.details -> 'pid', 'listener', p.listener,
+      'startedAt', pgqueue.epoch_ms(p.started_at), 'leaseMs', p.lease_ms,
+      'silentMs', greatest(0, pgqueue.epoch_ms(now()) - pgqueue.epoch_ms(p.renewed_at)),
+      'queues', array(
+        select name from pgqueue.declaration
+        where id = any (p.declaration_ids) and kind = 'handler' order by name
+      ),
+      'running', (
+        select count(*) from pgqueue.claim c
+        cross join lateral (
+          select from pgqueue.job j
+          where j.id = any (c.job_ids) and j.process_id = c.process_id and j.ticket = c.ticket
+          -- `offset 0` keeps this a look-up by id for each claim, instead of a join that could read
+          -- every job.
+          offset 0
+        ) owned
+        where c.process_id = p.id
+      )
+    )
+    from pgqueue.process p
+    where pgqueue.holds_lease(p)
+    order by p.started_at, p.id
+  ));
+end $$;
+
+-- How many running jobs belong to a process whose lease is over, as {queue: jobs}. Only a live process
+-- rescues them, so they stay running for as long as there is none.
+create or replace function pgqueue.count_orphans() returns json
+language plpgsql stable :pinned_plans as $$
+begin
+  return (
+    select coalesce(json_object_agg(queue, jobs), '{}')
+    from (
+      select c.queue, count(*) as jobs
+      from pgqueue.process p
+      join pgqueue.claim c on c.process_id = p.id
+      cross join lateral (
+        select from pgqueue.job j
+        where j.id = any (c.job_ids) and j.process_id = c.process_id and j.ticket = c.ticket
+          and j.cancelling is not true
+        -- `offset 0` keeps this a look-up by id for each claim.
+        offset 0
+      ) owned
+      where not pgqueue.holds_lease(p)
+      group by c.queue
+    ) counted
+  );
+end $$;
+
+-- The first decorators' schedules that no live process declares, as a JSON array of RestingSchedule.
+create or replace function pgqueue.list_resting_schedules() returns json
+language plpgsql stable :pinned_plans as $$
+begin
+  return to_json(array(
+    select json_build_object(
+      'name', name, 'queue', queue, 'cron', cron, 'timeZone', time_zone, 'lastRunAt', pgqueue.epoch_ms(last_tick)
+    )
+    from pgqueue.schedule
+    where declaration is not null
+      and name not in (select name from pgqueue.leased_declaration where kind = 'schedule')
+    order by name limit 1000
+  ));
+end $$;
+
+-- Whether a process counts as alive to whoever looks. Only another process marks one as lost, so
+-- the last one to die is never marked.
+create or replace function pgqueue.holds_lease(p_process pgqueue.process) returns boolean
+language sql stable as $$
+  select not p_process.lost
+    and p_process.renewed_at > statement_timestamp() - p_process.lease_ms * interval '1 ms'
+$$;

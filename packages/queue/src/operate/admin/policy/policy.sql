@@ -1,0 +1,83 @@
+-- Changes the rules of a queue (`p_group` is '') or of one of its groups. `p_change` is one of:
+--   {pauseMs}  pauses for at least so long, for ever if it is null, and resumes if it is 0
+--   {limits}   sets these over the earlier ones, or with null forgets all that were set
+--   {forget}   forgets the one limit of this name
+create or replace function pgqueue.set_policy(p_queue text, p_group text, p_change jsonb) returns void
+language plpgsql :pinned_plans as $$
+declare
+  v_now timestamptz := clock_timestamp();
+begin
+  -- The update locks the row, so that nobody tidies it away before the next statement.
+  insert into pgqueue.policy (queue, group_key) values (p_queue, p_group)
+  on conflict (queue, group_key) do update set queue = excluded.queue;
+
+  update pgqueue.policy set
+    paused_until = case
+      when not p_change ? 'pauseMs' then paused_until
+      when p_change -> 'pauseMs' = 'null' then 'infinity'
+      when p_change -> 'pauseMs' = '0' then null
+      else greatest(paused_until, v_now + (p_change -> 'pauseMs')::bigint * interval '1 ms')
+    end,
+    overrides = case when p_change -> 'limits' = 'null' then '{}'
+      else (overrides - coalesce(p_change ->> 'forget', '')) || coalesce(p_change -> 'limits', '{}') end
+  where queue = p_queue and group_key = p_group;
+
+  delete from pgqueue.policy
+  where queue = p_queue and group_key = p_group
+    and declared = '{}' and overrides = '{}' and (paused_until > v_now) is not true;
+  perform pgqueue.share_windows(p_queue, p_change -> 'limits');
+  if p_group <> '' then
+    insert into pgqueue.lane_hint (queue, changed) values (p_queue, p_group);
+  end if;
+  perform pgqueue.wake(p_queue, v_now);
+end $$;
+
+-- Waits for the claims under way, which may have read their queue's rules before a change. Each
+-- holds its process's lock from before that read; this only looks, so it holds up no one.
+-- A claim that outlasts its own lock timeout has taken its jobs, and is stuck sending them.
+create or replace function pgqueue.await_claims() returns void
+language plpgsql as $$
+declare
+  c_deadline constant timestamptz := clock_timestamp() + interval '6 s';
+  v_claims text[];
+begin
+  loop
+    v_claims := array(
+      select virtualtransaction from pg_locks
+      where locktype = 'advisory' and mode = 'ShareLock' and granted
+        and database = (select oid from pg_database where datname = current_database())
+        and (classid, objsubid) = (hashtext('pgqueue:process')::oid, 2)
+        and (v_claims is null or virtualtransaction = any (v_claims))
+    );
+    exit when v_claims = '{}' or clock_timestamp() > c_deadline;
+    perform pg_sleep(0.005);
+  end loop;
+end $$;
+
+-- A queue's rules, and those of its first thousand groups that have their own, as a QueuePolicy.
+create or replace function pgqueue.get_policy(p_queue text) returns json
+language plpgsql stable :pinned_plans as $$
+begin
+  return (
+    select json_build_object(
+      'paused', coalesce(p.paused_until > now(), false),
+      'pausedUntil', case when p.paused_until > now() then pgqueue.epoch_ms(p.paused_until) end,
+      'declared', coalesce(p.declared -> 'limits', '{}'),
+      'overrides', coalesce(p.overrides, '{}'),
+      'groups', array(
+        select json_build_object(
+          'group', g.group_key,
+          'paused', coalesce(g.paused_until > now(), false),
+          'pausedUntil', case when g.paused_until > now() then pgqueue.epoch_ms(g.paused_until) end,
+          'overrides', g.overrides
+        )
+        from pgqueue.policy g
+        where g.queue = p_queue and g.group_key > '' and (g.paused_until > now() or g.overrides <> '{}')
+        order by g.group_key
+        limit 1000
+      )
+    )
+    from (select) one_row
+    left join pgqueue.policy p on p.queue = p_queue and p.group_key = ''
+  );
+end $$;
