@@ -12,6 +12,10 @@ export function placeHooks(
   place: 'first to start' | 'last to start',
 ): void {
   for (const module of modules.values()) {
-    if (module.hasProvider(provider)) module.distance = place === 'first to start' ? Infinity : -1;
+    if (!module.hasProvider(provider)) continue;
+    const rank = place === 'first to start' ? Infinity : -1;
+    module.distance = rank;
+    // Nest 12.8 sorts by this first, and sets it later for whatever a global module injects.
+    Object.defineProperty(module, 'hooksPriority', { get: () => rank, set: () => undefined });
   }
 }
