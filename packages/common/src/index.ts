@@ -23,6 +23,7 @@ export * from './options/rules.js';
 export * from './options/standard-schema.js';
 export * from './parse-json.js';
 export * from './retry-log.js';
+export * from './rich-json.js';
 export * from './semaphore.js';
 export * from './thenable.js';
 export * from './timers.js';

@@ -10,13 +10,19 @@ export interface JsonLimits {
   maxBytes: number;
 }
 
+/** Gives the JSON that stands for an object, a BigInt or `undefined`, or else the same value. */
+type Replacer = (value: unknown) => unknown;
+
 /** Finds what `JSON.stringify` would refuse or silently change. */
 class JsonCheck {
   private readonly ancestors: object[] = [];
   private readonly path: (string | number)[] = [];
   private minBytes = 0;
 
-  constructor(private readonly limits: JsonLimits) {}
+  constructor(
+    private readonly limits: JsonLimits,
+    private readonly replace?: Replacer,
+  ) {}
 
   check(root: unknown): void {
     try {
@@ -29,6 +35,8 @@ class JsonCheck {
 
   /** What `JSON.stringify` writes in place of `value`. */
   private resolve(value: unknown, key: string | number): unknown {
+    if (typeof value === 'string' || typeof value === 'number') return value;
+    if (this.replace) value = this.replace(value);
     if (typeof value !== 'object' || value === null) return value;
     const { toJSON } = value as { toJSON?: unknown };
     if (typeof toJSON !== 'function') return value;
@@ -116,7 +124,15 @@ function tooLarge({ subject, maxBytes }: JsonLimits): PgQueueError {
 
 /** JSON text for `value`, or an error that says where it is not JSON. Errors never quote values. */
 export function encodeJson(value: unknown, limits: JsonLimits): string {
-  new JsonCheck(limits).check(value);
+  checkJson(value, limits);
+  return stringifyWithin(value, limits);
+}
+
+export function checkJson(value: unknown, limits: JsonLimits, replace?: Replacer): void {
+  new JsonCheck(limits, replace).check(value);
+}
+
+export function stringifyWithin(value: unknown, limits: JsonLimits): string {
   const json = JSON.stringify(value);
   if (!fitsIn(json, limits.maxBytes)) throw tooLarge(limits);
   return json;
