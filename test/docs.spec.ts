@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import ts from 'typescript';
 import { readSource, ROOT } from './support/index.js';
-import { readReleased, releasedPaths } from './upgrade/released.js';
+import { LATEST_RELEASE, readReleased, releasedPaths } from './upgrade/released.js';
 
 const TYPE_TESTS = join(ROOT, 'test/fixtures/types.ts');
 const BLOCK = /^ *```(?:ts|typescript)\b.*\n([^]*?)^ *```/gm;
@@ -20,12 +20,14 @@ const pages = [
   ...readdirSync(join(ROOT, 'docs'), { recursive: true }).map((name) => `docs/${name}`),
 ].filter((name) => name.endsWith('.md'));
 
-const releasedPages = releasedPaths(/^(README|docs\/.*)\.md$/);
+const releasedPages = releasedPaths(LATEST_RELEASE, /^(README|docs\/.*)\.md$/);
 
 const BROKEN_PAGE = "# Broken\n\n```ts\nimport { Nothing } from 'nestjs-pg-queue';\n```\n";
 const examples = new Map([
   ...pages.flatMap((page) => examplesOf(page, readSource(page))),
-  ...releasedPages.flatMap((page) => examplesOf(`released/${page}`, readReleased(page))),
+  ...releasedPages.flatMap((page) =>
+    examplesOf(`released/${page}`, readReleased(LATEST_RELEASE, page)),
+  ),
   ...examplesOf('broken.md', BROKEN_PAGE),
 ]);
 

@@ -3,11 +3,11 @@
 import { migrate } from '@pg-queue/queue';
 import { connect, insertJobs } from '../integration/maintenance-harness.js';
 import { cleanUp, createDatabase, startCluster } from '../support/index.js';
-import { type Load, startReleasedPod } from './released.js';
+import { LATEST_RELEASE, type Load, startReleasedPod } from './released.js';
 
 try {
   const db = await createDatabase(await startCluster());
-  const old = await startReleasedPod(db);
+  const old = await startReleasedPod(LATEST_RELEASE, db);
   await db.query(insertJobs(1_000_000));
   await old.call('load.start');
   const startedAt = performance.now();

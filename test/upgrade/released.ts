@@ -1,35 +1,73 @@
+import { transformSync } from '@swc/core';
+import { build } from 'esbuild';
 import { execFileSync } from 'node:child_process';
-import { symlinkSync } from 'node:fs';
+import { readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { sourceByName, swcOptions } from '../../scripts/typescript/settings.js';
 import { createScratch, ROOT, startProcess, type TestDatabase } from '../support/index.js';
 
-/** The latest release. A shallow clone lacks it: run `git fetch --unshallow`. */
-const RELEASED_COMMIT = 'd457d88';
+/** A release, and the number of the format in which it stores its data. */
+export interface Release {
+  format: number;
+  commit: string;
+}
+
+/** Oldest first. A shallow clone lacks them: run `git fetch --unshallow`. */
+export const RELEASES: readonly Release[] = [
+  { format: 1, commit: 'd457d88' },
+  { format: 2, commit: '8a027e0' },
+];
+
+export const LATEST_RELEASE = RELEASES.at(-1)!;
 
 const git = (...args: string[]): Buffer =>
   execFileSync('git', args, { cwd: ROOT, maxBuffer: Infinity });
 
-/** The paths of the release's files that match. */
-export function releasedPaths(pattern: RegExp): string[] {
-  const paths = git('ls-tree', '-r', '--name-only', RELEASED_COMMIT).toString().split('\n');
+/** The paths of a release's files that match. */
+export function releasedPaths({ commit }: Release, pattern: RegExp): string[] {
+  const paths = git('ls-tree', '-r', '--name-only', commit).toString().split('\n');
   return paths.filter((path) => pattern.test(path));
 }
 
-export function readReleased(path: string): string {
-  return git('show', `${RELEASED_COMMIT}:${path}`).toString();
+export function readReleased({ commit }: Release, path: string): string {
+  return git('show', `${commit}:${path}`).toString();
 }
 
-let folder: string | undefined;
+const built = new Map<Release, Promise<string>>();
 
-/** A folder with the release's source, ready to run on this checkout's dependencies. */
-export function buildReleased(): string {
-  if (folder) return folder;
+/** fixtures/released-pod.ts and a release as one file, which runs on this checkout's dependencies. */
+async function buildPod({ commit }: Release): Promise<string> {
   const { path } = createScratch();
-  const input = git('archive', RELEASED_COMMIT, 'package.json', 'packages', 'scripts');
+  const input = git('archive', commit, 'package.json', 'packages', 'scripts');
   execFileSync('tar', ['-x'], { cwd: path, input });
   symlinkSync(join(ROOT, 'node_modules'), join(path, 'node_modules'));
   execFileSync(process.execPath, ['scripts/embed-sql.js'], { cwd: path });
-  return (folder = path);
+  const outfile = join(path, 'pod.js');
+  await build({
+    entryPoints: [join(ROOT, 'test/upgrade/fixtures/released-pod.ts')],
+    outfile,
+    bundle: true,
+    format: 'esm',
+    platform: 'node',
+    packages: 'external',
+    keepNames: true,
+    alias: Object.fromEntries(
+      Object.entries(sourceByName).map(([name, source]) => [name, join(path, source)]),
+    ),
+    tsconfigRaw: {},
+    plugins: [
+      {
+        // esbuild does not write the metadata of decorators.
+        name: 'swc',
+        setup: (bundler) =>
+          bundler.onLoad({ filter: /\.ts$/ }, ({ path: filename }) => {
+            const options = { ...swcOptions, filename, sourceMaps: false } as object;
+            return { contents: transformSync(readFileSync(filename, 'utf8'), options).code };
+          }),
+      },
+    ],
+  });
+  return outfile;
 }
 
 export interface Load {
@@ -44,13 +82,41 @@ interface Reply {
   error?: string;
 }
 
-/** An app on the released code, in a process of its own. See fixtures/released-pod.ts. */
-export async function startReleasedPod(db: TestDatabase, options: object = {}) {
-  const pod = startProcess<Reply>(new URL('fixtures/released-pod.ts', import.meta.url), {
-    args: [buildReleased(), db.directUrl, JSON.stringify(options)],
+/** What a handler on a released pod gets beside its job. */
+export interface PodTools {
+  /** The release's exports, such as `PermanentError`. */
+  library: Record<string, unknown>;
+  /** Tells the test, which waits with `pod.message(text)` or reads `pod.messages`. */
+  say(text: string): void;
+  /** Says `text`, and waits until the test calls `held.release` or kills the pod. */
+  hold(text: string): Promise<void>;
+}
+
+/** Its text is sent to the pod, so it can use only its arguments. Write it as an arrow function. */
+export type PodHandler = (job: never, tools: PodTools) => unknown;
+
+export interface PodOptions {
+  /** More handlers by queue, each alone or as `[handler, options]`. */
+  handlers?: Record<string, PodHandler | [PodHandler, object]>;
+  /** The other keys are options of `PgQueueModule`. */
+  [option: string]: unknown;
+}
+
+/** An app on a release's code, in a process of its own. See fixtures/released-pod.ts. */
+export async function startReleasedPod(
+  release: Release,
+  db: TestDatabase,
+  { handlers = {}, ...options }: PodOptions = {},
+) {
+  if (!built.has(release)) built.set(release, buildPod(release));
+  const sources = Object.entries(handlers).map(([queue, given]) => {
+    const [handle, handlerOptions = {}] = [given].flat();
+    return [queue, String(handle), handlerOptions];
   });
-  // It compiles the release's source as it loads, which takes long on a busy machine.
-  await pod.until(() => pod.messages.includes('ready' as never), { timeout: 120_000 });
+  const pod = startProcess<Reply>(await built.get(release)!, {
+    args: [db.directUrl, JSON.stringify(options), JSON.stringify(sources)],
+  });
+  await pod.message('ready');
   let calls = 0;
   /** Calls a method, such as `queue.enqueue`, `admin.pause` or `load.start`. */
   const call = async <T = { id: string }>(method: string, ...args: unknown[]): Promise<T> => {
