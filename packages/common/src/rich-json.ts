@@ -1,5 +1,5 @@
 import { isDate, isMap, isSet, isUint8Array } from 'node:util/types';
-import { Typeson, type TypeSpecSet, Undefined } from 'typeson';
+import { Typeson, Undefined } from 'typeson';
 import { PgQueueError } from './error.js';
 import { checkJson, type JsonLimits, stringifyWithin } from './json.js';
 
@@ -45,7 +45,7 @@ const BY_TO_JSON = {
 // What is registered later is tried first, so a Date's and a Buffer's own toJSON go unused.
 const typeson = new Typeson({ cyclic: false }).register([
   { instance: BY_TO_JSON, literal: { ...BY_TO_JSON, testPlainObjects: true } },
-  KINDS as unknown as TypeSpecSet,
+  KINDS,
 ]);
 
 function isWrapped(value: unknown): value is { value: unknown } {
@@ -64,7 +64,7 @@ export function encodeRichJson(value: unknown, limits: JsonLimits): string {
     const kind = KIND_LIST.find(({ test }) => test(member));
     if (!kind) return member;
     isPlain = false;
-    return kind.replace(member as never);
+    return kind.replace(member);
   });
   if (isPlain) return stringifyWithin(value, limits);
   // The library would drop that key in silence.
