@@ -28,6 +28,7 @@ const doubledReceipts = (given) => ({ ...given, receipts: [...given.receipts, ..
 
 test.each([
   ['no committed job is lost', jobs('batch', () => [])],
+  ['pgqueue.check()', (given) => ({ ...given, checks: [[{ invariant: 'line_has_head' }]] })],
   ['no rolled-back job runs', entries((e) => (e.outcome ? { ...e, outcome: 'absent' } : e))],
   ['each call makes its jobs once', jobs('batch', (job) => [job, { ...job, id: `${job.id}'` }])],
   ['no job is stuck', jobs('batch', (job) => ({ ...job, state: 'running' }))],

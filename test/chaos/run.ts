@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createScratch, times, until } from '../support/index.js';
 import { DELIVERY } from './ledger/delivery.js';
-import { APP_TABLES, collectEvidence, type Evidence } from './ledger/evidence.js';
+import { APP_TABLES, CHECK, collectEvidence, type Evidence } from './ledger/evidence.js';
 import { History } from './ledger/history.js';
 import { type Finding, judge } from './ledger/invariant.js';
 import { Ledger, now } from './ledger/ledger.js';
@@ -77,6 +77,7 @@ export async function runChaos(options: ChaosOptions): Promise<Phases> {
 
   // The proxies live in this process, so when it stalls, every connection does.
   const stopRecording = ledger.recordStalls('all');
+  const { checks, stopChecking } = keepChecking(server);
   let lossy: Evidence | undefined;
   let lossyEndedAt = 0;
   let isDrained = true;
@@ -85,16 +86,37 @@ export async function runChaos(options: ChaosOptions): Promise<Phases> {
     // A throttle's window must not reach into the next phase.
     await sleep(1000);
     lossyEndedAt = now();
-    lossy = await collectEvidence(server, folder);
+    lossy = await collectEvidence(server, folder, checks);
   }
   if (isDrained) await runPhase(stage, faults, options);
   await Promise.all([...stage.available].map((agent) => agent.terminate()));
   stopRecording();
+  await stopChecking();
 
-  const all = await collectEvidence(server, folder);
+  const all = await collectEvidence(server, folder, checks);
   await server.destroy();
   if (!lossy) return { lossless: all };
   return isDrained ? { lossy, lossless: evidenceAfter(lossy, lossyEndedAt, all) } : { lossy: all };
+}
+
+/** Runs `pgqueue.check()` again and again, for at most a twentieth of the time. */
+function keepChecking(server: Server): { checks: object[][]; stopChecking(): Promise<void> } {
+  const checks: object[][] = [];
+  const stop = new AbortController();
+  const loop = async (): Promise<void> => {
+    while (!stop.signal.aborted) {
+      const startedAt = now();
+      // A fault may take the server away. A check that cannot run at all fails at the end.
+      await server.query<object>(CHECK).then(
+        (rows) => checks.push(rows),
+        () => undefined,
+      );
+      const rest = Math.max(1000, 20 * (now() - startedAt));
+      await sleep(rest, undefined, { signal: stop.signal, ref: false }).catch(() => undefined);
+    }
+  };
+  const looping = loop();
+  return { checks, stopChecking: () => (stop.abort(), looping) };
 }
 
 /** Produces under faults, then waits for the queue to drain. Says whether it did. */

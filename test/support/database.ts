@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import pg from 'pg';
 import { disposable } from './cleanup.js';
+import { checkDatabase } from './invariants.js';
 
 export interface TestDatabase {
   name: string;
@@ -65,6 +66,7 @@ export async function createDatabase(server?: { url: string }): Promise<TestData
   );
   const on = (url: string): string => Object.assign(new URL(url), { pathname: name }).href;
   const directUrl = on(serverUrl);
+  disposable(() => checkDatabase(directUrl));
   return {
     name,
     url: on(server?.url ?? process.env.TEST_POOLER_URL ?? serverUrl),

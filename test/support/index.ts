@@ -3,6 +3,7 @@ export * from './cleanup.js';
 export * from './cluster.js';
 export * from './database.js';
 export * from './gate.js';
+export * from './invariants.js';
 export * from './pooler.js';
 export * from './ports.js';
 export * from './process.js';

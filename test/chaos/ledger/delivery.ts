@@ -17,6 +17,10 @@ export const DELIVERY: Invariants = {
     }
   },
 
+  'pgqueue.check() finds nothing': ({ evidence }, expect) => {
+    for (const rows of evidence.checks) expect(rows.length === 0, rows);
+  },
+
   'no rolled-back job runs': (history, expect) => {
     const seen = new Set<string | undefined>();
     for (const run of history.runs.values()) seen.add(run.call);

@@ -7,6 +7,8 @@ export const APP_TABLES = `
   create table orders (call text not null);
   create table receipts (job_id text not null, name text not null, run text not null)`;
 
+export const CHECK = 'select invariant, job_id, detail from pgqueue.check() limit 10';
+
 /** What the queue says of a job at the end, through its public view. */
 export interface FinalJob {
   id: string;
@@ -36,9 +38,15 @@ export interface Evidence {
   orders: string[];
   receipts: Receipt[];
   serverLog: string;
+  /** What `pgqueue.check()` gave each time, under the faults and at the end. */
+  checks: object[][];
 }
 
-export async function collectEvidence(db: Server, folder: string): Promise<Evidence> {
+export async function collectEvidence(
+  db: Server,
+  folder: string,
+  checks: object[][],
+): Promise<Evidence> {
   const orders = await db.query<{ call: string }>('select call from orders');
   return {
     orders: orders.map((order) => order.call),
@@ -52,5 +60,6 @@ export async function collectEvidence(db: Server, folder: string): Promise<Evide
     ),
     entries: readLedger(folder),
     serverLog: db.log(),
+    checks: [...checks, await db.query(CHECK)],
   };
 }

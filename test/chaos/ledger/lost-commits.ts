@@ -6,6 +6,7 @@ import type { Evidence } from './evidence.js';
  */
 export const DESPITE_LOST_COMMITS = [
   'no committed job is lost',
+  'pgqueue.check() finds nothing',
   'no rolled-back job runs',
   'each call makes its jobs once, all or none',
   'no job is stuck',

@@ -2,8 +2,10 @@ import { TestEnvironment } from 'jest-environment-node';
 
 /** Removes the databases, servers and processes that a test file leaves. */
 export default class CleaningEnvironment extends TestEnvironment {
-  async handleTestEvent(event) {
-    if (event.name === 'run_finish') await this.global.cleanUpTestFile();
+  async handleTestEvent(event, state) {
+    if (event.name !== 'run_finish') return;
+    // This fails the file as an `afterAll` hook would, and keeps its tests' results.
+    await this.global.cleanUpTestFile().catch((error) => state.unhandledErrors.push(error));
   }
 
   async teardown() {

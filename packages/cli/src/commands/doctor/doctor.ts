@@ -1,17 +1,21 @@
 import type { Command } from 'commander';
-import { DatabaseHealth, type DatabaseReport } from '@pg-queue/queue';
+import { type BrokenInvariant, DatabaseHealth, type DatabaseReport } from '@pg-queue/queue';
 import { configFor, withDatabase } from '../../connect.js';
 import { EXIT } from '../../exit-codes.js';
 import { count, megabytes, span, table } from '../../output/format.js';
 import type { Output } from '../../output/output.js';
 import { checkNotifications, type NotificationCheck } from './check-notifications.js';
 
-type Diagnosis = DatabaseReport & { notifications: NotificationCheck };
+type Diagnosis = DatabaseReport & {
+  notifications: NotificationCheck;
+  /** Null while a table is locked against reading. */
+  brokenInvariants: BrokenInvariant[] | null;
+};
 
 export function addDoctorCommand(program: Command, output: Output): void {
   program
     .command('doctor')
-    .description("report on the database's health, and whether notifications arrive")
+    .description("report on the database's health, check the stored jobs, and test notifications")
     .option('--listener <url>', "where to listen, as the module's listener option")
     .option('--strict', `exit with ${EXIT.unhealthy} on a warning too`)
     .action(async (flags: { listener?: string; strict?: boolean }, command: Command) => {
@@ -20,10 +24,13 @@ export function addDoctorCommand(program: Command, output: Output): void {
       const diagnosis = await withDatabase(
         command,
         async ({ config, database }): Promise<Diagnosis> => {
-          const report = await new DatabaseHealth(database).report();
+          const health = new DatabaseHealth(database);
+          const report = await health.report();
+          const brokenInvariants = report.tables && (await health.check());
           const notifications = await checkNotifications(listener ?? config, database.pool);
-          const level = report.level === 'ok' && !notifications.arrive ? 'warning' : report.level;
-          return { ...report, level, notifications };
+          const isWell = notifications.arrive && !brokenInvariants?.length;
+          const level = report.level === 'ok' && !isWell ? 'warning' : report.level;
+          return { ...report, level, notifications, brokenInvariants };
         },
       );
       output.data(diagnosis, [
@@ -37,7 +44,8 @@ export function addDoctorCommand(program: Command, output: Output): void {
     });
 }
 
-function verdictOf({ level, findings, notifications, maintainer, ...facts }: Diagnosis): string[] {
+function verdictOf(diagnosis: Diagnosis): string[] {
+  const { level, findings, notifications, brokenInvariants, maintainer, ...facts } = diagnosis;
   return [
     `Health: ${level}`,
     ...findings.flatMap(({ level, message, advice }) => [
@@ -46,12 +54,23 @@ function verdictOf({ level, findings, notifications, maintainer, ...facts }: Dia
       `  ${advice}`,
     ]),
     ...(notifications.arrive ? [] : ['', `warning: ${notifications.reason}`]),
+    ...(brokenInvariants ?? []).flatMap(linesOf),
     '',
+    `Stored jobs         ${brokenInvariants ? (brokenInvariants.length > 0 ? 'have faults' : 'are consistent') : 'are locked, and were not checked'}`,
     `Notifications       ${notifications.arrive ? 'arrive' : 'do not arrive'}`,
     `Notification queue  ${(100 * facts.notificationQueueUsage).toFixed(1)}% full`,
     `Transaction id age  ${count(facts.transactionIdAge)}`,
     `Autovacuum          ${facts.autovacuum ? 'on' : 'off'}`,
     `Maintenance         ${maintainer ? `by process ${maintainer.processId}` : 'no app is running'}`,
+  ];
+}
+
+function linesOf({ invariant, cases, examples, advice }: BrokenInvariant): string[] {
+  return [
+    '',
+    `warning: The invariant ${invariant} is broken. Cases: ${count(cases)}.`,
+    ...examples.map(({ jobId, detail }) => (jobId ? `  Job ${jobId}: ${detail}` : `  ${detail}`)),
+    `  ${advice}`,
   ];
 }
 

@@ -1,6 +1,11 @@
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
-import { databaseFacts } from './calls.js';
-import type { DatabaseFacts, DatabaseReport, FindingLevel } from './database-report.js';
+import { databaseFacts, summarizeCheck } from './calls.js';
+import type {
+  BrokenInvariant,
+  DatabaseFacts,
+  DatabaseReport,
+  FindingLevel,
+} from './database-report.js';
 import { horizonFindings } from './horizon-findings.js';
 import { maintenanceFindings } from './maintenance-findings.js';
 import { serverFindings } from './server-findings.js';
@@ -9,6 +14,7 @@ import { tableFindings } from './table-findings.js';
 import { type DatabaseThresholds, parseThresholds } from './thresholds.js';
 
 const WORST_FIRST: readonly FindingLevel[] = ['critical', 'warning', 'info'];
+const CHECK_TIMEOUT_MS = 10 * 60_000;
 
 /** Reports on what kills a queue in production. It only reads, and works in any process. */
 export class DatabaseHealth {
@@ -22,6 +28,11 @@ export class DatabaseHealth {
   /** The facts alone, from one statement. */
   measure(): Promise<DatabaseFacts> {
     return this.database.call(databaseFacts, {});
+  }
+
+  /** What is wrong with the stored jobs. It reads them all, so it is no part of the report. */
+  check(): Promise<BrokenInvariant[]> {
+    return this.database.call(summarizeCheck, {}, { timeoutMs: CHECK_TIMEOUT_MS });
   }
 
   /** Judges facts from elsewhere, such as a cache. They are asked for once the thresholds are checked. */

@@ -99,3 +99,13 @@ export interface DatabaseReport extends DatabaseFacts {
   /** The worst first. */
   findings: Finding[];
 }
+
+/** What `pgqueue.check()` says of one invariant. */
+export interface BrokenInvariant {
+  invariant: string;
+  /** How many rows it gave. */
+  cases: number;
+  /** The first few. */
+  examples: { jobId: string | null; detail: string }[];
+  advice: string;
+}

@@ -24,11 +24,17 @@ set lock_timeout = '5s'`;
 export const textArray = (items: readonly string[]): string =>
   `array[${items.map(pg.escapeLiteral).join(', ')}]`;
 
+/** The name of each invariant that has a function `broken_NAME()`; see check.sql. */
+const INVARIANTS = Object.values(SQL_FILES)
+  .flatMap((sql) => sql.match(/(?<=^create or replace function pgqueue\.broken_)\w+/gm) ?? [])
+  .sort();
+
 /** What `:name` stands for in a function or a view, so that each value has one source. */
 const PLACEHOLDERS: Record<string, string | number> = {
   index_plans: `${INDEX_PLANS}\n`,
   pinned_plans: `${PINNED_PLANS}\n`,
   table_names: textArray(TABLES),
+  invariant_names: textArray(INVARIANTS),
   check_job_options: CHECK_JOB_OPTIONS,
   default_max_attempts: HANDLER_DEFAULTS.maxAttempts,
   default_keep_ms: HANDLER_DEFAULTS.keepFor,

@@ -1,0 +1,26 @@
+-- What lets a running job be taken back from an owner that has died; see check.sql.
+
+create or replace function pgqueue.broken_running_job_has_claim()
+returns table (job_id bigint, detail text, advice text)
+language sql stable as $$
+  select id, format('No claim of process %s lists it.', process_id),
+    'If its process dies, nothing runs it again. Unless it ends by itself, enqueue it again and delete its row in "job".'
+  from (
+    select id, process_id, ticket from pgqueue.job where process_id is not null
+    except
+    select unnest(job_ids), process_id, ticket from pgqueue.claim
+  ) unlisted
+$$;
+
+-- A reader has a negative id, and a receipt for each job in place of a lease.
+create or replace function pgqueue.broken_running_job_has_lease()
+returns table (job_id bigint, detail text, advice text)
+language sql stable as $$
+  select j.id,
+    case when j.process_id > 0 then format('Its process %s has no lease.', j.process_id) else 'Its reader has no receipt.' end,
+    'Nothing will run it again. Enqueue it again, and delete its row in "job".'
+  from pgqueue.job j
+  where j.process_id is not null
+    and not exists (select from pgqueue.process p where p.id = j.process_id)
+    and not exists (select from pgqueue.receipt r where (r.job_id, r.ticket) = (j.id, j.ticket))
+$$;
