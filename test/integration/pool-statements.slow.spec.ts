@@ -1,7 +1,10 @@
+import { once } from 'node:events';
+import { createConnection, createServer } from 'node:net';
 import pg from 'pg';
 import { PoolExecutor, QueueDatabase } from '@pg-queue/queue';
 import { enqueueMany } from '../../packages/queue/src/enqueue/calls.js';
 import { readStats } from '../../packages/queue/src/operate/admin/stats/calls.js';
+import { runLongCommand } from '../../packages/queue/src/operate/maintenance/long-command.js';
 import {
   createDatabase,
   disposable,
@@ -24,6 +27,7 @@ const nobodyWaits = () =>
     );
     return waiting.length === 0;
   });
+const CANCEL_REQUEST = 80877102;
 const ONE_JOB = { queue: 'q', payloads: '[1]', options: null, sender: null };
 
 describe.each([
@@ -61,6 +65,46 @@ describe.each([
   });
 });
 
+test('a write is known to have failed behind a pooler that resets the socket of its cancel', async () => {
+  const { hostname, port } = new URL(db.directUrl);
+  const relay = createServer((client) =>
+    client.once('data', (first) => {
+      const server = createConnection(Number(port), hostname);
+      for (const socket of [client, server]) socket.on('error', () => undefined);
+      server.write(first);
+      if (first.readInt32BE(4) === CANCEL_REQUEST) client.resetAndDestroy();
+      else client.pipe(server).pipe(client);
+    }),
+  );
+  await once(relay.listen(0, '127.0.0.1'), 'listening');
+  disposable(() => void relay.close());
+  const url = Object.assign(new URL(db.directUrl), { port: relay.address().port }).href;
+  const lock = await lockJobs();
+  const write = connect(url).database.call(enqueueMany, ONE_JOB, { timeoutMs: 500 });
+  await expect(write).rejects.toMatchObject({
+    code: 'DATABASE_UNAVAILABLE',
+    message: expect.stringMatching(/changed nothing/),
+  });
+  await lock.end();
+});
+
+test('an ordinary error of class XX keeps its message', async () => {
+  const raise = `do $$ begin raise 'no such shard' using errcode = 'XX000'; end $$`;
+  await expect(connect(db.url).database.pool.query(raise)).rejects.toMatchObject({
+    code: 'DATABASE_ERROR',
+    message: expect.stringContaining('no such shard'),
+  });
+});
+
+test("a long command outlasts the app's query_timeout", async () => {
+  const pool = new pg.Pool({ connectionString: db.url, query_timeout: 500 });
+  disposable(() => pool.end());
+  const { database } = connect(db.url);
+  const { signal } = new AbortController();
+  const context = { database, pool, connection: database.pool, patienceMs: 60_000, signal };
+  await expect(runLongCommand('select pg_sleep(0.7)', context)).resolves.toBeUndefined();
+});
+
 test('a read that meets a lock timeout says that it was one', async () => {
   const lock = await lockJobs();
   const { database } = connect(`${db.directUrl}?options=-c%20lock_timeout%3D50`);
@@ -86,6 +130,9 @@ test.each([
   ['ВАЖНО', '25P04', 'OUTCOME_UNKNOWN', 0],
   ['ВАЖНО', '53200', 'DATABASE_ERROR', 0],
   ['ERROR', '53200', 'DATABASE_ERROR', 1],
+  ['ERROR', 'XX000', 'DATABASE_ERROR', 1],
+  ['FATAL', 'XX000', 'OUTCOME_UNKNOWN', 0],
+  ['ПАНИКА', 'XX000', 'OUTCOME_UNKNOWN', 0],
 ])('%s %s gives %s, and leaves %i connections', async (severity, code, ours, left) => {
   const pool = openPool(db.url, 1).on('connect', (client) => {
     client.query = () => Promise.reject(Object.assign(new Error('no'), { severity, code }));

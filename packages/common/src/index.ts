@@ -6,6 +6,7 @@ export * from './database/query-and-commit.js';
 export * from './database/scalar-query.js';
 export * from './database/sql-state.js';
 export * from './database/storable.js';
+export * from './database/untraced.js';
 export * from './deadline.js';
 export * from './error.js';
 export * from './failures/describe-failure.js';

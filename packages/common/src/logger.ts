@@ -7,6 +7,15 @@ export interface Logger {
   error(message: string | LogEntry, stack?: string): void;
 }
 
+const warned = new WeakMap<Logger, Set<string>>();
+
+/** For a lasting condition that every call would otherwise report again. */
+export function warnOnce(logger: Logger, message: string): void {
+  const messages = warned.get(logger) ?? new Set<string>();
+  if (!messages.has(message)) logger.warn(message);
+  warned.set(logger, messages.add(message));
+}
+
 export type LogFields = Record<string, string | number | undefined>;
 
 /**

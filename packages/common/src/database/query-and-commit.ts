@@ -1,7 +1,7 @@
 import pg, { type ClientBase, type Connection, type QueryConfig } from 'pg';
+import { type Logger, warnOnce } from '../logger.js';
 import type { SqlValue } from './executor.js';
-import { isNative } from './native-client.js';
-import { RAW_TEXT, scalarQuery, type TextRow } from './scalar-query.js';
+import { RAW_TEXT, type TextRow } from './scalar-query.js';
 
 export interface LastReply {
   value: string | null;
@@ -17,16 +17,9 @@ export async function queryAndCommit(
   client: ClientBase,
   text: string,
   values: readonly SqlValue[] = [],
+  logger: Logger,
 ): Promise<LastReply> {
-  // The native client gives no access to the protocol.
-  if (isNative(client)) {
-    const value = await scalarQuery(client, text, values);
-    return client.query('COMMIT').then(
-      () => ({ value }),
-      (commitError: Error) => ({ value, commitError }),
-    );
-  }
-  return new Promise((resolve, reject) => {
+  const reply = await new Promise<LastReply>((resolve, reject) => {
     let row: TextRow | undefined;
     const config = { text, values: [...values], rowMode: 'array', types: RAW_TEXT } as QueryConfig;
     const query = new pg.Query<TextRow>(config, (error) => {
@@ -38,6 +31,16 @@ export async function queryAndCommit(
     query.submit = (connection) => submit(committingAfterExecute(connection));
     client.query(query);
   });
+  if (reply.commitError || client.getTransactionStatus() === 'I') return reply;
+  warnOnce(
+    logger,
+    'This version of pg does not let a COMMIT go with the statement before it. completeWith and ' +
+      'transactional steps still commit, with one more round trip.',
+  );
+  return client.query('COMMIT').then(
+    () => reply,
+    (commitError: Error) => ({ ...reply, commitError }),
+  );
 }
 
 /** pg writes a query's messages through this, so the COMMIT lands before the query's closing Sync. */

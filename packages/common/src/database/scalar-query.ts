@@ -1,6 +1,6 @@
 import type { ClientBase, QueryResult } from 'pg';
 import type { SqlValue } from './executor.js';
-import { isNative, nativeQuery } from './native-client.js';
+import { untraced } from './untraced.js';
 
 export type TextRow = (string | null)[];
 
@@ -17,13 +17,11 @@ export async function textQuery(
   const config = {
     name,
     text: sql,
-    // Given even an empty list, the native client refuses a script of several statements.
-    values: values.length > 0 ? (values as SqlValue[]) : undefined,
+    values: values as SqlValue[],
     rowMode: 'array',
     types: RAW_TEXT,
   };
-  const reply = isNative(client) ? nativeQuery(client, config) : client.query(config);
-  const result = (await reply) as QueryResult<TextRow>;
+  const result = (await untraced(() => client.query(config))) as QueryResult<TextRow>;
   // A script of several statements gives a list of results, of which the last counts.
   return (Array.isArray(result) ? (result.at(-1) as typeof result) : result).rows;
 }

@@ -1,5 +1,5 @@
 import type { ClientBase } from 'pg';
-import type { DataSource, EntitySubscriberInterface, QueryRunner } from 'typeorm';
+import type { DataSource, QueryRunner } from 'typeorm';
 import { type CallerTransaction, scalarQuery } from '@pg-queue/common';
 
 /**
@@ -7,30 +7,30 @@ import { type CallerTransaction, scalarQuery } from '@pg-queue/common';
  * under `repository.insert`, which opens no transaction. A refusal would leave a row without its job.
  */
 export class CommittedWrites {
+  /** Runners that are about to write, outside a transaction. */
+  private readonly writing = new WeakSet<QueryRunner>();
   private readonly runners = new WeakMap<QueryRunner, { last: Promise<unknown> }>();
 
   constructor(private readonly dataSource: DataSource) {
-    const forget = ({ queryRunner }: { queryRunner: QueryRunner }): void =>
-      void this.runners.delete(queryRunner);
-    const note = ({ queryRunner }: { queryRunner: QueryRunner }): void => {
-      if (queryRunner.isTransactionActive || this.runners.has(queryRunner)) return;
-      this.runners.set(queryRunner, { last: Promise.resolve() });
+    const begin = ({ queryRunner }: { queryRunner: QueryRunner }): void => {
+      this.runners.delete(queryRunner);
+      if (queryRunner.isTransactionActive) this.writing.delete(queryRunner);
+      else this.writing.add(queryRunner);
     };
-    const subscriber: EntitySubscriberInterface = {
-      beforeInsert: forget,
-      beforeUpdate: forget,
-      beforeRemove: forget,
-      beforeSoftRemove: forget,
-      beforeRecover: forget,
-      beforeTransactionStart: forget,
-      afterInsert: note,
-      afterUpdate: note,
-      afterRemove: note,
-      afterSoftRemove: note,
-      afterRecover: note,
-    };
-    // First in the list, so that it has seen each event before the app's subscribers do.
-    dataSource.subscribers.unshift(subscriber);
+    dataSource.subscribers.push({
+      beforeInsert: begin,
+      beforeUpdate: begin,
+      beforeRemove: begin,
+      beforeSoftRemove: begin,
+      beforeRecover: begin,
+      beforeTransactionStart: begin,
+      // Not afterInsert and its like, of which the app's subscribers may hear before we do.
+      afterQuery: ({ queryRunner, query, success }) => {
+        if (!success || queryRunner.isTransactionActive || !this.writing.has(queryRunner)) return;
+        if (this.runners.has(queryRunner) || /^\s*select\b/i.test(query)) return;
+        this.runners.set(queryRunner, { last: Promise.resolve() });
+      },
+    });
   }
 
   /** If the runner's last write has committed, a way to send statements that commit by themselves. */

@@ -2,6 +2,19 @@ import type { ClientBase } from 'pg';
 import type { QueryRunner } from 'typeorm';
 import { type CallerTransaction, PgQueueError, scalarQuery } from '@pg-queue/common';
 
+// Postgres's own grammar, so that nothing depends on how TypeORM spells these.
+const EFFECTS = [
+  ['begin', /^\s*(begin|start transaction)\b/i],
+  ['commit', /^\s*(commit|end)( work| transaction)?[\s;]*$/i],
+  ['rollback', /^\s*(rollback|abort)( work| transaction)?[\s;]*$/i],
+  ['rollback to', /^\s*rollback( work| transaction)? to\b/i],
+] as const;
+
+/** What a statement does to its transaction, if anything. */
+export function effectOf(sql: string): (typeof EFFECTS)[number][0] | undefined {
+  return EFFECTS.find(([, spelling]) => spelling.test(sql))?.[0];
+}
+
 /** Our statements in one TypeORM transaction, and what waits for its commit. */
 export class JoinedTransaction {
   readonly onCommit: (() => void)[] = [];
@@ -13,8 +26,9 @@ export class JoinedTransaction {
 
   /** Sees each of TypeORM's statements before it is sent, while the runner still looks active. */
   notice(sql: string): void {
-    if (sql === 'COMMIT' || sql === 'ROLLBACK') this.isOver = true;
-    else if (sql.startsWith('ROLLBACK TO SAVEPOINT')) this.savepointRollbacks++;
+    const effect = effectOf(sql);
+    if (effect === 'commit' || effect === 'rollback') this.isOver = true;
+    else if (effect === 'rollback to') this.savepointRollbacks++;
   }
 
   /** For one call. What it has not sent when its savepoint rolls back must not land outside it. */

@@ -4,14 +4,31 @@ import {
   type Executor,
   hasSqlState,
   IN_FAILED_TRANSACTION,
+  type Logger,
   PgQueueError,
   queryAndCommit,
+  warnOnce,
 } from '@pg-queue/common';
 import type { Finish } from '@pg-queue/queue';
 import { dataSourceOf } from './caller-transactions.js';
-import { isInTransaction, type JoinedTransaction, notInTransaction } from './joined-transaction.js';
+import {
+  effectOf,
+  isInTransaction,
+  type JoinedTransaction,
+  notInTransaction,
+} from './joined-transaction.js';
+
+const NOT_SEEN =
+  "This version of TypeORM does not show us a transaction's statements. completeWith and " +
+  'transactional steps are still atomic, but slower, and a write that they do not await may commit apart.';
 
 type Query = (sql: string, ...rest: unknown[]) => Promise<unknown>;
+
+/**
+ * Whether TypeORM was last seen to send both a BEGIN and a COMMIT through `runner.query`, which it does
+ * not promise. Only then may a transaction's last statement wait to go with the COMMIT.
+ */
+let seesCommits = false;
 
 /**
  * A transaction that we open for a user's callback, on a query runner of its own. It sees each of the
@@ -22,6 +39,7 @@ export class OwnTransaction {
   private readonly underWay = new Set<Promise<unknown>>();
   private lastFailure?: unknown;
   private finish?: (sql: Executor) => Promise<void>;
+  private hasBegun = false;
   private isEnding = false;
   private hasCommitted = false;
 
@@ -30,6 +48,7 @@ export class OwnTransaction {
     private readonly joined: JoinedTransaction,
     /** Statements that go in one round trip with the start. */
     private readonly setUp: string,
+    private readonly logger: Logger,
   ) {
     this.send = runner.query.bind(runner) as Query;
     runner.query = this.query.bind(this) as QueryRunner['query'];
@@ -37,21 +56,24 @@ export class OwnTransaction {
 
   async run<T>(work: () => Promise<T>, finish?: Finish<T>): Promise<T> {
     const { runner } = this;
+    const access = this.joined.access();
     try {
       await runner.startTransaction();
+      if (!this.hasBegun) await access.query(this.setUp);
       const value = await work();
       while (this.underWay.size > 0) {
         await Promise.allSettled(this.underWay);
         // What began that statement may have a next one.
         await nextTurn();
       }
-      this.finish = finish && ((sql) => finish(value, sql));
+      // After a failed statement, a bare COMMIT rolls back and reports no error. Any other reports one.
+      if (seesCommits && this.hasBegun) this.finish = finish && ((sql) => finish(value, sql));
+      else await (finish ? finish(value, access) : access.query('SELECT'));
       await runner.commitTransaction();
-      if (this.hasCommitted) return value;
-      throw new PgQueueError(
-        'INVALID_STATE',
-        'The callback left a nested transaction open, so nothing was committed. Await it.',
-      );
+      if (!this.hasCommitted && runner.isTransactionActive) throw leftOpen();
+      seesCommits = this.hasBegun && this.hasCommitted;
+      if (!seesCommits) warnOnce(this.logger, NOT_SEEN);
+      return value;
     } catch (error) {
       await this.rollBack();
       throw this.explained(error);
@@ -63,9 +85,13 @@ export class OwnTransaction {
   private query(sql: string, ...rest: unknown[]): Promise<unknown> {
     // Behind the COMMIT or ROLLBACK, it would commit by itself.
     if (this.isEnding) return Promise.reject(notInTransaction());
-    if (sql === 'START TRANSACTION') return this.send(`${sql}; ${this.setUp}`);
-    if (sql === 'ROLLBACK') return this.end(sql);
-    if (sql === 'COMMIT') return this.commit().then(() => (this.hasCommitted = true));
+    const effect = effectOf(sql);
+    if (effect === 'begin' && !this.hasBegun) {
+      this.hasBegun = true;
+      return this.send(`${sql}; ${this.setUp}`);
+    }
+    if (effect === 'rollback') return this.end(sql);
+    if (effect === 'commit') return this.commit().then(() => (this.hasCommitted = true));
 
     const reply = this.send(sql, ...rest).then(
       (rows) => {
@@ -83,7 +109,6 @@ export class OwnTransaction {
   }
 
   private async commit(): Promise<unknown> {
-    // After a failed statement, a bare COMMIT rolls back and reports no error. The SELECT reports one.
     if (!this.finish) return this.end('SELECT; COMMIT');
 
     const { runner, joined } = this;
@@ -92,7 +117,7 @@ export class OwnTransaction {
       joined.inTurn(async (client) => {
         joined.isOver = true;
         dataSourceOf(runner).logger.logQuery('COMMIT', undefined, runner);
-        const { value, commitError } = await queryAndCommit(client, sql, values);
+        const { value, commitError } = await queryAndCommit(client, sql, values, this.logger);
         failure = commitError;
         return value;
       });
@@ -124,6 +149,13 @@ export class OwnTransaction {
       { cause: this.lastFailure },
     );
   }
+}
+
+function leftOpen(): PgQueueError {
+  return new PgQueueError(
+    'INVALID_STATE',
+    'The callback left a nested transaction open, so nothing was committed. Await it.',
+  );
 }
 
 function followsFailure(error: unknown): boolean {

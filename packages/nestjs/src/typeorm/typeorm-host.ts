@@ -19,20 +19,21 @@ export function typeOrmHost(dataSource: DataSource, settings: TypeOrmSettings): 
       "PgQueueModule needs a dataSource of type 'postgres' that has been initialized.",
     );
   }
+  const logger = new Logger('PgQueue');
   const transactions = new CallerTransactions(dataSource, settings.currentManager);
 
   return {
-    logger: new Logger('PgQueue'),
+    logger,
     pool,
     listener: listenerOf(settings.listener, pool),
-    readFromPrimary: (work) => readFromPrimary(dataSource, work),
+    readFromPrimary: (work) => readFromPrimary(dataSource, logger, work),
     transactionOf: (manager) => transactions.of(manager),
     ambientTransaction: () => transactions.ambientRunner(),
     isolationLevel: dataSource.options.isolationLevel,
     transact(setUp, work, finish) {
       const runner = dataSource.createQueryRunner('master');
       const joined = transactions.join(runner);
-      return new OwnTransaction(runner, joined, setUp).run(
+      return new OwnTransaction(runner, joined, setUp, logger).run(
         () => work(runner.manager, joined.access()),
         finish,
       );

@@ -1,12 +1,15 @@
-import type { Socket } from 'node:net';
+import { Socket } from 'node:net';
 import pg from 'pg';
 import type { Executor, QueryOptions, SqlValue } from '@pg-queue/common';
 import {
+  announcedPid,
   cancelStatement,
+  MAX_TIMER_MS,
   messageOf,
   PgQueueError,
   scalarQuery,
   settlesWithin,
+  untraced,
 } from '@pg-queue/common';
 import type { ListenerConfig } from './listener-config.js';
 
@@ -23,7 +26,6 @@ const APPLICATION_NAME = 'nestjs-pg-queue listener';
 const READ_ONLY_TRANSACTION = '25006';
 const LAST_CHANCE_MS = 1000;
 const GOODBYE_MS = 200;
-const DRIVER_TIMEOUT_MARGIN_MS = 5000;
 
 const ignore = (): void => {};
 
@@ -34,6 +36,7 @@ export class Session implements Executor {
   onNotification: (channel: string, payload: string) => void = ignore;
 
   private readonly client: pg.Client;
+  private socket?: Socket;
   private failure?: PgQueueError;
   private markEnded: (reason: string) => void = ignore;
   private interrupt: (error: Error) => void = ignore;
@@ -53,9 +56,10 @@ export class Session implements Executor {
       // A pool hides the password from spreading.
       password: config.password,
       application_name: config.application_name ?? APPLICATION_NAME,
-      // pg's own timeouts mistake a blocked event loop for a dead server, so ours come first. But
-      // only its own timeout frees the thread on which pg-native connects.
-      connectionTimeoutMillis: timing.connectMs + DRIVER_TIMEOUT_MARGIN_MS,
+      // pg's own way to close a connection can hang on a dead one.
+      stream: (...args) => (this.socket = (config.stream?.(...args) as Socket) ?? new Socket()),
+      // pg's own timeouts mistake a blocked event loop for a dead server, so ours come first.
+      connectionTimeoutMillis: MAX_TIMER_MS,
       query_timeout: undefined,
     });
     this.client.on('error', (error) => this.drop(messageOf(error)));
@@ -69,23 +73,20 @@ export class Session implements Executor {
     return this.failure === undefined;
   }
 
-  /** The process id that the other end announced. A pooler makes one up, and pg-native hides it. */
   get announcedPid(): string {
-    return String((this.client as pg.Client & { processID?: number }).processID);
-  }
-
-  /** pg-native shows none. */
-  private get socket(): Socket | undefined {
-    return (this.client as Partial<pg.Client>).connection?.stream as Socket | undefined;
+    return String(announcedPid(this.client));
   }
 
   async connect(): Promise<void> {
-    await this.awaitReply(this.client.connect(), this.timing.connectMs);
+    await this.awaitReply(
+      untraced(() => this.client.connect()),
+      this.timing.connectMs,
+    );
     this.loggedIn = true;
     // An idle session must not keep alive a process whose boot has failed. While a statement waits,
     // its deadline does. So does a boot hook that is running, and once the app has started, its lease.
-    this.socket?.unref();
-    const prepared = Promise.resolve(this.config.onConnect?.(this.client));
+    this.socket?.unref?.();
+    const prepared = Promise.resolve(untraced(() => this.config.onConnect?.(this.client)));
     await this.awaitReply(prepared, this.timing.replyMs);
   }
 
@@ -116,7 +117,7 @@ export class Session implements Executor {
   /** Ends the session without a word to the server. */
   drop(reason: string): void {
     this.end(reason);
-    this.destroySocket();
+    this.socket?.destroy();
   }
 
   /** Says goodbye, so that the server has let go of the session, but never waits long for it. */
@@ -124,19 +125,16 @@ export class Session implements Executor {
     if (!this.alive) return this.cancelling;
     this.end('it was closed');
     await settlesWithin(this.client.end(), GOODBYE_MS);
-    this.destroySocket();
+    this.socket?.destroy();
   }
 
   /** A backend that waits for a lock would outlive its socket, and keep the session's own locks. */
   private giveUp(reason: string): void {
     if (!this.loggedIn) return this.drop(reason);
     this.end(reason);
-    this.cancelling = cancelStatement(this.client, this.config).then(() => this.destroySocket());
-  }
-
-  private destroySocket(): void {
-    if (this.socket) this.socket.destroy();
-    else this.client.end().catch(ignore);
+    this.cancelling = cancelStatement(this.client, this.config).then(
+      () => void this.socket?.destroy(),
+    );
   }
 
   private end(reason: string): void {

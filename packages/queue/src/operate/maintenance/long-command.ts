@@ -1,8 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Pool, PoolClient } from 'pg';
-import { type Executor, MAX_TIMER_MS, scalarQuery, settlesWithin } from '@pg-queue/common';
+import type { Pool } from 'pg';
+import {
+  announcedPid,
+  type Executor,
+  MAX_TIMER_MS,
+  scalarQuery,
+  settlesWithin,
+  untraced,
+} from '@pg-queue/common';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { cancelCommand } from './calls.js';
 
@@ -48,7 +55,7 @@ export async function runLongCommand(sql: string, context: CommandContext): Prom
   context.signal.throwIfAborted();
   context.signal.addEventListener('abort', end, { signal });
 
-  const connecting = pool.connect();
+  const connecting = untraced(() => pool.connect());
   let isInDoubt = false;
   let isSessionChanged = false;
   try {
@@ -57,12 +64,12 @@ export async function runLongCommand(sql: string, context: CommandContext): Prom
     const client = (await connecting).on('error', ignore);
     isInDoubt = true;
     const run = async (): Promise<void> => {
-      const { processID = null } = client as PoolClient & { processID?: number };
-      isSessionChanged = (await scalarQuery(client, LIFT_TIMEOUTS, [processID])) !== null;
+      isSessionChanged =
+        (await scalarQuery(client, LIFT_TIMEOUTS, [announcedPid(client)])) !== null;
       signal.throwIfAborted();
       // The app's `query_timeout` would cut it off too, and pg reads 0 as "use the app's".
       const config = { text: command, query_timeout: MAX_TIMER_MS };
-      await client.query(config);
+      await untraced(() => client.query(config));
     };
     await Promise.race([run(), watch(() => cancel(patienceMs), patienceMs, signal)]);
     isInDoubt = false;

@@ -1,19 +1,24 @@
-import type { Client, Pool, PoolClient } from 'pg';
-import { messageOf, PgQueueError, withDeadline } from '@pg-queue/common';
+import pg, { type Client, type ClientConfig, type Pool, type PoolClient } from 'pg';
+import {
+  type Logger,
+  messageOf,
+  PgQueueError,
+  untraced,
+  warnOnce,
+  withDeadline,
+} from '@pg-queue/common';
 
 const ACQUIRE_TIMEOUT_MS = 10_000;
-/** How much longer a connection gets to open, once a call has given up on the pool. */
-const LAST_CHANCE_MS = 5000;
+const OPEN_TIMEOUT_MS = 15_000;
 
-type OpeningClient = Client & { _connecting?: boolean; _connected?: boolean };
-
-const guarded = new WeakSet<Pool>();
+/** Each pool's connections, of those that it has made since we first used it. */
+const clientsOf = new WeakMap<Pool, Set<Client>>();
 
 /** Takes a connection from the app's pool, or says within a deadline why there is none. */
-export async function acquire(pool: Pool | undefined): Promise<PoolClient> {
+export async function acquire(pool: Pool | undefined, logger?: Logger): Promise<PoolClient> {
   if (!pool) throw new PgQueueError('CLOSED', 'The DataSource is not connected.');
-  guardNewConnections(pool);
-  const connecting = pool.connect();
+  const clients = clientsOf.get(pool) ?? guardNewConnections(pool, logger);
+  const connecting = untraced(() => pool.connect());
   try {
     return await withDeadline(connecting, ACQUIRE_TIMEOUT_MS, () => new Error('no answer'));
   } catch (error) {
@@ -21,45 +26,45 @@ export async function acquire(pool: Pool | undefined): Promise<PoolClient> {
       (late) => late.release(),
       () => undefined,
     );
-    if (!/no answer|timeout exceeded/.test(messageOf(error))) throw unreachable(error);
-    const opening = stillOpening(pool);
-    if (opening.length > 0 && !pool.options.connectionTimeoutMillis) dropIfHung(pool, opening);
-    const isBusy = pool.idleCount === 0 && pool.totalCount >= pool.options.max;
-    throw isBusy && opening.length === 0 ? exhausted(pool) : unreachable(error);
+    const isFull = pool.idleCount === 0 && pool.totalCount >= pool.options.max;
+    const isOpening = [...clients].some((client) => client.getTransactionStatus() === null);
+    throw isFull && !isOpening ? exhausted(pool) : unreachable(error);
   }
 }
 
 /**
- * If Postgres ends a connection as it opens, pg reports that after the pool has handed it out and
- * before its taker can listen, which would end the process. The taker's query still fails.
- */
-function guardNewConnections(pool: Pool): void {
-  if (guarded.has(pool)) return;
-  guarded.add(pool);
-  pool.on('connect', (client) => client.on('error', () => undefined));
-}
-
-/**
- * The pool's connections that are still opening. It reads private fields of pg, and finds none if
- * those change.
- */
-function stillOpening(pool: Pool): Client[] {
-  const { _clients = [] } = pool as { _clients?: OpeningClient[] };
-  // The native client stays `_connecting` once it has connected.
-  return _clients.filter((client) => client._connecting && !client._connected);
-}
-
-/**
  * By default pg waits for ever for a connection to open. Our retries during a silent outage would
- * fill the app's pool with such connections, and it would stay full when the network is back.
+ * fill the app's pool with such connections, and it would stay full when the network is back. So each
+ * gets a timeout. The pool's own option will not do: it also limits the app's waits for a free one.
  */
-function dropIfHung(pool: Pool, wereOpening: readonly Client[]): void {
-  setTimeout(() => {
-    for (const client of stillOpening(pool)) {
-      // The native client has no socket that we can reach.
-      if (wereOpening.includes(client)) (client as Partial<Client>).connection?.stream.destroy();
+function guardNewConnections(pool: Pool, logger?: Logger): Set<Client> {
+  const clients = new Set<Client>();
+  clientsOf.set(pool, clients);
+  const maker = pool as Pool & { Client?: typeof Client };
+  class TimedClient extends (maker.Client ?? pg.Client) {
+    constructor(config: ClientConfig) {
+      const connectionTimeoutMillis = config.connectionTimeoutMillis || OPEN_TIMEOUT_MS;
+      // A pool hides the password from spreading.
+      super({ ...config, password: config.password, connectionTimeoutMillis });
+      // The listener is of this class too, and not in the pool.
+      if (config === pool.options) clients.add(this.once('end', () => clients.delete(this)));
     }
-  }, LAST_CHANCE_MS).unref();
+  }
+  maker.Client = TimedClient;
+  // Any that are opening just now were made without us.
+  let unseen = pool.totalCount - pool.idleCount;
+  pool.on('connect', (client) => {
+    // If Postgres ends a connection as it opens, pg reports that after the pool has handed it out and
+    // before its taker can listen, which would end the process. The taker's query still fails.
+    client.on('error', () => undefined);
+    if (client instanceof TimedClient || unseen-- > 0 || !logger) return;
+    warnOnce(
+      logger,
+      'This version of pg does not let us limit how long a connection takes to open, so a silent ' +
+        "outage can fill the pool for good. Set the pool's own limit: connectTimeoutMS in TypeORM.",
+    );
+  });
+  return clients;
 }
 
 function exhausted(pool: Pool): PgQueueError {

@@ -30,8 +30,8 @@ class CancelledAtDeadline extends SqlError {
 export const LOCK_NOT_AVAILABLE = '55P03';
 const READ_ONLY = '25006';
 const QUERY_CANCELED = '57014';
-/** Broken connections, shutdowns, internal errors, and the two timeouts of a transaction. */
-const ENDS_SESSION = /^(08|57P|XX|25P0[34])/;
+/** Broken connections, shutdowns, and the two timeouts of a transaction. */
+const ENDS_SESSION = /^(08|57P|25P0[34])/;
 const LOCK_ADVICE = "Look for a transaction that has locked one of the queue's tables";
 
 export function sqlStateOf(error: unknown): string | undefined {
@@ -73,15 +73,19 @@ export function spoilsConnection(cause: unknown): boolean {
   return ENDS_SESSION.test(code) || code === READ_ONLY;
 }
 
+function mayEndSession(severity: string, code: string): boolean {
+  if (severity === 'FATAL' || severity === 'PANIC' || ENDS_SESSION.test(code)) return true;
+  // Class XX holds both crashes and extensions' ordinary errors, and the severity may be translated.
+  return code.startsWith('XX') && severity !== 'ERROR';
+}
+
 /** Translates the failure of a statement that had been sent. */
 export function statementError(error: unknown): PgQueueError {
   if (error instanceof PgQueueError) return error;
   const { severity, code, detail } = error as Record<string, unknown>;
   const isFromServer = typeof severity === 'string' && typeof code === 'string';
   // An error that ends the session may arrive after the commit.
-  if (!isFromServer || severity === 'FATAL' || severity === 'PANIC' || ENDS_SESSION.test(code)) {
-    return outcomeUnknown(messageOf(error));
-  }
+  if (!isFromServer || mayEndSession(severity, code)) return outcomeUnknown(messageOf(error));
   // The SQL function refuse puts our own code in the detail.
   if (detail === 'INVALID_OPTION') return new SqlError(detail, code, messageOf(error));
   const ours = code === READ_ONLY ? 'DATABASE_UNAVAILABLE' : 'DATABASE_ERROR';

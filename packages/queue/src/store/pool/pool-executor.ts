@@ -1,15 +1,20 @@
 import type { Pool, PoolClient } from 'pg';
 import {
+  announcedPid,
   cancelStatement,
   Charset,
   type Executor,
   firstValue,
-  messageOf,
+  hasSqlState,
+  IN_FAILED_TRANSACTION,
+  type Logger,
+  PgQueueError,
   type QueryOptions,
   settlesWithin,
   type SqlValue,
   textQuery,
   type TextRow,
+  warnUnlessCancellable,
   withDeadline,
 } from '@pg-queue/common';
 import { acquire } from './acquire.js';
@@ -17,11 +22,9 @@ import {
   cancelledAtDeadline,
   isConflict,
   isStatementTimeout,
-  outcomeUnknown,
   spoilsConnection,
   statementError,
 } from './database-errors.js';
-import { ForeignTransaction, outsideTransaction } from './foreign-transaction.js';
 import { StatementNames } from './statement-names.js';
 
 export const REPLY_TIMEOUT_MS = 12_000;
@@ -29,7 +32,12 @@ const CONFLICT_RETRIES = 3;
 /** How long a cancelled statement gets to confirm that it rolled back. */
 export const CONFIRMATION_MS = 1000;
 
-class NoReply extends Error {}
+/**
+ * The pool can hand out a connection that someone released in the middle of a transaction, as
+ * TypeORM does with every open one when it shuts down. A statement there succeeds and is rolled back
+ * later. Closing the connection makes that rollback certain, so the statement can be sent again.
+ */
+class ForeignTransaction extends Error {}
 
 /**
  * Runs single statements on the app's own pool, with the deadlines that pg lacks. It goes past the
@@ -40,16 +48,22 @@ export class PoolExecutor implements Executor {
   private readonly names = new StatementNames();
   private forceReadCommitted = false;
 
-  constructor(private readonly getPool: () => Pool | undefined) {}
+  constructor(
+    private readonly getPool: () => Pool | undefined,
+    private readonly logger?: Logger,
+  ) {}
 
   /** Claims need READ COMMITTED. Where the server's default differs, each statement asks for it. */
   async adaptToServer(): Promise<void> {
+    const client = await acquire(this.getPool(), this.logger);
+    client.release();
+    assertSupported(client);
+    if (this.logger) warnUnlessCancellable(client, this.logger);
     const isolation = await this.query('show default_transaction_isolation');
     this.forceReadCommitted = isolation !== 'read committed';
     await this.charset.learn(this);
-    // A pooler makes up the process id that it announces when a client connects.
-    let announced: number | undefined;
-    const onSend = (client: { processID?: number }): void => void (announced = client.processID);
+    let announced: number | null = null;
+    const onSend = (sender: object): void => void (announced = announcedPid(sender));
     const actual = await this.query('select pg_backend_pid()', [], { onSend });
     this.names.areUsed = actual === String(announced);
   }
@@ -67,11 +81,10 @@ export class PoolExecutor implements Executor {
     let inBlock = this.forceReadCommitted && values.length > 0;
     for (let retries = 0; ; retries++) {
       const pool = this.getPool();
-      const client = await acquire(pool);
+      const client = await acquire(pool, this.logger);
       let spoiled = false;
-      let lostWith: Error | undefined;
       // The failing query rejects too; a client with no listener would crash the process.
-      const noteLoss = (error: Error): void => void (lostWith = error);
+      const noteLoss = (): void => void (spoiled = true);
       client.on('error', noteLoss);
       const send = inBlock ? queryInOwnTransaction : textQuery;
       const name = values.length > 0 ? this.names.of(sql) : undefined;
@@ -80,19 +93,15 @@ export class PoolExecutor implements Executor {
         return send(client, sql, values, name);
       });
       try {
-        return await withDeadline(
-          reply,
-          timeoutMs,
-          () => new NoReply(`no reply in ${timeoutMs} ms`),
-        );
+        return await withDeadline(reply, timeoutMs, () => new Error(`no reply in ${timeoutMs} ms`));
       } catch (cause) {
-        spoiled = inBlock || lostWith !== undefined || spoilsConnection(cause);
+        const isLost = spoiled;
+        spoiled ||= inBlock || spoilsConnection(cause);
         if (cause instanceof ForeignTransaction) continue;
-        // The native client reports a lost connection with the fields of an earlier error.
-        if (lostWith) throw outcomeUnknown(messageOf(cause));
         if (name && this.names.giveUpAfter(cause)) continue;
         // Without a code, it is our deadline or the app's `query_timeout`: the statement still runs.
-        if (!(cause as { code?: string }).code && (await cancel(client, pool as Pool, reply))) {
+        const mayStillRun = !isLost && !(cause as { code?: string }).code;
+        if (mayStillRun && (await cancel(client, pool as Pool, reply))) {
           throw cancelledAtDeadline(timeoutMs);
         }
         const error = statementError(cause);
@@ -106,6 +115,32 @@ export class PoolExecutor implements Executor {
   }
 }
 
+function assertSupported(client: PoolClient): void {
+  if ('native' in client) {
+    throw new PgQueueError(
+      'INVALID_OPTION',
+      'The pool uses pg-native, which nestjs-pg-queue does not support. TypeORM picks it whenever ' +
+        'it is installed, so uninstall pg-native.',
+    );
+  }
+  if (typeof client.getTransactionStatus !== 'function') {
+    throw new PgQueueError('INVALID_OPTION', 'The pool is of a pg older than 8.21. Upgrade pg.');
+  }
+}
+
+/** Gives what `send` does, unless the connection turns out to be in a transaction of someone else's. */
+async function outsideTransaction<T>(client: PoolClient, send: () => Promise<T>): Promise<T> {
+  if (client.getTransactionStatus() !== 'I') throw new ForeignTransaction();
+  try {
+    const reply = await send();
+    // The last owner's BEGIN may have been under way, so only our own reply settles it.
+    if (client.getTransactionStatus() === 'I') return reply;
+  } catch (error) {
+    if (!hasSqlState(error, IN_FAILED_TRANSACTION)) throw error;
+  }
+  throw new ForeignTransaction();
+}
+
 /**
  * Cancels a statement, and says whether it is known to have rolled back. A success at this point
  * counts as unknown: a cancel also ends a commit's wait for its synchronous standby.
@@ -113,7 +148,8 @@ export class PoolExecutor implements Executor {
 async function cancel(client: PoolClient, pool: Pool, reply: Promise<unknown>): Promise<boolean> {
   let isConfirmed = false;
   const ended = reply.catch((error) => (isConfirmed = isStatementTimeout(statementError(error))));
-  if (await cancelStatement(client, pool.options)) await settlesWithin(ended, CONFIRMATION_MS);
+  await cancelStatement(client, pool.options);
+  await settlesWithin(ended, CONFIRMATION_MS);
   return isConfirmed;
 }
 
@@ -124,12 +160,13 @@ async function queryInOwnTransaction(
   values: readonly SqlValue[],
   name?: string,
 ): Promise<TextRow[]> {
-  await client.query(
+  await textQuery(
+    client,
     `begin isolation level read committed;
      set local idle_in_transaction_session_timeout = '30s';
      set local statement_timeout = '10min'`,
   );
   const reply = await textQuery(client, sql, values, name);
-  await client.query('commit');
+  await textQuery(client, 'commit');
   return reply;
 }
