@@ -47,10 +47,9 @@ const typeOrm = forbid('typeorm-at-run-time', 'Outside typeorm/, import only its
   to: { path: 'node_modules/typeorm/', dependencyTypesNot: ['type-only', 'type-import'] },
 });
 
-const FOR_TESTS = '/src/testing/|/store/memory/|/in-memory\\.ts$';
-const memory = forbid('memory-in-production', 'Only the testing entry loads the store in memory.', {
-  from: { path: '^packages/', pathNot: FOR_TESTS },
-  to: { path: `^packages/.*(${FOR_TESTS})` },
+const testing = forbid('testing-in-production', 'Only the testing entry loads the test helpers.', {
+  from: { path: '^packages/', pathNot: '/src/testing/' },
+  to: { path: '^packages/.*/src/testing/' },
 });
 
 function declaredImportsOnly(name) {
@@ -85,7 +84,7 @@ const packages = [
 ];
 
 export default {
-  forbidden: [...floors, ...cycles, typeOrm, memory, ...packages],
+  forbidden: [...floors, ...cycles, typeOrm, testing, ...packages],
   options: {
     tsConfig: { fileName: 'tsconfig.base.json' },
     tsPreCompilationDeps: true,

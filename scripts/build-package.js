@@ -16,7 +16,9 @@ function withRelativeImports(code, source) {
 
 function toCommonJs(code) {
   const compilerOptions = { module: ts.ModuleKind.CommonJS, target: options.target };
-  return ts.transpileModule(code, { compilerOptions }).outputText;
+  const ownUrl = "require('node:url').pathToFileURL(__filename).href";
+  return ts.transpileModule(code.replaceAll('import.meta.url', ownUrl), { compilerOptions })
+    .outputText;
 }
 
 function write(path, text) {

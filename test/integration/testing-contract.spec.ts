@@ -13,9 +13,7 @@ import {
 } from 'nestjs-pg-queue';
 import { createTestJob, PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
 import { lastValueFrom, toArray } from 'rxjs';
-import { jobsHarness, refusal } from './jobs-harness.js';
-
-const { typeOrm, listener } = await jobsHarness();
+import { refusal } from './jobs-harness.js';
 
 let handle: (job: Job<any>) => unknown;
 
@@ -42,8 +40,7 @@ async function permanentAfterFailedCompletion(job: Job) {
 }
 const unstorableStep = (job: Job) => job.step('big', () => 1n);
 
-// What a test sees must not depend on whether it has a database.
-describe.each([false, true])('with database: %s', (database) => {
+describe('on PGlite', () => {
   let app, queue: QueueService, tester: QueueTester;
   const outcomes = async () => (await tester.runJobs('work')).map((run) => run.outcome);
   const results = async () => (await tester.runJobs('work')).map((run) => run.result);
@@ -51,11 +48,7 @@ describe.each([false, true])('with database: %s', (database) => {
 
   beforeAll(async () => {
     app = await Test.createTestingModule({
-      imports: [
-        ...(database ? [typeOrm()] : []),
-        PgQueueModule.forRoot({ listener }),
-        PgQueueTestingModule.forRoot({ database }),
-      ],
+      imports: [PgQueueModule.forRoot(), PgQueueTestingModule.forRoot()],
       providers: [Work],
     }).compile();
     app.useLogger(false);
@@ -173,10 +166,10 @@ describe.each([false, true])('with database: %s', (database) => {
       await job.sleep('trial', '3d');
     };
     await queue.enqueue('work', null);
-    expect(await outcomes()).toEqual(['snoozed']);
+    expect(await outcomes()).toEqual(['waiting']);
     await tester.advance('2d');
     expect(await tester.runJobs('work', { scheduled: true })).toMatchObject([
-      { outcome: 'snoozed' },
+      { outcome: 'waiting' },
     ]);
     await tester.advance('1d');
     expect(await outcomes()).toEqual(['completed']);
@@ -201,10 +194,8 @@ describe.each([false, true])('with database: %s', (database) => {
     await expect(tester.advance(-1)).rejects.toMatchObject(refusal('INVALID_OPTION'));
   });
 
-  test('schedules that are made at run time need a database, and follow advance', async () => {
-    const made = app.get(ScheduleService).upsert('often', { queue: 'work', cron: '* * * * * *' });
-    if (!database) return expect(made).rejects.toThrow(/database: true/);
-    await made;
+  test('schedules that are made at run time follow advance', async () => {
+    await app.get(ScheduleService).upsert('often', { queue: 'work', cron: '* * * * * *' });
     await tester.advance('3s');
     await expect(tester.advance('1d')).rejects.toThrow(/"often" more than 10000 jobs/);
     expect(await states()).toEqual(['ready', 'ready', 'ready']);
@@ -228,7 +219,7 @@ describe.each([false, true])('with database: %s', (database) => {
         false,
         false,
       ]);
-      expect([await outcomes(), await states()]).toEqual([['snoozed'], ['blocked']]);
+      expect([await outcomes(), await states()]).toEqual([['waiting'], ['blocked']]);
       await queue.sendTo(id, 'c', 3);
       expect(await results()).toEqual([['b1', 'a2', 'c3']]);
       expect(await queue.sendTo(id, 'c', 4)).toBe(false);
@@ -245,7 +236,7 @@ describe.each([false, true])('with database: %s', (database) => {
       await tester.advance('2d');
       expect([await outcomes(), await states()]).toEqual([[], ['blocked']]);
       await tester.advance('1d');
-      expect([await outcomes(), await states()]).toEqual([['snoozed'], ['scheduled']]);
+      expect([await outcomes(), await states()]).toEqual([['waiting'], ['scheduled']]);
       await queue.sendTo(id, 'paid', 'late');
       await tester.advance('1d');
       expect(await results()).toEqual([null]);
@@ -300,7 +291,7 @@ describe.each([false, true])('with database: %s', (database) => {
       expect((await admin.listJobs({ parent: id })).jobs).toMatchObject([
         { state: 'cancelled', parentId: id },
       ]);
-      expect([await outcomes(), undone]).toEqual([['completed'], [true]]);
+      expect([await outcomes(), undone]).toEqual([['compensated'], [true]]);
       expect((await admin.getJob(id)).compensation).toMatchObject({
         state: 'completed',
         steps: [{ name: 'hold', state: 'done' }],
@@ -328,7 +319,7 @@ describe.each([false, true])('with database: %s', (database) => {
       await start();
       expect(await last()).toMatchObject({ outcome: 'retried', error: { message: 'down' } });
       await tester.advance('1h');
-      expect([await outcomes(), ran]).toEqual([['snoozed'], [1]]);
+      expect([await outcomes(), ran]).toEqual([['waiting'], [1]]);
     });
 
     test('refuses a name that is stored for another kind of step', async () => {
@@ -354,7 +345,7 @@ describe.each([false, true])('with database: %s', (database) => {
       };
       await start();
       for (let count = 0; count < 4; count++) {
-        expect(await outcomes()).toEqual(['snoozed']);
+        expect(await outcomes()).toEqual(['waiting']);
         await tester.advance('1m');
       }
       expect(await results()).toEqual([1]);
@@ -405,7 +396,7 @@ describe.each([false, true])('with database: %s', (database) => {
       const id = await start();
       expect(await outcomes()).toEqual(['dead', 'retried']);
       await tester.advance('1h');
-      expect(await outcomes()).toEqual(['completed']);
+      expect(await outcomes()).toEqual(['compensated']);
       expect(ran).toEqual(['a', 'optional', 'b', 'outside', `undo b ${id}`, `undo a ${id}`]);
     });
   });

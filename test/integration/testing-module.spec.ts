@@ -179,7 +179,6 @@ describe('without a database', () => {
     await app.get(Notifier).notify(Prices, { cents: 2 }, { manager: {} });
     await app.get(QueueTester).emitGap(Prices, 'overflow');
     expect(app.get(Work).calls).toEqual([{ cents: 1 }, { cents: 2 }, 'overflow']);
-    await expect(app.get(QueueAdmin).stats('q')).rejects.toThrow(/database: true/);
     await app.close();
   });
 

@@ -1,5 +1,5 @@
 import { type Logger, settlesWithin } from '@pg-queue/common';
-import { type ListenerConnection, Notifier } from '@pg-queue/notifier';
+import { ListenerConnection, Notifier } from '@pg-queue/notifier';
 import { Enqueuer } from './enqueue/enqueuer.js';
 import { type FlowMethods, FlowsFeature } from './features/flows/flows-feature.js';
 import { ResultsFeature } from './features/results/results-feature.js';
@@ -27,8 +27,9 @@ import { Lease } from './run/ownership/lease.js';
 import type { JobMethods } from './run/worker/running-job.js';
 import { scopedManager } from './run/worker/scope.js';
 import { Workers } from './run/workers.js';
-import { type Backend, postgresBackend } from './store/backend.js';
-import type { QueueDatabase } from './store/calls/queue-database.js';
+import { QueueDatabase } from './store/calls/queue-database.js';
+import { PoolExecutor } from './store/pool/pool-executor.js';
+import { checkSchema, migrate } from './store/schema/migrator.js';
 import { watchRevision } from './store/schema/revision-watch.js';
 import { Signals } from './store/signals/signals.js';
 import { WakeUps } from './store/signals/wake-ups.js';
@@ -72,8 +73,9 @@ export class QueueEngine implements Core {
   readonly workers: Workers;
   readonly outcomes$: Core['outcomes$'];
   readonly wakeUps: WakeUps;
+  private readonly pool = new PoolExecutor(() => this.host.pool());
   private readonly features: Feature[];
-  private readonly workLoops: BackgroundService[];
+  protected readonly workLoops: BackgroundService[];
   private readonly callerLoops: BackgroundService[];
   private connecting?: Promise<void>;
   private starting?: Promise<void>;
@@ -82,17 +84,20 @@ export class QueueEngine implements Core {
   constructor(
     readonly settings: EngineSettings,
     readonly host: EngineHost,
-    private readonly backend: Backend = postgresBackend(settings, host),
   ) {
     const logger = (this.logger = host.logger);
-    const database = (this.database = backend.database);
-    const connection = (this.connection = backend.connection);
-    const { sender } = backend;
+    const { pool } = this;
+    const database = (this.database = new QueueDatabase(pool, settings.schema, settings.codec));
+    const connection = (this.connection = new ListenerConnection({
+      ...host.listener,
+      pool,
+      logger,
+    }));
     const transactionOf: EngineHost['transactionOf'] = (manager = scopedManager(host)) =>
       host.transactionOf(manager);
     const notifier = (this.notifier = new Notifier({
       connection,
-      ...(sender ? { sender } : { pool: database.pool }),
+      pool,
       charset: database.charset,
       logger,
       transactionOf,
@@ -150,8 +155,12 @@ export class QueueEngine implements Core {
   }
 
   /** Migrates or checks the schema. It leaves nothing open. */
-  prepare(): Promise<void> {
-    return this.backend.prepare();
+  async prepare(): Promise<void> {
+    await this.pool.adaptToServer();
+    if (!this.settings.migrate) await checkSchema(this.database);
+    else if (await migrate(this.database)) {
+      this.logger.log(`The queue schema "${this.settings.schema}" is now up to date.`);
+    }
   }
 
   /** Opens the listener connection. */
@@ -175,7 +184,7 @@ export class QueueEngine implements Core {
       await this.lease.start([...this.workers.add(adapted, this.jobMethods), ...declarations]);
       this.workers.start();
       this.enqueuer.nameCheck.start(handlers.map((handler) => handler.queue));
-      if (this.backend.needsWorkLoops) for (const loop of this.workLoops) loop.start();
+      for (const loop of this.workLoops) loop.start();
     }));
   }
 

@@ -30,7 +30,7 @@ export type { Limits, RateLimit } from './model/limits.js';
 export { PermanentError } from './model/permanent-error.js';
 export * from './model/queue-definition.js';
 export { DEFAULT_SCHEMA, schemaName } from './model/schema-name.js';
-export { TOPIC_KEY, uniqueKeyOf, withoutTopic } from './model/topic-key.js';
+export { TOPIC_KEY, withoutTopic } from './model/topic-key.js';
 export * from './operate/admin/index.js';
 export { aesGcmCodec } from './store/codec/aes-gcm-codec.js';
 export { OnJobDead, type OnJobDeadOptions } from './operate/deaths/on-job-dead.decorator.js';

@@ -1,7 +1,10 @@
-import { type DynamicModule, type FactoryProvider, Global, Module } from '@nestjs/common';
+import { randomBytes } from 'node:crypto';
+import { type DynamicModule, type FactoryProvider, Global, Logger, Module } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import type { DataSource } from 'typeorm';
 import { DEFAULT_MODULE, getPgQueueToken } from '@pg-queue/common';
+import { QueueEngine } from '@pg-queue/queue';
+import { openPglite, warmUpPglite } from '@pg-queue/queue/testing';
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { appMethodsOf } from '../module/app-methods.js';
@@ -14,10 +17,12 @@ import { requireDataSource, type RuntimeMaker, STAND_IN } from '../module/runtim
 import { serviceProviders } from '../module/service-providers.js';
 import { APP_DATA_SOURCE } from '../typeorm/app-data-source.js';
 import { followingCls } from '../typeorm/cls-transactions.js';
-import { DatabaseRuntime } from './database-runtime.js';
-import { MemoryRuntime } from './memory-runtime.js';
+import { typeOrmHost } from '../typeorm/typeorm-host.js';
 import { QueueTester } from './queue-tester.js';
+import { TestRuntime } from './test-runtime.js';
 import { type PgQueueTestingOptions, testingOptions } from './testing-options.js';
+
+warmUpPglite();
 
 /**
  * Stands in for every `PgQueueModule` of the app under test, keeping their options, or for the lack
@@ -26,7 +31,7 @@ import { type PgQueueTestingOptions, testingOptions } from './testing-options.js
 @Global()
 @Module({ imports: [PgQueueCoreModule] })
 export class PgQueueTestingModule {
-  /** By default it needs no database. */
+  /** By default it runs on PGlite, and needs no server. */
   static forRoot(options?: PgQueueTestingOptions): DynamicModule {
     const checked = testingOptions(options);
     const providers = [
@@ -44,15 +49,25 @@ function standInProvider({ database, manager }: PgQueueTestingOptions): FactoryP
     async (name, options, appDataSource) => {
       const methods = appMethodsOf(name, explorer);
       if (database) {
-        const settings = moduleSettings(options, name);
-        const dataSource = requireDataSource(settings.dataSource ?? appDataSource);
-        const following = followingCls(settings, dataSource, modules);
-        return (await DatabaseRuntime.create(name, following, dataSource)).attach(methods);
+        const given = moduleSettings(options, name);
+        const dataSource = requireDataSource(given.dataSource ?? appDataSource);
+        const schema = `pgqueue_test_${randomBytes(6).toString('hex')}`;
+        const settings = { ...followingCls(given, dataSource, modules), schema, migrate: true };
+        const engine = new QueueEngine(settings, typeOrmHost(dataSource, settings));
+        return TestRuntime.open(name, engine, methods, (used) => used.drop());
       }
       // Here a DataSource is a mock, and the listener's URL may be unset.
-      const unconnected = { ...options, dataSource: undefined, listener: undefined };
-      return (await MemoryRuntime.create(name, moduleSettings(unconnected, name), manager)).attach(
-        methods,
+      const given = moduleSettings(
+        { ...options, dataSource: undefined, listener: undefined },
+        name,
+      );
+      const pglite = openPglite(new Logger('PgQueue'), manager);
+      const engine = new QueueEngine(
+        { ...given, schema: pglite.schema, migrate: true },
+        pglite.host,
+      );
+      return TestRuntime.open(name, engine, methods, (used) =>
+        used.empty().then(() => pglite.close()),
       );
     };
   return { provide: STAND_IN, useFactory, inject: [ModulesContainer, MethodExplorer] };

@@ -8,14 +8,7 @@ import {
   suggest,
 } from '@pg-queue/common';
 import { type ChannelInput, type ChannelRef, type GapReason } from '@pg-queue/notifier';
-import {
-  type Discovered,
-  type InputOf,
-  queueName,
-  type QueueRef,
-  TOPIC_KEY,
-  withoutTopic,
-} from '@pg-queue/queue';
+import { type InputOf, queueName, type QueueRef } from '@pg-queue/queue';
 import type { MethodExplorer } from '../discovery/method.explorer.js';
 import type { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { appMethodsOf } from '../module/app-methods.js';
@@ -33,6 +26,8 @@ export interface RunJobsOptions {
 export interface AdvanceOptions {
   /** `false` gives no jobs to the ticks on the way. Default `true`. */
   schedules?: boolean;
+  /** Runs each job when its time comes, through any number of waits. Default `false`. */
+  run?: boolean;
 }
 
 /** The parts of the app that a tester works with. */
@@ -57,11 +52,6 @@ function isOptions(given: QueueRef | RunJobsOptions | undefined): given is RunJo
   return typeof given === 'object' && given !== null && !('name' in given);
 }
 
-function withTopic(job: EnqueuedJob): EnqueuedJob {
-  const topic = job.meta[TOPIC_KEY];
-  return topic === undefined ? job : { ...job, topic, meta: withoutTopic(job.meta) };
-}
-
 /** Looks at a test's jobs, runs them, and plays the sender of notifications. */
 export class QueueTester {
   /** @internal Get the tester from the testing module instead of making one. */
@@ -79,12 +69,12 @@ export class QueueTester {
   /** The jobs of a queue, or of all, in any state and oldest first. */
   async enqueued<Queue extends QueueRef>(queue?: Queue): Promise<EnqueuedJob<InputOf<Queue>>[]> {
     const jobs = await this.runtime.enqueued(queue === undefined ? undefined : queueName(queue));
-    return jobs.map(withTopic) as EnqueuedJob<InputOf<Queue>>[];
+    return jobs as EnqueuedJob<InputOf<Queue>>[];
   }
 
   /**
    * Runs the due jobs of a queue, or of all that have a handler, and those that they enqueue, until
-   * none is left. A handler's error does not reject this: it is in that job's `JobRun`.
+   * none can start. A handler's error does not reject this: it is in that job's `JobRun`.
    */
   runJobs(queue?: QueueRef, options?: RunJobsOptions): Promise<JobRun[]>;
   /** The same for all queues that have a handler. */
@@ -93,52 +83,55 @@ export class QueueTester {
     const [queue, options] = isOptions(first) ? [undefined, first] : [first, second];
     const { scheduled } = parseOptions(options, { scheduled: flag }, 'runJobs');
     const only = queue === undefined ? undefined : queueName(queue);
-    const runtime = await this.initialized();
-    const own = this.app.handlers.find(this.name, runtime.engine.settings);
-    const discovered = await this.discover(runtime);
-    const all = [...own, ...discovered.handlers];
-    const handlers = all.filter((handler) => handler.queue === (only ?? handler.queue));
-    if (only !== undefined && handlers.length === 0) {
-      const hint = suggest(
-        only,
-        all.map((handler) => handler.queue),
-      );
-      throw new PgQueueError('INVALID_NAME', `The queue "${only}" has no @JobHandler here.${hint}`);
-    }
-    for (const { id, state } of scheduled ? await runtime.enqueued(only) : []) {
-      if (state === 'scheduled') await runtime.hasten(id);
-    }
-    return runtime.run(handlers, discovered.declarations);
+    await this.initialized();
+    return (await this.run(this.runtime, only, scheduled)).runs;
   }
 
   /**
-   * Moves every module's time on, for delays, retries, sleeps and throttles, and enqueues a job for
-   * each tick of a schedule on the way. It runs nothing: call `runJobs` next.
+   * Moves every module's time on, and enqueues a job for each tick of a schedule on the way. With
+   * `run` it also runs each job when its time comes, and gives those runs.
    */
-  async advance(time: Duration, options?: AdvanceOptions): Promise<void> {
-    const ms = duration()(time, 'The duration of advance');
-    const { schedules = true } = parseOptions(options, { schedules: flag }, 'advance');
-    for (const runtime of this.runtimes) await runtime.advance(ms, schedules);
+  async advance(time: Duration, options?: AdvanceOptions): Promise<JobRun[]> {
+    let leftMs = duration()(time, 'The duration of advance');
+    const rules = { schedules: flag, run: flag };
+    const { schedules = true, run = false } = parseOptions(options, rules, 'advance');
+    if (run) await this.initialized();
+    for (const runtime of this.runtimes) {
+      await runtime.declare();
+      // This refuses too many ticks before any time has passed.
+      if (schedules) await runtime.schedules.plan(leftMs);
+    }
+    const runs: JobRun[] = [];
+    for (;;) {
+      const stepMs = Math.min(leftMs, run ? await this.runAll(runs, schedules) : Infinity);
+      if (stepMs === 0) return runs;
+      leftMs -= stepMs;
+      for (const runtime of this.runtimes) {
+        await runtime.schema.moveTimes(stepMs);
+        await runtime.schedules.advance(stepMs, schedules);
+      }
+    }
   }
 
   /** Delivers a notification as if another process had sent it, and waits for its subscribers. */
   async emit<C extends ChannelRef>(channel: C, payload?: ChannelInput<C>): Promise<void> {
-    const { notifier } = await this.initialized();
+    await this.initialized();
+    const { notifier } = this.runtime;
     await notifier.emit(channel, payload);
     await notifier.idle();
   }
 
   /** Tells a channel's subscribers that notifications may have been missed, and waits for them. */
   async emitGap(channel: ChannelRef, reason: GapReason = 'reconnected'): Promise<void> {
-    const { notifier } = await this.initialized();
+    await this.initialized();
+    const { notifier } = this.runtime;
     notifier.emitGap(channel, gapReason(reason, 'The reason'));
     await notifier.idle();
   }
 
-  /** Forgets the jobs and stored messages of every module, and with a database also pauses, limits and schedules. */
+  /** Forgets all that every module has stored, but for what its decorators declare. */
   async reset(): Promise<void> {
     await Promise.all(this.runtimes.map((runtime) => runtime.reset()));
-    for (const { notifier } of this.runtimes) notifier.forgetStored();
   }
 
   private get runtimes(): TestRuntime[] {
@@ -150,14 +143,44 @@ export class QueueTester {
     return this.runtimes.find(({ name }) => name === this.name) as TestRuntime;
   }
 
-  private discover({ name, engine }: TestRuntime): Promise<Required<Discovered>> {
-    return engine.discover(appMethodsOf(name, this.app.methods));
+  private async run(
+    runtime: TestRuntime,
+    only?: string,
+    hastens?: boolean,
+  ): ReturnType<TestRuntime['run']> {
+    const { name, engine } = runtime;
+    const discovered = await engine.discover(appMethodsOf(name, this.app.methods));
+    const all = [...this.app.handlers.find(name, engine.settings), ...discovered.handlers];
+    const handlers = all.filter((handler) => handler.queue === (only ?? handler.queue));
+    if (only !== undefined && handlers.length === 0) {
+      const hint = suggest(
+        only,
+        all.map((handler) => handler.queue),
+      );
+      throw new PgQueueError('INVALID_NAME', `The queue "${only}" has no @JobHandler here.${hint}`);
+    }
+    if (hastens) await runtime.hasten(only);
+    return runtime.run(handlers, discovered.declarations);
+  }
+
+  /** Runs every module's jobs into `runs`, and gives the milliseconds until more may be due. */
+  private async runAll(runs: JobRun[], withTicks: boolean): Promise<number> {
+    const before = runs.length;
+    const waits: number[] = [];
+    for (const runtime of this.runtimes) {
+      const done = await this.run(runtime);
+      for (const run of done.runs) runs.push(run);
+      waits.push(done.nextInMs, withTicks ? await runtime.schedules.nextTickInMs() : Infinity);
+    }
+    // A job may have enqueued one in a module whose turn was over.
+    if (this.runtimes.length > 1 && runs.length > before) return this.runAll(runs, withTicks);
+    return Math.max(1, Math.ceil(Math.min(...waits)));
   }
 
   /** A test that only compiled its module has not subscribed the `@OnNotify` methods yet. */
-  private async initialized(): Promise<TestRuntime> {
+  private async initialized(): Promise<void> {
     await this.app.lifecycle.onModuleInit();
     this.app.lifecycle.releaseSubscribers();
-    return this.runtime;
+    for (const runtime of this.runtimes) await runtime.declare();
   }
 }

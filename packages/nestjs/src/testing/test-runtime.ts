@@ -6,24 +6,20 @@ import {
   type Handler,
   type JobRecord,
   type Outcome,
+  QueueAdmin,
+  type QueueEngine,
   ScheduleService,
   type ServiceClass,
+  TOPIC_KEY,
   TopicsFeature,
+  withoutTopic,
 } from '@pg-queue/queue';
-import {
-  type Clock,
-  enqueueTicks,
-  type NamedSchedule,
-  TestScheduleService,
-  type TestWorker,
-  ticksBetween,
-} from '@pg-queue/queue/testing';
+import { TestSchedules, TestSchema, TestWorker } from '@pg-queue/queue/testing';
 import { QueueEvents } from '../events/queue-events.js';
 import type { JobEnded } from '../events/job-event.js';
 import { ModuleRuntime } from '../module/module-runtime.js';
 
-/** The fields of a `JobRecord` that a job has with a database and without. */
-export const ENQUEUED_FIELDS = [
+const ENQUEUED_FIELDS = [
   'id',
   'queue',
   'payload',
@@ -48,11 +44,14 @@ export interface EnqueuedJob<Payload = unknown> extends Pick<
   topic?: string;
 }
 
-/** One attempt that `runJobs` made. */
+/** One run of a handler that the tester made. */
 export interface JobRun {
   id: string;
   queue: string;
-  outcome: JobEnded['type'];
+  /** `waiting` is a workflow that has begun to wait. `compensated` has undone another job's steps. */
+  outcome: JobEnded['type'] | 'waiting' | 'compensated';
+  /** Set if the run compensates a job, to that job's id. */
+  compensates?: string;
   /** What the handler returned, after its trip through JSON. */
   result?: unknown;
   /** What the handler threw. */
@@ -60,98 +59,135 @@ export interface JobRun {
 }
 
 /** A module in a test. Its jobs run only when asked to, and its schedules fire only when time is advanced. */
-export abstract class TestRuntime extends ModuleRuntime {
+export class TestRuntime extends ModuleRuntime {
   private readonly outcomes$ = new Subject<readonly Outcome[]>();
   override readonly events = new QueueEvents(this.outcomes$);
+  readonly schedules = new TestSchedules(this.engine.database);
   private readonly workers = new Set<TestWorker>();
-  /** The time that schedules follow. */
-  protected abstract readonly clock: Clock;
+  private declaring?: Promise<void>;
+  private closing?: Promise<void>;
 
-  private methods!: AppMethods;
-  private readonly schedules = new TestScheduleService(
-    this.engine,
-    async () => (await this.engine.discover(this.methods)).declarations,
-  );
+  private constructor(
+    name: string,
+    engine: QueueEngine,
+    readonly schema: TestSchema,
+    private readonly methods: AppMethods,
+    private readonly giveBack: (schema: TestSchema) => Promise<void>,
+  ) {
+    super(name, engine);
+    engine.feature(TopicsFeature).beforePublish = () => this.declare();
+  }
 
-  /** Gives it the app's methods, which it reads only when needed: a test may never initialize its app. */
-  attach(methods: AppMethods): this {
-    this.methods = methods;
-    let subscribing: Promise<void> | undefined;
-    this.engine.feature(TopicsFeature).beforePublish = () =>
-      (subscribing ??= this.subscribe(methods));
-    return this;
+  /** `giveBack` is called last, to dispose of the schema. */
+  static async open(
+    name: string,
+    engine: QueueEngine,
+    methods: AppMethods,
+    giveBack: (schema: TestSchema) => Promise<void>,
+  ): Promise<TestRuntime> {
+    await engine.prepare();
+    const schema = await TestSchema.of(engine.database);
+    // This lets a test that never calls `init` watch its jobs.
+    await engine.connect();
+    return new TestRuntime(name, engine, schema, methods, giveBack);
+  }
+
+  /** Stores what the app's decorators declare. A test may never initialize its app, so uses call it. */
+  declare(): Promise<void> {
+    return (this.declaring ??= (async () => {
+      await this.subscribe(this.methods);
+      await this.schedules.declare((await this.engine.discover(this.methods)).declarations);
+    })());
   }
 
   override service(type: ServiceClass): object {
-    return type === ScheduleService ? this.schedules : super.service(type);
+    const service = super.service(type);
+    if (type !== ScheduleService) return service;
+    const declaring = Object.create(service) as Record<string, unknown>;
+    for (const name of Object.getOwnPropertyNames(ScheduleService.prototype)) {
+      if (name === 'constructor') continue;
+      declaring[name] = async (...args: unknown[]): Promise<unknown> => {
+        await this.declare();
+        return Reflect.apply(Reflect.get(service, name) as () => unknown, service, args);
+      };
+    }
+    return declaring;
+  }
+
+  override start(): Promise<void> {
+    return this.declare();
   }
 
   /** Forgets all but what the app's decorators declare. */
   async reset(): Promise<void> {
-    await this.clearStore();
-    this.schedules.forgetPauses();
-    await this.subscribe(this.methods);
+    await this.declaring;
+    await this.schema.empty();
+    this.declaring = undefined;
+    await this.declare();
+    this.notifier.forgetStored();
   }
 
-  override start(): Promise<void> {
-    return Promise.resolve();
+  /** Oldest first. */
+  async enqueued(queue: string | undefined): Promise<EnqueuedJob[]> {
+    const jobs: EnqueuedJob[] = [];
+    let cursor: string | undefined;
+    do {
+      const page = await this.engine.service(QueueAdmin).listJobs({ queue, cursor, limit: 1000 });
+      jobs.push(...page.jobs.map(enqueuedJob));
+      cursor = page.cursor ?? undefined;
+    } while (cursor);
+    return jobs.sort((a, b) => Number(BigInt(a.id) - BigInt(b.id)));
   }
 
-  /** Runs the due jobs of these handlers' queues until none is left. */
-  async run(handlers: readonly Handler[], declarations: readonly Declaration[]): Promise<JobRun[]> {
-    const worker = this.createWorker();
+  /** Makes the jobs that wait for their time due now. Unlike a retry, this ends no sleep. */
+  async hasten(queue: string | undefined): Promise<void> {
+    for (const { id, state } of await this.enqueued(queue)) {
+      if (state === 'scheduled') await this.engine.service(QueueAdmin).update(id, { delay: 0 });
+    }
+  }
+
+  /** Runs these handlers' jobs until none can start, and says how long it may be until one can. */
+  async run(
+    handlers: readonly Handler[],
+    declarations: readonly Declaration[],
+  ): Promise<{ runs: JobRun[]; nextInMs: number }> {
+    const worker = new TestWorker(this.engine.settings, this.engine.host);
     const runs: JobRun[] = [];
-    worker.engine.outcomes$.subscribe((outcomes) => {
+    worker.outcomes$.subscribe((outcomes) => {
       runs.push(...outcomes.flatMap(runOf));
       this.outcomes$.next(outcomes);
     });
     this.workers.add(worker);
     try {
-      await worker.run(
-        handlers.map((handler) => this.events.announcingStarts(handler)),
-        declarations,
-      );
+      const announcing = handlers.map((handler) => this.events.announcingStarts(handler));
+      return { runs, nextInMs: await worker.run(announcing, declarations) };
     } finally {
       this.workers.delete(worker);
     }
-    return runs;
   }
 
-  /** Moves time. With `withTicks`, it also enqueues the ticks of all schedules on the way. */
-  async advance(ms: number, withTicks: boolean): Promise<void> {
-    const schedules = withTicks
-      ? [...(await this.schedules.ticking()), ...(await this.storedSchedules())]
-      : [];
-    const { now } = this.clock;
-    const ticks = ticksBetween(schedules, now, now + ms);
-    await this.moveStoredTimes(ms);
-    this.clock.advance(ms);
-    if (ticks.length > 0) await enqueueTicks(this.engine.database, ticks);
+  override close(): Promise<void> {
+    return (this.closing ??= (async () => {
+      await Promise.all(Array.from(this.workers, (worker) => worker.close()));
+      await super.close();
+      await this.giveBack(this.schema);
+    })());
   }
+}
 
-  override async close(): Promise<void> {
-    await Promise.all(Array.from(this.workers, (worker) => worker.close()));
-    await super.close();
-  }
-
-  /** Oldest first. */
-  abstract enqueued(queue: string | undefined): Promise<EnqueuedJob[]>;
-
-  /** Makes a job that waits for its time due now. */
-  abstract hasten(id: string): Promise<unknown>;
-
-  protected abstract clearStore(): Promise<void>;
-
-  protected abstract createWorker(): TestWorker;
-
-  protected abstract storedSchedules(): Promise<NamedSchedule[]>;
-
-  /** Moves whatever does not follow `clock`. */
-  protected abstract moveStoredTimes(ms: number): Promise<void>;
+function enqueuedJob(record: EnqueuedJob): EnqueuedJob {
+  const fields = ENQUEUED_FIELDS.map((field) => [field, record[field]]);
+  const job = Object.fromEntries(fields) as EnqueuedJob;
+  const topic = job.meta[TOPIC_KEY];
+  return topic === undefined ? job : { ...job, topic, meta: withoutTopic(job.meta) };
 }
 
 function runOf({ attempt, kind, result, error }: Outcome): JobRun[] {
   if (kind === 'released') return [];
+  const { id, claim, compensatesId: compensates, sleepMs } = attempt;
   const value: unknown = typeof result === 'string' ? JSON.parse(result) : undefined;
-  return [{ id: attempt.id, queue: attempt.claim.queue, outcome: kind, result: value, error }];
+  const run: JobRun = { id, queue: claim.queue, outcome: kind, result: value, error };
+  if (kind === 'snoozed' && sleepMs !== undefined) run.outcome = 'waiting';
+  if (kind === 'completed' && compensates) run.outcome = 'compensated';
+  return [compensates ? { ...run, compensates } : run];
 }

@@ -18,10 +18,3 @@ export function keyedByTopic(options: StoredOptions, topic: string): StoredOptio
   const key = options[name];
   return key ? { ...options, [name]: key + BEFORE_TOPIC + topic } : options;
 }
-
-/** A job's unique key as it was given, or null. */
-export function uniqueKeyOf({ dedupe_key, meta }: StoredOptions): string | null {
-  if (!dedupe_key?.startsWith('u')) return null;
-  const ending = BEFORE_TOPIC + meta?.[TOPIC_KEY];
-  return dedupe_key.slice(1, dedupe_key.endsWith(ending) ? -ending.length : undefined);
-}

@@ -81,6 +81,10 @@ export class Workers {
     return [...this.claimers.keys()];
   }
 
+  get nextClaimInMs(): number {
+    return Math.min(...Array.from(this.claimers.values(), (claimer) => claimer.nextClaimInMs));
+  }
+
   /** Sets up the handlers that the `workers` option allows, and says what they declare. */
   add(handlers: readonly Handler[], jobMethods: JobMethods): Declaration[] {
     const Job = RunningJob.with(jobMethods);

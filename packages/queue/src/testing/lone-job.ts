@@ -1,20 +1,19 @@
 import type { Logger } from '@pg-queue/common';
-import type { Job } from '../engine.js';
+import { type Job, QueueEngine } from '../engine.js';
 import { readFlowInputs } from '../features/flows/calls.js';
 import { receiveMessages } from '../features/messages/calls.js';
-import { loadSteps } from '../features/steps/calls.js';
+import { loadSteps, saveStep, saveStepFailure, saveSteps } from '../features/steps/calls.js';
 import { engineSettings } from '../model/engine-options.js';
-import { handlerSettings } from '../model/handler-options.js';
-import { claimed, start } from '../run/claim/in-memory.js';
-import { Attempt } from '../run/ownership/attempt.js';
+import { HANDLER_DEFAULTS } from '../model/handler-options.js';
+import { Attempt, type ClaimedJob } from '../run/ownership/attempt.js';
 import { Claim } from '../run/ownership/claim.js';
 import { LeaseTerm } from '../run/ownership/lease-term.js';
+import { completeOwned } from '../run/worker/calls.js';
 import { JobServices } from '../run/worker/job-services.js';
 import { ProgressWriter } from '../run/worker/progress-writer.js';
 import { RunningJob } from '../run/worker/running-job.js';
-import { Answers } from '../store/memory/answers.js';
-import { memoryEngine, memoryHost } from './memory-engine.js';
-import { createMemoryStore } from './memory-parts.js';
+import type { SqlFunction } from '../store/calls/sql-function.js';
+import { mockHost } from './mock-host.js';
 
 /** What a job without a worker finds when it looks. */
 export interface LoneJobSetting {
@@ -27,33 +26,52 @@ export interface LoneJobSetting {
   messages?: readonly { name: string; payload: unknown }[];
 }
 
-/** The real job in its first attempt, on a store of its own, for a handler that a test calls itself. */
+/** The real job in its first attempt, with no database, for a handler that a test calls itself. */
 export function loneJob({ logger, manager, inputs, done, messages = [] }: LoneJobSetting): Job {
-  const store = createMemoryStore();
   const settings = engineSettings({});
-  const host = memoryHost(logger, manager);
-  const answers = new Answers(store);
-  const { database, jobMethods } = memoryEngine(settings, host, store, answers);
+  const host = mockHost(logger, manager);
+  const { database, jobMethods } = new QueueEngine(settings, host);
   const progress = new ProgressWriter(database);
   // Nothing closes this job, so it must leave no timer.
   progress.stop();
   const services = new JobServices(database, progress, host, settings.maxPayloadBytes);
   void services.log.stop();
 
-  answers.answer(readFlowInputs, () =>
+  const claim = new Claim(new LeaseTerm(1, Infinity), 'test');
+  claim.claimedAtMicros = Date.now() * 1000;
+  const rest = { maxAttempts: null, meta: null, inFlow: inputs !== undefined, hasSteps: true };
+  const claimed: ClaimedJob = [1, 1, 0, 0, null, '', null, rest];
+  const attempt = new Attempt(claim, claimed, HANDLER_DEFAULTS.maxAttempts);
+
+  const answers = new Map<string, (args: never) => unknown>();
+  const answer = <Arguments>(
+    called: SqlFunction<Arguments>,
+    reply: (args: Arguments) => unknown,
+  ): unknown => answers.set(called.name, reply);
+  const call = database.call.bind(database);
+  database.call = (called, args) => {
+    const reply = answers.get(called.name);
+    return reply ? Promise.resolve(args as never).then(reply as () => never) : call(called, args);
+  };
+
+  answer(completeOwned, () => (attempt.hasOutcome = true));
+  answer(readFlowInputs, () =>
     Object.entries(inputs ?? {}).map(([name, result]): [string, string] => [
       name,
       JSON.stringify(result),
     ]),
   );
-  answers.answer(loadSteps, ({ name }) => {
+  answer(saveStep, () => true);
+  answer(saveStepFailure, () => true);
+  answer(saveSteps, () => []);
+  answer(loadSteps, ({ name }) => {
     const step = name === null ? undefined : done.get(name);
     if (name === null || !step) return { steps: [], isAll: false };
     const json = services.encodeResult(step.result, `The result of the step "${name}"`);
     return { steps: [[name, { kind: step.kind, json, sleepMs: null }]], isAll: false };
   });
   const unread = [...messages];
-  answers.answer(receiveMessages, ({ receives }) =>
+  answer(receiveMessages, ({ receives }) =>
     receives.map(({ names }) => {
       const index = unread.findIndex(({ name }) => names.includes(name));
       const [message] = index < 0 ? [] : unread.splice(index, 1);
@@ -61,14 +79,5 @@ export function loneJob({ logger, manager, inputs, done, messages = [] }: LoneJo
       return { kind: 'receive', message: message?.name, json, sleepMs: null };
     }),
   );
-
-  const stored = store.insert('test', 'null', {});
-  store.update(stored, { inFlow: inputs !== undefined, hasSteps: true });
-  start(store, stored);
-  const claim = new Claim(new LeaseTerm(1, Infinity), stored.queue);
-  claim.claimedAtMicros = stored.createdAt * 1000;
-  const { maxAttempts } = handlerSettings(stored.queue, {}, settings);
-  const attempt = new Attempt(claim, claimed(store, stored, stored.createdAt), maxAttempts);
-  store.onEnd(() => (attempt.hasOutcome = true));
   return new (RunningJob.with(jobMethods))(attempt, services) as unknown as Job;
 }

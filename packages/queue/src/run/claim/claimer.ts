@@ -84,6 +84,11 @@ export class Claimer {
     this.failures = new RetryLog(`Claiming jobs of "${handler.queue}"`, deps.logger);
   }
 
+  /** 0 while it claims or wants to, and infinite if only a wake-up will make it. */
+  get nextClaimInMs(): number {
+    return this.claiming || this.mayHaveWork ? 0 : this.timerAt - performance.now();
+  }
+
   onWakeUp({ from, kind }: WakeUp): void {
     this.cursors.rewind(from);
     const waitMs = kind === 'local' ? 0 : this.standby.waitMs(kind === 'help');

@@ -1,0 +1,110 @@
+import type { MessagePort } from 'node:worker_threads';
+import type * as Pglite from '@electric-sql/pglite';
+import type { TextRow } from '@pg-queue/common';
+
+export interface ThreadData {
+  /** The file that PGlite is loaded from. */
+  entry: string;
+  /** Where a data folder that `install` has run on is kept between runs. */
+  cacheFile: string;
+  install: string;
+  /** The thread sets it to 1 once it has booted, or failed to. */
+  booted: Int32Array;
+}
+
+export interface Statement {
+  text: string;
+  values?: (string | null)[];
+}
+
+export interface Reply {
+  rows: TextRow[];
+  notifications: { channel: string; payload: string }[];
+  error?: { message: string; severity?: string; code?: string; detail?: string };
+}
+
+/**
+ * Runs PGlite, and answers the statements on each port that it is sent, in order. A thread of its own
+ * keeps PGlite from Jest's module loader, which cannot load it, and from a test's fake timers.
+ *
+ * The thread gets this function as text, so it must use nothing from outside itself.
+ */
+export function servePglite(load: NodeJS.Require): void {
+  const fs = load('node:fs') as typeof import('node:fs');
+  const path = load('node:path') as typeof import('node:path');
+  const zlib = load('node:zlib') as typeof import('node:zlib');
+  const threads = load('node:worker_threads') as typeof import('node:worker_threads');
+  const { entry, cacheFile, install, booted } = threads.workerData as ThreadData;
+  const { PGlite, protocol } = load(entry) as typeof Pglite;
+
+  async function boot(): Promise<Pglite.PGlite> {
+    const startParams = [...PGlite.defaultStartParams, '-c', 'shared_buffers=16MB'];
+    try {
+      const loadDataDir = new Blob([zlib.gunzipSync(fs.readFileSync(cacheFile))]);
+      return await PGlite.create({ startParams, loadDataDir });
+    } catch {
+      // The cache is missing, or gzip's checksum has found it damaged.
+      const db = await PGlite.create({ startParams });
+      await db.exec(install);
+      await save(db).catch(() => undefined);
+      return db;
+    }
+  }
+
+  /** Other processes may do the same at once, so the file appears whole or not at all. */
+  async function save(db: Pglite.PGlite): Promise<void> {
+    const folder = path.dirname(cacheFile);
+    const partial = `${cacheFile}.${crypto.randomUUID()}`;
+    fs.mkdirSync(folder, { recursive: true });
+    const tar = await (await db.dumpDataDir('none')).arrayBuffer();
+    fs.writeFileSync(partial, zlib.gzipSync(tar, { level: 1 }));
+    fs.renameSync(partial, cacheFile);
+    for (const file of fs.readdirSync(folder).map((name) => path.join(folder, name))) {
+      if (Date.now() - fs.statSync(file).mtimeMs > 86_400_000) fs.rmSync(file);
+    }
+  }
+
+  /** On the wire protocol, values stay the text that they are for pg. */
+  async function answer(db: Pglite.PGlite, { text, values }: Statement): Promise<Reply> {
+    const { serialize: to, messages: from } = protocol;
+    const request = values
+      ? Buffer.concat([to.parse({ text }), to.bind({ values }), to.execute(), to.sync()])
+      : to.query(text);
+    const reply: Reply = { rows: [], notifications: [] };
+    for (const message of await db.execProtocolStream(request, { throwOnError: false })) {
+      // Of a script, only the last rows count.
+      if (message instanceof from.RowDescriptionMessage) reply.rows = [];
+      else if (message instanceof from.DataRowMessage) reply.rows.push(message.fields);
+      else if (message instanceof from.NotificationResponseMessage) {
+        reply.notifications.push(message);
+      } else if (message instanceof from.DatabaseError) {
+        const { severity, code, detail } = message;
+        reply.error = { message: message.message, severity, code, detail };
+      }
+    }
+    return reply;
+  }
+
+  const booting = boot();
+  let last: Promise<unknown> = booting
+    .catch(() => undefined)
+    .then(() => {
+      Atomics.store(booted, 0, 1);
+      Atomics.notify(booted, 0);
+    });
+  threads.parentPort?.on('message', (port: MessagePort) => {
+    port.on('message', (statement: Statement) => {
+      last = last
+        .then(async () => answer(await booting, statement))
+        .catch((cause) => {
+          const error = {
+            message: `PGlite failed: ${String(cause)}`,
+            severity: 'ERROR',
+            code: '58000',
+          };
+          return { rows: [], notifications: [], error };
+        })
+        .then((reply) => port.postMessage(reply));
+    });
+  });
+}
