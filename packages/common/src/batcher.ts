@@ -58,3 +58,31 @@ export class Batcher<Item> {
     for (const resolve of this.onIdle.splice(0)) resolve();
   }
 }
+
+interface Halving<Item> {
+  send(items: Item[]): Promise<unknown>;
+  /** Whether one item may have caused this error, with nothing of the batch stored. */
+  blamesAnItem(error: unknown): boolean;
+  /** Gets an item that was blamed alone, or else the whole batch that failed. */
+  fail(items: Item[], error: unknown): unknown;
+}
+
+/** Sends a batch, and halves a refused one, in order, until the cause is alone. So no item fails another. */
+export async function sendInHalves<Item>(
+  items: Item[],
+  how: Halving<NoInfer<Item>>,
+): Promise<void> {
+  try {
+    await how.send(items);
+  } catch (error) {
+    if (items.length === 1 || !how.blamesAnItem(error)) return void (await how.fail(items, error));
+    const half = items.length >> 1;
+    await sendInHalves(items.slice(0, half), how);
+    await sendInHalves(items.slice(half), how);
+  }
+}
+
+/** The `fail` for items that each have a caller waiting. */
+export function rejectAll(calls: { reject(error: unknown): void }[], error: unknown): void {
+  for (const call of calls) call.reject(error);
+}

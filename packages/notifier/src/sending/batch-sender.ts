@@ -1,4 +1,11 @@
-import { Batcher, messageOf, PgQueueError, type Executor } from '@pg-queue/common';
+import {
+  Batcher,
+  messageOf,
+  PgQueueError,
+  rejectAll,
+  sendInHalves,
+  type Executor,
+} from '@pg-queue/common';
 import { toPieces } from '../channels/pieces.js';
 import { isUntranslatable } from '../channels/untranslatable.js';
 import { sendEach, sendTogether, type WireNotification } from './send-notifications.js';
@@ -25,7 +32,12 @@ const MAX_BACKLOG_WEIGHT = 64 * 1024 * 1024;
 /** Sends in the caller's transaction, or else in ordered batches that all callers share. */
 export class BatchSender implements NotificationSender {
   private readonly batcher = new Batcher<Call>({
-    send: (calls) => this.sendBatch(calls),
+    send: (calls) =>
+      sendInHalves(calls, {
+        send: (some) => this.sendBatch(some),
+        blamesAnItem: isUntranslatable,
+        fail: rejectAll,
+      }),
     weigh: (call) => call.weight,
     maxWeight: MAX_BATCH_WEIGHT,
   });
@@ -52,17 +64,11 @@ export class BatchSender implements NotificationSender {
   }
 
   private async sendBatch(calls: Call[]): Promise<void> {
-    const notifications = calls.flatMap((call) => call.notifications);
-    try {
-      await sendEach(this.pool, notifications);
-      for (const call of calls) call.resolve();
-    } catch (error) {
-      if (calls.length > 1 && isUntranslatable(error)) {
-        for (const call of calls) await this.sendBatch([call]);
-      } else {
-        for (const call of calls) call.reject(error);
-      }
-    }
+    await sendEach(
+      this.pool,
+      calls.flatMap((call) => call.notifications),
+    );
+    for (const call of calls) call.resolve();
   }
 }
 

@@ -1,4 +1,4 @@
-import { Batcher, PgQueueError } from '@pg-queue/common';
+import { Batcher, PgQueueError, rejectAll, sendInHalves } from '@pg-queue/common';
 import { isDataError, isLockTimeout } from '../store/pool/database-errors.js';
 import { HEAP_BYTES } from './call-size.js';
 import type { EnqueueFunction } from './calls.js';
@@ -92,36 +92,44 @@ export class SharedBatches<Result = Enqueued> {
 
   /** Settles each call, except those that it returns because their key is held. */
   private async deliver(calls: SharedCall[], how: SendOptions = {}): Promise<SharedCall[]> {
-    if (calls.length === 0) return [];
-    try {
-      const drafts: Draft[] = [];
-      for (const call of calls) drafts.push(...call.drafts);
-      const results = await this.sender.send(drafts, how);
-      let first = 0;
-      for (const call of calls) {
-        call.resolve(results, first);
-        first += call.drafts.length;
+    const held: SharedCall[] = [];
+    const heldKeys = new Set<string>();
+    let { keyWaitMs } = how;
+    const isKeyHeld = (error: unknown): boolean =>
+      !!keyWaitMs && (error instanceof KeyHeld || isLockTimeout(error));
+    /** Gives the calls that are left. */
+    const setHeldAside = (some: SharedCall[]): SharedCall[] =>
+      some.filter((call) => !heldKeys.has(call.key) || void held.push(call));
+    const send = async (some: SharedCall[]): Promise<void> => {
+      // No call may overtake an earlier one for its key, or a debounce would keep the wrong payload.
+      const free = held.length === 0 ? some : some.filter(({ key }) => !heldKeys.has(key));
+      try {
+        if (free.length > 0) await this.sendTogether(free, { ...how, keyWaitMs });
+      } catch (error) {
+        keyWaitMs &&= LATER_KEY_WAIT_MS;
+        if (!isKeyHeld(error) || free.some(({ key }) => key !== free[0]!.key)) throw error;
+        heldKeys.add(free[0]!.key);
       }
-      return [];
-    } catch (error) {
-      if (how.keyWaitMs && (error instanceof KeyHeld || isLockTimeout(error))) {
-        if (calls.every((call) => call.key === calls[0]?.key)) return calls;
-      } else if (calls.length === 1 || !isDataError(error)) {
-        for (const call of calls) call.reject(error);
-        return [];
-      }
-      return this.deliverHalves(calls, { ...how, keyWaitMs: how.keyWaitMs && LATER_KEY_WAIT_MS });
-    }
+      if (heldKeys.size > 0) setHeldAside(some);
+    };
+    const blamesAnItem = (error: unknown): boolean => isDataError(error) || isKeyHeld(error);
+    await sendInHalves(calls, {
+      send,
+      blamesAnItem,
+      fail: (some, error) => rejectAll(setHeldAside(some), error),
+    });
+    return held;
   }
 
-  private async deliverHalves(calls: SharedCall[], how: SendOptions): Promise<SharedCall[]> {
-    const half = calls.length >> 1;
-    const held = await this.deliver(calls.slice(0, half), how);
-    // No call may overtake an earlier one for its key, or a debounce would keep the wrong payload.
-    const heldKeys = new Set(held.map((call) => call.key));
-    const free: SharedCall[] = [];
-    for (const call of calls.slice(half)) (heldKeys.has(call.key) ? held : free).push(call);
-    return held.concat(await this.deliver(free, how));
+  private async sendTogether(calls: SharedCall[], how: SendOptions): Promise<void> {
+    const drafts: Draft[] = [];
+    for (const call of calls) drafts.push(...call.drafts);
+    const results = await this.sender.send(drafts, how);
+    let first = 0;
+    for (const call of calls) {
+      call.resolve(results, first);
+      first += call.drafts.length;
+    }
   }
 }
 

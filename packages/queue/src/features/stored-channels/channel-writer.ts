@@ -1,4 +1,4 @@
-import { Batcher, hasCode } from '@pg-queue/common';
+import { Batcher, hasCode, rejectAll, sendInHalves } from '@pg-queue/common';
 import { type CheckedChannel, MAX_SEGMENT_MESSAGES } from '@pg-queue/notifier';
 import { type QueueDatabase, timeoutFor } from '../../store/calls/queue-database.js';
 import { appendMessages, SEGMENT_SEPARATOR } from './calls.js';
@@ -17,7 +17,12 @@ const MAX_BATCH_WEIGHT = 256 * 1024;
 /** Writes one channel's messages in the order of the calls. Concurrent calls share a statement. */
 export class ChannelWriter {
   private readonly batcher = new Batcher<Write>({
-    send: (writes) => this.send(writes),
+    send: (writes) =>
+      sendInHalves(writes, {
+        send: (some) => this.send(some),
+        blamesAnItem: (error) => hasCode(error, 'ENCODE_FAILED'),
+        fail: rejectAll,
+      }),
     weigh: ({ message }) => CALL_WEIGHT + (message?.json.length ?? 0),
     maxWeight: MAX_BATCH_WEIGHT,
   });
@@ -50,17 +55,8 @@ export class ChannelWriter {
       payloads,
     };
     const options = { timeoutMs: timeoutFor(payloads.length) };
-    try {
-      while (await this.database.call(appendMessages, args, options));
-      for (const write of writes) write.resolve();
-    } catch (error) {
-      // The codec throws before anything is sent, so the other callers' messages can still go.
-      if (writes.length > 1 && hasCode(error, 'ENCODE_FAILED')) {
-        const half = writes.length >> 1;
-        await this.send(writes.slice(0, half));
-        await this.send(writes.slice(half));
-      } else for (const write of writes) write.reject(error);
-    }
+    while (await this.database.call(appendMessages, args, options));
+    for (const write of writes) write.resolve();
   }
 }
 

@@ -8,6 +8,7 @@ import {
   messageOf,
   performance,
   RetryLog,
+  sendInHalves,
   setImmediate,
   setTimeout,
 } from '@pg-queue/common';
@@ -159,7 +160,15 @@ export class OutcomeRecorder {
     return new Batcher({ send, weigh, maxWeight: BATCH_WEIGHT });
   }
 
-  private async send(batch: Outcome[]): Promise<void> {
+  private send(batch: Outcome[]): Promise<void> {
+    return sendInHalves(batch, {
+      send: (some) => this.sendTogether(some),
+      blamesAnItem: (error) => isDataError(error) || isStatementTimeout(error),
+      fail: ([outcome], error) => this.sendWithoutText(outcome!, messageOf(error)),
+    });
+  }
+
+  private async sendTogether(batch: Outcome[]): Promise<void> {
     // A new term begins only after the last is known to be lost, so the rest share one term.
     const outcomes = batch.filter(({ attempt }) => !attempt.claim.term.isLost);
     const term = outcomes[0]?.attempt.claim.term;
@@ -176,9 +185,7 @@ export class OutcomeRecorder {
     setImmediate(() => this.progressed$.next(counts.keys()));
   }
 
-  /**
-   * Resolves to false if the batch was split, changed or given up instead of being stored whole.
-   */
+  /** Throws only what an outcome may have caused. Gives false if the batch was not stored whole. */
   private async store(term: LeaseTerm, outcomes: Outcome[]): Promise<boolean> {
     const { signal } = this.abandoned;
     const args = argumentsFor(term, outcomes);
@@ -192,14 +199,7 @@ export class OutcomeRecorder {
         this.failures.succeeded();
         return true;
       } catch (error) {
-        if (outcomes.length > 1 && (isDataError(error) || isStatementTimeout(error))) {
-          await this.sendHalves(outcomes);
-          return false;
-        }
-        if (isDataError(error)) {
-          await this.sendWithoutText(outcomes[0] as Outcome, messageOf(error));
-          return false;
-        }
+        if (isDataError(error) || (outcomes.length > 1 && isStatementTimeout(error))) throw error;
         // One job's end can unblock very many others, so the statement may simply need longer.
         if (isStatementTimeout(error)) timeoutMs = Math.min(4 * timeoutMs, LONGEST_TIMEOUT_MS);
         if (isLockTimeout(error) && (await this.isolateLocked(outcomes, via))) return false;
@@ -211,12 +211,6 @@ export class OutcomeRecorder {
       }
     }
     return false;
-  }
-
-  private async sendHalves(outcomes: Outcome[]): Promise<void> {
-    const half = outcomes.length >> 1;
-    await this.send(outcomes.slice(0, half));
-    await this.send(outcomes.slice(half));
   }
 
   private async sendWithoutText(outcome: Outcome, reason: string): Promise<void> {
