@@ -2,6 +2,7 @@ import { Controller, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import {
   ClientKafka,
+  ClientNats,
   ClientRMQ,
   ClientsModule,
   ClientTCP,
@@ -30,8 +31,13 @@ function withClient(client: unknown, options = {}) {
 
 /** An object of Nest's class that never connects. */
 const clientOf = (type: { prototype: object }, members: object) =>
-  Object.assign(Object.create(type.prototype), members);
-const rabbit = (options: object) => clientOf(ClientRMQ, { options: { queue: 'q', ...options } });
+  Object.assign(Object.create(type.prototype), { connect() {}, close() {}, ...members });
+const channel = { on() {}, waitForConnect() {}, assertQueue() {} };
+const rabbit = (options: object) =>
+  clientOf(ClientRMQ, {
+    options: { queue: 'q', ...options },
+    unwrap: () => ({ createChannel: () => channel }),
+  });
 
 test.each([
   [rabbit({}), /persistent: true/],
@@ -50,6 +56,8 @@ test.each([
     ],
   ),
   [clientOf(ClientKafka, { options: { send: { acks: 1 } } }), /acks/],
+  [clientOf(ClientKafka, {}), /hides the client's options/],
+  [clientOf(ClientRMQ, {}), /hides the client's options/],
   [clientOf(ClientTCP, {}), /ClientTCP.*confirm: 'reply'/],
   [{}, /must be a ClientProxy/],
 ])('a client whose emit proves too little fails the boot (%#)', async (client, message) => {
@@ -78,6 +86,7 @@ test.each([
 test("a Kafka client that keeps its failed connect, as Nest 11's does, dials again", async () => {
   let [dials, closes] = [0, 0];
   const client = clientOf(ClientKafka, {
+    options: {},
     connect: () =>
       (client.initialized ??= ++dials < 3 ? Promise.reject(new Error('down')) : Promise.resolve()),
     close: async () => void (closes++, (client.initialized = null)),
@@ -94,6 +103,48 @@ test("a Kafka client that keeps its failed connect, as Nest 11's does, dials aga
   expect([dials, closes]).toEqual([3, 2]);
 });
 
+test('a NATS client is closed once it has given up, and not while it reconnects', async () => {
+  let tries = 0;
+  const closedAt = [];
+  const client = clientOf(ClientNats, {
+    connect: async () => closedAt.length > 0 || (tries++, Promise.reject('Connection lost')),
+    unwrap: () => ({ isClosed: () => tries >= 3 }),
+    close: async () => closedAt.push(tries),
+    dispatchEvent: async () => {},
+  });
+  const relay = outboxRelay('nats', {
+    client: 'C',
+    confirm: 'emit',
+    handler: { backoff: () => 0 },
+  });
+  const { run } = await start({ providers: [{ provide: 'C', useValue: client }, relay] });
+  await run('nats');
+  expect(closedAt).toEqual([3]);
+});
+
+test.each([
+  [
+    { key: 'k', value: { a: 1 }, headers: { b: 'c' } },
+    { key: 'k', value: { a: 1 }, headers: { b: 'c' } },
+  ],
+  [
+    { value: null, partition: 2 },
+    { key: 'order-7', value: null, partition: 2 },
+  ],
+  [
+    { value: 5, currency: 'EUR' },
+    { key: 'order-7', value: { value: 5, currency: 'EUR' } },
+  ],
+  ['text', { key: 'order-7', value: 'text' }],
+])('for Kafka, the message %j is emitted as %j', async (data, sent) => {
+  const emitted = [];
+  const client = clientOf(ClientKafka, { options: {}, emit: (_, one) => of(emitted.push(one)) });
+  const app = await withClient(client, { message: () => data });
+  await app.get(QueueService).enqueue('outbox', null, { orderingKey: 'order-7' });
+  await app.get(QueueTester).runJobs();
+  expect(emitted).toEqual([sent]);
+});
+
 test('wrong options are refused by name', () => {
   expect(() => outboxRelay('q', {} as never)).toThrow(/client must be set/);
   expect(() => outboxRelay('q', { client: 'C', confrim: 'emit' } as never)).toThrow(/"confirm"/);
@@ -103,7 +154,9 @@ test('wrong options are refused by name', () => {
 
 test('Kafka gets the ordering key as the key of its message', async () => {
   const emitted = [];
-  const app = await withClient(clientOf(ClientKafka, { emit: (...all) => of(emitted.push(all)) }));
+  const app = await withClient(
+    clientOf(ClientKafka, { options: {}, emit: (...all) => of(emitted.push(all)) }),
+  );
   const { id } = await app.get(QueueService).enqueue('outbox', null, { orderingKey: 'order-7' });
   await app.get(QueueTester).runJobs();
   const value = { id, key: 'order-7', payload: null };

@@ -59,7 +59,7 @@ test("a job's log entries carry the id of the request that enqueued it", async (
   expect(shipped).toMatchObject({ requestId: ordered.requestId, jobId: id });
 });
 
-test('Sentry hears of each failed attempt, and of no payload', async () => {
+function startSentry() {
   const events = [];
   Sentry.init({
     dsn: 'http://key@127.0.0.1/1',
@@ -71,6 +71,11 @@ test('Sentry hears of each failed attempt, and of no payload', async () => {
       flush: async () => true,
     }),
   });
+  return events;
+}
+
+test('Sentry hears of each failed attempt, and of no payload', async () => {
+  const events = startSentry();
   const failing = handler('reported', () => Promise.reject(new Error('Declined')), {
     maxAttempts: 2,
     backoff: () => 0,
@@ -84,6 +89,30 @@ test('Sentry hears of each failed attempt, and of no payload', async () => {
     ['warning', 'error'].map((level) => ({ level, tags, exception })),
   );
   expect(JSON.stringify(events)).not.toContain('a secret');
+});
+
+test("Sentry gives a run's user and breadcrumbs to its own error alone", async () => {
+  const events = startSentry();
+  const fail = async ({ payload }) => {
+    await Promise.resolve();
+    if (payload) {
+      Sentry.setUser({ id: payload });
+      Sentry.addBreadcrumb({ message: payload });
+    }
+    if (payload === 'hangs') await new Promise(() => {});
+    throw new Error('Declined');
+  };
+  const failing = handler('isolated', fail, { maxAttempts: 1, timeout: 200, abortGrace: 0 });
+  const { queue } = await start({ ...options, providers: [failing] });
+  for (const user of ['throws', 'hangs', null]) {
+    await reaches((await queue.enqueue('isolated', user)).id, 'dead');
+  }
+  Sentry.captureException(new Error('Of a request'));
+  await Sentry.close();
+  const seen = events
+    .filter((event) => event.exception)
+    .map(({ user, breadcrumbs = [] }) => [user?.id, ...breadcrumbs.map(({ message }) => message)]);
+  expect(seen).toEqual([['throws', 'throws'], ['hangs', 'hangs'], [undefined], [undefined]]);
 });
 
 test('a cancellation stops a thread that is busy, and the pool goes on', async () => {

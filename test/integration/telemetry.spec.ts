@@ -1,3 +1,4 @@
+import { jest } from '@jest/globals';
 import { context, metrics, propagation, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { PrometheusExporter } from '@opentelemetry/exporter-prometheus';
 import { MeterProvider } from '@opentelemetry/sdk-metrics';
@@ -17,6 +18,7 @@ import {
   QueueService,
 } from 'nestjs-pg-queue';
 import { PgQueueTelemetryModule, type PgQueueTelemetryOptions } from 'nestjs-pg-queue/otel';
+import pg from 'pg';
 import { lastValueFrom, toArray } from 'rxjs';
 import { QueueEngine } from '@pg-queue/queue';
 import { freePort, gate, until } from '../support/index.js';
@@ -198,6 +200,43 @@ describe('with the SDK', () => {
     });
     const { code } = await sending.catch((error) => error);
     expect(await sample('messaging_client_sent_messages_total', 'unsent', code)).toBe(2);
+  });
+
+  test('auto-instrumented statements make spans inside an open span, and none of their own', async () => {
+    // As OpenTelemetry's instrumentation of pg does.
+    for (const [type, method] of [
+      [pg.Client, 'query'],
+      [pg.Client, 'connect'],
+    ]) {
+      const original = type.prototype[method];
+      jest.spyOn(type.prototype, method).mockImplementation(function (...args) {
+        trace.getTracer('pg').startSpan('pg').end();
+        return original.apply(this, args);
+      });
+    }
+    const work = () => trace.getTracer('app').startSpan('work').end();
+    const { run, queue, dataSource, close } = await start({ providers: [handler('auto', work)] });
+    exporter.reset();
+    await run('auto');
+    expect([spans('pg').length, spans('work').length]).toEqual([0, 1]);
+
+    await dataSource.transaction((manager) =>
+      trace.getTracer('app').startActiveSpan('request', async (request) => {
+        exporter.reset();
+        await queue.enqueue('unserved', 1, { manager });
+        expect(spans('pg')).toMatchObject([{ parentSpanContext: request.spanContext() }]);
+      }),
+    );
+    exporter.reset();
+    await close();
+    expect(spans('pg')).toEqual([]);
+  });
+
+  test('an SDK that traces those statements regardless is reported', async () => {
+    expect((await traced({})).logs.join()).not.toMatch(/requireParentSpan/);
+    const manager = globalThis[Symbol.for('opentelemetry.js.api.1')].context;
+    jest.spyOn(manager, 'with').mockImplementation((_, call) => call());
+    expect((await traced({})).logs.join()).toMatch(/requireParentSpan/);
   });
 
   test('a scrape survives stats that cannot be read, and says so', async () => {

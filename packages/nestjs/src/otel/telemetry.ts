@@ -8,7 +8,7 @@ import {
   type Tracer,
 } from '@opentelemetry/api';
 import { Subscription } from 'rxjs';
-import { PgQueueError } from '@pg-queue/common';
+import { PgQueueError, untraced } from '@pg-queue/common';
 import { ModuleRegistry } from '../module/module-registry.js';
 import type { ModuleRuntime } from '../module/module-runtime.js';
 import { SCOPE } from './attributes.js';
@@ -56,6 +56,13 @@ export class Telemetry implements OnApplicationShutdown {
     if (this.coveredTwice !== undefined) {
       const message = `PgQueueTelemetryModule is imported twice for the module "${this.coveredTwice}".`;
       throw new PgQueueError('INVALID_OPTION', message);
+    }
+    // A span that is never ended is never exported.
+    if (untraced(() => trace.getTracer(SCOPE).startSpan('check').isRecording())) {
+      new Logger('PgQueue').warn(
+        "This OpenTelemetry SDK does not let us keep the queue's polls out of your traces. Set " +
+          'requireParentSpan in its instrumentation of pg.',
+      );
     }
     if ((traces || metrics) && !this.tracer && !this.meter) {
       new Logger('PgQueue').warn(

@@ -4,9 +4,9 @@ import { invalidOption, messageOf, PgQueueError, refuseExtra } from '@pg-queue/c
 import { type HandlerOptions, type PayloadOf, queueName, type QueueRef } from '@pg-queue/queue';
 import { JobHandler } from '../jobs/job-handler.decorator.js';
 import { Job } from '../jobs/job.js';
-import { forgetFailedConnect, queueDeclarer } from './client-repairs.js';
+import { repairOf } from './client-repairs.js';
 import { checkRelayOptions, type OutboxMessage, type OutboxRelayOptions } from './relay-options.js';
-import { emitRisk, isClient, messageRisk, type RelayClient } from './transports.js';
+import { emitRisk, isClient, kafkaMessage, messageRisk, type RelayClient } from './transports.js';
 
 /** A dead job would let the next of its key overtake it, so the relay outlasts any outage. */
 function withDefaults({
@@ -36,13 +36,12 @@ export function outboxRelay<Queue extends QueueRef>(
   @Injectable()
   class OutboxRelay {
     private readonly isKafka: boolean;
-    private readonly declareQueue?: () => Promise<unknown>;
+    private readonly repair?: () => Promise<unknown>;
 
-    constructor(@Inject(options.client) private readonly client: object) {
+    constructor(@Inject(options.client) private readonly client: RelayClient) {
       assertUsable(client, confirm, subject);
       this.isKafka = isClient(client, 'ClientKafka');
-      if (confirm === 'broker' && isClient(client, 'ClientRMQ'))
-        this.declareQueue = queueDeclarer(client);
+      this.repair = repairOf(client, confirm);
     }
 
     @JobHandler(queue as string, withDefaults(options.handler))
@@ -50,12 +49,11 @@ export function outboxRelay<Queue extends QueueRef>(
       const route = typeof pattern === 'string' ? pattern : pattern(job);
       const value = await message(job);
       if (confirm === 'broker') refuseRisk(messageRisk(value), subject);
-      // Kafka keeps order within a partition, which the key chooses.
-      const data = this.isKafka ? { key: job.orderingKey, value } : value;
+      const data = this.isKafka ? kafkaMessage(value, job.orderingKey) : value;
       job.signal.throwIfAborted();
       const method = confirm === 'reply' ? 'send' : 'emit';
-      const confirmation = defer(async () => this.declareQueue?.()).pipe(
-        switchMap(() => (this.client as RelayClient)[method](route, data)),
+      const confirmation = defer(async () => this.repair?.()).pipe(
+        switchMap(() => this.client[method](route, data)),
       );
       try {
         // An abort ends the wait. The attempt has failed by then, whatever the handler returns.
@@ -63,7 +61,6 @@ export function outboxRelay<Queue extends QueueRef>(
           defaultValue: undefined,
         });
       } catch (error) {
-        if (this.isKafka) void forgetFailedConnect(this.client);
         throw publishFailed(error);
       }
     }

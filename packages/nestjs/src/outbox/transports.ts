@@ -4,6 +4,9 @@ import type { Observable } from 'rxjs';
 export interface RelayClient {
   emit(pattern: unknown, data: unknown): Observable<unknown>;
   send(pattern: unknown, data: unknown): Observable<unknown>;
+  connect(): Promise<unknown>;
+  close(): unknown;
+  unwrap<Driver>(): Driver;
 }
 
 interface TransportOptions {
@@ -27,17 +30,28 @@ interface TransportOptions {
 }
 
 /** Whether `client` is of this class of Nest's, or of one that extends it. */
-export function isClient(client: object, className: 'ClientRMQ' | 'ClientKafka'): boolean {
+export function isClient(
+  client: object,
+  className: 'ClientRMQ' | 'ClientKafka' | 'ClientNats',
+): boolean {
   const prototype = Object.getPrototypeOf(client) as object | null;
   if (!prototype) return false;
   return prototype.constructor.name === className || isClient(prototype, className);
 }
 
+/** Nest does not document where a client keeps its options. */
+export function optionsOf(client: RelayClient): TransportOptions | undefined {
+  return (client as { options?: TransportOptions }).options;
+}
+
 /** Why a message may be lost although the client's `emit` has completed, if it may. */
 export function emitRisk(client: RelayClient): string | undefined {
-  const options = (client as { options?: TransportOptions }).options ?? {};
-  if (isClient(client, 'ClientRMQ')) return rabbitRisk(options);
-  if (isClient(client, 'ClientKafka')) {
+  const isRabbit = isClient(client, 'ClientRMQ');
+  if (isRabbit || isClient(client, 'ClientKafka')) {
+    const options = optionsOf(client);
+    if (!options)
+      return "This version of Nest hides the client's options, so they cannot be checked.";
+    if (isRabbit) return rabbitRisk(options);
     if ((options.send?.acks ?? -1) === -1) return undefined;
     return 'Kafka answers before the replicas have the message. Leave send.acks at -1.';
   }
@@ -92,4 +106,16 @@ export function messageRisk(data: unknown): string | undefined {
   const { persistent = true, expiration } = record.options ?? {};
   if (expiration !== undefined) return 'RabbitMQ drops a record when its expiration has passed.';
   return persistent ? undefined : 'RabbitMQ forgets a record that is not persistent on a restart.';
+}
+
+const KAFKA_FIELDS = ['key', 'value', 'headers', 'partition', 'timestamp'];
+
+/** Kafka keeps order within a partition, which the key chooses. Data that is a whole message stays one. */
+export function kafkaMessage(data: unknown, orderingKey: string | undefined): object {
+  const fields = typeof data === 'object' && data ? Object.keys(data) : [];
+  const isMessage =
+    (fields.includes('key') || fields.includes('value')) &&
+    fields.every((field) => KAFKA_FIELDS.includes(field));
+  const { key = orderingKey, ...rest } = (isMessage ? data : { value: data }) as { key?: unknown };
+  return { key, ...rest };
 }

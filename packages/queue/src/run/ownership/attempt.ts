@@ -1,3 +1,4 @@
+import type { AsyncResource } from 'node:async_hooks';
 import { type Executor, PgQueueError } from '@pg-queue/common';
 import { parseStored } from '../../model/codec.js';
 import type { StoredResult } from '../../model/stored-result.js';
@@ -41,6 +42,8 @@ export interface AttemptRun {
   readonly jobs?: readonly { payload: unknown }[];
   /** Called in place of ending the run when the handler begins to wait. */
   onSuspend?: () => void;
+  /** The async context that its wrappers have entered. Unset once the run has ended. */
+  readonly asyncContext?: AsyncResource;
   attemptAborted(): void;
   /** Its `completeWith` has committed. */
   committed(attempt: Attempt, result: StoredResult): void;

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { applySchema, PgQueueError } from '@pg-queue/common';
 import { encodedTextOf } from '../../model/codec.js';
 import type { Around, Handler } from '../../model/handler.js';
@@ -10,6 +11,7 @@ type OpenJob = BaseJob & { payload: unknown };
 /** What an invoker needs of its run. */
 interface InvokedRun {
   onSuspend?: () => void;
+  asyncContext?: AsyncResource;
   hasReturned: boolean;
   batchOf(jobs: readonly BaseJob[]): Batch;
 }
@@ -35,8 +37,14 @@ export function createInvoker(handler: Handler, wrappers: readonly Around[]): In
 
   if (wrappers.length === 0) return invoke;
   return wrappers.reduceRight<Invoker>(
-    (inner, around) => (jobs, run) =>
-      invokeAround(around, () => inner(jobs, run), jobs, options.batch && jobs),
+    (inner, around) => (jobs, run) => {
+      const next = (): unknown => {
+        // `onError` is called in the innermost context that the run has reached.
+        run.asyncContext &&= new AsyncResource('PgQueueJob');
+        return inner(jobs, run);
+      };
+      return invokeAround(around, next, jobs, options.batch && jobs);
+    },
     untilSuspended(invoke),
   );
 }

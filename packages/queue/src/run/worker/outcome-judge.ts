@@ -60,7 +60,9 @@ export class OutcomeJudge {
     if (hasCode(attempt.abortReason, 'JOB_CANCELLED')) {
       return { attempt, kind: 'cancelled', runMs, error, delayMs: 0 };
     }
-    if (this.onError) void this.tell(this.onError, attempt, failure);
+    const { onError } = this;
+    if (onError)
+      void attempt.run?.asyncContext?.runInAsyncScope(() => this.tell(onError, attempt, failure));
     if (attempt.isLast || error.code === 'PERMANENT_FAILURE') {
       return { attempt, kind: 'dead', runMs, error, failure, delayMs: 0 };
     }

@@ -29,6 +29,7 @@ export interface RunContext {
 export class Run implements AttemptRun {
   /** Set where wrappers wait for the handler, which they must stop doing when it sleeps. */
   onSuspend?: () => void;
+  asyncContext?: AsyncResource;
   hasReturned = false;
   isSettled = false;
   private graceTimer?: NodeJS.Timeout;
@@ -57,7 +58,8 @@ export class Run implements AttemptRun {
     let returned: unknown;
     try {
       // In a scope of its own, so that an async context that it enters cannot reach the next job.
-      returned = new AsyncResource('PgQueueJob').runInAsyncScope(invoke, undefined, jobs, this);
+      this.asyncContext = new AsyncResource('PgQueueJob');
+      returned = this.asyncContext.runInAsyncScope(invoke, undefined, jobs, this);
     } catch (error) {
       // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- as it was thrown
       returned = Promise.reject(error);
@@ -131,6 +133,7 @@ export class Run implements AttemptRun {
       if (attempt.hasOutcome) context.judge.noteLateEnding(attempt, own, jobs);
       else context.record(context.judge.decide(attempt, own, now - this.startedAt, jobs));
     });
+    this.asyncContext = undefined;
     context.ended(this, now);
   }
 }
