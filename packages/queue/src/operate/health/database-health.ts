@@ -4,12 +4,12 @@ import type {
   BrokenInvariant,
   DatabaseFacts,
   DatabaseReport,
+  Finding,
   FindingLevel,
 } from './database-report.js';
 import { horizonFindings } from './horizon-findings.js';
 import { maintenanceFindings } from './maintenance-findings.js';
 import { serverFindings } from './server-findings.js';
-import { subscriptionFindings } from './subscription-findings.js';
 import { tableFindings } from './table-findings.js';
 import { type DatabaseThresholds, parseThresholds } from './thresholds.js';
 
@@ -52,4 +52,15 @@ export class DatabaseHealth {
     const worst = findings[0]?.level ?? 'info';
     return { level: worst === 'info' ? 'ok' : worst, findings, ...facts };
   }
+}
+
+/** Findings about subscriptions that collect jobs which no process works. */
+function subscriptionFindings({ unservedSubscriptions }: DatabaseFacts): Finding[] {
+  return unservedSubscriptions.map(({ queue, topic, backlog }) => ({
+    check: 'subscription',
+    // A service that has scaled to zero needs nothing until a job comes.
+    level: backlog > 0 ? 'warning' : 'info',
+    message: `The queue "${queue}" subscribes to "${topic}" and has no live process. Jobs waiting: ${backlog}.`,
+    advice: 'Start its service. If that is gone for good, run "npx pg-queue unsubscribe".',
+  }));
 }

@@ -55,9 +55,60 @@ begin
         'dead', dead + pg_stat_get_dead_tuples(toast),
         'inserted', inserted,
         'deleted', deleted,
+        'vacuumedAt', vacuumed_at,
         'isOwned', is_owned
       )
       from pgqueue.table_stats() where pgqueue.may_maintain(relation)
     )
   );
+end $$;
+
+-- Keeps count of a task's failures in a row, for the database report. Only the SQLSTATE is kept,
+-- since health output holds no messages. A success writes nothing unless the task had been failing.
+create or replace function pgqueue.note_task(p_task text, p_failed boolean, p_sql_state text)
+returns void
+language plpgsql set lock_timeout = '1s' as $$
+begin
+  if not p_failed then
+    update pgqueue.maintainer set failing_tasks = failing_tasks - p_task where failing_tasks ? p_task;
+    return;
+  end if;
+  update pgqueue.maintainer
+  set failing_tasks = pgqueue.recent_failures(failing_tasks) || jsonb_build_object(
+    p_task, jsonb_build_object(
+      'sqlState', p_sql_state,
+      'failures', 1 + coalesce((pgqueue.recent_failures(failing_tasks) -> p_task ->> 'failures')::bigint, 0),
+      'failedAt', pgqueue.epoch_ms(now())
+    )
+  );
+end $$;
+
+-- The failing tasks that are still being tried. One that is needed is tried every five minutes.
+create or replace function pgqueue.recent_failures(p_tasks jsonb) returns jsonb
+language sql stable as $$
+  select coalesce(jsonb_object_agg(key, value), '{}') from jsonb_each(p_tasks)
+  where (value ->> 'failedAt')::bigint > pgqueue.epoch_ms(now() - interval '15 minutes')
+$$;
+
+-- Cancels the running statement whose text is `p_command`: at once, or with `p_after_ms` only if it
+-- has waited that long for a lock or an old snapshot. Says 'cancelled', 'running' or 'absent'.
+create or replace function pgqueue.cancel_command(p_command text, p_after_ms integer) returns text
+language plpgsql as $$
+declare
+  v_pid integer := (
+    select min(pid) from pg_stat_activity
+    where query = p_command and state = 'active' and backend_type = 'client backend'
+  );
+begin
+  if v_pid is null then
+    return 'absent';
+  end if;
+  if p_after_ms is null or exists (
+    select from pg_locks
+    where pid = v_pid and waitstart < clock_timestamp() - p_after_ms * interval '1 ms'
+  ) then
+    perform pg_cancel_backend(v_pid);
+    return 'cancelled';
+  end if;
+  return 'running';
 end $$;

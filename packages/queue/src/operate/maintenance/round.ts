@@ -6,6 +6,8 @@ export interface TableCounters {
   /** Totals since the statistics were last reset. */
   inserted: number;
   deleted: number;
+  /** Changes with each vacuum that the counters include. */
+  vacuumedAt: string | null;
   /** Only the owner may drop an index; the MAINTAIN privilege does not allow it. */
   isOwned: boolean;
 }

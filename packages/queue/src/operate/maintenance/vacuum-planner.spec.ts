@@ -33,3 +33,22 @@ test('a few dead rows are left to autovacuum for two minutes, and a handful for 
   expect(firstVacuum(() => ({ dead: 500 }))).toBeUndefined();
   expect(firstVacuum(() => ({ dead: 200_000, live: 5e6 }))).toBeUndefined();
 });
+
+test('counters from before a vacuum do not call for another, unless it never shows', () => {
+  const secondVacuum = (vacuumedAt: (second: number) => string | null) => {
+    const planner = new VacuumPlanner(TUNING);
+    const seconds = [];
+    for (let second = 0; seconds.length < 2; second += 2) {
+      const table = { name: 'job', live: 0, dead: 200_000, vacuumedAt: vacuumedAt(second) };
+      const round = { tables: [table], nextXid: second, horizon: second } as Round;
+      const now = second * 1000;
+      planner.observe(round, now);
+      if (!planner.next(round, now)) continue;
+      planner.vacuumed('job', now, now, true);
+      seconds.push(second);
+    }
+    return seconds[1];
+  };
+  expect(secondVacuum((second) => (second < 10 ? null : 'once'))).toBe(12);
+  expect(secondVacuum(() => null)).toBe(24);
+});

@@ -10,6 +10,9 @@ interface TableState {
   /** When it came to need a vacuum, and the transaction id that the horizon must pass first. */
   due?: { at: number; xid: number };
   restUntil: number;
+  vacuumedAt: string | null;
+  /** Until then, counters with that same `vacuumedAt` are from before our last vacuum. */
+  staleUntil: number;
 }
 
 /** A vacuum is followed by a rest of this many times its length. */
@@ -30,6 +33,10 @@ export class VacuumPlanner {
     let becameDue = false;
     for (const table of tables) {
       const state = this.track(table, now);
+      // Postgres 14 shows a vacuum late, and the rows that it removed would call for another.
+      if (table.vacuumedAt === state.vacuumedAt && now < state.staleUntil) continue;
+      state.vacuumedAt = table.vacuumedAt;
+      state.staleUntil = 0;
       const excess = table.dead - table.live / 5;
       state.untidySince = excess < this.tuning.fewDeadRows ? undefined : (state.untidySince ?? now);
       const isNeglected = now - (state.untidySince ?? Infinity) >= this.tuning.autovacuumGraceMs;
@@ -56,6 +63,8 @@ export class VacuumPlanner {
     if (!state) return;
     const { roundMs, measureMs } = this.tuning;
     state.due = state.untidySince = undefined;
+    // One that was skipped for a lock never shows.
+    state.staleUntil = now + measureMs;
     state.restUntil =
       now + Math.max(REST_FACTOR * (now - startedAt), succeeded ? roundMs : measureMs);
   }
@@ -66,6 +75,8 @@ export class VacuumPlanner {
       seenAt: now,
       isDraining: false,
       restUntil: 0,
+      vacuumedAt: null,
+      staleUntil: 0,
     };
     this.states.set(table.name, state);
     const deleted = table.deleted - state.seen.deleted;
