@@ -1,6 +1,6 @@
 import type { TestDatabase } from '../support/index.js';
 
-/** Every function, view, column, index and table option in the schema, as sorted lines. */
+/** Every function, view, column, constraint, index and table option in the schema, as sorted lines. */
 export async function describeSchema(db: TestDatabase, schema = 'pgqueue'): Promise<string[]> {
   const rows = await db.query<{ line: string }>(
     `with relation as (select * from pg_class where relnamespace = $1::regnamespace)
@@ -8,8 +8,12 @@ export async function describeSchema(db: TestDatabase, schema = 'pgqueue'): Prom
      union all select relname || pg_get_viewdef(oid) from relation where relkind = 'v'
      union all select pg_get_indexdef(oid) || indisvalid from relation join pg_index on indexrelid = oid
      union all select concat_ws(' ', relname, relkind, relreplident, reloptions) from relation
-     union all select concat_ws(' ', relname, attname, atttypid::regtype, attnotnull)
-       from relation join pg_attribute on attrelid = oid where attnum > 0 and not attisdropped`,
+     union all select concat_ws(' ', relname, conname, pg_get_constraintdef(c.oid))
+       from relation join pg_constraint c on conrelid = relation.oid
+     union all select concat_ws(' ', relname, attname, atttypid::regtype, attnotnull, pg_get_expr(adbin, adrelid))
+       from relation join pg_attribute on attrelid = relation.oid
+       left join pg_attrdef on (adrelid, adnum) = (attrelid, attnum)
+       where attnum > 0 and not attisdropped`,
     [schema],
   );
   return rows.map(({ line }) => line).sort();
