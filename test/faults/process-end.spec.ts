@@ -14,26 +14,12 @@ test.each(['onModuleInit', 'onApplicationBootstrap'])(
   },
 );
 
-describe.each(['onModuleInit', 'onApplicationBootstrap'])(
-  'an %s that waits only for a notification',
-  (hook) => {
-    const waits = new URL('fixtures/waits-at-boot.ts', import.meta.url);
-
-    test('keeps the process alive', async () => {
-      const child = startProcess(waits, { args: [db.directUrl, hook] });
-      await child.until(() => child.output.includes('waiting'));
-      await db.query('notify go');
-      const { code } = await child.exited;
-      expect([code, child.output]).toEqual([0, 'waiting\nbooted\n']);
-    });
-
-    test('lets the process end once a hook beside it has thrown', async () => {
-      const child = startProcess(waits, { args: [db.directUrl, hook, 'failing neighbour'] });
-      const { code } = await child.exited;
-      expect([code, child.output]).toEqual([0, 'failed\n']);
-    });
-  },
-);
+test('a process that ends while a boot hook waits for a notification says why', async () => {
+  const waits = new URL('fixtures/waits-at-boot.ts', import.meta.url);
+  const child = startProcess(waits, { args: [db.directUrl] });
+  await child.exited;
+  expect(child.output).toMatch(/ends before the app has booted.*give that wait a timeout/);
+});
 
 // Only Linux has process namespaces, and some hosts forbid them.
 const AS_PID_1 = ['--user', '--map-root-user', '--pid', '--fork', '--kill-child'];

@@ -1,5 +1,9 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import {
+  Body,
   Catch,
+  Controller,
+  Module,
   createParamDecorator,
   ForbiddenException,
   Inject,
@@ -15,6 +19,7 @@ import {
   ValidationPipe,
 } from '@nestjs/common';
 import { APP_GUARD, Reflector, REQUEST } from '@nestjs/core';
+import { WebSocketGateway } from '@nestjs/websockets';
 import { IsEmail } from 'class-validator';
 import {
   CurrentJob,
@@ -23,14 +28,15 @@ import {
   JobHandler,
   JobPayload,
   OnJobDead,
+  OnNotify,
   PermanentError,
 } from 'nestjs-pg-queue';
 import { finalize, map, of, retry, timeout } from 'rxjs';
 import { z } from 'zod';
 import { until } from '../support/index.js';
-import { jobsHarness } from './jobs-harness.js';
+import { jobsHarness, refusal } from './jobs-harness.js';
 
-const { start, reaches } = await jobsHarness();
+const { db, start, reaches } = await jobsHarness();
 const once = { maxAttempts: 1 };
 
 class Deny {
@@ -43,7 +49,7 @@ async function deathOf(app, queue, payload = null, options: object = once) {
   return reaches((await app.queue.enqueue(queue, payload, options)).id, 'dead');
 }
 
-test("a method's guard decides, and global and class-level ones do not", async () => {
+test("a method's guard decides, and global ones and a controller's do not", async () => {
   const ran = [];
   @Injectable()
   class Plan {
@@ -53,7 +59,7 @@ test("a method's guard decides, and global and class-level ones do not", async (
       return context.getType() === 'job' && context.getArgByIndex(0).payload === wanted;
     }
   }
-  @Injectable()
+  @Controller()
   @UseGuards(Deny)
   class Handlers {
     @UseGuards(Plan)
@@ -63,11 +69,116 @@ test("a method's guard decides, and global and class-level ones do not", async (
       ran.push(job.payload);
     }
   }
-  const app = await start({ providers: [Handlers, { provide: APP_GUARD, useClass: Deny }] });
+  @Module({ controllers: [Handlers] })
+  class Feature {}
+  const app = await start({
+    imports: [Feature],
+    providers: [{ provide: APP_GUARD, useClass: Deny }],
+  });
   await app.run('guarded', 'pro');
   const dead = await deathOf(app, 'guarded', 'free');
   expect(dead.errors).toMatchObject([{ message: 'The guard Plan refused the job.' }]);
   expect(ran).toEqual(['pro']);
+});
+
+test("a provider's class gives its enhancers to its handlers, and a gateway does not", async () => {
+  const seen = [];
+  const noting = (name) => ({
+    canActivate: () => seen.push(name),
+    catch: (error) => void seen.push(`${name} caught ${error.message}`),
+  });
+  @Injectable()
+  @UseGuards(noting('class'))
+  @UsePipes(ParseIntPipe)
+  @UseFilters(noting('class'))
+  class Handlers {
+    @JobHandler('on-class')
+    @UseGuards(noting('method'))
+    handle(job: Job) {
+      throw new Error(typeof job.payload);
+    }
+  }
+  @WebSocketGateway()
+  @UseGuards(Deny)
+  class Gateway {
+    @JobHandler('on-gateway')
+    handle() {
+      return 'ran';
+    }
+  }
+  const app = await start({ providers: [Handlers, Gateway] });
+  await deathOf(app, 'on-class', '7');
+  expect(seen).toEqual(['class', 'method', 'class caught number']);
+  expect(await app.run('on-gateway')).toBe('ran');
+});
+
+test('enhancers apply to @OnNotify, and a gap gets past its pipes', async () => {
+  const seen = [];
+  @Injectable()
+  class Subscriber {
+    @OnNotify('numbers')
+    @UseGuards({ canActivate: (context) => context.getArgByIndex(0).payload !== '13' })
+    @UseInterceptors({ intercept: (_, next) => next.handle().pipe(map((one) => seen.push(one))) })
+    @UsePipes(ParseIntPipe)
+    @UseFilters({ catch: (error, host) => seen.push([host.getType(), error.message]) })
+    hear(event) {
+      return event.payload ?? event.type;
+    }
+  }
+  await start({ providers: [Subscriber] });
+  await db.query(`notify numbers, '13'; notify numbers, '7'`);
+  await until(() => seen.length === 2);
+  await db.query(`select pg_terminate_backend(pid) from pg_stat_activity
+    where datname = current_database() and application_name like '%listen%'`);
+  await until(() => seen.length === 3);
+  expect(seen).toEqual([['notification', 'The guard Object refused the notification.'], 7, 'gap']);
+});
+
+test('a guard holds though its method is wrapped or overridden', async () => {
+  const Wrapped = (_target, _key, { value }) => ({ value: (...args) => value(...args) });
+  class Parent {
+    @JobHandler('overridden')
+    @UseGuards(Deny)
+    overridden() {}
+  }
+  class Handlers extends Parent {
+    override overridden() {}
+
+    @Wrapped
+    @UseGuards(Deny)
+    @JobHandler('rewrapped')
+    rewrapped() {}
+  }
+  const app = await start({ providers: [Handlers] });
+  for (const queue of ['overridden', 'rewrapped'])
+    await expect(app.run(queue, null, once)).rejects.toThrow(/The guard Deny refused/);
+});
+
+test("a request's parameter decorator on a handler fails the boot", async () => {
+  class Handlers {
+    @JobHandler('body')
+    handle(@Body() body: object) {
+      return body;
+    }
+  }
+  await expect(start({ providers: [Handlers] })).rejects.toMatchObject(
+    refusal('INVALID_OPTION', /Parameter 1 of Handlers\.handle .*@JobPayload/),
+  );
+});
+
+test('interceptors nest in order, and the handler runs in their async context', async () => {
+  const path = new AsyncLocalStorage<string>();
+  const adding = (name) => ({
+    intercept: async (_, next) => path.run((path.getStore() ?? '') + name, () => next.handle()),
+  });
+  class Handlers {
+    @JobHandler('nested')
+    @UseInterceptors(adding('a'), adding('b'))
+    handle() {
+      return path.getStore();
+    }
+  }
+  expect(await (await start({ providers: [Handlers] })).run('nested')).toBe('ab');
 });
 
 test("a guard holds on a factory's provider and on @OnJobDead", async () => {

@@ -1,6 +1,13 @@
+import { jest } from '@jest/globals';
 import { Controller, Get, Inject, Injectable, Module, Scope, UseGuards } from '@nestjs/common';
-import { ContextIdFactory, LazyModuleLoader, ModuleRef, REQUEST } from '@nestjs/core';
-import { JobHandler, OnNotify } from 'nestjs-pg-queue';
+import {
+  ContextIdFactory,
+  DiscoveryService,
+  LazyModuleLoader,
+  ModuleRef,
+  REQUEST,
+} from '@nestjs/core';
+import { JobHandler, JobPayload, OnJobDead, OnNotify } from 'nestjs-pg-queue';
 import { jobsHarness, refusal } from './jobs-harness.js';
 
 const { start, serve, typeOrm, pgQueue } = await jobsHarness();
@@ -65,18 +72,27 @@ describe('a factory with a request-scoped dependency', () => {
   });
 
   abstract class Port {}
-  test.each(['EXPORTER', Port])('fails the boot with the token %p', async (token) => {
-    const booting = start({ providers: providers(token, () => new Exporter()) });
-    await expect(booting).rejects.toMatchObject(
-      refusal('INVALID_OPTION', /Exporter\.run would never be called.*(EXPORTER|Port)/),
-    );
+  test.each(['EXPORTER', Port])('is named in the log with the token %p', async (token) => {
+    const { logs } = await start({ providers: providers(token, () => new Exporter()) });
+    expect(logs.join('\n')).toMatch(/Exporter\.run is not called.*factory of (EXPORTER|Port)\?/);
   });
+});
 
-  test('is named in the log if it hides what it makes', async () => {
-    const make = () => new Exporter();
-    const { logs } = await start({ providers: providers('HIDDEN', () => make()) });
-    expect(logs.join('\n')).toMatch(/Exporter\.run is not called.*HIDDEN/);
-  });
+test('a method that a mixin has copied runs, with its parameters and its guard', async () => {
+  class Greets {
+    @JobHandler('mixed')
+    @UseGuards({ canActivate: (context) => context.getArgByIndex(0).payload !== 'Eve' })
+    greet(@JobPayload() name: string) {
+      return `${this.greeting}, ${name}`;
+    }
+  }
+  class Desk {
+    greeting = 'Hello';
+  }
+  Desk.prototype.greet = Greets.prototype.greet;
+  const app = await start({ providers: [Desk] });
+  expect(await app.run('mixed', 'Ada')).toBe('Hello, Ada');
+  await expect(app.run('mixed', 'Eve', { maxAttempts: 1 })).rejects.toThrow(/guard/);
 });
 
 test('a guard that is no provider fails the boot', async () => {
@@ -96,20 +112,84 @@ test('a guard that is no provider fails the boot', async () => {
   await serve({ ...metadata, providers: [Bans] });
 });
 
-test('lazily loading a module fails if it has a handler', async () => {
+test('the log names each decorated method of a lazily loaded module', async () => {
   class Late {
     @JobHandler('late')
     run() {}
+    @OnNotify('late')
+    hear() {}
+    @OnJobDead('late')
+    mourn() {}
   }
-  @Module({ providers: [Late] })
-  class WithHandler {}
-  @Module({ providers: [Session] })
-  class Plain {}
-  const loader = (await start()).app.get(LazyModuleLoader);
-  await expect(loader.load(() => WithHandler)).rejects.toMatchObject(
-    refusal('INVALID_OPTION', /Late\.run .*lazily/),
-  );
-  expect(await loader.load(() => Plain)).toBeInstanceOf(ModuleRef);
+  @Module({ providers: [Late, Session] })
+  class Lazy {}
+  const { app, logs, close } = await start();
+  await app.get(LazyModuleLoader).load(() => Lazy);
+  await close();
+  const named = logs.flatMap((line) => /(\S+) is never called.*lazily/.exec(line)?.[1] ?? []);
+  expect(named.sort()).toEqual(['Late.hear', 'Late.mourn', 'Late.run']);
+});
+
+describe('on a Nest that has changed', () => {
+  @Injectable()
+  class Shared {
+    @JobHandler('shared')
+    run() {
+      return this.constructor.name;
+    }
+  }
+  @Injectable({ scope: Scope.REQUEST })
+  class Scoped {
+    constructor(@Inject(REQUEST) private readonly job: object) {}
+    @JobHandler('scoped')
+    run() {
+      return this.job.payload;
+    }
+  }
+  async function logAfterJobsRan() {
+    const app = await start({ providers: [Shared, Scoped] });
+    expect([await app.run('shared'), await app.run('scoped', 7)]).toEqual(['Shared', 7]);
+    return app.logs.join('\n');
+  }
+  /** Nest's decorator then leaves no metadata to be found. */
+  function hide(key) {
+    const { defineMetadata } = Reflect;
+    jest
+      .spyOn(Reflect, 'defineMetadata')
+      .mockImplementation((...args) => args[0] === key || defineMetadata(...args));
+  }
+
+  test('nothing is said while it has not', async () => {
+    expect(await logAfterJobsRan()).not.toMatch(/version of Nest/);
+  });
+
+  test('handlers run though its records keep only their documented members', async () => {
+    const { getProviders } = DiscoveryService.prototype;
+    const bare = new Map();
+    jest.spyOn(DiscoveryService.prototype, 'getProviders').mockImplementation(function () {
+      return getProviders.call(this).map((wrapper) => {
+        const { token, metatype, instance } = wrapper;
+        if (!bare.has(wrapper)) bare.set(wrapper, { token, metatype });
+        return Object.assign(bare.get(wrapper), { instance });
+      });
+    });
+    expect(await logAfterJobsRan()).toMatch(/has no isDependencyTreeStatic.*looks its provider up/);
+  });
+
+  test("handlers run though it keeps a request's context elsewhere", async () => {
+    jest.spyOn(ContextIdFactory, 'getByRequest').mockImplementation(ContextIdFactory.create);
+    expect(await logAfterJobsRan()).toMatch(/getByRequest\(job\) gives a new context/);
+  });
+
+  test('handlers run though it hides their interceptors', async () => {
+    hide('__interceptors__');
+    expect(await logAfterJobsRan()).toMatch(/hides @UseInterceptors/);
+  });
+
+  test('the boot fails if it hides their guards', async () => {
+    hide('__guards__');
+    await expect(start()).rejects.toMatchObject(refusal('INVALID_STATE', /hides @UseGuards/));
+  });
 });
 
 describe('a job is a request', () => {

@@ -1,6 +1,8 @@
 import { once } from 'node:events';
+import { jest } from '@jest/globals';
 import { Controller, Get, Global, Injectable, Module } from '@nestjs/common';
-import { JobHandler, PgQueueModule, QueueService } from 'nestjs-pg-queue';
+import { NestApplicationContext } from '@nestjs/core';
+import { JobHandler, Notifier, OnNotify, PgQueueModule, QueueService } from 'nestjs-pg-queue';
 import { DataSource } from 'typeorm';
 import { gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
@@ -98,6 +100,43 @@ describe.each(['first', 'last'])('with PgQueueModule imported %s', (place) => {
     await app.close();
     expect((await response).status).toBe(200);
     expect((await jobs(name)).map((row) => row.payload)).toEqual(['factory', 'destroy', 'request']);
+  });
+});
+
+describe("if Nest sorts its modules' hooks", () => {
+  const globalsFirst = (modules) => modules.toSorted((a, b) => b.isGlobal - a.isGlobal);
+  const ALL = [
+    'onModuleInit',
+    'onApplicationBootstrap',
+    'onModuleDestroy',
+    'onApplicationShutdown',
+  ];
+
+  test.each([
+    ['as it does today', (modules) => modules, []],
+    ['the other way round', (modules) => modules.toReversed(), ALL],
+    ['with global ones first', (modules) => globalsFirst(modules), ALL],
+    ['as they are imported', (_, container) => [...container.getModules().values()], ALL],
+  ])('%s, work goes on and the log says what is lost', async (name, reorder, lost) => {
+    const { getModulesToTriggerHooksOn: sorted } = NestApplicationContext.prototype;
+    jest
+      .spyOn(NestApplicationContext.prototype, 'getModulesToTriggerHooksOn')
+      .mockImplementation(function () {
+        return reorder(sorted.call(this), this.container);
+      });
+    const heard = gate();
+    class Subscriber {
+      @OnNotify('reordered')
+      hear({ payload }) {
+        heard.open(payload);
+      }
+    }
+    const app = await start({ providers: [Subscriber, handler(`sorted ${name}`, () => 'ran')] });
+    await app.app.get(Notifier).notify('reordered', 'heard');
+    expect([await heard, await app.run(`sorted ${name}`)]).toEqual(['heard', 'ran']);
+    await app.close();
+    const named = app.logs.flatMap((line) => /Nest calls (\w+) in an order/.exec(line)?.[1] ?? []);
+    expect(named).toEqual(lost);
   });
 });
 

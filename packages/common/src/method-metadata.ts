@@ -6,6 +6,7 @@ export class MethodMetadata<Entry> {
   /** Of every class in the process that has such a method, whether or not an app provides it. */
   readonly prototypes = new Set<object>();
   private readonly key: symbol;
+  private readonly originalKey = Symbol.for('nestjs-pg-queue.original');
 
   constructor(readonly decorator: string) {
     // Shared between the ESM and CommonJS builds.
@@ -21,19 +22,54 @@ export class MethodMetadata<Entry> {
     }
     const entries = (Reflect.getOwnMetadata(this.key, prototype, method) ?? []) as Entry[];
     Reflect.defineMetadata(this.key, [entry, ...entries], prototype, method);
+    // Decorators that replace the function do so only once all of the method's have run.
+    Reflect.defineMetadata(this.originalKey, functionAt(prototype, method), prototype, method);
     this.prototypes.add(prototype);
   }
 
-  /** A class's decorated methods. Unlike Nest's scanner, it keeps one that a decorator made a getter. */
-  methodsOf(prototype: object): string[] {
-    const names = new Set(chainOf(prototype).flatMap((link) => Object.getOwnPropertyNames(link)));
-    return [...names].filter((name) => this.read(prototype, name).length > 0);
+  /**
+   * A class's decorated methods, each with the prototype on which it was decorated. Unlike Nest's
+   * scanner, it keeps one that a decorator made a getter, and one that overrides a decorated method.
+   */
+  methodsOf(prototype: object): { name: string; source: object }[] {
+    const chain = chainOf(prototype).filter((link) => link !== Object.prototype);
+    const names = new Set(chain.flatMap((link) => Object.getOwnPropertyNames(link)));
+    return [...names].flatMap((name) => {
+      const source = chain.map((link) => this.sourceOf(link, name)).find(Boolean);
+      return source ? { name, source } : [];
+    });
+  }
+
+  /** What a decorated method is now, and what it was before any decorator wrapped it. */
+  versionsOf(source: object, method: string): unknown[] {
+    return [Reflect.get(source, method), Reflect.getOwnMetadata(this.originalKey, source, method)];
   }
 
   /** Those of the nearest class in the chain that has any. */
   read(prototype: object, method: string): Entry[] {
     return (Reflect.getMetadata(this.key, prototype, method) ?? []) as Entry[];
   }
+
+  /** A mixin copies a function from another class, and leaves its metadata there. */
+  private sourceOf(link: object, name: string): object | undefined {
+    if (Reflect.hasOwnMetadata(this.key, link, name)) return link;
+    const copy = functionAt(link, name);
+    if (typeof copy !== 'function') return undefined;
+    for (const other of this.prototypes) {
+      if (functionAt(other, name) === copy && Reflect.hasOwnMetadata(this.key, other, name))
+        return other;
+    }
+    return undefined;
+  }
+}
+
+/** An own method or getter. The getter is not called. */
+function functionAt(prototype: object, name: string | symbol): unknown {
+  const own: { value?: unknown; get?: unknown } | undefined = Object.getOwnPropertyDescriptor(
+    prototype,
+    name,
+  );
+  return own?.value ?? own?.get;
 }
 
 /** What kind of member this is, if it is one that a scan of the class's methods would not find. */

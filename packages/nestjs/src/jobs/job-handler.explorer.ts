@@ -38,7 +38,7 @@ export class JobHandlerExplorer {
         schema,
         topicSchemas,
         options: handlerSettings(queue, options, settings),
-        handle: method.jobCaller(),
+        handle: method.caller('job'),
       };
     });
 

@@ -7,7 +7,7 @@ import { JOB_HANDLERS } from '../jobs/job-handler.decorator.js';
 export function appMethodsOf(module: string, explorer: MethodExplorer): AppMethods {
   return {
     find: (metadata) =>
-      explorer.findFor(module, metadata).map((found) => ({ ...found, call: found.jobCaller() })),
+      explorer.findFor(module, metadata).map((found) => ({ ...found, call: found.caller('job') })),
     besideHandler: (metadata) =>
       explorer.find(metadata).flatMap((found) => {
         const [handler, ...others] = found.read(JOB_HANDLERS);
@@ -16,7 +16,7 @@ export function appMethodsOf(module: string, explorer: MethodExplorer): AppMetho
           throw new PgQueueError('INVALID_OPTION', message);
         }
         const queue = { name: handler.queue, schema: handler.schema };
-        return handler.module === module ? { ...found, queue } : [];
+        return handler.module === module ? { ...found, call: found.caller('job'), queue } : [];
       }),
   };
 }

@@ -1,87 +1,57 @@
-import { type BeforeApplicationShutdown, Injectable, type OnModuleInit } from '@nestjs/common';
-import { ModulesContainer } from '@nestjs/core';
+import { constants } from 'node:os';
+import { type BeforeApplicationShutdown, Injectable, Logger } from '@nestjs/common';
 import { MethodExplorer } from '../discovery/method.explorer.js';
-import { UnreachableMethods } from '../discovery/unreachable-methods.js';
-import { JOB_HANDLERS } from '../jobs/job-handler.decorator.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { NOTIFY_HANDLERS } from '../notifications/on-notify.decorator.js';
-import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
 import { appMethodsOf } from './app-methods.js';
-import { keepAliveDuringBootHooks } from './boot-hooks.js';
-import { placeHooks } from './hook-order.js';
+import { HookOrder } from './hook-order.js';
 import { ModuleRegistry } from './module-registry.js';
-import { OutermostHooks, type OutermostSteps } from './outermost-hooks.module.js';
+import type { ModuleRuntime } from './module-runtime.js';
 
-/** Ties the engines to the app's life. They listen before any of the app's hooks, and work after all. */
+/**
+ * Ties the engines to the app's life. They listen before any of the app's hooks, work after all, and
+ * stop before any. Each step is taken once, at the safest of our hooks, whatever their order.
+ */
 @Injectable()
-export class EngineLifecycle implements OnModuleInit, BeforeApplicationShutdown, OutermostSteps {
+export class EngineLifecycle implements BeforeApplicationShutdown {
   private connecting?: Promise<void>;
+  private starting?: Promise<void>;
+  private draining?: Promise<void>;
+  private closing?: Promise<unknown>;
 
   constructor(
     private readonly registry: ModuleRegistry,
     private readonly jobHandlers: JobHandlerExplorer,
-    private readonly subscribers: OnNotifyExplorer,
     private readonly methods: MethodExplorer,
-    private readonly unreachable: UnreachableMethods,
-    private readonly modules: ModulesContainer,
-    outermost: OutermostHooks,
+    order: HookOrder,
   ) {
-    placeHooks(modules, EngineLifecycle, 'first to start');
-    outermost.steps = this;
-  }
-
-  onModuleInit(): Promise<void> {
-    return (this.connecting ??= this.closingOnFailure(async () => {
-      const { runtimes, bootChecks } = this.registry;
-      for (const check of bootChecks) check();
-      // Mistakes in handlers fail the boot before anything is opened.
-      this.unreachable.check(JOB_HANDLERS);
-      this.unreachable.check(NOTIFY_HANDLERS);
-      for (const { name, engine } of runtimes) {
-        const handlers = this.jobHandlers.find(name, engine.settings);
-        this.jobHandlers.warnOfUnusedOptions(engine.settings, handlers);
-      }
-      for (const runtime of runtimes) {
-        await runtime.subscribe(appMethodsOf(runtime.name, this.methods));
-        await runtime.connect();
-        runtime.subscribers = await this.subscribers.subscribeAll(runtime.name, runtime.notifier);
-      }
-      this.unreachable.refuseLazy(NOTIFY_HANDLERS);
-      keepAliveDuringBootHooks(this.modules);
-    }));
+    const isBooted = (): boolean =>
+      order.hasReached('onApplicationBootstrap', 'first') &&
+      order.hasReached('onApplicationBootstrap', 'last');
+    order.listener = {
+      onModuleInit: () => {
+        if (!this.connecting) process.once('beforeExit', warnOfUnfinishedBoot);
+        return this.connect();
+      },
+      onApplicationBootstrap: async () => {
+        await this.listen();
+        if (isBooted()) await (this.starting ??= this.closingOnFailure(() => this.start()));
+      },
+      onModuleDestroy: () => (this.draining ??= this.drain()),
+      // HTTP has closed by now, and TypeORM has not yet.
+      onApplicationShutdown: async (signal) => {
+        if (!this.closing) exitAsPid1On(signal);
+        await this.close();
+      },
+    };
   }
 
   /** Lets `@OnNotify` methods be called, first with what has arrived since they began to listen. */
-  releaseSubscribers(): void {
+  async listen(): Promise<void> {
+    await this.connect();
     for (const { subscribers } of this.registry.runtimes) {
       for (const subscriber of subscribers) subscriber.release();
     }
-  }
-
-  /** No module starts a job until the decorators of all have passed their checks. */
-  start(): Promise<void> {
-    return this.closingOnFailure(async () => {
-      const plans = await Promise.all(
-        this.registry.runtimes.map(async (runtime) => ({
-          runtime,
-          discovered: await runtime.engine.discover(appMethodsOf(runtime.name, this.methods)),
-        })),
-      );
-      for (const { runtime, discovered } of plans) {
-        await runtime.start(
-          this.jobHandlers.find(runtime.name, runtime.engine.settings),
-          discovered,
-        );
-        if (runtime.engine.settings.workers === true) this.unreachable.refuseLazy(JOB_HANDLERS);
-      }
-    });
-  }
-
-  /** Subscribers stop last, since a running job may rely on what they keep up to date. */
-  async drain(): Promise<void> {
-    const { runtimes } = this.registry;
-    await Promise.all(runtimes.map((runtime) => runtime.drain()));
-    await Promise.all(runtimes.map((runtime) => runtime.stopSubscribers()));
   }
 
   /** The last hook before HTTP closes, which waits for open streams of server-sent events. */
@@ -89,8 +59,57 @@ export class EngineLifecycle implements OnModuleInit, BeforeApplicationShutdown,
     for (const runtime of this.registry.runtimes) runtime.endStreams();
   }
 
-  async close(): Promise<void> {
-    await Promise.all(this.registry.runtimes.map((runtime) => runtime.close()));
+  private connect(): Promise<void> {
+    return (this.connecting ??= this.closingOnFailure(async () => {
+      const { runtimes, bootChecks } = this.registry;
+      for (const check of bootChecks) check();
+      // Mistakes in handlers fail the boot before anything is opened.
+      for (const { name, engine } of runtimes) {
+        const handlers = this.jobHandlers.find(name, engine.settings);
+        this.jobHandlers.warnOfUnusedOptions(engine.settings, handlers);
+      }
+      for (const runtime of runtimes) await this.connectOne(runtime);
+    }));
+  }
+
+  private async connectOne(runtime: ModuleRuntime): Promise<void> {
+    const subscribers = this.methods.findFor(runtime.name, NOTIFY_HANDLERS);
+    await runtime.subscribe(appMethodsOf(runtime.name, this.methods));
+    await runtime.connect();
+    runtime.subscribers = await Promise.all(
+      subscribers.map((method) => {
+        const { channel, options } = method.entry;
+        const call = method.caller('notification');
+        // Each gets a copy, because to a request-scoped subscriber the event is its own request.
+        return runtime.notifier.subscribeHeld(channel, (event) => call({ ...event }), options);
+      }),
+    );
+  }
+
+  /** No module starts a job until the decorators of all have passed their checks. */
+  private async start(): Promise<void> {
+    process.off('beforeExit', warnOfUnfinishedBoot);
+    const plans = await Promise.all(
+      this.registry.runtimes.map(async (runtime) => ({
+        runtime,
+        discovered: await runtime.engine.discover(appMethodsOf(runtime.name, this.methods)),
+      })),
+    );
+    for (const { runtime, discovered } of plans)
+      await runtime.start(this.jobHandlers.find(runtime.name, runtime.engine.settings), discovered);
+    this.methods.watchForLazyModules();
+  }
+
+  /** Subscribers stop last, since a running job may rely on what they keep up to date. */
+  private async drain(): Promise<void> {
+    const { runtimes } = this.registry;
+    await Promise.all(runtimes.map((runtime) => runtime.drain()));
+    await Promise.all(runtimes.map((runtime) => runtime.stopSubscribers()));
+  }
+
+  private close(): Promise<unknown> {
+    process.off('beforeExit', warnOfUnfinishedBoot);
+    return (this.closing ??= Promise.all(this.registry.runtimes.map((one) => one.close())));
   }
 
   /** Nobody closes an app whose boot failed, and an open connection would keep its process alive. */
@@ -103,3 +122,28 @@ export class EngineLifecycle implements OnModuleInit, BeforeApplicationShutdown,
     }
   }
 }
+
+/** Nest tells no provider that a boot has failed, so nothing of ours may keep one's process alive. */
+function warnOfUnfinishedBoot(): void {
+  new Logger('PgQueue').warn(
+    'The process ends before the app has booted. Either a boot hook has thrown, or one waits only ' +
+      'for a notification, which does not keep Node running: give that wait a timeout.',
+  );
+}
+
+/**
+ * After its shutdown hooks, Nest ends the process by sending it the same signal again. The kernel
+ * ignores a signal that a container's first process does not handle, so a handler that outlasted
+ * the shutdown would work on while its job runs elsewhere. This supplies the missing default.
+ */
+function exitAsPid1On(signal: string | undefined): void {
+  if (process.pid !== 1 || signal === undefined || !(signal in constants.signals)) return;
+  // In a shutdown that a signal began, Nest listens until its last hook has run.
+  if (process.listenerCount(signal) === 0 || handledSignals.has(signal)) return;
+  handledSignals.add(signal);
+  process.on(signal, () => {
+    if (process.listenerCount(signal) === 1) process.exit();
+  });
+}
+
+const handledSignals = new Set<string>();

@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { ReplaySubject } from 'rxjs';
 import { PgQueueError } from '@pg-queue/common';
-import { ModuleNames } from '../discovery/module-names.js';
+import { ModuleNames } from '../discovery/module-option.js';
 import type { ModuleRuntime } from './module-runtime.js';
 
 /** The app's `PgQueueModule`s, by name. It is complete before the first lifecycle hook. */

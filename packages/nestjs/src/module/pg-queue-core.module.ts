@@ -1,25 +1,29 @@
-import { Module } from '@nestjs/common';
+import { Global, Module } from '@nestjs/common';
+import { DiscoveryModule } from '@nestjs/core';
 import { MethodExplorer } from '../discovery/method.explorer.js';
-import { ModuleNames } from '../discovery/module-names.js';
-import { UnreachableMethods } from '../discovery/unreachable-methods.js';
+import { ModuleNames } from '../discovery/module-option.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
-import { OnNotifyExplorer } from '../notifications/on-notify.explorer.js';
 import { EngineLifecycle } from './engine.lifecycle.js';
+import { HookOrder, PgQueueLastModule, PlacedModule } from './hook-order.js';
 import { ModuleRegistry } from './module-registry.js';
-import { OutermostHooksModule } from './outermost-hooks.module.js';
+
+/** Nest puts it where it puts the app's own global modules, so its hooks show whether ours surround those. */
+@Global()
+@Module({ imports: [PgQueueLastModule] })
+class PgQueueWitnessModule extends PlacedModule {
+  constructor(order: HookOrder) {
+    super(order, 'global');
+  }
+}
 
 /** What an app has once, however many `PgQueueModule`s it imports. */
 @Module({
-  imports: [OutermostHooksModule],
-  providers: [
-    ModuleNames,
-    ModuleRegistry,
-    MethodExplorer,
-    UnreachableMethods,
-    JobHandlerExplorer,
-    OnNotifyExplorer,
-    EngineLifecycle,
-  ],
+  imports: [DiscoveryModule, PgQueueLastModule, PgQueueWitnessModule],
+  providers: [ModuleNames, ModuleRegistry, MethodExplorer, JobHandlerExplorer, EngineLifecycle],
   exports: [ModuleRegistry, MethodExplorer, JobHandlerExplorer, EngineLifecycle],
 })
-export class PgQueueCoreModule {}
+export class PgQueueCoreModule extends PlacedModule {
+  constructor(order: HookOrder) {
+    super(order, 'first');
+  }
+}

@@ -179,8 +179,7 @@ export class QueueTester {
 
   /** A test that only compiled its module has not subscribed the `@OnNotify` methods yet. */
   private async initialized(): Promise<void> {
-    await this.app.lifecycle.onModuleInit();
-    this.app.lifecycle.releaseSubscribers();
+    await this.app.lifecycle.listen();
     for (const runtime of this.runtimes) await runtime.declare();
   }
 }
