@@ -21,7 +21,7 @@ export class ClaimRig {
   private constructor(
     readonly db: TestDatabase,
     readonly app: TestApp,
-    private readonly client: pg.ClientBase,
+    readonly client: pg.ClientBase,
   ) {}
 
   static async start(limits: object = {}): Promise<ClaimRig> {

@@ -160,7 +160,7 @@ test('maintenance forgets the named windows that no limit states', async () => {
   await setPolicy('windows', 'a', { limits: { groupRateLimit: named(3000) } });
   await setPolicy('gone', '', { limits: { rateLimit: named(4000), groupRateLimit: named(4000) } });
   await setPolicy('again', '', { limits: { rateLimit: named(5000) } });
-  await setPolicy('windows', '', { limits: { rateLimit: named(1000) } });
+  await setPolicy('windows', '', { limits: { rateLimit: { max: null, per: 2000 } } });
   await setPolicy('gone', '', { limits: null });
   await setPolicy('again', '', { limits: null });
   const change = JSON.stringify({ limits: { rateLimit: named(5000) } });

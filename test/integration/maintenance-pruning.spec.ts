@@ -76,8 +76,8 @@ test('everything that has expired goes, over many chunks, and nothing else', asy
     ${archive('c', 3, 'null::interval', 'dead')}
     insert into pgqueue.throttle (queue, group_key, key, job_id, expires_at)
     select 'q', '', n, n, now() + (n - 2500.5) * interval '1 h' from generate_series(1, 2501) n;
-    insert into pgqueue.rate_bucket (queue, group_key, started_by, starts, expires_at)
-    select 'q', n, now(), 1, now() + (n - 2.5) * interval '1 h' from generate_series(1, 3) n;
+    insert into pgqueue.rate_bucket (queue, group_key, started_by, starts, total, expires_at)
+    select 'q', n, now(), 1, 1, now() + (n - 2.5) * interval '1 h' from generate_series(1, 3) n;
     insert into pgqueue.flow (id, unfinished, expires_at)
     select n, 0, now() + (n - 250.5) * interval '1 h' from generate_series(1, 251) n;
     insert into pgqueue.flow (id, unfinished) values (252, 1);

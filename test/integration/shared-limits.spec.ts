@@ -16,6 +16,10 @@ const { db, client, admin, runs, numbered, states, drained } = await startFleet(
   first: {},
   second: {},
   widened: { rateLimit: hourly(2) },
+  narrowed: { rateLimit: { max: 5, per: 200 } },
+  stretched: { rateLimit: hourly(2, 'stretched') },
+  one: { rateLimit: hourly(9, 'api'), groupRateLimit: hourly(9, 'api') },
+  list: { rateLimit: [hourly(9, 'api'), { max: 99, per: '1d' }] },
 });
 for (const held of Object.values(runs)) held.open();
 
@@ -75,6 +79,82 @@ test('earlier starts go on counting when a limit becomes a list', async () => {
   await expectStarted('widened', 2);
   await admin.setLimits('widened', { rateLimit: [{ max: 100, per: '1s' }, hourly(3)] });
   await expectStarted('widened', 3);
+});
+
+test('a short window is not held up by the starts of a long one before it', async () => {
+  await admin.setLimits('narrowed', { rateLimit: { max: 10, per: '366d' } });
+  await numbered('narrowed', 20);
+  await expectStarted('narrowed', 10);
+  await admin.resetLimits('narrowed');
+  await drained('narrowed');
+});
+
+test("a name's new window counts the earlier starts", async () => {
+  await numbered('stretched', 10);
+  await expectStarted('stretched', 2);
+  await admin.setLimits('stretched', { rateLimit: { max: 3, per: '2h' } });
+  await expectStarted('stretched', 3);
+});
+
+const [HOUR, DAY] = [3_600_000, 86_400_000];
+const api = (max, per = HOUR) => ({ max, per, name: 'api' });
+const daily = { max: 99, per: DAY };
+
+test.each([
+  ['one', { max: 1, per: HOUR }, api(1)],
+  ['one', { max: 1, per: DAY }, api(1, DAY)],
+  ['one', [daily], [api(9), daily]],
+  ['one', hourly(1, 'own'), [api(9), { max: 1, per: HOUR, name: 'own' }]],
+  ['one', hourly(1, null), { max: 1, per: HOUR }],
+  ['one', hourly(null), null],
+  ['one', { max: null, per: DAY }, api(9)],
+  ['list', hourly(1), [api(1), daily]],
+  ['list', { max: 1, per: DAY }, [api(9), { max: 1, per: DAY }]],
+  ['list', { max: 1, per: 1000 }, [api(9), daily, { max: 1, per: 1000 }]],
+  ['list', [hourly(null), { max: 5, per: DAY }], { max: 5, per: DAY }],
+  ['list', null, null],
+])('in the limit of "%s", setting %j leaves the rest', async (name, rateLimit, expected) => {
+  await admin.resetLimits(name);
+  await admin.setLimits(name, { rateLimit });
+  expect((await admin.getPolicy(name)).overrides).toEqual({ rateLimit: expected });
+});
+
+test("a change builds on the last one, and a group's on its queue's", async () => {
+  await admin.resetLimits('one');
+  await admin.setLimits('one', { groupRateLimit: [daily] });
+  await admin.setLimits('one', { groupRateLimit: hourly(5) });
+  await admin.setLimits('one', { groupRateLimit: { max: 7, per: DAY } }, { group: 'g' });
+  expect(await admin.getPolicy('one')).toMatchObject({
+    overrides: { groupRateLimit: [api(5), daily] },
+    groups: [{ overrides: { groupRateLimit: [api(5), { max: 7, per: DAY }] } }],
+  });
+});
+
+test('a ledger never counts too few starts in a window, nor 1% too many, and stays small', async () => {
+  const limits = { rateLimit: { max: 1e6, per: DAY } };
+  const begun = Date.now() - HOUR;
+  const claims = times(1200, (n) => ({
+    at: begun + 3000 * n + ((n * 7919) % 2000),
+    jobs: 1 + (n % 5),
+  }));
+  await db.query(
+    `select pgqueue.count_starts('ledger', '{""}', $1, to_timestamp(at / 1000.0), jobs)
+    from jsonb_to_recordset($2) c (at bigint, jobs integer)`,
+    [limits, JSON.stringify(claims)],
+  );
+  const now = begun + HOUR + 0.5;
+  const within = (per) =>
+    claims.reduce((sum, { at, jobs }) => sum + (at > now - per ? jobs : 0), 0);
+  for (const per of times(30, (n) => 1000 + 4321 * n * n)) {
+    const [{ used }] = await db.query(
+      `select 1000000 - allowance as used from pgqueue.room('ledger', '', $1, 0, to_timestamp($2))`,
+      [{ rateLimit: { max: 1e6, per } }, now / 1000],
+    );
+    expect(used).toBeGreaterThanOrEqual(within(per));
+    expect(used).toBeLessThanOrEqual(within(1.01 * per));
+  }
+  const rows = await db.query(`select from pgqueue.rate_bucket where queue = 'ledger'`);
+  expect(rows.length).toBeLessThan(620);
 });
 
 test('every window of a list holds over racing queues and processes', async () => {

@@ -30,7 +30,7 @@ function describeLimit(limit: Limits[keyof Limits]): string {
 
 type LimitName = keyof Limits;
 
-/** Reads "20", "none", "100/1m", or limits as `describeLimit` writes them. */
+/** Reads "20", "none", "100/1m", "none per 1 d", or limits as `describeLimit` writes them. */
 function parseLimit(name: LimitName, text: string): unknown {
   if (/^(none|no limit)$/i.test(text)) return null;
   const wrong = (problem: string): Error => new Error(`“${LIMIT_LABELS[name]}” ${problem}.`);
@@ -46,7 +46,8 @@ function parseLimit(name: LimitName, text: string): unknown {
     if (!max || !per) throw wrong('needs a number and a time, such as 100 per 1 min');
     // The server would read "100/60" as 100 in 60 milliseconds.
     if (Number(per) > 0) throw wrong(`needs a unit for its time, such as ${max} per ${per} s`);
-    return { max: amountIn(max), per: /^[a-z]/i.test(per) ? `1${per}` : per, name: shared };
+    const most = /^none$/i.test(max) ? null : amountIn(max);
+    return { max: most, per: /^[a-z]/i.test(per) ? `1${per}` : per, name: shared };
   });
   return rates.length === 1 ? rates[0] : rates;
 }
@@ -86,7 +87,7 @@ function LimitsDialog({ queue, group, current }: LimitProps): JSX.Element {
     >
       <p class="muted">
         They hold over all processes. Write 20, or 100 per 1 min. Empty keeps a limit; “none” lifts
-        it.
+        it. Of several rates, those left out stay; “none per 1 min” removes that one.
       </p>
       {LIMIT_NAMES.filter((name) => !group || name.startsWith('group')).map((name) => (
         <label>

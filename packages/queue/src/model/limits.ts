@@ -31,18 +31,22 @@ export interface Limits {
 
 const count = integer(1, 1_000_000_000);
 const per = duration(1, 366 * 86_400_000);
-const oneRate = shape({ max: count, per, name: text(200) }, ['max', 'per']);
 const MOST_RATES = 10;
 
-type Rate = ReturnType<typeof oneRate>;
+export const WINDOW_RULES = { max: count, per, name: text(200) };
 
-const rateLimit: Rule<Rate | Rate[]> = (value, name) => {
-  if (!Array.isArray(value)) return oneRate(value, name);
-  if (value.length === 0 || value.length > MOST_RATES) {
-    throw invalidOption(name, `{ max, per }, or a list of 1 to ${MOST_RATES} of them`, value);
-  }
-  return Array.from(value, (rate, index) => oneRate(rate, `${name}[${index}]`));
-};
+/** One window of a rate limit, or a list of them. */
+export function oneOrList<Rate>(oneRate: Rule<Rate>): Rule<Rate | Rate[]> {
+  return (value, name) => {
+    if (!Array.isArray(value)) return oneRate(value, name);
+    if (value.length === 0 || value.length > MOST_RATES) {
+      throw invalidOption(name, `{ max, per }, or a list of 1 to ${MOST_RATES} of them`, value);
+    }
+    return Array.from(value, (rate, index) => oneRate(rate, `${name}[${index}]`));
+  };
+}
+
+const rateLimit = oneOrList(shape(WINDOW_RULES, ['max', 'per']));
 
 /** What these rules give is also the form in which the database stores limits. */
 export const LIMIT_RULES = {

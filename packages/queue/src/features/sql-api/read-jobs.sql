@@ -2,6 +2,10 @@
 --
 -- Each job has a lease of its own, in `receipt`. A reader has a negative process id and no row in
 -- `process`, so neither rescues, elections nor the list of processes know about it.
+--
+-- No wake-up tells a reader of a job that commits late, so a read starts at the front of the queue. There,
+-- an old snapshot keeps an index entry of every finished job. A read that has passed many leaves a
+-- bookmark in its session, from which the next few go on: for at most a second, and while they find jobs.
 create or replace function pgqueue.read_jobs(
   queue text, visibility interval default '30 s', max_jobs integer default 1
 ) returns table (
@@ -14,13 +18,22 @@ declare
   -- close_reads may look at every job of a claim each time that one is finished.
   c_largest_claim constant integer := 100;
   c_process constant integer := -pg_backend_pid();
+  -- How many such entries a read may pass on average, and how many it may read for a job that it takes.
+  c_entries_per_read constant integer := 50;
+  c_entries_per_job constant integer := 4;
   v_queue text := pgqueue.checked_queue_name(queue);
+  v_setting text := 'nestjs_pg_queue.bookmark_' || to_hex(hashtextextended('pgqueue:' || v_queue, 0));
+  -- {reads, until, cursors}, where `reads` counts the one that left it.
+  v_bookmark jsonb := nullif(current_setting(v_setting, true), '');
+  -- Null unless this read starts at the front.
+  v_passed bigint;
   v_visible_ms bigint := pgqueue.checked_interval(visibility, 'read_jobs.visibility', 1);
   v_left integer := pgqueue.checked_integer(coalesce(to_jsonb(max_jobs), 'null'), 'read_jobs.max_jobs', 1, 1000);
   v_now timestamptz := clock_timestamp();
   v_state record;
   v_cursors jsonb := '{}';
-  v_suspect boolean;
+  v_declared jsonb;
+  v_suspect boolean := false;
   v_claim record;
   v_expires_at timestamptz;
   v_taken integer;
@@ -32,28 +45,39 @@ begin
       'read_jobs needs READ COMMITTED: an older snapshot would let it exceed the queue''s limits.');
   end if;
 
-  select * into v_state from pgqueue.reader_state(v_queue, v_now);
-  if v_state.has_expired then
-    perform pgqueue.expire_receipts(v_queue);
-    v_now := clock_timestamp();
+  if (v_bookmark -> 'reads')::bigint > 1 and (v_bookmark -> 'until')::bigint > pgqueue.epoch_ms(v_now) then
+    v_cursors := v_bookmark -> 'cursors';
+    select p.declared into v_declared from pgqueue.policy p where p.queue = v_queue and p.group_key = '';
+  else
+    v_passed := pgqueue.lane_entries_read();
     select * into v_state from pgqueue.reader_state(v_queue, v_now);
-  end if;
-  -- Readers poll, and an idle poll should not take the lock of a queue that has rules.
-  if v_state.is_paused or not ((v_state.first_at <= v_now) is true or pgqueue.is_worth_reading(v_queue, v_now)) then
-    return;
-  end if;
-  v_suspect := v_state.has_suspect;
-  -- A cursor lets a plain queue be claimed the short way. It is at the front of its lane, since no
-  -- wake-up would rewind it for a job that commits late.
-  if v_state.first_at is not null then
-    v_cursors := jsonb_build_object(v_state.first_priority, '{"turn": "", "lanes": {"": [0, "0"]}}'::jsonb);
+    if v_state.has_expired then
+      perform pgqueue.expire_receipts(v_queue);
+      v_now := clock_timestamp();
+      select * into v_state from pgqueue.reader_state(v_queue, v_now);
+    end if;
+    -- Readers poll, and an idle poll should not take the lock of a queue that has rules.
+    if v_state.is_paused or not ((v_state.first_at <= v_now) is true or pgqueue.is_worth_reading(v_queue, v_now)) then
+      return;
+    end if;
+    v_declared := v_state.declared;
+    v_suspect := v_state.has_suspect;
+    -- The cursors of the priorities that have run dry still keep a claim off their finished jobs.
+    if v_bookmark is not null then
+      select coalesce(jsonb_object_agg(key, value), '{}') into v_cursors from jsonb_each(v_bookmark -> 'cursors')
+      where (key::integer >= v_state.first_priority) is not true;
+    end if;
+    -- A cursor lets a plain queue be claimed the short way.
+    if v_state.first_at is not null then
+      v_cursors := v_cursors || jsonb_build_object(v_state.first_priority, '{"lanes": {"": [0, "0"]}}'::jsonb);
+    end if;
   end if;
 
   -- A claim looks at only a few groups, so one that finds nothing may not be the end.
   loop
     v_claim := pgqueue.claim_for_reader(
       c_process, v_queue, case when v_suspect then 1 else least(v_left, c_largest_claim) end, v_suspect,
-      v_state.declared, v_cursors
+      v_declared, v_cursors
     );
     v_cursors := v_claim.cursors;
     if v_claim.job_ids is null then
@@ -92,7 +116,29 @@ begin
     end if;
     v_suspect := false;
   end loop;
+
+  if v_left = max_jobs and v_bookmark is not null then
+    -- A job may wait behind the bookmark: look from the front, and failing that with no cursor at all.
+    perform set_config(v_setting, case when v_passed is null then (v_bookmark - 'reads')::text else '' end, false);
+    return query select * from pgqueue.read_jobs(queue, visibility, max_jobs);
+    return;
+  elsif v_passed is not null then
+    v_passed := pgqueue.lane_entries_read() - v_passed - c_entries_per_job * (max_jobs - v_left);
+    v_bookmark := jsonb_build_object('reads', v_passed / c_entries_per_read, 'until', pgqueue.epoch_ms(v_now) + 1000);
+  end if;
+  if (v_bookmark -> 'reads')::bigint > 1 then
+    perform set_config(v_setting, (
+      v_bookmark || jsonb_build_object('reads', (v_bookmark -> 'reads')::bigint - 1, 'cursors', v_cursors)
+    )::text, false);
+  end if;
 end $$;
+
+-- How many entries of the lanes' indexes this session has read lately. It grows within a statement.
+create or replace function pgqueue.lane_entries_read() returns bigint
+language sql as $$
+  select pg_stat_get_xact_tuples_returned('pgqueue.job_ready'::regclass)
+    + pg_stat_get_xact_tuples_returned('pgqueue.job_grouped'::regclass)
+$$;
 
 -- False if a claim would surely find nothing, since none of the queue's jobs is due. It looks at every
 -- priority, so a read asks only if the queue's first job does not settle it.

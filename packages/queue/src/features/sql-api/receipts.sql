@@ -174,6 +174,8 @@ language plpgsql as $$
 begin
   delete from pgqueue.claim c
   where c.process_id = any (p_processes) and c.ticket = any (p_tickets)
+    -- A plan for an empty table leaves `any` out of the index scan, which then passes every earlier claim.
+    and c.ticket >= (select min(ticket) from unnest(p_tickets) ticket)
     -- Jobs are mostly finished in order, so the last one is the likeliest to be running.
     and (
       select j.id from pgqueue.job j

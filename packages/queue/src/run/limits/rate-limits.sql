@@ -1,19 +1,27 @@
--- The windows of a stored rate limit, which is one {max, per, name?} or a list of them.
---
--- `budget` is what rate_bucket has in its column `queue`. A queue's longest unnamed window counts under
--- the queue's own name, so its starts go on counting when `per` changes.
+-- A budget's starts are a ledger in rate_bucket, with a row for each claim and a running total. The starts
+-- in any window are then the difference of two rows, so the windows may change at any time. Claims
+-- only append: a row that each of them rewrote would get slower with every version that an old snapshot keeps.
+
+-- The windows of a stored rate limit, which is one {max, per, name?} or a list of them. `budget` is what
+-- rate_bucket has in its column `queue`. The control character keeps a name apart from the queues'.
 create or replace function pgqueue.windows_of(p_queue text, p_rate jsonb)
 returns table (budget text, name text, max_starts integer, per_ms bigint)
 language sql immutable as $$
-  select
-    case
-      when name is not null then pgqueue.shared_budget(name, per)
-      when per = max(per) filter (where name is null) over () then p_queue
-      else p_queue || chr(31) || per::text
-    end,
-    name, max, per
+  select coalesce(chr(31) || name, p_queue), name, max, per
   from jsonb_to_recordset(case jsonb_typeof(p_rate) when 'object' then '[]' || p_rate when 'array' then p_rate end)
     w (max integer, per bigint, name text)
+$$;
+
+-- The budgets in which the starts of a queue (`p_group` is '') or of one of its groups count, each with
+-- the longest window that reads it. It is written so that the planner folds it into its caller.
+create or replace function pgqueue.budgets_of(p_queue text, p_group text, p_limits jsonb)
+returns table (budget text, longest interval)
+language sql stable as $$
+  select w.budget, interval '1 ms' * max(greatest(
+    w.per_ms, (select max(s.per_ms) from pgqueue.shared_window s where s.name = w.name)
+  ))
+  from pgqueue.limits_of(p_queue, p_group, p_limits) l, pgqueue.windows_of(p_queue, l.rate) w
+  group by w.budget
 $$;
 
 -- Adds `p_each` starts for each of `p_groups` to that group's rate limits, or with '' to the queue's.
@@ -23,29 +31,53 @@ create or replace function pgqueue.count_starts(
   p_queue text, p_groups text[], p_limits jsonb, p_start_by timestamptz, p_each integer
 ) returns boolean
 language plpgsql as $$
+declare
+  v_counted record;
 begin
-  insert into pgqueue.rate_bucket as b (queue, group_key, started_by, starts, expires_at)
-  select w.budget, taken.group_key, bucket.ends_at, taken.starts, bucket.ends_at + w.per
-  from (select group_key, p_each * count(*) as starts from unnest(p_groups) group_key group by group_key) taken
-  cross join lateral pgqueue.limits_of(p_queue, taken.group_key, p_limits) limits
-  cross join lateral (
-    select distinct
-      coalesce(pgqueue.shared_budget(own.name, shared.per_ms), own.budget) as budget,
-      coalesce(shared.per_ms, own.per_ms) * interval '1 ms' as per
-    from pgqueue.windows_of(p_queue, limits.rate) own
+  with counted as (
+    select
+      w.budget, w.longest, taken.group_key, taken.starts, coalesce(newest.total, 0) + taken.starts as total,
+      newest.started_by as last_by, greatest(p_start_by, newest.started_by) as started_by
+    from (select group_key, p_each * count(*) as starts from unnest(p_groups) group_key group by group_key) taken
+    cross join lateral pgqueue.budgets_of(p_queue, taken.group_key, p_limits) w
     left join lateral (
-      select per_ms from pgqueue.shared_window where name = own.name offset 0
-    ) shared on true
-  ) w
-  cross join lateral (select date_bin(w.per / 100, p_start_by, 'epoch') + w.per / 100 as ends_at) bucket
-  -- Starts can only be taken back from the bucket that counted them.
-  where p_each > 0 or exists (
-    select from pgqueue.rate_bucket
-    where queue = w.budget and group_key = taken.group_key and started_by = bucket.ends_at
-    offset 0
+      select started_by, total from pgqueue.rate_bucket where queue = w.budget and group_key = taken.group_key
+      order by started_by desc limit 1
+    ) newest on true
+  ), stored as (
+    insert into pgqueue.rate_bucket as b (queue, group_key, started_by, starts, total, expires_at)
+    select budget, group_key, started_by, starts, total, started_by + longest from counted
+    on conflict (queue, group_key, started_by) do update set
+      starts = b.starts + excluded.starts, total = excluded.total, expires_at = excluded.expires_at
   )
-  on conflict (queue, group_key, started_by) do update set starts = greatest(0, b.starts + excluded.starts);
-  return found;
+  select count(*) as budgets, count(pgqueue.merge_old_starts(budget, group_key, last_by, started_by))
+    filter (where longest > interval '1000 s' and last_by < date_bin('10 s', started_by, 'epoch'))
+  into v_counted from counted;
+  return v_counted.budgets > 0;
+end $$;
+
+-- Keeps the ledger of a long window small: rows that have turned 1000 s old between two claims become one
+-- for each 10 s. A start then counts for at most 1% longer in any window that still holds it.
+create or replace function pgqueue.merge_old_starts(
+  p_budget text, p_group text, p_last_claim timestamptz, p_this_claim timestamptz
+) returns void
+language plpgsql as $$
+declare
+  c_from constant timestamptz := date_bin('10 s', p_last_claim, 'epoch') - interval '1010 s';
+  c_until constant timestamptz := date_bin('10 s', p_this_claim, 'epoch') - interval '1010 s';
+begin
+  with old as (
+    select
+      ctid as tid, started_by < max(started_by) over bin as is_absorbed, count(*) over bin > 1 as is_merged,
+      sum(starts) over bin as starts
+    from pgqueue.rate_bucket
+    where queue = p_budget and group_key = p_group and started_by >= c_from and started_by < c_until
+    window bin as (partition by date_bin('10 s', started_by, 'epoch'))
+  ), absorbed as (
+    delete from pgqueue.rate_bucket where ctid = any (array(select tid from old where is_absorbed))
+  )
+  update pgqueue.rate_bucket b set starts = old.starts from old
+  where b.ctid = old.tid and old.is_merged and not old.is_absorbed;
 end $$;
 
 -- Takes jobs that a process hands back unstarted off the rate limits that counted them.
@@ -53,16 +85,19 @@ create or replace function pgqueue.refund_starts(p_process integer, p_tickets bi
 returns void
 language plpgsql as $$
 declare
-  v_queues text[] := array(
-    select distinct queue from pgqueue.claim
-    where process_id = p_process and ticket = any (p_tickets) and start_by is not null
-    order by queue
+  c_claims constant pgqueue.claim[] := array(
+    select own.c from (select distinct unnest(p_tickets)) given (ticket), lateral (
+      select c from pgqueue.claim c where process_id = p_process and ticket = given.ticket and start_by is not null
+      offset 0
+    ) own
   );
+  v_queues text[] := array(select distinct queue from unnest(c_claims) order by queue);
+  v_refund record;
 begin
   if v_queues = '{}' then
     return;
   end if;
-  -- Claims write the buckets in no fixed order, under these locks.
+  -- Claims write the ledgers in no fixed order, under these locks.
   begin
     perform pg_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(queue)) from unnest(v_queues) queue;
     perform pgqueue.lock_budgets(v_queues);
@@ -72,26 +107,34 @@ begin
     return;
   end;
 
-  perform pgqueue.count_starts(c.queue, unstarted.groups, l.limits, c.start_by, -1)
-  from pgqueue.claim c
-  cross join lateral (
-    select array_agg(j.group_key) filter (where j.group_key <> '') || array_agg(''::text) as groups
-    from pgqueue.job j
-    where j.id = any (p_ids) and j.process_id = p_process and j.ticket = c.ticket
-  ) unstarted
-  left join pgqueue.queue_limits(c.queue) l on true
-  where c.process_id = p_process and c.ticket = any (p_tickets) and c.start_by is not null;
+  -- A claim's starts are in the first row from its `start_by` on, or in a later one. So the first may go
+  -- below zero, and a window that has only the later one errs on the slow side.
+  for v_refund in
+    select w.budget, unstarted.group_key, c.start_by, unstarted.jobs
+    from unnest(c_claims) c
+    cross join lateral (
+      select counted.group_key, count(*) as jobs
+      from pgqueue.job j, lateral (select j.group_key union select '') counted
+      where j.id = any (p_ids) and j.process_id = p_process and j.ticket = c.ticket
+      group by counted.group_key
+    ) unstarted
+    left join pgqueue.queue_limits(c.queue) l on true
+    cross join lateral pgqueue.budgets_of(c.queue, unstarted.group_key, l.limits) w
+    where c.start_by > clock_timestamp() - w.longest
+  loop
+    update pgqueue.rate_bucket b set
+      total = total - v_refund.jobs,
+      starts = starts - case when started_by = first.counted_at then v_refund.jobs else 0 end
+    from (
+      select min(started_by) as counted_at from pgqueue.rate_bucket
+      where queue = v_refund.budget and group_key = v_refund.group_key and started_by >= v_refund.start_by
+    ) first
+    where queue = v_refund.budget and group_key = v_refund.group_key and started_by >= v_refund.start_by;
+  end loop;
 end $$;
 
--- What stands in rate_bucket for one window of a named rate limit. The control character keeps it
--- apart from queues' names.
-create or replace function pgqueue.shared_budget(p_name text, p_per_ms bigint) returns text
-language sql immutable as $$
-  select chr(31) || p_per_ms::text || ' ' || p_name
-$$;
-
 -- Notes the named windows among a queue's or a group's limits, so that every queue with one of
--- those names counts its starts in them.
+-- those names takes its lock, and keeps its starts for the longest of them.
 create or replace function pgqueue.share_windows(p_queue text, p_limits jsonb) returns void
 language plpgsql as $$
 begin

@@ -15,10 +15,18 @@ language sql stable as $$
       max(used.oldest + w.per_ms * interval '1 ms') filter (where used.starts >= w.max_starts) as retry_at
     from pgqueue.windows_of(p_queue, l.rate) w
     cross join lateral (
-      select coalesce(sum(starts), 0) as starts, min(started_by) as oldest
-      from pgqueue.rate_bucket
-      where queue = w.budget and group_key = p_group
-        and started_by > p_now - w.per_ms * interval '1 ms' and starts > 0
+      select coalesce(newest.total - oldest.total + oldest.starts, 0) as starts, oldest.started_by as oldest
+      from (select) one_row
+      left join lateral (
+        select started_by, starts, total from pgqueue.rate_bucket
+        where queue = w.budget and group_key = p_group and started_by > p_now - w.per_ms * interval '1 ms'
+        order by started_by limit 1
+      ) oldest on true
+      left join lateral (
+        select total from pgqueue.rate_bucket
+        where queue = w.budget and group_key = p_group and started_by >= oldest.started_by
+        order by started_by desc limit 1
+      ) newest on true
     ) used
     where l.rate is not null
   ) rate

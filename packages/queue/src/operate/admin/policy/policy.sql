@@ -6,10 +6,20 @@ create or replace function pgqueue.set_policy(p_queue text, p_group text, p_chan
 language plpgsql :pinned_plans as $$
 declare
   v_now timestamptz := clock_timestamp();
+  v_limits jsonb;
 begin
   -- The update locks the row, so that nobody tidies it away before the next statement.
   insert into pgqueue.policy (queue, group_key) values (p_queue, p_group)
   on conflict (queue, group_key) do update set queue = excluded.queue;
+
+  select jsonb_object_agg(given.key, case when given.key like '%Limit' and given.value <> 'null'
+    then pgqueue.with_windows((whole.limits || own.overrides) -> given.key, given.value)
+    else given.value
+  end)
+  into v_limits
+  from jsonb_each(nullif(p_change -> 'limits', 'null')) given
+  join pgqueue.policy own on own.queue = p_queue and own.group_key = p_group
+  cross join lateral (select coalesce((select limits from pgqueue.queue_limits(p_queue)), '{}') as limits) whole;
 
   update pgqueue.policy set
     paused_until = case
@@ -19,17 +29,46 @@ begin
       else greatest(paused_until, v_now + (p_change -> 'pauseMs')::bigint * interval '1 ms')
     end,
     overrides = case when p_change -> 'limits' = 'null' then '{}'
-      else (overrides - coalesce(p_change ->> 'forget', '')) || coalesce(p_change -> 'limits', '{}') end
+      else (overrides - coalesce(p_change ->> 'forget', '')) || coalesce(v_limits, '{}') end
   where queue = p_queue and group_key = p_group;
 
   delete from pgqueue.policy
   where queue = p_queue and group_key = p_group
     and declared = '{}' and overrides = '{}' and (paused_until > v_now) is not true;
-  perform pgqueue.share_windows(p_queue, p_change -> 'limits');
+  perform pgqueue.share_windows(p_queue, v_limits);
   if p_group <> '' then
     insert into pgqueue.lane_hint (queue, changed) values (p_queue, p_group);
   end if;
   perform pgqueue.wake(p_queue, v_now);
+end $$;
+
+-- A rate limit after a change to some of its windows, so that lowering one never drops another, or a name.
+-- A given window takes the place of the one with its `per`, or of the only one if it is given alone, and
+-- keeps that one's name. Under another name it is a window more. A null `max` removes the window, and a
+-- null `name` its name.
+create or replace function pgqueue.with_windows(p_rate jsonb, p_given jsonb) returns jsonb
+language plpgsql immutable as $$
+declare
+  v_windows jsonb := '[]' || coalesce(nullif(p_rate, 'null'), '[]');
+  v_is_swap boolean := jsonb_array_length(v_windows) = 1 and (p_given ->> 'max') is not null;
+  v_changed integer[] := '{}';
+  v_given jsonb;
+  v_at integer;
+begin
+  for v_given in select jsonb_array_elements('[]' || p_given) loop
+    select position - 1 into v_at
+    from jsonb_array_elements(v_windows) with ordinality w (old, position)
+    where (v_is_swap or old -> 'per' = v_given -> 'per') and (old ->> 'name' <> v_given ->> 'name') is not true
+      and position - 1 <> all (v_changed)
+    order by old ->> 'name' is distinct from v_given ->> 'name', position
+    limit 1;
+    v_at := coalesce(v_at, jsonb_array_length(v_windows));
+    v_windows := jsonb_set(v_windows, array[v_at::text], coalesce(v_windows -> v_at, '{}') || v_given);
+    v_changed := v_changed || v_at;
+  end loop;
+
+  v_windows := jsonb_path_query_array(jsonb_strip_nulls(v_windows), '$[*] ? (exists (@.max))');
+  return case jsonb_array_length(v_windows) when 0 then 'null' when 1 then v_windows -> 0 else v_windows end;
 end $$;
 
 -- Waits for the claims under way, which may have read their queue's rules before a change. Each

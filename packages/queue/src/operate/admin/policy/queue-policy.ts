@@ -5,12 +5,31 @@ import {
   PgQueueError,
   record,
   type Rule,
+  shape,
 } from '@pg-queue/common';
-import { jobKey, LIMIT_RULES, type Limits } from '../../../model/limits.js';
+import {
+  jobKey,
+  LIMIT_RULES,
+  type Limits,
+  oneOrList,
+  WINDOW_RULES,
+} from '../../../model/limits.js';
 import { refuseUndefinedFilters } from '../search/job-filter.js';
 
-/** Limits set at run time. `null` lifts the handler's limit. */
-export type LimitOverrides = { [Name in keyof Limits]?: Limits[Name] | null };
+/** A change to one window of a rate limit. `max: null` removes the window, and `name: null` its name. */
+interface WindowChange {
+  max: number | null;
+  per: Duration;
+  name?: string | null;
+}
+
+/** What `setLimits` changes. `null` lifts a limit. A rate limit's other windows, and their names, stay. */
+export interface LimitOverrides {
+  globalConcurrency?: number | null;
+  groupConcurrency?: number | null;
+  rateLimit?: WindowChange | readonly WindowChange[] | null;
+  groupRateLimit?: WindowChange | readonly WindowChange[] | null;
+}
 
 /** Narrows a call to one group of the queue. For the whole queue leave it out: `undefined` is refused. */
 export interface GroupOption {
@@ -28,8 +47,8 @@ export interface Policy {
   paused: boolean;
   /** Null unless the pause ends on its own. */
   pausedUntil: Date | null;
-  /** A rate limit's `per` is in milliseconds. */
-  overrides: LimitOverrides;
+  /** Each limit whole, or null if it is lifted. A rate limit's `per` is in milliseconds. */
+  overrides: { [Name in keyof Limits]?: Limits[Name] | null };
 }
 
 /** A queue's pauses and limits. */
@@ -50,12 +69,18 @@ export function groupOf(options: GroupOption | undefined, call: string): string 
   return group;
 }
 
-const OVERRIDE_RULES = Object.fromEntries(
-  Object.entries(LIMIT_RULES).map(([key, rule]): [string, Rule<unknown>] => [
-    key,
-    (value, name) => (value === null ? null : rule(value, name)),
-  ]),
-);
+function orNull<Value>(rule: Rule<Value>): Rule<Value | null> {
+  return (value, name) => (value === null ? null : rule(value, name));
+}
+
+const { max, per, name } = WINDOW_RULES;
+const windows = oneOrList(shape({ max: orNull(max), per, name: orNull(name) }, ['max', 'per']));
+const OVERRIDE_RULES = {
+  globalConcurrency: orNull(LIMIT_RULES.globalConcurrency),
+  groupConcurrency: orNull(LIMIT_RULES.groupConcurrency),
+  rateLimit: orNull(windows),
+  groupRateLimit: orNull(windows),
+};
 
 const FOR_GROUPS = { globalConcurrency: 'groupConcurrency', rateLimit: 'groupRateLimit' };
 

@@ -1,0 +1,78 @@
+import { QueueAdmin } from 'nestjs-pg-queue';
+import { session } from '../support/index.js';
+import { ClaimRig } from './claim-rig.js';
+
+const rig = await ClaimRig.start();
+const admin = rig.app.app.get(QueueAdmin);
+await session(rig.db.directUrl, 'begin isolation level repeatable read; select 1');
+
+const ENTRIES = `
+  select sum(pg_stat_get_xact_tuples_returned(oid) + pg_stat_get_xact_blocks_fetched(oid))::int from pg_class
+  where relnamespace = 'pgqueue'::regnamespace`;
+
+/** The rows and buffers that `work` reads. */
+async function costOf(work) {
+  await rig.client.query('begin');
+  const before = await rig.value(ENTRIES);
+  await work();
+  const after = await rig.value(ENTRIES);
+  await rig.client.query('commit');
+  return after - before;
+}
+
+/** Compares the first 50 of 500 steps with the last 50. */
+async function expectSteadyCost(step) {
+  const costs = [0, 0];
+  for (let done = 0; done < 500; done++) {
+    if (done >= 50 && done < 450) await step();
+    else costs[done < 50 ? 0 : 1] += await costOf(step);
+  }
+  expect(costs[1]).toBeLessThan(2 * costs[0]);
+}
+
+const readOne = (queue) => async () =>
+  expect(
+    await rig.value(`select count(pgqueue.complete_job(receipt))::int from pgqueue.read_jobs($1)`, [
+      queue,
+    ]),
+  ).toBe(1);
+
+test.each([
+  ['plain', `'{}'`],
+  ['grouped', `jsonb_build_object('group', 'g' || n % 3)`],
+  ['with priorities', `jsonb_build_object('priority', n % 3)`],
+])(
+  'under an old snapshot, a late read of a queue (%s) costs what an early one did',
+  async (queue, options) => {
+    await rig.value(`select pgqueue.enqueue($1, '1', ${options}) from generate_series(1, 500) n`, [
+      queue,
+    ]);
+    await expectSteadyCost(readOne(queue));
+  },
+);
+
+test('a read that finds nothing at its bookmark finds the job behind it', async () => {
+  await rig.value(`select pgqueue.enqueue('plain', '1') from generate_series(1, 2)`);
+  await readOne('plain')();
+  await readOne('plain')();
+  await rig.value(`select pgqueue.enqueue('plain', '1', '{"runAt": "2020-01-01T00:00:00Z"}')`);
+  await readOne('plain')();
+});
+
+test.each([
+  ['rateLimit', ''],
+  ['groupRateLimit', `'group_key', 'g'`],
+])(
+  'under an old snapshot, a late claim with a %s costs what an early one did',
+  async (limit, options) => {
+    await admin.resetLimits('work');
+    await admin.setLimits('work', {
+      [limit]: [
+        { max: 1e6, per: '1d' },
+        { max: 1e6, per: 500, name: 'api' },
+      ],
+    });
+    await rig.enqueue(500, options);
+    await expectSteadyCost(() => rig.work(1, 1));
+  },
+);
