@@ -7,11 +7,14 @@ test("a cache's load reads from the primary, and the app's other reads from the 
   await primary.query(`CREATE TABLE flags AS SELECT 'new' AS value`);
   await replica.query(`CREATE TABLE flags AS SELECT 'old' AS value`);
   const replication = { master: { url: primary.url }, slaves: [{ url: replica.url }] };
-  const { app, dataSource } = await startApp(primary, { typeorm: { url: undefined, replication } });
+  const { app, dataSource, logs } = await startApp(primary, {
+    typeorm: { url: undefined, replication },
+  });
   const read = async () => {
     await dataSource.query('SELECT 1');
     return dataSource.createQueryBuilder().select('value').from('flags', 'flags').getRawOne();
   };
   const cache = app.get(Notifier).cache('flags', read);
   expect(await Promise.all([cache.get('a'), read()])).toEqual([{ value: 'new' }, { value: 'old' }]);
+  expect(logs.join()).not.toMatch(/This version of/);
 });

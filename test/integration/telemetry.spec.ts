@@ -49,6 +49,25 @@ test('events follow each attempt, and complete on shutdown', async () => {
   ]);
 });
 
+test("a job's events are in order when its next claim overtakes the reply to its outcome", async () => {
+  const restarted = gate();
+  const { query } = pg.Client.prototype;
+  jest.spyOn(pg.Client.prototype, 'query').mockImplementation(function (config, ...rest) {
+    const reply = query.call(this, config, ...rest);
+    return config.text?.includes('.record_outcomes(')
+      ? reply.then((rows) => restarted.then(() => rows))
+      : reply;
+  });
+  const flaky = (job: Job) => (job.attempt === 1 ? throwSecret(job) : restarted.open());
+  const providers = [handler('overtaken', flaky, { backoff: () => 0 })];
+  const app = await start({ providers, pollInterval: 100 });
+  const events = lastValueFrom(app.app.get(QueueEvents).jobs$.pipe(toArray()));
+  await app.run('overtaken');
+  await app.close();
+  const told = (await events).map(({ type, attempt }) => `${type} ${attempt}`);
+  expect(told).toEqual(['started 1', 'retried 1', 'started 2', 'completed 2']);
+});
+
 test('without an SDK nothing is hooked into the engine, and the log says why', async () => {
   const { app, logs } = await start({ imports: [PgQueueTelemetryModule] });
   const { enqueuer, workers } = app.get(QueueEngine);

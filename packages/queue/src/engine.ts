@@ -73,7 +73,7 @@ export class QueueEngine implements Core {
   readonly workers: Workers;
   readonly outcomes$: Core['outcomes$'];
   readonly wakeUps: WakeUps;
-  private readonly pool = new PoolExecutor(() => this.host.pool());
+  private readonly pool: PoolExecutor;
   private readonly features: Feature[];
   protected readonly workLoops: BackgroundService[];
   private readonly callerLoops: BackgroundService[];
@@ -86,6 +86,7 @@ export class QueueEngine implements Core {
     readonly host: EngineHost,
   ) {
     const logger = (this.logger = host.logger);
+    this.pool = new PoolExecutor(() => host.pool(), logger);
     const { pool } = this;
     const database = (this.database = new QueueDatabase(pool, settings.schema, settings.codec));
     const connection = (this.connection = new ListenerConnection({

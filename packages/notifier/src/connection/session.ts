@@ -117,7 +117,7 @@ export class Session implements Executor {
   /** Ends the session without a word to the server. */
   drop(reason: string): void {
     this.end(reason);
-    this.socket?.destroy();
+    this.destroySocket();
   }
 
   /** Says goodbye, so that the server has let go of the session, but never waits long for it. */
@@ -125,16 +125,20 @@ export class Session implements Executor {
     if (!this.alive) return this.cancelling;
     this.end('it was closed');
     await settlesWithin(this.client.end(), GOODBYE_MS);
-    this.socket?.destroy();
+    this.destroySocket();
   }
 
   /** A backend that waits for a lock would outlive its socket, and keep the session's own locks. */
   private giveUp(reason: string): void {
     if (!this.loggedIn) return this.drop(reason);
     this.end(reason);
-    this.cancelling = cancelStatement(this.client, this.config).then(
-      () => void this.socket?.destroy(),
-    );
+    this.cancelling = cancelStatement(this.client, this.config).then(() => this.destroySocket());
+  }
+
+  private destroySocket(): void {
+    // A client class of the app's own may make its connection without `stream`.
+    if (this.socket) this.socket.destroy();
+    else this.client.end().catch(ignore);
   }
 
   private end(reason: string): void {

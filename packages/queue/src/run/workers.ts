@@ -11,6 +11,7 @@ import { NO_REWIND, type WakeUps } from '../store/signals/wake-ups.js';
 import { Claimer, type ClaimerDependencies } from './claim/claimer.js';
 import { createPoller } from './claim/poller.js';
 import { FailureReporter } from './finish/failure-reporter.js';
+import { OutcomeOrder } from './finish/outcome-order.js';
 import { OutcomeRecorder } from './finish/outcome-recorder.js';
 import type { Outcome } from './finish/outcome.js';
 import type { Claim } from './ownership/claim.js';
@@ -48,6 +49,7 @@ export class Workers {
   private readonly claimers = new Map<string, Claimer>();
   private readonly runners: Runner[] = [];
   private readonly recorder: OutcomeRecorder;
+  private readonly order: OutcomeOrder;
   private readonly services: JobServices;
   private readonly claimerDeps: ClaimerDependencies;
   private readonly failures: FailureReporter;
@@ -60,7 +62,8 @@ export class Workers {
     const progress = new ProgressWriter(database);
     this.services = new JobServices(database, progress, host, settings.maxPayloadBytes);
     this.failures = new FailureReporter(logger);
-    this.outcomes$ = recorder.recorded$;
+    this.order = new OutcomeOrder(recorder.recorded$, lease.lost$);
+    this.outcomes$ = this.order.outcomes$;
     lease.offerQueues = () => this.queues.filter((queue) => this.claimers.get(queue)?.offer());
     signals.on('job').subscribe(() => recorder.noteWatchers());
     this.poller = createPoller(this.claimers, { database, lease, signals, logger });
@@ -101,7 +104,11 @@ export class Workers {
         services: this.services,
         Job,
         judge: new OutcomeJudge(handler, this.services, host.logger, settings.onError),
-        record: (outcome) => this.recorder.add(outcome),
+        starting: (attempts) => this.order.starting(attempts),
+        record: (outcome) => {
+          this.order.sending(outcome);
+          this.recorder.add(outcome);
+        },
       });
       const claimer = new Claimer(handler, runner, this.claimerDeps);
       this.runners.push(runner);

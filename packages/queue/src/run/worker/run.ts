@@ -18,6 +18,7 @@ export interface RunContext {
   services: JobServices;
   Job: typeof RunningJob;
   judge: OutcomeJudge;
+  starting?(attempts: readonly Attempt[]): void;
   record(outcome: Outcome): void;
   ended(run: Run, now: number): void;
 }
@@ -50,6 +51,7 @@ export class Run implements AttemptRun {
 
   start(): void {
     const { invoke, services, Job } = this.context;
+    this.context.starting?.(this.attempts);
     const jobs = this.attempts.map((attempt) => {
       attempt.run = this;
       return new Job(attempt, services);
