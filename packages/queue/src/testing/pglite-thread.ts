@@ -35,16 +35,19 @@ export function servePglite(load: NodeJS.Require): void {
   const zlib = load('node:zlib') as typeof import('node:zlib');
   const threads = load('node:worker_threads') as typeof import('node:worker_threads');
   const { entry, cacheFile, install, booted } = threads.workerData as ThreadData;
-  const { PGlite, protocol } = load(entry) as typeof Pglite;
+  const pglite = (): typeof Pglite => load(entry) as typeof Pglite;
+  // V8 would spend two thirds of the boot on optimizing code that runs only then.
+  (load('node:v8') as typeof import('node:v8')).setFlagsFromString('--wasm-tiering-budget=1000000000');
 
   async function boot(): Promise<Pglite.PGlite> {
+    const { PGlite } = pglite();
     const startParams = [...PGlite.defaultStartParams, '-c', 'shared_buffers=16MB'];
     try {
       const loadDataDir = new Blob([zlib.gunzipSync(fs.readFileSync(cacheFile))]);
       return await PGlite.create({ startParams, loadDataDir });
     } catch {
       // The cache is missing, or gzip's checksum has found it damaged.
-      const db = await PGlite.create({ startParams });
+      const db = await PGlite.create({ startParams, initDbStartParams: ['--wal-segsize=1'] });
       await db.exec(install);
       await save(db).catch(() => undefined);
       return db;
@@ -56,6 +59,9 @@ export function servePglite(load: NodeJS.Require): void {
     const folder = path.dirname(cacheFile);
     const partial = `${cacheFile}.${crypto.randomUUID()}`;
     fs.mkdirSync(folder, { recursive: true });
+    // They are two thirds of what each boot would load.
+    await db.exec('update pg_database set datistemplate = false');
+    for (const name of ['template0', 'template1']) await db.exec(`drop database ${name}`);
     const tar = await (await db.dumpDataDir('none')).arrayBuffer();
     fs.writeFileSync(partial, zlib.gzipSync(tar, { level: 1 }));
     fs.renameSync(partial, cacheFile);
@@ -66,7 +72,7 @@ export function servePglite(load: NodeJS.Require): void {
 
   /** On the wire protocol, values stay the text that they are for pg. */
   async function answer(db: Pglite.PGlite, { text, values }: Statement): Promise<Reply> {
-    const { serialize: to, messages: from } = protocol;
+    const { serialize: to, messages: from } = pglite().protocol;
     const request = values
       ? Buffer.concat([to.parse({ text }), to.bind({ values }), to.execute(), to.sync()])
       : to.query(text);
