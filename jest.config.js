@@ -1,6 +1,21 @@
+import { existsSync } from 'node:fs';
 import { sourceByName, swcOptions } from './scripts/typescript/settings.js';
 
-export default {
+/**
+ * A transaction pooler gives each transaction another session, has no LISTEN or prepared statements,
+ * and stands between a cancel and its backend. It cannot change what a statement does. So only the
+ * integration specs about connections and transactions run through it again, with one spec for
+ * each feature that has its own way of sending statements or of hearing signals.
+ */
+const POOLED = [
+  ...['jobs-transactions', 'jobs-ambient', 'jobs-handlers', 'own-transactions', 'complete-with'],
+  ...['batch-complete-with', 'pool-statements.slow', 'pooled-connections', 'module-data-source'],
+  ...['notifier-connection', 'notifier-sending', 'stored-channels', 'results', 'cancel'],
+  ...['steps', 'feature-pairs', 'limits', 'schedules', 'maintenance-pruning', 'grants'],
+  ...['schema-builds', 'cli-migrate'],
+];
+
+const specs = {
   testMatch: ['**/*.spec.ts'],
   modulePathIgnorePatterns: ['<rootDir>/dist/', '<rootDir>/.nx/'],
   extensionsToTreatAsEsm: ['.ts'],
@@ -11,11 +26,27 @@ export default {
     ),
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },
-  globalSetup: '<rootDir>/test/support/jest/global-setup.js',
-  globalTeardown: '<rootDir>/test/support/jest/global-teardown.js',
   testEnvironment: '<rootDir>/test/support/jest/environment.js',
   setupFilesAfterEnv: ['<rootDir>/test/support/jest/after-each-file.ts'],
-  // The fault tests mostly wait, so more workers than cores still pays.
-  maxWorkers: 4,
+};
+
+const pooled = { ...specs, displayName: 'pooled', testEnvironmentOptions: { pooled: true } };
+
+function projects() {
+  if (!process.env.TEST_POOLER) return [specs];
+  if (process.env.TEST_POOLER !== 'too') return [pooled];
+  const paths = POOLED.map((name) => `test/integration/${name}.spec.ts`);
+  const missing = paths.find((path) => !existsSync(new URL(path, import.meta.url)));
+  if (missing) throw new Error(`jest.config.js lists ${missing}, which does not exist.`);
+  return [specs, { ...pooled, testMatch: paths.map((path) => `<rootDir>/${path}`) }];
+}
+
+export default {
+  projects: projects(),
+  globalSetup: '<rootDir>/test/support/jest/global-setup.js',
+  globalTeardown: '<rootDir>/test/support/jest/global-teardown.js',
+  testSequencer: '<rootDir>/test/support/jest/sequencer.js',
+  // Most specs wait for much of their time, so more workers than cores still pays.
+  maxWorkers: 7,
   testTimeout: 60_000,
 };

@@ -1,9 +1,9 @@
 import pg from 'pg';
 import { createDatabase, until } from '../../test/support/index.js';
-import { FROM_SOURCE, Shop } from './shop.js';
+import { fromSource, Shop } from './shop.js';
 
 const db = await createDatabase();
-const start = (WORKERS) => Shop.start(FROM_SOURCE, { DATABASE_URL: db.directUrl, WORKERS });
+const start = (WORKERS) => Shop.start(fromSource(), { DATABASE_URL: db.directUrl, WORKERS });
 const [api, worker] = await Promise.all([start('false'), start('true')]);
 const HEADER = 'sku,name,price,quantity\n';
 

@@ -1,10 +1,10 @@
 import { startBrowser } from '../../test/browser/browser.js';
 import { createDatabase, gate, until } from '../../test/support/index.js';
 import { startReverseProxy } from './proxy.js';
-import { FROM_SOURCE, Shop } from './shop.js';
+import { fromSource, Shop } from './shop.js';
 
 const db = await createDatabase();
-const start = () => Shop.start(FROM_SOURCE, { DATABASE_URL: db.directUrl });
+const start = () => Shop.start(fromSource(), { DATABASE_URL: db.directUrl });
 const [browser, first, other] = await Promise.all([startBrowser(), start(), start()]);
 let behindProxy = first;
 const url = await startReverseProxy(() => behindProxy.url);

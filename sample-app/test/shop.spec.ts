@@ -5,12 +5,12 @@ import { WebSocket } from 'ws';
 import { parseAllDocuments } from 'yaml';
 import { callDashboard } from '../../test/support/dashboard-app.js';
 import { createDatabase, startProcess, until } from '../../test/support/index.js';
-import { FROM_SOURCE, Shop } from './shop.js';
+import { fromSource, Shop } from './shop.js';
 
 const db = await createDatabase();
 const [api, worker] = await Promise.all(
   ['false', 'true'].map((WORKERS) =>
-    Shop.start(FROM_SOURCE, { DATABASE_URL: db.directUrl, WORKERS }),
+    Shop.start(fromSource(), { DATABASE_URL: db.directUrl, WORKERS }),
   ),
 );
 
@@ -146,7 +146,7 @@ test('the page, and every probe in the Kubernetes manifest, is served', async ()
 test('a shop whose port is taken says so, and never that it is ready', async () => {
   const { port } = new URL(api.url);
   const env = { DATABASE_URL: db.directUrl, HOST: '127.0.0.1', PORT: port, WORKERS: 'false' };
-  const second = startProcess(FROM_SOURCE, { env });
+  const second = startProcess(fromSource(), { env });
   expect(await second.exited).toMatchObject({ code: 1 });
   await until(() => second.output.includes(`Port ${port} is taken`));
   expect(second.messages).toEqual([]);
@@ -161,7 +161,7 @@ test('SIGTERM ends the open streams and the processes', async () => {
 
 test('the dashboard shows made-up traffic, to this machine only', async () => {
   const env = { DATABASE_URL: (await createDatabase()).directUrl, TRAFFIC: 'true' };
-  const { url } = await Shop.start(FROM_SOURCE, env);
+  const { url } = await Shop.start(fromSource(), env);
   const completed = { queue: 'resize-photo', state: 'completed' };
   await until(
     async () => (await callDashboard(`${url}/dashboard`, 'GET jobs', completed)).body.jobs[0],

@@ -1,8 +1,9 @@
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
-import { freePort, startProcess, type TestProcess } from '../../test/support/index.js';
+import { bundled, freePort, startProcess, type TestProcess } from '../../test/support/index.js';
 
-export const FROM_SOURCE = new URL('../src/main.ts', import.meta.url);
+/** The shop's source as one file, which needs no build. */
+export const fromSource = (): string => bundled(new URL('../src/main.ts', import.meta.url));
 export const BUILT = new URL('../dist/main.js', import.meta.url);
 
 /** A running process of the shop, and a client for it. */
@@ -13,7 +14,7 @@ export class Shop {
   ) {}
 
   /** Resolves once the process is ready. */
-  static async start(main: URL, env: Record<string, string>): Promise<Shop> {
+  static async start(main: URL | string, env: Record<string, string>): Promise<Shop> {
     const PORT = String(await freePort());
     const child = startProcess(main, { env: { HOST: '127.0.0.1', WORKERS: 'true', PORT, ...env } });
     const shop = new Shop(`http://127.0.0.1:${PORT}`, child);

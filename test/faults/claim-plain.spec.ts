@@ -1,5 +1,9 @@
 import { QueueAdmin } from 'nestjs-pg-queue';
+import { allowBroken } from '../support/index.js';
 import { ClaimRig } from './claim-rig.js';
+
+// The first test claims as a process that does not exist.
+allowBroken('running_job_has_lease');
 
 /** A rig whose next claim has a cursor, and so tries the short way first. */
 async function plainRig(): Promise<ClaimRig> {

@@ -1,5 +1,6 @@
 import type { HandlerOptions, JobOptions, PgQueueOptions } from 'nestjs-pg-queue';
 import {
+  bundled,
   createDatabase,
   startProcess,
   type TestDatabase,
@@ -9,7 +10,7 @@ import {
 import { type AppOptions, startApp, type TestApp } from '../support/nest-app.js';
 import { Mailer, type Report, type Script, scriptedHandler } from './fixtures/scripted-handler.js';
 
-const WORKER = new URL('fixtures/job-worker.ts', import.meta.url);
+const WORKER = bundled(new URL('fixtures/job-worker.ts', import.meta.url));
 
 /** Long enough for any wait on a machine that is very busy. */
 export const PATIENT = { timeout: 90_000 };

@@ -1,9 +1,11 @@
-import { startProcess, startProxy, type TestDatabase, until } from '../support/index.js';
+import { bundled, startProcess, startProxy, type TestDatabase, until } from '../support/index.js';
+
+const POD = bundled(new URL('fixtures/live-pod.ts', import.meta.url));
 
 /** A process of `live-pod.ts`, behind a proxy of its own. */
 export async function startLivePod(db: TestDatabase, env: Record<string, string> = {}) {
   const proxy = await startProxy(db.directUrl);
-  const child = startProcess(new URL('fixtures/live-pod.ts', import.meta.url), {
+  const child = startProcess(POD, {
     env: { ...env, DATABASE_URL: proxy.url },
   });
   const ports = (await child.message((message) => typeof message === 'object')) as Record<

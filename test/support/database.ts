@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { randomBytes } from 'node:crypto';
 import pg from 'pg';
 import { disposable } from './cleanup.js';
@@ -13,18 +14,37 @@ export interface TestDatabase {
   query<Row = Record<string, unknown>>(sql: string, values?: unknown[]): Promise<Row[]>;
 }
 
+/** The connections that one wait keeps between its polls, by URL. It has none once the wait is over. */
+const waits = new AsyncLocalStorage<{ idle?: Map<string, pg.Client> }>();
+
+/** Lets the reads of `poll` share a connection, since a new one costs Postgres far more than a read. */
+export async function sharingConnections<T>(poll: () => Promise<T>): Promise<T> {
+  const idle = new Map<string, pg.Client>();
+  const wait: { idle?: typeof idle } = { idle };
+  try {
+    return await waits.run(wait, poll);
+  } finally {
+    wait.idle = undefined;
+    await Promise.all(Array.from(idle.values(), (client) => client.end()));
+  }
+}
+
 /** Runs SQL on a connection made for it, so that no fault a test causes can break a later call. */
 export async function query<Row = Record<string, unknown>>(
   url: string,
   sql: string,
   values?: unknown[],
 ): Promise<Row[]> {
-  const client = new pg.Client(url).on('error', () => undefined);
-  await client.connect();
+  const wait = /^\s*(select|table)\b[^;]*$/i.test(sql) ? waits.getStore() : undefined;
+  let client = wait?.idle?.get(url);
+  if (client) wait!.idle!.delete(url);
+  else await (client = new pg.Client(url).on('error', () => undefined)).connect();
   try {
-    return [await client.query(sql, values)].flat().at(-1)!.rows as Row[];
+    const { rows } = [await client.query(sql, values)].flat().at(-1)!;
+    if (wait?.idle && !wait.idle.has(url)) wait.idle.set(url, client);
+    return rows as Row[];
   } finally {
-    await client.end();
+    if (wait?.idle?.get(url) !== client) await client.end();
   }
 }
 

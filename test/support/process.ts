@@ -1,8 +1,12 @@
-import { spawn, type ChildProcess, type Serializable } from 'node:child_process';
+import { execFileSync, spawn, type ChildProcess, type Serializable } from 'node:child_process';
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { disposable } from './cleanup.js';
 import { hireJanitor } from './janitor.js';
 import type { Account } from './programs.js';
+import { ROOT } from './repository.js';
+import { createScratch } from './scratch.js';
 import { until } from './until.js';
 
 const LOADER = new URL('../../scripts/typescript/register.js', import.meta.url).href;
@@ -102,6 +106,23 @@ export function startProcess<Message = unknown>(
   const loader = path.endsWith('.ts') ? ['--import', LOADER] : [];
   const args = [...loader, path, ...(options.args ?? [])];
   return new TestProcess(launch(process.execPath, args, options, 'ipc'));
+}
+
+const bundles = new Map<string, string>();
+
+/** A TypeScript program as one file, which starts in half the time. `checkout` has its packages. */
+export function bundled(file: URL, checkout = ROOT): string {
+  const key = `${file.href} ${checkout}`;
+  if (!bundles.has(key)) {
+    const { path } = createScratch();
+    const output = join(path, 'main.mjs');
+    symlinkSync(join(ROOT, 'node_modules'), join(path, 'node_modules'));
+    const script = join(ROOT, 'scripts/typescript/bundle.js');
+    execFileSync(process.execPath, [script, fileURLToPath(file), output, checkout]);
+    bundles.set(key, output);
+    disposable(async () => bundles.delete(key));
+  }
+  return bundles.get(key)!;
 }
 
 function launch(

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { sharingConnections } from './database.js';
 
 type Truthy<T> = Exclude<T, false | 0 | '' | null | undefined>;
 
@@ -13,16 +14,18 @@ export async function until<T>(
   // Made here, so that its stack points at the caller.
   const failure = new Error(`Not true within ${timeout} ms: ${condition.toString()}`);
   const deadline = performance.now() + timeout;
-  for (let pause = interval; ; pause = Math.max(interval, Math.min(pause * 1.2, 100))) {
-    try {
-      const value = await condition();
-      if (value) return value as Truthy<T>;
-    } catch (error) {
-      failure.cause = error;
+  return sharingConnections(async () => {
+    for (let pause = interval; ; pause = Math.max(interval, Math.min(pause * 1.2, 100))) {
+      try {
+        const value = await condition();
+        if (value) return value as Truthy<T>;
+      } catch (error) {
+        failure.cause = error;
+      }
+      if (performance.now() > deadline) throw failure;
+      await sleep(pause);
     }
-    if (performance.now() > deadline) throw failure;
-    await sleep(pause);
-  }
+  });
 }
 
 /** Polls until `assertion` no longer throws, and returns what it gave. Fails with its last error. */

@@ -1,10 +1,5 @@
-import { transformSync } from '@swc/core';
-import { build } from 'esbuild';
 import { execFileSync } from 'node:child_process';
-import { readFileSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
-import { sourceByName, swcOptions } from '../../scripts/typescript/settings.js';
-import { createScratch, ROOT, startProcess, type TestDatabase } from '../support/index.js';
+import { bundled, createScratch, ROOT, startProcess, type TestDatabase } from '../support/index.js';
 
 /** A release, and the number of the format in which it stores its data. */
 export interface Release {
@@ -33,41 +28,15 @@ export function readReleased({ commit }: Release, path: string): string {
   return git('show', `${commit}:${path}`).toString();
 }
 
-const built = new Map<Release, Promise<string>>();
+const built = new Map<Release, string>();
 
 /** fixtures/released-pod.ts and a release as one file, which runs on this checkout's dependencies. */
-async function buildPod({ commit }: Release): Promise<string> {
+function buildPod({ commit }: Release): string {
   const { path } = createScratch();
   const input = git('archive', commit, 'package.json', 'packages', 'scripts');
   execFileSync('tar', ['-x'], { cwd: path, input });
-  symlinkSync(join(ROOT, 'node_modules'), join(path, 'node_modules'));
   execFileSync(process.execPath, ['scripts/embed-sql.js'], { cwd: path });
-  const outfile = join(path, 'pod.js');
-  await build({
-    entryPoints: [join(ROOT, 'test/upgrade/fixtures/released-pod.ts')],
-    outfile,
-    bundle: true,
-    format: 'esm',
-    platform: 'node',
-    packages: 'external',
-    keepNames: true,
-    alias: Object.fromEntries(
-      Object.entries(sourceByName).map(([name, source]) => [name, join(path, source)]),
-    ),
-    tsconfigRaw: {},
-    plugins: [
-      {
-        // esbuild does not write the metadata of decorators.
-        name: 'swc',
-        setup: (bundler) =>
-          bundler.onLoad({ filter: /\.ts$/ }, ({ path: filename }) => {
-            const options = { ...swcOptions, filename, sourceMaps: false } as object;
-            return { contents: transformSync(readFileSync(filename, 'utf8'), options).code };
-          }),
-      },
-    ],
-  });
-  return outfile;
+  return bundled(new URL('fixtures/released-pod.ts', import.meta.url), path);
 }
 
 export interface Load {
@@ -113,7 +82,7 @@ export async function startReleasedPod(
     const [handle, handlerOptions = {}] = [given].flat();
     return [queue, String(handle), handlerOptions];
   });
-  const pod = startProcess<Reply>(await built.get(release)!, {
+  const pod = startProcess<Reply>(built.get(release)!, {
     args: [db.directUrl, JSON.stringify(options), JSON.stringify(sources)],
   });
   await pod.message('ready');

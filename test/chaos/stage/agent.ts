@@ -1,5 +1,13 @@
-import { startProcess, startProxy, type TcpProxy, type TestProcess } from '../../support/index.js';
+import {
+  bundled,
+  startProcess,
+  startProxy,
+  type TcpProxy,
+  type TestProcess,
+} from '../../support/index.js';
 import type { Ledger } from '../ledger/ledger.js';
+
+const AGENT = bundled(new URL('../agent/main.ts', import.meta.url));
 
 export const LEASE_MS = 3000;
 export const SHUTDOWN_MS = 4000;
@@ -31,7 +39,7 @@ export class Agent {
   static async start(plan: AgentPlan, ledger: Ledger): Promise<Agent | Error> {
     const proxy = await startProxy(plan.url);
     const args = [JSON.stringify({ ...plan, url: proxy.url })];
-    const process = startProcess(new URL('../agent/main.ts', import.meta.url), { args });
+    const process = startProcess(AGENT, { args });
     const agent = new Agent(plan, process, proxy);
     void process.exited.then(proxy.close);
     try {
