@@ -53,8 +53,8 @@ describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platfor
       Dashboard.forRoot({ path: 'scoped', guards: [ScopedGuard] }),
       Dashboard.forRootAsync({
         imports,
-        inject: ['key'],
-        useFactory: (key) => ({ path: key, guards: [KeyGuard] }),
+        path: 'sesame',
+        useFactory: () => ({ guards: [KeyGuard] }),
       }),
       Dashboard.forRootAsync({ path: 'early', useFactory: () => ({ authorize }) }),
       Dashboard.forRoot({ path: 'both', authorize, guards: [{ canActivate: () => true }] }),
@@ -199,6 +199,11 @@ test.each([{ readOnly: true }, { redact: true }, { authorize }, { gaurds: [] }])
     expect(() => Dashboard.forRootAsync(options)).toThrow(/forRootAsync has no option/);
   },
 );
+
+test('the boot fails if the factory gives the path, which Nest must know before', async () => {
+  const late = Dashboard.forRootAsync({ useFactory: () => ({ authorize, path: 'late' }) });
+  await expect(startDashboards(db, [late])).rejects.toThrow(/takes path beside useFactory/);
+});
 
 test('shows the PgQueueModule that it names', async () => {
   const { origin } = await startDashboards(db, [

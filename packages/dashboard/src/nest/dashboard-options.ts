@@ -35,12 +35,15 @@ export interface PgQueueDashboardOptionsFactory {
 /** The modules whose providers the guards inject. */
 export type GuardImports = Pick<ModuleMetadata, 'imports'>;
 
-/** The argument of `forRootAsync`. `module` goes here; `path` and `guards` here or in the factory. */
+/** The argument of `forRootAsync`. `path` and `module` go here, and `guards` here or in the factory. */
 export type PgQueueDashboardAsyncOptions = Pick<
   PgQueueDashboardOptions,
   'path' | 'guards' | 'module'
 > &
-  ConfigurableModuleAsyncOptions<Omit<PgQueueDashboardOptions, 'module'>, 'createDashboardOptions'>;
+  ConfigurableModuleAsyncOptions<
+    Omit<PgQueueDashboardOptions, 'path' | 'module'>,
+    'createDashboardOptions'
+  >;
 
 const NAME = 'PgQueueDashboardModule';
 

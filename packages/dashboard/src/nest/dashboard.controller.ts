@@ -1,8 +1,23 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import { Get, HttpCode, Inject, Post, Res, type Type } from '@nestjs/common';
+import {
+  type CanActivate,
+  Controller,
+  type ExecutionContext,
+  Get,
+  HttpCode,
+  Inject,
+  Post,
+  Res,
+  type Type,
+  UseGuards,
+  VERSION_NEUTRAL,
+} from '@nestjs/common';
+import { isObservable, lastValueFrom } from 'rxjs';
 import type { DashboardHandler } from '../http/dashboard-handler.js';
+import type { PgQueueDashboardOptions } from './dashboard-options.js';
 
 export const HANDLER = Symbol('dashboard handler');
+export const LATE_GUARDS = Symbol('dashboard guards');
 
 interface FastifyReply {
   raw: ServerResponse;
@@ -14,8 +29,23 @@ interface FastifyReply {
 /** Express hands out Node's own response; Fastify wraps it. */
 type Reply = ServerResponse | FastifyReply;
 
+/** Asks the guards that are known only once the options' factory has run. */
+class LateGuards implements CanActivate {
+  constructor(@Inject(LATE_GUARDS) private readonly guards: CanActivate[]) {}
+
+  async canActivate(context: ExecutionContext): Promise<boolean> {
+    for (const guard of this.guards) {
+      const answer = await guard.canActivate(context);
+      if (!(isObservable(answer) ? await lastValueFrom(answer) : answer)) return false;
+    }
+    return true;
+  }
+}
+
 /** A new class each time, because Nest keeps a controller's path and guards on its class. */
-export function createController(): Type {
+export function createController({ path = 'queues', guards = [] }: PgQueueDashboardOptions): Type {
+  @Controller({ path, version: VERSION_NEUTRAL })
+  @UseGuards(...guards, LateGuards)
   class PgQueueDashboardController {
     constructor(@Inject(HANDLER) private readonly handler: DashboardHandler) {}
 

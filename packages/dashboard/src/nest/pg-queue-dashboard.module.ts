@@ -1,13 +1,9 @@
 import {
   type CanActivate,
   ConfigurableModuleBuilder,
-  Controller,
   type DynamicModule,
   Logger,
   Module,
-  type Type,
-  UseGuards,
-  VERSION_NEUTRAL,
 } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { DEFAULT_MODULE, getPgQueueToken, moduleName, PgQueueError } from '@pg-queue/common';
@@ -22,7 +18,7 @@ import {
   type PgQueueDashboardAsyncOptions,
   type PgQueueDashboardOptions,
 } from './dashboard-options.js';
-import { createController, HANDLER } from './dashboard.controller.js';
+import { createController, HANDLER, LATE_GUARDS } from './dashboard.controller.js';
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<PgQueueDashboardOptions>({ alwaysTransient: true })
@@ -35,9 +31,9 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
 export class PgQueueDashboardModule extends ConfigurableModuleClass {
   /** With neither `authorize` nor `guards`, the boot fails. */
   static override forRoot(options: PgQueueDashboardOptions & GuardImports = {}): DynamicModule {
-    const { imports, guards, module, ...rest } = options;
-    checkOptions({ guards });
-    return this.forRootAsync({ imports, guards, module, useFactory: () => rest });
+    const { imports, path, guards, module, ...rest } = options;
+    checkOptions({ path, guards });
+    return this.forRootAsync({ imports, path, guards, module, useFactory: () => rest });
   }
 
   /** Takes the options from other providers. */
@@ -45,56 +41,60 @@ export class PgQueueDashboardModule extends ConfigurableModuleClass {
     const { module: name = DEFAULT_MODULE } = options;
     const token = getPgQueueToken(QueueEngine, moduleName(name, 'PgQueueDashboardModule.module'));
     const early = checkAsyncOptions(options);
-    const controller = createController();
-    // Guard classes that Nest sees while it scans get its full injection, request scope included.
-    Controller()(controller);
-    UseGuards(...(early.guards ?? []))(controller);
 
-    const useFactory = async (
-      given: PgQueueDashboardOptions,
-      moduleRef: ModuleRef,
-      engine?: QueueEngine,
-    ): Promise<DashboardHandler> => {
+    const guardsOf = (given: PgQueueDashboardOptions, moduleRef: ModuleRef): Promise<unknown> => {
       const late = checkOptions(given);
       assertClosed(early.guards?.length ? early : late);
+      return lateGuards(late, moduleRef);
+    };
+    const handlerOf = (given: PgQueueDashboardOptions, engine?: QueueEngine): DashboardHandler => {
+      const { path, readOnly, redact } = checkOptions(given);
+      if (path !== undefined) {
+        const message =
+          'PgQueueDashboardModule.forRootAsync takes path beside useFactory, not from the factory.';
+        throw new PgQueueError('INVALID_OPTION', message);
+      }
       if (!engine) {
         const message = `PgQueueDashboardModule found no PgQueueModule named "${name}". Import one, or set the option module.`;
         throw new PgQueueError('INVALID_OPTION', message);
       }
-      await mount(controller, { path: early.path, ...late }, moduleRef);
       const sources = dashboardSources(engine.database, engine.settings.maxPayloadBytes);
       return createDashboardHandler(sources, {
         // The guards have decided before the controller runs.
         authorize: () => true,
-        readOnly: late.readOnly,
-        redact: late.redact,
+        readOnly,
+        redact,
         logger: new Logger('PgQueueDashboard'),
       });
     };
 
-    const inject = [MODULE_OPTIONS_TOKEN, ModuleRef, { token, optional: true }];
     const module = super.forRootAsync(options);
     return {
       ...module,
-      controllers: [controller],
-      providers: [...(module.providers ?? []), { provide: HANDLER, useFactory, inject }],
+      controllers: [createController(early)],
+      providers: [
+        ...(module.providers ?? []),
+        { provide: LATE_GUARDS, useFactory: guardsOf, inject: [MODULE_OPTIONS_TOKEN, ModuleRef] },
+        {
+          provide: HANDLER,
+          useFactory: handlerOf,
+          inject: [MODULE_OPTIONS_TOKEN, { token, optional: true }],
+        },
+      ],
     };
   }
 }
 
-/** Nest reads routes and guards only after all providers are made, so a factory can still set them. */
-async function mount(
-  controller: Type,
-  { path = 'queues', guards = [], authorize }: PgQueueDashboardOptions,
+/** The guards that a factory gave, and then `authorize`. */
+async function lateGuards(
+  { guards = [], authorize }: PgQueueDashboardOptions,
   moduleRef: ModuleRef,
-): Promise<void> {
-  Controller({ path, version: VERSION_NEUTRAL })(controller);
-  for (const guard of guards) {
-    UseGuards(typeof guard === 'function' ? await moduleRef.create(guard) : guard)(controller);
-  }
-  if (!authorize) return;
-  const guard: CanActivate = {
-    canActivate: async (context) => (await authorize(context.switchToHttp().getRequest())) === true,
-  };
-  UseGuards(guard)(controller);
+): Promise<CanActivate[]> {
+  const made = await Promise.all(
+    guards.map(async (guard) => (typeof guard === 'function' ? moduleRef.create(guard) : guard)),
+  );
+  if (!authorize) return made;
+  const canActivate: CanActivate['canActivate'] = async (context) =>
+    (await authorize(context.switchToHttp().getRequest())) === true;
+  return [...made, { canActivate }];
 }
