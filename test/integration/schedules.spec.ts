@@ -178,6 +178,27 @@ describe('a decorator', () => {
 describe('a bad schedule', () => {
   it.each([
     ['61 * * * *', {}, /\.cron .*minute/],
+    ...[
+      '*/90 * * * *',
+      '*/45 * * * *',
+      '*/90 * * * * *',
+      '0 */36 * * *',
+      '0 0 */30 * *',
+      '0 0 1 */18 *',
+      '0 0 * * */14',
+      '0 0 * * mon-wed/3',
+      '0-59/90 * * * *',
+      '10-20/30 * * * *',
+      '1,45/20 * * * *',
+    ].map((cron) => [cron, {}, /does not fire every .* Use the option every/]),
+    ['@every 5 from 0', {}, /no cron expression/],
+    [YEARLY, { every: '1h' }, /either a cron expression/],
+    [undefined, {}, /either a cron expression/],
+    [undefined, { every: 5 }, /\.every /],
+    [undefined, { every: '1d', timeZone: 'Europe/Paris' }, /has a timeZone/],
+    [YEARLY, { startAt: '2040-02-01T00:00:00Z', endAt: '2040-03-01T00:00:00Z' }, /no tick between/],
+    [YEARLY, { endAt: '2040-03-01' }, /\.endAt /],
+    [YEARLY, { limit: 0 }, /\.limit /],
     ['* * * *', {}, /\.cron /],
     ['0 0 0 1 1 * 2040', {}, /\.cron /],
     ['0 0 30 2 *', {}, /\.cron .*never/],
@@ -192,6 +213,13 @@ describe('a bad schedule', () => {
     const definition = { queue: 'q', cron, ...options };
     await expect(withoutDatabase.upsert('s', definition as never)).rejects.toThrow(message);
   });
+
+  it.each([
+    '*/60 * * * *',
+    '*/7 * * * *',
+    '5/20 */24 * * *',
+    '10-50/40 0-23/5 */2 feb/4 mon-sun/2',
+  ])('is not one whose steps hold: %s', (cron) => expect(() => JobSchedule(cron)).not.toThrow());
 
   it('fails the boot without a handler, with a taken name, or with a payload of the wrong shape', async () => {
     @Injectable()

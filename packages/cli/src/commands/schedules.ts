@@ -9,7 +9,7 @@ import { withDatabase } from '../connect.js';
 import { table } from '../output/format.js';
 import type { Output } from '../output/output.js';
 
-const HEAD = ['NAME', 'QUEUE', 'CRON', 'ZONE', 'LAST', 'NEXT'];
+const HEAD = ['NAME', 'QUEUE', 'TICKS', 'ZONE', 'LAST', 'NEXT', 'BOUNDS'];
 
 export function addScheduleCommands(program: Command, output: Output): void {
   program
@@ -66,12 +66,34 @@ function withSchedules<T>(
   return withDatabase(command, ({ database }) => work(new ScheduleService(database)));
 }
 
-function restingRowOf({ name, queue, cron, timeZone, lastRunAt }: RestingSchedule): string[] {
+const UNITS = Object.entries({ d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 });
+
+function firstCells({
+  name,
+  queue,
+  cron,
+  every,
+  timeZone,
+  lastRunAt,
+}: Schedule | RestingSchedule): string[] {
   const last = lastRunAt === null ? '-' : new Date(lastRunAt).toISOString();
-  return [name, queue, cron, timeZone, last, 'not firing: no live process declares it'];
+  if (cron !== null) return [name, queue, cron, timeZone, last];
+  // Not rounded, since 90 minutes are not 2 hours.
+  const [unit, size] = UNITS.find(([, size]) => every! % size === 0)!;
+  return [name, queue, `every ${every! / size}${unit}`, '-', last];
 }
 
-function rowOf({ name, queue, cron, timeZone, ...times }: Schedule): string[] {
-  const next = times.paused ? 'paused' : (times.nextRunAt?.toISOString() ?? times.error ?? '-');
-  return [name, queue, cron, timeZone, times.lastRunAt?.toISOString() ?? '-', next];
+function restingRowOf(schedule: RestingSchedule): string[] {
+  return [...firstCells(schedule), 'not firing: no live process declares it', '-'];
+}
+
+function rowOf(schedule: Schedule): string[] {
+  const { paused, ended, nextRunAt, error = '-', startAt, endAt, limit, runsLeft } = schedule;
+  const next = ended ? 'ended' : paused ? 'paused' : (nextRunAt?.toISOString() ?? error);
+  const bounds = [
+    startAt && `from ${startAt.toISOString()}`,
+    endAt && `until ${endAt.toISOString()}`,
+    limit && `${runsLeft} of ${limit} left`,
+  ];
+  return [...firstCells(schedule), next, bounds.filter(Boolean).join(', ') || '-'];
 }

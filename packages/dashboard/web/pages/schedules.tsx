@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { type Reply, write } from '../data/api.js';
-import { dateTime } from '../data/format.js';
+import { count, dateTime, exactDuration } from '../data/format.js';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
 import { act, Action } from '../parts/action.js';
@@ -24,7 +24,7 @@ export function Schedules({ route }: PageProps): JSX.Element {
                 Add one with @JobSchedule or ScheduleService.upsert.
               </Empty>
             ) : (
-              <Table columns={['Name', 'Queue', 'Cron', 'Payload', 'Last tick', 'Next tick', '']}>
+              <Table columns={['Name', 'Queue', 'Ticks', 'Payload', 'Last tick', 'Next tick', '']}>
                 {schedules.map((schedule) => (
                   <Row key={schedule.name} schedule={schedule} isStopped={isStopped} />
                 ))}
@@ -59,7 +59,18 @@ function Row({ schedule, isStopped }: { schedule: Shown; isStopped: boolean }): 
     group = null,
     payload,
     paused,
+    ended,
+    startAt,
+    endAt,
+    limit,
+    runsLeft,
   } = schedule as Partial<Listed>;
+  const notes = [
+    schedule.cron && schedule.timeZone,
+    startAt && `from ${dateTime(new Date(startAt), schedule.timeZone)}`,
+    endAt && `until ${dateTime(new Date(endAt), schedule.timeZone)}`,
+    limit && `${count(runsLeft!)} of ${count(limit)} left`,
+  ];
   return (
     <tr>
       <td>
@@ -73,8 +84,8 @@ function Row({ schedule, isStopped }: { schedule: Shown; isStopped: boolean }): 
         <Clipped text={group} />
       </td>
       <td>
-        <code>{schedule.cron}</code>
-        <small class="muted">{schedule.timeZone}</small>
+        <code>{schedule.cron ?? `every ${exactDuration(schedule.every!)}`}</code>
+        {notes.map((note) => note && <small class="muted">{note}</small>)}
       </td>
       <td class="wide">
         <code class="clip" title={payload}>
@@ -85,7 +96,9 @@ function Row({ schedule, isStopped }: { schedule: Shown; isStopped: boolean }): 
         <Time at={schedule.lastRunAt} />
       </td>
       <td>
-        {paused ? (
+        {ended ? (
+          <span class="muted">ended</span>
+        ) : paused ? (
           <Pill tone="warning">paused</Pill>
         ) : isStopped ? (
           <>
@@ -108,7 +121,7 @@ function Row({ schedule, isStopped }: { schedule: Shown; isStopped: boolean }): 
   );
 }
 
-function Controls({ schedule: { name, queue, paused } }: { schedule: Listed }): JSX.Element {
+function Controls({ schedule: { name, queue, paused, ended } }: { schedule: Listed }): JSX.Element {
   const onConfirm = async (): Promise<Report> => {
     const { id, duplicate } = await write('runSchedule', { name });
     return !duplicate
@@ -128,9 +141,11 @@ function Controls({ schedule: { name, queue, paused } }: { schedule: Listed }): 
   return (
     <div class="actions">
       <Action onClick={ask}>Run now</Action>
-      <Action kind={paused ? 'primary' : undefined} onClick={toggle}>
-        {paused ? 'Resume' : 'Pause'}
-      </Action>
+      {(paused || !ended) && (
+        <Action kind={paused ? 'primary' : undefined} onClick={toggle}>
+          {paused ? 'Resume' : 'Pause'}
+        </Action>
+      )}
     </div>
   );
 }

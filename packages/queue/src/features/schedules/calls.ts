@@ -36,5 +36,5 @@ export const runSchedule = sqlFunction('run_schedule').typed<EnqueueReply | null
 
 export const listSchedules = sqlFunction('list_schedules').typed<{
   now: number;
-  schedules: Schedule[];
+  schedules: (Schedule & { cron: string })[];
 }>();

@@ -12,14 +12,16 @@ begin
     'now', pgqueue.epoch_ms(v_now),
     'due', array(
       select json_build_object(
-        'dueAt', pgqueue.epoch_ms(due_at), 'cron', cron, 'timeZone', time_zone, 'missed', missed
+        'dueAt', pgqueue.epoch_ms(due_at), 'cron', cron, 'timeZone', time_zone, 'missed', missed,
+        'endedAt', pgqueue.epoch_ms(ended_at)
       )
-      from pgqueue.schedule
+      from pgqueue.schedule, lateral (select case when end_at <= v_now then end_at end) past (ended_at)
       where due_at <= v_now and undeclared_at is null
         and jsonb_build_array(cron, time_zone) not in (select jsonb_array_elements(p_unreadable))
-      group by due_at, cron, time_zone, missed
-      -- Newest first, so that a long catch-up does not make the punctual ones late.
-      order by due_at desc, cron desc, time_zone desc, missed desc
+      group by due_at, cron, time_zone, missed, ended_at
+      -- Newest first, so that a long catch-up does not make the punctual ones late. A plan with no end
+      -- fits the schedules that have ended too, so it comes after theirs.
+      order by due_at desc, cron desc, time_zone desc, missed desc, ended_at nulls last
       limit 250
     ),
     'nextInMs', pgqueue.ms_until((
@@ -47,38 +49,43 @@ begin
   for v_plan in
     select p.*, pgqueue.from_micros(p."dueAt" * 1000) as due_at, greatest(1, cardinality(p.ticks)) as weight
     from jsonb_to_recordset(p_plans)
-      p ("dueAt" bigint, cron text, "timeZone" text, missed text, ticks text[], next timestamptz)
+      p ("dueAt" bigint, cron text, "timeZone" text, missed text, "endedAt" bigint, ticks text[], next timestamptz)
   loop
-    with moved as (
-      update pgqueue.schedule set
-        due_at = v_plan.next,
+    with chosen as materialized (
+      select name, (array(
+        select tick from unnest(v_plan.ticks) tick where tick::timestamptz <@ tstzrange(start_at, end_at, '[]')
+      ))[:coalesce(max_runs - runs, v_plan.weight)] as ticks
+      from pgqueue.schedule
+      where due_at >= v_plan.due_at and due_at < v_plan.due_at + interval '1 ms'
+        and cron = v_plan.cron and time_zone = v_plan."timeZone" and missed = v_plan.missed
+        and undeclared_at is null and (v_plan."endedAt" is null or pgqueue.epoch_ms(end_at) = v_plan."endedAt")
+      limit greatest(1, v_room / v_plan.weight)
+      for update skip locked
+    ), moved as (
+      update pgqueue.schedule s set
+        due_at = case when (v_plan.next > end_at or runs >= max_runs) is not true then greatest(v_plan.next, start_at) end,
         last_tick = case
           when options ? 'dedupe_key' then last_tick
-          else coalesce(v_plan.ticks[v_plan.weight]::timestamptz, last_tick)
-        end
-      where name = any (array(
-        select name from pgqueue.schedule
-        where due_at >= v_plan.due_at and due_at < v_plan.due_at + interval '1 ms'
-          and cron = v_plan.cron and time_zone = v_plan."timeZone" and missed = v_plan.missed
-          and undeclared_at is null
-        limit greatest(1, v_room / v_plan.weight)
-        for update skip locked
-      ))
-      returning name, queue, payload, options
+          else coalesce(ticks[cardinality(ticks)]::timestamptz, last_tick)
+        end,
+        runs = runs + case when max_runs is null or options ? 'dedupe_key' then 0 else cardinality(ticks) end
+      from chosen where s.name = chosen.name
+      returning s.name, queue, payload, options, ticks
     )
     select
       (select count(*) from moved),
       json_agg(payload),
       jsonb_agg(pgqueue.tick_options(name, queue, options, tick))
     into v_count, v_payloads, v_options
-    from moved, unnest(v_plan.ticks) tick;
+    from moved, unnest(ticks) tick;
 
     if v_payloads is not null then
       v_reply := pgqueue.enqueue_many(null, v_payloads, v_options, '');
     end if;
     -- A schedule that skips overlapping ticks has a unique key. Only now is it known which tick got a job.
     if v_options @? '$[*].dedupe_key' then
-      update pgqueue.schedule set last_tick = (job.given #>> '{meta,tick}')::timestamptz
+      update pgqueue.schedule set
+        last_tick = (job.given #>> '{meta,tick}')::timestamptz, runs = runs + (max_runs is not null)::integer
       from jsonb_array_elements(v_options) with ordinality job (given, position)
       where name = job.given #>> '{meta,schedule}' and job.given ? 'dedupe_key'
         and job.position not in (select json_array_elements_text(v_reply -> 'duplicates')::bigint);

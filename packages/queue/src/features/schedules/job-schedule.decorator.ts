@@ -1,4 +1,4 @@
-import { MethodMetadata, record } from '@pg-queue/common';
+import { type Duration, MethodMetadata, record } from '@pg-queue/common';
 import {
   type CheckedSchedule,
   checkSchedule,
@@ -23,7 +23,12 @@ export const JOB_SCHEDULES = new MethodMetadata<JobScheduleEntry>('JobSchedule')
  * Beside a `@JobHandler`, enqueues one job for each tick of `cron`, for the whole cluster.
  * It takes five fields, or six with seconds first.
  */
-export function JobSchedule(cron: string, options: JobScheduleOptions = {}): MethodDecorator {
+export function JobSchedule(cron: string, options?: JobScheduleOptions): MethodDecorator;
+/** The same for an interval: `@JobSchedule({ every: '90m' })`. */
+export function JobSchedule(options: JobScheduleOptions & { every: Duration }): MethodDecorator;
+export function JobSchedule(first: unknown, second?: unknown): MethodDecorator {
+  const hasNoCron = typeof first === 'object' && second === undefined;
+  const [cron, options = {}] = hasNoCron ? [undefined, first] : [first, second];
   const { name, ...rest } = record(options, 'The options of @JobSchedule');
   const entry = {
     name: name === undefined ? undefined : scheduleName(name, '@JobSchedule.name'),

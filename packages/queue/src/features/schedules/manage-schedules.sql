@@ -8,13 +8,14 @@ begin
     with live as (
       select name, definition from pgqueue.leased_declaration where kind = 'schedule'
     ), in_force as (
-      select name, queue, cron, time_zone, missed, payload, options, false as declared
+      select name, queue, cron, time_zone, missed, payload, options, false as declared, start_at, end_at, max_runs
       from pgqueue.schedule
       where declaration is null and name not in (select name from live)
       union all
       select
         name, definition ->> 'queue', definition ->> 'cron', definition ->> 'timeZone',
-        definition ->> 'missed', (definition ->> 'payloadJson')::json, definition -> 'options', true
+        definition ->> 'missed', (definition ->> 'payloadJson')::json, definition -> 'options', true,
+        (definition ->> 'startAt')::timestamptz, (definition ->> 'endAt')::timestamptz, (definition -> 'limit')::integer
       from live
     )
     select json_build_object('now', pgqueue.epoch_ms(clock_timestamp()), 'schedules', array(
@@ -23,11 +24,14 @@ begin
         'payload', f.payload, 'group', f.options -> 'group_key', 'declared', f.declared,
         'overlap', case when f.options ? 'dedupe_key' then 'skip' else 'allow' end,
         'paused', s.due_at is not distinct from 'infinity',
+        'startAt', pgqueue.epoch_ms(f.start_at), 'endAt', pgqueue.epoch_ms(f.end_at), 'limit', f.max_runs,
+        'runsLeft', f.max_runs - least(coalesce(s.runs, 0), f.max_runs),
+        'ended', s.name is not null and s.due_at is null,
         'lastRunAt', pgqueue.epoch_ms(s.last_tick),
-        -- store_schedule dates a row a millisecond ahead; anything later is a tick.
+        -- store_schedule dates a row a millisecond ahead; anything later is a tick, or its `start_at`.
         'nextRunAt', case
           when (s.cron, s.time_zone) = (f.cron, f.time_zone) and s.due_at > clock_timestamp() + interval '1 ms'
-            and s.due_at < 'infinity'
+            and s.due_at < 'infinity' and s.due_at is distinct from s.start_at
           then pgqueue.epoch_ms(s.due_at)
         end
       )

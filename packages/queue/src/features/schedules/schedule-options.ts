@@ -1,4 +1,15 @@
-import { type Charset, encodeJson, oneOf, parseOptions, text, unchecked } from '@pg-queue/common';
+import {
+  type Charset,
+  type Duration,
+  duration,
+  encodeJson,
+  integer,
+  oneOf,
+  parseOptions,
+  PgQueueError,
+  text,
+  unchecked,
+} from '@pg-queue/common';
 import { checkSchemas } from '../../enqueue/job-drafter.js';
 import {
   JOB_RULES,
@@ -6,8 +17,10 @@ import {
   type StoredOptions,
   storedOptions,
 } from '../../model/enqueue-options.js';
+import { timeCheck } from '../../model/option-checks.js';
 import { queueName, type QueueRef, schemaOf } from '../../model/queue-definition.js';
-import { Timetable } from './timetable.js';
+import { misleadingStep } from './cron-syntax.js';
+import { cronOrEvery, intervalText, Timetable } from './timetable.js';
 
 /** Which of the ticks that passed while nothing ran still get a job. */
 export type MissedTicks = 'latest' | 'skip' | 'all';
@@ -20,8 +33,16 @@ export interface ScheduleOptions<Input = unknown> extends Pick<
   JobOptions,
   'group' | 'priority' | 'maxAttempts' | 'keepFor' | 'orderingKey' | 'meta' | 'tags'
 > {
-  /** An IANA zone. Default `'UTC'`. */
+  /** In place of a cron expression: the time between ticks. They count from `startAt`, or else from 1970. */
+  every?: Duration;
+  /** For a cron expression: an IANA zone. Default `'UTC'`. */
   timeZone?: string;
+  /** No earlier tick gets a job: a `Date`, or ISO 8601 text with its offset. */
+  startAt?: Date | string;
+  /** No later tick gets a job. */
+  endAt?: Date | string;
+  /** How many ticks get a job. */
+  limit?: number;
   /** Up to 64 KiB of JSON. Default `{}`. */
   payload?: Input;
   /** Default `'latest'`. */
@@ -33,8 +54,12 @@ export interface ScheduleOptions<Input = unknown> extends Pick<
 /** A checked schedule, as store_schedule reads it. */
 export interface StoredSchedule {
   queue: string;
+  /** Or an interval; see `intervalText`. */
   cron: string;
   timeZone: string;
+  startAt?: string;
+  endAt?: string;
+  limit?: number;
   missed: MissedTicks;
   /** As text, since jsonb refuses NUL. */
   payloadJson: string;
@@ -50,7 +75,11 @@ const MAX_PAYLOAD_BYTES = 64 * 1024;
 export const scheduleName = text(500, 'INVALID_NAME');
 
 export const SCHEDULE_RULES = {
+  every: duration(100),
   timeZone: text(100),
+  startAt: timeCheck.rule,
+  endAt: timeCheck.rule,
+  limit: integer(1, 1_000_000_000),
   payload: unchecked,
   missed: oneOf<MissedTicks>(['latest', 'skip', 'all']),
   overlap: oneOf<Overlap>(['allow', 'skip']),
@@ -71,18 +100,46 @@ export function checkSchedule(
 ): CheckedSchedule {
   const parsed = parseOptions(options, SCHEDULE_RULES, name);
   const {
+    every,
     timeZone = 'UTC',
+    startAt,
+    endAt,
+    limit,
     missed = 'latest',
     overlap = 'allow',
     payload = {},
     ...jobOptions
   } = parsed;
-  const cron = text(1000)(expression, `${name}.cron`);
+  const refuse = (problem: string): never => {
+    throw new PgQueueError('INVALID_OPTION', `${name} ${problem}`);
+  };
+  if ((every === undefined) === (expression === undefined)) {
+    refuse("needs either a cron expression, such as '30 2 * * *', or every, such as '90m'.");
+  }
+  if (every && parsed.timeZone)
+    refuse('has a timeZone, which does not change the ticks of every. Use startAt.');
+  const start = startAt === undefined ? undefined : Date.parse(startAt);
+  const cron = every ? intervalText(every, start ?? 0) : text(1000)(expression, `${name}.cron`);
   // Any expression that fires at all does so after any date.
-  new Timetable(cron, timeZone, name).after(Date.now());
+  const first = new Timetable(cron, timeZone, name).after(
+    start === undefined ? Date.now() : start - 1,
+  );
+  if (!every) {
+    const problem = cronOrEvery(cron).every ? 'It is no cron expression.' : misleadingStep(cron);
+    if (problem)
+      refuse(
+        `has the cron "${cron}". ${problem} Use the option every, as in { every: '90m' }, or list the values.`,
+      );
+  }
+  // An end that has merely passed is no error, or a decorator's would fail the next boot.
+  if (startAt && endAt && first > Date.parse(endAt))
+    refuse('has no tick between startAt and endAt.');
   return {
     cron,
     timeZone,
+    startAt,
+    endAt,
+    limit,
     missed,
     overlap,
     payloadJson: encodeJson(payload, { subject: `${name}.payload`, maxBytes: MAX_PAYLOAD_BYTES }),

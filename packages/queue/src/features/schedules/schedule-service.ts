@@ -9,7 +9,6 @@ import {
   shape,
   unchecked,
 } from '@pg-queue/common';
-import type { EnqueueReply } from '../../enqueue/calls.js';
 import type { Enqueuer } from '../../enqueue/enqueuer.js';
 import { type Enqueued, resultsOf } from '../../enqueue/job-sender.js';
 import { type InputOf, queueName, type QueueRef } from '../../model/queue-definition.js';
@@ -26,15 +25,15 @@ import {
   withEscapedPayload,
 } from './schedule-options.js';
 import type { Schedule } from './schedule.js';
-import { Timetable } from './timetable.js';
+import { cronOrEvery, Timetable } from './timetable.js';
 
 /** A schedule made at run time. */
 export interface ScheduleDefinition<Queue extends QueueRef = QueueRef> extends ScheduleOptions<
   InputOf<Queue>
 > {
   queue: Queue;
-  /** Five fields, or six with seconds first. */
-  cron: string;
+  /** Five fields, or six with seconds first. Give this or `every`. */
+  cron?: string;
 }
 
 /** Options of `list`. Without them it gives every schedule. */
@@ -50,7 +49,7 @@ type Joining = { manager?: unknown };
 
 const definitionShape = shape(
   { ...SCHEDULE_RULES, queue: unchecked, cron: unchecked, manager: unchecked },
-  ['queue', 'cron'],
+  ['queue'],
 );
 const LIST_RULES = { queue: queueName, after: scheduleName, limit: integer(1, 1_000_000) };
 
@@ -105,7 +104,8 @@ export class ScheduleService {
   async runNow(name: string, ...rest: [options?: Joining]): Promise<Enqueued> {
     const options = lastOptions(rest, 'runNow', 'a name and options');
     const transaction = this.enqueuer?.transactionFor(options, 'runNow');
-    const reply = await this.enqueueNow(scheduleName(name, 'A schedule name'), transaction);
+    const named = { name: scheduleName(name, 'A schedule name') };
+    const reply = await this.database.call(runSchedule, named, { via: transaction });
     if (!reply) throw unknownSchedule(name);
     return resultsOf(reply)[0] as Enqueued;
   }
@@ -116,26 +116,25 @@ export class ScheduleService {
     const { queue = null, after = null, limit = null } = parseOptions(options, LIST_RULES, 'list');
     const { now, schedules } = await this.database.call(listSchedules, { queue, after, limit });
     const known = new Map<string, Upcoming>();
-    return schedules.map((schedule) => {
-      withDates(schedule, 'lastRunAt', 'nextRunAt');
-      if (schedule.nextRunAt || schedule.paused) return schedule;
-      const key = `${schedule.timeZone} ${schedule.cron}`;
-      if (!known.has(key)) known.set(key, upcoming(schedule, now));
-      return { ...schedule, ...known.get(key) };
+    return schedules.map((stored) => {
+      const { cron, timeZone, startAt, endAt, paused } = withDates(
+        stored,
+        'startAt',
+        'endAt',
+        'lastRunAt',
+        'nextRunAt',
+      );
+      const schedule = { ...stored, ...cronOrEvery(cron) };
+      if (!schedule.nextRunAt) {
+        const from = Math.max(now, Number(startAt) - 1);
+        const key = `${from} ${timeZone} ${cron}`;
+        if (!known.has(key)) known.set(key, upcoming(cron, timeZone, from));
+        Object.assign(schedule, known.get(key));
+      }
+      schedule.ended ||=
+        schedule.runsLeft === 0 || (!!endAt && Number(schedule.nextRunAt) > Number(endAt));
+      return schedule.ended || paused ? { ...schedule, nextRunAt: null } : schedule;
     });
-  }
-
-  /** The test helpers replace this and `enqueueNow` for a decorator's schedule. */
-  protected storePause(
-    name: string,
-    paused: boolean,
-    via?: CallerTransaction,
-  ): Promise<boolean | null> {
-    return this.database.call(pauseSchedule, { name, paused }, { via });
-  }
-
-  protected enqueueNow(name: string, via?: CallerTransaction): Promise<EnqueueReply | null> {
-    return this.database.call(runSchedule, { name }, { via });
   }
 
   private async changePause(
@@ -145,11 +144,8 @@ export class ScheduleService {
   ): Promise<boolean> {
     const options = lastOptions(rest, call, 'a name and options');
     const transaction = this.enqueuer?.transactionFor(options, call);
-    const changed = await this.storePause(
-      scheduleName(name, 'A schedule name'),
-      call === 'pause',
-      transaction,
-    );
+    const change = { name: scheduleName(name, 'A schedule name'), paused: call === 'pause' };
+    const changed = await this.database.call(pauseSchedule, change, { via: transaction });
     if (changed === null) throw unknownSchedule(name);
     this.tellScheduler(transaction);
     return changed;
@@ -181,7 +177,7 @@ function unknownSchedule(name: string): PgQueueError {
 
 type Upcoming = Pick<Schedule, 'nextRunAt' | 'error'>;
 
-function upcoming({ cron, timeZone }: Schedule, now: number): Upcoming {
+function upcoming(cron: string, timeZone: string, now: number): Upcoming {
   try {
     return { nextRunAt: new Date(new Timetable(cron, timeZone, 'schedule').after(now)) };
   } catch (error) {

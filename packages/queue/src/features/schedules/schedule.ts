@@ -4,8 +4,18 @@ import type { MissedTicks, Overlap } from './schedule-options.js';
 export interface Schedule {
   name: string;
   queue: string;
-  cron: string;
+  /** Null if it has `every`. */
+  cron: string | null;
+  /** In milliseconds. Null if it has `cron`. */
+  every: number | null;
   timeZone: string;
+  startAt: Date | null;
+  endAt: Date | null;
+  limit: number | null;
+  /** How many more jobs its `limit` allows. */
+  runsLeft: number | null;
+  /** Its `endAt` or `limit` leaves it no tick. */
+  ended: boolean;
   missed: MissedTicks;
   overlap: Overlap;
   paused: boolean;
@@ -15,7 +25,7 @@ export interface Schedule {
   declared: boolean;
   /** The last tick that got a job. */
   lastRunAt: Date | null;
-  /** The next tick, or null while it is paused or has an `error`. */
+  /** The next tick, or null while it is paused, has ended or has an `error`. */
   nextRunAt: Date | null;
   /** Why the stored expression or time zone cannot be read. */
   error?: string;

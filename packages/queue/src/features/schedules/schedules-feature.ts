@@ -4,7 +4,7 @@ import { findSchedules } from './find-schedules.js';
 import { ScheduleService } from './schedule-service.js';
 import { Scheduler } from './scheduler.js';
 
-/** Jobs at the ticks of a cron expression. */
+/** Jobs at the ticks of a cron expression or an interval. */
 export class SchedulesFeature implements Feature {
   static readonly provides = [ScheduleService];
   readonly services: object[];

@@ -35,30 +35,43 @@ begin
 end $$;
 
 -- Creates or replaces a schedule from a StoredSchedule. A new one, or one with new times, starts from
--- now. Otherwise it keeps its `due_at`, so storing it again at each boot loses no tick.
+-- now. Otherwise it keeps its `due_at` and `runs`, so storing it again at each boot loses no tick and adds none.
 create or replace function pgqueue.store_schedule(p_name text, p_schedule jsonb, p_declared boolean)
 returns void
 language plpgsql as $$
 declare
   -- Whole milliseconds, because processes compare it with what they read.
   v_now timestamptz := date_trunc('milliseconds', clock_timestamp()) + interval '1 ms';
+  c_start_at constant timestamptz := p_schedule ->> 'startAt';
+  -- Whoever says "start now" means that tick too, although it has passed by the time it arrives.
+  c_from constant timestamptz := case when c_start_at between v_now - interval '10 s' and v_now then c_start_at else v_now end;
 begin
   insert into pgqueue.schedule as s (
-    name, due_at, cron, time_zone, missed, queue, payload, options, declaration
+    name, due_at, cron, time_zone, missed, queue, payload, options, declaration, start_at, end_at, max_runs
   ) values (
-    p_name, v_now, p_schedule ->> 'cron', p_schedule ->> 'timeZone', p_schedule ->> 'missed',
+    p_name, c_from, p_schedule ->> 'cron', p_schedule ->> 'timeZone', p_schedule ->> 'missed',
     p_schedule ->> 'queue', (p_schedule ->> 'payloadJson')::json, p_schedule -> 'options',
-    case when p_declared then p_schedule end
+    case when p_declared then p_schedule end,
+    c_start_at, (p_schedule ->> 'endAt')::timestamptz, (p_schedule -> 'limit')::integer
   )
   on conflict (name) do update set
     due_at = case
       -- It is paused, and stays so.
       when s.due_at = 'infinity' then s.due_at
-      when (s.cron, s.time_zone) = (excluded.cron, excluded.time_zone) then s.due_at
+      when (s.cron, s.time_zone, s.start_at) is not distinct from (excluded.cron, excluded.time_zone, c_start_at)
+        then coalesce(s.due_at, greatest(v_now, s.last_tick + interval '1 ms'))
       -- A tick that is just about to be fired may be one of the new times too.
       when s.due_at between v_now - interval '1 s' and v_now then s.due_at
-      else greatest(v_now, s.last_tick + interval '1 ms')
+      else greatest(c_from, s.last_tick + interval '1 ms')
     end,
+    runs = case
+      when (s.cron, s.time_zone, s.start_at) is not distinct from (excluded.cron, excluded.time_zone, c_start_at)
+        and excluded.max_runs is not null then s.runs
+      else 0
+    end,
+    start_at = excluded.start_at,
+    end_at = excluded.end_at,
+    max_runs = excluded.max_runs,
     cron = excluded.cron,
     time_zone = excluded.time_zone,
     missed = excluded.missed,

@@ -2,9 +2,26 @@ import { Cron, CronDate } from 'croner';
 import { invalidOption, messageOf, PgQueueError } from '@pg-queue/common';
 import { forCroner } from './cron-syntax.js';
 
-/** The ticks of a cron expression in a time zone, as epoch milliseconds. */
+/** An interval is stored in the place of a cron expression, with the time of one of its ticks. */
+export function intervalText(everyMs: number, tick: number): string {
+  return `@every ${everyMs} from ${tick}`;
+}
+
+function intervalOf(stored: string): { everyMs: number; tick: number } | undefined {
+  const [, everyMs, tick] = /^@every ([1-9]\d*) from (-?\d+)$/.exec(stored) ?? [];
+  return everyMs ? { everyMs: Number(everyMs), tick: Number(tick) } : undefined;
+}
+
+/** A stored expression as the option that it came from. */
+export function cronOrEvery(stored: string): { cron: string | null; every: number | null } {
+  const every = intervalOf(stored)?.everyMs ?? null;
+  return { cron: every ? null : stored, every };
+}
+
+/** The ticks of an interval, or of a cron expression in a time zone, as epoch milliseconds. */
 export class Timetable {
-  private readonly cron: Cron;
+  private readonly interval: ReturnType<typeof intervalOf>;
+  private readonly cron?: Cron;
   /** For times of day in a zone: the same expression on a clock that never changes. */
   private readonly wallCron?: Cron;
 
@@ -14,6 +31,8 @@ export class Timetable {
     private readonly timeZone: string,
     private readonly name: string,
   ) {
+    this.interval = intervalOf(expression);
+    if (this.interval) return;
     const pattern = forCroner(expression);
     try {
       this.cron = new Cron(pattern, {
@@ -36,7 +55,11 @@ export class Timetable {
 
   /** The first tick after `time`. */
   after(time: number): number {
-    const tick = this.cron.nextRun(new Date(time));
+    if (this.interval) {
+      const { everyMs, tick } = this.interval;
+      return tick + (Math.floor((time - tick) / everyMs) + 1) * everyMs;
+    }
+    const tick = this.cron?.nextRun(new Date(time));
     if (!tick) throw this.invalidCron('It names a day that never comes.');
     return this.skippedBetween(time, tick.getTime()) ?? tick.getTime();
   }

@@ -31,7 +31,7 @@ export const countMatches = sqlFunction('count_matches').typed<
 >();
 
 export const listRestingSchedules =
-  sqlFunction('list_resting_schedules').typed<RestingSchedule[]>();
+  sqlFunction('list_resting_schedules').typed<(RestingSchedule & { cron: string })[]>();
 
 /** Replies by queue. */
 export const listRestraints = sqlFunction('list_restraints').typed<Record<string, Restraints>>();

@@ -85,7 +85,8 @@ export interface MatchCount {
 export interface RestingSchedule {
   name: string;
   queue: string;
-  cron: string;
+  cron: string | null;
+  every: number | null;
   timeZone: string;
   /** Epoch milliseconds. */
   lastRunAt: number | null;

@@ -1,4 +1,5 @@
 import { oneOf, parseOptions, shape } from '@pg-queue/common';
+import { cronOrEvery } from '../../../features/schedules/timetable.js';
 import { isJobId } from '../../../model/job-id.js';
 import { queueName, type QueueRef } from '../../../model/queue-definition.js';
 import type { QueueDatabase } from '../../../store/calls/queue-database.js';
@@ -120,8 +121,9 @@ export class QueueInsights {
     return this.database.call(busiestGroups, { queue: queueName(queue) });
   }
 
-  restingSchedules(): Promise<RestingSchedule[]> {
-    return this.database.call(listRestingSchedules, {});
+  async restingSchedules(): Promise<RestingSchedule[]> {
+    const resting = await this.database.call(listRestingSchedules, {});
+    return resting.map((schedule) => ({ ...schedule, ...cronOrEvery(schedule.cron) }));
   }
 
   /** The running processes, whether or not they work any queue. */
