@@ -3,10 +3,8 @@ import { Test } from '@nestjs/testing';
 import { defineChannel, Notifier, OnNotify, PgQueueModule } from 'nestjs-pg-queue';
 import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
 import { gate } from '../support/index.js';
-import { jobsHarness } from './jobs-harness.js';
 import { follow } from './stored-channels-harness.js';
 
-const { typeOrm, listener } = await jobsHarness();
 const Live = defineChannel('live');
 const Kept = defineChannel('kept', { keepFor: '1h' });
 let seen: unknown[];
@@ -20,17 +18,13 @@ class Subscribers {
   }
 }
 
-describe.each([false, true])('with database: %s', (database) => {
+describe('channels in a test', () => {
   let app, tester: QueueTester, notifier: Notifier;
 
   beforeEach(async () => {
     seen = [];
     app = await Test.createTestingModule({
-      imports: [
-        ...(database ? [typeOrm()] : []),
-        PgQueueModule.forRoot({ listener }),
-        PgQueueTestingModule.forRoot({ database }),
-      ],
+      imports: [PgQueueModule.forRoot(), PgQueueTestingModule.forRoot()],
       providers: [Subscribers],
     }).compile();
     [tester, notifier] = [app.get(QueueTester), app.get(Notifier)];

@@ -12,6 +12,7 @@ import {
   ScheduleService,
 } from 'nestjs-pg-queue';
 import { createTestJob, PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
+import fc from 'fast-check';
 import { lastValueFrom, toArray } from 'rxjs';
 import { refusal } from './jobs-harness.js';
 
@@ -25,6 +26,12 @@ class Work {
   @JobHandler('hasty', { timeout: 20, maxAttempts: 1 })
   hasty(job: Job) {
     return new Promise((resolve) => job.signal.addEventListener('abort', resolve));
+  }
+  @JobHandler('rated', { rateLimit: { max: 2, per: '1h' } })
+  rated() {}
+  @JobHandler('narrow', { groupConcurrency: 1, globalConcurrency: 2 })
+  narrow(job: Job) {
+    return handle(job);
   }
   @JobSchedule('0 0 1 1 *', { payload: 'new year', priority: 2 })
   @JobHandler('yearly')
@@ -199,6 +206,83 @@ describe('on PGlite', () => {
     await tester.advance('3s');
     await expect(tester.advance('1d')).rejects.toThrow(/"often" more than 10000 jobs/);
     expect(await states()).toEqual(['ready', 'ready', 'ready']);
+  });
+
+  test('a rate limit holds jobs back until time is advanced, and they are counted', async () => {
+    await queue.enqueueMany('rated', Array(7).fill({ payload: null }));
+    expect(await tester.runJobs()).toHaveLength(2);
+    expect(await app.get(QueueAdmin).stats('rated')).toMatchObject({ ready: 5 });
+    await tester.advance('61m');
+    expect(await tester.runJobs()).toHaveLength(2);
+    expect(await tester.advance('90m', { run: true })).toHaveLength(2);
+  });
+
+  test('concurrency limits hold, and a timed pause ends', async () => {
+    const [running, seen] = [[], []];
+    handle = async (job) => {
+      running.push(job.group);
+      seen.push([...running].sort().join(''));
+      await job.step('pause', () => null);
+      running.splice(running.indexOf(job.group), 1);
+    };
+    await queue.enqueueMany(
+      'narrow',
+      [...'aaabbc'].map((group) => ({ payload: null, group })),
+    );
+    await app.get(QueueAdmin).pause('narrow', { for: '3m' });
+    expect(await tester.advance('2m', { run: true })).toEqual([]);
+    expect(await tester.advance('2m', { run: true })).toHaveLength(6);
+    expect(Math.max(...seen.map(({ length }) => length))).toBe(2);
+    expect(seen.filter((groups) => groups[0] === groups[1])).toEqual([]);
+  });
+
+  test('with run, each tick finds the job of the one before it done', async () => {
+    const hourly = { queue: 'work', cron: '0 * * * *', overlap: 'skip' };
+    await app.get(ScheduleService).upsert('hourly', hourly);
+    expect(await tester.advance('3h', { run: true })).toHaveLength(3);
+    expect(await tester.advance('3h', { run: true, schedules: false })).toEqual([]);
+  });
+
+  test('with run, just those waits end that fit into the time, in the order of their ends', () => {
+    const wait = fc.record({
+      hours: fc.integer({ min: 1, max: 30 }),
+      by: fc.constantFrom('sleep', 'receive', 'snooze'),
+    });
+    const chains = fc.array(fc.array(wait, { minLength: 1, maxLength: 3 }), {
+      minLength: 1,
+      maxLength: 2,
+    });
+    const property = fc.asyncProperty(chains, fc.nat(60), async (all, span) => {
+      const [reached, snoozed] = [[], new Set()];
+      handle = async (job) => {
+        let at = 0;
+        for (const [index, { hours, by }] of job.payload.entries()) {
+          const [name, time] = [`${job.id} ${index}`, `${hours}h` as const];
+          if (by === 'sleep') await job.sleep(name, time);
+          else if (by === 'receive') await job.receive(name, { timeout: time, names: ['none'] });
+          else if (!snoozed.has(name)) return (snoozed.add(name), job.snooze(time));
+          at += hours;
+          await job.step(`after ${name}`, () => reached.push(at));
+        }
+      };
+      await tester.reset();
+      for (const chain of all) await queue.enqueue('work', chain);
+      await tester.advance(`${span}h`, { run: true, schedules: false });
+      const ends = all.flatMap((chain) =>
+        chain.map((_, last) => chain.slice(0, last + 1).reduce((sum, { hours }) => sum + hours, 0)),
+      );
+      expect(reached).toEqual(ends.filter((end) => end <= span).sort((a, b) => a - b));
+    });
+    const exact = [
+      [
+        [
+          { hours: 1, by: 'sleep' },
+          { hours: 2, by: 'receive' },
+        ],
+      ],
+      3,
+    ] as never;
+    return fc.assert(property, { seed: 22, numRuns: 8, examples: [exact] });
   });
 
   describe('a workflow', () => {
@@ -396,7 +480,7 @@ describe('on PGlite', () => {
       const id = await start();
       expect(await outcomes()).toEqual(['dead', 'retried']);
       await tester.advance('1h');
-      expect(await outcomes()).toEqual(['compensated']);
+      expect(await tester.runJobs()).toMatchObject([{ outcome: 'compensated', compensates: id }]);
       expect(ran).toEqual(['a', 'optional', 'b', 'outside', `undo b ${id}`, `undo a ${id}`]);
     });
   });

@@ -21,6 +21,7 @@ import { PgQueueHealthModule } from 'nestjs-pg-queue/terminus';
 import { createTestJob, PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
 import { DataSource } from 'typeorm';
 import { z } from 'zod';
+import { brokenInvariants } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness, refusal } from './jobs-harness.js';
 
@@ -182,6 +183,23 @@ describe('without a database', () => {
     await app.close();
   });
 
+  test('an app that was left open shares nothing with the next, and a closed one leaves nothing', async () => {
+    const boot = async () => (await compile([PgQueueTestingModule.forRoot()], [Work])).init();
+    const [open, closed] = [await boot(), await boot()];
+    await closed.get(QueueService).enqueue('chain', 0);
+    await closed.get(Notifier).notify(Prices, { cents: 1 });
+    await closed.get(QueueAdmin).pause('chain');
+    await closed.close();
+    const next = await boot();
+    await expect(closed.get(QueueService).enqueue('chain', 0)).rejects.toMatchObject(
+      refusal('CLOSED'),
+    );
+    await next.get(QueueService).enqueue('chain', 0);
+    expect(await next.get(QueueTester).runJobs()).toMatchObject([{ id: '1' }]);
+    expect([await open.get(QueueTester).enqueued(), open.get(Work).calls]).toEqual([[], []]);
+    await Promise.all([open.close(), next.close()]);
+  });
+
   test('named modules are kept apart, and completeWith gets the given manager', async () => {
     const manager = { save: () => 'saved' };
     const save = (job: Job) => job.completeWith((given) => given.save({}));
@@ -203,7 +221,7 @@ test('with a database, rollbacks, keys and pauses are real, and the schema goes 
   const testing = PgQueueTestingModule.forRoot({ database: true });
   const app = await compile([typeOrm(), PgQueueModule.forRoot({ listener }), testing], [Work]);
   const [queue, tester] = [app.get(QueueService), app.get(QueueTester)];
-  const schemas = () => db.query("select from pg_namespace where nspname like 'pgqueue%'");
+  const schemas = () => db.query("select nspname from pg_namespace where nspname like 'pgqueue%'");
   const undone = app.get(DataSource).transaction(async (manager) => {
     await queue.enqueue(Double, 1, { manager });
     throw new Error('undo');
@@ -214,7 +232,12 @@ test('with a database, rollbacks, keys and pauses are real, and the schema goes 
   await app.get(QueueAdmin).pause(Double, { group: 'held' });
 
   expect(await tester.runJobs()).toMatchObject([{ result: 4 }]);
-  expect(await schemas()).toHaveLength(1);
+  await app.get(QueueAdmin).resume(Double, { group: 'held' });
+  await queue.enqueue(Double, 5, { delay: '2d', group: 'later' });
+  const runs = await tester.advance('2d', { run: true, schedules: false });
+  expect(runs).toMatchObject([{ result: 8 }, { result: 10 }]);
+  const [{ nspname }] = await schemas();
+  expect(await brokenInvariants(db, nspname)).toEqual([]);
   await app.close();
   expect(await schemas()).toHaveLength(0);
 });

@@ -1,16 +1,17 @@
-import type { MessagePort } from 'node:worker_threads';
+import { type MessagePort, Worker } from 'node:worker_threads';
 import type * as Pglite from '@electric-sql/pglite';
 import type { TextRow } from '@pg-queue/common';
 
-export interface ThreadData {
+export interface ThreadPlan {
   /** The file that PGlite is loaded from. */
   entry: string;
   /** Where a data folder that `install` has run on is kept between runs. */
   cacheFile: string;
   install: string;
-  /** The thread sets it to 1 once it has booted, or failed to. */
-  booted: Int32Array;
 }
+
+/** The thread sets `booted` to 1 once it has booted, or failed to. */
+type ThreadData = ThreadPlan & { booted: Int32Array };
 
 export interface Statement {
   text: string;
@@ -26,10 +27,23 @@ export interface Reply {
 /**
  * Runs PGlite, and answers the statements on each port that it is sent, in order. A thread of its own
  * keeps PGlite from Jest's module loader, which cannot load it, and from a test's fake timers.
- *
- * The thread gets this function as text, so it must use nothing from outside itself.
+ * The caller is blocked until it has booted, for at most `waitMs`.
  */
-export function servePglite(load: NodeJS.Require): void {
+export function startPglite(plan: ThreadPlan, waitMs = 0): Worker {
+  const booted = new Int32Array(new SharedArrayBuffer(4));
+  const workerData: ThreadData = { ...plan, booted };
+  const thread = new Worker(`(${String(serve)})(require)`, {
+    eval: true,
+    execArgv: [],
+    workerData,
+  });
+  thread.unref();
+  Atomics.wait(booted, 0, 0, waitMs);
+  return thread;
+}
+
+/** The thread gets this function as text, so it must use nothing from outside itself. */
+function serve(load: NodeJS.Require): void {
   const fs = load('node:fs') as typeof import('node:fs');
   const path = load('node:path') as typeof import('node:path');
   const zlib = load('node:zlib') as typeof import('node:zlib');
@@ -37,7 +51,9 @@ export function servePglite(load: NodeJS.Require): void {
   const { entry, cacheFile, install, booted } = threads.workerData as ThreadData;
   const pglite = (): typeof Pglite => load(entry) as typeof Pglite;
   // V8 would spend two thirds of the boot on optimizing code that runs only then.
-  (load('node:v8') as typeof import('node:v8')).setFlagsFromString('--wasm-tiering-budget=1000000000');
+  (load('node:v8') as typeof import('node:v8')).setFlagsFromString(
+    '--wasm-tiering-budget=1000000000',
+  );
 
   async function boot(): Promise<Pglite.PGlite> {
     const { PGlite } = pglite();

@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { runInThisContext } from 'node:vm';
-import { MessageChannel, Worker } from 'node:worker_threads';
+import { MessageChannel, type Worker } from 'node:worker_threads';
 import type { Client, Pool } from 'pg';
 import {
   firstValue,
@@ -16,15 +16,13 @@ import {
 import type { EngineHost } from '../model/host.js';
 import { migrationScript } from '../store/schema/migration-script.js';
 import { mockHost } from './mock-host.js';
-import { type Reply, servePglite, type Statement, type ThreadData } from './pglite-thread.js';
+import { type Reply, startPglite, type Statement, type ThreadPlan } from './pglite-thread.js';
 
 /** One PGlite, which a process's apps share. Each has a schema of its own until it closes. */
 interface Server {
   thread: Worker;
   takenSchemas: Set<string>;
 }
-
-type Plan = Omit<ThreadData, 'booted'>;
 
 const PEER = '@electric-sql/pglite';
 const LONGEST_WARM_UP_MS = 120_000;
@@ -36,7 +34,7 @@ const servers = runInThisContext(
 ) as Map<string, Server>;
 
 /** Undefined if PGlite is not installed. */
-function findPglite(): Plan | undefined {
+function findPglite(): ThreadPlan | undefined {
   let entry: string;
   try {
     entry = createRequire(import.meta.url).resolve(PEER);
@@ -54,19 +52,12 @@ function findPglite(): Plan | undefined {
 
 const plan = findPglite();
 
-function serverFor(plan: Plan, waitMs = 0): Server {
-  let server = servers.get(plan.cacheFile);
-  if (server) return server;
-  const booted = new Int32Array(new SharedArrayBuffer(4));
-  const workerData: ThreadData = { ...plan, booted };
-  const thread = new Worker(`(${String(servePglite)})(require)`, {
-    eval: true,
-    execArgv: [],
-    workerData,
-  });
-  thread.unref();
-  servers.set(plan.cacheFile, (server = { thread, takenSchemas: new Set() }));
-  Atomics.wait(booted, 0, 0, waitMs);
+function serverFor(plan: ThreadPlan, waitMs = 0): Server {
+  const server = servers.get(plan.cacheFile) ?? {
+    thread: startPglite(plan, waitMs),
+    takenSchemas: new Set(),
+  };
+  servers.set(plan.cacheFile, server);
   return server;
 }
 
