@@ -4,7 +4,7 @@ import { migratedDatabase } from './maintenance-harness.js';
 const db = await migratedDatabase();
 
 test('the short way out tests or copies each column that matters once a job has ended', async () => {
-  const code = readSource('packages/queue/src/run/finish/end-plain-jobs.sql').replace(/--.*/g, '');
+  const code = readSource('packages/queue/src/states/end.sql').replace(/--.*/g, '');
   const columns = await db.query(
     `select attname from pg_attribute where attrelid = 'pgqueue.job'::regclass and attnum > 0 order by 1`,
   );

@@ -58,6 +58,8 @@ const BREAKS: [invariant: string, jobId: unknown, sql: string][] = [
   ['running_job_has_lease', read, 'delete from receipt'],
   ['line_has_head', second, `${remove(running)}; delete from order_hint`],
   ['only_head_may_run', second, `update job set gate = null, line_place = 0 where id = ${second}`],
+  ['gate_fits', ready, `update job set gate = 'order' where id = ${ready}`],
+  ['follower_has_predecessor', ready, `update job set gate = 'key' where id = ${ready}`],
   ['running_count_fits', null, `update queue_state set running_total = 3, recount_at = 'infinity'`],
   ['blocked_job_has_cause', flow.last, remove(flow.first)],
   ['flow_counts_fit', flow.first, 'update flow set unfinished = 1'],

@@ -1,10 +1,12 @@
--- Tells their parents how children have ended, given as [{id, parent_id, parent_step, state, result,
--- error}, ...] with each result as end_jobs takes one. A child that is retried by hand counts only once.
-create or replace function pgqueue.settle_children(p_ended jsonb) returns void
+-- Tells their parents how children have ended. A child that is retried by hand counts only once.
+create or replace function pgqueue.children_on_end(p_ended jsonb) returns void
 language plpgsql as $$
 declare
   v_parent_ids bigint[];
 begin
+  if not p_ended @? '$[*].parent_id' then
+    return;
+  end if;
   with ended as (
     select * from jsonb_to_recordset(p_ended)
       as e (id bigint, parent_id bigint, parent_step text, state text, result jsonb, error text)
@@ -35,8 +37,6 @@ begin
   -- Watched or not: a parent need not be locked here, so a watch may begin before this commits.
   perform pgqueue.announce(v_parent_ids);
   -- A dead parent may be retried, run and park before this transaction commits.
-  insert into pgqueue.order_hint (queue, lines, resume_ids)
-  select queue, '{}', array_agg(id) from pgqueue.dead_job
-  where id = any (v_parent_ids) and must_compensate is not true
-  group by queue;
+  insert into pgqueue.job_hint (queue, job_id, move)
+  select queue, id, 'resume' from pgqueue.dead_job where id = any (v_parent_ids) and must_compensate is not true;
 end $$;

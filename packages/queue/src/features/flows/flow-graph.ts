@@ -23,9 +23,7 @@ export interface FlowJob<
   after?: readonly Name[];
 }
 
-/**
- * As enqueue-flows.sql and drafts-of.sql read it. A job is known by its index in the flow, from 0.
- */
+/** As enqueue_flows and drafts_of read it. A job is known by its place in the flow, from 0. */
 export interface FlowNode {
   name: string;
   place_in_flow: number;
@@ -61,16 +59,7 @@ export function draftFlow(
   if (names.length === 0 || names.length > MOST_JOBS) {
     throw invalidFlow(`A flow must have 1 to ${MOST_JOBS} jobs, but this has ${names.length}.`);
   }
-  const indexOf = new Map(names.map((name, index) => [nodeName(name, "A flow job's name"), index]));
-  const nodes = names.map((name, index): FlowNode => ({
-    name,
-    place_in_flow: index,
-    parents: [],
-    children: [],
-  }));
-  let edges = 0;
-
-  const inJob = <T>({ name }: FlowNode, work: (job: Record<string, unknown>) => T): T => {
+  const inJob = <T>(name: string, work: (job: Record<string, unknown>) => T): T => {
     try {
       return work(record(jobs[name], 'The job'));
     } catch (error) {
@@ -78,55 +67,72 @@ export function draftFlow(
     }
   };
 
-  for (const [index, node] of nodes.entries()) {
-    inJob(node, (job) => {
-      const after = job.after ?? [];
-      if (!Array.isArray(after)) throw invalidOption('job.after', 'a list of names', after);
-      if ((edges += after.length) > MOST_EDGES) {
-        throw invalidFlow(`A flow may have at most ${MOST_EDGES} "after" entries.`);
-      }
-      for (const parent of new Set(after as unknown[])) {
-        const name = nodeName(parent, 'A name in job.after');
-        const parentIndex = indexOf.get(name);
-        if (parentIndex === undefined)
-          throw invalidFlow(`There is no job "${name}" to come after.${suggest(name, names)}`);
-        node.parents.push(parentIndex);
-        nodes[parentIndex]?.children.push(index);
-      }
+  let edges = 0;
+  const parentsIn = (job: Record<string, unknown>): string[] => {
+    const after = job.after ?? [];
+    if (!Array.isArray(after)) throw invalidOption('job.after', 'a list of names', after);
+    if ((edges += after.length) > MOST_EDGES) {
+      throw invalidFlow(`A flow may have at most ${MOST_EDGES} "after" entries.`);
+    }
+    return Array.from(new Set(after as unknown[]), (parent) => {
+      const name = nodeName(parent, 'A name in job.after');
+      if (Object.hasOwn(jobs, name)) return name;
+      throw invalidFlow(`There is no job "${name}" to come after.${suggest(name, names)}`);
     });
-  }
+  };
+  const parentsOf = new Map(
+    names.map((name) => [nodeName(name, "A flow job's name"), inJob(name, parentsIn)]),
+  );
+
+  const nodes = parentsFirst(parentsOf);
   const drafts = draftAll('enqueueFlow', nodes, (node) => ({
-    ...inJob(node, (job) => drafter.one(job.queue as QueueRef, job.payload, job, RULES, 'job')),
+    ...inJob(node.name, (job) =>
+      drafter.one(job.queue as QueueRef, job.payload, job, RULES, 'job'),
+    ),
     featureOptions: node,
   }));
-  assertAcyclic(nodes);
-  return { drafts, names };
+  return { drafts, names: nodes.map(({ name }) => name) };
 }
 
-/** Removes the jobs that could run, one after another. Any that are left wait on a cycle. */
-function assertAcyclic(nodes: readonly FlowNode[]): void {
-  const at = (index: number): FlowNode => nodes[index] as FlowNode;
-  const waiting = new Map(nodes.map((node) => [node, node.parents.length]));
-  const runnable = nodes.filter((node) => node.parents.length === 0);
-  for (const node of runnable) {
-    waiting.delete(node);
-    for (const child of node.children.map(at)) {
-      const left = (waiting.get(child) ?? 0) - 1;
-      waiting.set(child, left);
-      if (left === 0) runnable.push(child);
+/**
+ * The jobs as listed, except that each comes after its parents. Ids follow this order, so no job is
+ * ahead of one that it waits for in the line of an ordering key.
+ */
+function parentsFirst(parentsOf: ReadonlyMap<string, readonly string[]>): FlowNode[] {
+  const nodes = new Map<string, FlowNode>();
+  // The jobs that wait to be placed, each a parent of the one before, with how many of its own are seen to.
+  const path: string[] = [];
+  const seenTo = new Map<string, number>();
+  const visit = (name: string): void => {
+    if (nodes.has(name)) return;
+    if (seenTo.has(name)) throw cycleError([...path.slice(path.indexOf(name)), name]);
+    path.push(name);
+    seenTo.set(name, 0);
+  };
+
+  for (const listed of parentsOf.keys()) {
+    visit(listed);
+    for (let name; (name = path.at(-1)) !== undefined;) {
+      const [parents, count] = [parentsOf.get(name)!, seenTo.get(name)!];
+      seenTo.set(name, count + 1);
+      if (count < parents.length) {
+        visit(parents[count]!);
+        continue;
+      }
+      const node: FlowNode = { name, place_in_flow: nodes.size, parents: [], children: [] };
+      for (const parent of parents.map((parent) => nodes.get(parent)!)) {
+        node.parents.push(parent.place_in_flow);
+        parent.children.push(node.place_in_flow);
+      }
+      nodes.set(path.pop()!, node);
     }
   }
+  return [...nodes.values()];
+}
 
-  const path = new Set<FlowNode>();
-  let [node] = waiting.keys();
-  while (node && !path.has(node)) {
-    path.add(node);
-    node = node.parents.map(at).find((parent) => waiting.has(parent));
-  }
-  if (!node) return;
-  const cycle = [...path].slice([...path].indexOf(node)).concat(node);
-  const shown = cycle.slice(0, 20).map(({ name }) => `"${name}"`);
-  throw invalidFlow(
+function cycleError(cycle: readonly string[]): PgQueueError {
+  const shown = cycle.slice(0, 20).map((name) => `"${name}"`);
+  return invalidFlow(
     `The flow has a cycle: ${shown.join(' after ')}${cycle.length > 20 ? ' …' : ''}.`,
   );
 }

@@ -7,7 +7,7 @@ language sql stable as $$
     'It will never start. Cancel it, and enqueue it again if it must run.'
   from pgqueue.job j
   where j.gate = 'flow'
-    and not exists (select from pgqueue.job earlier where earlier.follower_id = j.id)
+    and not exists (select from pgqueue.job_hint where job_id = j.id)
     and not exists (
       select from pgqueue.flow_node n, unnest(n.parent_ids) parent (id)
       where n.job_id = j.id and (

@@ -1,6 +1,5 @@
--- Gives a locked job's unread messages and their unique keys to a new job, in the same order. Says whether
--- there were any.
-create or replace function pgqueue.move_messages(p_from bigint, p_to bigint) returns boolean
+-- Gives a replaced job's unread messages and their unique keys to the new job, in the same order.
+create or replace function pgqueue.messages_on_replace(p_from bigint, p_to bigint) returns void
 language plpgsql :index_plans as $$
 declare
   v_keys text[];
@@ -10,9 +9,8 @@ begin
   )
   select array_agg(key) into v_keys from moved;
   if v_keys is null then
-    return false;
+    return;
   end if;
   update pgqueue.message_key set job_id = p_to where job_id = p_from and key = any (v_keys);
-  update pgqueue.job set has_steps = true where id = p_to;
-  return true;
+  perform pgqueue.mark_side_rows(array[p_to]);
 end $$;

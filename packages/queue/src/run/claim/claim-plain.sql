@@ -44,6 +44,7 @@ begin
   where (p_process < 0 or exists (select from pgqueue.process where id = p_process and not lost))
     and (select version from pgqueue.queue_state where queue = p_queue order by version desc limit 1) is null
     and not exists (select from pgqueue.order_hint where queue = p_queue)
+    and not exists (select from pgqueue.job_hint where queue = p_queue)
     -- A plan that is made for `gate in (...)` while the table is small reads all blocked jobs.
     and (select run_at from pgqueue.job where queue = p_queue and gate = 'timer' order by run_at limit 1) is null
     and (select run_at from pgqueue.job where queue = p_queue and gate = 'suspect' order by run_at limit 1) is null

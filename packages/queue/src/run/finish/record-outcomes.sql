@@ -71,3 +71,69 @@ begin
   end if;
   return v_accepted;
 end $$;
+
+-- Settles those of `p_ids` that a process still owns although its attempts at them are over. One
+-- that completeWith has marked completes. For any other, the database has lost a commit in a crash
+-- or a failover, and the job runs again. Returns how many there were.
+create or replace function pgqueue.settle_owned(p_process integer, p_tickets bigint[], p_ids bigint[])
+returns integer
+language plpgsql as $$
+declare
+  v_marked bigint[];
+  v_lost bigint[];
+  v_settled integer := 0;
+begin
+  select array_agg(id) filter (where completion is not null), array_agg(id) filter (where completion is null)
+  into v_marked, v_lost
+  from pgqueue.job
+  where id = any (p_ids) and process_id = p_process and ticket = any (p_tickets);
+
+  if v_marked is not null then
+    v_settled := pgqueue.end_jobs(v_marked, 'completed', p_process, p_tickets);
+  end if;
+  if v_lost is not null then
+    v_settled := v_settled + pgqueue.return_jobs(p_process, p_tickets, (
+      select jsonb_object_agg(id, jsonb_build_object('error', jsonb_build_object(
+        'name', 'PgQueueError',
+        'code', 'JOB_LOST',
+        'message', 'The database lost the outcome of this attempt, as a crash or a failover can.'
+      )))
+      from unnest(v_lost) id
+    ));
+  end if;
+  return v_settled;
+end $$;
+
+-- `p_relied_on` maps job ids to the names of steps and waits that their attempts have committed.
+-- Returns the jobs for which a crash or a failover has since lost one.
+create or replace function pgqueue.jobs_lacking_steps(p_relied_on jsonb) returns json
+language plpgsql :index_plans as $$
+begin
+  return (
+    select coalesce(json_agg(distinct job.key), '[]')
+    from jsonb_each(p_relied_on) job cross join lateral jsonb_array_elements_text(job.value) relied (name)
+    where coalesce(
+      (select true from pgqueue.step where job_id = job.key::bigint and name = relied.name),
+      (select true from pgqueue.wait where job_id = job.key::bigint and name = relied.name)
+    ) is null
+  );
+end $$;
+
+-- Which of these jobs have their row or their flow's locked by another transaction.
+-- Returns a JSON array of ids.
+create or replace function pgqueue.locked_jobs(p_ids bigint[]) returns json
+language plpgsql :pinned_plans as $$
+declare
+  v_free bigint[] := array(
+    select id from pgqueue.job j
+    where id = any (p_ids)
+      and (flow_id is null or flow_id = (select id from pgqueue.flow where id = j.flow_id for update skip locked))
+    for update skip locked
+  );
+begin
+  return to_json(array(
+    select id::text from pgqueue.job where id = any (p_ids)
+    except
+    select unnest(v_free)::text
+  ));
+end $$;

@@ -13,10 +13,8 @@ declare
   v_now timestamptz := clock_timestamp();
   v_ids bigint[];
   v_unstarted bigint[];
-  v_parked bigint[];
-  v_queue record;
-  v_over bigint[] := '{}';
-  v_total integer := 0;
+  v_returned record;
+  v_total integer;
 begin
   select array_agg(key::bigint), array_agg(key::bigint) filter (where value = '{}')
   into v_ids, v_unstarted
@@ -25,81 +23,80 @@ begin
     perform pgqueue.refund_starts(p_process, p_tickets, v_unstarted);
   end if;
 
-  for v_queue in
-    with returned as (
-      update pgqueue.job j set
-        process_id = null,
-        ticket = null,
-        -- False rather than null, so that `returning` can tell that it was counted.
-        counted = case when j.counted then false end,
-        (attempt, run_at, crashes, parked, errors, gate) = (
+  with returned as (
+    update pgqueue.job j set
+      process_id = null,
+      ticket = null,
+      -- False rather than null, so that `returning` can tell that it was counted.
+      counted = case when j.counted then false end,
+      (attempt, run_at, crashes, parked, errors, gate) = (
+        select
+          next.attempt, next.run_at, next.crashes, r.parked,
+          case when r.error is null then j.errors else
+            pgqueue.add_error(j.errors, r.error || jsonb_build_object('attempt', j.attempt, 'at', v_now))
+          end,
+          pgqueue.gate_for(j.group_key, next.run_at, v_now, null, case
+            when next.crashes >= 2 or next.crashes = 1 and next.attempt + 1 >= coalesce(j.max_attempts, j.handler_max_attempts)
+            then 'suspect'
+          end)
+        from jsonb_to_record(p_returns -> j.id::text) r ("delayMs" bigint, error jsonb, crashed boolean, parked boolean)
+        cross join lateral (
           select
-            next.attempt, next.run_at, next.crashes, r.parked,
-            case when r.error is null then j.errors else
-              pgqueue.add_error(j.errors, r.error || jsonb_build_object('attempt', j.attempt, 'at', v_now))
-            end,
+            j.attempt - (r.error is null)::integer as attempt,
+            coalesce(
+              v_now + r."delayMs" * interval '1 ms',
+              case when r.parked then 'infinity'::timestamptz end,
+              -- A suspect that crashes again is the likely cause, so the others go first.
+              case when r.crashed and j.gate = 'suspect' then v_now end,
+              j.run_at
+            ) as run_at,
             case
-              when next.crashes >= 2 then 'suspect'
-              when next.crashes = 1
-                and next.attempt + 1 >= coalesce(j.max_attempts, j.handler_max_attempts) then 'suspect'
-              when next.run_at = 'infinity' then 'wait'
-              else pgqueue.gate_for(j.group_key, next.run_at, v_now)
-            end
-          from jsonb_to_record(p_returns -> j.id::text) r ("delayMs" bigint, error jsonb, crashed boolean, parked boolean)
-          cross join lateral (
-            select
-              j.attempt - (r.error is null)::integer as attempt,
-              coalesce(
-                v_now + r."delayMs" * interval '1 ms',
-                case when r.parked then 'infinity'::timestamptz end,
-                -- A suspect that crashes again is the likely cause, so the others go first.
-                case when r.crashed and j.gate = 'suspect' then v_now end,
-                j.run_at
-              ) as run_at,
-              case
-                when r.crashed then coalesce(j.crashes, 0) + 1
-                when r."delayMs" is null and r.parked is null then j.crashes
-              end as crashes
-          ) next
-        )
-      where j.id = any (v_ids) and j.process_id = p_process and j.ticket = any (p_tickets)
-        and j.completion is null
-      returning j.id, j.queue, j.run_at, j.watched, j.parked, j.group_key, j.counted, j.cancelling or (
-        j.follower_id is not null and j.compensates_id is null
-      ) or (
-        p_returns -> j.id::text ? 'error' and (
-          p_returns -> j.id::text @> '{"permanent": true}'
-          or j.attempt >= coalesce(j.max_attempts, j.handler_max_attempts)
-        )
-      ) as is_over
-    )
-    select
-      queue, count(*) as total, min(run_at) as wake_from,
-      array_agg(id) filter (where is_over) as over_ids,
-      array_agg(id) filter (where parked and is_over is not true) as parked_ids,
-      array_agg(id) filter (where group_key <> '') as grouped_ids,
-      array_agg(queue) filter (where not counted) as counted_queues,
-      array_agg(group_key) filter (where not counted) as counted_groups,
-      array_agg(id) filter (where watched) as watched_ids
-    from returned
-    group by queue
-  loop
-    v_total := v_total + v_queue.total;
-    v_over := v_over || v_queue.over_ids;
-    v_parked := v_parked || v_queue.parked_ids;
-    perform pgqueue.wake(v_queue.queue, v_queue.wake_from), pgqueue.announce(v_queue.watched_ids),
-      pgqueue.hint_lanes(v_queue.grouped_ids), pgqueue.note_stopped(v_queue.counted_queues, v_queue.counted_groups);
-  end loop;
+              when r.crashed then coalesce(j.crashes, 0) + 1
+              when r."delayMs" is null and r.parked is null then j.crashes
+            end as crashes
+        ) next
+      )
+    where j.id = any (v_ids) and j.process_id = p_process and j.ticket = any (p_tickets)
+      and j.completion is null
+    returning j.id, j.ctid as tid, j.queue, j.parked, j.group_key, j.counted, pgqueue.is_cancelled(j) or (
+      j.follower_id is not null and j.compensates_id is null
+    ) or (
+      p_returns -> j.id::text ? 'error' and (
+        p_returns -> j.id::text @> '{"permanent": true}'
+        or j.attempt >= coalesce(j.max_attempts, j.handler_max_attempts)
+      )
+    ) as is_over
+  )
+  select
+    count(*) as total, array_agg(tid) as tids,
+    array_agg(id) filter (where is_over) as over_ids,
+    array_agg(id) filter (where parked and is_over is not true) as parked_ids,
+    array_agg(queue) filter (where not counted) as counted_queues,
+    array_agg(group_key) filter (where not counted) as counted_groups
+  into v_returned
+  from returned;
+  v_total := v_returned.total;
+  perform pgqueue.signal_moves(v_returned.tids), pgqueue.note_stopped(v_returned.counted_queues, v_returned.counted_groups);
 
-  -- What they wait for may have come while they ran.
-  if v_parked is not null then
-    perform pgqueue.end_waits(v_parked);
+  if v_returned.parked_ids is not null then
+    perform :on_park(v_returned.parked_ids);
   end if;
   if v_total < cardinality(v_ids) then
     v_total := v_total + pgqueue.end_jobs(v_ids, 'completed', p_process, p_tickets);
   end if;
-  if cardinality(v_over) > 0 then
-    perform pgqueue.end_jobs(v_over, 'dead');
+  if v_returned.over_ids is not null then
+    perform pgqueue.end_jobs(v_returned.over_ids, 'dead');
   end if;
   return v_total;
 end $$;
+
+-- A job's errors with one more. Each failure rewrites the whole list, so the list stops growing: it
+-- has 20 errors at most, and stacks for 10. The first error often explains the rest, so it stays whole.
+create or replace function pgqueue.add_error(p_errors jsonb, p_error jsonb) returns jsonb
+language sql immutable as $$
+  select case
+    when jsonb_array_length(p_errors) >= 20 then (p_errors - 1) #- '{-9,stack}'
+    when jsonb_array_length(p_errors) >= 10 then p_errors #- '{-9,stack}'
+    else coalesce(p_errors, '[]')
+  end || p_error
+$$;

@@ -10,10 +10,7 @@ declare
 begin
   v_live := array(select id from pgqueue.job where id = any (v_ids) for no key update skip locked);
   v_ended := array(select id from pgqueue.ended_job where id = any (v_ids) for no key update skip locked);
-  -- Whatever removes a job with a list of tags, even an empty one, calls forget_jobs. So jobs without
-  -- a log pay nothing for its removal.
-  update pgqueue.job set tags = '{}' where id = any (v_live) and tags is null;
-  update pgqueue.ended_job set tags = '{}' where id = any (v_ended) and tags is null;
+  perform pgqueue.mark_side_rows(v_live || v_ended);
 
   insert into pgqueue.job_log (job_id, ticket, process_id, position, logged_at, attempt, message)
   select

@@ -10,7 +10,6 @@ declare
   -- How the stored key of an event begins. Its topic follows; see keyedByTopic.
   v_event text := v_key || e'\x1f*';
   v_event_end text := v_key || e'\x1f+';
-  v_released text := pgqueue.released_prefix(v_key);
 begin
   return coalesce(
     (select id from pgqueue.job where dedupe_key = v_key and queue = p_queue and group_key = v_group),
@@ -21,26 +20,30 @@ begin
     ),
     greatest(
       -- In all of these, `+ 0` or the order of the key's index keeps the planner off the primary key.
+      -- `ltrim` takes off what format 2 put before the key of an ended job.
       (
         select max(id + 0) from pgqueue.job
-        where dedupe_key > v_released and dedupe_key < v_released || ':'
-          and ltrim(dedupe_key, 'c0123456789') in (v_key, v_event || (meta ->> '$topic'))
-          and queue = p_queue and group_key = v_group
+        where former_key = v_key and queue = p_queue and group_key = v_group and compensates_id is null
+      ), (
+        select max(id + 0) from pgqueue.job
+        where former_key > v_event and former_key < v_event_end and former_key = v_event || (meta ->> '$topic')
+          and queue = p_queue and group_key = v_group and compensates_id is null
       ), (
         select id from pgqueue.dead_job
         where dedupe_key is not null and ltrim(dedupe_key, 'c0123456789') = v_key and queue = p_queue
-          and group_key between v_group and v_group
+          and group_key between v_group and v_group and compensates_id is null
         order by group_key desc, id desc limit 1
       ), (
         select id from pgqueue.archived_job
         where dedupe_key is not null and ltrim(dedupe_key, 'c0123456789') = v_key and queue = p_queue
-          and group_key between v_group and v_group
+          and group_key between v_group and v_group and compensates_id is null
         order by group_key desc, id desc limit 1
       ), (
         select max(id + 0) from pgqueue.ended_job
         where dedupe_key is not null
           and ltrim(dedupe_key, 'c0123456789') > v_event and ltrim(dedupe_key, 'c0123456789') < v_event_end
           and ltrim(dedupe_key, 'c0123456789') = v_event || (meta ->> '$topic') and queue = p_queue and group_key = v_group
+          and compensates_id is null
       )
     )
   );
@@ -53,9 +56,9 @@ begin
   return pgqueue.job_by_key(p_queue, p_key, p_group);
 end $$;
 
--- How released_key begins for one key: 'c' and ten digits of its hash, without an event's topic. The job's
--- id follows.
-create or replace function pgqueue.released_prefix(p_dedupe_key text) returns text
+-- A stored key as its caller gave it, or null unless it is a unique key. See `dedupe_key` in
+-- enqueue-options.ts, and keyedByTopic for an event's.
+create or replace function pgqueue.unique_key_of(p_stored text, p_meta jsonb) returns text
 language sql immutable as $$
-  select 'c' || lpad((hashtext(split_part(p_dedupe_key, e'\x1f*', 1)) & 2147483647)::text, 10, '0')
+  select substring(replace(p_stored, coalesce(e'\x1f*' || (p_meta ->> '$topic'), ''), '') from '^(?:c[0-9]+)?u(.*)$')
 $$;

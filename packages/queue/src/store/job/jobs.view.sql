@@ -12,8 +12,8 @@ select
   created_at, case when gate = 'wait' then started_at else run_at end as run_at, started_at, null::timestamptz as ended_at,
   pgqueue.result_of(completion) as result, coalesce(errors, '[]') as errors, progress, coalesce(meta, '{}') as meta,
   ordering_key, flow_id,
-  -- An event's stored key ends with its topic.
-  substring(replace(dedupe_key, coalesce(e'\x1f*' || (meta ->> '$topic'), ''), '') from '^(?:c[0-9]+)?u(.*)$') as key, coalesce(tags, '{}') as tags, parent_id, compensates_id
+  case when compensates_id is null then pgqueue.unique_key_of(coalesce(dedupe_key, former_key), meta) end as key,
+  coalesce(tags, '{}') as tags, parent_id, compensates_id
 from pgqueue.job
 union all
 select
@@ -23,5 +23,6 @@ select
   created_at, run_at, started_at, ended_at,
   result, coalesce(errors, '[]'), progress, coalesce(meta, '{}'),
   ordering_key, flow_id,
-  substring(replace(dedupe_key, coalesce(e'\x1f*' || (meta ->> '$topic'), ''), '') from '^(?:c[0-9]+)?u(.*)$'), coalesce(tags, '{}'), parent_id, compensates_id
+  case when compensates_id is null then pgqueue.unique_key_of(dedupe_key, meta) end,
+  coalesce(tags, '{}'), parent_id, compensates_id
 from pgqueue.ended_job;

@@ -6,6 +6,7 @@ import { DEFAULT_MAX_PAYLOAD_BYTES } from '../../model/engine-options.js';
 import { CHECK_JOB_OPTIONS } from '../../model/enqueue-options.js';
 import { HANDLER_DEFAULTS } from '../../model/handler-options.js';
 import { MAX_QUEUE_NAME_BYTES } from '../../model/queue-definition.js';
+import { JOB_COLUMNS } from '../job/job-columns.js';
 import { TABLES } from './migration-files.js';
 import { SQL_FILES } from './sql.generated.js';
 
@@ -33,6 +34,7 @@ const INVARIANTS = Object.values(SQL_FILES)
 const PLACEHOLDERS: Record<string, string | number> = {
   index_plans: `${INDEX_PLANS}\n`,
   pinned_plans: `${PINNED_PLANS}\n`,
+  ...JOB_COLUMNS,
   table_names: textArray(TABLES),
   invariant_names: textArray(INVARIANTS),
   check_job_options: CHECK_JOB_OPTIONS,
@@ -51,11 +53,27 @@ const PLACEHOLDERS: Record<string, string | number> = {
 };
 const PLACEHOLDER = new RegExp(`:(${Object.keys(PLACEHOLDERS).join('|')})\\b`, 'g');
 
+/**
+ * A hook is how a lower floor lets features act in its transaction. `:on_end(x)` stands for a call of
+ * each function named `…_on_end`, with commas between, in the order of their files.
+ */
+function expandHooks(sql: string): string {
+  return sql.replace(/:(on_\w+)(\([^)]*\))/g, (_, hook: string, args: string) => {
+    const definition = new RegExp(
+      `(?<=^create or replace function )pgqueue\\.\\w+_${hook}\\b`,
+      'gm',
+    );
+    const names = Object.values(SQL_FILES).flatMap((file) => file.match(definition) ?? []);
+    return names.map((name) => name + args).join(', ');
+  });
+}
+
 /** Sorted by their text, so that moving or renaming a file changes nothing. */
 function sourcesOf(isWanted: (path: string) => boolean): string[] {
   return Object.entries(SQL_FILES)
     .filter(([path]) => isWanted(path))
     .map(([, sql]) => sql.replace(PLACEHOLDER, (_, name: string) => String(PLACEHOLDERS[name])))
+    .map(expandHooks)
     .sort();
 }
 

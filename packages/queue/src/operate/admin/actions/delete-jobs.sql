@@ -30,3 +30,44 @@ begin
     and result is not null;
   changed := cardinality(v_ids);
 end $$;
+
+-- Deletes locked jobs, and returns how many. A running one is cancelled, and is not kept once its
+-- handler has ended.
+create or replace function pgqueue.erase_jobs(p_ids bigint[]) returns integer
+language plpgsql as $$
+declare
+  v_running bigint[];
+begin
+  select array(select jsonb_object_keys(refused)::bigint) into v_running from pgqueue.delete_jobs(p_ids);
+  update pgqueue.job set keep_ms = 0 where id = any (v_running);
+  delete from pgqueue.key_hold where job_id = any (v_running);
+  perform pgqueue.cancel_jobs(v_running);
+  return cardinality(p_ids);
+end $$;
+
+-- Deletes ended jobs before their time, and the archive's batches that this leaves empty: lists
+-- would otherwise look for each of those jobs until it had expired.
+create or replace function pgqueue.remove_ended(p_ids bigint[]) returns void
+language plpgsql as $$
+declare
+  v_batch record;
+begin
+  for v_batch in
+    with removed as (delete from pgqueue.ended_job where id = any (p_ids) returning queue, expires_at)
+    select distinct queue, expires_at from removed where expires_at is not null
+  loop
+    delete from pgqueue.archive_batch
+    where ctid = any (array(
+      select b.ctid from pgqueue.archive_batch b
+      where b.queue = v_batch.queue and b.expires_at = v_batch.expires_at
+        and not exists (
+          -- `offset 0` keeps this a look-up by id for each batch, instead of a join with the whole
+          -- archive.
+          select from pgqueue.archived_job where id = any (b.job_ids) and expires_at = b.expires_at offset 0
+        )
+      -- Pruning locks the batch first and then its jobs, the reverse of this. Skipping avoids a
+      -- deadlock.
+      for update skip locked
+    ));
+  end loop;
+end $$;

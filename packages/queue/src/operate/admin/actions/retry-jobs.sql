@@ -4,43 +4,46 @@ create or replace function pgqueue.retry_jobs(p_ids bigint[], out changed intege
 language plpgsql as $$
 declare
   v_now timestamptz := clock_timestamp();
-  v_hastened bigint[];
-  v_watched bigint[];
+  v_tids tid[];
   v_revived bigint[];
   v_unparked integer := pgqueue.hasten_steps(p_ids);
 begin
   with hastened as (
-    update pgqueue.job j set run_at = v_now, gate = nullif(gate, 'timer')
+    update pgqueue.job j set run_at = v_now, gate = pgqueue.gate_for(group_key, v_now, v_now, line_place, gate)
     where id = any (p_ids) and pgqueue.state_of(j) = 'scheduled'
-    returning id, watched
+    returning ctid as tid
   )
-  select count(*), array_agg(id), array_agg(id) filter (where watched) into changed, v_hastened, v_watched from hastened;
-  perform pgqueue.announce(v_watched), pgqueue.hint_lanes(v_hastened);
+  select count(*), array_agg(tid) into changed, v_tids from hastened;
+  perform pgqueue.signal_moves(v_tids);
 
   with revived as (
     insert into pgqueue.job (
-      id, queue, group_key, priority, run_at, created_at, payload, payload_bytes, max_attempts,
-      keep_ms, meta, dedupe_key, ordering_key, flow_id, errors, has_steps, tags, hold_ms, gate, queue_hash,
-      version, parent_id, parent_step, compensates_id
+      :carried_columns, has_side_rows, run_at, queue_hash, payload_bytes, version, dedupe_key, former_key,
+      line, line_place, gate
     )
     select
-      id, queue, group_key, priority, v_now, created_at, payload, octet_length(payload::text), max_attempts,
-      keep_ms, meta,
-      -- Only a unique key comes back. A debounce must not replace the payload that someone asked to run.
-      -- A compensating job's key stays as it is, since the next job with that unique key finds it by that.
-      case when compensates_id is null then substring(dedupe_key from '^(?:c[0-9]+)?(u.*)$') else dedupe_key end,
-      ordering_key, flow_id, errors, has_steps, tags, hold_ms, 'flow', pgqueue.hash_of(queue),
-      coalesce(version, case when started_at is not null then 1 end), parent_id, parent_step, compensates_id
-    from pgqueue.ended_job
-    where id = any (p_ids) and (state = 'dead' or (state = 'cancelled' and flow_id is null))
-      and must_compensate is not true
-    order by id
+      :carried_columns, has_side_rows, v_now, pgqueue.hash_of(queue), octet_length(payload::text),
+      coalesce(version, case when started_at is not null then 1 end),
+      case when compensates_id is null then unique_key end, case when compensates_id is not null then unique_key end,
+      pgqueue.line_of(queue, group_key, ordering_key), place, pgqueue.gate_for(group_key, v_now, v_now, place)
+    from (
+      select
+        *,
+        -- Only a unique key comes back. A debounce must not replace the payload that someone asked to run.
+        substring(dedupe_key from '^(?:c[0-9]+r?)?(u.*)$') as unique_key,
+        -- It joins the back of its line. A flow's job keeps its place, since those behind it may wait for it.
+        case when ordering_key is null then null when flow_id is null then nextval('pgqueue.job_id') else id end as place
+      from pgqueue.ended_job
+      where id = any (p_ids) and (state = 'dead' or (state = 'cancelled' and flow_id is null))
+        and must_compensate is not true
+      order by id
+    ) ended
     on conflict (queue, group_key, dedupe_key) where dedupe_key is not null do nothing
-    returning id
+    returning id, ctid as tid
   )
-  select coalesce(array_agg(id), '{}') into v_revived from revived;
+  select coalesce(array_agg(id), '{}'), array_agg(tid) into v_revived, v_tids from revived;
+  perform pgqueue.signal_moves(v_tids), pgqueue.follow_predecessors(v_revived);
   perform pgqueue.hold_keys(v_revived), pgqueue.remove_ended(v_revived), pgqueue.renew_failed_steps(v_revived);
-  perform pgqueue.unblock_jobs(pgqueue.follow_predecessors(v_revived));
   changed := changed + v_unparked + cardinality(v_revived);
 
   select jsonb_object_agg(id, reason) into refused

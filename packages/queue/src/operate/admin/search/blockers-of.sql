@@ -1,12 +1,11 @@
 -- What a blocked job waits for, as a JSON array of Blocker: the jobs before it in its flow that
--- have not completed, the head of its ordering key, or the earlier job with its unique key.
+-- have not completed, the head of its ordering key, or the earlier job with its unique or debounce key.
 create or replace function pgqueue.blockers_of(p_id bigint) returns json
 language plpgsql stable as $$
 declare
   v_job record;
 begin
-  select queue, group_key, ordering_key, dedupe_key, case when gate = 'flow' and flow_id is null then 'unique' else gate end as gate
-  into v_job from pgqueue.job where id = p_id;
+  select queue, group_key, ordering_key, dedupe_key, line, gate into v_job from pgqueue.job where id = p_id;
   return coalesce(case v_job.gate
     when 'flow' then (
       select json_agg(json_build_object(
@@ -17,19 +16,19 @@ begin
       where parent.job_id = any (array(select unnest(parent_ids) from pgqueue.flow_node where job_id = p_id))
         and parent.outcome is null
     )
-    when 'unique' then (
+    when 'key' then (
       select json_agg(json_build_object('reason', 'unique', 'id', id::text, 'queue', queue, 'state', pgqueue.state_of(j)))
       from pgqueue.job j
-      where dedupe_key > pgqueue.released_prefix(v_job.dedupe_key)
-        and dedupe_key < pgqueue.released_prefix(v_job.dedupe_key) || ':' and follower_id = p_id
+      where former_key = v_job.dedupe_key and queue = v_job.queue and group_key = v_job.group_key and follower_id = p_id
     )
     when 'order' then (
       select json_agg(json_build_object(
-        'reason', 'orderingKey', 'id', head.id::text, 'queue', v_job.queue, 'state', head.state
+        'reason', case when v_job.ordering_key is null then 'unique' else 'orderingKey' end,
+        'id', head.id::text, 'queue', v_job.queue, 'state', head.state
       ))
       from (
         select j.id, pgqueue.state_of(j) as state from pgqueue.job j
-        where j.line = pgqueue.line_of(v_job.queue, v_job.group_key, v_job.ordering_key)
+        where j.line = v_job.line
         order by j.line_place
         limit 1
       ) head

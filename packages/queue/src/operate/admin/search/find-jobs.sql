@@ -38,19 +38,20 @@ begin
     cross join lateral (values
       (0, 'parked', '{blocked}'::text[]),
       (1, 'flow', '{blocked}'),
+      (2, 'key', '{blocked}'),
       -- A line's first job is behind this gate only while the line has a hint.
-      (2, 'order', case when exists (select from pgqueue.order_hint h where h.queue = q.queue)
+      (3, 'order', case when exists (select from pgqueue.order_hint h where h.queue = q.queue)
         then '{blocked,ready,scheduled}'::text[] else '{blocked}' end),
-      (3, 'timer', '{ready,scheduled}'),
-      (4, 'suspect', '{ready,scheduled}'),
-      (5, 'lanes', '{ready,scheduled}'),
-      (6, 'running', '{running,cancelled,completed}'),
-      (7, case when p_filter ? 'oldestFirst' then 'oldest dead' else 'newest dead' end, '{dead}'),
-      (8, 'cancelled', '{cancelled}'),
-      (9, 'completed', '{completed}'),
-      (10, v_only_part, v_states)
+      (4, 'timer', '{ready,scheduled}'),
+      (5, 'suspect', '{ready,scheduled}'),
+      (6, 'lanes', '{ready,scheduled}'),
+      (7, 'running', '{running,cancelled,completed}'),
+      (8, case when p_filter ? 'oldestFirst' then 'oldest dead' else 'newest dead' end, '{dead}'),
+      (9, 'cancelled', '{cancelled}'),
+      (10, 'completed', '{completed}'),
+      (11, v_only_part, v_states)
     ) p (position, name, states)
-    where p.states && v_states and (p.position = 10) = (v_only_part is not null) and (
+    where p.states && v_states and (p.position = 11) = (v_only_part is not null) and (
       p_cursor is null
       or (q.queue collate "C", p.position) >= (p_cursor ->> 'queue', (p_cursor ->> 'part')::integer)
     )

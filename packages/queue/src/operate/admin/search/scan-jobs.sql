@@ -19,7 +19,7 @@ begin
     v_to := case when 'scheduled' = any (p_states) then v_to else statement_timestamp() end;
   end if;
 
-  if p_part in ('flow', 'order', 'timer', 'suspect') and p_group is not null and (
+  if p_part in ('flow', 'key', 'order', 'timer', 'suspect') and p_group is not null and (
     -- A group's index has no ids, so a page sorts all jobs with one time. That suits only a small group.
     select count(*) < c_small_group from (
       select from pgqueue.job
@@ -36,7 +36,7 @@ begin
         and queue || '' = p_queue and process_id is null
         and (run_at, id) > (coalesce(v_at, '-infinity'), coalesce(v_id, 0)) and run_at <= v_to
       order by run_at, id limit p_limit;
-  elsif p_part in ('flow', 'order', 'timer', 'suspect') then
+  elsif p_part in ('flow', 'key', 'order', 'timer', 'suspect') then
     return query
       select id, pgqueue.state_of(j), group_key, payload, errors, meta,
         jsonb_build_object('id', id::text, 'at', pgqueue.to_micros(run_at)::text)

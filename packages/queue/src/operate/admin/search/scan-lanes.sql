@@ -47,3 +47,36 @@ begin
     from pgqueue.first_priority(p_queue, v_priority, 32768);
   end loop;
 end $$;
+
+-- The most urgent priority in a range at which a queue has jobs waiting in a lane, as one row. It is a
+-- single select that returns a table, because the planner inlines such a function into its caller. Each
+-- half repeats the predicate of one partial index, job_ready or job_grouped, so that it can use it.
+create or replace function pgqueue.first_priority(p_queue text, p_after integer, p_before integer)
+returns table (priority smallint)
+language sql stable as $$
+  select least((
+    select priority from pgqueue.job
+    where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue and group_key = ''
+      and priority > p_after and priority < p_before and gate is null and process_id is null
+    order by priority
+    limit 1
+  ), (
+    select priority from pgqueue.job
+    where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue and group_key > ''
+      and priority > p_after and priority < p_before and gate is null and process_id is null
+    order by priority
+    limit 1
+  ))
+$$;
+
+-- The last by name of the groups that have jobs waiting at one priority, as one row or none. It is a
+-- single select that returns a table, because the planner inlines such a function into its caller.
+create or replace function pgqueue.last_group(p_queue text, p_priority integer)
+returns table (group_key text)
+language sql stable as $$
+  select group_key from pgqueue.job
+  where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue and priority = p_priority
+    and group_key > '' and gate is null and process_id is null
+  order by group_key desc
+  limit 1
+$$;

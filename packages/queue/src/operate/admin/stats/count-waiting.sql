@@ -82,7 +82,7 @@ begin
 
   select least(p_cap, count(*) - v_firsts.total + v_parked) into blocked
   from (
-    select from unnest(array['flow', 'order']) g (gate)
+    select from unnest(array['flow', 'key', 'order']) g (gate)
     cross join lateral (
       select from pgqueue.job where queue = p_queue and gate = g.gate
       order by run_at limit p_cap + v_firsts.total

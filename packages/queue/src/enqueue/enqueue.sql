@@ -1,0 +1,122 @@
+-- The one way in. `p_payloads` is a JSON array; `p_options` is null, or one checked object for each
+-- payload, as insert_with_options reads them. With a `p_sender` it wakes workers on commit;
+-- without, the caller does so afterwards.
+-- Returns {ids, duplicates?: positions from 1, from: microseconds} as JSON text. It is put together
+-- by hand, which makes a small call noticeably cheaper.
+create or replace function pgqueue.enqueue_many(
+  p_queue text, p_payloads json, p_options jsonb, p_sender text
+) returns text
+language plpgsql as $$
+declare
+  c_space constant text := e' \t\n\r';
+  -- This is not now(), the transaction's start: a job with an old `run_at` would be behind every
+  -- cursor.
+  v_now timestamptz := clock_timestamp();
+  v_hash bigint := pgqueue.hash_of(p_queue);
+  v_ids text;
+  v_payload json;
+  v_inserted record;
+begin
+  if p_options is null then
+    -- For one small job, most of the cost is in starting the statement, so it gets a simpler one.
+    if (case when pg_column_size(p_payloads) < 250 then json_array_length(p_payloads) = 1 end) then
+      -- The brackets are cut off as text, since `->` refuses an escaped NUL.
+      v_payload := btrim(left(right(btrim(p_payloads::text, c_space), -1), -1), c_space);
+      insert into pgqueue.job (queue, queue_hash, run_at, created_at, payload, payload_bytes)
+      values (p_queue, v_hash, v_now, v_now, v_payload, octet_length(v_payload::text))
+      returning pgqueue.id_json(id) into v_ids;
+    else
+      with inserted as (
+        insert into pgqueue.job (queue, queue_hash, run_at, created_at, payload, payload_bytes)
+        select p_queue, v_hash, v_now, v_now, payload, octet_length(payload::text)
+        from json_array_elements(p_payloads) payload
+        returning id
+      )
+      select string_agg(pgqueue.id_json(id), ',') into v_ids from inserted;
+    end if;
+    if p_sender is not null then
+      perform pgqueue.wake(p_queue, v_now, p_sender);
+    end if;
+    return concat('{"ids":[', v_ids, '],"from":', pgqueue.to_micros(v_now), '}');
+  end if;
+
+  v_inserted := pgqueue.insert_with_options(p_queue, p_payloads, p_options, v_now);
+  if p_sender is not null then
+    perform pgqueue.wake(name, v_now, p_sender)
+    from (
+      select distinct coalesce(options ->> 'queue', p_queue) from jsonb_array_elements(p_options) options
+    ) queues (name);
+  end if;
+  select string_agg(pgqueue.id_json(id), ',') into v_ids from unnest(v_inserted.ids) id;
+  return concat(
+    '{"ids":[', v_ids, '],"duplicates":', to_json(v_inserted.duplicates), ',"from":', pgqueue.to_micros(v_now), '}'
+  );
+end $$;
+
+-- enqueue_many for a batch that several callers share. An open transaction may hold one of its
+-- keys: after `p_wait_ms` this enqueues nothing and returns null, so that the process can send the
+-- other callers' jobs on their own.
+create or replace function pgqueue.enqueue_keyed(
+  p_queue text, p_payloads json, p_options jsonb, p_sender text, p_wait_ms integer
+) returns text
+-- Naming the setting here restores it on return, so that the commit may wait as long as it needs.
+language plpgsql set lock_timeout = 0 as $$
+begin
+  perform set_config('lock_timeout', p_wait_ms::text, true);
+  return pgqueue.enqueue_many(p_queue, p_payloads, p_options, p_sender);
+exception
+  -- A timeout that fires just as its lock is granted can be reported as a cancellation.
+  when lock_not_available or query_canceled then
+    return null;
+end $$;
+
+-- A short way in for one job that has no group, and no key but perhaps a unique one. Returns its id
+-- or its duplicate's. Null means that nothing was done and the job must go through enqueue_many: it
+-- has some other option, another transaction took its key just now, or an earlier job with that key
+-- may hold it or have to be waited for.
+create or replace function pgqueue.insert_simple(p_queue text, p_payload json, p_options jsonb, p_now timestamptz)
+returns bigint
+-- The table may have been empty when it was last analysed, and the plan is kept while it grows.
+language plpgsql set enable_seqscan = off set plan_cache_mode = force_generic_plan as $$
+declare
+  v_key text := p_options ->> 'dedupe_key';
+  v_id bigint;
+  v_has_past boolean;
+begin
+  if p_options - '{delay_ms,run_at,priority,max_attempts,keep_ms,meta,dedupe_key}'::text[] <> '{}'
+    or not starts_with(v_key, 'u')
+  then
+    return null;
+  end if;
+
+  -- The key is looked up first, for the reason given in find_unique.
+  if v_key is not null then
+    select
+      (select id from pgqueue.job where dedupe_key = v_key and queue = p_queue and group_key = ''),
+      exists (select from pgqueue.key_hold where dedupe_key = v_key)
+        or exists (select from pgqueue.job where former_key = v_key)
+    into v_id, v_has_past;
+    if v_id is not null or v_has_past then
+      return v_id;
+    end if;
+  end if;
+
+  insert into pgqueue.job (
+    queue, queue_hash, created_at, payload, payload_bytes, dedupe_key, run_at, priority, max_attempts, keep_ms, meta
+  ) values (
+    p_queue, pgqueue.hash_of(p_queue), p_now, p_payload, octet_length(p_payload::text), v_key,
+    greatest(p_now, p_now + (p_options -> 'delay_ms')::bigint * interval '1 ms', (p_options ->> 'run_at')::timestamptz),
+    coalesce((p_options -> 'priority')::smallint, 0), (p_options -> 'max_attempts')::integer,
+    (p_options -> 'keep_ms')::bigint, p_options -> 'meta'
+  )
+  on conflict (queue, group_key, dedupe_key) where dedupe_key is not null do nothing
+  returning id into v_id;
+  return v_id;
+end $$;
+
+-- The names of the queues that have or have had a handler, as a JSON array.
+create or replace function pgqueue.handled_queues() returns json
+language plpgsql stable :pinned_plans as $$
+begin
+  return to_json(array(select queue from pgqueue.policy where group_key = '' and declared <> '{}'));
+end $$;

@@ -1,0 +1,133 @@
+-- Retires every other process whose lease has run out. `p_judge` is the process that asks. Returns a
+-- list of the replies of retire_process.
+create or replace function pgqueue.rescue_expired(p_judge integer, p_steady_ms bigint) returns json
+language plpgsql :pinned_plans as $$
+declare
+  v_id integer;
+  v_retired json[] := '{}';
+begin
+  -- This call may have been held up by an outage, which makes `p_steady_ms` out of date.
+  perform from pgqueue.process
+  where id = p_judge and clock_timestamp() - renewed_at > short_lease_ms * interval '1 ms';
+  if found then
+    return '[]';
+  end if;
+
+  -- The row lock checks the lease once more, in case it was renewed a moment ago.
+  for v_id in
+    select p.id from pgqueue.process p
+    where p.id is distinct from p_judge and pgqueue.is_expired(p, p_steady_ms)
+    order by p.id
+    for update skip locked
+  loop
+    v_retired := array_append(v_retired, pgqueue.retire_process(v_id));
+  end loop;
+  return to_json(v_retired);
+end $$;
+
+-- Ends a lease and fails the attempts that it still holds. Jobs that are locked just now are left
+-- for the next rescue, and the process's row stays, marked lost, until none is left.
+-- Returns {taken: how many jobs, dead: the first of those that had no attempt left, deaths: how many}.
+create or replace function pgqueue.retire_process(p_process integer) returns json
+language plpgsql :pinned_plans as $$
+declare
+  v_was_lost boolean;
+  v_tickets bigint[];
+  v_ids bigint[];
+  v_returns jsonb;
+  v_taken integer := 0;
+begin
+  select lost into v_was_lost from pgqueue.process where id = p_process for update;
+  update pgqueue.process set lost = true where id = p_process;
+
+  if not pg_try_advisory_xact_lock(hashtext('pgqueue:process'), p_process) then
+    -- One of its claims is under way. If it still is at the next try, it is stuck sending its reply
+    -- to a frozen process, and holds its jobs until its backend ends.
+    if v_was_lost then
+      perform pgqueue.end_stuck_claims(p_process, 0);
+    end if;
+    return null;
+  end if;
+
+  select array_agg(distinct c.ticket), array_agg(id) into v_tickets, v_ids
+  from pgqueue.claim c, unnest(c.job_ids) id
+  where c.process_id = p_process;
+
+  select jsonb_object_agg(id, jsonb_build_object('crashed', true, 'error', jsonb_build_object(
+    'name', 'PgQueueError',
+    'code', 'JOB_LOST',
+    'message', 'The process that held this job died or stopped renewing its lease.'
+  )))
+  into v_returns
+  from (
+    select id from pgqueue.job where id = any (v_ids) and process_id = p_process for update skip locked
+  ) held;
+  if v_returns is not null then
+    v_taken := pgqueue.return_jobs(p_process, v_tickets, v_returns);
+  end if;
+
+  if not exists (select from pgqueue.job where id = any (v_ids) and process_id = p_process) then
+    delete from pgqueue.claim where process_id = p_process;
+    delete from pgqueue.process where id = p_process;
+  end if;
+  perform pgqueue.apply_declarations();
+  return (
+    select json_build_object('taken', v_taken, 'deaths', count(*), 'dead', (array_agg(
+      json_build_object('id', id::text, 'queue', queue, 'attempt', attempt, 'group', nullif(group_key, ''))
+    ))[:100])
+    from pgqueue.dead_job
+    where id = any (array(select key::bigint from jsonb_object_keys(v_returns) key))
+  );
+end $$;
+
+-- A claim commits only once its reply is sent. If nobody reads a large reply, its backend waits and
+-- keeps the jobs locked. This ends the backends of a process's claims that are older than `p_age_ms`.
+create or replace function pgqueue.end_stuck_claims(p_process integer, p_age_ms integer) returns void
+language plpgsql as $$
+begin
+  perform pg_terminate_backend(l.pid)
+  from pg_locks l
+  join pg_stat_activity a on a.pid = l.pid and a.datid = l.database
+  where l.locktype = 'advisory' and l.mode = 'ShareLock' and l.granted
+    and (l.classid, l.objid, l.objsubid) = (hashtext('pgqueue:process')::oid, p_process::oid, 2)
+    and a.datname = current_database()
+    and a.xact_start < clock_timestamp() - p_age_ms * interval '1 ms';
+exception when insufficient_privilege then
+  null;
+end $$;
+
+-- A claim whose reply was lost has still happened. This hands back the jobs of every claim, up to
+-- the process's last ticket, that the process does not know to be open.
+create or replace function pgqueue.release_unheard_claims(
+  p_process integer, p_last_ticket bigint, p_open_tickets bigint[]
+) returns void
+language plpgsql :pinned_plans as $$
+declare
+  v_claim record;
+begin
+  for v_claim in
+    select ticket, job_ids from pgqueue.claim
+    where process_id = p_process and ticket <= p_last_ticket and ticket <> all (p_open_tickets)
+  loop
+    perform pgqueue.record_outcomes(
+      p_process, array[v_claim.ticket], '{}', null,
+      (select jsonb_object_agg(id, '{}'::jsonb) from unnest(v_claim.job_ids) id),
+      array[v_claim.ticket]
+    );
+  end loop;
+end $$;
+
+-- The running jobs of a queue, found through its open claims.
+create or replace function pgqueue.running_jobs(p_queue text) returns setof pgqueue.job
+language sql stable as $$
+  select owned.*
+  from pgqueue.claim c
+  cross join lateral (
+    select * from pgqueue.job j
+    where j.id = any (c.job_ids) and j.process_id = c.process_id and j.ticket = c.ticket
+    -- `offset 0` keeps this a look-up by id for each claim, instead of a join that could read every
+    -- job.
+    offset 0
+  ) owned
+  where c.queue = p_queue
+$$;
