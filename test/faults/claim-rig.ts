@@ -51,7 +51,7 @@ export class ClaimRig {
   async claim(limit: number): Promise<Claimed> {
     const ticket = ++this.ticket;
     const text = await this.value<string>(
-      `select reply from pgqueue.claim_jobs($1, $2, 'work', $3, $3, 20, 0, $4, false, 0)`,
+      `select reply from pgqueue.claim_jobs_for($1, $2, 'work', $3, $3, 20, 0, $4, false, 0)`,
       [this.process, ticket, limit, this.cursors],
     );
     const [reply, rows] = JSON.parse(text) as [{ cursors: object }, string[][]];

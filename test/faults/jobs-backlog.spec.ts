@@ -36,7 +36,7 @@ function claimAndComplete({ dataSource }: TestApp): Promise<{ claimed: number; r
     const owner = await value('select min(id) from pgqueue.process');
     const ticket = await value('select txid_current()');
     const before = await rowsRead();
-    const reply = await value(`select reply from pgqueue.claim_jobs(
+    const reply = await value(`select reply from pgqueue.claim_jobs_for(
       ${owner}, ${ticket}, 'work', ${CLAIM}, ${CLAIM}, 20, 1000, '{}', false, 100)`);
     const ids = (JSON.parse(reply)[1] as string[][]).map(([id]) => id);
     await value(`select pgqueue.record_outcomes(

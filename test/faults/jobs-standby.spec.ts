@@ -37,7 +37,7 @@ test('a job wakes the first worker and three standbys, however many are idle', a
   const producer = await start();
   const workers = await startCrowd('idle', () => 'done');
   await ranked(workers, 'idle', WORKERS - 1);
-  const claims = countCalls('claim_jobs');
+  const claims = countCalls('claim_jobs_for');
   const tickets = () =>
     workers.map(({ app }) => app.get(QueueEngine).lease.term.knownClaims().lastTicket);
   const before = tickets();

@@ -76,3 +76,35 @@ test.each([
     await expectSteadyCost(() => rig.work(1, 1));
   },
 );
+
+describe('under an old snapshot, an ordering key', () => {
+  beforeAll(() => admin.resetLimits('work'));
+
+  test('with a backlog costs no more for its late jobs', async () => {
+    await rig.enqueue(500, `'ordering_key', 'backlog'`);
+    await expectSteadyCost(() => rig.work(1, 1));
+  });
+
+  test('that gets its jobs one by one costs no more for the late ones', async () => {
+    await expectSteadyCost(async () => {
+      await rig.enqueue(1, `'ordering_key', 'trickle'`);
+      await rig.work(1, 1);
+    });
+  });
+
+  test('runs a job that committed behind its cursor before one enqueued after that', async () => {
+    const enqueue = `select pgqueue.enqueue('work', '1', '{"orderingKey": "trickle"}')::text as id`;
+    const slow = await session(rig.db.directUrl, 'begin');
+    const [{ id: late }] = (await slow.client.query(enqueue)).rows;
+    await rig.value(enqueue);
+    const head = await rig.claim(1);
+    await slow.client.query('commit');
+    const next = await rig.value(enqueue);
+    await rig.complete(head);
+    for (const id of [late, next]) {
+      const claimed = await rig.claim(2);
+      expect(claimed.ids).toEqual([id]);
+      await rig.complete(claimed);
+    }
+  });
+});

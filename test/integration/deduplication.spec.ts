@@ -184,6 +184,7 @@ test('a debounce moves the start, and a call during the run makes a new job', as
   const run = await runs.debounced.nth(1);
   expect(run.job).toMatchObject({ id, payload: 3 });
   expect((await call(4, 0)).duplicate).toBe(false);
+  run.end();
   expect((await runs.debounced.nth(2)).job.payload).toBe(4);
   runs.debounced.open();
 });

@@ -1,5 +1,5 @@
 import { PermanentError } from 'nestjs-pg-queue';
-import { session, times, until } from '../support/index.js';
+import { times, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import { begin, startFleet } from './flow-control-harness.js';
 
@@ -33,19 +33,26 @@ describe('orderingKey', () => {
     expect(runs.held.payloads).toEqual(['a', 'a', 'a', 'other group', 'b']);
   });
 
-  test('a job that is changed while it is being made the head still becomes it', async () => {
-    const [, next] = await ordered('changed', 'a', 'b');
-    const first = await runs.changed.nth(1);
-    const change = `begin; update pgqueue.job set watched = true where id = ${next.id}`;
-    const changer = await session(db.directUrl, change);
-    first.end();
-    const blocked = `select from pg_stat_activity where ${changer.pid} = any (pg_blocking_pids(pid))`;
-    await until(async () => (await db.query(blocked)).length > 0);
-    await changer.client.query('commit');
-    runs.changed.open();
-    await drained('changed');
-    expect(runs.changed.payloads).toEqual(['a', 'b']);
-  });
+  test.each(['commit', 'rollback'] as const)(
+    'only its key waits for a next job that is being changed, until the %s',
+    async (how) => {
+      const before = runs.changed.started.length;
+      const [head, next] = await ordered('changed', 'a', 'b');
+      const first = await runs.changed.nth(before + 1);
+      const { manager, end } = await begin(client);
+      await admin.update(next.id, { payload: 'changed' }, { manager });
+      first.end();
+      await queue.result(head.id);
+      const other = await queue.enqueue('changed', 'other', { orderingKey: 'other' });
+      (await runs.changed.nth(before + 2)).end();
+      await queue.result(other.id);
+      await end(how);
+      const last = await runs.changed.nth(before + 3);
+      last.end();
+      expect(last.job.payload).toBe(how === 'commit' ? 'changed' : 'b');
+      await drained('changed');
+    },
+  );
 
   test('a dead job frees the key, and joins the back when it is retried', async () => {
     const [a] = await ordered('freed', 'a', 'b', 'c');

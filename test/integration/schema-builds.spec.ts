@@ -11,7 +11,7 @@ async function twoBuilds() {
   const otherScript = migrationScript('pgqueue')
     .replaceAll(ROUTINES_CHECKSUM, 'other')
     .replaceAll('as $$\n', () => `as $$\n${MARK}\n`);
-  const source = `select prosrc from pg_proc where proname = 'claim_jobs'`;
+  const source = `select prosrc from pg_proc where proname = 'claim_jobs_for'`;
   return {
     db,
     migrateOther: () => db.query(otherScript),

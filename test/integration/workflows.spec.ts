@@ -115,7 +115,7 @@ describe('messages', () => {
       `begin; select from pgqueue.job where id = ${id} for update`,
     );
     expect(await queue.sendTo(id, 'go', 1)).toBe(true);
-    const hints = `select id from pgqueue.order_hint where queue = 'locked'`;
+    const hints = `select xid::text as id from pgqueue.job_hint where queue = 'locked'`;
     const [first] = await db.query(hints);
     await until(async () => (await db.query(hints))[0].id !== first.id);
     await lock.end();

@@ -56,19 +56,24 @@ declare
   v_draft record;
   v_replaced record;
   v_new integer[] := '{}';
+  -- {old id: new id} for the key in hand, since its later duplicates are those of the new job.
+  v_successors jsonb;
 begin
   for v_draft in
     select position, payload, options
     from rows from (json_array_elements(p_payloads), jsonb_array_elements(p_options))
       with ordinality given (payload, options, position)
-    where options @> '{"replaces": true}' and position in (select unnest(duplicates))
+    where options ? 'dedupe_key' and position in (select unnest(duplicates))
     -- Every caller locks the jobs in this order, so two calls cannot deadlock.
     order by options ->> 'dedupe_key' collate "C", coalesce(options ->> 'queue', p_queue), options ->> 'group_key', position
   loop
-    v_replaced := pgqueue.replace_job(p_queue, v_draft.payload, v_draft.options, p_now);
-    ids[v_draft.position] := v_replaced.job_id;
-    if v_replaced.is_new then
-      v_new := v_new || v_draft.position::integer;
+    if v_draft.options @> '{"replaces": true}' then
+      v_replaced := pgqueue.replace_job(p_queue, v_draft.payload, v_draft.options, p_now);
+      v_successors := jsonb_build_object(ids[v_draft.position], v_replaced.job_id);
+      ids[v_draft.position] := v_replaced.job_id;
+      v_new := v_new || case when v_replaced.is_new then array[v_draft.position::integer] end;
+    else
+      ids[v_draft.position] := coalesce((v_successors ->> ids[v_draft.position]::text)::bigint, ids[v_draft.position]);
     end if;
   end loop;
   duplicates := array(select unnest(duplicates) except select unnest(v_new));

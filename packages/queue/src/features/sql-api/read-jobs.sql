@@ -146,7 +146,9 @@ create or replace function pgqueue.is_worth_reading(p_queue text, p_now timestam
 language plpgsql as $$
 begin
   return exists (select from pgqueue.order_hint where queue = p_queue)
-    or (pgqueue.count_waiting(p_queue, p_now, 1)).ready > 0;
+    or exists (select from pgqueue.job_hint where queue = p_queue)
+    or exists (select from pgqueue.lane_fronts(p_queue) where coalesce(run_at, p_now) <= p_now)
+    or (least(pgqueue.first_gated(p_queue, 'timer'), pgqueue.first_gated(p_queue, 'suspect')) <= p_now) is true;
 end $$;
 
 -- What a read must know about its queue before it claims, as one row. `first_priority` and `first_at`
@@ -187,7 +189,7 @@ declare
   v_reply text;
   v_summary jsonb;
 begin
-  select reply into v_reply from pgqueue.claim_jobs(
+  select reply into v_reply from pgqueue.claim_jobs_for(
     p_process, v_ticket, p_queue, p_limit => p_limit, p_free => p_limit,
     p_max_attempts => coalesce((p_declared -> 'maxAttempts')::integer, :default_max_attempts),
     p_keep_ms => coalesce((p_declared -> 'keepMs')::bigint, :default_keep_ms),

@@ -28,13 +28,7 @@ export interface ClaimReply {
  * The first row holds `[ClaimReply, ClaimedJob[]]` as JSON text, and each further one a job's id and its
  * large payload. A process that has lost its lease gets no rows.
  */
-export const claimJobs = sqlFunction('claim_jobs', { outlastsRoleTimeout: true }).typed<
-  TextRow[],
-  { cursors: CursorState }
->();
-
-/** The same for a handler whose version is above 1, which jobs that start for the first time keep. */
-export const claimAsVersion = sqlFunction('claim_as_version', { outlastsRoleTimeout: true }).typed<
+export const claimJobs = sqlFunction('claim_jobs_for', { outlastsRoleTimeout: true }).typed<
   TextRow[],
   { cursors: CursorState }
 >();

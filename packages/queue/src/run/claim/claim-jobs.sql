@@ -1,12 +1,14 @@
 -- Claims up to `p_limit` jobs of one queue for a process, of which `p_free` will start at once.
 -- With `p_suspect` it claims the suspects of one run instead. Under a rate limit, the process promises
--- to start the jobs within `p_start_window_ms` of asking, or to hand them back.
+-- to start the jobs within `p_start_window_ms` of asking, or to hand them back. Jobs that start for the
+-- first time keep the handler's `p_version`.
 --
 -- The first row's `reply` is JSON text, put together by hand so that payloads are not parsed again;
 -- see ClaimReply. Each further row is a job's id and its large payload. A lost process gets no rows.
-create or replace function pgqueue.claim_jobs(
+create or replace function pgqueue.claim_jobs_for(
   p_process integer, p_ticket bigint, p_queue text, p_limit integer, p_free integer,
-  p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb, p_suspect boolean, p_start_window_ms integer
+  p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb, p_suspect boolean, p_start_window_ms integer,
+  p_version integer default 1
 ) returns table (reply text, large_payload json)
 language plpgsql :pinned_plans as $$
 declare
@@ -41,7 +43,7 @@ begin
   perform pg_advisory_xact_lock_shared(hashtext('pgqueue:process'), p_process);
   if not p_suspect then
     v_plain := pgqueue.claim_plain(
-      p_process, p_ticket, p_queue, p_limit, p_free, c_most_bytes, p_max_attempts, p_keep_ms, p_cursors
+      p_process, p_ticket, p_queue, p_limit, p_free, c_most_bytes, p_max_attempts, p_keep_ms, p_cursors, p_version
     );
     reply := v_plain.reply;
     if reply is not null then
@@ -135,7 +137,7 @@ begin
     v_state.running_total := v_state.running_total + cardinality(v_tids);
     select * into v_jobs, v_large from pgqueue.take_jobs(
       v_tids, p_process, p_ticket, p_queue, v_now, case when v_is_rated then v_start_by end, p_max_attempts,
-      p_keep_ms, p_counted => v_state.running_total is not null
+      p_keep_ms, p_version, p_counted => v_state.running_total is not null
     );
   end if;
 
@@ -156,7 +158,7 @@ begin
       when v_state.timer_at <= v_now then v_now + interval '20 ms' else v_state.timer_at
     end);
   end if;
-  if v_limit <= 0 or v_state.full_lanes <> '{}' then
+  if v_limit <= 0 and v_state.running_total > 0 or v_state.full_lanes <> '{}' then
     v_next_at := least(v_next_at, v_state.recount_at);
   end if;
 
@@ -178,34 +180,17 @@ begin
   end if;
 end $$;
 
--- claim_jobs for a handler whose version is above 1. take_jobs reads the version from this transaction's
--- setting. As an eleventh parameter of claim_jobs, it would let the workers of 0.1.0 call that function.
-create or replace function pgqueue.claim_as_version(
-  p_process integer, p_ticket bigint, p_queue text, p_limit integer, p_free integer,
-  p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb, p_suspect boolean, p_start_window_ms integer,
-  p_version integer
-) returns table (reply text, large_payload json)
-language plpgsql as $$
-begin
-  perform set_config('nestjs_pg_queue.version', p_version::text, true);
-  return query select * from pgqueue.claim_jobs(
-    p_process, p_ticket, p_queue, p_limit, p_free, p_max_attempts, p_keep_ms, p_cursors, p_suspect, p_start_window_ms
-  );
-end $$;
-
 -- Makes a process the owner of jobs that the claim has locked, and records the claim. `jobs` lists them
 -- with commas between, each as the JSON of a ClaimedJob. A large payload would be copied several times
 -- on its way into that text, so the text has null instead, and `large` has the tids of those jobs.
 create or replace function pgqueue.take_jobs(
   p_tids tid[], p_process integer, p_ticket bigint, p_queue text, p_now timestamptz,
-  p_start_by timestamptz, p_max_attempts integer, p_keep_ms bigint, p_counted boolean default false,
-  out jobs text, out large tid[]
+  p_start_by timestamptz, p_max_attempts integer, p_keep_ms bigint, p_version integer,
+  p_counted boolean default false, out jobs text, out large tid[]
 )
 language plpgsql as $$
 declare
   c_most_inline_bytes constant integer := 500;
-  -- Set by claim_as_version.
-  c_version constant integer := nullif(current_setting('nestjs_pg_queue.version', true), '');
   c_most_with_steps constant integer := 2;
   v_ids bigint[];
   v_watched bigint[];
@@ -218,7 +203,7 @@ begin
       attempt = j.attempt + 1,
       handler_max_attempts = p_max_attempts,
       handler_keep_ms = p_keep_ms,
-      version = coalesce(j.version, case when j.started_at is null then c_version end),
+      version = coalesce(j.version, case when j.started_at is null then nullif(p_version, 1) end),
       counted = nullif(p_counted, false),
       -- A debounced job that has started can no longer be replaced: the next call makes a new one.
       dedupe_key = case when not starts_with(j.dedupe_key, 'd') then j.dedupe_key end

@@ -1,9 +1,9 @@
--- The short way through claim_jobs, for a plain queue: one with no rules, no groups and no gates to
+-- The short way through claim_jobs_for, for a plain queue: one with no rules, no groups and no gates to
 -- lift, whose jobs all have the one priority that the worker has a cursor for. For any other queue
 -- `reply` is null, and nothing has changed.
 create or replace function pgqueue.claim_plain(
   p_process integer, p_ticket bigint, p_queue text, p_limit integer, p_free integer, p_bytes bigint,
-  p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb,
+  p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb, p_version integer default 1,
   out reply text, out large tid[]
 )
 language plpgsql as $$
@@ -107,7 +107,9 @@ begin
       when v_fitting is not null then pgqueue.cursor_after(v_due.tids[v_fitting])
       else jsonb_build_array(pgqueue.to_micros(v_due.last_at), v_due.ids[cardinality(v_due.ids)]::text)
     end;
-    v_taken := pgqueue.take_jobs(v_due.tids, p_process, p_ticket, p_queue, c_now, null, p_max_attempts, p_keep_ms);
+    v_taken := pgqueue.take_jobs(
+      v_due.tids, p_process, p_ticket, p_queue, c_now, null, p_max_attempts, p_keep_ms, p_version
+    );
     v_jobs := v_taken.jobs;
     large := v_taken.large;
   end if;

@@ -19,7 +19,7 @@ import { Attempt, type ClaimedJob } from '../ownership/attempt.js';
 import { Claim } from '../ownership/claim.js';
 import type { Lease } from '../ownership/lease.js';
 import type { Runner } from '../worker/runner.js';
-import { claimAsVersion, claimJobs, type ClaimReply } from './calls.js';
+import { claimJobs, type ClaimReply } from './calls.js';
 import { Cursors } from './cursors.js';
 import { Standby } from './standby.js';
 import { StartWindow } from './start-window.js';
@@ -183,7 +183,7 @@ export class Claimer {
     let { sentAt } = claim;
     const onSend = (): void => void (sentAt = performance.now());
     const [first, ...largePayloads] = await this.deps.database.call(
-      options.version > 1 ? claimAsVersion : claimJobs,
+      claimJobs,
       {
         ...{ queue, limit, free },
         process: claim.term.processId,

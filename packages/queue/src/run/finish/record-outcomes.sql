@@ -19,6 +19,8 @@ declare
   v_sent integer := 0;
   v_count integer;
   v_claim record;
+  v_ticket bigint;
+  v_first_ticket bigint;
 begin
   if p_relied_on is not null then
     v_accepted := pgqueue.settle_owned(p_process, p_tickets, array(
@@ -44,14 +46,19 @@ begin
   end loop;
   p_counts := case when v_sent = v_accepted then p_counts end;
 
+  -- A plan that was made for an empty table reads all of the process's claims, with those that an old
+  -- snapshot keeps, unless it is given a lower bound.
+  foreach v_ticket in array p_tickets || p_closed loop
+    v_first_ticket := least(v_first_ticket, v_ticket);
+  end loop;
   if not p_tickets <@ p_closed then
     update pgqueue.claim set unrecorded = unrecorded - p_counts[array_position(p_tickets, ticket)]
-    where process_id = p_process and ticket = any (p_tickets) and ticket <> all (p_closed);
+    where process_id = p_process and ticket = any (p_tickets) and ticket <> all (p_closed) and ticket >= v_first_ticket;
     get diagnostics v_known = row_count;
   end if;
   if cardinality(p_closed) > 0 then
     for v_claim in
-      delete from pgqueue.claim where process_id = p_process and ticket = any (p_closed)
+      delete from pgqueue.claim where process_id = p_process and ticket = any (p_closed) and ticket >= v_first_ticket
       returning ticket, case
         when (unrecorded = p_counts[array_position(p_tickets, ticket)]) is not true then job_ids
       end as unproven_ids

@@ -80,7 +80,7 @@ export function refuseUndefinedFilters(
 const cursorShape = shape(
   {
     queue: FILTER_RULES.queue,
-    part: integer(0, 10),
+    part: integer(0, 11),
     after: shape(
       {
         id: digits,
