@@ -20,6 +20,36 @@ export function beforeEnqueueWrapper(hook: BeforeEnqueue, drafter: JobDrafter): 
   };
 }
 
+/**
+ * The group that the hook would give a job of this queue, here and now. There is no payload to show it,
+ * so a hook that fails after reading one has still answered with the group that it had set by then.
+ */
+export async function groupFromHook(
+  hook: BeforeEnqueue,
+  queue: string,
+  key: string,
+): Promise<string | undefined> {
+  let hasReadPayload = false;
+  const job: NewJob = {
+    queue,
+    topic: undefined,
+    soughtKey: key,
+    get payload() {
+      hasReadPayload = true;
+      return {};
+    },
+    group: undefined,
+    meta: {},
+    tags: [],
+  };
+  try {
+    await hook(job);
+  } catch (error) {
+    if (!hasReadPayload) throw error;
+  }
+  return job.group;
+}
+
 function newJobOf({ queue, json, options }: Draft, isPublished: boolean): NewJob {
   let payload: unknown;
   return {

@@ -7,10 +7,11 @@ import {
 } from '@pg-queue/common';
 import type { BeforeEnqueue } from '../model/hooks.js';
 import type { EngineHost } from '../model/host.js';
+import { type JobRef, parseJobRef } from '../model/job-ref.js';
 import type { QueueRef } from '../model/queue-definition.js';
 import type { QueueDatabase } from '../store/calls/queue-database.js';
 import type { WakeUps } from '../store/signals/wake-ups.js';
-import { beforeEnqueueWrapper } from './before-enqueue.js';
+import { beforeEnqueueWrapper, groupFromHook } from './before-enqueue.js';
 import type { EnqueueFunction } from './calls.js';
 import { checkSchemas, type Draft, JobDrafter } from './job-drafter.js';
 import { type DraftSender, type Enqueued, type FannedOut, JobSender } from './job-sender.js';
@@ -125,6 +126,14 @@ export class Enqueuer {
             : [await batches.add(drafts[0] as Draft)],
         true,
       );
+  }
+
+  /** Gives a key with no group the one that `beforeEnqueue` sets, so it names what this context has enqueued. */
+  async withGroup(job: JobRef): Promise<JobRef> {
+    const { beforeEnqueue } = this.deps.settings;
+    const { queue, key } = parseJobRef(job);
+    if (!beforeEnqueue || typeof job === 'string' || job.group !== undefined) return job;
+    return { ...job, group: await groupFromHook(beforeEnqueue, queue as string, key as string) };
   }
 
   /** The transaction that a call joins, from options that hold at most a `manager`. */

@@ -6,6 +6,8 @@ export interface NewJob {
   readonly queue: string;
   /** Set for a publish. */
   readonly topic: string | undefined;
+  /** Set when nothing is enqueued, and a call that names a job by this key asks only for its `group`. */
+  readonly soughtKey?: string;
   /** A copy, after its trip through JSON. */
   readonly payload: unknown;
   group: string | undefined;

@@ -1,4 +1,4 @@
-import { invalidOption, shape } from '@pg-queue/common';
+import { invalidOption, type Rule, shape } from '@pg-queue/common';
 import { isJobId } from './job-id.js';
 import { jobKey } from './limits.js';
 import { queueName, type QueueRef } from './queue-definition.js';
@@ -7,8 +7,8 @@ import { queueName, type QueueRef } from './queue-definition.js';
 export interface JobKey<Queue extends QueueRef = QueueRef> {
   queue: Queue;
   key: string;
-  /** The job's group, if it has one. */
-  group?: string;
+  /** The job's group, or null for none. Default: the one that `beforeEnqueue` sets in this context. */
+  group?: string | null;
 }
 
 /** A job, by its id or by its `unique` key. */
@@ -17,7 +17,8 @@ export type JobRef = string | JobKey;
 /** Either `id` is set, or `queue` and `key` are. All are null for text that is no job's id. */
 export type ParsedJobRef = Record<'id' | 'queue' | 'key' | 'group', string | null>;
 
-const keyShape = shape({ queue: queueName, key: jobKey, group: jobKey }, ['queue', 'key']);
+const group: Rule<string | null> = (value, name) => (value === null ? null : jobKey(value, name));
+const keyShape = shape({ queue: queueName, key: jobKey, group }, ['queue', 'key']);
 const NO_JOB = { id: null, queue: null, key: null, group: null };
 
 export function parseJobRef(job: unknown): ParsedJobRef {

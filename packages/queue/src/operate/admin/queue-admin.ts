@@ -103,7 +103,7 @@ export class QueueAdmin {
   /** A job in any state, or null if there is none or it is no longer kept. */
   async getJob(job: JobRef, ...extra: []): Promise<JobDetails | null> {
     refuseExtra(extra, 'getJob', 'only an id or a key');
-    const id = await findJobId(this.database, job);
+    const id = await findJobId(this.database, await this.withGroup(job));
     return id === null ? null : jobDetails(await this.database.call(getJob, { id }));
   }
 
@@ -131,11 +131,11 @@ export class QueueAdmin {
     ...extra: []
   ): Promise<boolean> {
     refuseExtra(extra, 'update', 'a job, changes and options');
-    parseJobRef(job);
+    const named = await this.withGroup(job);
     const { manager, ...rest } = record(changes, 'The changes of update');
     const transaction = this.transactionFor(options ?? { manager }, 'update');
     const maxBytes = this.core?.settings.maxPayloadBytes ?? DEFAULT_MAX_PAYLOAD_BYTES;
-    return this.actions.update(job, await checkChanges(job, rest, maxBytes), transaction);
+    return this.actions.update(named, await checkChanges(job, rest, maxBytes), transaction);
   }
 
   /**
@@ -144,7 +144,11 @@ export class QueueAdmin {
    */
   async retry(job: JobRef, ...rest: [options?: Joining]): Promise<boolean> {
     const options = lastOptions(rest, 'retry', 'a job and options');
-    return this.actions.one('retry', job, this.transactionFor(options, 'retry'));
+    return this.actions.one(
+      'retry',
+      await this.withGroup(job),
+      this.transactionFor(options, 'retry'),
+    );
   }
 
   /**
@@ -153,7 +157,11 @@ export class QueueAdmin {
    */
   async cancel(job: JobRef, ...rest: [options?: Joining]): Promise<boolean> {
     const options = lastOptions(rest, 'cancel', 'a job and options');
-    return this.actions.one('cancel', job, this.transactionFor(options, 'cancel'));
+    return this.actions.one(
+      'cancel',
+      await this.withGroup(job),
+      this.transactionFor(options, 'cancel'),
+    );
   }
 
   /**
@@ -162,7 +170,11 @@ export class QueueAdmin {
    */
   async delete(job: JobRef, ...rest: [options?: Joining]): Promise<boolean> {
     const options = lastOptions(rest, 'delete', 'a job and options');
-    return this.actions.one('delete', job, this.transactionFor(options, 'delete'));
+    return this.actions.one(
+      'delete',
+      await this.withGroup(job),
+      this.transactionFor(options, 'delete'),
+    );
   }
 
   /** Retries a queue's dead jobs, each once, and resolves to how many. */
@@ -274,6 +286,11 @@ export class QueueAdmin {
       'INVALID_STATE',
       `The subscription of "${named.queue}" to "${named.pattern}" comes from a @JobSubscription of a running process. Take it out of the code, or stop that process first.`,
     );
+  }
+
+  private async withGroup(job: JobRef): Promise<JobRef> {
+    parseJobRef(job);
+    return (await this.core?.enqueuer?.withGroup(job)) ?? job;
   }
 
   private transactionFor(options: Joining | undefined, call: string): Executor | undefined {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, PgQueueError } from '@pg-queue/common';
 import type { QueueDatabase } from '../calls/queue-database.js';
+import { sqlFunction } from '../calls/sql-function.js';
 import { isConflict, isLockTimeout, sqlStateOf } from '../pool/database-errors.js';
 import { type Index, INDEXES, TABLE_FILES } from './migration-files.js';
 import { MIGRATION_TIMEOUT_MS, MigrationScript } from './migration-script.js';
@@ -11,6 +12,8 @@ export interface MigrateOptions {
   /** Also puts back functions that someone has edited. A boot leaves such a hotfix in place. */
   restoreEdited?: boolean;
 }
+
+const catchUpWithRows = sqlFunction('catch_up_with_rows').typed();
 
 const REFUSED_BY_SCRIPT = 'PQ001';
 const CANCELLED = '57014';
@@ -32,7 +35,10 @@ export async function migrate(
   for (let wasBehind = false; ; wasBehind = true) {
     const state = await usableState(database);
     const isEdited = restoreEdited && state.hasEditedRoutines;
-    if (!shortfallOf(state) && !state.hasStaleRow && !isEdited) return wasBehind;
+    if (!shortfallOf(state) && !state.hasStaleRow && !isEdited) {
+      await catchUp(database);
+      return wasBehind;
+    }
     if (performance.now() > giveUpAt) {
       throw mismatch(
         database,
@@ -54,12 +60,17 @@ export async function migrate(
 /** Fails, saying what to run, unless this code can work on the schema as it is. */
 export async function checkSchema(database: QueueDatabase): Promise<void> {
   const shortfall = shortfallOf(await usableState(database));
-  if (!shortfall) return;
+  if (!shortfall) return catchUp(database);
   throw mismatch(
     database,
     `${shortfall}. Run "npx pg-queue migrate --schema ${database.schema}", ` +
       'or set the option migrate: true.',
   );
+}
+
+/** After a copy it reads whole tables, once. */
+function catchUp(database: QueueDatabase): Promise<void> {
+  return database.call(catchUpWithRows, {}, { timeoutMs: MIGRATION_TIMEOUT_MS });
 }
 
 async function takeNextStep(database: QueueDatabase, state: SchemaState): Promise<void> {
