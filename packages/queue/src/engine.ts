@@ -1,12 +1,8 @@
 import { type Logger, settlesWithin } from '@pg-queue/common';
 import { ListenerConnection, Notifier } from '@pg-queue/notifier';
 import { Enqueuer } from './enqueue/enqueuer.js';
-import { type FlowMethods, FlowsFeature } from './features/flows/flows-feature.js';
-import { ResultsFeature } from './features/results/results-feature.js';
-import { SchedulesFeature } from './features/schedules/schedules-feature.js';
-import { TopicsFeature } from './features/topics/topics-feature.js';
-import { type WorkflowMethods, WorkflowsFeature } from './features/workflows/workflows-feature.js';
-import { StoredChannelsFeature } from './features/stored-channels/stored-channels-feature.js';
+import { FEATURES } from './features/index.js';
+import type { WorkflowMethods } from './features/workflows/workflows-feature.js';
 import type { AppMethods } from './model/app-methods.js';
 import type { Declaration } from './model/declaration.js';
 import type { EngineSettings } from './model/engine-options.js';
@@ -21,6 +17,7 @@ import type {
   Discovered,
   Feature,
   FeatureClass,
+  FeatureJob,
   ServiceClass,
 } from './run/feature.js';
 import { Lease } from './run/ownership/lease.js';
@@ -34,26 +31,12 @@ import { watchRevision } from './store/schema/revision-watch.js';
 import { Signals } from './store/signals/signals.js';
 import { WakeUps } from './store/signals/wake-ups.js';
 
-/** Everything beyond plain jobs. A new feature is a new folder, and an entry here. */
-const FEATURES: readonly FeatureClass[] = [
-  WorkflowsFeature,
-  FlowsFeature,
-  ResultsFeature,
-  SchedulesFeature,
-  TopicsFeature,
-  StoredChannelsFeature,
-  OperationsFeature,
-  DeathsFeature,
-];
-
-/** The classes of the services that the features offer an app. */
-export const FEATURE_SERVICES: readonly ServiceClass[] = FEATURES.flatMap(
-  ({ provides = [] }) => provides,
-);
+/** Operations are features too, though they build on the others. */
+export const ALL_FEATURES: readonly FeatureClass[] = [...FEATURES, OperationsFeature, DeathsFeature];
 
 /** One attempt at a job, as its handler sees it. */
 export interface Job<Payload = unknown, Manager = unknown>
-  extends BaseJob<Payload, Manager>, WorkflowMethods<Manager>, FlowMethods {}
+  extends BaseJob<Payload, Manager>, WorkflowMethods<Manager>, FeatureJob<Manager> {}
 
 /** How long each step of closing waits for a database that may be away. */
 const CLOSE_STEP_MS = 2000;
@@ -111,7 +94,7 @@ export class QueueEngine implements Core {
     this.enqueuer = new Enqueuer({ database, wakeUps, logger, transactionOf, settings });
     this.workers = new Workers({ database, connection, lease, signals, wakeUps, host, settings });
     this.outcomes$ = this.workers.outcomes$;
-    this.features = FEATURES.map((type) => new type(this));
+    this.features = ALL_FEATURES.map((type) => new type(this));
     this.callerLoops = this.features.flatMap(({ callerLoops = [] }) => callerLoops);
     this.workLoops = [
       ...this.features.flatMap(({ workLoops = [] }) => workLoops),
@@ -139,7 +122,7 @@ export class QueueEngine implements Core {
     return this.features.find((feature) => feature instanceof type) as Instance;
   }
 
-  /** The instance of one of `FEATURE_SERVICES`. */
+  /** The instance of a service that a feature `provides`. */
   service<Service>(type: ServiceClass<Service>): Service {
     const all = this.features.flatMap(({ services = [] }) => services);
     return all.find((service) => service instanceof type) as Service;

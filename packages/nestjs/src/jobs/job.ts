@@ -31,7 +31,4 @@ export interface SendOptions extends TransactionOptions {
   unique?: string;
 }
 
-/** One job of `QueueService.enqueueMany`. */
-export interface BulkJob<Payload = unknown> extends JobOptions {
-  payload: Payload;
-}
+export type { BulkJob } from '@pg-queue/queue';

@@ -1,55 +1,52 @@
 import { constants } from 'node:os';
-import type { Observable } from 'rxjs';
 import { refuseExtra } from '@pg-queue/common';
 import {
-  awaitResult,
+  ALL_FEATURES,
+  type BulkJob,
   type Enqueued,
-  type FlowJob,
-  type FlowsFeature,
+  type FeatureQueue,
   type InputOf,
-  type JobKey,
+  type JobId,
   type JobRef,
-  type JobUpdate,
-  type QueueDefinition,
   type MessageInput,
   type MessageRef,
-  type MessageSender,
   type QueueEngine,
   type QueueRef,
   type ResultOf,
-  type ResultOptions,
-  type ResultsFeature,
-  type TopicRef,
-  type TopicsFeature,
+  WorkflowsFeature,
 } from '@pg-queue/queue';
-import type { BulkJob, EnqueueOptions, SendOptions, TransactionOptions } from './job.js';
+import type { EnqueueOptions, SendOptions, TransactionOptions } from './job.js';
 
-/** A job's id. It is a string that remembers, for the compiler only, the type of the job's result. */
-export type JobId<Result = unknown> = string & { readonly '~result'?: Result };
+export type { JobId, PublishedJob } from '@pg-queue/queue';
 
 /** What an enqueue gives back. */
 export interface EnqueueResult<Result = unknown> extends Enqueued {
   id: JobId<Result>;
 }
 
-/** One subscriber's job, of those that a publish gives back. */
-export interface PublishedJob extends EnqueueResult {
-  queue: string;
-}
-
-/** What the service needs of the engine. A test's stand-in has the same. */
-export interface QueueBackend extends Pick<QueueEngine, 'drain'> {
-  enqueuer: Pick<QueueEngine['enqueuer'], 'enqueue' | 'enqueueMany'>;
-  flows: Pick<FlowsFeature, 'enqueue'>;
-  messages: Pick<MessageSender, 'sendTo'>;
-  topics: Pick<TopicsFeature, 'publish' | 'publishMany'>;
-  watcher: Pick<ResultsFeature['watcher'], 'watch' | 'stream'>;
-}
+/* eslint-disable @typescript-eslint/no-unsafe-declaration-merging -- its static block adds these */
+export interface QueueService extends FeatureQueue<TransactionOptions> {}
 
 /** Enqueues jobs, and waits for them. Bad input is refused before any SQL is sent. */
 export class QueueService {
+  // On the prototype, where a test's spies and automatic mocks look for them.
+  static {
+    for (const type of ALL_FEATURES) {
+      for (const name of type.queueMethods ?? []) {
+        const method = Reflect.get(type.prototype, name) as (...args: unknown[]) => unknown;
+        Object.defineProperty(this.prototype, name, {
+          configurable: true,
+          writable: true,
+          value(this: QueueService, ...args: unknown[]) {
+            return method.apply(this.engine.feature(type), args);
+          },
+        });
+      }
+    }
+  }
+
   /** @internal Inject the service instead of making one. */
-  constructor(private readonly engine: QueueBackend) {}
+  constructor(private readonly engine: QueueEngine) {}
 
   /** Resolves once the job is durable or, with `manager`, is part of that transaction. */
   enqueue<Queue extends QueueRef>(
@@ -82,60 +79,7 @@ export class QueueService {
     options?: SendOptions,
     ...extra: []
   ): Promise<boolean> {
-    return this.engine.messages.sendTo(job, message, payload, options, ...extra);
-  }
-
-  /** Enqueues a graph of named jobs, all or none. Each starts once those in its `after` have completed. */
-  enqueueFlow<Queues extends Record<string, QueueRef>>(
-    flow: { [Name in keyof Queues]: FlowJob<Queues[Name]> },
-    options?: TransactionOptions,
-    ...extra: []
-  ): Promise<{ [Name in keyof Queues]: JobId<ResultOf<Queues[Name]>> }> {
-    return this.engine.flows.enqueue(flow, options, ...extra) as Promise<
-      Record<keyof Queues, string>
-    >;
-  }
-
-  /** Enqueues a job in each queue that subscribes to the topic, all or none. With no subscriber it gives `[]`. */
-  publish<Topic extends TopicRef>(
-    topic: Topic,
-    payload: InputOf<Topic>,
-    options?: EnqueueOptions,
-    ...extra: []
-  ): Promise<PublishedJob[]> {
-    return this.engine.topics.publish(topic, payload, options, ...extra);
-  }
-
-  /** Publishes all of the events or none, in one statement. Each one's jobs are in the same order. */
-  publishMany<Topic extends TopicRef>(
-    topic: Topic,
-    events: readonly BulkJob<InputOf<Topic>>[],
-    options?: TransactionOptions,
-    ...extra: []
-  ): Promise<PublishedJob[][]> {
-    return this.engine.topics.publishMany(topic, events, options, ...extra);
-  }
-
-  /**
-   * What the job's handler returned, on whichever process. Rejects with `JOB_DEAD`, `JOB_CANCELLED`
-   * or `JOB_NOT_FOUND`.
-   */
-  async result<Result = unknown>(
-    job: JobId<Result> | JobKey<string | QueueDefinition<unknown, Result, unknown>>,
-    options?: ResultOptions,
-    ...extra: []
-  ): Promise<Result> {
-    refuseExtra(extra, 'result', 'a job and options');
-    return awaitResult(job, this.engine.watcher.watch(job), options) as Promise<Result>;
-  }
-
-  /** The job's state and progress, now and on each change. It completes when the job ends, and fails with `CLOSED` just before HTTP closes. */
-  watch<Result = unknown>(
-    job: JobId<Result> | JobKey<string | QueueDefinition<unknown, Result, unknown>>,
-    ...extra: []
-  ): Observable<JobUpdate<Result>> {
-    refuseExtra(extra, 'watch', 'only an id or a key');
-    return this.engine.watcher.stream(job) as Observable<JobUpdate<Result>>;
+    return this.engine.feature(WorkflowsFeature).messages.sendTo(job, message, payload, options, ...extra);
   }
 
   /** Stops taking jobs for good, and waits up to `shutdownTimeout` for running ones. Shutdown calls it. */

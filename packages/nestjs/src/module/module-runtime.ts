@@ -3,13 +3,11 @@ import type { HeldSubscription, Notifier } from '@pg-queue/notifier';
 import {
   type AppMethods,
   type Discovered,
-  FlowsFeature,
   type Handler,
   type QueueEngine,
   ResultsFeature,
   type ServiceClass,
   TopicsFeature,
-  WorkflowsFeature,
 } from '@pg-queue/queue';
 import { QueueEvents } from '../events/queue-events.js';
 import { QueueService } from '../jobs/queue.service.js';
@@ -32,14 +30,7 @@ export class ModuleRuntime {
     readonly engine: QueueEngine,
   ) {
     this.notifier = engine.notifier;
-    this.queue = new QueueService({
-      enqueuer: engine.enqueuer,
-      flows: engine.feature(FlowsFeature),
-      messages: engine.feature(WorkflowsFeature).messages,
-      topics: engine.feature(TopicsFeature),
-      watcher: engine.feature(ResultsFeature).watcher,
-      drain: () => engine.drain(),
-    });
+    this.queue = new QueueService(engine);
     this.events = new QueueEvents(engine.workers.outcomes$);
   }
 

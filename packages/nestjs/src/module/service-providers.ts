@@ -1,7 +1,7 @@
 import { type FactoryProvider, Inject, type InjectionToken, type Type } from '@nestjs/common';
 import { getPgQueueToken } from '@pg-queue/common';
 import { Notifier } from '@pg-queue/notifier';
-import { FEATURE_SERVICES, QueueEngine, type ServiceClass } from '@pg-queue/queue';
+import { ALL_FEATURES, QueueEngine, type ServiceClass } from '@pg-queue/queue';
 import { QueueEvents } from '../events/queue-events.js';
 import { QueueService } from '../jobs/queue.service.js';
 import type { ModuleRuntime } from './module-runtime.js';
@@ -12,7 +12,7 @@ const SERVICES = new Map<ServiceClass, (runtime: ModuleRuntime) => unknown>([
   [QueueService, (runtime) => runtime.queue],
   [QueueEvents, (runtime) => runtime.events],
 ]);
-for (const service of FEATURE_SERVICES)
+for (const service of ALL_FEATURES.flatMap(({ provides = [] }) => provides))
   SERVICES.set(service, (runtime) => runtime.service(service));
 
 /** Provides the services of the runtime with the token `runtime`, under the module's name. */

@@ -49,6 +49,11 @@ export interface JobOptions {
   tags?: readonly string[];
 }
 
+/** One job of `QueueService.enqueueMany`. */
+export interface BulkJob<Payload = unknown> extends JobOptions {
+  payload: Payload;
+}
+
 /** Options as drafts-of.sql and pass-throttles.sql read them. */
 export interface StoredOptions {
   queue?: string;

@@ -79,3 +79,6 @@ export interface Batch<Manager = unknown> {
    */
   completeWith<T>(work: (manager: Manager) => T | Promise<T>): Promise<T>;
 }
+
+/** A job's id. It is a string that remembers, for the compiler only, the type of the job's result. */
+export type JobId<Result = unknown> = string & { readonly '~result'?: Result };

@@ -45,6 +45,17 @@ export interface Discovered {
   declarations?: readonly Declaration[];
 }
 
+/* eslint-disable @typescript-eslint/no-empty-object-type, @typescript-eslint/no-unused-vars --
+   A feature adds to these types from its own file, with `declare module`. */
+
+/** The features' members of a handler's job. `Manager` is what a transaction gives its work. */
+export interface FeatureJob<Manager> {}
+
+/** The features' methods of `QueueService`. `Via` is the options that name a transaction. */
+export interface FeatureQueue<Via extends { manager?: unknown }> {}
+
+/* eslint-enable @typescript-eslint/no-empty-object-type, @typescript-eslint/no-unused-vars */
+
 /**
  * What a feature adds to one process. Every member is optional. Its SQL needs no entry here: the
  * build finds each `.sql` file, wherever it is.
@@ -68,9 +79,12 @@ export interface Feature {
 
 export type ServiceClass<Service = object> = abstract new (...args: never[]) => Service;
 
-/** A feature is a class of this shape in a folder of its own, and one entry of `FEATURES` in engine.ts. */
+/** A feature is a class of this shape in a folder of its own, and one entry of `FEATURES`. */
 export interface FeatureClass<Instance extends Feature = Feature> {
   new (core: Core): Instance;
+  readonly prototype: object;
   /** The services that an app can inject. */
   readonly provides?: readonly ServiceClass[];
+  /** Those of its own methods that `QueueService` has too. */
+  readonly queueMethods?: readonly string[];
 }

@@ -1,24 +1,33 @@
 import { refuseExtra } from '@pg-queue/common';
 import type { Enqueued } from '../../enqueue/job-sender.js';
+import type { JobId } from '../../model/job.js';
+import type { QueueRef, ResultOf } from '../../model/queue-definition.js';
 import type { Core, Feature } from '../../run/feature.js';
 import { enqueueFlows } from './calls.js';
-import { draftFlow } from './flow-graph.js';
+import { draftFlow, type FlowJob } from './flow-graph.js';
 import { flowInputs } from './flow-inputs.js';
 
-/** The method that flows add to a job. */
-export interface FlowMethods {
-  /** In a flow, the results of the jobs that this one came after, by name. */
-  inputs<Inputs = Record<string, unknown>>(): Promise<Inputs>;
+declare module '../../run/feature.js' {
+  interface FeatureJob<Manager> {
+    /** In a flow, the results of the jobs that this one came after, by name. */
+    inputs<Inputs = Record<string, unknown>>(): Promise<Inputs>;
+  }
+  interface FeatureQueue<Via> extends Pick<FlowsFeature<Via>, 'enqueueFlow'> {}
 }
 
 /** Graphs of jobs, in which each starts once those before it have completed. */
-export class FlowsFeature implements Feature {
+export class FlowsFeature<Via extends object> implements Feature {
+  static readonly queueMethods = ['enqueueFlow'];
   readonly jobMethods = { inputs: flowInputs };
 
   constructor(private readonly core: Core) {}
 
-  /** Resolves to the jobs' ids, by name. */
-  async enqueue(flow: unknown, options?: object, ...extra: []): Promise<Record<string, string>> {
+  /** Enqueues a graph of named jobs, all or none. Each starts once those in its `after` have completed. */
+  async enqueueFlow<Queues extends Record<string, QueueRef>>(
+    flow: { [Name in keyof Queues]: FlowJob<Queues[Name]> },
+    options?: Via,
+    ...extra: []
+  ): Promise<{ [Name in keyof Queues]: JobId<ResultOf<Queues[Name]>> }> {
     refuseExtra(extra, 'enqueueFlow', 'a flow and options');
     const { enqueuer } = this.core;
     const { drafts, names } = draftFlow(flow, enqueuer.drafter);
@@ -26,6 +35,7 @@ export class FlowsFeature implements Feature {
       transaction: enqueuer.transactionFor(options, 'enqueueFlow'),
       labelOf: (index) => `enqueueFlow, job "${names[index]}"`,
     });
-    return Object.fromEntries(names.map((name, index) => [name, (enqueued[index] as Enqueued).id]));
+    const ids = names.map((name, index) => [name, (enqueued[index] as Enqueued).id]);
+    return Object.fromEntries(ids) as Record<keyof Queues, string>;
   }
 }

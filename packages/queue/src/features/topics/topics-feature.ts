@@ -1,9 +1,11 @@
 import { refuseExtra } from '@pg-queue/common';
 import type { SendDrafts } from '../../enqueue/enqueuer.js';
 import { checkSchemas, SINGLE_RULES } from '../../enqueue/job-drafter.js';
-import type { FannedOut } from '../../enqueue/job-sender.js';
+import type { Enqueued, FannedOut } from '../../enqueue/job-sender.js';
 import type { AppMethods } from '../../model/app-methods.js';
-import { type QueueDefinition, schemaOf } from '../../model/queue-definition.js';
+import type { BulkJob, JobOptions } from '../../model/enqueue-options.js';
+import type { JobId } from '../../model/job.js';
+import { type InputOf, type QueueDefinition, schemaOf } from '../../model/queue-definition.js';
 import type { Core, Discovered, Feature } from '../../run/feature.js';
 import { storeSubscriptions } from './calls.js';
 import { EventSender } from './event-sender.js';
@@ -11,8 +13,19 @@ import { JOB_SUBSCRIPTIONS } from './job-subscription.decorator.js';
 import type { StoredSubscription } from './subscription.js';
 import { regexOf, topicName, type TopicRef } from './topic-definition.js';
 
+declare module '../../run/feature.js' {
+  interface FeatureQueue<Via> extends Pick<TopicsFeature<Via>, 'publish' | 'publishMany'> {}
+}
+
+/** One subscriber's job, of those that a publish gives back. */
+export interface PublishedJob extends Enqueued {
+  id: JobId;
+  queue: string;
+}
+
 /** Events, each of which becomes a job in every queue that subscribes to its topic. */
-export class TopicsFeature implements Feature {
+export class TopicsFeature<Via extends { manager?: unknown }> implements Feature {
+  static readonly queueMethods = ['publish', 'publishMany'];
   /** A test sets this, since its app may publish without ever having been initialized. */
   beforePublish?: () => Promise<void>;
   private readonly send: SendDrafts<FannedOut>;
@@ -37,12 +50,13 @@ export class TopicsFeature implements Feature {
     return Promise.resolve({ declarations });
   }
 
-  async publish(
-    topic: TopicRef,
-    payload: unknown,
-    options?: { manager?: unknown },
+  /** Enqueues a job in each queue that subscribes to the topic, all or none. With no subscriber it gives `[]`. */
+  async publish<Topic extends TopicRef>(
+    topic: Topic,
+    payload: InputOf<Topic>,
+    options?: JobOptions & Via,
     ...extra: []
-  ): Promise<FannedOut> {
+  ): Promise<PublishedJob[]> {
     refuseExtra(extra, 'publish', 'a topic, a payload and options');
     const { enqueuer } = this.core;
     const draft = enqueuer.drafter.one(asQueue(topic), payload, options, SINGLE_RULES, 'publish');
@@ -52,12 +66,13 @@ export class TopicsFeature implements Feature {
     return (await this.send([draft], transaction))[0] as FannedOut;
   }
 
-  async publishMany(
-    topic: TopicRef,
-    events: unknown,
-    options?: object,
+  /** Publishes all of the events or none, in one statement. Each one's jobs are in the same order. */
+  async publishMany<Topic extends TopicRef>(
+    topic: Topic,
+    events: readonly BulkJob<InputOf<Topic>>[],
+    options?: Via,
     ...extra: []
-  ): Promise<FannedOut[]> {
+  ): Promise<PublishedJob[][]> {
     refuseExtra(extra, 'publishMany', 'a topic, events and options');
     const { enqueuer } = this.core;
     const drafts = enqueuer.drafter.many(asQueue(topic), events, 'publishMany');
