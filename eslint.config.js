@@ -15,9 +15,11 @@ export default defineConfig(
       eqeqeq: ['error', 'always', { null: 'ignore' }],
       // It does not see uses in parameter decorators.
       'no-useless-assignment': 'off',
+      // A feature adds to a shared interface, and must repeat its type parameter, used or not.
+      '@typescript-eslint/no-empty-object-type': ['error', { allowInterfaces: 'always' }],
       '@typescript-eslint/no-unused-vars': [
         'error',
-        { argsIgnorePattern: '^_', ignoreRestSiblings: true },
+        { argsIgnorePattern: '^_', varsIgnorePattern: '^(Manager|Via)$', ignoreRestSiblings: true },
       ],
     },
   },

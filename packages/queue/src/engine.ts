@@ -32,7 +32,11 @@ import { Signals } from './store/signals/signals.js';
 import { WakeUps } from './store/signals/wake-ups.js';
 
 /** Operations are features too, though they build on the others. */
-export const ALL_FEATURES: readonly FeatureClass[] = [...FEATURES, OperationsFeature, DeathsFeature];
+export const ALL_FEATURES: readonly FeatureClass[] = [
+  ...FEATURES,
+  OperationsFeature,
+  DeathsFeature,
+];
 
 /** One attempt at a job, as its handler sees it. */
 export interface Job<Payload = unknown, Manager = unknown>

@@ -79,7 +79,9 @@ export class QueueService {
     options?: SendOptions,
     ...extra: []
   ): Promise<boolean> {
-    return this.engine.feature(WorkflowsFeature).messages.sendTo(job, message, payload, options, ...extra);
+    return this.engine
+      .feature(WorkflowsFeature)
+      .messages.sendTo(job, message, payload, options, ...extra);
   }
 
   /** Stops taking jobs for good, and waits up to `shutdownTimeout` for running ones. Shutdown calls it. */

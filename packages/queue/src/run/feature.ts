@@ -45,16 +45,13 @@ export interface Discovered {
   declarations?: readonly Declaration[];
 }
 
-/* eslint-disable @typescript-eslint/no-empty-object-type, @typescript-eslint/no-unused-vars --
-   A feature adds to these types from its own file, with `declare module`. */
+// A feature adds to the next interfaces from its own file, with `declare module`.
 
 /** The features' members of a handler's job. `Manager` is what a transaction gives its work. */
 export interface FeatureJob<Manager> {}
 
 /** The features' methods of `QueueService`. `Via` is the options that name a transaction. */
 export interface FeatureQueue<Via extends { manager?: unknown }> {}
-
-/* eslint-enable @typescript-eslint/no-empty-object-type, @typescript-eslint/no-unused-vars */
 
 /**
  * What a feature adds to one process. Every member is optional. Its SQL needs no entry here: the

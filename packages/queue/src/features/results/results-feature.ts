@@ -38,10 +38,7 @@ export class ResultsFeature implements Feature {
   }
 
   /** The job's state and progress, now and on each change. It completes when the job ends, and fails with `CLOSED` just before HTTP closes. */
-  watch<Result = unknown>(
-    job: JobOf<Result>,
-    ...extra: []
-  ): Observable<JobUpdate<Result>> {
+  watch<Result = unknown>(job: JobOf<Result>, ...extra: []): Observable<JobUpdate<Result>> {
     refuseExtra(extra, 'watch', 'only an id or a key');
     return this.watcher.stream(job) as Observable<JobUpdate<Result>>;
   }
