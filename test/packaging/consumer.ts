@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, writeFileSync } from 'node:fs';
+import { cpSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
@@ -11,11 +11,17 @@ export const manifest = JSON.parse(readSource('package.json'));
 const OF_THIS_RUN =
   /^(NX_|GIT_|JEST_|NODE_(ENV|OPTIONS|PATH)$|npm_config_(loglevel|local_prefix)$)/;
 
-/** Resolves to a command's standard output, or rejects with all that it wrote. */
+/** Resolves to a command's standard output, or rejects with all that it wrote. It may end by SIGTERM. */
 export async function run(cwd: string, [program, ...args]: string[], env = {}): Promise<string> {
   const inherited = Object.entries(process.env).filter(([name]) => !OF_THIS_RUN.test(name));
-  const options = { cwd, env: { ...Object.fromEntries(inherited), ...env }, timeout: 540_000 };
+  const options = {
+    cwd,
+    env: { ...Object.fromEntries(inherited), ...env },
+    timeout: 540_000,
+    killSignal: 'SIGKILL' as const,
+  };
   const { stdout } = await promisify(execFile)(program!, args, options).catch((error) => {
+    if (error.signal === 'SIGTERM') return error;
     throw new Error(`${error.message}\n${error.stdout}`);
   });
   return stdout;
@@ -42,37 +48,89 @@ export async function gitUrl(): Promise<string> {
   return `git+${pathToFileURL(path).href}`;
 }
 
-/** Each peer at the lowest version of its range's first or last alternative. */
-export function lowestPeers(end: 'first' | 'last', without: string[] = []): Record<string, string> {
-  const peers = Object.entries<string>(manifest.peerDependencies);
-  const lowest = (range: string): string =>
-    range.match(/\d+\.\d+\.\d+/g)!.at(end === 'first' ? 0 : -1)!;
-  return Object.fromEntries(
-    peers.filter(([name]) => !without.includes(name)).map(([name, range]) => [name, lowest(range)]),
+const locked = JSON.parse(readSource('package-lock.json')).packages;
+const lockedVersion = (name: string): string => locked[`node_modules/${name}`].version;
+
+/** The lowest that a peer's range allows. The rest of Nest goes with its core. */
+function lowestVersion(name: string): string {
+  const nests = name.startsWith('@nestjs/') ? manifest.peerDependencies['@nestjs/core'] : '';
+  return (
+    (manifest.peerDependencies[name] ?? nests).match(/\d+\.\d+\.\d+/)?.[0] ?? lockedVersion(name)
   );
 }
 
-/** Makes an app outside the checkout from the shared fixtures and its own, and installs it. */
-export async function installApp(
-  fixture: string,
-  packageJson: object,
-  compilerOptions: object,
-): Promise<string> {
+const ES_MODULES = {
+  packageJson: { type: 'module' },
+  // Jest runs an app's tests in the other setup.
+  tsconfig: {
+    compilerOptions: { module: 'NodeNext', types: ['node'] },
+    exclude: ['src/*.check.ts'],
+  },
+  tools: { typescript: lockedVersion('typescript') },
+};
+
+/** Which versions an app gets, and how it is set up. */
+const SETUPS = {
+  // As `nest new` wrote it for Nest 11. This resolution ignores `exports`.
+  lowest: {
+    versionOf: lowestVersion,
+    packageJson: {
+      jest: { testMatch: ['<rootDir>/dist/*.check.js'], transform: {}, testTimeout: 120_000 },
+    },
+    tsconfig: { compilerOptions: { module: 'CommonJS', moduleResolution: 'Node10' } },
+    tools: { typescript: '5.7.3', jest: '29.7.0', '@types/jest': '29.5.14' },
+  },
+  locked: { ...ES_MODULES, versionOf: lockedVersion },
+  latest: { ...ES_MODULES, versionOf: () => '*' },
+};
+
+const PACKAGES = [
+  ...Object.keys(manifest.peerDependencies),
+  ...['microservices', 'platform-express', 'testing', 'typeorm', 'websockets'].map(
+    (name) => `@nestjs/${name}`,
+  ),
+  ...['@opentelemetry/sdk-trace-node', 'amqp-connection-manager', 'amqplib'],
+];
+
+/** Makes the app outside the checkout, with this package from `source`, and installs it. */
+export async function installApp(peers: keyof typeof SETUPS, source: string): Promise<string> {
+  const { versionOf, packageJson, tsconfig, tools } = SETUPS[peers];
   const { path } = createScratch();
-  for (const folder of ['shared', fixture]) {
-    cpSync(join(ROOT, 'test/packaging/fixtures', folder), join(path, 'src'), { recursive: true });
-  }
-  const decorators = { experimentalDecorators: true, emitDecoratorMetadata: true };
-  const common = { strict: true, target: 'ES2023', rootDir: 'src', outDir: 'dist', ...decorators };
-  const tsconfig = { compilerOptions: { ...common, ...compilerOptions }, include: ['src'] };
-  writeFileSync(join(path, 'tsconfig.json'), JSON.stringify(tsconfig));
-  writeFileSync(join(path, 'package.json'), JSON.stringify({ private: true, ...packageJson }));
-  await run(path, ['npm', 'install', '--prefer-offline', '--no-audit', '--no-fund']);
+  const write = (file: string, text: string): void => writeFileSync(join(path, file), text);
+  cpSync(join(ROOT, 'test/packaging/fixtures/app'), join(path, 'src'), { recursive: true });
+  write('src/readme.ts', firstExample('README.md'));
+  write('src/health.ts', firstExample('docs/health.md'));
+
+  const compilerOptions = {
+    ...{ strict: true, target: 'ES2023', rootDir: 'src', outDir: 'dist' },
+    ...{ experimentalDecorators: true, emitDecoratorMetadata: true, ...tsconfig.compilerOptions },
+  };
+  write('tsconfig.json', JSON.stringify({ ...tsconfig, compilerOptions, include: ['src'] }));
+  const dependencies = {
+    ...Object.fromEntries(PACKAGES.map((name) => [name, versionOf(name)])),
+    ...tools,
+    '@types/node': lockedVersion('@types/node'),
+    'nestjs-pg-queue': source,
+  };
+  write('package.json', JSON.stringify({ private: true, ...packageJson, dependencies }));
+  const cache = peers === 'latest' ? '--prefer-online' : '--prefer-offline';
+  await run(path, ['npm', 'install', cache, '--no-audit', '--no-fund']);
   return path;
 }
 
-export const isInstalled = (app: string, name: string): boolean =>
-  existsSync(join(app, 'node_modules', name));
+const firstExample = (page: string): string => /^```ts\n([^]*?)^```/m.exec(readSource(page))![1]!;
+
+/** Removes the optional peers, and gives those that the README's example needed for its types. */
+export async function removeOptionalPeers(app: string): Promise<string[]> {
+  writeFileSync(
+    join(app, 'readme.json'),
+    JSON.stringify({ extends: './tsconfig.json', include: ['src/readme.ts'] }),
+  );
+  const files = await run(app, ['node_modules/.bin/tsc', '-p', 'readme.json', '--listFilesOnly']);
+  const optional = Object.keys(manifest.peerDependenciesMeta);
+  for (const name of optional) rmSync(join(app, 'node_modules', name), { recursive: true });
+  return optional.filter((name) => files.includes(`/node_modules/${name}/`));
+}
 
 /** Compiles an app, and gives the errors in its own files and in this package's declarations. */
 export async function compile(app: string): Promise<string[]> {

@@ -1,125 +1,106 @@
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { createDatabase, readSource, ROOT } from '../support/index.js';
-import {
-  compile,
-  gitUrl,
-  installApp,
-  isInstalled,
-  lowestPeers,
-  manifest,
-  pack,
-  run,
-} from './consumer.js';
+import { createDatabase, ROOT } from '../support/index.js';
+import { compile, gitUrl, installApp, pack, removeOptionalPeers, run } from './consumer.js';
 
-// The rest of the suite runs on the newest peers, so these apps take the oldest that are declared.
-
+// `npm run test:latest` takes today's peers. A git install builds the whole workspace, so only it tries that.
+const APPS =
+  process.env.PEERS === 'latest'
+    ? [
+        ['latest', 'the tarball'],
+        ['latest', 'a git URL'],
+      ]
+    : [
+        ['lowest', 'the tarball'],
+        ['locked', 'the tarball'],
+      ];
 const SLOW = 600_000;
-const OPTIONAL_PEERS = Object.keys(manifest.peerDependenciesMeta);
-const BOTH_ORDERS = { rolledBack: 'JOB_NOT_FOUND', committed: 'DESK', firstHeard: 'desk' };
 
 async function onNewDatabase(app: string, command: string[]) {
   return run(app, command, { DATABASE_URL: (await createDatabase()).directUrl });
 }
 
-async function expectBothOrders(app: string) {
-  const output = await onNewDatabase(app, ['node', 'dist/main.js']);
-  expect(JSON.parse(output)).toEqual(BOTH_ORDERS);
-}
+let packed, installed;
 
-async function installNest12(source: string) {
-  const dependencies = {
-    ...lowestPeers('last', OPTIONAL_PEERS),
-    'nestjs-pg-queue': source,
-    '@nestjs/typeorm': '^12',
-    '@types/node': '^20',
-    typescript: manifest.devDependencies.typescript,
-  };
-  const compilerOptions = { module: 'NodeNext', types: ['node'] };
-  const app = await installApp('nest12', { type: 'module', dependencies }, compilerOptions);
-  const [, example] = readSource('README.md').match(/^```ts\n([^]*?)^```/m);
-  writeFileSync(join(app, 'src/readme.ts'), example);
-  return { app, errors: await compile(app) };
-}
+beforeAll(async () => void (packed = await pack()), SLOW);
 
-async function installNest11(source: string) {
-  const peers = lowestPeers('first');
-  const dependencies = {
-    ...peers,
-    'nestjs-pg-queue': source,
-    '@nestjs/platform-express': peers['@nestjs/core'],
-    '@nestjs/testing': peers['@nestjs/core'],
-    '@nestjs/typeorm': '^11',
-    '@types/jest': '^29',
-    '@types/node': '^20',
-    jest: '^29',
-    typescript: '~5.7',
-  };
-  const jest = { testMatch: ['<rootDir>/dist/*.check.js'], transform: {}, testTimeout: 120_000 };
-  // As `nest new` wrote it for Nest 11. This resolution ignores `exports`.
-  const compilerOptions = { module: 'CommonJS', moduleResolution: 'Node10' };
-  const app = await installApp('nest11', { dependencies, jest }, compilerOptions);
-  return { app, errors: await compile(app) };
-}
+describe.each(APPS)('an app on the %s peers, installed from %s', (peers, source) => {
+  let app, errors;
 
-let packed, nest11, nest12;
+  beforeAll(async () => {
+    app = await installApp(
+      peers,
+      source === 'a git URL' ? await gitUrl() : `file:${packed.tarball}`,
+    );
+    installed = join(app, 'node_modules/nestjs-pg-queue');
+    errors = await compile(app);
+  }, SLOW);
 
-beforeAll(async () => {
-  const packing = pack();
-  const installs = [
-    packing,
-    packing.then(({ tarball }) => installNest11(`file:${tarball}`)),
-    gitUrl().then(installNest12),
-  ];
-  // A failure must not remove the folders under a command that still runs.
-  await Promise.allSettled(installs);
-  [packed, nest11, nest12] = await Promise.all(installs);
-}, SLOW);
-
-describe('Nest 12, ES modules and TypeORM 1, installed from a git URL', () => {
-  test('the types compile without the optional peers', () => {
-    expect(OPTIONAL_PEERS.filter((name) => isInstalled(nest12.app, name))).toEqual([]);
-    expect(nest12.errors).toEqual([]);
+  test('compiles, with the typings of every entry point', () => {
+    expect(errors).toEqual([]);
   });
 
-  test('a job and a notification follow their transaction', () => expectBothOrders(nest12.app));
+  test(
+    'works, finds every internal that we rely on, and starts and stops in order',
+    async () => {
+      expect(JSON.parse(await onNewDatabase(app, ['node', 'dist/main.js']))).toEqual({
+        life: [
+          ...['global init', 'root init', 'heard', 'global ready', 'root ready', 'first job'],
+          ...['last job', 'root destroyed', 'global destroyed'],
+        ],
+        rolledBack: expect.stringMatching(/no job/i),
+        committed: ['DESK', 'SOFA'],
+        firstHeard: 'desk',
+        cached: { one: 1 },
+        tenants: ['a 1', 'b 1', 'a 2'],
+        invoice: { total: 42 },
+        gateway: 'ran',
+        probes: [200, 200, 200],
+        dashboard: [403, 200],
+        complaints: [],
+        refused: [/HasTenant refused/, /Filtered: negative/, /ContextIdStrategy threw/].map(
+          expect.stringMatching,
+        ),
+      });
+    },
+    SLOW,
+  );
 
-  test("the README's example runs", async () => {
-    const output = await onNewDatabase(nest12.app, ['node', 'dist/run-readme.js']);
-    expect(output).toBe('Welcome, ada@example.com\n');
-  });
+  if (peers === 'lowest') {
+    test(
+      "passes its own Jest's run",
+      async () => {
+        const output = await run(app, ['node_modules/.bin/jest', '--json']);
+        expect(JSON.parse(output.trim().split('\n').at(-1))).toMatchObject({ numPassedTests: 1 });
+      },
+      SLOW,
+    );
+  }
 
-  test('it got the same files as the tarball holds', () => {
-    const folder = join(nest12.app, 'node_modules/nestjs-pg-queue');
-    const files = readdirSync(folder, { recursive: true, withFileTypes: true })
-      .filter((entry) => entry.isFile())
-      .map((entry) => relative(folder, join(entry.parentPath, entry.name)))
-      .filter((path) => !path.startsWith('node_modules'));
-    expect(files.sort()).toEqual(packed.files.toSorted());
-  });
-});
+  if (source === 'a git URL') {
+    test('gets the same files as the tarball holds', () => {
+      const files = readdirSync(installed, { recursive: true, withFileTypes: true })
+        .filter((entry) => entry.isFile())
+        .map((entry) => relative(installed, join(entry.parentPath, entry.name)))
+        .filter((path) => !path.startsWith('node_modules'));
+      expect(files.sort()).toEqual(packed.files.toSorted());
+    });
+  }
 
-describe('Nest 11, CommonJS and TypeORM 0.3, installed from the tarball', () => {
-  test('the types of every entry point compile', () => {
-    expect(nest11.errors).toEqual([]);
-  });
-
-  test('a job and a notification follow their transaction', () => expectBothOrders(nest11.app));
-
-  test("the app's own Jest run passes", async () => {
-    const output = await onNewDatabase(nest11.app, ['node_modules/.bin/jest', '--json']);
-    expect(JSON.parse(output.trim().split('\n').at(-1))).toMatchObject({ numPassedTests: 2 });
-  }, 300_000);
-
-  test('the pg-queue command migrates and enqueues', async () => {
-    const db = await createDatabase();
-    for (const args of [['migrate'], ['enqueue', 'ship', '{"item":"rug"}']]) {
-      await run(nest11.app, ['node_modules/.bin/pg-queue', ...args, '--url', db.directUrl]);
-    }
-    expect(await db.query('select queue, payload from pgqueue.jobs')).toEqual([
-      { queue: 'ship', payload: { item: 'rug' } },
-    ]);
-  });
+  test(
+    "runs the README's example and the pg-queue command without the optional peers",
+    async () => {
+      expect(await removeOptionalPeers(app)).toEqual([]);
+      const db = await createDatabase();
+      const inApp = (...command) => run(app, command, { DATABASE_URL: db.directUrl });
+      expect(await inApp('node', 'dist/run-readme.js')).toBe('Welcome, ada@example.com\n');
+      await inApp('node_modules/.bin/pg-queue', 'enqueue', 'ship', '{"item":"rug"}');
+      expect(await db.query("select payload from pgqueue.jobs where queue = 'ship'")).toEqual([
+        { payload: { item: 'rug' } },
+      ]);
+    },
+    SLOW,
+  );
 });
 
 describe('the tarball', () => {
@@ -139,9 +120,7 @@ describe('the tarball', () => {
   const filesWith = (text: string, ending: RegExp) =>
     packed.files
       .filter((path) => ending.test(path))
-      .filter((path) =>
-        readFileSync(join(nest11.app, 'node_modules/nestjs-pg-queue', path), 'utf8').includes(text),
-      );
+      .filter((path) => readFileSync(join(installed, path), 'utf8').includes(text));
 
   test('its typings hold no internal member', () => {
     expect(filesWith('@internal', /\.js$/)).not.toEqual([]);
