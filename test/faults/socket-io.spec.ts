@@ -119,6 +119,19 @@ describe('two servers', () => {
     expect([witness.seen, member.seen]).toEqual([['unread'], []]);
   });
 
+  test('requests get the answers of the survivors right after a server is killed', async () => {
+    const doomed = await startLivePod(pair.db);
+    const members = [await connect(pair.a, 'left'), await connect(pair.b, 'left')];
+    await connect(doomed, 'left');
+    const ask = (event: string) => pair.onA.socket.timeout(20_000).emitWithAck(event, 'left');
+    await until(async () => (await ask('list')).length === 3);
+    await doomed.child.kill();
+    const [list, answers, peers] = await Promise.all(['list', 'ask', 'peers'].map(ask));
+    const ids = members.map(({ socket }) => socket.id).sort();
+    expect([list.map(({ id }) => id).sort(), answers.sort()]).toEqual([ids, ids]);
+    expect(peers).toHaveLength(1);
+  });
+
   test('a server that shuts down ends by itself', async () => {
     pair.b.child.send('close');
     expect(await pair.b.child.exited).toEqual({ code: 0, signal: null });

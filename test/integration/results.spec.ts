@@ -230,13 +230,19 @@ describe('progress', () => {
 });
 
 test('a watch ends before HTTP closes, while a request may still wait for a result', async () => {
-  const isWaiting = gate();
+  const [isWaiting, isLate, streamsEnded] = [gate(), gate(), gate()];
   @Controller()
   class Jobs {
     constructor(@Inject(QueueService) private readonly queue: QueueService) {}
     @Sse(':id/updates')
     updates(@Param('id') id: string) {
       return this.queue.watch(id).pipe(map(({ state }) => ({ data: state })));
+    }
+    @Sse(':id/late')
+    async late(@Param('id') id: string) {
+      isLate.open();
+      await streamsEnded;
+      return this.updates(id);
     }
     @Get(':id/result')
     result(@Param('id') id: string) {
@@ -252,13 +258,17 @@ test('a watch ends before HTTP closes, while a request may still wait for a resu
   // With no error callback, which must not end the process.
   web.get(QueueService).watch(id).subscribe();
   const get = (path) => fetch(`${web.url}/${id}/${path}`, { headers: { connection: 'close' } });
-  const result = get('result');
-  await isWaiting;
+  const [result, begunLate] = [get('result'), get('late')];
+  await Promise.all([isWaiting, isLate]);
   let text = '';
   for await (const chunk of (await get('updates')).body!) {
     text += Buffer.from(chunk).toString();
     if (text.includes('ready')) void web.close();
   }
+  // It begins during the shutdown. At any other status, a browser would not try again.
+  streamsEnded.open();
+  const late = await begunLate;
+  expect([late.status, await late.text()]).toEqual([200, expect.stringContaining('event: error')]);
   await start({ providers: [handler('followed', () => 'late')] });
   expect(await (await result).text()).toBe('late');
   expect(text).toMatch(/data: ready[^]*event: error/);

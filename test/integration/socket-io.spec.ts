@@ -1,8 +1,11 @@
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { aesGcmCodec, defineChannel } from 'nestjs-pg-queue';
 import { PgIoAdapter } from 'nestjs-pg-queue/socket.io';
-import { createDatabase, until } from '../support/index.js';
+import { io as client } from 'socket.io-client';
+import { createDatabase, disposable, until } from '../support/index.js';
 import { follow, startPod } from './stored-channels-harness.js';
 
 const db = await createDatabase();
@@ -37,4 +40,71 @@ test('a new server does not act on old packets that follow one it cannot decode'
   running.io.serverSideEmit('news', 'after');
   await until(() => started.heard.includes('after'));
   expect(started.heard).toEqual(['after']);
+});
+
+describe('servers in one process', () => {
+  async function start(channel: string, options = {}) {
+    const pod = await startPod(db, options);
+    const http = createServer().listen(0, '127.0.0.1');
+    await once(http, 'listening');
+    const io = Object.assign(new PgIoAdapter(pod.app, { channel }), {
+      httpServer: http,
+    }).createIOServer(0);
+    disposable(() => io.close());
+    async function connect() {
+      const url = `http://127.0.0.1:${(http.address() as AddressInfo).port}`;
+      const socket = client(url, {
+        transports: ['websocket'],
+        forceNew: true,
+        reconnection: false,
+      });
+      disposable(async () => socket.close());
+      const seen: unknown[] = [];
+      socket.on('value', (value) => seen.push(value));
+      socket.on('question', (answer) => answer(socket.id));
+      await new Promise<void>((resolve) => socket.once('connect', resolve));
+      return { socket, seen };
+    }
+    return { ...pod, io, connect };
+  }
+
+  test('a packet that the codec refuses is dropped alone, and an outage of the codec drops none', async () => {
+    let isDown = false;
+    const encode = (text: string) => {
+      if (isDown || text.includes('forbidden')) throw new Error('Refused.');
+      return text;
+    };
+    const options = { codec: { encode, decode: (text: string) => text } };
+    const [a, b] = [await start('codec', options), await start('codec', options)];
+    const { socket, seen } = await b.connect();
+    // Nest has one logger for a process, which is that of the last app.
+    const { logs } = b;
+    for (const value of [1, 'forbidden', 2]) a.io.emit('value', value);
+    await until(() => seen.includes(2));
+    isDown = true;
+    a.io.emit('value', 3);
+    await until(() => logs.some((line) => line.includes('Sending socket.io packets')));
+    isDown = false;
+    await until(() => seen.includes(3));
+    expect([seen, socket.connected]).toEqual([[1, 2, 3], true]);
+    expect(logs.filter((line) => line.includes('refused a socket.io packet'))).toHaveLength(1);
+  });
+
+  test('a server that has just started asks all the others, and a local question only its own', async () => {
+    const running = await start('young');
+    running.io.on('who', (answer) => answer('running'));
+    const { socket } = await running.connect();
+    const { io } = await start('young');
+    const [sockets, servers, clients] = await Promise.all([
+      io.fetchSockets(),
+      io.serverSideEmitWithAck('who'),
+      io.timeout(20_000).emitWithAck('question'),
+    ]);
+    expect([sockets.map(({ id }) => id), servers, clients]).toEqual([
+      [socket.id],
+      ['running'],
+      [socket.id],
+    ]);
+    expect(await running.io.local.timeout(20_000).emitWithAck('question')).toEqual([socket.id]);
+  });
 });

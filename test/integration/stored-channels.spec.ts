@@ -1,3 +1,4 @@
+import { jest } from '@jest/globals';
 import { Controller, Headers, Inject, Module, Param, Sse } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { TypeOrmModule } from '@nestjs/typeorm';
@@ -7,8 +8,10 @@ import {
   Notifier,
   OnNotify,
   PgQueueModule,
+  type ServerSentEvent,
   serverSentEvents,
 } from 'nestjs-pg-queue';
+import { filter } from 'rxjs';
 import { z } from 'zod';
 import {
   createDatabase,
@@ -229,6 +232,81 @@ test('one gap stands for what has expired, before and after pruning', async () =
   expect(await live.first(5)).toEqual(range(5));
 });
 
+test('after an id from the future come a gap and all that is sent from then on', async () => {
+  const channel = fresh();
+  await b.notifier.notify(channel, 'past');
+  const after = '9'.padEnd(19, '0');
+  const listened: unknown[] = [];
+  const readers = await Promise.all(range(10).map(() => follow(b.notifier, channel, after)));
+  b.notifier
+    .listen(channel, { after })
+    .subscribe((event) => listened.push(event.type === 'gap' ? 'gap:lost' : event.payload));
+  await a.notifier.notify(channel, 'next');
+  for (const { first } of readers) expect(await first(2)).toEqual(['gap:lost', 'next']);
+  await eventually(() => expect(listened).toEqual(['gap:lost', 'next']));
+});
+
+test('a message whose sender missed its commit expires, though nobody reads or writes', async () => {
+  const { name } = fresh();
+  await db.query(`select pgqueue.hold_message($1, '', 1, '"secret"')`, [name]);
+  await db.query(`update pgqueue.pending_message set held_at = now() - interval '1 minute'`);
+  const stored = `select payloads from pgqueue.channel_segment where channel = $1
+    union all select payload from pgqueue.pending_message where channel = $1`;
+  await eventually(async () => {
+    await db.query(`select pgqueue.prune('messages', null, now())`);
+    expect(await db.query(stored, [name])).toEqual([{ payloads: null }]);
+  });
+});
+
+describe('serverSentEvents', () => {
+  function open(source) {
+    const sent: ServerSentEvent[] = [];
+    const subscription = source
+      .pipe(filter(Boolean), serverSentEvents())
+      .subscribe((event) => sent.push(event));
+    const withData = () => sent.filter(({ data }) => data !== undefined);
+    return { sent, withData, drop: () => subscription.unsubscribe() };
+  }
+
+  test('a browser that drops before its first message gets the next one, or a gap', async () => {
+    const channel = fresh();
+    await a.notifier.notify(channel, 'past');
+    const first = open(a.notifier.listen(channel));
+    await until(() => first.sent.length === 2);
+    first.drop();
+    expect(first.withData()).toEqual([]);
+    await b.notifier.notify(channel, 'while away');
+    const [early, late] = first.sent.map(({ id }) =>
+      open(b.notifier.listen(channel, { after: id })),
+    );
+    await eventually(() => {
+      expect(early.withData()).toMatchObject([{ type: 'gap' }]);
+      expect(late.withData()).toMatchObject([{ data: '"while away"' }]);
+    });
+  });
+
+  test('an idle stream has heartbeats, which keep its id', async () => {
+    const channel = fresh();
+    await a.notifier.notify(channel, 'one');
+    const timers = jest.spyOn(globalThis, 'setInterval');
+    const { sent, drop } = open(a.notifier.listen(channel, { after: 'start' }));
+    const [beat, everyMs] = timers.mock.calls[0];
+    timers.mockRestore();
+    await until(() => sent.length === 1);
+    beat();
+    drop();
+    expect(everyMs).toBe(15_000);
+    expect(sent[1]).toEqual({ id: sent[0].id, comment: '' });
+  });
+
+  test('a channel that keeps nothing begins with a gap, once it is listening', async () => {
+    const { sent } = open(a.notifier.listen('unstored'));
+    await until(() => sent.length === 1);
+    await b.notifier.notify('unstored', 'x');
+    await eventually(() => expect(sent).toMatchObject([{ type: 'gap' }, { data: '"x"' }]));
+  });
+});
+
 test('lastId gives the place from which to follow', async () => {
   const channel = fresh();
   const empty = await a.notifier.lastId(channel);
@@ -391,4 +469,25 @@ test('a call costs what its own messages cost, among many keys and under an old 
     },
     { interval: 500 },
   );
+});
+
+test("transactions' messages cost in step with their number, beside an old transaction that wrote", async () => {
+  const own = await createDatabase();
+  await (await startPod(own)).close();
+  const { client } = await session(own.directUrl, 'set synchronous_commit = off');
+  await session(own.directUrl, `begin; select pgqueue.hold_message('other', '', 60000, '1')`);
+  async function buffersOf(channel: string, count: number) {
+    let buffers = 0;
+    for (let sent = 0; sent < count; sent++) {
+      await client.query(`select pgqueue.hold_message($1, '', 60000, repeat('1', 500))`, [channel]);
+      const { rows } = await client.query(`explain (analyze, buffers, format json)
+        select pgqueue.append_messages('${channel}', '{}', '{}', '{}', '')`);
+      const { Plan } = rows[0]['QUERY PLAN'][0];
+      buffers += Plan['Shared Hit Blocks'] + Plan['Shared Read Blocks'];
+    }
+    return buffers;
+  }
+  await buffersOf('warm', 10);
+  const [small, large] = [await buffersOf('small', 50), await buffersOf('large', 500)];
+  expect(large).toBeLessThan(16 * small);
 });

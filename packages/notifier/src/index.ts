@@ -18,6 +18,7 @@ export type {
   EventOf,
   StoredChannel,
 } from './channels/channel.js';
+export { MAX_NOTIFICATION_BYTES } from './channels/payload.js';
 export { serverSentEvents, type ServerSentEvent } from './channels/server-sent-events.js';
 export type { ListenerConfig } from './connection/listener-config.js';
 export { ListenerConnection } from './connection/listener-connection.js';
@@ -31,8 +32,7 @@ export type {
   NotifyOptions,
   SubscribeOptions,
 } from './notifier.js';
-export { FIRST_ID, MAX_SEGMENT_MESSAGES, timeOf, toId } from './stored/message-id.js';
+export { FIRST_ID, idBeforeTime, MAX_SEGMENT_MESSAGES, timeOf, toId } from './stored/message-id.js';
 export type { MessageStore, Page } from './stored/message-store.js';
 export { guarded } from './subscriptions/guarded-observable.js';
 export type { NotifierState } from './subscriptions/subscriptions.js';
-export type { NotificationSender } from './sending/batch-sender.js';

@@ -23,10 +23,12 @@ import type {
 import { checkChannel, checkEncoding, isStored } from './channels/channel.js';
 import { joinKey } from './channels/keyed-text.js';
 import { encodePayload } from './channels/payload.js';
+import { followListening } from './channels/server-sent-events.js';
 import type { NotificationSource } from './connection/notification-source.js';
 import { createCounters, type NotifierCounters } from './counters.js';
-import { BatchSender, type NotificationSender } from './sending/batch-sender.js';
+import { BatchSender } from './sending/batch-sender.js';
 import { Publisher } from './sending/publisher.js';
+import type { Start } from './stored/channel-tail.js';
 import { afterRule } from './stored/message-id.js';
 import type { MessageStore } from './stored/message-store.js';
 import { type Added, StoredChannels } from './stored/stored-channels.js';
@@ -67,8 +69,9 @@ export interface HeldSubscription {
   stop(): Promise<void>;
 }
 
-/** What the module gives a notifier. Without a database, a `sender` stands in for the pool. */
-export type NotifierWiring = {
+/** What the module gives a notifier. */
+export interface NotifierWiring {
+  pool: Executor;
   connection: NotificationSource;
   logger: Logger;
   /** The transaction of a manager, or the ambient one, if any, for `undefined`. */
@@ -77,7 +80,7 @@ export type NotifierWiring = {
   charset?: Charset;
   /** Runs a cache's load so that it reads from the primary, where there are replicas. */
   readFromPrimary?: <T>(load: () => T) => T;
-} & ({ pool: Executor } | { sender: NotificationSender });
+}
 
 const LISTEN_RULES = { after: afterRule };
 const SUBSCRIBE_RULES = { ...LISTEN_RULES, bufferSize: integer(1, 10_000_000) };
@@ -102,7 +105,7 @@ export class Notifier {
   private readonly totals = createCounters();
   private readonly subscriptions: Subscriptions;
   private readonly publisher: Publisher;
-  private readonly sender: NotificationSender;
+  private readonly sender: BatchSender;
   private readonly streamsEnd = new ReplaySubject<void>(1);
   private stored?: StoredChannels;
   private closed = false;
@@ -113,7 +116,7 @@ export class Notifier {
   /** @internal Inject the notifier instead of making one. */
   constructor(private readonly wiring: NotifierWiring) {
     this.subscriptions = new Subscriptions(wiring.connection, wiring.logger, this.totals);
-    this.sender = 'pool' in wiring ? new BatchSender(wiring.pool) : wiring.sender;
+    this.sender = new BatchSender(wiring.pool);
     this.publisher = new Publisher(this.send.bind(this), wiring.charset);
     this.state$ = guarded(this.subscriptions.state, (error) =>
       wiring.logger.error(describeFailure('An observer of state$ failed', error)),
@@ -157,12 +160,14 @@ export class Notifier {
     const checked = this.checkToReceive(channel, after);
     const failures = new HandlerFailures(checked.name, this.wiring.logger, this.totals);
     const events = new Observable<ChannelEvent<unknown>>((observer) => {
-      const { stop } = this.add({
+      const { stop, ready } = this.add({
         after,
+        isFromNow: true,
         channel: checked,
         handler: (event) => observer.next(event),
         onEnd: (error) => (error ? observer.error(error) : observer.complete()),
       });
+      followListening({ isStored: isStored(checked), after, ready });
       return () => void stop();
     });
     return guarded(events, (error, event) => failures.report(error, event)) as Observable<
@@ -199,16 +204,24 @@ export class Notifier {
   ): Promise<ChannelSubscription> {
     refuseExtra(extra, 'subscribe', 'a channel, a handler and one object of options');
     const parsed = checkSubscribeOptions(options, 'subscribe options');
-    const checked = this.checkToReceive(channel, parsed.after);
+    return this.subscribeWith(channel, callback<typeof handler>()(handler, 'The handler'), parsed);
+  }
+
+  /** @internal Like `subscribe`, with options that are not checked. */
+  async subscribeWith<C extends ChannelRef>(
+    channel: C,
+    handler: (event: EventOf<C>) => unknown,
+    options?: SubscribeOptions & Start & Pick<SubscriberOptions, 'heldUntil'>,
+  ): Promise<ChannelSubscription & Pick<Added, 'stop'>> {
     const { ready, stop } = this.add({
-      ...parsed,
-      channel: checked,
-      handler: callback<(event: ChannelEvent<unknown>) => unknown>()(handler, 'The handler'),
+      ...options,
+      channel: this.checkToReceive(channel, options?.after),
+      handler: handler as SubscriberOptions['handler'],
       // Before it is listening the caller gets the error; afterwards the connection has logged it.
       onEnd: () => {},
     });
     await ready();
-    return { unsubscribe: () => void stop() };
+    return { unsubscribe: () => void stop(), stop };
   }
 
   /** @internal Like `subscribe`, for a handler that must not be called before `release()`. */
@@ -217,16 +230,9 @@ export class Notifier {
     handler: (event: ChannelEvent<unknown>) => unknown,
     options?: SubscribeOptions,
   ): Promise<HeldSubscription> {
-    const checked = this.checkToReceive(channel, options?.after);
     let release = (): void => {};
-    const { ready, stop } = this.add({
-      ...options,
-      channel: checked,
-      handler,
-      heldUntil: new Promise((resolve) => (release = resolve)),
-      onEnd: () => {},
-    });
-    await ready();
+    const heldUntil = new Promise<void>((resolve) => (release = resolve));
+    const { stop } = await this.subscribeWith(channel, handler, { ...options, heldUntil });
     return { release, stop };
   }
 
@@ -341,8 +347,8 @@ export class Notifier {
     return checked;
   }
 
-  private add(options: SubscriberOptions & ListenOptions): Added {
-    if (isStored(options.channel)) return this.stored!.add(options, options.after);
+  private add(options: SubscriberOptions & Start): Added {
+    if (isStored(options.channel)) return this.stored!.add(options);
     const { subscriptions } = this;
     return {
       stop: subscriptions.add(options),

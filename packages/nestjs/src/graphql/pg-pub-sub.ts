@@ -3,20 +3,23 @@ import { PubSubEngine } from 'graphql-subscriptions';
 import {
   callback,
   type Duration,
+  encodeRichJson,
   invalidOption,
   parseOptions,
   PgQueueError,
+  reviveRichJson,
   unchecked,
 } from '@pg-queue/common';
 import {
   type ChannelSubscription,
   defineChannel,
+  MAX_NOTIFICATION_BYTES,
+  type EventOf,
   type GapReason,
   type Notifier,
   type NotifyOptions,
   type StoredChannel,
 } from '@pg-queue/notifier';
-import { allKinds, fromRichJson, type RichJson, toRichJson } from '../notifications/rich-json.js';
 import { type Sink, TriggerIterator } from './trigger-iterator.js';
 
 /** Options of `PgPubSub`. */
@@ -27,13 +30,20 @@ export interface PgPubSubOptions {
   keepFor?: Duration;
 }
 
+/**
+ * Plain JSON travels as `[payload]`, and anything else as `[null, rich]`. Release 0.2 reads the first
+ * and logs the second. Its own form for dates, a list in the second place, is a gap here.
+ */
+type Message = [payload: unknown, rich?: object];
+
+const LIMITS = { subject: 'The payload of publish', maxBytes: MAX_NOTIFICATION_BYTES };
 const RULES = { channel: unchecked, keepFor: unchecked };
 const SUBSCRIBE_RULES = { onGap: callback<(error: PgQueueError) => unknown>() };
 
 /** A `PubSubEngine` for GraphQL subscriptions across processes. `Events` maps triggers to payloads. */
 export class PgPubSub<Events extends object = Record<string, unknown>> extends PubSubEngine {
   private readonly logger = new Logger('PgQueue');
-  private readonly channel: StoredChannel<RichJson>;
+  private readonly channel: StoredChannel<Message>;
   private readonly subscriptions = new Map<number, ChannelSubscription>();
   private readonly iterators = new Set<Sink<unknown>>();
   private lastId = 0;
@@ -57,11 +67,12 @@ export class PgPubSub<Events extends object = Record<string, unknown>> extends P
     payload: Events[Trigger],
     options?: NotifyOptions,
   ): Promise<void> {
-    const rich = toRichJson(payload ?? null, allKinds);
-    await this.notifier.notify(this.channel.for(trigger), rich, options);
+    const json = encodeRichJson([payload], LIMITS);
+    const message = JSON.parse(json.startsWith('[') ? json : `[null,${json}]`) as Message;
+    await this.notifier.notify(this.channel.for(trigger), message, options);
   }
 
-  /** Resolves once it gets all that is published. A gap goes to `onGap`, or else to the log. */
+  /** It gets all that is published from this call on. A gap goes to `onGap`, or else to the log. */
   async subscribe<Trigger extends keyof Events & string>(
     trigger: Trigger,
     onMessage: (payload: Events[Trigger]) => unknown,
@@ -69,9 +80,10 @@ export class PgPubSub<Events extends object = Record<string, unknown>> extends P
   ): Promise<number> {
     const log = (error: PgQueueError): void => this.logger.error(error.message);
     const { onGap = log } = parseOptions(options, SUBSCRIBE_RULES, 'subscribe options');
+    callback()(onMessage, 'onMessage');
     const subscription = await this.follow(
       trigger,
-      callback<typeof onMessage>()(onMessage, 'onMessage'),
+      (payload: Events[Trigger]) => onMessage(payload),
       onGap,
     );
     this.subscriptions.set(++this.lastId, subscription);
@@ -97,8 +109,9 @@ export class PgPubSub<Events extends object = Record<string, unknown>> extends P
         for (const subscription of subscriptions) subscription.unsubscribe();
       });
       const follow = async (name: string): Promise<void> => {
-        const push = (payload: Payload): unknown => sink.push(payload);
-        const subscription = await this.follow(name, push, (error) => sink.end(error));
+        const subscription = await this.follow(name, sink.push.bind(sink), (error) =>
+          sink.end(error),
+        );
         if (signal.aborted) subscription.unsubscribe();
         else subscriptions.push(subscription);
       };
@@ -115,14 +128,17 @@ export class PgPubSub<Events extends object = Record<string, unknown>> extends P
 
   private async follow<Payload>(
     trigger: string,
-    onMessage: (payload: Payload) => unknown,
+    onMessage: (payload: Payload, id: string) => unknown,
     onGap: (error: PgQueueError) => unknown,
   ): Promise<ChannelSubscription> {
-    return this.notifier.subscribe(this.channel.for(trigger), (event) =>
-      event.type === 'message'
-        ? onMessage(fromRichJson(event.payload) as Payload)
-        : onGap(missed(event.reason)),
-    );
+    const receive = (event: EventOf<typeof this.channel>): unknown => {
+      if (event.type === 'gap') return onGap(missed(event.reason));
+      const [plain, rich] = event.payload;
+      if (Array.isArray(rich)) return onGap(missed('invalid'));
+      const [payload] = rich ? (reviveRichJson(rich) as unknown[]) : [plain];
+      return onMessage(payload as Payload, event.id);
+    };
+    return this.notifier.subscribeWith(this.channel.for(trigger), receive, { isFromNow: true });
   }
 }
 

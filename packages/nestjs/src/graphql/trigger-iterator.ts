@@ -6,7 +6,7 @@ const DONE = { done: true, value: undefined } as const;
 /** What an iterator's source calls. */
 export interface Sink<Payload> {
   /** Gives a promise if the source should wait for it. */
-  push(payload: Payload): Promise<void> | undefined;
+  push(payload: Payload, id: string): Promise<void> | undefined;
   /** The iterator gives what it holds, and then throws this or ends. */
   end(error?: Error): void;
 }
@@ -16,19 +16,20 @@ export class TriggerIterator<Payload> implements AsyncIterableIterator<Payload>,
   private readonly ending = new AbortController();
   private readonly waitingForPayload: (() => void)[] = [];
   private readonly waitingForRoom: (() => void)[] = [];
-  private unread: Payload[] = [];
+  private unread: { payload: Payload; id: string }[] = [];
   private error?: Error;
   private starting?: Promise<void>;
+  private hasStarted = false;
 
   constructor(
     private readonly start: (sink: Sink<Payload>, signal: AbortSignal) => Promise<unknown>,
   ) {}
 
-  push(payload: Payload): Promise<void> | undefined {
+  push(payload: Payload, id: string): Promise<void> | undefined {
     if (this.ending.signal.aborted) return undefined;
-    this.unread.push(payload);
+    this.unread.push({ payload, id });
     release(this.waitingForPayload);
-    if (this.unread.length < MOST_UNREAD) return undefined;
+    if (this.unread.length < MOST_UNREAD || !this.hasStarted) return undefined;
     return new Promise((resolve) => this.waitingForRoom.push(resolve));
   }
 
@@ -44,15 +45,15 @@ export class TriggerIterator<Payload> implements AsyncIterableIterator<Payload>,
     const { signal } = this.ending;
     if (!signal.aborted) {
       this.starting ??= this.start(this, signal).then(
-        () => undefined,
+        () => this.noteStart(),
         (error: Error) => this.end(error),
       );
     }
-    while (this.unread.length === 0 && !signal.aborted) {
+    while ((this.unread.length === 0 || !this.hasStarted) && !signal.aborted) {
       release(this.waitingForRoom);
       await new Promise<void>((resolve) => this.waitingForPayload.push(resolve));
     }
-    if (this.unread.length > 0) return { done: false, value: this.unread.shift()! };
+    if (this.unread.length > 0) return { done: false, value: this.unread.shift()!.payload };
     const { error } = this;
     this.error = undefined;
     if (error) throw error;
@@ -73,6 +74,13 @@ export class TriggerIterator<Payload> implements AsyncIterableIterator<Payload>,
 
   [Symbol.asyncIterator](): this {
     return this;
+  }
+
+  /** Each trigger has read for itself what was published while it started. */
+  private noteStart(): void {
+    this.unread.sort((a, b) => (a.id < b.id ? -1 : 1));
+    this.hasStarted = true;
+    release(this.waitingForPayload);
   }
 }
 

@@ -18,8 +18,7 @@ import {
   type StoredChannel,
   timeOf,
 } from '@pg-queue/notifier';
-import { fromRichJson } from '../notifications/rich-json.js';
-import { asRecoverable, type Batch, type Entry, type SessionChange } from './entries.js';
+import { asRecoverable, type Batch, type Entry, type SessionChange, unpack } from './entries.js';
 import { Outgoing } from './outgoing.js';
 import {
   formatOffset,
@@ -48,6 +47,8 @@ export interface Member {
 
 /** One socket.io server's place in the stored channel that all servers share. */
 export class ClusterLink {
+  /** Resolves once it gets all that the other servers send. */
+  readonly started: Promise<void>;
   private readonly server = randomBytes(8).toString('hex');
   private readonly members = new Map<string, Member>();
   private readonly outgoing: Outgoing;
@@ -56,7 +57,6 @@ export class ClusterLink {
   private readonly recovery?: { history: PacketHistory; sessions: Sessions };
   private readonly subscription = new Subscription();
   private readonly progress = new Subject<void>();
-  private readonly started: Promise<void>;
   private position = positionOf(FIRST_ID);
   /** What was stored up to this id, before this server came, only fills its history. */
   private pastUntil = FIRST_ID;
@@ -77,6 +77,7 @@ export class ClusterLink {
         sessions: new Sessions(recoveryMs),
       };
     }
+    this.subscription.add(() => this.progress.complete());
     this.started = this.start();
   }
 
@@ -118,6 +119,13 @@ export class ClusterLink {
     } catch (error) {
       this.logger.error(`A socket.io message did not reach the other servers: ${messageOf(error)}`);
     }
+  }
+
+  /** Resolves when all that this server has sent by now has come back, or the link has ended. */
+  async echo(): Promise<void> {
+    const { count } = this.outgoing;
+    const isBack = (): boolean => (this.expected.get(this.server) ?? 1) > count;
+    if (!isBack()) await firstValueFrom(this.progress.pipe(filter(isBack)), { defaultValue: 0 });
   }
 
   /** The session with all that its client has missed until `until`, unless some of that is unknown. */
@@ -210,14 +218,14 @@ export class ClusterLink {
     const { recovery } = this;
     if (isOwn && !recovery) return;
     if (isOwn) recovery?.history.confirmOwn(first + entries.length - 1);
-    for (const [index, rich] of entries.entries()) {
+    for (const [index, packed] of entries.entries()) {
       const number = first + index;
       // Delivery changes the parsed entry, so the history keeps its text.
-      const json = recovery && asRecoverable(rich[0] as Entry) && JSON.stringify(rich);
+      const json = recovery && asRecoverable(packed[0] as Entry) && JSON.stringify(packed);
       if (recovery) this.position = positionOf(id, index);
       if (json) recovery.history.add({ position: this.position, server, number }, json);
       try {
-        const entry = fromRichJson(rich) as Entry;
+        const entry = unpack(packed);
         if (entry.type === 'session') {
           recovery?.sessions.apply(entry, isPast ? Math.max(0, Date.now() - timeOf(id)) : 0);
         } else if (!isPast && !isOwn) {
@@ -225,7 +233,7 @@ export class ClusterLink {
         }
       } catch (error) {
         const what = "Handling another socket.io server's message failed";
-        this.logger.error(describeFailure(what, error, { payload: rich }));
+        this.logger.error(describeFailure(what, error, { payload: packed }));
       }
     }
   }

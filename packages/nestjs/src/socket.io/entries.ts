@@ -1,3 +1,4 @@
+import { isAnyArrayBuffer } from 'node:util/types';
 import {
   type BroadcastFlags,
   type ClusterMessage,
@@ -5,7 +6,7 @@ import {
   MessageType,
   type Session,
 } from 'socket.io-adapter';
-import type { RichJson } from '../notifications/rich-json.js';
+import { MAX_JSON_DEPTH, PgQueueError } from '@pg-queue/common';
 
 export interface Packet {
   type: number;
@@ -55,5 +56,61 @@ export type Entry = ClusterMessage | ClusterResponse | SessionChange;
 export interface Batch {
   server: string;
   first: number;
-  entries: RichJson[];
+  entries: Packed[];
+}
+
+// An entry travels as JSON, as it does to a client, which also takes binary data. That becomes
+// base64, and a list beside the entry says where, so no text can be mistaken for it.
+
+type Path = (string | number)[];
+type Container = Record<string | number, unknown>;
+export type Packed = [entry: unknown, ...places: ['binary', ...Path][]];
+
+/** It changes nothing in the entry, and copies only the objects on the way to binary data. */
+export function pack(entry: Entry): Packed {
+  const places: ['binary', ...Path][] = [];
+  const path: Path = [];
+
+  function visit(value: unknown): unknown {
+    if (typeof value !== 'object' || value === null) return value;
+    if (isAnyArrayBuffer(value)) return visit(new Uint8Array(value));
+    if (ArrayBuffer.isView(value)) {
+      places.push(['binary', ...path]);
+      return Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString('base64');
+    }
+    if ('toJSON' in value) return value;
+    if (path.length > MAX_JSON_DEPTH) {
+      const message = `The payload refers to itself, or is nested more than ${MAX_JSON_DEPTH} deep.`;
+      throw new PgQueueError('INVALID_PAYLOAD', message);
+    }
+    const isList = Array.isArray(value);
+    let copy: Container | undefined;
+    for (const key of isList ? value.keys() : Object.keys(value)) {
+      const item = (value as Container)[key];
+      path.push(key);
+      const replaced = visit(item);
+      path.pop();
+      if (Object.is(replaced, item)) continue;
+      copy ??= (isList ? [...(value as unknown[])] : { ...value }) as Container;
+      copy[key] = replaced;
+    }
+    return copy ?? value;
+  }
+
+  return [visit(entry), ...places];
+}
+
+/** It puts the binary data back in place, so give it a parsed copy of its own. */
+export function unpack([entry, ...places]: Packed): Entry {
+  for (const [, ...path] of places) {
+    const holder = path.slice(0, -1).reduce<unknown>(own, entry) as Container;
+    holder[path.at(-1)!] = Buffer.from(own(holder, path.at(-1)!) as string, 'base64');
+  }
+  return entry as Entry;
+}
+
+/** A path must not lead into a prototype. */
+function own(holder: unknown, key: string | number): unknown {
+  if (Object.hasOwn(holder as Container, key)) return (holder as Container)[key];
+  throw new PgQueueError('INVALID_PAYLOAD', 'A message names a value that it does not have.');
 }

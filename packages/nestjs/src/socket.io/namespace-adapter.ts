@@ -9,11 +9,15 @@ import {
   type Room,
   type Session,
 } from 'socket.io-adapter';
+import { settlesWithin } from '@pg-queue/common';
 import type { ClusterLink, Member } from './cluster-link.js';
 import { eventPacket, isRecoverable, type Packet } from './entries.js';
 import { formatOffset, type Offset } from './packet-history.js';
+import { Peers } from './peers.js';
 
 const LOCAL = Adapter.prototype;
+/** socket.io's default for a request to other servers. */
+const REQUEST_MS = 5000;
 
 /**
  * One namespace's adapter. The cluster adapter would act on its own sockets only after an await.
@@ -22,18 +26,35 @@ const LOCAL = Adapter.prototype;
 export class NamespaceAdapter extends ClusterAdapterWithHeartbeat implements Member {
   /** The sockets that are restored and not yet connected, with what they have been sent. */
   private readonly restoring = new Map<string, Offset>();
+  private readonly peers: Peers;
+  /** Set for the `serverCount` that socket.io calls right after `broadcastWithAck`. */
+  private answeringServers?: Promise<number>;
   private closing?: Promise<void>;
 
   constructor(
     private readonly namespace: Namespace,
     private readonly link: ClusterLink,
   ) {
-    super(namespace, {});
+    // `Peers` decides which servers are gone.
+    super(namespace, { heartbeatTimeout: Infinity });
     link.join(namespace.name, this);
+    this.peers = new Peers({
+      greet: () => {
+        if (!this.closing) this.publish({ type: MessageType.INITIAL_HEARTBEAT });
+        return link.echo();
+      },
+      forget: (uid) => this.receive({ type: MessageType.ADAPTER_CLOSE, uid, nsp: namespace.name }),
+    });
+    // A client that was told it is connected must not miss what the other servers send.
+    namespace.use((_, next) => void link.started.then(() => next()));
     namespace.on('connect', (socket) => this.finishRestoring(socket));
   }
 
-  receive(entry: ClusterMessage | ClusterResponse, offset: string): void {
+  /** `Peers` has greeted the other servers. */
+  override init(): void {}
+
+  receive(entry: ClusterMessage | ClusterResponse, offset?: string): void {
+    this.peers.hear(entry.uid, entry.type === MessageType.ADAPTER_CLOSE);
     this.onMessage(entry as ClusterMessage, offset);
   }
 
@@ -58,6 +79,36 @@ export class NamespaceAdapter extends ClusterAdapterWithHeartbeat implements Mem
     }
     LOCAL.broadcast.call(this, packet, opts);
     return Promise.resolve();
+  }
+
+  override broadcastWithAck(...args: Parameters<Adapter['broadcastWithAck']>): void {
+    super.broadcastWithAck(...args);
+    this.answeringServers = args[1].flags?.local
+      ? Promise.resolve(1)
+      : Promise.all([this.peers.check(), this.peers.known]).then(() => super.serverCount());
+    queueMicrotask(() => (this.answeringServers = undefined));
+  }
+
+  override serverCount(): Promise<number> {
+    const { answeringServers } = this;
+    this.answeringServers = undefined;
+    return answeringServers ?? super.serverCount();
+  }
+
+  override async fetchSockets(opts: BroadcastOptions): Promise<unknown[]> {
+    if (!opts.flags?.local) await this.beforeRequest(opts.flags?.timeout);
+    return super.fetchSockets(opts);
+  }
+
+  override async serverSideEmit(packet: unknown[]): Promise<unknown> {
+    const ack = packet.at(-1) as (error: unknown, responses: unknown[]) => void;
+    try {
+      const joining = typeof ack === 'function' && this.beforeRequest();
+      if (joining) await joining;
+    } catch (error) {
+      return ack(error, []);
+    }
+    return super.serverSideEmit(packet);
   }
 
   override addSockets(opts: BroadcastOptions, rooms: Room[]): Promise<void> {
@@ -103,6 +154,7 @@ export class NamespaceAdapter extends ClusterAdapterWithHeartbeat implements Mem
   }
 
   protected doPublish(message: ClusterMessage): Promise<string> {
+    if (message.type === MessageType.HEARTBEAT) this.peers.checkOverdue();
     this.link.sendOrLog(message);
     return Promise.resolve('');
   }
@@ -110,6 +162,18 @@ export class NamespaceAdapter extends ClusterAdapterWithHeartbeat implements Mem
   protected doPublishResponse(_requester: string, response: ClusterResponse): Promise<void> {
     this.link.sendOrLog(response);
     return Promise.resolve();
+  }
+
+  /**
+   * A request waits for the answers of all known servers. So a new server must first know them, and
+   * one that was killed must be found out. Gives a promise only if the request has to wait.
+   */
+  private beforeRequest(timeoutMs = REQUEST_MS): Promise<void> | undefined {
+    if (this.peers.areKnown) return void this.peers.check();
+    return settlesWithin(this.peers.known, timeoutMs).then((inTime) => {
+      if (!inTime) throw new Error('timeout reached: the other servers are not known yet');
+      void this.peers.check();
+    });
   }
 
   /** No broadcast reaches a restored socket while its middlewares run. */

@@ -7,14 +7,16 @@ import {
   messageOf,
   PgQueueError,
   RetryLog,
+  sendInHalves,
 } from '@pg-queue/common';
-import { binaryOnly, toRichJson } from '../notifications/rich-json.js';
-import type { Entry } from './entries.js';
+import { type Entry, pack } from './entries.js';
 
 const MAX_ENTRY_BYTES = 16 * 1024 * 1024;
 const MAX_BATCH_CHARACTERS = 128 * 1024;
 const MAX_BACKLOG_CHARACTERS = 64 * 1024 * 1024;
 const RETRY_MS = 250;
+/** An entry for no namespace. It fills a number, as a hole would make all clients reconnect. */
+const BLANK = '[{}]';
 
 interface Numbered {
   number: number;
@@ -28,7 +30,12 @@ export class Outgoing {
   /** From when the backlog is full until it has been sent. */
   isDropping = false;
   private readonly batcher = new Batcher<Numbered>({
-    send: (entries) => this.sendBatch(entries),
+    send: (entries) =>
+      sendInHalves(entries, {
+        send: (some) => this.sendBatch(some),
+        blamesAnItem: isRefused,
+        fail: ([entry]) => this.dropRefused(entry!),
+      }),
     weigh: ({ json }) => json.length,
     maxWeight: MAX_BATCH_CHARACTERS,
   });
@@ -45,7 +52,7 @@ export class Outgoing {
 
   /** Gives the entry's JSON. It throws if the entry cannot travel. */
   add(entry: Entry): string {
-    const json = JSON.stringify(toRichJson(entry, binaryOnly));
+    const json = JSON.stringify(pack(entry));
     if (!fitsIn(json, MAX_ENTRY_BYTES)) {
       throw new PgQueueError(
         'PAYLOAD_TOO_LARGE',
@@ -74,6 +81,24 @@ export class Outgoing {
     this.isStopped = true;
   }
 
+  /** A codec that also refuses a blank is out of order, and the entry waits for it. */
+  private async dropRefused(entry: Numbered): Promise<void> {
+    for (let json = BLANK; ; json = json === BLANK ? entry.json : BLANK) {
+      try {
+        await this.sendBatch([{ ...entry, json }]);
+        if (json !== BLANK) return;
+        return this.logger.error(
+          'ENCODE_FAILED: the codec refused a socket.io packet, so it did not reach the other servers.',
+        );
+      } catch (error) {
+        if (json !== BLANK) continue;
+        this.failures.failed(messageOf(error));
+        await sleep(RETRY_MS);
+      }
+    }
+  }
+
+  /** It throws only if the codec refuses the batch. */
   private async sendBatch(entries: Numbered[]): Promise<void> {
     const list = entries.map(({ json }) => json).join();
     const batch = `{"server":"${this.server}","first":${entries[0]!.number},"entries":[${list}]}`;
@@ -83,9 +108,14 @@ export class Outgoing {
         return this.failures.succeeded();
       } catch (error) {
         if (hasCode(error, 'CLOSED')) return this.stop();
+        if (isRefused(error)) throw error;
         this.failures.failed(messageOf(error));
         await sleep(RETRY_MS);
       }
     }
   }
+}
+
+function isRefused(error: unknown): boolean {
+  return hasCode(error, 'ENCODE_FAILED');
 }

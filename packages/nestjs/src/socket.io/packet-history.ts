@@ -1,6 +1,5 @@
 import { performance } from '@pg-queue/common';
-import { fromRichJson, type RichJson } from '../notifications/rich-json.js';
-import { asRecoverable, type Entry } from './entries.js';
+import { asRecoverable, type Packed, unpack } from './entries.js';
 
 const MAX_CHARACTERS = 64 * 1024 * 1024;
 /** Roughly what a kept packet costs in memory beyond its text. */
@@ -83,7 +82,7 @@ export class PacketHistory {
   missed(nsp: string, rooms: readonly string[], after: Offset, now: Offset): unknown[][] {
     const packets: unknown[][] = [];
     const add = (json: string, offset: Offset): void => {
-      const packet = asRecoverable(fromRichJson(JSON.parse(json) as RichJson) as Entry)!;
+      const packet = asRecoverable(unpack(JSON.parse(json) as Packed))!;
       const isIn = (room: string): boolean => rooms.includes(room);
       if (packet.nsp !== nsp || packet.except.some(isIn)) return;
       if (packet.rooms.length > 0 && !packet.rooms.some(isIn)) return;

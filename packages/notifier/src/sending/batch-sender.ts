@@ -10,13 +10,6 @@ import { toPieces } from '../channels/pieces.js';
 import { isUntranslatable } from '../channels/untranslatable.js';
 import { sendEach, sendTogether, type WireNotification } from './send-notifications.js';
 
-/** Where `notify` puts checked payloads. A test double can stand in for it. */
-export interface NotificationSender {
-  send(channel: string, text: string, transaction?: Executor): Promise<void>;
-  /** Resolves when everything sent outside a transaction has been answered. */
-  flush(): Promise<void>;
-}
-
 interface Call {
   notifications: WireNotification[];
   weight: number;
@@ -30,7 +23,7 @@ const MAX_BATCH_WEIGHT = 512 * 1024;
 const MAX_BACKLOG_WEIGHT = 64 * 1024 * 1024;
 
 /** Sends in the caller's transaction, or else in ordered batches that all callers share. */
-export class BatchSender implements NotificationSender {
+export class BatchSender {
   private readonly batcher = new Batcher<Call>({
     send: (calls) =>
       sendInHalves(calls, {
@@ -59,6 +52,7 @@ export class BatchSender implements NotificationSender {
     });
   }
 
+  /** Resolves when everything sent outside a transaction has been answered. */
   flush(): Promise<void> {
     return this.batcher.idle();
   }

@@ -8,7 +8,6 @@ import {
   type Semaphore,
   setTimeout,
 } from '@pg-queue/common';
-import type { CheckedChannel } from '../channels/channel.js';
 import { ByKey } from '../subscriptions/by-key.js';
 import { END_ID, FIRST_ID } from './message-id.js';
 import type { MessageStore, Page } from './message-store.js';
@@ -22,6 +21,9 @@ export interface TailWiring {
   /** Bounds the reads for single subscribers, so that a crowd that resumes leaves the app its pool. */
   ownReads: Semaphore;
 }
+
+/** Where a reader starts: after an id, with what is sent from now on, or with what is sent once it is ready. */
+export type Start = { after?: string; isFromNow?: boolean };
 
 export function lastIdOf({ segments }: Page): string {
   return segments.at(-1)?.lastId ?? FIRST_ID;
@@ -66,23 +68,44 @@ export class ChannelTail {
 
   /** A page of one key, for a reader that is behind. */
   async readFor(reader: Reader, after: string): Promise<Page | undefined> {
-    return this.persist(() => this.readKey(reader.channel, after, reader), { reader });
+    return this.persist(() => this.readKey(reader, after), { reader });
   }
 
-  /** The id of the key's last message, for a reader that starts there. */
-  async endFor(reader: Reader): Promise<string> {
-    const read = async (): Promise<Page | undefined> => {
-      await this.wiring.store.settle(this.name);
-      return this.readKey(reader.channel, END_ID, reader);
-    };
-    const page = await this.persist(read, { reader, mayFail: true });
-    return page ? lastIdOf(page) : FIRST_ID;
+  /** Gives a reader its place, from which it misses nothing, and resolves to the id of that place. */
+  async place(reader: Reader, { after, isFromNow }: Start): Promise<string> {
+    const { store } = this.wiring;
+    const attempt = <T>(work: () => Promise<T>): Promise<T | undefined> =>
+      this.persist(work, { reader, mayFail: true });
+    const read = async (from: string): Promise<Page> =>
+      (await attempt(() => this.readKey(reader, from))) ?? { segments: [], hasMore: false };
+    const findNow = store.markNow(this.name);
+    const findEnd = (): Promise<string> => store.settle(this.name).then(() => END_ID);
+
+    if (after !== undefined) {
+      await this.started;
+      const page = await read(after);
+      if (lastIdOf(page) >= after) {
+        reader.start(after, page);
+        return after;
+      }
+      // The store has no such id. So the reader gets a gap, and goes on like one that has just come.
+    }
+    const find = isFromNow || after !== undefined ? findNow : findEnd;
+    const [from = END_ID] = await Promise.all([attempt(find), this.started]);
+    const page = await read(from);
+    const [first] = page.segments;
+    const hasNews = first !== undefined && first.lastId > from;
+    const id = hasNews ? first.previousId : lastIdOf(page);
+    reader.start(id, page, after);
+    // Then other keys' readers have also been given what came before this one's messages.
+    if (hasNews) await this.refresh();
+    return id;
   }
 
   /** For a test, whose store has been emptied. */
   rewind(): void {
     this.cursor = this.furthest = FIRST_ID;
-    for (const reader of this.readers.all) reader.start(FIRST_ID, true);
+    for (const reader of this.readers.all) reader.start(FIRST_ID);
   }
 
   stop(): void {
@@ -90,15 +113,11 @@ export class ChannelTail {
     clearTimeout(this.poll);
   }
 
-  private async readKey(
-    channel: CheckedChannel,
-    after: string,
-    reader: Reader,
-  ): Promise<Page | undefined> {
+  private async readKey(reader: Reader, after: string): Promise<Page | undefined> {
     const leave = await this.wiring.ownReads.enter();
     try {
       if (reader.stopped) return undefined;
-      const page = await this.wiring.store.readKey(channel, after);
+      const page = await this.wiring.store.readKey(reader.channel, after);
       if (lastIdOf(page) > this.furthest) this.furthest = lastIdOf(page);
       return page;
     } finally {
@@ -147,15 +166,15 @@ export class ChannelTail {
   }
 
   /** Tries until it works or nobody wants it. With `mayFail`, an error that waiting cannot mend ends it. */
-  private async persist(
-    read: () => Promise<Page | undefined>,
+  private async persist<T>(
+    read: () => Promise<T>,
     { reader, mayFail }: { reader?: Reader; mayFail?: boolean } = {},
-  ): Promise<Page | undefined> {
+  ): Promise<T | undefined> {
     while (!this.isStopped && !reader?.stopped) {
       try {
-        const page = await read();
+        const found = await read();
         this.failures.succeeded();
-        return page;
+        return found;
       } catch (error) {
         if (mayFail && (hasCode(error, 'SCHEMA_MISMATCH') || hasCode(error, 'DATABASE_ERROR'))) {
           throw error;

@@ -30,6 +30,11 @@ export function timeOf(id: string): number {
   return Number(stampOf(id)) / 1000;
 }
 
+/** The last id that can have been given out before this time on the database's clock. */
+export function idBeforeTime(epochMicros: number): string {
+  return toId(idAt(String(Math.floor(epochMicros) - 1), MAX_SEGMENT_MESSAGES - 1));
+}
+
 export function indexOf(id: string): number {
   return Number(id.slice(-INDEX_DIGITS));
 }

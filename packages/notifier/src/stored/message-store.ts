@@ -32,9 +32,11 @@ export interface MessageStore {
   readonly signalChannel: string;
   /** How long to wait before looking without a signal. */
   readonly pollMs: number;
-  append(channel: CheckedChannel, json: string, transaction?: CallerTransaction): Promise<void>;
+  append(channel: CheckedChannel, json: string, transaction?: CallerTransaction): Promise<unknown>;
   /** Gives their ids to the messages of transactions that have committed. */
-  settle(name: string): Promise<void>;
+  settle(name: string): Promise<unknown>;
+  /** Notes this moment. The function finds an id that comes before whatever is sent from now on. */
+  markNow(name: string): () => Promise<string>;
   /** Reads the messages of all keys. */
   readChannel(name: string, after: string): Promise<Page>;
   readKey(channel: CheckedChannel, after: string): Promise<Page>;

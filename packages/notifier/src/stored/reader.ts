@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { gap, type GapReason } from '../channels/channel-event.js';
 import type { CheckedChannel } from '../channels/channel.js';
 import type { Subscriber } from '../subscriptions/subscriber.js';
@@ -38,12 +39,12 @@ export class Reader {
     return this.isStopped;
   }
 
-  /** `isAtEnd` says that nothing but what it has been offered can follow that id. */
-  start(after: string, isAtEnd: boolean): void {
-    this.cursor = after;
-    this.mustRead ||= !isAtEnd;
+  /** `page` holds what follows `id`. A subscriber that has asked for another id is owed a gap. */
+  start(id: string, page?: Page, asked = id): void {
+    this.cursor = asked;
+    this.skipTo(id);
     this.isStarted = true;
-    this.goOn();
+    this.goOn(page);
   }
 
   offer(segment: Segment): void {
@@ -71,17 +72,22 @@ export class Reader {
     this.waiting = [];
   }
 
-  private goOn(): void {
+  private goOn(page?: Page): void {
     if (this.isWorking || !this.isStarted) return;
     this.isWorking = true;
-    this.work = this.catchUp();
+    this.work = this.catchUp(page);
   }
 
   /** It awaits only when it must, so quick handlers of several keys are called in the channel's order. */
-  private async catchUp(): Promise<void> {
+  private async catchUp(page?: Page): Promise<void> {
+    // The caller of `subscribe` gets its subscription first, as the handler may want to end it.
+    if (page?.segments.some(({ lastId }) => lastId > this.cursor)) await nextTurn();
+    if (page) await this.handOnPage(page);
     while (!this.isStopped) {
       if (this.mustRead) {
-        await this.readPage();
+        this.mustRead = false;
+        const next = await this.read(this.cursor);
+        if (next) await this.handOnPage(next);
         continue;
       }
       const segment = this.waiting.shift();
@@ -102,10 +108,7 @@ export class Reader {
     this.isWorking = false;
   }
 
-  private async readPage(): Promise<void> {
-    this.mustRead = false;
-    const page = await this.read(this.cursor);
-    if (!page) return;
+  private async handOnPage(page: Page): Promise<void> {
     if (page.hasMore) this.readAgain();
     if (page.segments.length === 0) this.skipTo(FIRST_ID);
     for (const segment of page.segments) {

@@ -10,7 +10,7 @@ import { checkChannel, type CheckedChannel } from '../channels/channel.js';
 import type { NotifierCounters } from '../counters.js';
 import { Subscriber, type SubscriberOptions } from '../subscriptions/subscriber.js';
 import { closedError, noSubscriber, type Subscriptions } from '../subscriptions/subscriptions.js';
-import { ChannelTail, lastIdOf } from './channel-tail.js';
+import { ChannelTail, lastIdOf, type Start } from './channel-tail.js';
 import { END_ID } from './message-id.js';
 import type { MessageStore } from './message-store.js';
 import { Reader } from './reader.js';
@@ -19,8 +19,8 @@ const MOST_OWN_READS = 3;
 
 /** A subscriber that has been added. */
 export interface Added {
-  /** Resolves once it gets whatever is sent from then on. */
-  ready: () => Promise<void>;
+  /** Resolves once it gets whatever is sent from then on. On a stored channel it gives the id of its place. */
+  ready: () => Promise<string | void>;
   /** Removes it, and waits for its last call. */
   stop: () => Promise<void>;
 }
@@ -32,7 +32,7 @@ export class StoredChannels {
   private readonly tails = new Map<string, ChannelTail>();
   private readonly ownReads = new Semaphore(MOST_OWN_READS);
   /** Each resolves once its reader has a place, from which it misses nothing. */
-  private readonly starts = new WeakMap<Reader, Promise<void>>();
+  private readonly starts = new WeakMap<Reader, Promise<string>>();
   private stopSignals?: () => unknown;
   private isClosed = false;
 
@@ -52,7 +52,7 @@ export class StoredChannels {
     else void this.refresh(channel.name);
   }
 
-  add(options: SubscriberOptions, after: string | undefined): Added {
+  add(options: SubscriberOptions & Start): Added {
     if (this.isClosed) {
       options.onEnd();
       return { stop: () => Promise.resolve(), ready: () => Promise.reject(closedError()) };
@@ -63,9 +63,9 @@ export class StoredChannels {
       const subscriber = new Subscriber(options, this.logger, this.counters);
       const reader: Reader = new Reader(channel, subscriber, (from) => tail.readFor(reader, from));
       tail.readers.add(channel.key, reader);
-      const start = tail.started.then(async () => {
-        reader.start(after ?? (await tail.endFor(reader)), after === undefined);
+      const start = tail.place(reader, options).then((id) => {
         if (this.isClosed) throw closedError();
+        return id;
       });
       this.starts.set(reader, start);
       start.catch((error: PgQueueError) => {

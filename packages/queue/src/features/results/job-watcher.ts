@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   defer,
   distinctUntilChanged,
@@ -45,6 +46,11 @@ export interface JobUpdate<Result = unknown> {
 const IDS_PER_LOOK = 1000;
 /** The wait before asking again for a job that was locked. */
 const LOCKED_RETRY_MS = 10;
+/**
+ * Nest answers 500 if an `@Sse` stream fails before its headers have gone, which is a timer's tick
+ * after it began. A browser then never reconnects. So streams fail this much later.
+ */
+const HEADERS_MS = 20;
 
 function hasEnded(state: JobState): boolean {
   return state === 'completed' || state === 'dead' || state === 'cancelled';
@@ -61,7 +67,7 @@ export class JobWatcher {
   // One statement serves many callers, so it must not run in the ambient transaction of one of
   // them.
   private readonly context = new AsyncResource('PgQueueWatch');
-  private readonly streamsEnd = new ReplaySubject<never>();
+  private readonly streamsEnd = new ReplaySubject<void>(1);
   private nextPollAt = 0;
   private lockedRounds = 0;
   private isClosed = false;
@@ -78,14 +84,17 @@ export class JobWatcher {
 
   /** Like `watch`, for the app. It fails at `endStreams`, since completing would say that the job has ended. */
   stream(job: JobRef): Observable<JobUpdate> {
-    return guarded(this.watch(job).pipe(takeUntil(this.streamsEnd)), (error, update) => {
+    const failure = this.streamsEnd.pipe(
+      switchMap(() => sleep(HEADERS_MS).then(() => Promise.reject(closed()))),
+    );
+    return guarded(this.watch(job).pipe(takeUntil(failure)), (error, update) => {
       const payload = [update?.progress, update?.result];
       this.logger.error(describeFailure('A subscriber of watch failed', error, { payload }));
     });
   }
 
   endStreams(): void {
-    this.streamsEnd.error(closed());
+    this.streamsEnd.next();
   }
 
   /** A key is looked up once for each subscriber, which then follows that one job. */

@@ -1,12 +1,20 @@
-import { Batcher, hasCode, rejectAll, sendInHalves } from '@pg-queue/common';
-import { type CheckedChannel, MAX_SEGMENT_MESSAGES } from '@pg-queue/notifier';
+import { Batcher, hasCode, performance, rejectAll, sendInHalves } from '@pg-queue/common';
+import { type CheckedChannel, FIRST_ID, MAX_SEGMENT_MESSAGES, toId } from '@pg-queue/notifier';
 import { type QueueDatabase, timeoutFor } from '../../store/calls/queue-database.js';
 import { appendMessages, SEGMENT_SEPARATOR } from './calls.js';
+
+/** What the statement of a write has found. */
+interface Written {
+  /** The channel's last id before the statement. */
+  idBefore: string;
+  /** The database's clock is at least this far ahead of `performance.now()`. */
+  clockAheadMicros: number;
+}
 
 interface Write {
   /** Without one, the call only waits for the pending messages to get their ids. */
   message?: { channel: CheckedChannel; json: string };
-  resolve(): void;
+  resolve(written: Written): void;
   reject(error: unknown): void;
 }
 
@@ -16,6 +24,8 @@ const MAX_BATCH_WEIGHT = 256 * 1024;
 
 /** Writes one channel's messages in the order of the calls. Concurrent calls share a statement. */
 export class ChannelWriter {
+  /** The channel's last id, as of the last write that has been answered. */
+  lastId = FIRST_ID;
   private readonly batcher = new Batcher<Write>({
     send: (writes) =>
       sendInHalves(writes, {
@@ -36,7 +46,7 @@ export class ChannelWriter {
     return this.batcher.backlog;
   }
 
-  write(message?: Write['message']): Promise<void> {
+  write(message?: Write['message']): Promise<Written> {
     return new Promise((resolve, reject) => this.batcher.add({ message, resolve, reject }));
   }
 
@@ -53,10 +63,16 @@ export class ChannelWriter {
       counts: segments.map(({ lines }) => lines.length),
       keepMs: segments.map(({ channel }) => channel.keepFor!),
       payloads,
+      tells: true,
     };
     const options = { timeoutMs: timeoutFor(payloads.length) };
-    while (await this.database.call(appendMessages, args, options));
-    for (const write of writes) write.resolve();
+    let reply;
+    do reply = await this.database.call(appendMessages, args, options);
+    while (reply === true);
+    const clockAheadMicros = reply.nowMicros - performance.now() * 1000;
+    const written = { idBefore: toId(reply.idBefore), clockAheadMicros };
+    this.lastId = toId(reply.idAfter);
+    for (const write of writes) write.resolve(written);
   }
 }
 

@@ -38,3 +38,14 @@ begin
   end loop;
   cursor := pgqueue.to_micros(v_from);
 end $$;
+
+-- A sender that died after its commit, or never saw it, has left messages with no id and no expiry.
+-- This gives them both. It spares younger ones, since it holds the channel until its round commits.
+create or replace function pgqueue.release_left_messages() returns void
+language plpgsql as $$
+begin
+  perform pgqueue.append_messages(channel, '{}', '{}', '{}', '') from (
+    select distinct channel from pgqueue.pending_message where held_at < now() - interval '3 s' offset 0
+  ) left_behind
+  where pg_try_advisory_xact_lock(hashtextextended('pgqueue:channel:' || channel, 0));
+end $$;

@@ -1,6 +1,18 @@
 import { AsyncResource } from 'node:async_hooks';
-import { type CallerTransaction, messageOf, PgQueueError, RetryLog } from '@pg-queue/common';
-import { type CheckedChannel, type MessageStore, type Page, toId } from '@pg-queue/notifier';
+import {
+  type CallerTransaction,
+  messageOf,
+  performance,
+  PgQueueError,
+  RetryLog,
+} from '@pg-queue/common';
+import {
+  type CheckedChannel,
+  idBeforeTime,
+  type MessageStore,
+  type Page,
+  toId,
+} from '@pg-queue/notifier';
 import { isEncodedJson, mayHoldEncoded } from '../../model/codec.js';
 import type { Core, Feature } from '../../run/feature.js';
 import { holdMessage, readChannel, readKey } from './calls.js';
@@ -9,6 +21,8 @@ import { ChannelWriter } from './channel-writer.js';
 const MAX_BACKLOG_WEIGHT = 64 * 1024 * 1024;
 /** Beyond this many, the writers of channels that are at rest are dropped. */
 const WRITERS_KEPT = 100;
+/** A reading of the database's clock is late by its reply's delay, so in doubt the best of these counts. */
+const CLOCK_READINGS = 3;
 
 /** The tables behind the notifier's stored channels. */
 export class StoredChannelsFeature implements Feature, MessageStore {
@@ -30,7 +44,7 @@ export class StoredChannelsFeature implements Feature, MessageStore {
     return this.core.signals.pollMs;
   }
 
-  append(channel: CheckedChannel, json: string, transaction?: CallerTransaction): Promise<void> {
+  append(channel: CheckedChannel, json: string, transaction?: CallerTransaction): Promise<unknown> {
     if (transaction) return this.hold(channel, json, transaction);
     const writer = this.writerOf(channel.name);
     if (writer.backlog + json.length <= MAX_BACKLOG_WEIGHT) return writer.write({ channel, json });
@@ -43,8 +57,27 @@ export class StoredChannelsFeature implements Feature, MessageStore {
     );
   }
 
-  settle(name: string): Promise<void> {
+  settle(name: string): Promise<unknown> {
     return this.writerOf(name).write();
+  }
+
+  /**
+   * This process's own writes are placed exactly, by their order. Those of others are placed by the
+   * time in their ids, and in doubt count as later.
+   */
+  markNow(name: string): () => Promise<string> {
+    const nowMicros = performance.now() * 1000;
+    let earlier = this.writerOf(name).lastId;
+    return async () => {
+      const first = await this.writerOf(name).write();
+      for (let readings = 1, reading = first; ; readings++) {
+        const byClock = idBeforeTime(nowMicros + reading.clockAheadMicros);
+        if (byClock > earlier) earlier = byClock;
+        if (earlier >= first.idBefore) return first.idBefore;
+        if (readings === CLOCK_READINGS) return earlier;
+        reading = await this.writerOf(name).write();
+      }
+    };
   }
 
   async readChannel(channel: string, after: string): Promise<Page> {

@@ -4,7 +4,9 @@ import {
   handlerOptions,
   type ParsedHandlerOptions,
 } from '../../model/handler-options.js';
+import type { PayloadDecorator } from '../../model/payload-decorator.js';
 import { queueName, type QueueRef } from '../../model/queue-definition.js';
+import type { JobDetails } from '../admin/search/job-record.js';
 
 /** Options of `@OnJobDead`. */
 export interface OnJobDeadOptions extends HandlerOptions {
@@ -28,7 +30,10 @@ export const DEATH_LISTENERS = new MethodMetadata<OnJobDeadEntry>('OnJobDead');
  * Runs a method once for each job that dies in a queue, or with `'*'` in any. It runs as a job of
  * its own in the queue `dead:QUEUE`, and `job.payload` is the dead job as `getJob` gives it.
  */
-export function OnJobDead(queue: QueueRef, options: OnJobDeadOptions = {}): MethodDecorator {
+export function OnJobDead(
+  queue: QueueRef,
+  options: OnJobDeadOptions = {},
+): PayloadDecorator<JobDetails, JobDetails> {
   const deathsOf = queueName(queue);
   const subject = `@OnJobDead("${deathsOf}")`;
   const { module = DEFAULT_MODULE, name, ...rest } = record(options, `The options of ${subject}`);

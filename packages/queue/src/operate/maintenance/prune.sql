@@ -20,6 +20,10 @@ begin
     when 'dead' then
       select pruned.cursors, pruned.more into cursor, more from pgqueue.prune_dead(p_cursor, p_deadline) pruned;
     when 'messages' then
+      -- Nor does an index find these.
+      if p_cursor is null then
+        perform pgqueue.release_left_messages();
+      end if;
       select to_jsonb(pruned.cursor), pruned.more into cursor, more
       from pgqueue.prune_segments(p_cursor::bigint, p_deadline) pruned;
     when 'archive' then
