@@ -24,6 +24,8 @@ async function costOf(work) {
 async function expectSteadyCost(step) {
   const costs = [0, 0];
   for (let done = 0; done < 500; done++) {
+    // Autovacuum would do this at some point, and the plans that follow must be as good.
+    if (done === 200) await rig.db.query('analyze');
     if (done >= 50 && done < 450) await step();
     else costs[done < 50 ? 0 : 1] += await costOf(step);
   }

@@ -1,5 +1,7 @@
+import { randomBytes } from 'node:crypto';
 import { Injectable } from '@nestjs/common';
 import {
+  aesGcmCodec,
   defineQueue,
   type Job,
   JobHandler,
@@ -164,6 +166,27 @@ describe('a decorator', () => {
     await Promise.all([newer.close(), restarted.close()]);
     expect(await without.schedules.list()).toEqual([]);
     await until(async () => (await db.query(`select from ${schema}.schedule`)).length === 0);
+  });
+
+  it('is one declaration under a codec, whose newer version outlasts restarts and keys', async () => {
+    const [key, nextKey] = [randomBytes(32), randomBytes(32)];
+    const boot = (cron: string, payload: string, keys = [key]) =>
+      startPod({ codec: aesGcmCodec(keys), providers: [scheduled('q', [cron, { payload }])] });
+    const versions = [
+      [YEARLY, 'old'],
+      ['@monthly', 'old'],
+      ['@monthly', 'new'],
+    ] as const;
+    for (const [cron, payload] of versions) await boot(cron, payload);
+    for (const [cron, payload] of versions.slice(0, 2)) {
+      const { schedules } = await boot(cron, payload);
+      expect(await schedules.list()).toMatchObject([{ cron: '@monthly', payload: 'new' }]);
+    }
+    const { schedules } = await boot('@monthly', 'new', [nextKey]);
+    expect(await schedules.list()).toMatchObject([{ payload: 'new' }]);
+    expect(
+      await db.query(`select from ${schema}.declaration where kind = 'schedule'`),
+    ).toHaveLength(3);
   });
 
   it('is named after its queue', async () => {

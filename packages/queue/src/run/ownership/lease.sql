@@ -14,6 +14,13 @@ begin
   loop
     select id into v_id from pgqueue.declaration
     where kind = v_declared.kind and name = v_declared.name and definition = v_declared.definition;
+    if not found and v_declared.definition ? 'payloadDigest' then
+      -- The same payload, encoded anew. The row takes the new text, since the codec's old key may be retired.
+      update pgqueue.declaration set definition = v_declared.definition
+      where kind = v_declared.kind and name = v_declared.name
+        and definition - 'payloadJson' = v_declared.definition - 'payloadJson'
+      returning id into v_id;
+    end if;
     if not found then
       insert into pgqueue.declaration (kind, name, definition)
       values (v_declared.kind, v_declared.name, v_declared.definition)

@@ -11,17 +11,7 @@ begin
         select name from pgqueue.declaration
         where id = any (p.declaration_ids) and kind = 'handler' order by name
       ),
-      'running', (
-        select count(*) from pgqueue.claim c
-        cross join lateral (
-          select from pgqueue.job j
-          where j.id = any (c.job_ids) and j.process_id = c.process_id and j.ticket = c.ticket
-          -- `offset 0` keeps this a look-up by id for each claim, instead of a join that could read
-          -- every job.
-          offset 0
-        ) owned
-        where c.process_id = p.id
-      )
+      'running', (select count(*) from pgqueue.owned_jobs(p.id))
     )
     from pgqueue.process p
     where pgqueue.holds_lease(p)
@@ -37,21 +27,22 @@ begin
   return (
     select coalesce(json_object_agg(queue, jobs), '{}')
     from (
-      select c.queue, count(*) as jobs
-      from pgqueue.process p
-      join pgqueue.claim c on c.process_id = p.id
-      cross join lateral (
-        select from pgqueue.job j
-        where j.id = any (c.job_ids) and j.process_id = c.process_id and j.ticket = c.ticket
-          and j.cancelling is not true
-        -- `offset 0` keeps this a look-up by id for each claim.
-        offset 0
-      ) owned
-      where not pgqueue.holds_lease(p)
-      group by c.queue
+      select j.queue, count(*) as jobs from pgqueue.process p, pgqueue.owned_jobs(p.id) j
+      where not pgqueue.holds_lease(p) and j.cancelling is not true
+      group by j.queue
     ) counted
   );
 end $$;
+
+-- The jobs that a process is running. `offset 0` keeps this a look-up by id for each claim.
+create or replace function pgqueue.owned_jobs(p_process integer) returns setof pgqueue.job
+language sql stable as $$
+  select owned.* from pgqueue.claim c, lateral (
+    select * from pgqueue.job j where j.id = any (c.job_ids) and j.process_id = c.process_id and j.ticket = c.ticket
+    offset 0
+  ) owned
+  where c.process_id = p_process
+$$;
 
 -- The first decorators' schedules that no live process declares, as a JSON array of RestingSchedule.
 create or replace function pgqueue.list_resting_schedules() returns json

@@ -9,5 +9,3 @@ export const readStats = sqlFunction('read_stats', { outlastsRoleTimeout: true }
 export const readGroupStats = sqlFunction('read_group_stats', {
   outlastsRoleTimeout: true,
 }).typed<QueueStats>();
-
-export const hasDueWork = sqlFunction('has_due_work').typed<boolean>();
