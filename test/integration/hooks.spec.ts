@@ -9,6 +9,7 @@ import {
   QueueService,
 } from 'nestjs-pg-queue';
 import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
+import { firstValueFrom } from 'rxjs';
 import { until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness, refusal } from './jobs-harness.js';
@@ -58,6 +59,51 @@ describe('beforeEnqueue', () => {
       })),
     );
     expect(listed[1]).toMatchObject({ priority: 3, meta: { own: 'kept' } });
+  });
+
+  test("gives a key its context's group, so a call finds that tenant's job and no other", async () => {
+    const { app, queue } = await start({
+      async beforeEnqueue(job) {
+        if (tenant.getStore() === 'banned') throw new Error('Banned');
+        job.group ??= tenant.getStore();
+        job.tags.push(job.payload.user.id);
+      },
+      providers: [handler('keyed', (job: any) => job.receive('word'))],
+    });
+    const admin = app.get(QueueAdmin);
+    const ref = { queue: 'keyed', key: 'k' };
+    const ids = {};
+    for (const name of ['a', 'b', 'c', undefined]) {
+      const options = { unique: 'k', delay: '1h' };
+      ids[name] = (
+        await tenant.run(name, () => queue.enqueue('keyed', { user: { id: 'u' } }, options))
+      ).id;
+    }
+    const idOf = async (name, job) => (await tenant.run(name, () => admin.getJob(job)))?.id;
+    for (const name of ['a', 'b', undefined, 'stranger'])
+      expect(await idOf(name, ref)).toBe(ids[name]);
+    expect(await idOf('a', { ...ref, group: 'b' })).toBe(ids.b);
+    expect(await idOf('a', { ...ref, group: null })).toBe(ids.undefined);
+    await expect(idOf('banned', ref)).rejects.toThrow('Banned');
+
+    const updates = tenant.run('a', () => queue.watch(ref));
+    await tenant.run('a', async () => {
+      expect(await admin.update(ref, { priority: 3 })).toBe(true);
+      expect(await admin.retry(ref)).toBe(true);
+      expect(await queue.sendTo(ref, 'word', 'for a')).toBe(true);
+      expect(await queue.result(ref)).toEqual({ name: 'word', payload: 'for a' });
+    });
+    expect(await tenant.run('b', () => firstValueFrom(updates))).toMatchObject({
+      state: 'completed',
+    });
+    expect(await tenant.run('b', () => admin.cancel(ref))).toBe(true);
+    expect(await tenant.run('c', () => admin.delete(ref))).toBe(true);
+    expect(await tenant.run('stranger', () => admin.cancel(ref))).toBe(false);
+    expect(await tenant.run('stranger', () => queue.sendTo(ref, 'word', 'lost'))).toBe(false);
+    const states = await Promise.all(
+      Object.values(ids).map(async (id) => (await admin.getJob(id))?.state),
+    );
+    expect(states).toEqual(['completed', 'cancelled', undefined, 'scheduled']);
   });
 
   test('is awaited, and a throw or a bad value enqueues none of the call', async () => {

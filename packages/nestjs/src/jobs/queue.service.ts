@@ -72,7 +72,7 @@ export class QueueService {
    * Stores a message for a job's `receive`. Resolves to false if the job has ended or is unknown, or if
    * the message repeats a `unique` key.
    */
-  sendTo<Ref extends MessageRef>(
+  async sendTo<Ref extends MessageRef>(
     job: JobRef,
     message: Ref,
     payload: MessageInput<Ref>,
@@ -81,7 +81,13 @@ export class QueueService {
   ): Promise<boolean> {
     return this.engine
       .feature(WorkflowsFeature)
-      .messages.sendTo(job, message, payload, options, ...extra);
+      .messages.sendTo(
+        await this.engine.enqueuer.withGroup(job),
+        message,
+        payload,
+        options,
+        ...extra,
+      );
   }
 
   /** Stops taking jobs for good, and waits up to `shutdownTimeout` for running ones. Shutdown calls it. */

@@ -76,6 +76,7 @@ export class JobWatcher {
     private readonly database: QueueDatabase,
     private readonly signals: Signals,
     private readonly logger: Logger,
+    private readonly withGroup: (job: JobRef) => Promise<JobRef>,
   ) {
     this.loop = new Loop({ name: 'Watching jobs', logger, retryMs: 250, run: () => this.look() });
     signals.on('job').subscribe((ids) => this.noteChanges(ids.split(',')));
@@ -100,7 +101,11 @@ export class JobWatcher {
   /** A key is looked up once for each subscriber, which then follows that one job. */
   watch(job: JobRef): Observable<JobUpdate> {
     if (typeof job === 'string') return this.watchId(job);
-    return defer(() => findJobId(this.database, job)).pipe(
+    // The group is that of the caller's context, whoever subscribes later.
+    const find = AsyncResource.bind(async () =>
+      findJobId(this.database, await this.withGroup(job)),
+    );
+    return defer(find).pipe(
       switchMap((id) => {
         if (id === null) throw notFound(job);
         return this.watchId(id);

@@ -19,8 +19,8 @@ export class ResultsFeature implements Feature {
   readonly watcher: JobWatcher;
   readonly callerLoops: BackgroundService[];
 
-  constructor({ database, signals, logger }: Core) {
-    this.watcher = new JobWatcher(database, signals, logger);
+  constructor({ database, signals, logger, enqueuer }: Core) {
+    this.watcher = new JobWatcher(database, signals, logger, (job) => enqueuer.withGroup(job));
     this.callerLoops = [this.watcher.loop];
   }
 
