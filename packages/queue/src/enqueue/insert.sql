@@ -1,11 +1,27 @@
--- Inserts jobs that have options, and applies their throttle, unique and debounce keys. Every caller
--- locks those kinds of key in that order, and sorts the keys of each kind, so that bulk enqueues wait
--- for each other instead of deadlocking. `duplicates` has the positions whose id is another job's.
+-- Enqueues jobs that have options. `duplicates` has the positions whose id is another job's.
 create or replace function pgqueue.insert_with_options(
   p_queue text, p_payloads json, p_options jsonb, p_now timestamptz,
   out ids bigint[], out duplicates integer[]
 )
 language plpgsql :index_plans as $$
+declare
+  v_done record := pgqueue.insert_unless_taken(p_queue, p_payloads, p_options, p_now);
+begin
+  if v_done.duplicates <> '{}' and p_options @? '$[*].replaces' then
+    v_done := pgqueue.replace_jobs(p_queue, p_payloads, p_options, p_now, v_done.ids, v_done.duplicates);
+  end if;
+  ids := v_done.ids;
+  duplicates := v_done.duplicates;
+end $$;
+
+-- Inserts jobs, and applies their throttle, unique and debounce keys. Every caller
+-- locks those kinds of key in that order, and sorts the keys of each kind, so that bulk enqueues wait
+-- for each other instead of deadlocking.
+create or replace function pgqueue.insert_unless_taken(
+  p_queue text, p_payloads json, p_options jsonb, p_now timestamptz,
+  out ids bigint[], out duplicates integer[]
+)
+language plpgsql as $$
 declare
   v_new_ids bigint[] := array(
     select nextval('pgqueue.job_id') from generate_series(1, jsonb_array_length(p_options))
@@ -48,7 +64,7 @@ begin
   if p_options @? '$[*].tags' then
     perform pgqueue.tag_drafts(p_options, v_new_ids, v_inserted);
   end if;
-  if v_left = cardinality(v_inserted) and not (v_left < cardinality(ids) and p_options @? '$[*].replaces') then
+  if v_left = cardinality(v_inserted) then
     return;
   elsif p_options @? '$[*].dedupe_key ? (@ starts with "d")' then
     v_inserted := v_inserted || pgqueue.debounce_drafts(p_queue, p_payloads, p_options, v_new_ids, p_now);
@@ -68,7 +84,7 @@ begin
 
     if v_id is null and not v_options @> '{"replaces": true}' then
       -- Another job took the unique key and ended, all while the insert ran.
-      v_again := pgqueue.insert_with_options(
+      v_again := pgqueue.insert_unless_taken(
         p_queue, json_build_array((
           select payload from json_array_elements(p_payloads) with ordinality p (payload, position)
           where position = v_position
@@ -81,10 +97,6 @@ begin
     end if;
     duplicates := duplicates || v_position;
   end loop;
-
-  if p_options @? '$[*].replaces' then
-    select * into ids, duplicates from pgqueue.replace_jobs(p_queue, p_payloads, p_options, p_now, ids, duplicates);
-  end if;
 end $$;
 
 -- One row for each job of a call, in its order; see StoredOptions. `p_ids` has a new id for each. It is

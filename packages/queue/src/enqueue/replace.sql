@@ -115,7 +115,7 @@ begin
       where dedupe_key = v_draft.dedupe_key and queue = v_draft.queue and group_key = v_draft.group_key;
     end if;
 
-    v_inserted := pgqueue.insert_with_options(
+    v_inserted := pgqueue.insert_unless_taken(
       p_queue, json_build_array(p_payload), jsonb_build_array(p_options - 'replaces'), p_now
     );
     if cardinality(v_inserted.duplicates) = 0 then

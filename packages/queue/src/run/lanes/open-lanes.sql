@@ -112,7 +112,7 @@ begin
       limit c_most_admitted
     )
   ), admitted as (
-    update pgqueue.job set gate = null
+    update pgqueue.job set gate = pgqueue.gate_for(group_key, run_at, p_now)
     where ctid = any (array(
       select ctid from pgqueue.job where ctid = any (array(select tid from chosen)) for update skip locked
     ))
