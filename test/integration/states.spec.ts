@@ -172,3 +172,16 @@ test("the jobs after a flow's compensated job are cancelled", async () => {
   await jobReaches(admin, b, 'cancelled');
   expect(await states('nobody')).toEqual(['cancelled']);
 });
+
+test.each([
+  ['job_gate', `update job set gate = 'other'`],
+  ['job_owner', 'update job set process_id = 1, ticket = null'],
+  ['archived_job_expires', 'update archived_job set expires_at = null'],
+  ['dead_job_stays', `update ended_job set state = 'dead'`],
+  ['flow_count', 'update flow set unfinished = -1'],
+  ['flow_node_state', `update flow_node set outcome = 'dead'`],
+])('the constraint %s refuses an impossible row', async (constraint, sql) => {
+  await queue.enqueueFlow({ only: { queue: 'nobody', payload: null } });
+  await admin.cancel((await queue.enqueue('nobody', null)).id);
+  await expect(db.query(`set search_path = pgqueue; ${sql}`)).rejects.toMatchObject({ constraint });
+});
