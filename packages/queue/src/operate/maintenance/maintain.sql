@@ -25,7 +25,8 @@ begin
   update pgqueue.maintainer set maintained_at = now() where maintained_at < now() - interval '10 s';
 
   foreach v_target in array array[
-    'receipts', 'pauses', 'subscriptions', 'throttle', 'key_hold', 'rate_bucket', 'flow', 'messages', 'dead', 'archive'
+    'receipts', 'hints', 'pauses', 'subscriptions', 'throttle', 'key_hold', 'line_cursor',
+    'rate_bucket', 'flow', 'messages', 'dead', 'archive'
   ] loop
     begin
       v_pruned := pgqueue.prune(v_target, p_cursors -> v_target, v_deadline);

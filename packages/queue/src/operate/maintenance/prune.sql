@@ -8,6 +8,10 @@ begin
   case p_target
     when 'receipts' then
       perform pgqueue.expire_all_receipts();
+    when 'hints' then
+      -- Finding them reads from the front, so it begins only in a sweep.
+      more := case when p_cursor is distinct from '0' then pgqueue.tend_idle_queues(p_deadline) else false end;
+      cursor := to_jsonb(more::integer);
     when 'pauses' then
       -- No index finds these rows, so they are pruned only in a sweep, which is a round without
       -- cursors.
@@ -95,10 +99,10 @@ begin
       ), removed as (
         delete from pgqueue.archived_job
         where id = any (array(select unnest(job_ids) from batch)) and expires_at <= v_now
-        returning id, has_steps, tags
+        returning id, has_side_rows, has_steps, tags
       )
       select coalesce(sum(size), 0) >= c_chunk as is_full, max(expires_at) as last,
-        (select array_agg(id) from removed where has_steps or tags is not null) as forgotten_ids
+        (select array_agg(id) from removed where has_side_rows or has_steps or tags is not null) as forgotten_ids
       into v_chunk
       from batch;
 
