@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { aesGcmCodec, defineChannel } from 'nestjs-pg-queue';
 import { PgIoAdapter } from 'nestjs-pg-queue/socket.io';
 import { io as client } from 'socket.io-client';
-import { createDatabase, disposable, until } from '../support/index.js';
+import { createDatabase, disposable, startProxy, until } from '../support/index.js';
 import { follow, startPod } from './stored-channels-harness.js';
 
 const db = await createDatabase();
@@ -43,8 +43,8 @@ test('a new server does not act on old packets that follow one it cannot decode'
 });
 
 describe('servers in one process', () => {
-  async function start(channel: string, options = {}) {
-    const pod = await startPod(db, options);
+  async function start(channel: string, options = {}, urls: { url; directUrl } = db) {
+    const pod = await startPod(urls, options);
     const http = createServer().listen(0, '127.0.0.1');
     await once(http, 'listening');
     const io = Object.assign(new PgIoAdapter(pod.app, { channel }), {
@@ -88,6 +88,19 @@ describe('servers in one process', () => {
     await until(() => seen.includes(3));
     expect([seen, socket.connected]).toEqual([[1, 2, 3], true]);
     expect(logs.filter((line) => line.includes('refused a socket.io packet'))).toHaveLength(1);
+  });
+
+  test('a server that has lost its database does not answer as if it were alone', async () => {
+    const proxy = await startProxy(db.directUrl);
+    const cutOff = await start('cut', {}, { url: proxy.url, directUrl: proxy.url });
+    const { socket } = await (await start('cut')).connect();
+    const ids = async () => (await cutOff.io.timeout(4000).fetchSockets()).map(({ id }) => id);
+    await until(async () => (await ids()).length === 1);
+    proxy.refuse();
+    proxy.cut();
+    await expect(ids()).rejects.toThrow('timeout reached');
+    proxy.resume();
+    expect(await until(ids)).toEqual([socket.id]);
   });
 
   test('a server that has just started asks all the others, and a local question only its own', async () => {

@@ -34,6 +34,8 @@ const SESSION_WAIT_MS = 1000;
 const CLOSE_MS = 2000;
 const RETRY_MS = 250;
 const TRIM_MS = 10_000;
+/** A server that is alive sends a heartbeat several times as often. */
+const LONGEST_QUIET_MS = 30_000;
 
 type LinkChannel = StoredChannel<Batch, string>;
 
@@ -60,6 +62,9 @@ export class ClusterLink {
   private position = positionOf(FIRST_ID);
   /** What was stored up to this id, before this server came, only fills its history. */
   private pastUntil = FIRST_ID;
+  /** The id of the last batch that another server has sent since this one came. */
+  private lastOfOthers = FIRST_ID;
+  private lastOwn = FIRST_ID;
   private trimmedAt = performance.now();
 
   constructor(
@@ -86,6 +91,12 @@ export class ClusterLink {
     const past = positionOf(this.pastUntil);
     const position = this.position > past ? this.position : past;
     return { position, server: this.server, number: this.outgoing.count };
+  }
+
+  /** Whether no other server had sent anything for long, when this one's last batch was stored. */
+  get isAlone(): boolean {
+    const others = Math.max(timeOf(this.pastUntil), timeOf(this.lastOfOthers));
+    return timeOf(this.lastOwn) - others > LONGEST_QUIET_MS;
   }
 
   get recovers(): boolean {
@@ -211,6 +222,8 @@ export class ClusterLink {
     if (first < expected) return;
     this.expected.set(server, first + entries.length);
     const isOwn = server === this.server;
+    if (isOwn) this.lastOwn = id;
+    else this.lastOfOthers = id;
     if (first > expected) {
       this.raiseFloor(positionOf(id, 0));
       if (!isPast && !isOwn) this.noteLoss(id, 'dropped by their sender');

@@ -43,6 +43,7 @@ export class NamespaceAdapter extends ClusterAdapterWithHeartbeat implements Mem
         if (!this.closing) this.publish({ type: MessageType.INITIAL_HEARTBEAT });
         return link.echo();
       },
+      isAlone: () => link.isAlone,
       forget: (uid) => this.receive({ type: MessageType.ADAPTER_CLOSE, uid, nsp: namespace.name }),
     });
     // A client that was told it is connected must not miss what the other servers send.
@@ -83,9 +84,12 @@ export class NamespaceAdapter extends ClusterAdapterWithHeartbeat implements Mem
 
   override broadcastWithAck(...args: Parameters<Adapter['broadcastWithAck']>): void {
     super.broadcastWithAck(...args);
-    this.answeringServers = args[1].flags?.local
+    const { local, timeout = REQUEST_MS } = args[1].flags ?? {};
+    this.answeringServers = local
       ? Promise.resolve(1)
-      : Promise.all([this.peers.check(), this.peers.known]).then(() => super.serverCount());
+      : Promise.all([this.peers.check(), this.peers.learn(timeout)]).then(() =>
+          super.serverCount(),
+        );
     queueMicrotask(() => (this.answeringServers = undefined));
   }
 
@@ -170,7 +174,7 @@ export class NamespaceAdapter extends ClusterAdapterWithHeartbeat implements Mem
    */
   private beforeRequest(timeoutMs = REQUEST_MS): Promise<void> | undefined {
     if (this.peers.areKnown) return void this.peers.check();
-    return settlesWithin(this.peers.known, timeoutMs).then((inTime) => {
+    return settlesWithin(this.peers.learn(timeoutMs), timeoutMs).then((inTime) => {
       if (!inTime) throw new Error('timeout reached: the other servers are not known yet');
       void this.peers.check();
     });

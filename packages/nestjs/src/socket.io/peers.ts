@@ -16,6 +16,7 @@ const OVERDUE_MS = 10_000;
 interface PeersWiring {
   /** Asks every server for a sign of life, and resolves when the question has been through the channel. */
   greet(): Promise<void>;
+  isAlone(): boolean;
   forget(uid: string): void;
 }
 
@@ -24,18 +25,25 @@ interface PeersWiring {
  * so a server that has lost its database never concludes that it is alone.
  */
 export class Peers {
-  /** Resolves once the servers that were there before this one have had time to say so. */
-  readonly known: Promise<void>;
+  /** Whether the servers that were there before this one have had time to say so. */
   areKnown = false;
+  private readonly greeted: Promise<void>;
+  private readonly known: Promise<void>;
   private readonly heardAt = new Map<string, number>();
   private readonly changes = new Subject<void>();
   private nextRollCall?: Promise<void>;
 
   constructor(private readonly wiring: PeersWiring) {
-    this.known = wiring.greet().then(async () => {
-      await sleep(GREETING_MS, undefined, { ref: false });
+    this.greeted = wiring.greet();
+    this.known = this.greeted.then(async () => {
+      if (!wiring.isAlone()) await sleep(GREETING_MS, undefined, { ref: false });
       this.areKnown = true;
     });
+  }
+
+  /** Waits to know the others, and leaves a request half of its timeout. */
+  async learn(timeoutMs: number): Promise<void> {
+    if (!this.areKnown) await Promise.all([this.greeted, settlesWithin(this.known, timeoutMs / 2)]);
   }
 
   hear(uid: string, isLeaving: boolean): void {

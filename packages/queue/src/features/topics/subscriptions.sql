@@ -19,7 +19,7 @@ end $$;
 --   after ten minutes otherwise, since a rollout's only new pod may be restarting beside the old ones.
 -- A process whose lease is over but which is not yet marked lost keeps a subscription, and neither
 -- makes nor ends one.
-create or replace function pgqueue.apply_subscriptions() returns void
+create or replace function pgqueue.topics_on_declare() returns void
 language plpgsql as $$
 begin
   perform pg_advisory_xact_lock(hashtext('pgqueue:declarations'), 0);
@@ -41,7 +41,7 @@ begin
   );
 end $$;
 
--- Ends the subscriptions whose ten minutes in apply_subscriptions have passed while no process came or went.
+-- Ends the subscriptions whose ten minutes in topics_on_declare have passed while no process came or went.
 create or replace function pgqueue.prune_subscriptions() returns void
 language plpgsql as $$
 begin
@@ -50,7 +50,7 @@ begin
     where ended_at is null and undeclared_at < now() - interval '10 minutes'
       and exists (select from pgqueue.leased_declaration where kind = 'handler' and name = s.queue)
   ) then
-    perform pgqueue.apply_subscriptions();
+    perform pgqueue.topics_on_declare();
   end if;
 end $$;
 
@@ -68,26 +68,4 @@ begin
   end if;
   delete from pgqueue.subscription where pattern = p_pattern and queue = p_queue and ended_at is null;
   return to_json(found);
-end $$;
-
--- The subscriptions in force, by topic and queue, as a JSON array of TopicSubscription. With
--- `p_unserved` it has only those of queues for which no live process has a handler.
-create or replace function pgqueue.list_subscriptions(p_unserved boolean default false) returns json
-language plpgsql stable :pinned_plans as $$
-begin
-  return (
-    with listed as materialized (
-      select * from pgqueue.subscription
-      where ended_at is null
-        and not (p_unserved and queue in (select name from pgqueue.leased_declaration where kind = 'handler'))
-    ), counted as materialized (
-      select queue, served, paused, ready + scheduled + blocked as backlog
-      from pgqueue.count_queues(array(select distinct queue from listed), clock_timestamp() + interval '40 ms')
-    )
-    select coalesce(json_agg(json_build_object(
-      'queue', queue, 'topic', pattern, 'createdAt', pgqueue.epoch_ms(created_at), 'live', served,
-      'paused', paused, 'backlog', backlog
-    ) order by pattern, queue), '[]')
-    from listed join counted using (queue)
-  );
 end $$;

@@ -1,0 +1,21 @@
+-- The subscriptions in force, by topic and queue, as a JSON array of TopicSubscription. With
+-- `p_unserved` it has only those of queues for which no live process has a handler.
+create or replace function pgqueue.list_subscriptions(p_unserved boolean default false) returns json
+language plpgsql stable :pinned_plans as $$
+begin
+  return (
+    with listed as materialized (
+      select * from pgqueue.subscription
+      where ended_at is null
+        and not (p_unserved and queue in (select name from pgqueue.leased_declaration where kind = 'handler'))
+    ), counted as materialized (
+      select queue, served, paused, ready + scheduled + blocked as backlog
+      from pgqueue.count_queues(array(select distinct queue from listed), clock_timestamp() + interval '40 ms')
+    )
+    select coalesce(json_agg(json_build_object(
+      'queue', queue, 'topic', pattern, 'createdAt', pgqueue.epoch_ms(created_at), 'live', served,
+      'paused', paused, 'backlog', backlog
+    ) order by pattern, queue), '[]')
+    from listed join counted using (queue)
+  );
+end $$;
