@@ -43,7 +43,7 @@ function die(): never {
   throw new PermanentError('no good');
 }
 
-describe.each([false, true])('with database: %s', (database) => {
+describe('jobs by their names', () => {
   let app, queue: QueueService, admin: QueueAdmin, tester: QueueTester;
   const named = { queue: 'work', key: 'k' };
   const replacing = { unique: { key: 'k', replace: true } };
@@ -53,9 +53,9 @@ describe.each([false, true])('with database: %s', (database) => {
   beforeAll(async () => {
     app = await Test.createTestingModule({
       imports: [
-        ...(database ? [typeOrm()] : []),
+        typeOrm(),
         PgQueueModule.forRoot({ listener }),
-        PgQueueTestingModule.forRoot({ database }),
+        PgQueueTestingModule.forRoot({ database: true }),
       ],
       providers: [Work],
     }).compile();

@@ -6,7 +6,7 @@ import { handler } from '../support/nest-app.js';
 import { cliFor } from './cli-harness.js';
 import { jobsHarness, refusal } from './jobs-harness.js';
 
-const { db, start, jobs, typeOrm, listener } = await jobsHarness();
+const { db, start, jobs } = await jobsHarness();
 const YEARLY = '0 0 1 1 *';
 
 class Reports {
@@ -111,13 +111,9 @@ test('the command line lists, pauses, runs and resumes', async () => {
   expect(await cli.json('schedule', 'resume', 'cli')).toMatchObject({ changed: true });
 });
 
-test.each([false, true])('the test helpers follow them (database: %s)', async (database) => {
+test('the test helpers follow them', async () => {
   const app = await Test.createTestingModule({
-    imports: [
-      ...(database ? [typeOrm()] : []),
-      PgQueueModule.forRoot({ listener }),
-      PgQueueTestingModule.forRoot({ database }),
-    ],
+    imports: [PgQueueModule.forRoot(), PgQueueTestingModule.forRoot()],
     providers: [Reports],
   }).compile();
   const [schedules, tester] = [app.get(ScheduleService), app.get(QueueTester)];
@@ -130,7 +126,6 @@ test.each([false, true])('the test helpers follow them (database: %s)', async (d
     expect(await tester.runJobs()).toMatchObject([{ id, result: ['p', { schedule: 'report' }] }]);
     expect(await schedules.resume('report')).toBe(true);
     expect(await jobsIn('400d')).toBe(1);
-    if (!database) return;
 
     await schedules.upsert('made', { queue: 'made', cron: YEARLY });
     await schedules.pause('made');

@@ -229,9 +229,9 @@ describe('on PGlite', () => {
       'narrow',
       [...'aaabbc'].map((group) => ({ payload: null, group })),
     );
-    await app.get(QueueAdmin).pause('narrow', { for: '3m' });
-    expect(await tester.advance('2m', { run: true })).toEqual([]);
-    expect(await tester.advance('2m', { run: true })).toHaveLength(6);
+    await app.get(QueueAdmin).pause('narrow', { for: '20d' });
+    expect(await tester.advance('19d', { run: true })).toEqual([]);
+    expect(await tester.advance('2d', { run: true })).toHaveLength(6);
     expect(Math.max(...seen.map(({ length }) => length))).toBe(2);
     expect(seen.filter((groups) => groups[0] === groups[1])).toEqual([]);
   });

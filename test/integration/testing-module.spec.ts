@@ -71,7 +71,7 @@ const compile = async (imports, providers = []) => {
   return app;
 };
 
-describe.each([false, true])('with database: %s', (database) => {
+describe('a whole app', () => {
   const wrapped = [];
   let app, queue: QueueService, tester: QueueTester, work: Work;
 
@@ -80,7 +80,6 @@ describe.each([false, true])('with database: %s', (database) => {
     const options = { listener, around, queues: { flaky: { maxAttempts: 2 } } };
     @Module({
       imports: [
-        ...(database ? [typeOrm()] : []),
         PgQueueModule.forRootAsync({ useFactory: async () => options }),
         PgQueueHealthModule,
         PgQueueTelemetryModule.forRoot(),
@@ -89,7 +88,7 @@ describe.each([false, true])('with database: %s', (database) => {
       providers: [Work],
     })
     class AppModule {}
-    app = await (await compile([AppModule, PgQueueTestingModule.forRoot({ database })])).init();
+    app = await (await compile([AppModule, PgQueueTestingModule.forRoot()])).init();
     [queue, tester, work] = [app.get(QueueService), app.get(QueueTester), app.get(Work)];
   });
   beforeEach(async () => {

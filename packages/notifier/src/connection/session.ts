@@ -4,10 +4,12 @@ import type { Executor, QueryOptions, SqlValue } from '@pg-queue/common';
 import {
   announcedPid,
   cancelStatement,
+  clearTimeout,
   MAX_TIMER_MS,
   messageOf,
   PgQueueError,
   scalarQuery,
+  setTimeout,
   settlesWithin,
   untraced,
 } from '@pg-queue/common';
