@@ -1,5 +1,5 @@
 import { type Job, QueueAdmin } from 'nestjs-pg-queue';
-import { eventually, session, until } from '../support/index.js';
+import { allowBroken, eventually, session, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import {
   insertJobs,
@@ -87,6 +87,8 @@ test('everything that has expired goes, over many chunks, and nothing else', asy
       ('q', '', now(), '{}'), ('q', 'gone', now(), '{}'), ('q', 'held', 'infinity', '{}'),
       ('q', 'limited', now(), '{"groupConcurrency": 1}'), ('mistyped', '', now(), '{}');
     update pgqueue.policy set declared = '{"limits": {}}' where (queue, group_key) = ('q', '')`);
+  // The flows above have no jobs.
+  allowBroken('flow_counts_fit');
   const maintenance = await startMaintenance(db);
 
   const left = {
