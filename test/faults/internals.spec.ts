@@ -58,6 +58,11 @@ test('a query of pg writes its messages in another way', async () => {
   expect(await warningsOf('uncommitted')).toEqual(once(/one more round trip/));
 });
 
+test("a client's class has no Query of its own", async () => {
+  const Client = Object.assign(class extends pg.Client {}, { Query: undefined });
+  expect(await warningsOf('queryless', { extra: { Client } })).toEqual(once(/one more round trip/));
+});
+
 test("TypeORM sends a transaction's start and end past its runner's query", async () => {
   const bypass = (dataSource) => {
     const create = dataSource.createQueryRunner.bind(dataSource);

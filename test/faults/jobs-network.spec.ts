@@ -156,12 +156,14 @@ scenario('the reply to a claim never comes before shutdown: no attempt is spent'
 scenario('the reply to the commit of completeWith is lost: it pays once', async (scene) => {
   await scene.db.query('create table payment (worker text)');
   const { proxy, worker } = await proxiedWorker(scene, { released: true });
+  // Only from a process's second transaction on does the COMMIT go with the job's mark.
+  await scene.ended(await scene.enqueue('pay'));
   void proxy.dropReply(/COMMIT/);
   const id = await scene.enqueue('pay');
   await worker.saw('refused', id);
   await worker.close();
   expect(await scene.ended(id)).toMatchObject(ranOnce('worker'));
-  expect(await scene.db.query('table payment')).toHaveLength(1);
+  expect(await scene.db.query('table payment')).toHaveLength(2);
 });
 
 scenario('a shutdown during a short outage still stores what has finished', async (scene) => {

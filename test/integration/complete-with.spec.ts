@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { once } from 'node:events';
 import { QueueAdmin } from 'nestjs-pg-queue';
-import { gate, until } from '../support/index.js';
+import { allowBroken, gate, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness, refusal } from './jobs-harness.js';
 
@@ -118,7 +118,11 @@ describe.each([
     [
       'was taken, unknown to its worker',
       'JOB_LOST',
-      (_, job) => db.query('update pgqueue.job set ticket = -1 where id = $1', [job.id]),
+      (_, job) => {
+        allowBroken('running_job_has_claim');
+        allowBroken('running_job_has_lease');
+        return db.query('update pgqueue.job set ticket = -1 where id = $1', [job.id]);
+      },
     ],
   ])('cannot commit for a job that %s', async (how, code, lose) => {
     const name = `${form} ${how}`;

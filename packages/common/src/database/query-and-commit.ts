@@ -1,7 +1,7 @@
-import pg, { type ClientBase, type Connection, type QueryConfig } from 'pg';
+import type { ClientBase, Connection, Query, QueryConfig } from 'pg';
 import { type Logger, warnOnce } from '../logger.js';
 import type { SqlValue } from './executor.js';
-import { RAW_TEXT, type TextRow } from './scalar-query.js';
+import { RAW_TEXT, scalarQuery, type TextRow } from './scalar-query.js';
 
 export interface LastReply {
   value: string | null;
@@ -19,18 +19,7 @@ export async function queryAndCommit(
   values: readonly SqlValue[] = [],
   logger: Logger,
 ): Promise<LastReply> {
-  const reply = await new Promise<LastReply>((resolve, reject) => {
-    let row: TextRow | undefined;
-    const config = { text, values: [...values], rowMode: 'array', types: RAW_TEXT } as QueryConfig;
-    const query = new pg.Query<TextRow>(config, (error) => {
-      if (row) resolve({ value: row[0] ?? null, commitError: error ?? undefined });
-      else reject(error ?? new Error('The last statement of a transaction gave no row.'));
-    });
-    query.on('row', (first) => (row = first));
-    const submit = query.submit.bind(query);
-    query.submit = (connection) => submit(committingAfterExecute(connection));
-    client.query(query);
-  });
+  const reply = await sendWithCommit(client, text, values);
   if (reply.commitError || client.getTransactionStatus() === 'I') return reply;
   warnOnce(
     logger,
@@ -41,6 +30,28 @@ export async function queryAndCommit(
     () => reply,
     (commitError: Error) => ({ ...reply, commitError }),
   );
+}
+
+async function sendWithCommit(
+  client: ClientBase,
+  text: string,
+  values: readonly SqlValue[],
+): Promise<LastReply> {
+  // The pool may be of another copy of pg than ours, and a query of one version fails on another.
+  const { Query: OwnQuery } = client.constructor as { Query?: typeof Query };
+  if (!OwnQuery) return { value: await scalarQuery(client, text, values) };
+  return new Promise((resolve, reject) => {
+    let row: TextRow | undefined;
+    const config = { text, values: [...values], rowMode: 'array', types: RAW_TEXT } as QueryConfig;
+    const query = new OwnQuery<TextRow>(config, (error) => {
+      if (row) resolve({ value: row[0] ?? null, commitError: error ?? undefined });
+      else reject(error ?? new Error('The last statement of a transaction gave no row.'));
+    });
+    query.on('row', (first) => (row = first));
+    const submit = query.submit.bind(query);
+    query.submit = (connection) => submit(committingAfterExecute(connection));
+    client.query(query);
+  });
 }
 
 /** pg writes a query's messages through this, so the COMMIT lands before the query's closing Sync. */

@@ -1,4 +1,4 @@
-import type { ClientBase, QueryResult } from 'pg';
+import type { ClientBase } from 'pg';
 import type { SqlValue } from './executor.js';
 import { untraced } from './untraced.js';
 
@@ -21,7 +21,7 @@ export async function textQuery(
     rowMode: 'array',
     types: RAW_TEXT,
   };
-  const result = (await untraced(() => client.query(config))) as QueryResult<TextRow>;
+  const result = await untraced(() => client.query<TextRow>(config));
   // A script of several statements gives a list of results, of which the last counts.
   return (Array.isArray(result) ? (result.at(-1) as typeof result) : result).rows;
 }
