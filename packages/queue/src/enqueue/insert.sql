@@ -5,10 +5,14 @@ create or replace function pgqueue.insert_with_options(
 )
 language plpgsql :index_plans as $$
 declare
-  v_done record := pgqueue.insert_unless_taken(p_queue, p_payloads, p_options, p_now);
+  -- An id is also its job's place in a line, so one that replaces another gets its id in the order of the call too.
+  v_new_ids bigint[] := array(
+    select nextval('pgqueue.job_id') from generate_series(1, jsonb_array_length(p_options))
+  );
+  v_done record := pgqueue.insert_unless_taken(p_queue, p_payloads, p_options, v_new_ids, p_now);
 begin
   if v_done.duplicates <> '{}' and p_options @? '$[*].replaces' then
-    v_done := pgqueue.replace_jobs(p_queue, p_payloads, p_options, p_now, v_done.ids, v_done.duplicates);
+    v_done := pgqueue.replace_jobs(p_queue, p_payloads, p_options, v_new_ids, p_now, v_done.ids, v_done.duplicates);
   end if;
   ids := v_done.ids;
   duplicates := v_done.duplicates;
@@ -18,14 +22,11 @@ end $$;
 -- locks those kinds of key in that order, and sorts the keys of each kind, so that bulk enqueues wait
 -- for each other instead of deadlocking.
 create or replace function pgqueue.insert_unless_taken(
-  p_queue text, p_payloads json, p_options jsonb, p_now timestamptz,
+  p_queue text, p_payloads json, p_options jsonb, p_new_ids bigint[], p_now timestamptz,
   out ids bigint[], out duplicates integer[]
 )
 language plpgsql as $$
 declare
-  v_new_ids bigint[] := array(
-    select nextval('pgqueue.job_id') from generate_series(1, jsonb_array_length(p_options))
-  );
   v_left integer;
   v_inserted bigint[] := '{}';
   v_position integer;
@@ -34,15 +35,15 @@ declare
   v_again record;
   v_late bigint[];
 begin
-  ids := v_new_ids;
+  ids := p_new_ids;
   if p_options @? '$[*].throttle_key' then
-    ids := pgqueue.pass_throttles(p_queue, p_options, v_new_ids, p_now);
+    ids := pgqueue.pass_throttles(p_queue, p_options, p_new_ids, p_now);
   end if;
   if p_options @? '$[*].dedupe_key ? (@ starts with "u")' then
     ids := pgqueue.find_unique(p_queue, p_options, ids);
   end if;
-  duplicates := case when ids = v_new_ids then '{}' else
-    array(select position from generate_subscripts(ids, 1) position where ids[position] <> v_new_ids[position])
+  duplicates := case when ids = p_new_ids then '{}' else
+    array(select position from generate_subscripts(ids, 1) position where ids[position] <> p_new_ids[position])
   end;
 
   v_left := cardinality(ids) - cardinality(duplicates);
@@ -50,7 +51,7 @@ begin
     perform pgqueue.hint_drafts(p_queue, p_options, p_now);
   end if;
   if v_left > 0 then
-    v_inserted := pgqueue.insert_drafts(p_queue, p_payloads, p_options, v_new_ids, ids, p_now);
+    v_inserted := pgqueue.insert_drafts(p_queue, p_payloads, p_options, p_new_ids, ids, p_now);
   end if;
   if p_options @? '$[*].hold_ms' then
     -- Since the look-up, another job may have taken such a key and ended.
@@ -62,18 +63,18 @@ begin
     perform pgqueue.follow_predecessors(v_inserted);
   end if;
   if p_options @? '$[*].tags' then
-    perform pgqueue.tag_drafts(p_options, v_new_ids, v_inserted);
+    perform pgqueue.tag_drafts(p_options, p_new_ids, v_inserted);
   end if;
   if v_left = cardinality(v_inserted) then
     return;
   elsif p_options @? '$[*].dedupe_key ? (@ starts with "d")' then
-    v_inserted := v_inserted || pgqueue.debounce_drafts(p_queue, p_payloads, p_options, v_new_ids, p_now);
+    v_inserted := v_inserted || pgqueue.debounce_drafts(p_queue, p_payloads, p_options, p_new_ids, p_now);
   end if;
 
   -- The remaining jobs found their key taken only at the insert, by a job of this same call or of
   -- another transaction. Look up the id of that job.
   for v_position in
-    select position from unnest(v_new_ids) with ordinality new (id, position)
+    select position from unnest(p_new_ids) with ordinality new (id, position)
     where id = ids[position] and id not in (select unnest(v_inserted))
   loop
     v_options := p_options -> (v_position - 1);
@@ -88,7 +89,7 @@ begin
         p_queue, json_build_array((
           select payload from json_array_elements(p_payloads) with ordinality p (payload, position)
           where position = v_position
-        )), jsonb_build_array(v_options), p_now
+        )), jsonb_build_array(v_options), array[p_new_ids[v_position]], p_now
       );
       ids[v_position] := v_again.ids[1];
       continue when cardinality(v_again.duplicates) = 0;

@@ -48,7 +48,7 @@ end $$;
 -- Goes through the duplicates of an enqueue that are to replace the job with their unique key, and
 -- returns `ids` and `duplicates` as they are afterwards. Of several with one key, the last wins.
 create or replace function pgqueue.replace_jobs(
-  p_queue text, p_payloads json, p_options jsonb, p_now timestamptz,
+  p_queue text, p_payloads json, p_options jsonb, p_new_ids bigint[], p_now timestamptz,
   inout ids bigint[], inout duplicates integer[]
 )
 language plpgsql as $$
@@ -68,7 +68,7 @@ begin
     order by options ->> 'dedupe_key' collate "C", coalesce(options ->> 'queue', p_queue), options ->> 'group_key', position
   loop
     if v_draft.options @> '{"replaces": true}' then
-      v_replaced := pgqueue.replace_job(p_queue, v_draft.payload, v_draft.options, p_now);
+      v_replaced := pgqueue.replace_job(p_queue, v_draft.payload, v_draft.options, p_new_ids[v_draft.position], p_now);
       v_successors := jsonb_build_object(ids[v_draft.position], v_replaced.job_id);
       ids[v_draft.position] := v_replaced.job_id;
       v_new := v_new || case when v_replaced.is_new then array[v_draft.position::integer] end;
@@ -81,7 +81,8 @@ end $$;
 
 -- Gives one payload and its options to the job that has their unique key, or to a new job in its place.
 create or replace function pgqueue.replace_job(
-  p_queue text, p_payload json, p_options jsonb, p_now timestamptz, out job_id bigint, out is_new boolean
+  p_queue text, p_payload json, p_options jsonb, p_new_id bigint, p_now timestamptz,
+  out job_id bigint, out is_new boolean
 )
 language plpgsql as $$
 declare
@@ -116,7 +117,7 @@ begin
     end if;
 
     v_inserted := pgqueue.insert_unless_taken(
-      p_queue, json_build_array(p_payload), jsonb_build_array(p_options - 'replaces'), p_now
+      p_queue, json_build_array(p_payload), jsonb_build_array(p_options - 'replaces'), array[p_new_id], p_now
     );
     if cardinality(v_inserted.duplicates) = 0 then
       job_id := v_inserted.ids[1];
