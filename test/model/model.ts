@@ -1,0 +1,492 @@
+import {
+  type Call,
+  type Ending,
+  type Limits,
+  MAX_ATTEMPTS,
+  type NewJob,
+  type Of,
+  type Operation,
+  type Queue,
+  SLOTS,
+} from './operations.js';
+
+type Options = Omit<NewJob, 'after'>;
+
+export interface Job extends Options {
+  queue: Queue;
+  payload: string;
+  state: 'waiting' | 'running' | 'completed' | 'dead' | 'cancelled' | 'deleted';
+  attempt: number;
+  dueAt: number;
+  /** How often it has started. */
+  runs: number;
+  crashes?: number;
+  /** It joined its ordering key between these two times. Jobs that overlap have no fixed order. */
+  joined: [from: number, to: number];
+  /** It holds its ordering key. */
+  isHead?: boolean;
+  /** It runs on, although it was cancelled or another job has taken its unique key. */
+  isCancelled?: boolean;
+  isReplaced?: boolean;
+  keyHeldUntil?: number;
+  /** Set for each job of a flow. */
+  after?: Job[];
+  flow?: string;
+  /** How it first ended, which is what its parent is told. */
+  outcome?: string;
+  /** A deleted job may have completed. */
+  hasCompleted?: boolean;
+  /** What its handler has been told by its steps and waits, and the wait that has no answer yet. */
+  told: unknown[];
+  wait?: { do: Call['do']; until: number; children?: Job[] };
+  /** It is due as soon as its wait has an answer. */
+  isParked?: boolean;
+  children: Job[];
+  unread: { message: string; unique?: string }[];
+  messageKeys: string[];
+  /** The result of its step that has a compensation. */
+  reserved?: string;
+  undoes?: Job;
+}
+
+const TICK = 1e-6;
+const REFUSED = 'INVALID_STATE';
+
+export const isLive = (job: Job): boolean => job.state === 'waiting' || job.state === 'running';
+const hasSteps = (job: Job): boolean => job.told.length > 0 || job.wait !== undefined;
+const inScope = (a: Options, b: Options): boolean => a.queue === b.queue && a.group === b.group;
+export const share = (
+  key: 'unique' | 'debounce' | 'throttle' | 'orderingKey',
+  a: Options,
+  b: Options,
+): boolean => a[key] !== undefined && a[key] === b[key] && inScope(a, b);
+const scope = (queue: Queue = 'p', group = ''): string => `${queue}/${group}`;
+
+/** What the manual says, with no I/O. Where it leaves a choice, the model is told what happened. */
+export class Model {
+  jobs: Job[] = [];
+  /** In hours. It also ticks with each change, and so gives their order. */
+  now = 0;
+  /** When the operation under way began. In a transaction, that is long before it takes effect. */
+  began = 0;
+  pausedUntil: Record<string, number> = {};
+  limits: Record<string, Limits> = {};
+  /** Those that count against a rate limit, by scope. Every window is shorter than an hour. */
+  starts: Record<string, number> = {};
+  throttles: { job: Job; until: number }[] = [];
+
+  copy(): Model {
+    return Object.assign(new Model(), structuredClone({ ...this }));
+  }
+
+  find(name: string | number): Job | undefined {
+    return this.jobs.find((job) => job.name === name);
+  }
+
+  /** Gives the reply that the caller must get. */
+  apply(operation: Operation, began = this.tick()): unknown {
+    this.began = began;
+    const job = ('job' in operation && this.find(operation.job)) as Job;
+    return this.perform(operation, job);
+  }
+
+  tick(): number {
+    return (this.now += TICK);
+  }
+
+  // What can be seen of a job
+
+  /** The states that it may be in. There are two while its ordering key's order is open. */
+  statesOf(job: Job): string[] {
+    if (job.state !== 'waiting') return [job.isCancelled && isLive(job) ? 'cancelled' : job.state];
+    if (this.waitsFor(job).length > 0) return ['blocked'];
+    const state = this.isDue(job) ? 'ready' : job.isParked ? 'blocked' : 'scheduled';
+    return this.rivalsOf(job).length > 0 ? [state, 'blocked'] : [state];
+  }
+
+  /** The jobs that keep it from starting. */
+  waitsFor(job: Job): Job[] {
+    const predecessor = this.predecessorOf(job);
+    return [
+      ...(job.after ?? []).filter((earlier) => !earlier.hasCompleted),
+      ...(predecessor ? [predecessor] : []),
+      ...this.lineOf(job).filter((other) => this.isAhead(other, job)),
+    ];
+  }
+
+  /** Whether nothing of its own or of its group keeps it from starting. */
+  isEligible(job: Job): boolean {
+    const { queue, group } = job;
+    if (job.state !== 'waiting' || !this.isDue(job) || this.waitsFor(job).length > 0) return false;
+    if (this.isOutdated(job)) return false;
+    if (!group) return true;
+    const { groupConcurrency, groupRateLimit } = this.limitsOf(job);
+    return (
+      this.hasRoom(scope(queue, group), groupRateLimit) &&
+      this.running(queue).filter((other) => other.group === group).length <
+        (groupConcurrency ?? Infinity)
+    );
+  }
+
+  /** A debounced job that waits to run again gives way to a newer one, once a worker has seen that. */
+  isOutdated(job: Job): boolean {
+    const isWaiting = job.state === 'waiting' && job.runs > 0 && !hasSteps(job);
+    return Boolean(isWaiting && job.debounce && this.lineOf(job).length > 0);
+  }
+
+  hasFreeSlot(queue: Queue): boolean {
+    return this.running(queue).length < SLOTS[queue];
+  }
+
+  mayStart(job: Job): boolean {
+    const { globalConcurrency, rateLimit } = this.limitsOf(job);
+    return (
+      this.isEligible(job) &&
+      this.hasRoom(scope(job.queue), rateLimit) &&
+      this.running(job.queue).length < Math.min(SLOTS[job.queue], globalConcurrency ?? Infinity)
+    );
+  }
+
+  /** The other jobs that may be the first of its ordering key. */
+  rivalsOf(job: Job): Job[] {
+    const line = this.lineOf(job);
+    return line.filter((other) => ![job, ...line].some((first) => this.isAhead(first, other)));
+  }
+
+  start(job: Job): void {
+    Object.assign(job, { state: 'running', runs: job.runs + 1, isHead: true, isParked: false });
+    job.attempt++;
+    const { rateLimit, groupRateLimit } = this.limitsOf(job);
+    const count = (name: string): number => (this.starts[name] = (this.starts[name] ?? 0) + 1);
+    if (rateLimit) count(scope(job.queue));
+    if (groupRateLimit && job.group) count(scope(job.queue, job.group));
+  }
+
+  running(queue?: Queue): Job[] {
+    return this.jobs.filter((job) => job.state === 'running' && job.queue === (queue ?? job.queue));
+  }
+
+  holderOf(job: Options): Job | undefined {
+    return this.jobs.find(
+      (other) =>
+        share('unique', job, other) &&
+        isLive(other) &&
+        !(other.isCancelled || other.isReplaced || other.undoes),
+    );
+  }
+
+  private hasRoom(name: string, rateLimit?: number | null): boolean {
+    const isPaused = (this.pausedUntil[name] ?? 0) > this.now;
+    return !isPaused && (this.starts[name] ?? 0) < (rateLimit ?? Infinity);
+  }
+
+  private limitsOf({ queue, group }: Job): Limits {
+    return { ...this.limits[scope(queue)], ...this.limits[scope(queue, group)] };
+  }
+
+  private isDue(job: Job): boolean {
+    return job.dueAt <= this.now || (job.isParked === true && this.hasAnswer(job));
+  }
+
+  private lineOf(job: Job): Job[] {
+    return this.jobs.filter(
+      (other) =>
+        other !== job &&
+        isLive(other) &&
+        (share('orderingKey', job, other) || share('debounce', job, other)),
+    );
+  }
+
+  private isAhead(a: Job, b: Job): boolean {
+    if (a.isHead || b.isHead) return a !== b && !b.isHead;
+    const isOneCall = a.joined[0] === b.joined[0];
+    return a.joined[1] < b.joined[isOneCall ? 1 : 0];
+  }
+
+  /** An earlier job with its unique key, which was replaced and still runs, or is not yet undone. */
+  private predecessorOf(job: Job): Job | undefined {
+    if (job.state !== 'waiting' || job.undoes || job.isHead) return undefined;
+    return this.jobs.find(
+      (other) =>
+        share('unique', job, other) &&
+        isLive(other) &&
+        other.joined[0] <= job.joined[0] &&
+        (other.isReplaced || other.undoes || (other.isCancelled && other.reserved)),
+    );
+  }
+
+  // Operations
+
+  private perform(operation: Operation, job: Job): unknown {
+    const { queue = 'p', group } = operation as NewJob & Operation;
+    switch (operation.do) {
+      case 'enqueue':
+        return operation.jobs.map((given) => this.enqueue({ ...given, queue }));
+      case 'flow':
+        for (const given of operation.jobs) {
+          const after = (given.after ?? []).map((name) => this.find(name)!);
+          Object.assign(this.add(given), { after, flow: operation.jobs[0]!.name });
+        }
+        return;
+      case 'update':
+        return this.update(job, operation);
+      case 'retry':
+        return this.retry(job);
+      case 'cancel':
+        return this.cancel(job);
+      case 'delete':
+        return this.delete(job);
+      case 'send':
+        return this.send(job, operation);
+      case 'redrive':
+        for (const dead of this.jobs.filter((one) => one.state === 'dead' && one.queue === queue))
+          this.retry(dead);
+        return;
+      case 'cancelMany':
+        for (const one of this.jobs.filter((one) => isLive(one) && one.queue === queue))
+          if (!one.undoes) this.cancel(one);
+        return;
+      case 'erase':
+        return this.erase(operation.tag);
+      case 'pause': {
+        const until = this.now + (operation.for ?? Infinity);
+        const name = scope(queue, group);
+        return void (this.pausedUntil[name] = Math.max(this.pausedUntil[name] ?? 0, until));
+      }
+      case 'resume':
+        return void delete this.pausedUntil[scope(queue, group)];
+      case 'limit':
+        return void Object.assign((this.limits[scope(queue, group)] ??= {}), operation.limits);
+      case 'advance':
+        this.now++;
+        return void (this.starts = {});
+      case 'crash':
+        return this.crash();
+      case 'close':
+        return;
+      case 'step':
+      case 'reserve':
+      case 'sleep':
+      case 'receive':
+      case 'children':
+        return this.call(job, operation);
+      default:
+        return this.finish(job, operation.do);
+    }
+  }
+
+  private add({ after: _, ...given }: NewJob): Job {
+    const job: Job = {
+      ...{ ...given, queue: given.queue ?? 'p', payload: given.name, state: 'waiting', attempt: 0 },
+      ...{ dueAt: this.began + (given.delay ?? 0), joined: [this.began, this.tick()] },
+      ...{ runs: 0, told: [], children: [], unread: [], messageKeys: [] },
+    };
+    this.jobs.push(job);
+    return job;
+  }
+
+  private enqueue(given: NewJob): { job: string; duplicate: boolean } {
+    const held = this.jobs.find(
+      (job) => share('unique', given, job) && (job.keyHeldUntil ?? 0) > this.began,
+    );
+    const throttled = this.throttles.find(
+      ({ job, until }) => share('throttle', given, job) && until > this.began,
+    );
+    const debounced = this.jobs.find(
+      (job) => share('debounce', given, job) && isLive(job) && job.runs === 0,
+    );
+    const holder = this.holderOf(given);
+    const taken = holder ?? held ?? throttled?.job ?? debounced;
+    let unread: Job['unread'] = [];
+
+    if (debounced) this.overwrite(debounced, given);
+    else if (holder && given.replace) {
+      if (
+        holder.state === 'waiting' &&
+        !hasSteps(holder) &&
+        holder.orderingKey === given.orderingKey
+      ) {
+        this.overwrite(holder, given);
+        return { job: holder.name, duplicate: true };
+      }
+      unread = holder.unread.splice(0);
+      holder.hold = undefined;
+      if (holder.state === 'running') holder.isReplaced = true;
+      else this.cancel(holder);
+    }
+    if (taken && !(holder && given.replace)) return { job: taken.name, duplicate: true };
+
+    const job = this.add(given);
+    for (const message of unread) this.send(job, message);
+    if (given.throttle) this.throttles.push({ job, until: this.began + 1 });
+    return { job: job.name, duplicate: false };
+  }
+
+  private overwrite(job: Job, given: NewJob): void {
+    const { name, priority, maxAttempts, unkept, tag, hold, delay = 0 } = given;
+    Object.assign(job, { payload: name, priority, maxAttempts, unkept, tag, hold });
+    Object.assign(job, { dueAt: this.began + delay, attempt: 0, crashes: 0 });
+  }
+
+  private update(job: Job, { payload, priority, delay }: Of<'update'>): unknown {
+    if (job.state === 'deleted') return false;
+    if (job.state === 'running' || job.state === 'completed') return REFUSED;
+    if (delay !== undefined) {
+      if (job.state !== 'waiting') return REFUSED;
+      Object.assign(job, { dueAt: this.began + delay, isParked: false });
+    }
+    Object.assign(job, { payload: payload ?? job.payload, priority: priority ?? job.priority });
+    return true;
+  }
+
+  private retry(job: Job): unknown {
+    if (job.state === 'deleted') return false;
+    if (job.state === 'running') return job.isCancelled ? REFUSED : false;
+    if (job.state === 'waiting') {
+      if (this.statesOf(job)[0] !== 'scheduled') return false;
+      if (job.wait?.do === 'sleep') job.wait.until = this.began;
+      job.dueAt = this.began;
+      return true;
+    }
+    if (job.state === 'completed' || job.reserved) return REFUSED;
+    if ((job.state === 'cancelled' && job.after) || (!job.undoes && this.holderOf(job)))
+      return REFUSED;
+    Object.assign(job, { state: 'waiting', attempt: 0, crashes: 0, dueAt: this.began });
+    // It joins the back of its ordering key. A flow's job may get its old place, as others wait for it.
+    job.joined = [job.flow ? job.joined[0] - TICK / 2 : this.began, this.tick()];
+    job.debounce = undefined;
+    job.keyHeldUntil = undefined;
+    return true;
+  }
+
+  private cancel(job: Job): boolean {
+    if (job.state === 'running') return !job.isCancelled && (job.isCancelled = true);
+    if (job.state !== 'waiting' && job.state !== 'dead') return false;
+    this.end(job, 'cancelled');
+    return true;
+  }
+
+  private delete(job: Job): unknown {
+    if (job.state === 'deleted') return false;
+    if (job.state === 'running') return REFUSED;
+    this.cancel(job);
+    Object.assign(job, { state: 'deleted', keyHeldUntil: undefined });
+    return true;
+  }
+
+  private erase(tag: string): void {
+    for (const job of this.jobs.filter((one) => one.tag === tag && !(one.undoes && isLive(one)))) {
+      if (this.delete(job) !== REFUSED) continue;
+      Object.assign(job, { isCancelled: true, unkept: true, hold: undefined });
+    }
+  }
+
+  private send(job: Job, { message, unique }: Job['unread'][number]): boolean {
+    if (!isLive(job) || job.isCancelled) return false;
+    if (unique && job.messageKeys.includes(unique)) return false;
+    if (unique) job.messageKeys.push(unique);
+    job.unread.push({ message, unique });
+    return true;
+  }
+
+  private crash(): void {
+    for (const job of this.running()) {
+      const crashes = (job.crashes ?? 0) + 1;
+      this.finish(job, 'fail');
+      job.crashes = crashes;
+    }
+  }
+
+  // Handlers
+
+  /** The handler makes a call, unless its replay has come to a wait that still has no answer. */
+  private call(job: Job, call: Call): unknown[] | undefined {
+    if (!this.passWait(job)) return undefined;
+    if (call.do === 'step' || call.do === 'reserve') {
+      if (call.do === 'reserve') job.reserved = job.payload;
+      job.told.push(job.payload);
+      return job.told;
+    }
+    const hours = call.do === 'sleep' ? 1 : ((call as { timeout?: number }).timeout ?? Infinity);
+    job.wait = { do: call.do, until: this.now + hours };
+    if (call.do === 'children') {
+      job.wait.children = call.jobs.map((one) =>
+        this.add({ group: job.group, tag: job.tag, ...one }),
+      );
+      job.children.push(...job.wait.children);
+    }
+    return this.passWait(job) ? job.told : undefined;
+  }
+
+  private hasAnswer({ wait, unread }: Job): boolean {
+    if (wait?.children) return wait.children.every((child) => child.outcome);
+    return !wait || wait.until <= this.now || (wait.do === 'receive' && unread.length > 0);
+  }
+
+  /** Tells the handler the answer of its open wait, or else parks its job. */
+  private passWait(job: Job): boolean {
+    const { wait } = job;
+    if (!wait) return true;
+    if (!this.hasAnswer(job)) {
+      job.attempt--;
+      this.putBack(job, wait.until);
+      job.isParked = job.state === 'waiting' && wait.do !== 'sleep';
+      return false;
+    }
+    const message = wait.do === 'receive' ? job.unread.shift()?.message : undefined;
+    job.told.push(wait.children?.map((child) => child.outcome) ?? message ?? null);
+    job.wait = undefined;
+    return true;
+  }
+
+  private finish(job: Job, ending: Ending): void {
+    if (job.isCancelled) return this.end(job, 'cancelled');
+    if (ending === 'complete' || ending === 'completeWith') {
+      if (this.passWait(job)) this.end(job, 'completed');
+    } else if (ending === 'snooze') {
+      job.attempt--;
+      this.putBack(job, this.now + 1);
+    } else if (ending === 'die' || job.attempt >= (job.maxAttempts ?? MAX_ATTEMPTS)) {
+      this.end(job, job.isReplaced ? 'cancelled' : 'dead');
+    } else this.putBack(job, this.now + (ending === 'failLate' ? 1 : 0));
+  }
+
+  private putBack(job: Job, dueAt: number): void {
+    if (job.isReplaced) this.end(job, 'cancelled');
+    else Object.assign(job, { state: 'waiting', dueAt, crashes: 0 });
+  }
+
+  /** Every ending, and a dead job's cancellation, passes here. */
+  private end(job: Job, state: 'completed' | 'dead' | 'cancelled'): void {
+    if (isLive(job) && job.hold) job.keyHeldUntil = this.now + job.hold;
+    if (isLive(job) && job.reserved && state !== 'completed') {
+      const { name, queue, group, priority, tag, unique, orderingKey, payload, isHead } = job;
+      const undo = this.add({
+        name: `undo ${name}`,
+        queue,
+        group,
+        priority,
+        tag,
+        unique,
+        orderingKey,
+      });
+      Object.assign(undo, { undoes: job, payload, isHead, joined: [...job.joined] });
+      Object.assign(undo, { maxAttempts: 20, unkept: true });
+    }
+    Object.assign(job, {
+      state,
+      isHead: false,
+      isParked: false,
+      isCancelled: false,
+      isReplaced: false,
+    });
+    job.outcome ??= state;
+    job.hasCompleted = state === 'completed';
+    if (job.unkept && state !== 'dead') job.state = 'deleted';
+
+    if (state === 'cancelled' || (state === 'dead' && job.reserved))
+      for (const child of job.children.filter(isLive)) this.cancel(child);
+    if (state === 'cancelled')
+      for (const next of this.jobs.filter((other) => other.after?.includes(job))) this.cancel(next);
+  }
+}

@@ -1,0 +1,35 @@
+import type { Operation } from './operations.js';
+
+/** Shrunk sequences that once failed, by what must hold. */
+export const REGRESSIONS: Record<string, Operation[]> = {
+  'a claim does not wait for the locked first job of an ordering key': [
+    { do: 'enqueue', jobs: [{ name: 'a', orderingKey: 'k' }], hurry: true },
+    { do: 'retry', job: 'a', open: 'rollback' },
+    { do: 'enqueue', jobs: [{ name: 'b' }] },
+  ],
+  'a duplicate after a replacement in one call names the new job': [
+    { do: 'enqueue', jobs: [{ name: 'a', unique: 'x' }] },
+    {
+      do: 'enqueue',
+      jobs: [
+        { name: 'b', unique: 'x', replace: true },
+        { name: 'c', unique: 'x' },
+      ],
+    },
+  ],
+  'a message to a job that is being deleted leaves no rows': [
+    { do: 'enqueue', jobs: [{ name: 'a', delay: 1 }] },
+    { do: 'delete', job: 'a', open: 'commit' },
+    { do: 'send', job: 'a', message: 'm', unique: 'm' },
+  ],
+  'a job that replaces another keeps its place in its call': [
+    { do: 'enqueue', jobs: [{ name: 'a', unique: 'x' }] },
+    {
+      do: 'enqueue',
+      jobs: [
+        { name: 'b', unique: 'x', replace: true, orderingKey: 'k' },
+        { name: 'c', orderingKey: 'k' },
+      ],
+    },
+  ],
+};
