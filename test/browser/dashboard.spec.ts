@@ -509,6 +509,17 @@ describe('the page claims only what it knows', () => {
     await sees('There is no such queue');
   });
 
+  test("a schedule's interval and bounds are shown, and that it has ended", async () => {
+    const schedules = app.get(ScheduleService);
+    const startAt = '2040-01-01T00:00:00Z';
+    await schedules.upsert('bounded', { queue: 'bounded', every: '90m', startAt, limit: 5 });
+    await schedules.upsert('over', { queue: 'bounded', cron: '@daily', endAt: new Date(0) });
+    await open('schedules');
+    for (const text of ['every 90 min', 'from Jan 1, 2040', '5 of 5 left', 'ended'])
+      await sees(text);
+    await Promise.all(['bounded', 'over'].map((name) => schedules.remove(name)));
+  });
+
   test('a schedule that no process declares is listed as not firing', async () => {
     // Its queue has no handler either, or the app would remove it as one that has left the code.
     await database.query(

@@ -1,6 +1,8 @@
 import { Injectable } from '@nestjs/common';
+import { Test } from '@nestjs/testing';
 import fc from 'fast-check';
-import { JobHandler, JobSchedule, ScheduleService } from 'nestjs-pg-queue';
+import { JobHandler, JobSchedule, PgQueueModule, ScheduleService } from 'nestjs-pg-queue';
+import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
 import { createDatabase, eventually, until } from '../support/index.js';
 import { startApp } from '../support/nest-app.js';
 import { cliFor } from './cli-harness.js';
@@ -128,4 +130,24 @@ test('the list and the command line show a later start, through a pause', async 
     new RegExp(`later +every 90m +- +- +${startAt} +from ${startAt}, until ${endAt}, 5 of 5 left`),
   );
   expect(stdout).toMatch(/sync +every 100ms +- +\S+ +ended +0 of 3 left/);
+});
+
+test('the test helpers keep to the bounds', async () => {
+  const app = await Test.createTestingModule({
+    imports: [PgQueueModule.forRoot(), PgQueueTestingModule.forRoot()],
+    providers: [Sync],
+  }).compile();
+  const [startAt, endAt] = [60, 240].map((minutes) => new Date(Date.now() + minutes * MINUTE));
+  const tester = app.get(QueueTester);
+  try {
+    await tester.advance('1s');
+    expect(await tester.enqueued('sync')).toHaveLength(3);
+    await app.get(ScheduleService).upsert('some', { queue: 'some', every: '1h', startAt, endAt });
+    await tester.advance('30m');
+    expect(await tester.enqueued('some')).toEqual([]);
+    await tester.advance('1d');
+    expect(await tester.enqueued('some')).toHaveLength(4);
+  } finally {
+    await app.close();
+  }
 });

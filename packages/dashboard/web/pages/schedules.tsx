@@ -85,7 +85,7 @@ function Row({ schedule, isStopped }: { schedule: Shown; isStopped: boolean }): 
       </td>
       <td>
         <code>{schedule.cron ?? `every ${exactDuration(schedule.every!)}`}</code>
-        {notes.map((note) => note && <small class="muted">{note}</small>)}
+        {notes.map((note) => note && <small class="moment muted">{note}</small>)}
       </td>
       <td class="wide">
         <code class="clip" title={payload}>

@@ -54,7 +54,8 @@ begin
     with chosen as materialized (
       select name, (array(
         select tick from unnest(v_plan.ticks) tick where tick::timestamptz <@ tstzrange(start_at, end_at, '[]')
-      ))[:coalesce(max_runs - runs, v_plan.weight)] as ticks
+      ))[:coalesce(max_runs - runs, v_plan.weight)] as ticks,
+      max_runs is not null and not options ? 'dedupe_key' as is_counted
       from pgqueue.schedule
       where due_at >= v_plan.due_at and due_at < v_plan.due_at + interval '1 ms'
         and cron = v_plan.cron and time_zone = v_plan."timeZone" and missed = v_plan.missed
@@ -63,13 +64,16 @@ begin
       for update skip locked
     ), moved as (
       update pgqueue.schedule s set
-        due_at = case when (v_plan.next > end_at or runs >= max_runs) is not true then greatest(v_plan.next, start_at) end,
+        due_at = case
+          when (v_plan.next > end_at or runs + new_runs >= max_runs) is not true then greatest(v_plan.next, start_at)
+        end,
         last_tick = case
           when options ? 'dedupe_key' then last_tick
           else coalesce(ticks[cardinality(ticks)]::timestamptz, last_tick)
         end,
-        runs = runs + case when max_runs is null or options ? 'dedupe_key' then 0 else cardinality(ticks) end
-      from chosen where s.name = chosen.name
+        runs = runs + new_runs
+      from chosen, lateral (select case when is_counted then cardinality(ticks) else 0 end) counted (new_runs)
+      where s.name = chosen.name
       returning s.name, queue, payload, options, ticks
     )
     select
