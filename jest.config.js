@@ -4,15 +4,25 @@ import { sourceByName, swcOptions } from './scripts/typescript/settings.js';
 /**
  * A transaction pooler gives each transaction another session, has no LISTEN or prepared statements,
  * and stands between a cancel and its backend. It cannot change what a statement does. So only the
- * integration specs about connections and transactions run through it again, with one spec for
- * each feature that has its own way of sending statements or of hearing signals.
+ * integration specs about connections and transactions run through it again, with those on
+ * signals and one that uses every feature. The specs of test/faults start poolers of their own.
  */
 const POOLED = [
-  ...['jobs-transactions', 'jobs-ambient', 'jobs-handlers', 'own-transactions', 'complete-with'],
-  ...['batch-complete-with', 'pool-statements.slow', 'pooled-connections', 'module-data-source'],
-  ...['notifier-connection', 'notifier-sending', 'stored-channels', 'results', 'cancel'],
-  ...['steps', 'feature-pairs', 'limits', 'schedules', 'maintenance-pruning', 'grants'],
-  ...['schema-builds', 'cli-migrate'],
+  ...[
+    'jobs-transactions',
+    'jobs-ambient',
+    'own-transactions',
+    'complete-with',
+    'batch-complete-with',
+  ],
+  ...[
+    'pool-statements.slow',
+    'pooled-connections',
+    'module-data-source',
+    'schema-builds',
+    'cli-migrate',
+  ],
+  ...['notifier-connection', 'notifier-sending', 'results', 'cancel', 'steps', 'feature-pairs'],
 ];
 
 const specs = {

@@ -8,21 +8,25 @@ import { createScratch, type Exit, ROOT, TestProcess } from '../support/index.js
 export const folder = createScratch().path;
 const bin = join(folder, 'pg-queue.mjs');
 
-// Compiled once, since each of the many runs would otherwise compile every source file.
+// Compiled once, since each of the many runs would otherwise compile every source file. With its
+// libraries inside, it also starts in half the time.
 symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
 const { metafile } = await build({
   entryPoints: [join(ROOT, 'packages/cli/src/bin.ts')],
   outfile: bin,
   bundle: true,
-  packages: 'external',
+  external: ['pg-native'],
+  banner: {
+    js: "import * as nodeModule from 'node:module'; const require = nodeModule.createRequire(import.meta.url);",
+  },
   platform: 'node',
   format: 'esm',
   metafile: true,
 });
 
 /** The npm packages that any command loads. */
-export const loadedPackages = Object.values(metafile.outputs).flatMap(({ imports }) =>
-  imports.map(({ path }) => path),
+export const loadedPackages = Object.keys(metafile.inputs).flatMap(
+  (path) => /.*node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(path)?.[1] ?? [],
 );
 
 export interface Finished extends Exit {
