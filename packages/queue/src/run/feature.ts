@@ -53,6 +53,35 @@ export interface FeatureJob<Manager> {}
 /** The features' methods of `QueueService`. `Via` is the options that name a transaction. */
 export interface FeatureQueue<Via extends { manager?: unknown }> {}
 
+/** The features' facts in the database report. */
+export interface FeatureFacts {}
+
+/** Its keys are the names of the features' checks. */
+export interface FeatureChecks {}
+
+/** How much a finding matters. An `info` asks for no action now. */
+export type FindingLevel = 'info' | 'warning' | 'critical';
+
+/** Something that the report has noticed. */
+export interface Finding {
+  /** Stable, for alerts to match on. */
+  check:
+    | 'deadRows'
+    | 'bloat'
+    | 'horizon'
+    | 'transactionIdAge'
+    | 'notificationQueue'
+    | 'autovacuum'
+    | 'maintenance'
+    | 'visibility'
+    | keyof FeatureChecks;
+  level: FindingLevel;
+  /** What is the case. */
+  message: string;
+  /** What to do about it. */
+  advice: string;
+}
+
 /**
  * What a feature adds to one process. Every member is optional. Its SQL needs no entry here: the
  * build finds each `.sql` file, wherever it is.
@@ -84,4 +113,6 @@ export interface FeatureClass<Instance extends Feature = Feature> {
   readonly provides?: readonly ServiceClass[];
   /** Those of its own methods that `QueueService` has too. */
   readonly queueMethods?: readonly string[];
+  /** Judges the facts that its SQL hook `…_on_report` gives. */
+  findings?(facts: FeatureFacts): Finding[];
 }

@@ -6,15 +6,22 @@ import type { AppMethods } from '../../model/app-methods.js';
 import type { BulkJob, JobOptions } from '../../model/enqueue-options.js';
 import type { JobId } from '../../model/job.js';
 import { type InputOf, type QueueDefinition, schemaOf } from '../../model/queue-definition.js';
-import type { Core, Discovered, Feature } from '../../run/feature.js';
+import type { Core, Discovered, Feature, FeatureFacts, Finding } from '../../run/feature.js';
 import { storeSubscriptions } from './calls.js';
 import { EventSender } from './event-sender.js';
 import { JOB_SUBSCRIPTIONS } from './job-subscription.decorator.js';
-import type { StoredSubscription } from './subscription.js';
+import type { StoredSubscription, TopicSubscription } from './subscription.js';
 import { regexOf, topicName, type TopicRef } from './topic-definition.js';
 
 declare module '../../run/feature.js' {
   interface FeatureQueue<Via> extends Pick<TopicsFeature<Via>, 'publish' | 'publishMany'> {}
+  interface FeatureFacts {
+    /** The subscriptions of queues for which no live process has a handler. Empty while `tables` is null. */
+    unservedSubscriptions: Pick<TopicSubscription, 'queue' | 'topic' | 'backlog'>[];
+  }
+  interface FeatureChecks {
+    subscription: true;
+  }
 }
 
 /** One subscriber's job, of those that a publish gives back. */
@@ -32,6 +39,17 @@ export class TopicsFeature<Via extends { manager?: unknown }> implements Feature
 
   constructor(private readonly core: Core) {
     this.send = core.enqueuer.sendingWith(new EventSender(core.database, core.wakeUps));
+  }
+
+  /** Subscriptions that collect jobs which no process works. */
+  static findings({ unservedSubscriptions }: FeatureFacts): Finding[] {
+    return unservedSubscriptions.map(({ queue, topic, backlog }) => ({
+      check: 'subscription',
+      // A service that has scaled to zero needs nothing until a job comes.
+      level: backlog > 0 ? 'warning' : 'info',
+      message: `The queue "${queue}" subscribes to "${topic}" and has no live process. Jobs waiting: ${backlog}.`,
+      advice: 'Start its service. If that is gone for good, run "npx pg-queue unsubscribe".',
+    }));
   }
 
   /** Stores the app's subscriptions ahead of its lease, so that they get what its own boot hooks publish. */

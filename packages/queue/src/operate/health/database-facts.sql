@@ -12,7 +12,7 @@ begin
     v_tables := null;
   end;
 
-  return json_build_object(
+  return pgqueue.merge_json(json_build_object(
     'tables', v_tables,
     'horizonHolders', pgqueue.describe_holders(),
     'openTransactions', array(
@@ -44,7 +44,6 @@ begin
       from pgqueue.maintainer, jsonb_each(pgqueue.recent_failures(failing_tasks))
       order by key
     ),
-    'unservedSubscriptions', case when v_tables is null then '[]' else pgqueue.list_subscriptions(true) end,
     -- The time in which no app ran does not count.
     'unmaintainedMs', (
       select round(1000 * date_part('epoch', clock_timestamp() - greatest(
@@ -54,5 +53,5 @@ begin
       where pgqueue.is_renewing(p)
       having count(*) > 0
     )
-  );
+  ), :on_report(v_tables is null));
 end $$;

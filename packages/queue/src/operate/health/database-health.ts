@@ -1,10 +1,11 @@
+import { FEATURES } from '../../features/index.js';
+import type { FeatureClass } from '../../run/feature.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { databaseFacts, summarizeCheck } from './calls.js';
 import type {
   BrokenInvariant,
   DatabaseFacts,
   DatabaseReport,
-  Finding,
   FindingLevel,
 } from './database-report.js';
 import { horizonFindings } from './horizon-findings.js';
@@ -46,21 +47,10 @@ export class DatabaseHealth {
       ...facts.horizonHolders.flatMap((holder) => horizonFindings(holder, lines)),
       ...(facts.tables ?? []).flatMap((table) => tableFindings(table, this.database.schema, lines)),
       ...maintenanceFindings(facts),
-      ...subscriptionFindings(facts),
+      ...FEATURES.flatMap((type: FeatureClass) => type.findings?.(facts) ?? []),
       ...serverFindings(facts, lines),
     ].sort((a, b) => WORST_FIRST.indexOf(a.level) - WORST_FIRST.indexOf(b.level));
     const worst = findings[0]?.level ?? 'info';
     return { level: worst === 'info' ? 'ok' : worst, findings, ...facts };
   }
-}
-
-/** Findings about subscriptions that collect jobs which no process works. */
-function subscriptionFindings({ unservedSubscriptions }: DatabaseFacts): Finding[] {
-  return unservedSubscriptions.map(({ queue, topic, backlog }) => ({
-    check: 'subscription',
-    // A service that has scaled to zero needs nothing until a job comes.
-    level: backlog > 0 ? 'warning' : 'info',
-    message: `The queue "${queue}" subscribes to "${topic}" and has no live process. Jobs waiting: ${backlog}.`,
-    advice: 'Start its service. If that is gone for good, run "npx pg-queue unsubscribe".',
-  }));
 }

@@ -1,28 +1,7 @@
-import type { TopicSubscription } from '../../features/topics/subscription.js';
+import type { FeatureFacts, Finding } from '../../run/feature.js';
 import type { TableSize } from './table-size.js';
 
-/** How much a finding matters. An `info` asks for no action now. */
-export type FindingLevel = 'info' | 'warning' | 'critical';
-
-/** Something that the report has noticed. */
-export interface Finding {
-  /** Stable, for alerts to match on. */
-  check:
-    | 'deadRows'
-    | 'bloat'
-    | 'horizon'
-    | 'transactionIdAge'
-    | 'notificationQueue'
-    | 'autovacuum'
-    | 'maintenance'
-    | 'subscription'
-    | 'visibility';
-  level: FindingLevel;
-  /** What is the case. */
-  message: string;
-  /** What to do about it. */
-  advice: string;
-}
+export type { Finding, FindingLevel } from '../../run/feature.js';
 
 /** Something that keeps vacuum from removing dead rows. */
 export interface HorizonHolder {
@@ -66,7 +45,7 @@ export interface FailingTask {
 }
 
 /** What Postgres says about itself and the queue's tables. */
-export interface DatabaseFacts {
+export interface DatabaseFacts extends FeatureFacts {
   /** Null while a table is locked against reading. */
   tables: TableSize[] | null;
   /** Up to ten, the longest first. */
@@ -86,8 +65,6 @@ export interface DatabaseFacts {
   /** The process that prunes and vacuums, or null. `ownsTables` is also true with the MAINTAIN privilege. */
   maintainer: { processId: number; ownsTables: boolean } | null;
   failingTasks: FailingTask[];
-  /** The subscriptions of queues for which no live process has a handler. Empty while `tables` is null. */
-  unservedSubscriptions: Pick<TopicSubscription, 'queue' | 'topic' | 'backlog'>[];
   /** How long apps have run since the last round of maintenance, to ten seconds. Null if none runs. */
   unmaintainedMs: number | null;
 }

@@ -19,3 +19,11 @@ begin
     from listed join counted using (queue)
   );
 end $$;
+
+-- The facts of topics for the database report. With `p_locked`, a table may not be read.
+create or replace function pgqueue.topics_on_report(p_locked boolean) returns json
+language sql stable as $$
+  select json_build_object(
+    'unservedSubscriptions', case when p_locked then '[]' else pgqueue.list_subscriptions(true) end
+  )
+$$;
