@@ -88,11 +88,14 @@ export class TestRuntime extends ModuleRuntime {
     await engine.prepare();
     const schema = await TestSchema.of(engine.database);
     // This lets a test that never calls `init` watch its jobs.
-    await engine.connect();
+    await engine.connect().catch(async (error: unknown) => {
+      await giveBack(schema);
+      throw error;
+    });
     return new TestRuntime(name, engine, schema, methods, giveBack);
   }
 
-  /** Stores what the app's decorators declare. A test may never initialize its app, so uses call it. */
+  /** Stores what the app's decorators declare. Whatever needs that calls this, since a test may never initialize its app. */
   declare(): Promise<void> {
     return (this.declaring ??= (async () => {
       await this.subscribe(this.methods);
@@ -100,16 +103,14 @@ export class TestRuntime extends ModuleRuntime {
     })());
   }
 
+  /** The calls that can name a decorator's schedule first store it. */
   override service(type: ServiceClass): object {
     const service = super.service(type);
-    if (type !== ScheduleService) return service;
+    if (!(service instanceof ScheduleService)) return service;
     const declaring = Object.create(service) as Record<string, unknown>;
-    for (const name of Object.getOwnPropertyNames(ScheduleService.prototype)) {
-      if (name === 'constructor') continue;
-      declaring[name] = async (...args: unknown[]): Promise<unknown> => {
-        await this.declare();
-        return Reflect.apply(Reflect.get(service, name) as () => unknown, service, args);
-      };
+    for (const name of ['pause', 'resume', 'runNow', 'list'] as const) {
+      declaring[name] = (...args: unknown[]): Promise<unknown> =>
+        this.declare().then((): unknown => Reflect.apply(service[name].bind(service), null, args));
     }
     return declaring;
   }

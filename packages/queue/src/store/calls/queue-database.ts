@@ -23,7 +23,7 @@ export class QueueDatabase {
   readonly values: StoredValues;
 
   constructor(
-    readonly pool: Executor & Pick<PoolExecutor, 'queryRows' | 'charset'>,
+    readonly pool: PoolExecutor,
     readonly schema: string,
     codec?: Codec,
   ) {
