@@ -18,6 +18,8 @@ import { Peers } from './peers.js';
 const LOCAL = Adapter.prototype;
 /** socket.io's default for a request to other servers. */
 const REQUEST_MS = 5000;
+/** A namespace that is made while the database is away takes clients after this long. */
+const LONGEST_GREETING_MS = 1000;
 
 /**
  * One namespace's adapter. The cluster adapter would act on its own sockets only after an await.
@@ -46,8 +48,9 @@ export class NamespaceAdapter extends ClusterAdapterWithHeartbeat implements Mem
       isAlone: () => link.isAlone,
       forget: (uid) => this.receive({ type: MessageType.ADAPTER_CLOSE, uid, nsp: namespace.name }),
     });
-    // A client that was told it is connected must not miss what the other servers send.
-    namespace.use((_, next) => void link.started.then(() => next()));
+    // A client that is told it is connected must get what the other servers send, and be found by them.
+    const isOpen = link.started.then(() => settlesWithin(this.peers.greeted, LONGEST_GREETING_MS));
+    namespace.use((_, next) => void isOpen.then(() => next()));
     namespace.on('connect', (socket) => this.finishRestoring(socket));
   }
 

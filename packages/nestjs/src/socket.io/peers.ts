@@ -27,7 +27,8 @@ interface PeersWiring {
 export class Peers {
   /** Whether the servers that were there before this one have had time to say so. */
   areKnown = false;
-  private readonly greeted: Promise<void>;
+  /** Resolves once the others can read that this server is there. */
+  readonly greeted: Promise<void>;
   private readonly known: Promise<void>;
   private readonly heardAt = new Map<string, number>();
   private readonly changes = new Subject<void>();

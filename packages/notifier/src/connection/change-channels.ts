@@ -1,6 +1,5 @@
 import pg from 'pg';
-import type { Executor } from '@pg-queue/common';
-import { isUntranslatable } from '../channels/untranslatable.js';
+import { type Executor, hasSqlState, UNTRANSLATABLE_CHARACTER } from '@pg-queue/common';
 
 /** Applies all the changes in one round trip, and gives the names that the database refused. */
 export async function changeChannels(
@@ -16,7 +15,7 @@ export async function changeChannels(
     await session.query(statements.join('; '));
     return [];
   } catch (error) {
-    if (!isUntranslatable(error)) throw error;
+    if (!hasSqlState(error, UNTRANSLATABLE_CHARACTER)) throw error;
     if (statements.length === 1) return [...listen];
   }
   const refused = await changeChannels(session, [], unlisten);

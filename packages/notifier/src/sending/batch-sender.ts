@@ -1,13 +1,14 @@
 import {
   Batcher,
+  hasSqlState,
   messageOf,
+  UNTRANSLATABLE_CHARACTER,
   PgQueueError,
   rejectAll,
   sendInHalves,
   type Executor,
 } from '@pg-queue/common';
 import { toPieces } from '../channels/pieces.js';
-import { isUntranslatable } from '../channels/untranslatable.js';
 import { sendEach, sendTogether, type WireNotification } from './send-notifications.js';
 
 interface Call {
@@ -28,7 +29,8 @@ export class BatchSender {
     send: (calls) =>
       sendInHalves(calls, {
         send: (some) => this.sendBatch(some),
-        blamesAnItem: isUntranslatable,
+        // A database that is not UTF-8 refuses a character before it runs any of the statement.
+        blamesAnItem: (error) => hasSqlState(error, UNTRANSLATABLE_CHARACTER),
         fail: rejectAll,
       }),
     weigh: (call) => call.weight,

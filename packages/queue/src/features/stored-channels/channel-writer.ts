@@ -3,29 +3,27 @@ import { type CheckedChannel, FIRST_ID, MAX_SEGMENT_MESSAGES, toId } from '@pg-q
 import { type QueueDatabase, timeoutFor } from '../../store/calls/queue-database.js';
 import { appendMessages, SEGMENT_SEPARATOR } from './calls.js';
 
-/** What the statement of a write has found. */
-interface Written {
-  /** The channel's last id before the statement. */
-  idBefore: string;
-  /** The database's clock is at least this far ahead of `performance.now()`. */
-  clockAheadMicros: number;
-}
-
 interface Write {
   /** Without one, the call only waits for the pending messages to get their ids. */
   message?: { channel: CheckedChannel; json: string };
-  resolve(written: Written): void;
+  /** Gets the channel's last id before the statement. */
+  resolve(idBefore: string): void;
   reject(error: unknown): void;
 }
 
 // Weights are characters, plus roughly what a waiting call costs in memory.
 const CALL_WEIGHT = 200;
 const MAX_BATCH_WEIGHT = 256 * 1024;
+/** Two clocks drift apart by less than this. */
+const DRIFT_MICROS_PER_MS = 0.1;
 
 /** Writes one channel's messages in the order of the calls. Concurrent calls share a statement. */
 export class ChannelWriter {
   /** The channel's last id, as of the last write that has been answered. */
   lastId = FIRST_ID;
+  /** The database's clock is at least this far ahead of `performance.now()`. */
+  clockAheadMicros = -Infinity;
+  private clockReadAt = 0;
   private readonly batcher = new Batcher<Write>({
     send: (writes) =>
       sendInHalves(writes, {
@@ -46,7 +44,7 @@ export class ChannelWriter {
     return this.batcher.backlog;
   }
 
-  write(message?: Write['message']): Promise<Written> {
+  write(message?: Write['message']): Promise<string> {
     return new Promise((resolve, reject) => this.batcher.add({ message, resolve, reject }));
   }
 
@@ -66,13 +64,23 @@ export class ChannelWriter {
       tells: true,
     };
     const options = { timeoutMs: timeoutFor(payloads.length) };
+    const sentAt = performance.now();
     let reply;
     do reply = await this.database.call(appendMessages, args, options);
     while (reply === true);
-    const clockAheadMicros = reply.nowMicros - performance.now() * 1000;
-    const written = { idBefore: toId(reply.idBefore), clockAheadMicros };
+    this.readClock(reply.nowMicros, sentAt);
     this.lastId = toId(reply.idAfter);
-    for (const write of writes) write.resolve(written);
+    const idBefore = toId(reply.idBefore);
+    for (const write of writes) write.resolve(idBefore);
+  }
+
+  /** A reading is behind by its reply's delay, so the best one counts, until a clock is set back. */
+  private readClock(micros: number, sentAt: number): void {
+    const now = performance.now();
+    const kept = this.clockAheadMicros - (now - this.clockReadAt) * DRIFT_MICROS_PER_MS;
+    const isStillTrue = kept <= micros - sentAt * 1000;
+    this.clockAheadMicros = Math.max(micros - now * 1000, isStillTrue ? kept : -Infinity);
+    this.clockReadAt = now;
   }
 }
 

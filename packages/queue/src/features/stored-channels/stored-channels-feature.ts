@@ -21,7 +21,7 @@ import { ChannelWriter } from './channel-writer.js';
 const MAX_BACKLOG_WEIGHT = 64 * 1024 * 1024;
 /** Beyond this many, the writers of channels that are at rest are dropped. */
 const WRITERS_KEPT = 100;
-/** A reading of the database's clock is late by its reply's delay, so in doubt the best of these counts. */
+/** How often the database's clock is read, while a message may be from before a moment or after. */
 const CLOCK_READINGS = 3;
 
 /** The tables behind the notifier's stored channels. */
@@ -67,15 +67,16 @@ export class StoredChannelsFeature implements Feature, MessageStore {
    */
   markNow(name: string): () => Promise<string> {
     const nowMicros = performance.now() * 1000;
-    let earlier = this.writerOf(name).lastId;
+    const writer = this.writerOf(name);
+    const { lastId } = writer;
     return async () => {
-      const first = await this.writerOf(name).write();
-      for (let readings = 1, reading = first; ; readings++) {
-        const byClock = idBeforeTime(nowMicros + reading.clockAheadMicros);
-        if (byClock > earlier) earlier = byClock;
-        if (earlier >= first.idBefore) return first.idBefore;
+      const idBefore = await writer.write();
+      for (let readings = 1; ; readings++) {
+        const byClock = idBeforeTime(nowMicros + writer.clockAheadMicros);
+        const earlier = byClock > lastId ? byClock : lastId;
+        if (earlier >= idBefore) return idBefore;
         if (readings === CLOCK_READINGS) return earlier;
-        reading = await this.writerOf(name).write();
+        await writer.write();
       }
     };
   }

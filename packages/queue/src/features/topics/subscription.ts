@@ -12,7 +12,7 @@ export interface TopicSubscription {
   backlog: number;
 }
 
-/** A subscription as store-subscriptions.sql reads it. */
+/** A subscription as store_subscriptions reads it. */
 export interface StoredSubscription {
   queue: string;
   pattern: string;
