@@ -29,6 +29,7 @@ create table pgqueue.channel_segment (
   channel text collate "C" not null,
   key text collate "C" not null,
   payloads text,
+  pending_also xid8[],
   constraint channel_segment_pkey PRIMARY KEY (channel, last_id)
 ) with (
   autovacuum_vacuum_cost_delay=0,
@@ -139,10 +140,12 @@ create table pgqueue.ended_job (
   parent_id bigint,
   parent_step text collate "C",
   must_compensate boolean,
-  compensates_id bigint
+  compensates_id bigint,
+  has_side_rows boolean
 ) partition by LIST (state);
 
 create table pgqueue.archived_job partition of pgqueue.ended_job (
+  constraint archived_job_expires CHECK (expires_at IS NOT NULL) NOT VALID,
   constraint archived_job_pkey PRIMARY KEY (id)
 ) FOR VALUES IN ('completed', 'cancelled') with (
   autovacuum_vacuum_cost_delay=0,
@@ -157,7 +160,8 @@ CREATE INDEX archived_job_key ON pgqueue.archived_job (ltrim(dedupe_key, 'c01234
   WHERE dedupe_key IS NOT NULL;
 
 create table pgqueue.dead_job partition of pgqueue.ended_job (
-  constraint dead_job_pkey PRIMARY KEY (id)
+  constraint dead_job_pkey PRIMARY KEY (id),
+  constraint dead_job_stays CHECK (expires_at IS NULL AND result IS NULL) NOT VALID
 ) FOR VALUES IN ('dead');
 CREATE INDEX dead_job_end ON pgqueue.dead_job (queue, ended_at);
 CREATE INDEX dead_job_group ON pgqueue.dead_job (group_key)
@@ -170,6 +174,7 @@ create table pgqueue.flow (
   id bigint not null,
   unfinished integer not null,
   expires_at timestamp with time zone,
+  constraint flow_count CHECK (unfinished >= 0) NOT VALID,
   constraint flow_pkey PRIMARY KEY (id)
 ) with (
   fillfactor=70
@@ -188,7 +193,8 @@ create table pgqueue.flow_node (
   outcome text,
   result json,
   result_error text,
-  constraint flow_node_pkey PRIMARY KEY (job_id)
+  constraint flow_node_pkey PRIMARY KEY (job_id),
+  constraint flow_node_state CHECK (waiting_for >= 0 AND (outcome = ANY ('{completed,cancelled}'::text[]))) NOT VALID
 ) with (
   fillfactor=50
 );
@@ -261,6 +267,10 @@ create table pgqueue.job (
   parent_step text collate "C",
   must_compensate boolean,
   compensates_id bigint,
+  former_key text collate "C",
+  has_side_rows boolean,
+  constraint job_gate CHECK (gate = ANY ('{flow,key,order,timer,wait,suspect}'::text[])) NOT VALID,
+  constraint job_owner CHECK ((process_id IS NULL) = (ticket IS NULL)) NOT VALID,
   constraint job_pkey PRIMARY KEY (id)
 ) with (
   autovacuum_vacuum_cost_delay=0,
@@ -276,6 +286,8 @@ create table pgqueue.job (
 );
 CREATE INDEX job_cancelling ON pgqueue.job (id)
   WHERE cancelling;
+CREATE INDEX job_former_key ON pgqueue.job (former_key, queue, group_key)
+  WHERE former_key IS NOT NULL;
 CREATE INDEX job_gated ON pgqueue.job (queue, gate, run_at, id)
   WHERE gate IS NOT NULL;
 CREATE INDEX job_gated_in_group ON pgqueue.job (group_key, queue_hash, gate, run_at)
@@ -288,6 +300,23 @@ CREATE INDEX job_ready ON pgqueue.job (queue_hash, priority, run_at, id)
   WHERE gate IS NULL AND group_key = ''::text;
 CREATE UNIQUE INDEX job_dedupe ON pgqueue.job (dedupe_key, queue, group_key)
   WHERE dedupe_key IS NOT NULL;
+
+create table pgqueue.job_hint (
+  job_id bigint not null,
+  xid xid8 not null default pg_current_xact_id(),
+  queue text collate "C" not null,
+  move text not null,
+  constraint job_hint_move_check CHECK (move = ANY (ARRAY['unblock'::text, 'resume'::text, 'cancel'::text]))
+) with (
+  autovacuum_vacuum_scale_factor=0,
+  autovacuum_vacuum_threshold=2000,
+  toast.vacuum_truncate=off,
+  vacuum_truncate=off
+);
+alter table pgqueue.job_hint replica identity full;
+CREATE INDEX job_hint_cancel ON pgqueue.job_hint (job_id)
+  WHERE move = 'cancel'::text;
+CREATE INDEX job_hint_writer ON pgqueue.job_hint (queue, xid);
 
 create table pgqueue.job_log (
   job_id bigint not null,
@@ -378,6 +407,18 @@ alter table pgqueue.lane_hint alter run_ats set storage external;
 alter table pgqueue.lane_hint alter stopped set storage external;
 CREATE INDEX lane_hint_writer ON pgqueue.lane_hint (queue, xid);
 
+create table pgqueue.line_cursor (
+  line bigint not null,
+  id bigint not null generated always as identity,
+  place bigint not null,
+  expires_at timestamp with time zone not null,
+  constraint line_cursor_pkey PRIMARY KEY (line, id),
+  constraint line_cursor_place_check CHECK (place > 0)
+) with (
+  vacuum_truncate=off
+);
+CREATE INDEX line_cursor_expiry ON pgqueue.line_cursor (expires_at);
+
 create table pgqueue.maintainer (
   process_id integer,
   owns_tables boolean not null default false,
@@ -398,6 +439,7 @@ create table pgqueue.message (
   name text collate "C" not null,
   key text collate "C",
   payload json not null,
+  misfit json,
   constraint message_pkey PRIMARY KEY (job_id, name, id)
 ) with (
   autovacuum_vacuum_scale_factor=0.05,
@@ -417,8 +459,7 @@ create table pgqueue.order_hint (
   lines bigint[] not null,
   xid xid8 default pg_current_xact_id(),
   group_hashes integer[],
-  resume_ids bigint[],
-  cancel_ids bigint[],
+  first_place bigint,
   constraint order_hint_pkey PRIMARY KEY (queue, id)
 ) with (
   autovacuum_vacuum_scale_factor=0,
@@ -436,7 +477,8 @@ create table pgqueue.pending_message (
   keep_ms bigint not null,
   channel text collate "C" not null,
   key text collate "C" not null,
-  payload text not null
+  payload text not null,
+  held_at timestamp with time zone not null default statement_timestamp()
 ) with (
   autovacuum_vacuum_cost_delay=0,
   autovacuum_vacuum_scale_factor=0,
@@ -520,9 +562,8 @@ create table pgqueue.rate_bucket (
   started_by timestamp with time zone not null,
   starts integer not null,
   expires_at timestamp with time zone not null,
+  total bigint not null,
   constraint rate_bucket_pkey PRIMARY KEY (queue, group_key, started_by)
-) with (
-  fillfactor=50
 );
 CREATE INDEX rate_bucket_expiry ON pgqueue.rate_bucket (expires_at);
 
@@ -551,7 +592,7 @@ create table pgqueue.replaced_payload (
 
 create table pgqueue.schedule (
   name text collate "C" not null,
-  due_at timestamp with time zone not null,
+  due_at timestamp with time zone,
   last_tick timestamp with time zone,
   cron text collate "C" not null,
   time_zone text collate "C" not null,
@@ -561,6 +602,10 @@ create table pgqueue.schedule (
   options jsonb not null,
   declaration jsonb,
   undeclared_at timestamp with time zone,
+  start_at timestamp with time zone,
+  end_at timestamp with time zone,
+  max_runs integer,
+  runs integer not null default 0,
   constraint schedule_pkey PRIMARY KEY (name)
 ) with (
   autovacuum_vacuum_scale_factor=0.2,
@@ -591,8 +636,18 @@ create table pgqueue.step (
   message_name text,
   child_ids bigint[],
   compensation text,
+  state text,
+  "position" double precision,
+  is_loose boolean,
+  is_raw boolean,
+  is_provisional boolean,
+  lag_ms integer,
+  failures integer,
+  error json,
   constraint step_pkey PRIMARY KEY (job_id, name)
 );
+CREATE INDEX step_hold ON pgqueue.step (job_id)
+  WHERE name = 'hold'::text;
 
 create table pgqueue.step_failure (
   job_id bigint not null,

@@ -115,7 +115,9 @@ scenario('a job whose wait was lost is not parked for ever', async (scene) => {
   const work = async (job) => {
     if (job.attempt > 1) return 'again';
     // The step keeps the run going until the wait is gone.
-    const lose = () => scene.untilRow('delete from pgqueue.wait returning name');
+    const lose = () =>
+      scene.untilRow(`with waits as (delete from pgqueue.wait returning name)
+        delete from pgqueue.step where name in (table waits) returning name`);
     await Promise.all([job.receive('paid'), job.step('lose', lose)]);
   };
   await startApp(scene.db, { providers: [handler('work', work)] });

@@ -32,10 +32,10 @@ const ALL = times(JOBS, (n) => n);
 
 test('steps that end together share one statement', async () => {
   const { go, ids } = await startSteps('together');
-  const [shared, alone] = [countCalls('save_steps'), countCalls('save_step')];
+  const appends = countCalls('append_steps');
   go.open();
   for (const id of ids) await reaches(id, 'completed');
-  expect([shared(), alone()]).toEqual([1, 0]);
+  expect(appends()).toBe(1);
   const stored = await db.query(
     'select result from pgqueue.step where job_id = any ($1) order by job_id',
     [ids],
@@ -87,12 +87,13 @@ test.each([
   app.go.open();
   expect(await app.completed()).toEqual(ALL.slice(1));
   expect(await db.query('select from pgqueue.step where job_id = $1', [app.ids[0]])).toEqual([]);
+  await db.query('delete from pgqueue.job where ticket = -1');
 });
 
 test('a lost reply costs no job an attempt', async () => {
   const proxy = await startProxy(db.directUrl);
   const { go, ids, resultsOf } = await startSteps('unheard', { typeorm: { url: proxy.url } });
-  const dropped = proxy.dropReply(/save_steps/);
+  const dropped = proxy.dropReply(/append_steps/);
   go.open();
   await dropped;
   expect(await resultsOf(ids)).toEqual(ALL);

@@ -16,8 +16,7 @@ describe('step', () => {
       if (job.attempt === 1) throw new Error('again');
     };
     await (await start({ providers: [handler('once', work, AT_ONCE)] })).run('once');
-    const stored = [undefined, null, '\0\ud83d', { at: '1970-01-01T00:00:00.000Z' }];
-    expect(seen).toStrictEqual([stored, stored]);
+    expect(seen).toStrictEqual([values, values]);
     expect(ran).toEqual([0, 1, 2, 3]);
   });
 
@@ -162,41 +161,42 @@ describe('sleep', () => {
       providers: [handler('slot', work, { concurrency: 1 })],
     });
     const { id } = await queue.enqueue('slot', true);
-    const { run_at: end } = await reaches(id, 'scheduled');
+    await reaches(id, 'scheduled');
+    const end = () => db.query('select wake_at from pgqueue.step where job_id = $1', [id]);
+    const before = await end();
     expect(await run('slot', false)).toBe('next');
     await app.get(QueueAdmin).update(id, { delay: 0 });
     await until(() => runs === 2);
     await reaches(id, 'scheduled');
-    const [{ wake_at }] = await db.query('select wake_at from pgqueue.step where job_id = $1', [
-      id,
-    ]);
-    expect(+wake_at).toBeLessThanOrEqual(+end);
+    expect(await end()).toEqual(before);
   });
 
-  test('runs no catch or finally, and no step or completion starts once it has ended the run', async () => {
+  test('runs no catch or finally, and a branch that goes on later does so in a new run', async () => {
     const [ran, asleep] = [[], gate()];
-    const note = (what) => () => void ran.push(what);
-    const work = (job) =>
-      Promise.all([
+    let runs = 0;
+    const work = (job) => {
+      const run = ++runs;
+      const note = (what) => () => void ran.push([what, run]);
+      return Promise.all([
         job.sleep('long', '1d').catch(note('catch')).finally(note('finally')),
-        asleep
-          .then(() => Promise.all([job.step('a', note('step')), job.completeWith(note('end'))]))
-          .catch(note('refused')),
+        asleep.then(() => job.step('a', note('step'))).then(() => job.completeWith(note('end'))),
       ]);
-    const { queue, run } = await start({
-      providers: [handler('caught', work), handler('later', () => 1)],
-    });
+    };
+    const { queue } = await start({ providers: [handler('caught', work)] });
     const { id } = await queue.enqueue('caught', null);
     await reaches(id, 'scheduled');
     asleep.open();
-    await run('later');
-    expect(ran).toEqual([]);
+    await reaches(id, 'completed');
+    expect(ran).toEqual([
+      ['step', 2],
+      ['end', 2],
+    ]);
   });
 
   test('inside a step ends the run too', async () => {
     let runs = 0;
     const work = (job) =>
-      job.step('outer', () => (runs++, job.sleep('inner', 50).then(() => runs)));
+      job.step('outer', () => (runs++, job.sleep('inner', 200).then(() => runs)));
     const app = await start({ providers: [handler('nested', work)] });
     expect(await app.run('nested')).toBe(2);
   });
@@ -214,15 +214,13 @@ describe('sleep', () => {
       const sleeping = job.sleep('short', 1);
       const slow = async () => {
         const run = ++runs;
-        await until(() => saves() === 1);
-        await db.query('select pg_sleep(0.1)');
+        await sleeping;
         return run;
       };
       return (await Promise.all([job.step('slow', slow), sleeping]))[0];
     };
     const app = await start({ providers: [handler('beside', work)] });
-    const saves = countCalls('save_steps');
     expect(await app.run('beside')).toBe(1);
-    expect([runs, saves()]).toEqual([1, 2]);
+    expect(runs).toBe(1);
   });
 });

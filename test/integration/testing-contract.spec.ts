@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { jest } from '@jest/globals';
 import { Test } from '@nestjs/testing';
 import {
@@ -45,7 +46,7 @@ const fail = (error: Error) => () => Promise.reject(error);
 async function permanentAfterFailedCompletion(job: Job) {
   await job.completeWith(fail(new Error('conflict'))).catch(fail(new PermanentError('give up')));
 }
-const unstorableStep = (job: Job) => job.step('big', () => 1n);
+const unstorableStep = (job: Job) => job.step('big', () => NaN);
 
 describe('on PGlite', () => {
   let app, queue: QueueService, tester: QueueTester;
@@ -406,20 +407,21 @@ describe('on PGlite', () => {
       expect([await outcomes(), ran]).toEqual([['waiting'], [1]]);
     });
 
-    test('refuses a name that is stored for another kind of step', async () => {
+    test('is held for a name that is stored for another kind of step', async () => {
       handle = (job) => job.sleep('x', '1h');
-      await start();
+      const id = await start();
       await outcomes();
       handle = (job) => job.receive('x');
       await tester.advance('1h');
-      expect((await last()).error).toMatchObject(
-        refusal('INVALID_NAME', /"x".*job.sleep.*job.receive/),
-      );
+      expect(await outcomes()).toEqual(['waiting']);
+      handle = (job) => job.sleep('x', '1h').then(() => job.id);
+      await tester.advance('1m');
+      expect(await results()).toEqual([id]);
     });
 
     test("retries a step without the job's attempts, and then throws the same in every run", async () => {
       const [seen, signals] = [[], []];
-      const hang = (signal) => (signals.push(signal), new Promise(() => undefined));
+      const hang = ({ signal }) => (signals.push(signal), once(signal, 'abort'));
       handle = async (job) => {
         await job
           .step('call', hang, { maxAttempts: 4, backoff: () => '1m', timeout: 5 })

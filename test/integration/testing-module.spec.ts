@@ -246,7 +246,7 @@ test('createTestJob records what a handler does with it', async () => {
   job.progress({ percent: 50 });
   await job.sleep('rest', '2s');
   expect(await job.step('done', () => 9)).toBe(1);
-  expect(await job.step('date', () => new Date(0))).toBe('1970-01-01T00:00:00.000Z');
+  expect(await job.step('date', () => new Date(0))).toEqual(new Date(0));
   expect([job.payload, job.attempt, await job.inputs()]).toEqual(['x', 3, { a: 2 }]);
   expect(job.recorded).toMatchObject({ progress: [{ percent: 50 }], sleeps: { rest: 2000 } });
   await expect(job.step('date', () => 1)).rejects.toThrow(/used twice/);

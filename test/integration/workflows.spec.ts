@@ -1,5 +1,6 @@
 import { defineMessage, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
 import { firstValueFrom } from 'rxjs';
+import { z } from 'zod';
 import { gate, session, times, until } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness, refusal } from './jobs-harness.js';
@@ -160,15 +161,18 @@ describe('messages', () => {
     expect([await rowsOf('message', id), await rowsOf('message_key', id)]).toEqual([0, 0]);
   });
 
-  test('one from SQL that its schema rejects ends the job', async () => {
-    const validate = () => ({ issues: [{ message: 'not a number' }] });
-    const Go = defineMessage('go', {
-      schema: { '~standard': { version: 1, vendor: 'test', validate } },
-    });
-    const { queue } = await start(handler('typed', (job) => job.receive(Go)));
+  test('one from SQL that its schema rejects is set aside, and the wait goes on', async () => {
+    const Go = defineMessage('go', { schema: z.number() });
+    const { queue, admin, logs } = await start(handler('typed', (job) => job.receive(Go)));
     const { id } = await queue.enqueue('typed', null, { unique: 'k' });
     await db.query(`select pgqueue.send_to(pgqueue.job_by_key('typed', 'k'), 'go', '"x"'::jsonb)`);
-    await expect(queue.result(id)).rejects.toMatchObject(refusal('JOB_DEAD', /not a number/));
+    await until(() => logs.some((line) => /set a message aside.*expected number/.test(line)));
+    await reaches(id, 'blocked');
+    await queue.sendTo(id, Go, 7);
+    expect(await queue.result(id)).toEqual({ name: 'go', payload: 7 });
+    expect((await admin.getJob(id)).unreadMessages).toMatchObject([
+      { payload: 'x', misfit: expect.stringMatching(/expected number/) },
+    ]);
     await expect(
       db.query(`select pgqueue.send_to(1, 'go', '1', '{"uniqe": "x"}')`),
     ).rejects.toThrow(/unique/);

@@ -45,6 +45,8 @@ export class Redactor {
       unreadMessages: job.unreadMessages?.map((one) => ({
         ...one,
         payload: show(one.payload, 'step'),
+        // The schema's reason may quote the payload.
+        misfit: one.misfit && 'It does not fit its schema.',
       })),
       // Last, when all the hidden values that an error might quote are known.
       errors: job.errors.map(({ attempt, at, ...error }) => ({
@@ -59,6 +61,10 @@ export class Redactor {
       stepFailures: job.stepFailures?.map((one) => ({
         ...one,
         error: showError(one.error, one.at),
+      })),
+      history: job.history?.map((one) => ({
+        ...one,
+        error: one.error && showError(one.error, one.at),
       })),
       compensation: job.compensation?.error
         ? { ...job.compensation, error: showError(job.compensation.error) }

@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import * as nest from '@nestjs/common';
 import {
   type ArgumentMetadata,
   type CanActivate,
@@ -11,13 +12,21 @@ import {
 } from '@nestjs/common';
 import { defer, isObservable, lastValueFrom, mergeAll, Observable } from 'rxjs';
 import { isThenable } from '@pg-queue/common';
-import { type BaseJob, untilWaiting } from '@pg-queue/queue';
+import { addErrorClasses, type BaseJob, untilWaiting } from '@pg-queue/queue';
 import { JOB, PAYLOAD } from './job-parameters.js';
 import type { Declared, Parameter } from './nest-decorators.js';
 import type { Instances } from './providers.js';
 
 /** What a method is called for, as `context.getType()` gives it. */
 export type ContextType = 'job' | 'notification';
+
+// A replay gives a step's error its class back.
+addErrorClasses(
+  Object.values<unknown>(nest).filter(
+    (member): member is nest.Type =>
+      typeof member === 'function' && member.prototype instanceof Error,
+  ),
+);
 
 const ignore = (): void => undefined;
 
@@ -68,8 +77,9 @@ export class EnhancedMethod {
 
   call(call: Call): Promise<unknown> {
     const { guards, interceptors, filters } = this.declared;
+    // That is also where a compensation finds the async context that the guards have set.
     const inner = (): Promise<unknown> =>
-      interceptors.length > 0 ? this.intercept(call) : this.handle(call);
+      interceptors.length > 0 || isUndoing(call) ? this.intercept(call) : this.handle(call);
     const ended = guards.length > 0 ? this.passGuards(call).then(inner) : inner();
     return filters.length > 0 ? ended.catch((error) => this.filter(error, call)) : ended;
   }
@@ -87,7 +97,13 @@ export class EnhancedMethod {
   private async passGuards(call: Call): Promise<void> {
     const context = this.contextOf(call);
     for (const guard of instancesOf<CanActivate>(this.declared.guards, call)) {
-      if (await lastValueOf(await guard.canActivate(context))) continue;
+      try {
+        if (await lastValueOf(await guard.canActivate(context))) continue;
+      } catch (error) {
+        if (!isUndoing(call)) throw error;
+      }
+      // No guard stops an undo, but each still runs, for the context that it sets.
+      if (isUndoing(call)) continue;
       throw new ForbiddenException(`The guard ${guard.constructor.name} refused the ${this.type}.`);
     }
   }
@@ -173,6 +189,10 @@ function inThisScope(source: Observable<unknown>): Observable<unknown> {
   return new Observable((subscriber) => scope.runInAsyncScope(() => source.subscribe(subscriber)));
 }
 
+function isUndoing({ args }: Call): boolean {
+  return (args[0] as Partial<BaseJob>).isCompensating === true;
+}
+
 function instancesOf<Instance>(enhancers: readonly object[], call: Call): Instance[] {
   return enhancers.map((enhancer) => call.enhancers.get(enhancer) as Instance);
 }
@@ -190,6 +210,7 @@ async function transform(
       value = await (call.enhancers.get(pipe) as PipeTransform).transform(value, metadata);
     return value;
   } catch (error) {
+    if (isUndoing(call)) return value;
     // ValidationPipe keeps what is wrong for an HTTP response. The job's stored error must say it.
     if (error instanceof HttpException) {
       const { message } = error.getResponse() as { message?: unknown };

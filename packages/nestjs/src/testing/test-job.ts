@@ -20,8 +20,6 @@ type JobFields = Pick<
   | 'signal'
 >;
 
-type Done = Map<string, { kind: 'step' | 'sleep'; result?: unknown }>;
-
 /** What `createTestJob` may set: a job's fields, and what its methods work with. */
 export interface TestJobOverrides extends Partial<JobFields> {
   /** What `completeWith` and transactional steps pass on. By default, using it throws. */
@@ -85,13 +83,10 @@ export function createTestJob<Payload>(
   const given = parseOptions(overrides, OVERRIDE_RULES, 'createTestJob') as TestJobOverrides;
   const { manager, inputs, steps, messages, children, ...fields } = given;
   const recorded: Recorded = { progress: [], steps: { ...steps }, sleeps: {} };
-  const done: Done = new Map(
-    Object.entries(recorded.steps).map(([name, result]) => [name, { kind: 'step', result }]),
-  );
-  const real = loneJob({ logger: new Logger('PgQueue'), manager, inputs, done, messages }) as Job;
+  const real = loneJob({ logger: new Logger('PgQueue'), manager, inputs, steps, messages }) as Job;
   return {
     ...membersOf(real),
-    ...recording(real, recorded, done, children),
+    ...recording(real, recorded, children),
     idempotencyKey: `${fields.id ?? real.id}-test`,
     ...fields,
     payload,
@@ -115,7 +110,6 @@ function membersOf(job: Job): Job {
 function recording(
   job: Job,
   recorded: Recorded,
-  done: Done,
   outcomes: TestJobOverrides['children'],
 ): Partial<Job> {
   return {
@@ -154,11 +148,11 @@ function recording(
       });
     },
 
-    async step<T>(name: string, work: unknown, given?: object): Promise<T> {
+    async step(name: string, work: unknown, given?: object): Promise<never> {
       // No later run will come, so a step with attempts of its own has just one.
       const { maxAttempts, backoff } = (given ?? {}) as StepOptions;
       const options = maxAttempts || backoff ? { ...given, maxAttempts: 1 } : given;
-      return (recorded.steps[name] = await job.step(name, work as () => T, options));
+      return (recorded.steps[name] = await job.step(name, work as () => never, options));
     },
 
     children: ((step: string, jobs: readonly ChildJob[]) => {
@@ -171,11 +165,15 @@ function recording(
       return Promise.resolve(outcomes?.[step] ?? completed);
     }) as Job['children'],
 
-    async sleep(name, wait) {
-      const ms = duration()(wait, 'The duration of job.sleep');
-      // The job finds that this sleep is already over.
-      done.set(name, { kind: 'sleep' });
-      await job.sleep(name, wait);
+    receive: (step: string, options?: object) =>
+      job.receive(step, { ...options, timeout: 0 }),
+
+    async sleep(name, wait, options) {
+      const ms = duration()(
+        typeof wait === 'number' ? Math.max(0, wait) : wait,
+        'The duration of job.sleep',
+      );
+      await job.sleep(name, 0, options);
       recorded.sleeps[name] = ms;
     },
   };

@@ -84,6 +84,8 @@ export const ENGINE_RULES = {
 export type EngineSettings = Required<
   Omit<Parsed<typeof ENGINE_RULES>, 'codec' | 'around' | 'beforeEnqueue' | 'onError'>
 > & {
+  /** How long a run that has only waits left stays before it parks. Only the test helpers change it. */
+  lingerMs: number;
   codec?: Codec;
   around?: Around;
   beforeEnqueue?: BeforeEnqueue;
@@ -103,6 +105,7 @@ export function engineSettings(parsed: Parsed<typeof ENGINE_RULES>): EngineSetti
     lease: 30_000,
     shutdownTimeout: 20_000,
     maxPayloadBytes: DEFAULT_MAX_PAYLOAD_BYTES,
+    lingerMs: 25,
     ...parsed,
   };
 }

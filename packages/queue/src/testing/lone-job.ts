@@ -1,8 +1,8 @@
-import type { Logger } from '@pg-queue/common';
+import { encodeRichJson, type Logger } from '@pg-queue/common';
 import { type Job, QueueEngine } from '../engine.js';
 import { readFlowInputs } from '../features/flows/calls.js';
-import { receiveMessages } from '../features/messages/calls.js';
-import { loadSteps, saveStep, saveStepFailure, saveSteps } from '../features/steps/calls.js';
+import { peekMessages, setMessageAside } from '../features/messages/calls.js';
+import { appendSteps, loadStepsOf } from '../features/steps/calls.js';
 import { engineSettings } from '../model/engine-options.js';
 import { HANDLER_DEFAULTS } from '../model/handler-options.js';
 import { Attempt, type ClaimedJob } from '../run/ownership/attempt.js';
@@ -20,14 +20,20 @@ export interface LoneJobSetting {
   logger: Logger;
   manager?: object;
   inputs?: object;
-  /** The steps and sleeps that count as done. It is read at each step. */
-  done: ReadonlyMap<string, { kind: 'step' | 'sleep'; result?: unknown }>;
-  /** A receive takes the first of these that it waits for, or else times out at once. */
+  /** The results of the steps that count as done. */
+  steps?: Record<string, unknown>;
+  /** A receive takes the first of these that it waits for. */
   messages?: readonly { name: string; payload: unknown }[];
 }
 
 /** The real job in its first attempt, with no database, for a handler that a test calls itself. */
-export function loneJob({ logger, manager, inputs, done, messages = [] }: LoneJobSetting): Job {
+export function loneJob({
+  logger,
+  manager,
+  inputs,
+  steps = {},
+  messages = [],
+}: LoneJobSetting): Job {
   const settings = engineSettings({});
   const host = mockHost(logger, manager);
   const { database, jobMethods } = new QueueEngine(settings, host);
@@ -39,6 +45,7 @@ export function loneJob({ logger, manager, inputs, done, messages = [] }: LoneJo
 
   const claim = new Claim(new LeaseTerm(1, Infinity), 'test');
   claim.claimedAtMicros = Date.now() * 1000;
+  claim.receivedAt = claim.sentAt;
   const rest = { maxAttempts: null, meta: null, inFlow: inputs !== undefined, hasSteps: true };
   const claimed: ClaimedJob = [1, 1, 0, 0, null, '', null, rest];
   const attempt = new Attempt(claim, claimed, HANDLER_DEFAULTS.maxAttempts);
@@ -61,23 +68,34 @@ export function loneJob({ logger, manager, inputs, done, messages = [] }: LoneJo
       JSON.stringify(result),
     ]),
   );
-  answer(saveStep, () => true);
-  answer(saveStepFailure, () => true);
-  answer(saveSteps, () => []);
-  answer(loadSteps, ({ name }) => {
-    const step = name === null ? undefined : done.get(name);
-    if (name === null || !step) return { steps: [], isAll: false };
-    const json = services.encodeResult(step.result, `The result of the step "${name}"`);
-    return { steps: [[name, { kind: step.kind, json, sleepMs: null }]], isAll: false };
+  const unread = new Map(messages.map((message, index) => [`${index + 1}`, message]));
+  answer(appendSteps, ({ steps: changes }) => {
+    for (const { takes = '' } of changes) unread.delete(takes);
+    return ['stored'];
   });
-  const unread = [...messages];
-  answer(receiveMessages, ({ receives }) =>
+  answer(loadStepsOf, () => {
+    const entries = Object.entries(steps).map(([name, result]) => {
+      const limits = {
+        subject: `The result of the step "${name}"`,
+        maxBytes: settings.maxPayloadBytes,
+      };
+      return {
+        name,
+        kind: 'step',
+        state: 'done',
+        isLoose: true,
+        json: encodeRichJson(result, limits),
+      };
+    });
+    return [{ entries, isAll: true }];
+  });
+  answer(peekMessages, ({ receives }) =>
     receives.map(({ names }) => {
-      const index = unread.findIndex(({ name }) => names.includes(name));
-      const [message] = index < 0 ? [] : unread.splice(index, 1);
+      const [id, message] = [...unread].find(([, { name }]) => names.includes(name)) ?? [];
       const json = services.encodeResult(message?.payload ?? null, 'The payload of a message');
-      return { kind: 'receive', message: message?.name, json, sleepMs: null };
+      return message ? { id, name: message.name, json, sentAt: 0 } : false;
     }),
   );
+  answer(setMessageAside, ({ messageId }) => unread.delete(String(messageId)));
   return new (RunningJob.with(jobMethods))(attempt, services) as unknown as Job;
 }

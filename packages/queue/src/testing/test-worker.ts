@@ -18,7 +18,7 @@ export class TestWorker extends QueueEngine {
   private runs = 0;
 
   constructor(settings: EngineSettings, host: EngineHost) {
-    super({ ...settings, workers: true }, host);
+    super({ ...settings, workers: true, lingerMs: 0 }, host);
     this.outcomes$.subscribe(({ length }) => (this.runs += length));
   }
 

@@ -21,9 +21,8 @@ export type StoredOutcome = [
   error: string | null,
 ];
 
-/** Replies with null while some of the children have not ended. */
 export const readChildren = sqlFunction('read_children').typed<{
-  endedAt: number;
+  endedAt: number | null;
   isAll: boolean;
   outcomes: StoredOutcome[];
-} | null>();
+}>();

@@ -2,6 +2,7 @@ import {
   invalidOption,
   messageOf,
   parseJson,
+  parseOptions,
   PgQueueError,
   record,
   type Rule,
@@ -18,7 +19,10 @@ import { assertDecoded } from '../../run/worker/assert-decoded.js';
 import { NOT_OWNED } from '../../run/worker/calls.js';
 import type { JobContext } from '../../run/worker/running-job.js';
 import { sqlStateOf } from '../../store/pool/database-errors.js';
-import type { Looked, Steps } from '../steps/steps.js';
+import type { Entry } from '../steps/entry.js';
+import type { Offer, WaitRequest } from '../steps/journal-calls.js';
+import { DEPLOY_RULES } from '../steps/steps.js';
+import type { Workflow } from '../steps/workflow.js';
 import {
   type ChildOptions,
   enqueueChildren,
@@ -64,20 +68,54 @@ const RULES = {
 
 /** One call of `job.children`. */
 export class Children {
-  constructor(
-    private readonly context: JobContext,
-    private readonly enqueuer: Enqueuer,
-    private readonly step: string,
-  ) {}
+  private readonly context: JobContext;
+  /** What `look` has found, so that it need not be read again. */
+  private found?: ChildOutcome[];
 
-  async run(steps: Steps, jobs: unknown): Promise<ChildOutcome[]> {
+  constructor(
+    private readonly workflow: Workflow,
+    private readonly enqueuer: Enqueuer,
+    /** Its entry's name, once that is known. */
+    private step: string,
+  ) {
+    this.context = workflow.context;
+  }
+
+  request(jobs: unknown, options?: object): WaitRequest {
     if (!Array.isArray(jobs)) throw invalidOption('The jobs of job.children', 'a list', jobs);
-    return steps.wait(this.step, 'children', async (stored): Promise<Looked<ChildOutcome[]>> => {
-      if (stored) return this.read();
-      if (jobs.length === 0) return { value: [], endedAt: 0 };
-      if (!this.context.attempt.compensatesId) await this.enqueue(jobs);
-      return { leftMs: null };
+    return this.workflow.wait({
+      ...parseOptions(options, DEPLOY_RULES, 'job.children'),
+      kind: 'children',
+      name: this.step,
+      begin: async ({ name }) => {
+        this.step = name;
+        if (jobs.length > 0) await this.enqueue(jobs);
+        return jobs.length > 0 ? {} : { waitMs: 0 };
+      },
+      look: ({ name }) => this.look(name),
+      resultOf: (entry) => this.found ?? this.replay(entry),
     });
+  }
+
+  /**
+   * A child that has completed stays so, but any other may be retried by hand. So the entry keeps the
+   * outcomes of those.
+   */
+  private async look(step: string): Promise<Offer | undefined> {
+    const { outcomes, endedAt } = await this.read(step, true);
+    if (endedAt === null) return undefined;
+    this.found = outcomes;
+    const failed = outcomes.filter(({ state }) => state !== 'completed');
+    return failed.length > 0
+      ? { at: endedAt, result: JSON.stringify(failed), isProvisional: true }
+      : { at: endedAt };
+  }
+
+  private async replay({ name, result }: Entry): Promise<ChildOutcome[]> {
+    const failed = JSON.parse(result ?? '[]') as ChildOutcome[];
+    const { outcomes } = await this.read(name, false);
+    const byId = new Map([...outcomes, ...failed].map((outcome) => [outcome.id, outcome]));
+    return [...byId.values()].sort((a, b) => Number(BigInt(a.id) - BigInt(b.id)));
   }
 
   private async enqueue(jobs: unknown[]): Promise<void> {
@@ -143,27 +181,30 @@ export class Children {
     return draft;
   }
 
-  private async read(): Promise<Looked<ChildOutcome[]>> {
+  private async read(
+    step: string,
+    onlyIfEnded: boolean,
+  ): Promise<{ outcomes: ChildOutcome[]; endedAt: number | null }> {
     const { attempt, services } = this.context;
-    const { term, ticket } = attempt.claim;
-    const args = { process: term.processId, ticket, id: attempt.shownId, step: this.step };
     const value: ChildOutcome[] = [];
     for (let bytes = 0; bytes <= MOST_RESULT_BYTES;) {
+      const after = value.at(-1)?.id ?? 0;
       const page = await services.database.call(readChildren, {
-        ...args,
-        after: value.at(-1)?.id ?? 0,
+        id: attempt.shownId,
+        step,
+        after,
+        onlyIfEnded,
       });
-      if (!page) return { leftMs: null };
       for (const stored of page.outcomes) {
         const [id, , json, error] = stored;
         assertDecoded(attempt, json ?? error, `The outcome of the child ${id}`);
         bytes += json?.length ?? 0;
         value.push(outcomeOf(stored));
       }
-      if (page.isAll) return { value, endedAt: page.endedAt };
+      if (page.isAll) return { outcomes: value, endedAt: page.endedAt };
     }
     throw new PermanentError(
-      `The results of job.children "${this.step}" are past the limit of ${MOST_RESULT_BYTES} bytes. Store the data elsewhere and return its keys.`,
+      `The results of job.children "${step}" are past the limit of ${MOST_RESULT_BYTES} bytes. Store the data elsewhere and return its keys.`,
     );
   }
 }

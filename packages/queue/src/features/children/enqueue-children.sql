@@ -37,8 +37,8 @@ begin
   end if;
 
   v_reply := pgqueue.enqueue_many(null, p_payloads, p_options, p_sender);
-  insert into pgqueue.step (job_id, name, kind, child_ids)
-  values (v_id, v_step, 'children', array(select json_array_elements_text(v_reply -> 'ids')::bigint));
+  insert into pgqueue.step (job_id, name, kind, state, child_ids)
+  values (v_id, v_step, 'children', 'open', array(select json_array_elements_text(v_reply -> 'ids')::bigint));
   insert into pgqueue.child_count (parent_id, step, total) values (v_id, v_step, jsonb_array_length(p_options));
   insert into pgqueue.wait (job_id, name, queue) select id, v_step, queue from pgqueue.job where id = v_id;
   return v_reply;

@@ -1,10 +1,9 @@
 -- The outcomes of a step's children after the id `p_after`, as {endedAt, isAll, outcomes: [[id, state,
 -- result as JSON text, error], ...]}: as many as make a modest reply. While some children have not ended,
--- it is null, and the job that the process owns is left waiting for them.
-create or replace function pgqueue.read_children(
-  p_process integer, p_ticket bigint, p_id bigint, p_step text, p_after bigint
-) returns json
-language plpgsql :pinned_plans as $$
+-- `endedAt` is null, and with `p_only_if_ended` there are no outcomes.
+create or replace function pgqueue.read_children(p_id bigint, p_step text, p_after bigint, p_only_if_ended boolean)
+returns json
+language plpgsql stable :pinned_plans as $$
 declare
   c_most_bytes constant integer := 4 * 1024 * 1024;
   v_ended_at timestamptz;
@@ -16,16 +15,9 @@ declare
 begin
   select max(counted_at) into v_ended_at from pgqueue.child_count where parent_id = p_id and step = p_step
   having sum(total) = sum(completed + dead + cancelled);
-  if v_ended_at is null then
-    insert into pgqueue.wait (job_id, name, queue)
-    select id, p_step, queue from pgqueue.job where id = p_id and process_id = p_process and ticket = p_ticket
-    on conflict do nothing;
-    return null;
+  if v_ended_at is null and p_only_if_ended then
+    return '{"endedAt": null, "isAll": true, "outcomes": []}';
   end if;
-  -- Only the owner may end the wait, or a job that has parked since would never be resumed.
-  delete from pgqueue.wait
-  where job_id = p_id and name = p_step
-    and exists (select from pgqueue.job where id = p_id and process_id = p_process and ticket = p_ticket);
 
   -- A job makes children under its own lock, so the ids of two of its steps never interleave.
   select child_ids[1], child_ids[cardinality(child_ids)] into v_first_id, v_last_id
@@ -40,6 +32,6 @@ begin
     exit when v_bytes > c_most_bytes;
   end loop;
   return json_build_object(
-    'endedAt', date_part('epoch', v_ended_at), 'isAll', v_bytes <= c_most_bytes, 'outcomes', v_outcomes
+    'endedAt', 1000 * date_part('epoch', v_ended_at), 'isAll', v_bytes <= c_most_bytes, 'outcomes', v_outcomes
   );
 end $$;

@@ -1,6 +1,5 @@
 import type { ParsedJobRef } from '../../model/job-ref.js';
 import { sqlFunction } from '../../store/calls/sql-function.js';
-import type { StoredStep } from '../steps/calls.js';
 
 /** As in send-messages.sql. */
 export const MOST_UNREAD = 10_000;
@@ -19,14 +18,22 @@ export const sendMessages = sqlFunction('send_messages').typed<
   { messages: NewMessage[] }
 >();
 
-export interface Receive {
-  step: string;
+export interface Asked {
+  id: string;
   names: string[];
-  timeoutMs?: number;
 }
 
-/** A reply is null if the job is not owned, or was passed over. */
-export const receiveMessages = sqlFunction('receive_messages').typed<
-  (StoredStep | null)[],
-  { receives: (Receive & { id: string; ticket: number })[] }
+export interface Peeked {
+  id: string;
+  name: string;
+  json: string;
+  sentAt: number;
+}
+
+/** Replies for the first few of the receives, or for all. */
+export const peekMessages = sqlFunction('peek_messages').typed<
+  (Peeked | false)[],
+  { receives: Asked[] }
 >();
+
+export const setMessageAside = sqlFunction('set_message_aside').typed();

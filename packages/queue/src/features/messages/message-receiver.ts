@@ -1,21 +1,26 @@
 import {
   applySchema,
+  decodeRichJson,
+  describeFailure,
   type Duration,
-  duration,
   hasCode,
   invalidOption,
   parseJson,
   parseOptions,
   type Rule,
+  unchecked,
 } from '@pg-queue/common';
-import { PermanentError } from '../../model/permanent-error.js';
-import { type Attempt, notOwned } from '../../run/ownership/attempt.js';
+import { errorRecord } from '../../model/error-record.js';
+import { describe } from '../../run/ownership/attempt.js';
 import { assertDecoded } from '../../run/worker/assert-decoded.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { SharedStatement } from '../../store/calls/shared-statement.js';
-import type { StoredStep } from '../steps/calls.js';
-import type { Looked, Steps } from '../steps/steps.js';
-import { type Receive, receiveMessages } from './calls.js';
+import type { Entry } from '../steps/entry.js';
+import type { DeployOptions, Offer, WaitRequest } from '../steps/journal-calls.js';
+import { storableOutput } from '../steps/seen-payloads.js';
+import { DEPLOY_RULES, waitLength } from '../steps/steps.js';
+import type { Workflow } from '../steps/workflow.js';
+import { type Asked, type Peeked, peekMessages, setMessageAside } from './calls.js';
 import {
   type Message,
   messageDefinition,
@@ -24,7 +29,7 @@ import {
 } from './message-definition.js';
 
 /** The options of `job.receive`. */
-export interface ReceiveOptions<Ref extends MessageRef = MessageRef> {
+export interface ReceiveOptions<Ref extends MessageRef = MessageRef> extends DeployOptions {
   /** The messages to wait for. Default: the one with the step's name. */
   names?: readonly Ref[];
   /** Counts from the first run that gets here. Default: none. */
@@ -39,75 +44,88 @@ const names: Rule<MessageDefinition[]> = (value, name) => {
   throw invalidOption(name, `a list of 1 to ${MOST_NAMES} messages`, value);
 };
 
-const RULES = { names, timeout: duration() };
+/** The timeout is checked only when the wait begins, since a replay may work out another. */
+const RULES = { ...DEPLOY_RULES, names, timeout: unchecked };
 
-type Asking = Receive & { attempt: Attempt };
-
-/** Serves `job.receive` for all of a process's jobs, many in one commit. */
+/** Serves `job.receive` for all of a process's jobs. */
 export class MessageReceiver {
-  private readonly shared = new SharedStatement<Asking, StoredStep>({
-    together: (asked) => this.ask(asked, false),
-    alone: async (asking) => {
-      asking.attempt.assertActive();
-      const [reply] = await this.ask([asking], true);
-      if (!reply) throw notOwned(asking.attempt);
-      return reply;
-    },
+  private readonly shared = new SharedStatement<Asked, Peeked | false>({
+    together: (receives) => this.database.call(peekMessages, { receives }),
+    alone: async (asked) =>
+      (await this.database.call(peekMessages, { receives: [asked] }))[0] ?? false,
     isRepeatable: true,
   });
 
-  constructor(private readonly database: QueueDatabase) {}
+  constructor(
+    private readonly database: QueueDatabase,
+    private readonly maxBytes: number,
+  ) {}
 
-  async receive(
-    attempt: Attempt,
-    steps: Steps,
-    ref: MessageRef,
-    options?: object,
-  ): Promise<Message | null> {
+  receive(workflow: Workflow, ref: MessageRef, options?: object): WaitRequest {
     const own = messageDefinition(ref);
-    const { names: wanted = [own], timeout } = parseOptions(options, RULES, 'job.receive');
-    const asking = {
-      attempt,
-      step: own.name,
+    const { names: wanted = [own], timeout, ...rest } = parseOptions(options, RULES, 'job.receive');
+    return workflow.wait({
+      ...rest,
+      kind: 'receive',
+      name: own.name,
       names: wanted.map(({ name }) => name),
-      timeoutMs: timeout,
-    };
+      begin: () =>
+        timeout === undefined ? {} : { waitMs: waitLength(timeout, 'job.receive.timeout') },
+      look: () => this.look(workflow, wanted),
+      resultOf: (entry) => messageOf(entry, wanted),
+    });
+  }
 
-    const { message, json } = await steps.wait(
-      own.name,
-      'receive',
-      async (stored): Promise<Looked<StoredStep>> => {
-        const isAnswered = stored && !stored.isOpen;
-        if (!isAnswered && attempt.compensatesId) return { leftMs: null };
-        const step = isAnswered ? stored : await this.shared.add(asking);
-        return step.isOpen ? { leftMs: step.sleepMs } : { value: step, endedAt: step.endedAt };
-      },
-    );
-    if (!message) return null;
-    assertDecoded(attempt, json, `The message "${message}"`);
-    const { schema } = wanted.find(({ name }) => name === message) ?? {};
-    const payload = parseJson(json as string);
-    try {
-      const subject = `The payload of the message "${message}"`;
-      return {
-        name: message,
-        payload: schema ? await applySchema(schema, payload, subject) : payload,
-      };
-    } catch (error) {
-      // The message is stored as this step, so each retry would get the same one.
-      throw hasCode(error, 'INVALID_PAYLOAD') ? new PermanentError(error.message) : error;
+  /** The oldest unread message that fits its schema. Those before it that do not are set aside. */
+  private async look(workflow: Workflow, wanted: MessageDefinition[]): Promise<Offer | undefined> {
+    const { attempt } = workflow.context;
+    for (;;) {
+      const peeked = await this.shared.add({
+        id: attempt.id,
+        names: wanted.map(({ name }) => name),
+      });
+      if (!peeked) return undefined;
+      const { id, name, json, sentAt } = peeked;
+      assertDecoded(attempt, json, `The message "${name}"`);
+      const offer = { takes: id, at: sentAt, message: name, result: json, isRaw: true };
+      const { schema } = wanted.find((one) => one.name === name) ?? {};
+      if (!schema) return offer;
+      const payload = parseJson(json);
+      try {
+        const output = await applySchema(schema, payload, `The payload of the message "${name}"`);
+        const checked = storableOutput(payload, output, this.maxBytes);
+        const result = checked && workflow.encode(output, `The message "${name}"`);
+        return checked ? { ...offer, result, isRaw: undefined } : offer;
+      } catch (error) {
+        if (!hasCode(error, 'INVALID_PAYLOAD')) throw error;
+        const reason = JSON.stringify(errorRecord(error).message);
+        await this.database.call(setMessageAside, {
+          id: attempt.id,
+          name,
+          messageId: id,
+          error: reason,
+        });
+        const what = `${describe(attempt)} has set a message aside, and goes on waiting`;
+        workflow.logger.warn(
+          describeFailure(what, error, { payload, fields: { jobId: attempt.id } }),
+        );
+      }
     }
   }
+}
 
-  private ask(asked: Asking[], waits: boolean): Promise<(StoredStep | null)[]> {
-    const { term } = (asked[0] as Asking).attempt.claim;
-    // A ticket proves ownership only within its term.
-    if (asked.some(({ attempt }) => attempt.claim.term !== term)) return Promise.resolve([]);
-    const receives = asked.map(({ attempt, ...receive }) => ({
-      ...receive,
-      id: attempt.id,
-      ticket: attempt.claim.ticket,
-    }));
-    return this.database.call(receiveMessages, { process: term.processId, receives, waits });
-  }
+function messageOf(
+  { message: name, result, isRaw }: Entry,
+  wanted: MessageDefinition[],
+): Message | null | Promise<Message> {
+  if (!name) return null;
+  if (!isRaw) return { name, payload: result == null ? undefined : decodeRichJson(result) };
+  const payload = parseJson(result as string);
+  const { schema } = wanted.find((one) => one.name === name) ?? {};
+  if (!schema) return { name, payload };
+  // Only the schema can make this output again. A newer one does not get to refuse what was received.
+  return Promise.resolve(schema['~standard'].validate(payload)).then((checked) => ({
+    name,
+    payload: checked.issues ? payload : checked.value,
+  }));
 }

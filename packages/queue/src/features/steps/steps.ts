@@ -1,229 +1,337 @@
+import { AsyncResource } from 'node:async_hooks';
+import { createHash } from 'node:crypto';
 import {
   callback,
+  decodeRichJson,
   type Duration,
   duration,
+  type Executor,
+  flag,
+  hasCode,
+  invalidOption,
+  MAX_TIMER_MS,
   parseJson,
-  performance,
+  parseOptions,
   PgQueueError,
+  type Rule,
+  settlesWithin,
+  shape,
   text,
+  withDeadline,
 } from '@pg-queue/common';
-import type { ErrorRecord } from '../../model/error-record.js';
+import { type Backoff, backoff, retryDelay } from '../../model/backoff.js';
+import { maxAttemptsCheck } from '../../model/handler-options.js';
 import { PermanentError } from '../../model/permanent-error.js';
-import type { Attempt } from '../../run/ownership/attempt.js';
-import { assertDecoded } from '../../run/worker/assert-decoded.js';
-import { repeatsOf } from '../../run/worker/repeated-calls.js';
-import type { JobContext } from '../../run/worker/running-job.js';
-import { isInTransaction, scopes } from '../../run/worker/scope.js';
-import { waitForNextRun } from '../../run/worker/wait.js';
-import type { StepKind, StoredStep } from './calls.js';
-import { restoredError } from './step-failed-error.js';
-import { type ParsedStepOptions, stepOptions } from './step-options.js';
-import {
-  failedError,
-  hasOwnAttempts,
-  StepRunner,
-  type StepServices,
-  type Work,
-} from './step-runner.js';
-import { StoredSteps } from './stored-steps.js';
-import { type OpenWait, Waits } from './waits.js';
+import { scopes } from '../../run/worker/scope.js';
+import type { Answer, Entry } from './entry.js';
+import type {
+  DeployOptions,
+  Failure,
+  StepAttempt,
+  StepFailure,
+  StepRequest,
+  WaitRequest,
+} from './journal-calls.js';
+import { type ErrorClass, restoreError, StepFailedError, storeError } from './stored-error.js';
+import type { Workflow } from './workflow.js';
 
-const MOST_STEPS = 100_000;
-const stepName = text(500, 'INVALID_NAME');
-
-/** What a wait finds when it looks: its answer and when that came, or how long it may still take. */
-export type Looked<T> = { value: T; endedAt?: number } | { leftMs: number | null };
-
-/** Watches a run that only replays stored steps, and starts none. */
-export interface Replay {
-  /** Called for each call of a job's method. It may refuse it. */
-  onCall(kind: StepKind): void;
-  /** Called for each stored step. Says whether the handler should go on. */
-  onStep(name: string, json: string | null, options: ParsedStepOptions): boolean;
-  /** The handler has got as far as the stored steps take it. */
-  onQuiet(): void;
+/** The last argument of a step's function, and of its `compensate`. */
+export interface StepContext {
+  /** For other services' idempotency keys. All attempts at the step share it, and no other step or job has it. */
+  readonly idempotencyKey: string;
+  /** Aborts at the step's `timeout`, when `job.signal` does, or when the job completes without it. */
+  readonly signal: AbortSignal;
+  /** Counts from 1. */
+  readonly attempt: number;
 }
 
-/** The durable steps and waits of one attempt. */
-export class Steps {
-  /** Set while the attempt looks for another job's compensations. */
-  replay?: Replay;
-  private readonly attempt: Attempt;
-  private readonly runner: StepRunner;
-  /**
-   * A name used twice would silently skip its second step, as in a loop with a fixed name. A wrapper may
-   * call the handler again, so each name has the call that finished it, or Infinity until then.
-   */
-  private readonly names = new Map<string, number>();
-  private readonly stored: StoredSteps;
-  private readonly waits = new Waits((open) => this.onQuiet(open));
+/** A step's result as it comes back. An instance of a class becomes what its `toJSON` gives, or loses its methods. */
+export type Replayed<T> = unknown extends T
+  ? T
+  : T extends string | number | boolean | bigint | null | undefined | void | Date
+    ? T
+    : T extends Uint8Array
+      ? Buffer
+      : T extends ReadonlyMap<infer Key, infer Value>
+        ? Map<Replayed<Key>, Replayed<Value>>
+        : T extends ReadonlySet<infer Member>
+          ? Set<Replayed<Member>>
+          : T extends { toJSON(): infer Json }
+            ? Replayed<Json>
+            : T extends readonly unknown[]
+              ? { [Index in keyof T]: Replayed<T[Index]> }
+              : {
+                  [Key in keyof T as IsMethod<T[Key]> extends true ? never : Key]: Replayed<T[Key]>;
+                };
+
+type IsMethod<Member> = unknown extends Member
+  ? false
+  : Member extends (...args: never[]) => unknown
+    ? true
+    : false;
+
+/** The options of `job.step`. */
+export interface StepOptions<Result = unknown, Rest extends unknown[] = []> extends DeployOptions {
+  /** Undoes the step if its job dies or is cancelled. It runs at least once, in a later run. */
+  compensate?: (result: Result, ...rest: [...Rest, step: StepContext]) => unknown;
+  /** The classes of your own that a `catch` tells its errors by, so that a replay can give them back. */
+  errors?: readonly ErrorClass[];
+  /** Gives the step attempts of its own, which use none of the job's. After the last it throws a `StepFailedError`. */
+  maxAttempts?: number;
+  /** The wait between the step's own attempts. Default: the handler's. */
+  backoff?: Backoff;
+  /** Fails an attempt at the step that takes longer, and aborts its signal. */
+  timeout?: Duration;
+}
+
+type Work = (...args: unknown[]) => unknown;
+
+export const stepName = text(500, 'INVALID_NAME');
+
+export const DEPLOY_RULES = { added: flag, renamedFrom: stepName };
+
+const errors: Rule<ErrorClass[]> = (value, name) => {
+  if (Array.isArray(value) && value.every((one) => typeof one === 'function'))
+    return value as ErrorClass[];
+  throw invalidOption(name, 'a list of classes', value);
+};
+
+const stepOptions = shape({
+  ...DEPLOY_RULES,
+  transaction: flag,
+  compensate: callback<Work>(),
+  errors,
+  maxAttempts: maxAttemptsCheck.rule,
+  backoff,
+  timeout: duration(1, MAX_TIMER_MS),
+});
+
+/** One call of `job.step`. */
+export class Step implements StepRequest {
+  readonly kind = 'step';
+  readonly within?: object;
+  readonly added?: boolean;
+  readonly renamedFrom?: string;
+  readonly isTransactional?: boolean;
+  readonly undo?: StepRequest['undo'];
+  readonly retryMs?: StepRequest['retryMs'];
+  private readonly options: ReturnType<typeof stepOptions>;
+  /** The journal may start it later, from another branch of the handler. */
+  private readonly caller = new AsyncResource('PgQueueStep');
+  private context?: LazyContext;
 
   constructor(
-    private readonly context: JobContext,
-    private readonly shared: StepServices,
+    private readonly workflow: Workflow,
+    readonly name: string,
+    private readonly work: Work,
+    given?: object,
   ) {
-    this.attempt = context.attempt;
-    this.runner = new StepRunner(context, shared);
-    this.stored = new StoredSteps(context.attempt, shared.loader);
-  }
-
-  async run(name: string, work: Work, given?: object): Promise<unknown> {
-    const options = given === undefined ? {} : stepOptions(given, 'job.step');
+    stepName(name, 'A step name');
+    const options = (this.options = given === undefined ? {} : stepOptions(given, 'job.step'));
     callback()(work, 'The second argument of job.step');
-    if (options.compensate) this.assertMayCompensate();
-    if (hasOwnAttempts(options)) this.assertMayWait('job.step with its own attempts');
-    const isLate = this.attempt.run?.hasReturned === true;
-
-    const found = await this.underName(name, 'step', options, async (stored) => {
-      if (stored && stored.failures === undefined) return { value: stored.json };
-      if (stored?.failures && stored.sleepMs === null) throw failedError(name, stored);
-      if (this.attempt.compensatesId) {
-        if (stored) throw restoredError(parseJson(stored.json as string) as ErrorRecord);
-        return { leftMs: null };
-      }
-      if ((stored?.sleepMs ?? 0) > 0) return { leftMs: stored?.sleepMs ?? 0 };
-      const tried = await this.runner.tryOnce(name, work, options, stored?.failures ?? 0);
-      if (options.transaction && 'value' in tried) this.relyOn(name);
-      return tried;
-    });
-    if ('leftMs' in found) return this.stayOpen(found.leftMs, { parks: false, isLate });
-    if (this.replay?.onStep(name, found.value, options) === false) return waitForNextRun();
-    // Parsed again, so that the first run sees the same value as a retry.
-    return found.value === null ? undefined : parseJson(found.value);
-  }
-
-  async sleep(name: string, wait: Duration): Promise<void> {
-    const wholeMs = duration()(wait, 'The duration of job.sleep');
-    await this.wait(name, 'sleep', async (stored): Promise<Looked<void>> => {
-      if (!stored && this.attempt.compensatesId) return { leftMs: null };
-      if (!stored)
-        await this.shared.saver.save(this.attempt, { name, result: null, sleepMs: wholeMs });
-      const leftMs = stored ? (stored.sleepMs ?? 0) : wholeMs;
-      return leftMs > 0 ? { leftMs } : { value: undefined, endedAt: stored?.endedAt };
-    });
-  }
-
-  /** Gives what `look` finds. If that is no answer yet, it never settles, and the run ends once it is quiet. */
-  async wait<T>(
-    name: string,
-    kind: Exclude<StepKind, 'step'>,
-    look: (stored: StoredStep | undefined) => Promise<Looked<T>>,
-  ): Promise<T> {
-    this.assertMayWait(`job.${kind}`);
-    const isLate = this.attempt.run?.hasReturned === true;
-    const found = await this.underName(name, kind, {}, look);
-    if ('leftMs' in found) {
-      const parks = kind !== 'sleep';
-      if (parks) this.relyOn(name);
-      return this.stayOpen(found.leftMs, { parks, isLate });
+    this.within = workflow.within();
+    this.added = options.added;
+    this.renamedFrom = options.renamedFrom;
+    this.isTransactional = options.transaction;
+    if (options.compensate) {
+      workflow.assertMayCompensate();
+      this.undo = (entry, mark) => this.compensate(entry, mark);
     }
-    await this.waits.inOrder(found.endedAt ?? Number.MAX_VALUE);
-    return found.value;
+    if (options.maxAttempts !== undefined || options.backoff !== undefined) {
+      workflow.assertMayWait('job.step with its own attempts');
+      this.retryMs = (failures, error) => this.delayAfter(failures, error);
+    }
   }
 
-  /** A replay stores nothing, and a step inside a transaction may yet roll back with it. */
-  private relyOn(name: string): void {
-    const { attempt } = this;
-    if (!attempt.compensatesId && !isInTransaction()) (attempt.reliedOn ??= []).push(name);
+  resultOf({ result, isRaw }: Entry): unknown {
+    if (result == null) return undefined;
+    return isRaw ? parseJson(result) : decodeRichJson(result);
   }
 
-  private stayOpen(leftMs: number | null, wait: Omit<OpenWait, 'dueAt'>): Promise<never> {
-    this.waits.add(leftMs, wait);
-    return waitForNextRun();
+  errorOf(entry: Entry): { error: unknown; isInexact: boolean } {
+    const { error, message, isInexact } = restoreError(entry.error as string, this.options.errors);
+    if (!this.retryMs || !entry.failures) return { error, isInexact };
+    return { error: new StepFailedError(this.name, entry.failures, message, error), isInexact };
   }
 
-  private onQuiet(all: readonly OpenWait[]): void {
-    const { attempt } = this;
-    if (attempt.compensatesId) return this.replay?.onQuiet();
-    // A handler that has returned or thrown does not wait for what it has left open.
-    const open = all.filter(({ isLate }) => isLate === attempt.run?.hasReturned);
-    if (open.length === 0 || attempt.run?.isSettled || attempt.sleepMs !== undefined) return;
-    const dueAt = open.reduce((first, wait) => Math.min(first, wait.dueAt), Infinity);
-    attempt.sleepMs = Math.max(0, Math.ceil(dueAt - performance.now()));
-    attempt.isParked = open.some(({ parks }) => parks);
-    attempt.run?.suspend();
+  run(attempt: StepAttempt): Promise<Answer | StepFailure> {
+    return this.caller.runInAsyncScope(() => this.attempt(attempt));
   }
 
-  private assertMayWait(what: string): void {
-    const where = this.attempt.run?.isBatch
-      ? 'in a batch handler, whose other jobs would wait too. Use job.snooze'
-      : isInTransaction() && 'inside a transaction, which would stay open';
-    if (where) throw new PgQueueError('INVALID_STATE', `${what} cannot be called ${where}.`);
+  dismiss(): void {
+    this.context?.abort(
+      new PgQueueError(
+        'JOB_LOST',
+        `The step "${this.name}" has lost a race, and its job has ended.`,
+      ),
+    );
   }
 
-  private assertMayCompensate(): void {
-    const where = this.attempt.run?.isBatch
-      ? 'in a batch handler, which cannot be replayed for one job'
-      : (scopes.getStore()?.attempt === this.attempt || isInTransaction()) &&
-        'inside another step or a transaction, which a replay does not enter';
-    if (where) throw new PgQueueError('INVALID_STATE', `A step cannot have compensate ${where}.`);
-  }
-
-  /** Runs `work` with what is stored under a name. If it fails, the name may be tried again. */
-  private async underName<T>(
-    name: string,
-    kind: StepKind,
-    { compensate }: ParsedStepOptions,
-    work: (stored: StoredStep | undefined) => Promise<Looked<T>>,
-  ): Promise<Looked<T>> {
-    const { attempt } = this;
-    this.replay?.onCall(kind);
-    // An open transaction gets to finish, and so do the steps inside it.
-    if (attempt.sleepMs !== undefined && !isInTransaction()) return waitForNextRun();
-    // The run would not wait for this step, and what is not stored is never undone.
-    if (compensate && attempt.run?.isSettled && attempt.isActive) return waitForNextRun();
-    const call = repeatsOf(this.context.job);
-    this.reserve(name, call);
-    const outer = scopes.getStore();
-    const endWork = this.waits.begin(kind === 'step' ? 'steps' : 'waits');
-    let endWrite: (() => void) | undefined;
-    if (compensate) attempt.awaitWrite(new Promise<void>((resolve) => (endWrite = resolve)));
-    const end = (): void => {
-      endWork();
-      endWrite?.();
-    };
-    const onWait = (): void => {
-      end();
-      outer?.onWait?.();
+  private async attempt(attempt: StepAttempt): Promise<Answer | StepFailure> {
+    const { workflow, options } = this;
+    const { attempt: owner, services } = workflow.context;
+    const context = (this.context = this.contextFor(attempt.number));
+    const trouble: Pick<StepFailure, 'isUnknown' | 'rest'> = {};
+    const run = async (...manager: unknown[]): Promise<Answer> => {
+      const { transaction } = scopes.getStore() ?? {};
+      const scope = {
+        attempt: owner,
+        step: attempt,
+        transaction,
+        commitsApart: manager.length === 0,
+      };
+      const working = scopes.run(scope, this.work, ...manager, context);
+      const value = await (options.timeout ? this.inTime(working, context, trouble) : working);
+      trouble.isUnknown = true;
+      return this.encode(value);
     };
     try {
-      const stored = await this.stored.take(name);
-      if (stored) assertDecoded(attempt, stored.json, `The step "${name}"`);
-      if (stored && stored.kind !== kind) {
-        throw new PgQueueError(
-          'INVALID_NAME',
-          `The step name "${name}" is stored for job.${stored.kind}, but this run uses it for job.${kind}. Give the new one its own name.`,
-        );
-      }
-      const scope = { attempt, transaction: outer?.transaction, commitsApart: true, onWait };
-      const found = await scopes.run(scope, work, stored);
-      if ('value' in found) this.names.set(name, call);
-      return found;
+      if (!options.transaction) return await run();
+      const work = async (manager: unknown, sql: Executor): Promise<Answer> => {
+        const answer = await run(manager);
+        owner.assertActive();
+        await workflow.append([attempt.seal(answer)], sql);
+        return answer;
+      };
+      const answer = await services.transactions.run([owner], {
+        check: () => owner.assertActive(),
+        work,
+      });
+      // One inside a transaction may yet roll back with it.
+      if (!this.within) (owner.reliedOn ??= []).push(attempt.entryName);
+      return answer;
     } catch (error) {
-      this.names.delete(name);
-      this.stored.markUncertain(name);
-      throw error;
-    } finally {
-      end();
+      // Its entry may have committed, which only the next attempt can see.
+      if (options.transaction && hasCode(error, 'OUTCOME_UNKNOWN')) throw error;
+      return { ...failureOf(error), ...trouble };
     }
   }
 
-  private reserve(name: string, call: number): void {
-    stepName(name, 'A step name');
-    this.attempt.assertActive();
-    const finishedIn = this.names.get(name);
-    if (finishedIn !== undefined && finishedIn >= call) {
-      throw new PgQueueError(
-        'INVALID_NAME',
-        `The step name "${name}" is used twice. Give each step its own.`,
-      );
-    }
-    if (finishedIn !== undefined) this.stored.markUncertain(name);
-    else if (this.names.size >= MOST_STEPS) {
-      throw new PermanentError(
-        `The step "${name}" is past the limit of ${MOST_STEPS} steps in a job.`,
-      );
-    }
-    this.names.set(name, Infinity);
+  private inTime(
+    returned: unknown,
+    context: LazyContext,
+    trouble: Partial<StepFailure>,
+  ): Promise<unknown> {
+    const { timeout = 0 } = this.options;
+    const working = Promise.resolve(returned);
+    return withDeadline(working, timeout, () => {
+      const message = `The step "${this.name}" ran past its timeout of ${timeout} ms.`;
+      const error = new PgQueueError('JOB_TIMEOUT', message);
+      context.abort(error);
+      trouble.isUnknown = true;
+      trouble.rest = settlesWithin(working, this.workflow.options.abortGrace)
+        .then(async (hasEnded) =>
+          hasEnded && !this.isTransactional ? this.encode(await working) : undefined,
+        )
+        .catch(() => undefined);
+      return error;
+    });
   }
+
+  /** Each retry would repeat the step's effects and fail the same way, so a refusal ends the job. */
+  private encode(value: unknown): Answer {
+    try {
+      return { result: this.workflow.encode(value, `The result of the step "${this.name}"`) };
+    } catch (error) {
+      throw new PermanentError((error as Error).message);
+    }
+  }
+
+  private delayAfter(failures: number, error: unknown): number | undefined {
+    const { context, options: defaults, logger } = this.workflow;
+    const { maxAttempts = context.attempt.maxAttempts, backoff = defaults.backoff } = this.options;
+    if (failures >= maxAttempts || hasCode(error, 'PERMANENT_FAILURE')) return undefined;
+    const handler = { queue: context.job.queue, options: { backoff } };
+    return retryDelay(handler, failures, error, logger, [context.job]);
+  }
+
+  private async compensate(entry: Entry, mark: (via?: Executor) => Promise<void>): Promise<void> {
+    const { workflow } = this;
+    const context = this.contextFor(workflow.context.attempt.number);
+    const undo = (...manager: unknown[]): unknown =>
+      this.options.compensate?.(this.resultOf(entry), ...manager, context);
+    if (!this.isTransactional) return Promise.resolve(undo()).then(() => mark());
+    const { attempt, services } = workflow.context;
+    const work = async (manager: unknown, sql: Executor): Promise<void> => {
+      await undo(manager);
+      await mark(sql);
+    };
+    return services.transactions.run([attempt], { check: () => attempt.assertActive(), work });
+  }
+
+  /** The key outlasts a new name, so that work which a crash has cut off is known again. */
+  private contextFor(attempt: number): LazyContext {
+    return new LazyContext(this.workflow, this.renamedFrom ?? this.name, attempt);
+  }
+}
+
+/** Most steps look at neither the key nor the signal, and each costs more than a quick step does. */
+class LazyContext implements StepContext {
+  declare readonly idempotencyKey: string;
+  declare readonly signal: AbortSignal;
+  readonly #workflow: Workflow;
+  readonly #name: string;
+  #controller?: AbortController;
+  #signal?: AbortSignal;
+
+  /** Own members, so that spreading the context keeps them. */
+  static readonly #members: PropertyDescriptorMap & ThisType<LazyContext> = {
+    idempotencyKey: {
+      enumerable: true,
+      get(this: LazyContext) {
+        const digest = createHash('sha256').update(this.#name).digest('hex');
+        return `${this.#workflow.context.job.idempotencyKey}-${digest.slice(0, 16)}`;
+      },
+    },
+    signal: {
+      enumerable: true,
+      get(this: LazyContext) {
+        const { signal } = (this.#controller ??= new AbortController());
+        return (this.#signal ??= this.#workflow.signalWith(signal));
+      },
+    },
+  };
+
+  constructor(
+    workflow: Workflow,
+    name: string,
+    readonly attempt: number,
+  ) {
+    this.#workflow = workflow;
+    this.#name = name;
+    Object.defineProperties(this, LazyContext.#members);
+  }
+
+  abort(reason: PgQueueError): void {
+    (this.#controller ??= new AbortController()).abort(reason);
+  }
+}
+
+export function failureOf(error: unknown): Failure {
+  return { error, json: storeError(error) };
+}
+
+export function errorOf({ error }: Entry): { error: unknown } {
+  return restoreError(error as string);
+}
+
+const anyDuration = duration();
+
+/** A wait's length. A time in the past is no wait. */
+export const waitLength: Rule<number> = (value, name) =>
+  anyDuration(typeof value === 'number' ? Math.max(0, value) : value, name);
+
+export function sleep(
+  workflow: Workflow,
+  name: string,
+  wait: Duration,
+  options?: object,
+): WaitRequest {
+  return workflow.wait({
+    ...parseOptions(options, DEPLOY_RULES, 'job.sleep'),
+    kind: 'sleep',
+    name,
+    begin: () => ({ waitMs: waitLength(wait, 'The duration of job.sleep') }),
+    resultOf: () => undefined,
+  });
 }

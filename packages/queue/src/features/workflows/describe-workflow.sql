@@ -7,30 +7,49 @@ declare
 begin
   return json_build_object(
     'waitingFor', array(
-      select json_build_object('kind', kind, 'step', name, 'names', names, 'until', pgqueue.epoch_ms(until))
+      select json_build_object(
+        'kind', case kind when 'receive' then 'message' when 'step' then 'retry' else kind end,
+        'step', name, 'until', pgqueue.epoch_ms(wake_at),
+        'names', (select message_names from pgqueue.wait w where w.job_id = p_id and w.name = e.name)
+      )
+      from pgqueue.journal_of(p_id) e
+      where state = 'open' and exists (select from pgqueue.job where id = p_id) and case
+        when kind in ('sleep', 'step') then wake_at > v_now
+        else exists (select from pgqueue.wait w where w.job_id = p_id and w.name = e.name)
+      end
+      order by wake_at, name
+    ),
+    'held', (
+      select json_build_object('mismatch', result::text, 'since', pgqueue.epoch_ms(saved_at))
+      from pgqueue.step
+      where job_id = (select coalesce(compensates_id, id) from pgqueue.job where id = p_id)
+        and name = E'\x1fhold' and state = 'open'
+    ),
+    'history', array(
+      select json_build_object(
+        'name', name, 'kind', kind, 'state', case when state = 'done' or error is null then 'done' else 'failed' end,
+        'at', pgqueue.epoch_ms(case when state = 'open' and error is null then wake_at else saved_at end),
+        'message', message_name, 'failures', coalesce(failures, 0), 'error', error::text
+      )
       from (
-        select case when message_names is null then 'children' else 'message' end, name, message_names, timeout_at
-        from pgqueue.wait where job_id = p_id
-        union all
-        select 'sleep', name, null, wake_at from pgqueue.step where job_id = p_id and wake_at > v_now
-        union all
-        select 'retry', name, null, retry_at from pgqueue.step_failure where job_id = p_id and retry_at > v_now
-      ) waits (kind, name, names, until)
-      where exists (select from pgqueue.job where id = p_id)
-      order by until, name
+        -- One with no position comes after those that were stored before it.
+        select *, max(position) over (order by saved_at) as position_before from pgqueue.journal_of(p_id) where kind <> 'note'
+      ) e
+      where state in ('done', 'failed') or error is not null or is_raw and kind = 'sleep' and wake_at <= v_now
+      order by coalesce(position, position_before, 0), saved_at
     ),
     'unreadCount', (select count(*) from pgqueue.message where job_id = p_id),
     'unreadMessages', array(
       select json_build_object(
-        'name', name, 'sentAt', pgqueue.epoch_ms(sent_at),
+        'name', name, 'sentAt', pgqueue.epoch_ms(sent_at), 'misfit', misfit,
         'payload', case when octet_length(payload::text) <= 65536 then payload end
       )
       from (select * from pgqueue.message where job_id = p_id order by id limit c_most_shown) oldest
     ),
     'stepFailures', array(
-      select json_build_object('step', name, 'attempts', attempts, 'at', pgqueue.epoch_ms(failed_at), 'error', error::text)
-      from pgqueue.step_failure where job_id = p_id and attempts > 0
-      order by failed_at desc limit c_most_shown
+      select json_build_object('step', name, 'attempts', failures, 'at', pgqueue.epoch_ms(saved_at), 'error', error::text)
+      from pgqueue.journal_of(p_id) where failures > 0 and error is not null
+      order by saved_at desc limit c_most_shown
     ),
     'children', pgqueue.count_children(p_id),
     'compensation', pgqueue.describe_compensation(p_id)

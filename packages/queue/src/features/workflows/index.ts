@@ -8,7 +8,15 @@ export {
 } from '../messages/message-definition.js';
 export type { ReceiveOptions } from '../messages/message-receiver.js';
 export { MessageSender } from '../messages/message-sender.js';
-export { StepFailedError } from '../steps/step-failed-error.js';
-export type { StepOptions } from '../steps/step-options.js';
-export type { Compensation, JobWait, StepFailure, UnreadMessage } from './workflow-details.js';
+export type { DeployOptions } from '../steps/journal-calls.js';
+export type { Replayed, StepContext, StepOptions } from '../steps/steps.js';
+export { addErrorClasses, StepFailedError } from '../steps/stored-error.js';
+export type {
+  Compensation,
+  HistoryEntry,
+  Hold,
+  JobWait,
+  StepFailure,
+  UnreadMessage,
+} from './workflow-details.js';
 export { WorkflowsFeature } from './workflows-feature.js';

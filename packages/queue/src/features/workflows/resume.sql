@@ -18,7 +18,7 @@ begin
     -- A watched job may be in a transaction that a change of its row would fail; see AttemptTransactions.
     -- end_jobs takes it to have side rows.
     array_agg(id) filter (where coalesce(has_side_rows, has_steps, watched) is null) as unmarked_ids,
-    array_agg(id) filter (where parked and process_id is null) as parked_ids,
+    array_agg(id) filter (where parked or has_steps and process_id is not null) as waiting_ids,
     array_agg(id) filter (where process_id is null and run_at <= v_now + interval '1 s') as due_ids
   into v_locked
   from (
@@ -28,7 +28,7 @@ begin
     for no key update skip locked
   ) locked;
 
-  perform pgqueue.mark_side_rows(v_locked.unmarked_ids), pgqueue.end_waits(v_locked.parked_ids);
+  perform pgqueue.mark_side_rows(v_locked.unmarked_ids), pgqueue.end_waits(v_locked.waiting_ids);
   -- A claim may have skipped the jobs that were locked here.
   if v_locked.due_ids is not null then
     perform pgqueue.wake(queue, min(run_at)) from pgqueue.job where id = any (v_locked.due_ids) group by queue;
@@ -43,6 +43,36 @@ begin
   if v_others <> '{}' then
     perform pgqueue.mark_side_rows(v_others), pgqueue.forget_steps(array(
       select unnest(v_others) except select id from pgqueue.jobs where id = any (v_others)
+    ));
+  end if;
+end $$;
+
+-- For locked jobs that may have an answer to a wait: makes the parked ones that have due, and tells the
+-- owners of the running ones. The caller has locked them in an earlier statement, so this sees whatever was
+-- committed before it got the locks. It is the job's run that takes the answer.
+create or replace function pgqueue.end_waits(p_ids bigint[]) returns void
+language plpgsql strict as $$
+declare
+  v_wait record;
+  v_answered bigint[];
+begin
+  for v_wait in
+    select job_id, name, message_names from pgqueue.wait w
+    where job_id = any (p_ids) and (
+      message_names is null
+      -- `offset 0` keeps this a look-up by key for each wait.
+      or exists (
+        select from pgqueue.message where job_id = w.job_id and name = any (w.message_names) and misfit is null offset 0
+      )
+    )
+  loop
+    if (case when v_wait.message_names is null then pgqueue.fold_child_counts(v_wait.job_id, v_wait.name) else true end) then
+      v_answered := v_answered || v_wait.job_id;
+    end if;
+  end loop;
+  if v_answered is not null then
+    perform pgqueue.unpark_jobs(v_answered), pgqueue.notify_ids('pgqueue:answer', array(
+      select id from pgqueue.job where id = any (v_answered) and process_id is not null
     ));
   end if;
 end $$;

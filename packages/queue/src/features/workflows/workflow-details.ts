@@ -1,7 +1,10 @@
-import { parseJson } from '@pg-queue/common';
+import { isEncodedJson } from '../../model/codec.js';
 import type { ErrorRecord } from '../../model/error-record.js';
 import type { ChildCounts } from '../../model/job.js';
 import { withDates } from '../../store/time/with-dates.js';
+import { explainHold } from '../steps/held-jobs.js';
+import type { Mismatch } from '../steps/journal-calls.js';
+import { shownError } from '../steps/stored-error.js';
 
 /** Something that a job waits for. A `retry` is the next of a step's own attempts. */
 export interface JobWait {
@@ -19,9 +22,36 @@ export interface UnreadMessage {
   /** Null if it is larger than 64 KiB. */
   payload: unknown;
   sentAt: Date;
+  /** Why it was set aside, if it does not fit its schema. It is then never received. */
+  misfit: string | null;
 }
 
-/** The last failure of a step that has attempts of its own. */
+/** A step or a wait whose outcome the handler was told. */
+export interface HistoryEntry {
+  name: string;
+  kind: 'step' | 'sleep' | 'receive' | 'children';
+  state: 'done' | 'failed';
+  at: Date;
+  /** The name of the message that a receive got, or null at its timeout. */
+  message: string | null;
+  /** How many attempts at a step have failed. */
+  failures: number;
+  /** The last of their errors. */
+  error: ErrorRecord | null;
+}
+
+/** Why a job's code cannot go on from its stored steps. */
+export interface Hold {
+  /** The stored step or wait that the code did not come to. */
+  stored: string;
+  /** What the code calls in its place. */
+  called: string;
+  /** What is wrong, and what lifts the hold. */
+  message: string;
+  since: Date;
+}
+
+/** The last failure of a step. */
 export interface StepFailure {
   step: string;
   attempts: number;
@@ -43,6 +73,10 @@ export interface Compensation {
 /** What `getJob` says of a job's waits, messages, children and compensations. */
 export interface WorkflowDetails {
   waitingFor: JobWait[];
+  /** In the order in which the handler was told. */
+  history: HistoryEntry[];
+  /** Null unless it waits for code that fits its stored steps. */
+  held: Hold | null;
   unreadCount: number;
   /** The oldest 100. */
   unreadMessages: UnreadMessage[];
@@ -58,8 +92,22 @@ export interface WorkflowDetails {
 export function workflowDetails(details: WorkflowDetails): WorkflowDetails {
   for (const wait of details.waitingFor) withDates(wait, 'until');
   for (const message of details.unreadMessages) withDates(message, 'sentAt');
-  for (const failure of details.stepFailures) {
-    withDates(failure, 'at').error = parseJson(failure.error as unknown as string) as ErrorRecord;
+  for (const failed of [...details.stepFailures, ...details.history]) {
+    const json = withDates(failed, 'at').error as unknown as string | null;
+    if (json) failed.error = shownError(json);
+  }
+  if (details.held) {
+    const { mismatch: json, since } = withDates(details.held, 'since') as Hold & {
+      mismatch: string;
+    };
+    const mismatch = isEncodedJson(json) ? undefined : (JSON.parse(json) as Mismatch);
+    const { stored = '', called = '' } = mismatch ?? {};
+    details.held = {
+      stored,
+      called,
+      since,
+      message: mismatch ? `It is held: ${explainHold(mismatch)}.` : 'It is held.',
+    };
   }
   return details;
 }

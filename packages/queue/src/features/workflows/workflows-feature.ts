@@ -1,20 +1,24 @@
-import type { Duration } from '@pg-queue/common';
-import { type BackoffFunction, defaultBackoff } from '../../model/backoff.js';
-import type { Handler } from '../../model/handler.js';
+import { applySchema, type Duration } from '@pg-queue/common';
+import { type HandlerSettings, handlerSettings } from '../../model/handler-options.js';
+import { type Handler, isWorked } from '../../model/handler.js';
 import type { QueueRef } from '../../model/queue-definition.js';
-import type { Core, Feature } from '../../run/feature.js';
-import type { Attempt } from '../../run/ownership/attempt.js';
+import type { BackgroundService, Core, Feature } from '../../run/feature.js';
+import { payloadSchemaOf } from '../../run/worker/invoker.js';
 import { type JobContext, RunningJob } from '../../run/worker/running-job.js';
 import { type ChildJob, type ChildOutcomes, Children } from '../children/children.js';
 import { Compensator } from '../compensation/compensator.js';
 import type { Message, MessageRef } from '../messages/message-definition.js';
 import { MessageReceiver, type ReceiveOptions } from '../messages/message-receiver.js';
 import { MessageSender } from '../messages/message-sender.js';
-import type { StepOptions } from '../steps/step-options.js';
-import type { StepServices } from '../steps/step-runner.js';
-import { StepSaver } from '../steps/step-saver.js';
-import { Steps } from '../steps/steps.js';
-import { StepLoader } from '../steps/stored-steps.js';
+import { HeldJobs } from '../steps/held-jobs.js';
+import type { CallRequest, DeployOptions } from '../steps/journal-calls.js';
+import { JournalTable } from '../steps/journal-table.js';
+import { type Checked, SeenPayloads, storableOutput } from '../steps/seen-payloads.js';
+import { type Replayed, sleep, Step, type StepContext, type StepOptions } from '../steps/steps.js';
+import { Workflow, type WorkflowServices } from '../steps/workflow.js';
+
+/** A queue whose last this many jobs had no steps is spared the copy of each payload's checked form. */
+const PLAIN_RUNS = 100;
 
 /** The methods that make a job a workflow. */
 export interface WorkflowMethods<Manager> {
@@ -24,26 +28,23 @@ export interface WorkflowMethods<Manager> {
    */
   step<T>(
     name: string,
-    work: (manager: Manager) => T | Promise<T>,
-    options: StepOptions<T, [manager: Manager]> & { transaction: true },
-  ): Promise<T>;
-  /** With a `timeout`, `work` gets a signal that aborts then, or when `job.signal` does. */
-  step<T>(
-    name: string,
-    work: (signal: AbortSignal) => T | Promise<T>,
-    options: StepOptions<T> & { transaction?: false; timeout: Duration },
-  ): Promise<T>;
-  /** Runs `work` at least once and stores its JSON result. A retry gets that instead. */
-  step<T>(
-    name: string,
-    work: () => T | Promise<T>,
-    options?: StepOptions<T> & { transaction?: false },
-  ): Promise<T>;
+    work: (manager: Manager, step: StepContext) => T | Promise<T>,
+    options: StepOptions<Replayed<T>, [manager: Manager]> & { transaction: true },
+  ): Promise<Replayed<T>>;
   /**
-   * Ends this run, in which the promise never settles. After `duration` the handler starts again, and
-   * the call resolves at once. It holds no slot and uses no attempt. Put the work before it in steps.
+   * Runs `work` at least once and stores its result. A replay gets that instead. `compensate` gets no
+   * result if the step began and its outcome is unknown.
    */
-  sleep(name: string, duration: Duration): Promise<void>;
+  step<T>(
+    name: string,
+    work: (step: StepContext) => T | Promise<T>,
+    options?: StepOptions<Replayed<T> | undefined> & { transaction?: false },
+  ): Promise<Replayed<T>>;
+  /**
+   * Waits, with no slot and at no cost in attempts. If that takes more than a moment, this run ends without
+   * settling the promise, and the handler starts again later. Put the work before it in steps.
+   */
+  sleep(name: string, duration: Duration, options?: DeployOptions): Promise<void>;
   /** The oldest unread message with one of `names`, or null at the timeout. It waits as `sleep` does. */
   receive<const Ref extends MessageRef>(
     step: string,
@@ -58,57 +59,106 @@ export interface WorkflowMethods<Manager> {
   children<const Queues extends readonly QueueRef[]>(
     step: string,
     jobs: { [Index in keyof Queues]: ChildJob<Queues[Index]> },
+    options?: DeployOptions,
   ): Promise<ChildOutcomes<Queues>>;
 }
 
 /** Durable steps, with their waits and compensations. */
 export class WorkflowsFeature implements Feature {
   readonly messages: MessageSender;
+  readonly workLoops: BackgroundService[];
   private readonly receiver: MessageReceiver;
-  private readonly shared: StepServices;
-  private readonly byAttempt = new WeakMap<Attempt, Steps>();
-  private readonly backoffs = new Map<string, BackoffFunction>();
+  private readonly shared: WorkflowServices;
+  private readonly queues = new Map<string, { options: HandlerSettings; plainRuns: number }>();
+  /** What their schemas have made of the payloads of jobs that have called no step yet. */
+  private readonly checked = new WeakMap<object, Checked>();
 
   readonly jobMethods = {
-    step: (job: JobContext, ...args: Parameters<Steps['run']>) => this.stepsOf(job).run(...args),
-    sleep: (job: JobContext, name: string, wait: Duration) => this.stepsOf(job).sleep(name, wait),
+    step: (job: JobContext, name: string, work: () => unknown, options?: object) =>
+      this.call(job, (workflow) => new Step(workflow, name, work, options)),
+    sleep: (job: JobContext, name: string, wait: Duration, options?: object) =>
+      this.call(job, (workflow) => sleep(workflow, name, wait, options)),
     receive: (job: JobContext, step: MessageRef, options?: object) =>
-      this.receiver.receive(job.attempt, this.stepsOf(job), step, options),
-    children: (job: JobContext, step: string, jobs: unknown) =>
-      new Children(job, this.core.enqueuer, step).run(this.stepsOf(job), jobs),
+      this.call(job, (workflow) => this.receiver.receive(workflow, step, options)),
+    children: (job: JobContext, step: string, jobs: unknown, options?: object) =>
+      this.call(job, (workflow) =>
+        new Children(workflow, this.core.enqueuer, step).request(jobs, options),
+      ),
   };
 
   constructor(private readonly core: Core) {
-    const { database, enqueuer, logger, settings } = core;
+    const { database, enqueuer, logger, settings, signals } = core;
     this.messages = new MessageSender(database, settings.maxPayloadBytes, (manager) =>
       enqueuer.transactionFor({ manager }, 'sendTo'),
     );
-    this.receiver = new MessageReceiver(database);
-    this.shared = {
-      logger,
-      saver: new StepSaver(database),
-      loader: new StepLoader(database),
-      backoffOf: (queue) => this.backoffs.get(queue) ?? defaultBackoff,
-    };
+    this.receiver = new MessageReceiver(database, settings.maxPayloadBytes);
+    const held = new HeldJobs(database, logger, () => [...this.queues.keys()]);
+    const listening = new Map<string, Workflow>();
+    this.shared = { settings, logger, held, listening, table: new JournalTable(database) };
+    this.workLoops = [held.loop];
+    signals.answer$.subscribe((ids) => {
+      for (const id of ids) listening.get(id)?.journal.nudge();
+    });
   }
 
-  /** A job that stands for another's compensations runs those, instead of its handler. */
+  /**
+   * Takes over the check of the payload, which a replay does not repeat. A job that stands for another's
+   * compensations runs those, instead of its handler.
+   */
   adapt(handler: Handler): Handler {
-    this.backoffs.set(handler.queue, handler.options.backoff);
+    const queue = { options: handler.options, plainRuns: 0 };
+    if (isWorked(handler, this.core.settings.workers)) this.queues.set(handler.queue, queue);
     if (handler.options.batch) return handler;
-    const handle: Handler['handle'] = (job) => {
-      if (!(job as RunningJob).isCompensating) return handler.handle(job);
-      const context = RunningJob.contextOf(job as RunningJob);
-      const compensator = new Compensator(context);
-      this.stepsOf(context).replay = compensator;
-      return compensator.run(() => handler.handle(job));
+
+    const run = async (context: JobContext, edition?: number): Promise<unknown> => {
+      const job = context.job as RunningJob;
+      const { journal } = context.attempt.hasSteps ? this.workflowOf(context) : {};
+      const payloads = journal && (await journal.loaded, new SeenPayloads(journal));
+      if (payloads) context.attempt.assertActive();
+      const seen = payloads?.payloadOf(edition ?? payloads.editionOf(), job.payload);
+      if (seen) job.payload = seen.payload;
+      const schema = seen?.isChecked ? undefined : payloadSchemaOf(handler, job);
+      if (!schema) return handler.handle(job);
+
+      const given = job.payload;
+      try {
+        job.payload = await applySchema(schema, given, `The payload for "${handler.queue}"`);
+      } catch (error) {
+        // No schema stops an undo.
+        if (!job.isCompensating) throw error;
+      }
+      const mayHaveSteps = payloads ? !job.isCompensating : queue.plainRuns++ < PLAIN_RUNS;
+      const checked =
+        mayHaveSteps && storableOutput(given, job.payload, this.core.settings.maxPayloadBytes);
+      if (checked && payloads) payloads.noteChecked(checked);
+      else if (checked) this.checked.set(job, checked);
+      return handler.handle(job);
     };
-    return { ...handler, handle };
+
+    const handle: Handler['handle'] = (job) => {
+      const context = RunningJob.contextOf(job as RunningJob);
+      if (context.attempt.compensatesId)
+        return new Compensator(this.workflowOf(context)).run((edition) => run(context, edition));
+      const isPlain = !context.attempt.hasSteps && !handler.schema && !handler.topicSchemas;
+      return isPlain ? handler.handle(job) : run(context);
+    };
+    return { ...handler, schema: undefined, topicSchemas: undefined, handle };
   }
 
-  private stepsOf(job: JobContext): Steps {
-    let steps = this.byAttempt.get(job.attempt);
-    if (!steps) this.byAttempt.set(job.attempt, (steps = new Steps(job, this.shared)));
-    return steps;
+  private call(job: JobContext, make: (workflow: Workflow) => CallRequest): Promise<unknown> {
+    const workflow = this.workflowOf(job);
+    return workflow.call(() => make(workflow));
+  }
+
+  private workflowOf(context: JobContext): Workflow {
+    const { attempt, job } = context;
+    if (attempt.workflow) return attempt.workflow as Workflow;
+    const queue = this.queues.get(job.queue);
+    if (queue) queue.plainRuns = 0;
+    const options = queue?.options ?? handlerSettings(job.queue, {}, this.core.settings);
+    const workflow = new Workflow(context, options, this.shared);
+    const checked = this.checked.get(job);
+    if (checked) new SeenPayloads(workflow.journal).noteChecked(checked);
+    return workflow;
   }
 }

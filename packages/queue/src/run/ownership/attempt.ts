@@ -47,14 +47,31 @@ export interface AttemptRun {
   attemptAborted(): void;
   /** Its `completeWith` has committed. */
   committed(attempt: Attempt, result: StoredResult): void;
-  /** It has begun to wait, so its handler will not return. */
-  suspend(): void;
+  /** It has begun to wait, so its handler will not return. `isAtOnce` gives up on its wrappers too. */
+  suspend(isAtOnce?: boolean): void;
+  readonly startedAt: number;
+  readonly isStopping: boolean;
+  /** Lets another run have its slot, while it only waits. */
+  leaveSlot(): void;
+  /** Says whether it has a slot. If not, its workflow is advanced once it has. */
+  takeSlot(): boolean;
+}
+
+/** What a run tells the steps and waits of an attempt. */
+export interface AttemptWorkflow {
+  /** The run has settled. Resolves once the steps have ended too, and never rejects. */
+  close(failure?: { error: unknown }): Promise<void>;
+  onAbort(reason: PgQueueError): void;
+  /** The handler has returned or thrown, although its run had ended for a wait. */
+  onReturn(): void;
+  advance(): void;
 }
 
 /** The engine's record of one claimed job, from its claim until its outcome is stored. */
 export class Attempt {
   readonly id: string;
-  readonly number: number;
+  /** A workflow's count starts again when a wait ends. */
+  number: number;
   readonly maxAttempts: number;
   readonly createdAtMicros: number;
   /** Epoch milliseconds on the database's clock. */
@@ -65,7 +82,7 @@ export class Attempt {
   readonly inFlow: boolean;
   readonly hasSteps: boolean;
   /** Its steps as they are stored, if they came with the claim. */
-  readonly claimedSteps?: object | null;
+  claimedSteps?: object | null;
   /** The version of the handler that first took the job. */
   readonly version: number;
   /** Set if this job runs the compensations of another, to that one's id. */
@@ -73,6 +90,8 @@ export class Attempt {
 
   /** Set once its handler has been called. */
   run?: AttemptRun;
+  /** Set once it has steps or waits. */
+  workflow?: AttemptWorkflow;
   abortReason?: PgQueueError;
   /** Set by `job.fail`, which a batch also calls for a payload that its schema rejects. */
   failure?: { error: unknown };
@@ -176,6 +195,7 @@ export class Attempt {
     this.abortReason = reason;
     this.onFailure?.(reason);
     this.controller?.abort(reason);
+    this.workflow?.onAbort(reason);
     this.run?.attemptAborted();
   }
 

@@ -35,6 +35,11 @@ export class Claim {
     return Math.round(this.claimedAtMicros / 1000);
   }
 
+  /** The database's clock, or behind it by the time that the claim's reply took. */
+  now(): number {
+    return this.claimedAtMicros / 1000 + performance.now() - this.receivedAt;
+  }
+
   /** Moves payloads from the further rows of claim-jobs.sql to their attempts. Gives their size. */
   addLargePayloads(rows: readonly TextRow[]): number {
     if (rows.length === 0) return 0;

@@ -7,7 +7,6 @@ import { type Attempt, notOwned } from '../ownership/attempt.js';
 import { completeBatch, completeOwned, NOT_OWNED } from './calls.js';
 import type { JobServices } from './job-services.js';
 import { isInTransaction } from './scope.js';
-import { waitForNextRun } from './wait.js';
 
 type Work<T> = (manager: unknown) => T | Promise<T>;
 
@@ -19,7 +18,11 @@ export function completeWith<T>(
 ): Promise<T> {
   return rejecting(() => {
     assertMayCall('job', work, attempt.completion !== undefined);
-    if (attempt.sleepMs !== undefined || attempt.compensatesId) return waitForNextRun();
+    if (attempt.sleepMs !== undefined || attempt.compensatesId) {
+      attempt.workflow?.onReturn();
+      // It is for a later run to complete the job, and no `catch` must take that for a failure.
+      return new Promise<never>(() => undefined);
+    }
     attempt.assertActive();
     return new Completion([attempt], services, false).start(work);
   });

@@ -13,26 +13,35 @@ interface InvokedRun {
   onSuspend?: () => void;
   asyncContext?: AsyncResource;
   hasReturned: boolean;
+  onReturn(): void;
   batchOf(jobs: readonly BaseJob[]): Batch;
 }
 
 /** Runs a handler on one job or a batch. For a batch, it gives the jobs' results, in order. */
 export type Invoker = (jobs: OpenJob[], run: InvokedRun) => unknown;
 
-/** Puts the schema check and the `around` wrappers, outermost first, in front of a handler. */
+export function payloadSchemaOf(
+  { schema, topicSchemas }: Handler,
+  job: BaseJob,
+): Handler['schema'] {
+  return schema ?? topicSchemas?.get(job.topic);
+}
+
+/**
+ * Puts the `around` wrappers, outermost first, in front of a handler, and for a batch the schema check.
+ * A single job's is left to the workflows, since a replay does not repeat it.
+ */
 export function createInvoker(handler: Handler, wrappers: readonly Around[]): Invoker {
-  const { topicSchemas, options } = handler;
+  const { options } = handler;
   const subject = `The payload for "${handler.queue}"`;
   const check = async (job: OpenJob): Promise<OpenJob> => {
-    const schema = handler.schema ?? topicSchemas?.get(job.topic);
+    const schema = payloadSchemaOf(handler, job);
     if (schema) job.payload = await applySchema(schema, job.payload, subject);
     return job;
   };
 
   let invoke: Invoker;
   if (options.batch) invoke = (jobs, run) => invokeBatch(handler, jobs, run, check);
-  else if (handler.schema || topicSchemas)
-    invoke = ([job]) => check(job as OpenJob).then((valid) => handler.handle(valid));
   else invoke = (jobs) => handler.handle(jobs[0] as BaseJob);
 
   if (wrappers.length === 0) return invoke;
@@ -140,10 +149,17 @@ function isListFor(jobs: readonly BaseJob[], returned: unknown): returned is unk
 function untilSuspended(invoke: Invoker): Invoker {
   return (jobs, run) =>
     new Promise((resolve, reject) => {
-      run.onSuspend = () => resolve(undefined);
+      let isSuspended = false;
+      run.onSuspend = () => {
+        isSuspended = true;
+        resolve(undefined);
+      };
       run.hasReturned = false;
       const returned = Promise.resolve(invoke(jobs, run));
-      const note = (): void => void (run.hasReturned = true);
+      const note = (): void => {
+        run.hasReturned = true;
+        if (isSuspended) run.onReturn();
+      };
       returned.then(note, note);
       returned.then(resolve, reject);
     });

@@ -48,8 +48,12 @@ export class JobServices {
   }
 
   /** The attempt's signal, with what its listeners throw logged. Call it once for an attempt. */
-  guardedSignal(attempt: Attempt, jobs: readonly { payload: unknown }[]): AbortSignal {
-    return guardListeners(attempt.signal, (error) => {
+  guardedSignal(
+    attempt: Attempt,
+    jobs: readonly { payload: unknown }[],
+    signal = attempt.signal,
+  ): AbortSignal {
+    return guardListeners(signal, (error) => {
       const what = `${describe(attempt)} has an abort listener that failed`;
       const about = { payload: jobs.map((job) => job.payload), fields: fieldsOf(attempt) };
       this.host.logger.error(describeFailure(what, error, about));

@@ -11,6 +11,14 @@ import type { JobServices } from './job-services.js';
 import type { Ending, OutcomeJudge } from './outcome-judge.js';
 import type { RunningJob } from './running-job.js';
 
+/** What a run asks of the runner whose slot it has. */
+export interface Slots {
+  readonly isStopped: boolean;
+  leave(run: Run): void;
+  take(run: Run): boolean;
+  ended(run: Run, now: number): void;
+}
+
 /** What all the runs of one queue share. */
 export interface RunContext {
   options: HandlerSettings;
@@ -20,7 +28,7 @@ export interface RunContext {
   judge: OutcomeJudge;
   starting?(attempts: readonly Attempt[]): void;
   record(outcome: Outcome): void;
-  ended(run: Run, now: number): void;
+  slots: Slots;
 }
 
 /**
@@ -31,6 +39,8 @@ export class Run implements AttemptRun {
   /** Set where wrappers wait for the handler, which they must stop doing when it sleeps. */
   onSuspend?: () => void;
   asyncContext?: AsyncResource;
+  /** Its timeout counts from here. */
+  slotTakenAt: number;
   hasReturned = false;
   isSettled = false;
   private graceTimer?: NodeJS.Timeout;
@@ -43,7 +53,13 @@ export class Run implements AttemptRun {
     readonly attempts: readonly Attempt[],
     readonly startedAt: number,
     private readonly context: RunContext,
-  ) {}
+  ) {
+    this.slotTakenAt = startedAt;
+  }
+
+  get isStopping(): boolean {
+    return this.context.slots.isStopped;
+  }
 
   get isBatch(): boolean {
     return this.context.options.batch !== undefined;
@@ -96,9 +112,21 @@ export class Run implements AttemptRun {
     this.context.record({ attempt, kind: 'completed', runMs, result });
   }
 
-  suspend(): void {
-    if (this.onSuspend) this.onSuspend();
+  suspend(isAtOnce = false): void {
+    if (this.onSuspend && !isAtOnce) this.onSuspend();
     else if (!this.isSettled) this.settle({ value: undefined });
+  }
+
+  leaveSlot(): void {
+    this.context.slots.leave(this);
+  }
+
+  takeSlot(): boolean {
+    return this.hasEnded || this.context.slots.take(this);
+  }
+
+  onReturn(): void {
+    this.attempts[0]?.workflow?.onReturn();
   }
 
   /** Stops waiting for an aborted handler. */
@@ -107,9 +135,20 @@ export class Run implements AttemptRun {
   }
 
   private settle(ending: Ending): void {
+    if (this.isSettled) return this.onReturn();
     this.isSettled = true;
     // It would keep the wrappers' promises, and with them spans and payloads, until the outcome is stored.
     this.onSuspend = undefined;
+    let closings: Promise<void>[] | undefined;
+    for (const { workflow, failure } of this.attempts) {
+      if (workflow)
+        (closings ??= []).push(workflow.close(failure ?? ('error' in ending ? ending : undefined)));
+    }
+    if (closings) void Promise.all(closings).then(() => this.awaitWrites(ending));
+    else this.awaitWrites(ending);
+  }
+
+  private awaitWrites(ending: Ending): void {
     let writes: Promise<unknown>[] | undefined;
     for (const attempt of this.attempts) {
       if (attempt.hasUnsavedProgress)
@@ -136,6 +175,6 @@ export class Run implements AttemptRun {
       else context.record(context.judge.decide(attempt, own, now - this.startedAt, jobs));
     });
     this.asyncContext = undefined;
-    context.ended(this, now);
+    context.slots.ended(this, now);
   }
 }

@@ -9,7 +9,7 @@ import type { Attempt } from '../ownership/attempt.js';
 import type { Claim } from '../ownership/claim.js';
 import { AttemptBuffer } from './attempt-buffer.js';
 import { PrefetchEstimator } from './prefetch-estimator.js';
-import { Run, type RunContext } from './run.js';
+import { Run, type RunContext, type Slots } from './run.js';
 
 /** Jobs that were claimed ahead and have sat this long go back to the queue, uncounted. */
 const HOLD_MS = 100;
@@ -19,7 +19,7 @@ const LONGEST_FILL_MS = 20;
 const NEWER_JOB_MS = { least: 1000, apart: 5, most: 300_000 };
 
 /** Runs one queue's claimed jobs in its slots, and hands back those that cannot start in time. */
-export class Runner {
+export class Runner implements Slots {
   readonly prefetch: PrefetchEstimator;
   /** The most jobs in one run. */
   readonly runSize: number;
@@ -29,10 +29,15 @@ export class Runner {
   onHandedBack: (dueAt: number) => void = () => undefined;
   /** How many unstarted jobs are being handed back. A claim made meanwhile would overtake them. */
   handingBack = 0;
+  isStopped = false;
   private readonly context: RunContext;
   private readonly buffer = new AttemptBuffer();
   /** In the order of starting, which is also the order of timing out. */
   private readonly runs = new Set<Run>();
+  /** Runs that only wait, and have no slot. */
+  private readonly resting = new Set<Run>();
+  /** Those of them that want one again. They go before the buffer. */
+  private readonly waking = new Set<Run>();
   private readonly batchWaitMs: number;
   private bufferTimer?: NodeJS.Timeout;
   private timeoutTimer?: NodeJS.Timeout;
@@ -40,11 +45,10 @@ export class Runner {
   private lastLateAt = 0;
   private newerJobDueAt = 0;
   private isYielding = false;
-  private isStopped = false;
 
-  constructor(context: Omit<RunContext, 'ended'>) {
+  constructor(context: Omit<RunContext, 'slots'>) {
     const { concurrency, batch } = context.options;
-    this.context = { ...context, ended: (run, now) => this.ended(run, now) };
+    this.context = { ...context, slots: this };
     this.runSize = batch?.size ?? 1;
     this.batchWaitMs = batch?.wait ?? 0;
     this.prefetch = new PrefetchEstimator(concurrency, this.runSize);
@@ -94,7 +98,7 @@ export class Runner {
   }
 
   abortAll(reason: PgQueueError): void {
-    for (const run of this.runs) run.abort(reason);
+    for (const run of [...this.runs, ...this.resting]) run.abort(reason);
   }
 
   /** Hands back aborted jobs at once, which might otherwise wait long for their batch to fill. */
@@ -105,7 +109,29 @@ export class Runner {
   }
 
   abandonAll(): void {
-    for (const run of this.runs) run.abandon();
+    for (const run of [...this.runs, ...this.resting]) run.abandon();
+  }
+
+  leave(run: Run): void {
+    if (!this.runs.delete(run)) return;
+    const now = performance.now();
+    this.resting.add(run);
+    this.prefetch.ran(now - run.slotTakenAt);
+    this.fill(now);
+  }
+
+  take(run: Run): boolean {
+    if (!this.resting.has(run)) return true;
+    if (this.runs.size >= this.context.options.concurrency) {
+      this.waking.add(run);
+      return false;
+    }
+    this.resting.delete(run);
+    this.waking.delete(run);
+    run.slotTakenAt = performance.now();
+    this.runs.add(run);
+    this.watchTimeouts();
+    return true;
   }
 
   private yield(): void {
@@ -119,6 +145,10 @@ export class Runner {
 
   private fill(startOfCall: number): void {
     const { buffer, runs, context } = this;
+    for (const run of this.waking) {
+      if (!this.take(run)) break;
+      run.attempts[0]?.workflow?.advance();
+    }
     for (let now = startOfCall; ;) {
       while (buffer.first && !this.mayStart(buffer.first, now)) this.handBack(buffer.take(), now);
       if (runs.size >= context.options.concurrency || !this.hasFullRun(now)) break;
@@ -193,15 +223,15 @@ export class Runner {
     return delayMs;
   }
 
-  private ended(run: Run, now: number): void {
-    this.runs.delete(run);
-    this.prefetch.ran(now - run.startedAt);
+  ended(run: Run, now: number): void {
+    if (this.runs.delete(run)) this.prefetch.ran(now - run.slotTakenAt);
+    else if (this.resting.delete(run)) this.waking.delete(run);
     this.fill(now);
     if (this.isStopped) this.checkEmpty();
   }
 
   private checkEmpty(): void {
-    if (this.runs.size > 0) return;
+    if (this.runs.size + this.resting.size > 0) return;
     clearTimeout(this.timeoutTimer);
     clearTimeout(this.bufferTimer);
     this.onEmpty?.();
@@ -229,7 +259,7 @@ export class Runner {
     if (this.timeoutTimer || timeout === false) return;
     const now = performance.now();
     for (const run of this.runs) {
-      const leftMs = run.startedAt + timeout - now;
+      const leftMs = run.slotTakenAt + timeout - now;
       if (leftMs <= 0) {
         run.abort(
           new PgQueueError('JOB_TIMEOUT', `The handler ran past its timeout of ${timeout} ms.`),

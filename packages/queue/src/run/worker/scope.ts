@@ -15,11 +15,11 @@ export interface OwnTransaction {
 export interface Scope {
   /** Set in a step, to its attempt. */
   attempt?: object;
+  /** Set in a step, to the attempt at that step. */
+  step?: object;
   transaction?: OwnTransaction;
   /** Set in a plain step. Its save outlives a rollback around it, so what it enqueues must too. */
   commitsApart?: boolean;
-  /** Tells the steps around this code that it waits, so that the run does not wait for them. */
-  onWait?: () => void;
 }
 
 export const scopes = new AsyncLocalStorage<Scope>();

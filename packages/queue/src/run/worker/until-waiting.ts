@@ -20,7 +20,8 @@ export function untilWaiting(
   if (!(job instanceof RunningJob)) return handle();
   const compensated = job.isCompensating ? compensateHere.get(job)?.() : undefined;
   if (compensated) return Promise.race([handle(), compensated]);
-  const { run } = RunningJob.contextOf(job).attempt;
+  const { attempt } = RunningJob.contextOf(job);
+  const { run } = attempt;
   if (!run) return handle();
   const outer = run.onSuspend;
   return new Promise((resolve) => {
@@ -28,7 +29,11 @@ export function untilWaiting(
       run.onSuspend = outer;
       resolve(value);
     };
-    run.onSuspend = end;
+    run.onSuspend = () => {
+      end();
+      const onReturn = (): void => attempt.workflow?.onReturn();
+      handled.then(onReturn, onReturn);
+    };
     const handled = handle();
     handled.then(end, () => end(handled));
   });

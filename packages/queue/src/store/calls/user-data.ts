@@ -56,6 +56,9 @@ function mapValues(given: object, change: (value: unknown) => unknown): object {
   return Object.fromEntries(Object.entries(given).map(([key, value]) => [key, change(value)]));
 }
 
+const change: Encoder<Record<string, unknown>> = (given, values) =>
+  member('error', json)(member('result', json)(given, values) as typeof given, values);
+
 const schedule = member('payloadJson', json);
 
 /** An empty payload hides nothing, and left as it is, it keeps its declaration equal in all processes. */
@@ -99,7 +102,7 @@ export const USER_DATA: Partial<Record<string, Encoder>> = {
   'updates jsonb': each(progressUpdate),
   'error json': json,
   'returns jsonb': each(member('error', error)),
-  'steps jsonb': each(member('result', json)),
+  'steps jsonb': each(change),
   'messages jsonb': each(member('payload', json)),
   'lines jsonb': each(member('message', json)),
   'schedule jsonb': schedule,

@@ -11,6 +11,8 @@ export class Signals {
   readonly wake$ = new Subject<string>();
   /** Ids of running jobs that were cancelled. */
   readonly cancel$ = new Subject<string[]>();
+  /** Ids of running jobs that have an answer to one of their waits. */
+  readonly answer$ = new Subject<string[]>();
   /** Signals may have been missed. */
   readonly gap$ = new Subject<void>();
   private readonly wanted = new Map<string, Subject<string>>();
@@ -49,6 +51,7 @@ export class Signals {
     Promise.all([
       this.listen('wake', (text) => this.wake$.next(text)),
       this.listen('cancel', (text) => this.cancel$.next(text.split(','))),
+      this.listen('answer', (text) => this.answer$.next(text.split(','))),
     ]).then(missedSoFar, missedSoFar);
   }
 

@@ -54,6 +54,7 @@ declare
   end;
   v_tid tid;
 begin
+  perform pgqueue.keep_payload(p_id) where p_payload is not null and v_locked <> '{}';
   update pgqueue.job set
     payload = coalesce(p_payload, payload),
     payload_bytes = coalesce(octet_length(p_payload::text), payload_bytes),

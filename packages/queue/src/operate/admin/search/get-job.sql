@@ -16,7 +16,8 @@ begin
         'name', name, 'result', result,
         'savedAt', pgqueue.epoch_ms(saved_at), 'wakeAt', pgqueue.epoch_ms(wake_at)
       )
-      from pgqueue.step where job_id = p_id
+      from pgqueue.step
+      where job_id = p_id and coalesce(state = 'done' and kind <> 'note' or kind in ('sleep', 'children'), state is null or state = 'done')
       order by saved_at, name
     )
   );

@@ -1,0 +1,58 @@
+/** The job's method that an entry belongs to. A note is the engine's own, and no call asks for it. */
+export type EntryKind = 'step' | 'sleep' | 'receive' | 'children' | 'note';
+
+/** What a step or a wait came to. */
+export interface Answer {
+  /** The JSON of its value. */
+  result?: string | null;
+  /** The name of the message that a receive got. */
+  message?: string | null;
+  /** `result` is plain JSON that no schema has seen. Otherwise it is rich JSON, and final. */
+  isRaw?: boolean;
+  /** It is bad news, such as a timeout, and nothing has begun since. A retry by hand looks again. */
+  isProvisional?: boolean;
+}
+
+/** One row of a job's journal. Times are epoch milliseconds on the database's clock. */
+export interface Entry extends Answer {
+  name: string;
+  kind: EntryKind;
+  /** `open` has begun and has no answer. `lost` is the same, but has lost a race, so nothing waits for it. */
+  state: 'open' | 'lost' | 'done' | 'failed';
+  /**
+   * Its place in the order of telling. Answers take the whole numbers, so a gap shows one that the
+   * database has lost. A failure that is stored only once it stands takes a fraction.
+   */
+  position?: number;
+  /** A replay does not wait for its call, and answers it whenever that comes. */
+  isLoose?: boolean;
+  /** How far into its run it was called, if the handler was awaiting something plain until then. */
+  lagMs?: number;
+  /** The JSON of its last error. */
+  error?: string | null;
+  /** How many attempts at it have failed. */
+  failures?: number;
+  /** The end of a sleep, of a receive's timeout or of a step's backoff. */
+  dueAt?: number;
+  /** The messages that an open receive waits for. */
+  names?: string[];
+  compensation?: 'pending' | 'done';
+  savedAt?: number;
+}
+
+/** An entry to store in place of any with its name. */
+export interface Change extends Entry {
+  /** Only its standing has changed, so its stored result and time stay. */
+  isMoved?: boolean;
+  /** It says what there is to undo, so it is stored even if the job has been cancelled. */
+  outlastsCancel?: boolean;
+  /** The id of the unread message that it consumes. */
+  takes?: string;
+}
+
+/** Where one job's journal is kept. */
+export interface JournalStore {
+  load(): Promise<Entry[]>;
+  /** Stores all or none, and may be repeated. */
+  append(changes: Change[]): Promise<void>;
+}

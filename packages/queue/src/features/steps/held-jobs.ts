@@ -1,0 +1,62 @@
+import { type Logger, Loop, performance } from '@pg-queue/common';
+import { type Attempt, describe } from '../../run/ownership/attempt.js';
+import type { QueueDatabase } from '../../store/calls/queue-database.js';
+import { rouseHeldJobs } from './calls.js';
+import type { Mismatch } from './journal-calls.js';
+import type { Journal } from './journal.js';
+
+/** The name of the note that is open while a job is held. */
+export const HOLD = '\x1fhold';
+
+/** A held job is tried again after a share of the time since it was held, or since the last boot. */
+const AGAIN = { leastMs: 3000, share: 0.5, mostMs: 600_000 };
+const LOG_EVERY_MS = 60_000;
+
+/** What is wrong, and what lifts the hold. */
+export function explainHold({ stored, called, reason }: Mismatch): string {
+  return {
+    new: `its code would start "${called}" before the stored "${stored}". Give "${called}" the option added or renamedFrom, or keep the old way for older job.version`,
+    kind: `its code uses the stored name "${stored}" for another kind of call. Give the new one its own name`,
+    removed: `its code goes on to "${called}" without the stored "${stored}", which may have to be compensated. Keep that step for older job.version`,
+    errorClass: `its code does not come to the stored "${stored}" after the error of "${called}", whose class is not known. List the class in that step's errors`,
+  }[reason];
+}
+
+/** Jobs whose code does not fit their journals. They wait for other code, and use no attempt. */
+export class HeldJobs {
+  /** This process may be the one with that code, so once it has booted it tries them all. */
+  readonly loop: Loop;
+  private readonly loggedAt = new Map<string, number>();
+
+  constructor(
+    database: QueueDatabase,
+    private readonly logger: Logger,
+    queues: () => string[],
+  ) {
+    const run = async (): Promise<number> => {
+      const given = queues();
+      const roused = given.length > 0 ? await database.call(rouseHeldJobs, { queues: given }) : 0;
+      return roused > 0 ? 0 : Infinity;
+    };
+    this.loop = new Loop({ name: 'Waking held jobs', logger, run });
+  }
+
+  /** Notes the hold in the journal, and gives the wait until the job is tried again. */
+  add(attempt: Attempt, journal: Journal, mismatch: Mismatch): number {
+    const now = attempt.claim.now();
+    const result = JSON.stringify(mismatch);
+    const before = journal.entries.get(HOLD);
+    const isSame = before?.state === 'open' && before.result === result;
+    if (!isSame) journal.note({ name: HOLD, kind: 'note', state: 'open', result, dueAt: now });
+
+    // One deploy may hold a great many.
+    const { queue } = attempt.claim;
+    if (performance.now() - (this.loggedAt.get(queue + result) ?? -Infinity) > LOG_EVERY_MS) {
+      if (this.loggedAt.size >= 100) this.loggedAt.clear();
+      this.loggedAt.set(queue + result, performance.now());
+      this.logger.warn(`${describe(attempt)} is held: ${explainHold(mismatch)}.`);
+    }
+    const heldMs = isSame ? now - (before.dueAt ?? now) : 0;
+    return Math.ceil(Math.min(AGAIN.mostMs, Math.max(AGAIN.leastMs, AGAIN.share * heldMs)));
+  }
+}

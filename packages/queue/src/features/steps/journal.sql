@@ -1,0 +1,234 @@
+-- A job's entries. Those from before the journal have no order but their times, so they are loose. They are
+-- spread over three tables, and each moves into `step` when a run comes to it.
+-- It is a single select that returns a table, because the planner inlines such a function into its caller.
+create or replace function pgqueue.journal_of(p_id bigint)
+returns table (
+  name text, kind text, state text, "position" double precision, is_loose boolean, is_raw boolean,
+  is_provisional boolean, lag_ms integer, failures integer, result json, error json, message_name text,
+  compensation text, wake_at timestamptz, saved_at timestamptz
+)
+language sql stable as $$
+  select
+    name, coalesce(kind, case when wake_at is null then 'step' else 'sleep' end),
+    coalesce(state, case when wake_at is not null or kind = 'children' then 'open' else 'done' end),
+    position, state is null or is_loose, state is null or is_raw, is_provisional, lag_ms,
+    case when state is not null then failures else (
+      select attempts from pgqueue.step_failure f where f.job_id = p_id and f.name = s.name
+    ) end,
+    result, error, message_name, compensation, wake_at, saved_at
+  from pgqueue.step s where job_id = p_id
+  union all
+  select name, 'receive', 'open', null, true, null, null, null, null, null, null, null, null, timeout_at, since
+  from pgqueue.wait w
+  -- `offset 0` keeps this a look-up by key for each row.
+  where job_id = p_id and not exists (select from pgqueue.step where job_id = p_id and name = w.name offset 0)
+  union all
+  select
+    name, 'step', case when retry_at is null then 'failed' else 'open' end, null, true, null, null, null, attempts,
+    null, error, null, null, retry_at, failed_at
+  from pgqueue.step_failure f
+  where job_id = p_id and not exists (select from pgqueue.step where job_id = p_id and name = f.name offset 0)
+$$;
+
+-- As many of a job's entries after the name `p_after` as make a modest reply, as {entries, isAll}.
+create or replace function pgqueue.load_steps(p_id bigint, p_after text) returns json
+language plpgsql :pinned_plans as $$
+declare
+  c_most_bytes constant integer := 4 * 1024 * 1024;
+  v_entry text;
+  v_entries text[] := '{}';
+  v_bytes bigint := 0;
+begin
+  for v_entry in
+    select json_strip_nulls(json_build_object(
+      'name', name, 'kind', kind, 'state', state, 'position', position, 'isLoose', is_loose, 'isRaw', is_raw,
+      'isProvisional', is_provisional, 'lagMs', lag_ms, 'failures', failures, 'json', result::text,
+      'error', error::text, 'message', message_name, 'compensation', compensation,
+      'dueAt', 1000 * date_part('epoch', wake_at), 'savedAt', 1000 * date_part('epoch', saved_at)
+    ))
+    from pgqueue.journal_of(p_id)
+    where name collate "C" > coalesce(p_after, '')
+    order by name collate "C"
+  loop
+    v_entries := v_entries || v_entry;
+    v_bytes := v_bytes + octet_length(v_entry);
+    exit when v_bytes > c_most_bytes;
+  end loop;
+  return format('{"entries":[%s],"isAll":%s}', array_to_string(v_entries, ','), to_json(v_bytes <= c_most_bytes));
+end $$;
+
+-- The first page for many jobs, as an array in their order. It ends early once it is large.
+create or replace function pgqueue.load_steps_of(p_ids bigint[]) returns json
+language plpgsql :pinned_plans as $$
+declare
+  c_most_bytes constant integer := 1024 * 1024;
+  v_id bigint;
+  v_replies json[] := '{}';
+  v_bytes bigint := 0;
+begin
+  foreach v_id in array p_ids loop
+    v_replies := v_replies || pgqueue.load_steps(v_id, null);
+    v_bytes := v_bytes + octet_length(v_replies[cardinality(v_replies)]::text);
+    exit when v_bytes > c_most_bytes;
+  end loop;
+  return to_json(v_replies);
+end $$;
+
+-- The changes that append_steps is given, as rows.
+create or replace function pgqueue.step_changes(p_steps jsonb)
+returns table (
+  job integer, name text, kind text, state text, "position" double precision, "isLoose" boolean, "isRaw" boolean,
+  "isProvisional" boolean, "lagMs" integer, failures integer, result text, error text, message text,
+  compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
+)
+language sql immutable as $$
+  select * from jsonb_to_recordset(p_steps) as (
+    job integer, name text, kind text, state text, "position" double precision, "isLoose" boolean, "isRaw" boolean,
+    "isProvisional" boolean, "lagMs" integer, failures integer, result text, error text, message text,
+    compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
+  )
+$$;
+
+-- Stores changes to the journals of jobs that a process still owns, each a SentChange, and has the attempts
+-- of those in `p_renewed` count afresh. A job that compensates another writes to that one's journal.
+-- The locks last until the commit, so no other process can take a job and miss a change. Unless `p_waits`,
+-- which is for one job alone, it passes over those that are locked, so that none waits for another.
+-- For each job it returns 'stored', null, or 'cancelled' if only what there is to undo was stored.
+create or replace function pgqueue.append_steps(
+  p_process integer, p_ids bigint[], p_tickets bigint[], p_steps jsonb, p_renewed bigint[], p_waits boolean
+) returns json
+language plpgsql :index_plans as $$
+declare
+  v_jobs record;
+  v_stored record;
+begin
+  if p_waits then
+    -- A transactional step must not take a lock for which it would wait for another's, so only a write
+    -- that is going to change the row takes more than a share.
+    perform from pgqueue.job
+    where id = p_ids[1] and process_id = p_process and ticket = p_tickets[1] and (
+      has_steps is not true or p_renewed <> '{}'
+      or must_compensate is not true and compensates_id is null and p_steps @> '[{"compensation": "pending"}]'
+    )
+    for no key update;
+    perform from pgqueue.job where id = p_ids[1] and process_id = p_process and ticket = p_tickets[1] for share;
+  else
+    set local lock_timeout = '100ms';
+  end if;
+
+  select
+    array_agg(coalesce(j.compensates_id, j.id) order by given.position) as journal_ids,
+    array_agg(j.queue order by given.position) as queues,
+    array_agg(case when j.cancelling then 'cancelled' when j.id is not null then 'stored' end order by given.position) as replies,
+    array_agg(j.id) filter (where j.has_steps is not true and j.id is not null) as unmarked_ids,
+    array_agg(j.id) filter (where j.must_compensate) as owing_ids,
+    array_agg(j.id) filter (where j.id = any (p_renewed)) as renewed_ids
+  into v_jobs
+  from unnest(p_ids, p_tickets) with ordinality given (id, ticket, position)
+  left join lateral (
+    select id, queue, cancelling, has_steps, must_compensate, compensates_id from pgqueue.job
+    where id = given.id and process_id = p_process and ticket = given.ticket
+    for share skip locked
+  ) j on true;
+
+  with changes as (
+    select v_jobs.journal_ids[job] as job_id, * from pgqueue.step_changes(p_steps)
+    where v_jobs.replies[job] = 'stored' or v_jobs.replies[job] = 'cancelled' and "outlastsCancel"
+  ), stored as (
+    insert into pgqueue.step as old (
+      job_id, name, kind, state, position, is_loose, is_raw, is_provisional, lag_ms, failures, result, error,
+      message_name, compensation, wake_at
+    )
+    select
+      job_id, name, kind, state, position, "isLoose", "isRaw", "isProvisional", "lagMs", failures, result::json,
+      error::json, message, compensation, clock_timestamp() + "waitMs" * interval '1 ms'
+    from changes c
+    -- `offset 0` keeps this a look-up by key.
+    where "isMoved" is not true or not exists (select from pgqueue.step where job_id = c.job_id and name = c.name offset 0)
+    on conflict (job_id, name) do update set
+      (
+        kind, state, position, is_loose, is_raw, is_provisional, lag_ms, failures, result, error, message_name,
+        compensation, saved_at
+      ) = (
+        excluded.kind, excluded.state, excluded.position, excluded.is_loose, excluded.is_raw, excluded.is_provisional,
+        excluded.lag_ms, excluded.failures, excluded.result, excluded.error, excluded.message_name,
+        excluded.compensation, excluded.saved_at
+      ),
+      wake_at = coalesce(case when excluded.kind in ('sleep', 'receive') then old.wake_at end, excluded.wake_at)
+  )
+  select
+    bool_or(kind in ('receive', 'children') or "isMoved") as has_more,
+    array_agg(job_id) filter (where compensation = 'pending' and job_id = p_ids[job]) as pending_ids,
+    array_agg(job_id) filter (where compensation is null and "outlastsCancel" and job_id = p_ids[job]) as spared_ids
+  into v_stored
+  from changes;
+
+  if v_stored.has_more then
+    perform pgqueue.finish_changes(v_jobs.journal_ids, v_jobs.queues, v_jobs.replies, p_steps);
+  end if;
+  -- Later steps leave the job's row as it is. Above READ COMMITTED, a change would fail any step's
+  -- transaction that is open at the same time.
+  if v_jobs.unmarked_ids is not null or not v_stored.pending_ids <@ coalesce(v_jobs.owing_ids, '{}') then
+    update pgqueue.job set has_steps = true, must_compensate = case when id = any (v_stored.pending_ids) then true else must_compensate end
+    where id = any (v_jobs.unmarked_ids || array(select unnest(v_stored.pending_ids) except select unnest(v_jobs.owing_ids)));
+  end if;
+  -- A step that has failed for certain leaves nothing to undo.
+  if v_stored.spared_ids is not null then
+    update pgqueue.job j set must_compensate = null
+    where id = any (v_stored.spared_ids) and must_compensate
+      and not exists (select from pgqueue.step where job_id = j.id and compensation = 'pending' offset 0);
+  end if;
+  if v_jobs.renewed_ids is not null then
+    update pgqueue.job set attempt = 1 where id = any (v_jobs.renewed_ids);
+  end if;
+  return to_json(v_jobs.replies);
+end $$;
+
+-- The rarer part of append_steps. It moves entries, keeps a row of `wait` for each open one whose answer
+-- should wake its job, and consumes the messages that were received.
+create or replace function pgqueue.finish_changes(p_ids bigint[], p_queues text[], p_replies text[], p_steps jsonb)
+returns void
+language plpgsql as $$
+declare
+  v_change record;
+begin
+  for v_change in
+    select p_ids[job] as job_id, * from pgqueue.step_changes(p_steps)
+    where p_replies[job] = 'stored' or p_replies[job] = 'cancelled' and "outlastsCancel"
+  loop
+    if v_change."isMoved" then
+      update pgqueue.step set (kind, state, position, is_loose, is_raw, is_provisional, failures, compensation) = (
+        v_change.kind, v_change.state, v_change.position, v_change."isLoose", v_change."isRaw",
+        v_change."isProvisional", v_change.failures, v_change.compensation
+      )
+      where job_id = v_change.job_id and name = v_change.name;
+    end if;
+    continue when v_change.kind not in ('receive', 'children');
+    if v_change.state <> 'open' or v_change.error is not null then
+      delete from pgqueue.wait where job_id = v_change.job_id and name = v_change.name;
+      if v_change.takes is not null then
+        delete from pgqueue.message where job_id = v_change.job_id and name = v_change.message and id = v_change.takes;
+      end if;
+    elsif v_change."isMoved" is not true then
+      insert into pgqueue.wait (job_id, name, queue, message_names)
+      values (v_change.job_id, v_change.name, p_queues[v_change.job], v_change.names)
+      on conflict (job_id, name) do update set message_names = excluded.message_names
+      where wait.message_names is distinct from excluded.message_names;
+    end if;
+  end loop;
+end $$;
+
+-- Locks a job and marks it as having steps, if the process still owns it. Says whether it does.
+create or replace function pgqueue.lock_for_step(p_process integer, p_ticket bigint, p_id bigint) returns boolean
+language plpgsql as $$
+declare
+  v_has_steps boolean;
+begin
+  select has_steps into v_has_steps from pgqueue.job
+  where id = p_id and process_id = p_process and ticket = p_ticket and cancelling is not true
+  for no key update;
+  if found and v_has_steps is not true then
+    update pgqueue.job set has_steps = true where id = p_id;
+  end if;
+  return found;
+end $$;

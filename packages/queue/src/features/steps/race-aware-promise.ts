@@ -1,0 +1,103 @@
+type Callback = ((value: never) => unknown) | null | undefined;
+
+/** One `Promise.race` or `Promise.any`. */
+interface Race {
+  entrants: RaceAwarePromise<unknown>[];
+  reject: Callback;
+  /** `Promise.any` gives each entrant a `reject` of its own, and goes on after a rejection. */
+  isAny: boolean;
+}
+
+const races = new WeakMap<object, Race>();
+const ignore = (): void => undefined;
+/** Set while a method of `Promise` runs on our behalf, and reads `constructor` without awaiting. */
+let isOwnRead = false;
+
+function quietly<T>(call: () => T): T {
+  const before = isOwnRead;
+  isOwnRead = true;
+  try {
+    return call();
+  } finally {
+    isOwnRead = before;
+  }
+}
+
+/**
+ * A promise that knows when it has lost every race that it was in, and when it is awaited again.
+ *
+ * It rests on two things that the language specifies. `await` and the combinators first read a promise's
+ * `constructor`. And `Promise.race` and `Promise.any` then pass one and the same `resolve` to the `then` of
+ * all their entrants, which `Promise.all` does not. Its rejection is never an unhandled one.
+ */
+export class RaceAwarePromise<T> extends Promise<T> {
+  /** The awaits, open races and chained promises that want its value. */
+  #takers = 0;
+  #wasTaken = false;
+  /** Its `constructor` was read, so the next `then` may be a combinator's. */
+  #wasRead = false;
+  readonly #onWanted: (isWanted: boolean) => void;
+
+  static {
+    void Object.defineProperty(this.prototype, 'constructor', {
+      get(this: RaceAwarePromise<unknown>) {
+        if (!isOwnRead && #takers in this) {
+          this.#wasRead = true;
+          this.#count(1);
+        }
+        // Any other answer would have the combinators wrap it in a promise of their own.
+        return Promise;
+      },
+    });
+  }
+
+  constructor(
+    start: (resolve: (value: T | PromiseLike<T>) => void, reject: (error: unknown) => void) => void,
+    onWanted: (isWanted: boolean) => void,
+  ) {
+    super(start);
+    this.#onWanted = onWanted;
+    void this.#chain(undefined, ignore);
+  }
+
+  override then<Value = T, Caught = never>(
+    resolve?: ((value: T) => Value | PromiseLike<Value>) | null,
+    reject?: ((error: unknown) => Caught | PromiseLike<Caught>) | null,
+  ): Promise<Value | Caught> {
+    const next = this.#chain(resolve, reject) as Promise<Value | Caught>;
+    const isCombinator = this.#wasRead && !isOwnRead && resolve?.name === '' && reject;
+    this.#wasRead = false;
+    if (isCombinator) this.#enter(resolve, reject);
+    else this.#count(1);
+    return new RaceAwarePromise(
+      (pass, fail) => void next.then(pass, fail),
+      (isWanted) => this.#count(isWanted ? 1 : -1),
+    );
+  }
+
+  override finally(callback?: (() => void) | null): Promise<T> {
+    return quietly(() => super.finally(callback));
+  }
+
+  #chain(resolve: Callback, reject: Callback): Promise<unknown> {
+    return quietly(() => super.then(resolve as never, reject as never));
+  }
+
+  #enter(resolve: object, reject: Callback): void {
+    const race = races.get(resolve) ?? { entrants: [], reject, isAny: false };
+    races.set(resolve, race);
+    race.entrants.push(this);
+    race.isAny ||= reject !== race.reject;
+    const decide = (): void => {
+      for (const entrant of race.entrants.splice(0)) entrant.#count(-1);
+    };
+    void this.#chain(decide, () => race.isAny || decide());
+  }
+
+  #count(change: 1 | -1): void {
+    const wasWanted = this.#takers > 0 || !this.#wasTaken;
+    this.#takers += change;
+    this.#wasTaken = true;
+    if (this.#takers > 0 !== wasWanted) this.#onWanted(!wasWanted);
+  }
+}

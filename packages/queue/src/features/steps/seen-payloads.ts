@@ -1,0 +1,62 @@
+import { isDeepStrictEqual } from 'node:util';
+import { decodeRichJson, encodeRichJson, parseJson } from '@pg-queue/common';
+import type { Entry } from './entry.js';
+import type { Journal } from './journal.js';
+
+// Two kinds of note say which payload a step saw. An edit first stores the payload that it replaces, which
+// ends an edition; see keep_payload. And the first run of each edition stores what its schema made of it.
+
+const REPLACED = '\x1freplaced ';
+const CHECKED = '\x1fchecked ';
+
+/** What a schema has made of a value, for the journal. With no `result`, it has left the value as it was. */
+export interface Checked {
+  result?: string;
+}
+
+/** Undefined if the output would not come back the same, as an instance of a class would not. */
+export function storableOutput(
+  input: unknown,
+  output: unknown,
+  maxBytes: number,
+): Checked | undefined {
+  if (isDeepStrictEqual(input, output)) return {};
+  try {
+    const result = encodeRichJson(output, { subject: "A schema's output", maxBytes });
+    return isDeepStrictEqual(decodeRichJson(result), output) ? { result } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The payloads that a job has had. */
+export class SeenPayloads {
+  private readonly replaced: Entry[];
+
+  constructor(private readonly journal: Journal) {
+    this.replaced = [...journal.entries.values()]
+      .filter(({ name, kind }) => kind === 'note' && name.startsWith(REPLACED))
+      .sort((a, b) => (a.savedAt as number) - (b.savedAt as number));
+  }
+
+  /** The edition that an entry's step saw, or with no entry the present one. */
+  editionOf(entry?: Entry): number {
+    return this.replaced.filter(({ savedAt = 0 }) => savedAt < (entry?.savedAt ?? Infinity)).length;
+  }
+
+  payloadOf(edition: number, present: unknown): { payload: unknown; isChecked: boolean } {
+    const checked = this.journal.entries.get(CHECKED + edition);
+    if (checked?.result) return { payload: decodeRichJson(checked.result), isChecked: true };
+    const replaced = this.replaced[edition]?.result;
+    return { payload: replaced ? parseJson(replaced) : present, isChecked: checked !== undefined };
+  }
+
+  noteChecked(checked: Checked): void {
+    this.journal.note({
+      name: CHECKED + this.editionOf(),
+      kind: 'note',
+      state: 'done',
+      ...checked,
+    });
+  }
+}

@@ -1,0 +1,1 @@
+create index step_hold on pgqueue.step (job_id) where name = E'\x1fhold';
