@@ -19,7 +19,7 @@ export type {
   StoredChannel,
 } from './channels/channel.js';
 export { MAX_NOTIFICATION_BYTES } from './channels/payload.js';
-export { serverSentEvents, type ServerSentEvent } from './channels/server-sent-events.js';
+export { serverSentEvents, type ServerSentEvent } from './server-sent-events.js';
 export type { ListenerConfig } from './connection/listener-config.js';
 export { ListenerConnection } from './connection/listener-connection.js';
 export type { ListenerConnectionOptions } from './connection/listener-connection.js';

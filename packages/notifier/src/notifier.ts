@@ -23,7 +23,7 @@ import type {
 import { checkChannel, checkEncoding, isStored } from './channels/channel.js';
 import { joinKey } from './channels/keyed-text.js';
 import { encodePayload } from './channels/payload.js';
-import { followListening } from './channels/server-sent-events.js';
+import { followListening } from './server-sent-events.js';
 import type { NotificationSource } from './connection/notification-source.js';
 import { createCounters, type NotifierCounters } from './counters.js';
 import { BatchSender } from './sending/batch-sender.js';
