@@ -78,7 +78,7 @@ describe('a factory with a request-scoped dependency', () => {
   });
 });
 
-test('a method that a mixin has copied runs, with its parameters and its guard', async () => {
+test('a method that a mixin has copied runs, with its parameters and both classes’ guards', async () => {
   class Greets {
     @JobHandler('mixed')
     @UseGuards({ canActivate: (context) => context.getArgByIndex(0).payload !== 'Eve' })
@@ -86,13 +86,15 @@ test('a method that a mixin has copied runs, with its parameters and its guard',
       return `${this.greeting}, ${name}`;
     }
   }
+  @UseGuards({ canActivate: (context) => context.getArgByIndex(0).payload !== 'Mal' })
   class Desk {
     greeting = 'Hello';
   }
-  Desk.prototype.greet = Greets.prototype.greet;
+  Object.defineProperties(Desk.prototype, Object.getOwnPropertyDescriptors(Greets.prototype));
   const app = await start({ providers: [Desk] });
   expect(await app.run('mixed', 'Ada')).toBe('Hello, Ada');
-  await expect(app.run('mixed', 'Eve', { maxAttempts: 1 })).rejects.toThrow(/guard/);
+  for (const name of ['Eve', 'Mal'])
+    await expect(app.run('mixed', name, { maxAttempts: 1 })).rejects.toThrow(/guard/);
 });
 
 test('a guard that is no provider fails the boot', async () => {

@@ -77,17 +77,27 @@ export class MethodExplorer implements OnModuleDestroy {
       const identity: unknown = wrapper.instance ?? wrapper;
       if (!prototype || wrapper.isAlias || seen.has(identity)) return [];
       seen.add(identity);
+      // A mixin may have overwritten the prototype's constructor.
+      const type =
+        wrapper.metatype?.prototype === prototype ? wrapper.metatype : prototype.constructor;
       return metadata.methodsOf(prototype).flatMap(({ name, source }) => {
-        const label = `${prototype.constructor.name}.${name}`;
+        const label = `${type.name}.${name}`;
         if (isSingleton(wrapper) && typeof Reflect.get(identity as object, name) !== 'function') {
           const message = `@${metadata.decorator} is on ${label}, which is not a function.`;
           throw new PgQueueError('INVALID_OPTION', message);
         }
-        const caller = (type: ContextType): Caller => {
+        const caller = (context: ContextType): Caller => {
           const versions = metadata.versionsOf(source, name);
           const isController = this.discovery.getControllers().some((one) => one === wrapper);
-          const declared = this.decorators.on({ prototype, source, name, versions, isController });
-          return this.callerOf(wrapper, name, new EnhancedMethod(declared, type));
+          const declared = this.decorators.on({
+            type,
+            prototype,
+            source,
+            name,
+            versions,
+            isController,
+          });
+          return this.callerOf(wrapper, name, new EnhancedMethod(declared, context));
         };
         const read = <Other>(other: MethodMetadata<Other>): Other[] =>
           [prototype, source].map((one) => other.read(one, name)).find(({ length }) => length) ??

@@ -38,6 +38,8 @@ export interface Declared {
 
 /** A method of a provider. */
 interface Member {
+  /** The provider's class. */
+  type: object;
   prototype: object;
   /** The prototype on which it was decorated: the provider's own, a parent's or a mixin's. */
   source: object;
@@ -60,11 +62,10 @@ export class NestDecorators {
     'method',
   );
 
-  on({ prototype, source, name, versions, isController }: Member): Declared {
+  on({ type, prototype, source, name, versions, isController }: Member): Declared {
     const functions = [Reflect.get(prototype, name), ...versions].filter(
       (one): one is object => typeof one === 'function',
     );
-    const type = prototype.constructor;
     const holders = isController || isGatewayOrResolver(type) ? functions : [type, ...functions];
     // A wrapper may have copied the metadata of the function in it.
     const read = (key: unknown, from = holders): object[] => [
