@@ -273,3 +273,21 @@ test('a watch ends before HTTP closes, while a request may still wait for a resu
   expect(await (await result).text()).toBe('late');
   expect(text).toMatch(/data: ready[^]*event: error/);
 });
+
+test('a result that Postgres refuses is dropped alone, and its job still completes', async () => {
+  const { queue } = await start({ schema: 'picky' });
+  await db.query(`
+    create function public.refuse() returns trigger language plpgsql as $$
+      begin raise 'Refused.' using errcode = '22000'; end $$;
+    create trigger refuse before insert on picky.ended_job
+      for each row when (new.result::text = '5') execute function public.refuse()`);
+  const payloads = [0, 1, 2, 3, 4, 5, 6, 7];
+  const jobs = await queue.enqueueMany(
+    'echo',
+    payloads.map((payload) => ({ payload })),
+  );
+  const echo = handler('echo', (job) => job.payload, { concurrency: 8 });
+  await start({ schema: 'picky', providers: [echo] });
+  const results = jobs.map(({ id }) => queue.result(id).catch((error) => error.code));
+  expect(await Promise.all(results)).toEqual([0, 1, 2, 3, 4, 'INVALID_RESULT', 6, 7]);
+});
