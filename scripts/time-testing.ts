@@ -51,5 +51,10 @@ await queue.enqueueMany('plain', Array<{ payload: null }>(1000).fill({ payload: 
 await timed('run 1000 jobs', () => tester.runJobs());
 await timed('reset after them', () => tester.reset());
 const beside = await timed('boot an app beside an open one', boot);
+await timed(
+  'change between two open apps',
+  () => tester.enqueued().then(() => beside.get(QueueTester).enqueued()),
+  10,
+);
 await Promise.all([app.close(), beside.close()]);
 console.log(`${Math.round(process.memoryUsage.rss() / 1e6)} MB resident`);

@@ -209,6 +209,16 @@ describe('on PGlite', () => {
     expect(await states()).toEqual(['ready', 'ready', 'ready']);
   });
 
+  test('a short snooze does not end while other jobs keep runJobs busy', async () => {
+    const slow = () => new Promise((resolve) => setTimeout(resolve, 800));
+    let calls = 0;
+    handle = (job) => (job.payload ? slow() : calls++ ? null : job.snooze(500));
+    await queue.enqueueMany('work', [{ payload: false }, { payload: true }]);
+    expect((await outcomes()).sort()).toEqual(['completed', 'snoozed']);
+    await tester.advance(500);
+    expect(await outcomes()).toEqual(['completed']);
+  });
+
   test('a rate limit holds jobs back until time is advanced, and they are counted', async () => {
     await queue.enqueueMany('rated', Array(7).fill({ payload: null }));
     expect(await tester.runJobs()).toHaveLength(2);

@@ -185,6 +185,8 @@ describe('without a database', () => {
   test('an app that was left open shares nothing with the next, and a closed one leaves nothing', async () => {
     const boot = async () => (await compile([PgQueueTestingModule.forRoot()], [Work])).init();
     const [open, closed] = [await boot(), await boot()];
+    await open.get(QueueService).enqueue('flaky', 'a "(b),\\ \0', { group: 'g', tags: ['t'] });
+    const before = await open.get(QueueTester).enqueued();
     await closed.get(QueueService).enqueue('chain', 0);
     await closed.get(Notifier).notify(Prices, { cents: 1 });
     await closed.get(QueueAdmin).pause('chain');
@@ -195,7 +197,9 @@ describe('without a database', () => {
     );
     await next.get(QueueService).enqueue('chain', 0);
     expect(await next.get(QueueTester).runJobs()).toMatchObject([{ id: '1' }]);
-    expect([await open.get(QueueTester).enqueued(), open.get(Work).calls]).toEqual([[], []]);
+    expect([await open.get(QueueTester).enqueued(), open.get(Work).calls]).toEqual([before, []]);
+    expect(await open.get(QueueTester).runJobs()).toMatchObject([{ id: '1', outcome: 'retried' }]);
+    expect(await open.get(QueueService).enqueue('chain', 0)).toMatchObject({ id: '2' });
     await Promise.all([open.close(), next.close()]);
   });
 

@@ -54,6 +54,7 @@ function standInProvider({ database, manager }: PgQueueTestingOptions): FactoryP
         const schema = `pgqueue_test_${randomBytes(6).toString('hex')}`;
         const settings = { ...followingCls(given, dataSource, modules), schema, migrate: true };
         const engine = new QueueEngine(settings, typeOrmHost(dataSource, settings));
+        await engine.prepare();
         return TestRuntime.open(name, engine, methods, (used) => used.drop());
       }
       // Here a DataSource is a mock, and the listener's URL may be unset.
@@ -62,13 +63,8 @@ function standInProvider({ database, manager }: PgQueueTestingOptions): FactoryP
         name,
       );
       const pglite = openPglite(new Logger('PgQueue'), manager);
-      const engine = new QueueEngine(
-        { ...given, schema: pglite.schema, migrate: true },
-        pglite.host,
-      );
-      return TestRuntime.open(name, engine, methods, (used) =>
-        used.empty().then(() => pglite.close()),
-      );
+      const engine = new QueueEngine({ ...given, schema: pglite.schema }, pglite.host);
+      return TestRuntime.open(name, engine, methods, () => Promise.resolve(pglite.close()));
     };
   return { provide: STAND_IN, useFactory, inject: [ModulesContainer, MethodExplorer] };
 }

@@ -78,14 +78,13 @@ export class TestRuntime extends ModuleRuntime {
     engine.feature(TopicsFeature).beforePublish = () => this.declare();
   }
 
-  /** `giveBack` is called last, to dispose of the schema. */
+  /** The engine's schema must be new. `giveBack` is called last, to dispose of it. */
   static async open(
     name: string,
     engine: QueueEngine,
     methods: AppMethods,
     giveBack: (schema: TestSchema) => Promise<void>,
   ): Promise<TestRuntime> {
-    await engine.prepare();
     const schema = await TestSchema.of(engine.database);
     // This lets a test that never calls `init` watch its jobs.
     await engine.connect().catch(async (error: unknown) => {

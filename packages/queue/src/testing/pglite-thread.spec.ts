@@ -12,11 +12,11 @@ afterAll(() => rmSync(folder, { recursive: true }));
 
 /** Boots a thread, and gives the name of the thread that installed its data. */
 async function installerOf(name, cacheFile, entry = PGLITE) {
-  const install = `create table installer as select '${name}' as name`;
-  const thread = startPglite({ entry, cacheFile, install });
+  const install = `create schema own; create table own.installer as select '${name}' as name`;
+  const thread = startPglite({ entry, cacheFile, install, schema: 'own' });
   const { port1, port2 } = new MessageChannel();
   thread.postMessage(port2, [port2]);
-  port1.postMessage({ text: 'table installer' });
+  port1.postMessage({ text: 'table own.installer' });
   const [{ rows, error }] = await once(port1, 'message');
   await thread.terminate();
   return error?.message ?? rows[0][0];

@@ -18,20 +18,14 @@ import { migrationScript } from '../store/schema/migration-script.js';
 import { mockHost } from './mock-host.js';
 import { type Reply, startPglite, type Statement, type ThreadPlan } from './pglite-thread.js';
 
-/** One PGlite, which a process's apps share. Each has a schema of its own until it closes. */
-interface Server {
-  thread: Worker;
-  takenSchemas: Set<string>;
-}
-
 const PEER = '@electric-sql/pglite';
 const LONGEST_WARM_UP_MS = 120_000;
-const schemaAt = (index: number): string => `pgqueue_test_${index}`;
+const schema = 'pgqueue_test';
 
 // Jest gives each spec file new modules and globals. On the real global, PGlite boots once for all.
-const servers = runInThisContext(
+const threads = runInThisContext(
   `globalThis[Symbol.for('nestjs-pg-queue.pglite')] ??= new Map()`,
-) as Map<string, Server>;
+) as Map<string, Worker>;
 
 /** Undefined if PGlite is not installed. */
 function findPglite(): ThreadPlan | undefined {
@@ -42,23 +36,20 @@ function findPglite(): ThreadPlan | undefined {
     return undefined;
   }
   const root = join(entry, '../..');
-  const install = migrationScript(schemaAt(0));
+  const install = migrationScript(schema);
   const key = createHash('sha256')
     .update(readFileSync(join(root, 'package.json'), 'utf8') + install)
     .digest('hex');
   const cacheFile = join(root, '../../.cache/nestjs-pg-queue', `${key.slice(0, 16)}.tar.gz`);
-  return { entry, install, cacheFile };
+  return { entry, install, schema, cacheFile };
 }
 
 const plan = findPglite();
 
-function serverFor(plan: ThreadPlan, waitMs = 0): Server {
-  const server = servers.get(plan.cacheFile) ?? {
-    thread: startPglite(plan, waitMs),
-    takenSchemas: new Set(),
-  };
-  servers.set(plan.cacheFile, server);
-  return server;
+function threadFor(plan: ThreadPlan, waitMs = 0): Worker {
+  const thread = threads.get(plan.cacheFile) ?? startPglite(plan, waitMs);
+  threads.set(plan.cacheFile, thread);
+  return thread;
 }
 
 /**
@@ -66,10 +57,10 @@ function serverFor(plan: ThreadPlan, waitMs = 0): Server {
  * on imports, so this is called in one, and blocks.
  */
 export function warmUpPglite(): void {
-  if (plan && !existsSync(plan.cacheFile)) serverFor(plan, LONGEST_WARM_UP_MS);
+  if (plan && !existsSync(plan.cacheFile)) threadFor(plan, LONGEST_WARM_UP_MS);
 }
 
-/** A place for one module's engine. Empty the schema before `close`, since the next app gets it. */
+/** An empty schema for one module's engine, until `close`. */
 export function openPglite(
   logger: Logger,
   manager: object | undefined,
@@ -81,13 +72,7 @@ export function openPglite(
         "or set { database: true } to use the app's DataSource.",
     );
   }
-  const { thread, takenSchemas } = serverFor(plan);
-  let index = 0;
-  while (takenSchemas.has(schemaAt(index))) index++;
-  const schema = schemaAt(index);
-  takenSchemas.add(schema);
-
-  const link = new Link(thread);
+  const link = new Link(threadFor(plan));
   const Listener = class extends LinkedClient {
     constructor() {
       super(link);
@@ -104,7 +89,6 @@ export function openPglite(
     close() {
       pool = undefined;
       link.close();
-      takenSchemas.delete(schema);
     },
   };
 }
