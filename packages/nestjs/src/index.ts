@@ -36,6 +36,7 @@ export {
   aesGcmCodec,
   type Backoff,
   type Blocker,
+  type BulkJob,
   type BulkOptions,
   type ChildCounts,
   type ChildJob,
@@ -54,6 +55,7 @@ export {
   type JobDetails,
   type JobError,
   type JobFilter,
+  type JobId,
   type JobKey,
   type JobLogLine,
   type JobOptions,
@@ -83,6 +85,7 @@ export {
   PermanentError,
   type Policy,
   QueueAdmin,
+  type PublishedJob,
   type QueueDefinition,
   type QueuePolicy,
   type QueueRef,
@@ -119,18 +122,12 @@ export { QueueEvents } from './events/queue-events.js';
 export { JobHandler, type JobHandlerOptions } from './jobs/job-handler.decorator.js';
 export {
   Batch,
-  type BulkJob,
   type EnqueueOptions,
   Job,
   type SendOptions,
   type TransactionOptions,
 } from './jobs/job.js';
-export {
-  type EnqueueResult,
-  type JobId,
-  type PublishedJob,
-  QueueService,
-} from './jobs/queue.service.js';
+export { type EnqueueResult, QueueService } from './jobs/queue.service.js';
 export type { PgQueueOptions } from './module/module-options.js';
 export {
   type PgQueueAsyncOptions,

@@ -2,7 +2,6 @@ import { type Logger, settlesWithin } from '@pg-queue/common';
 import { ListenerConnection, Notifier } from '@pg-queue/notifier';
 import { Enqueuer } from './enqueue/enqueuer.js';
 import { FEATURES } from './features/index.js';
-import type { WorkflowMethods } from './features/workflows/workflows-feature.js';
 import type { AppMethods } from './model/app-methods.js';
 import type { Declaration } from './model/declaration.js';
 import type { EngineSettings } from './model/engine-options.js';
@@ -21,7 +20,7 @@ import type {
   ServiceClass,
 } from './run/feature.js';
 import { Lease } from './run/ownership/lease.js';
-import type { JobMethods } from './run/worker/running-job.js';
+import { RunningJob } from './run/worker/running-job.js';
 import { scopedManager } from './run/worker/scope.js';
 import { Workers } from './run/workers.js';
 import { QueueDatabase } from './store/calls/queue-database.js';
@@ -40,7 +39,7 @@ export const ALL_FEATURES: readonly FeatureClass[] = [
 
 /** One attempt at a job, as its handler sees it. */
 export interface Job<Payload = unknown, Manager = unknown>
-  extends BaseJob<Payload, Manager>, WorkflowMethods<Manager>, FeatureJob<Manager> {}
+  extends BaseJob<Payload, Manager>, FeatureJob<Manager> {}
 
 /** How long each step of closing waits for a database that may be away. */
 const CLOSE_STEP_MS = 2000;
@@ -61,6 +60,8 @@ export class QueueEngine implements Core {
   readonly outcomes$: Core['outcomes$'];
   readonly wakeUps: WakeUps;
   private readonly pool: PoolExecutor;
+  /** The class of the job that a handler gets, with what the features add. */
+  readonly JobClass: typeof RunningJob;
   private readonly features: Feature[];
   protected readonly workLoops: BackgroundService[];
   private readonly callerLoops: BackgroundService[];
@@ -99,6 +100,7 @@ export class QueueEngine implements Core {
     this.workers = new Workers({ database, connection, lease, signals, wakeUps, host, settings });
     this.outcomes$ = this.workers.outcomes$;
     this.features = ALL_FEATURES.map((type) => new type(this));
+    this.JobClass = RunningJob.with(this.features);
     this.callerLoops = this.features.flatMap(({ callerLoops = [] }) => callerLoops);
     this.workLoops = [
       ...this.features.flatMap(({ workLoops = [] }) => workLoops),
@@ -115,11 +117,6 @@ export class QueueEngine implements Core {
   get stuckLoops(): string[] {
     const loops = [...this.workLoops, ...this.callerLoops, this.workers.poller, this.lease.loop];
     return loops.filter((loop) => loop.isStuck).map((loop) => loop.name);
-  }
-
-  /** What the features add to a job. */
-  get jobMethods(): JobMethods {
-    return Object.assign({}, ...this.features.map((one) => one.jobMethods)) as JobMethods;
   }
 
   feature<Instance extends Feature>(type: FeatureClass<Instance>): Instance {
@@ -169,7 +166,7 @@ export class QueueEngine implements Core {
       const adapted = handlers.map((own) =>
         this.features.reduce((handler, feature) => feature.adapt?.(handler) ?? handler, own),
       );
-      await this.lease.start([...this.workers.add(adapted, this.jobMethods), ...declarations]);
+      await this.lease.start([...this.workers.add(adapted, this.JobClass), ...declarations]);
       this.workers.start();
       this.enqueuer.nameCheck.start(handlers.map((handler) => handler.queue));
       for (const loop of this.workLoops) loop.start();

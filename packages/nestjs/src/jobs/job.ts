@@ -1,5 +1,10 @@
 import type { EntityManager, ObjectLiteral, QueryRunner, Repository } from 'typeorm';
-import type { Batch as EngineBatch, Job as EngineJob, JobOptions } from '@pg-queue/queue';
+import type {
+  Batch as EngineBatch,
+  Job as EngineJob,
+  JobOptions,
+  MessageOptions,
+} from '@pg-queue/queue';
 
 /** One attempt at a job, as its handler sees it. */
 export type Job<Payload = unknown> = EngineJob<Payload, EntityManager>;
@@ -26,9 +31,4 @@ export interface TransactionOptions {
 export interface EnqueueOptions extends JobOptions, TransactionOptions {}
 
 /** The options of `QueueService.sendTo`. */
-export interface SendOptions extends TransactionOptions {
-  /** The job gets only the first message with this key. */
-  unique?: string;
-}
-
-export type { BulkJob } from '@pg-queue/queue';
+export interface SendOptions extends MessageOptions, TransactionOptions {}

@@ -7,17 +7,11 @@ import {
   type FeatureQueue,
   type InputOf,
   type JobId,
-  type JobRef,
-  type MessageInput,
-  type MessageRef,
   type QueueEngine,
   type QueueRef,
   type ResultOf,
-  WorkflowsFeature,
 } from '@pg-queue/queue';
-import type { EnqueueOptions, SendOptions, TransactionOptions } from './job.js';
-
-export type { JobId, PublishedJob } from '@pg-queue/queue';
+import type { EnqueueOptions, TransactionOptions } from './job.js';
 
 /** What an enqueue gives back. */
 export interface EnqueueResult<Result = unknown> extends Enqueued {
@@ -66,28 +60,6 @@ export class QueueService {
     ...extra: []
   ): Promise<EnqueueResult<ResultOf<Queue>>[]> {
     return this.engine.enqueuer.enqueueMany(queue, jobs, options, ...extra);
-  }
-
-  /**
-   * Stores a message for a job's `receive`. Resolves to false if the job has ended or is unknown, or if
-   * the message repeats a `unique` key.
-   */
-  async sendTo<Ref extends MessageRef>(
-    job: JobRef,
-    message: Ref,
-    payload: MessageInput<Ref>,
-    options?: SendOptions,
-    ...extra: []
-  ): Promise<boolean> {
-    return this.engine
-      .feature(WorkflowsFeature)
-      .messages.sendTo(
-        await this.engine.enqueuer.withGroup(job),
-        message,
-        payload,
-        options,
-        ...extra,
-      );
   }
 
   /** Stops taking jobs for good, and waits up to `shutdownTimeout` for running ones. Shutdown calls it. */

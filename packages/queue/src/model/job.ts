@@ -26,7 +26,7 @@ export interface Snoozed {
   readonly snoozedMs: number;
 }
 
-/** One attempt at a job, as its handler sees it, without the methods that features add. */
+/** One attempt at a job, as its handler sees it, without the members that features add. */
 export interface BaseJob<Payload = unknown, Manager = unknown> {
   readonly id: string;
   /**
@@ -40,8 +40,6 @@ export interface BaseJob<Payload = unknown, Manager = unknown> {
   readonly attempt: number;
   readonly maxAttempts: number;
   readonly createdAt: Date;
-  /** The handler's `version` when the job first started. */
-  readonly version: number;
   /** The job has died or been cancelled, and this run replays it only to find its compensations. */
   readonly isCompensating: boolean;
   /** The tenant, if the job was enqueued with one. */

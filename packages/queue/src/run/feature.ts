@@ -12,7 +12,7 @@ import type { Signals } from '../store/signals/signals.js';
 import type { WakeUps } from '../store/signals/wake-ups.js';
 import type { Outcome } from './finish/outcome.js';
 import type { Lease } from './ownership/lease.js';
-import type { JobMethods } from './worker/running-job.js';
+import type { JobMembers } from './worker/running-job.js';
 
 /** The parts of one process that a feature may build on. */
 export interface Core {
@@ -53,6 +53,9 @@ export interface FeatureJob<Manager> {}
 /** The features' methods of `QueueService`. `Via` is the options that name a transaction. */
 export interface FeatureQueue<Via extends { manager?: unknown }> {}
 
+/** The features' members of what `getJob` gives. */
+export interface FeatureDetails {}
+
 /** The features' facts in the database report. */
 export interface FeatureFacts {}
 
@@ -86,15 +89,13 @@ export interface Finding {
  * What a feature adds to one process. Every member is optional. Its SQL needs no entry here: the
  * build finds each `.sql` file, wherever it is.
  */
-export interface Feature {
+export interface Feature extends JobMembers {
   /** Instances of the classes that its `provides` names. */
   readonly services?: readonly object[];
   /** They run while the process takes part in the work: from its lease on. */
   readonly workLoops?: readonly BackgroundService[];
   /** They serve the app's own calls, and so run from the first connection until the close. */
   readonly callerLoops?: readonly BackgroundService[];
-  /** They become methods of the job that a handler gets. */
-  readonly jobMethods?: JobMethods;
   /** Called at boot, before any job starts. An error fails the boot. */
   discover?(methods: AppMethods): Promise<Discovered>;
   /** Gives the handler that runs in place of one of this process's. */
@@ -113,6 +114,8 @@ export interface FeatureClass<Instance extends Feature = Feature> {
   readonly provides?: readonly ServiceClass[];
   /** Those of its own methods that `QueueService` has too. */
   readonly queueMethods?: readonly string[];
+  /** Gives its members of `getJob`, from a reply that holds what its SQL hook `…_on_describe` gave. */
+  details?(described: object): Partial<FeatureDetails>;
   /** Judges the facts that its SQL hook `…_on_report` gives. */
   findings?(facts: FeatureFacts): Finding[];
 }

@@ -22,7 +22,7 @@ import { JobServices } from './worker/job-services.js';
 import { OutcomeJudge } from './worker/outcome-judge.js';
 import { ProgressWriter } from './worker/progress-writer.js';
 import { Runner } from './worker/runner.js';
-import { type JobMethods, RunningJob } from './worker/running-job.js';
+import type { RunningJob } from './worker/running-job.js';
 
 interface WorkersDependencies {
   database: QueueDatabase;
@@ -89,8 +89,7 @@ export class Workers {
   }
 
   /** Sets up the handlers that the `workers` option allows, and says what they declare. */
-  add(handlers: readonly Handler[], jobMethods: JobMethods): Declaration[] {
-    const Job = RunningJob.with(jobMethods);
+  add(handlers: readonly Handler[], Job: typeof RunningJob): Declaration[] {
     const { host, settings } = this.deps;
     const { workers, around } = settings;
     const chosen = handlers.filter((handler) => isWorked(handler, workers));

@@ -11,7 +11,6 @@ import { LeaseTerm } from '../run/ownership/lease-term.js';
 import { completeOwned } from '../run/worker/calls.js';
 import { JobServices } from '../run/worker/job-services.js';
 import { ProgressWriter } from '../run/worker/progress-writer.js';
-import { RunningJob } from '../run/worker/running-job.js';
 import type { SqlFunction } from '../store/calls/sql-function.js';
 import { mockHost } from './mock-host.js';
 
@@ -36,7 +35,7 @@ export function loneJob({
 }: LoneJobSetting): Job {
   const settings = engineSettings({});
   const host = mockHost(logger, manager);
-  const { database, jobMethods } = new QueueEngine(settings, host);
+  const { database, JobClass } = new QueueEngine(settings, host);
   const progress = new ProgressWriter(database);
   // Nothing closes this job, so it must leave no timer.
   progress.stop();
@@ -97,5 +96,5 @@ export function loneJob({
     }),
   );
   answer(setMessageAside, ({ messageId }) => unread.delete(String(messageId)));
-  return new (RunningJob.with(jobMethods))(attempt, services) as unknown as Job;
+  return new JobClass(attempt, services) as unknown as Job;
 }

@@ -55,3 +55,21 @@ begin
     'compensation', pgqueue.describe_compensation(p_id)
   );
 end $$;
+
+-- What workflows add to get_job.
+create or replace function pgqueue.workflows_on_describe(p_id bigint) returns json
+language plpgsql stable as $$
+begin
+  return json_build_object(
+    'workflow', pgqueue.describe_workflow(p_id),
+    'steps', array(
+      select json_build_object(
+        'name', name, 'result', result,
+        'savedAt', pgqueue.epoch_ms(saved_at), 'wakeAt', pgqueue.epoch_ms(wake_at)
+      )
+      from pgqueue.step
+      where job_id = p_id and coalesce(state = 'done' and kind <> 'note' or kind in ('sleep', 'children'), state is null or state = 'done')
+      order by saved_at, name
+    )
+  );
+end $$;

@@ -7,6 +7,7 @@ export {
   type MessageRef,
 } from '../messages/message-definition.js';
 export type { ReceiveOptions } from '../messages/message-receiver.js';
+export type { MessageOptions } from './workflows-feature.js';
 export { MessageSender } from '../messages/message-sender.js';
 export type { DeployOptions } from '../steps/journal-calls.js';
 export type { Replayed, StepContext, StepOptions } from '../steps/steps.js';
@@ -15,8 +16,8 @@ export type {
   Compensation,
   HistoryEntry,
   Hold,
+  JobStep,
   JobWait,
   StepFailure,
   UnreadMessage,
 } from './workflow-details.js';
-export { WorkflowsFeature } from './workflows-feature.js';

@@ -6,6 +6,14 @@ import { explainHold } from '../steps/held-jobs.js';
 import type { Mismatch } from '../steps/journal-calls.js';
 import { shownError } from '../steps/stored-error.js';
 
+/** A stored step or wait. A `job.sleep` has a `wakeAt`, and a `job.receive` its message's payload as the result. */
+export interface JobStep {
+  name: string;
+  result: unknown;
+  savedAt: Date;
+  wakeAt: Date | null;
+}
+
 /** Something that a job waits for. A `retry` is the next of a step's own attempts. */
 export interface JobWait {
   kind: 'sleep' | 'message' | 'children' | 'retry';
@@ -72,6 +80,7 @@ export interface Compensation {
 
 /** What `getJob` says of a job's waits, messages, children and compensations. */
 export interface WorkflowDetails {
+  steps: JobStep[];
   waitingFor: JobWait[];
   /** In the order in which the handler was told. */
   history: HistoryEntry[];
@@ -89,7 +98,11 @@ export interface WorkflowDetails {
 }
 
 /** Turns the reply of describe-workflow.sql, whose dates are numbers and whose steps' errors are text. */
-export function workflowDetails(details: WorkflowDetails): WorkflowDetails {
+export function workflowDetails(described: object): WorkflowDetails {
+  const { workflow, steps } = described as { workflow: object; steps: JobStep[] };
+  // The report of a death may have been stored before there was a history.
+  const details = { history: [], held: null, ...workflow, steps } as unknown as WorkflowDetails;
+  for (const step of steps) withDates(step, 'savedAt', 'wakeAt');
   for (const wait of details.waitingFor) withDates(wait, 'until');
   for (const message of details.unreadMessages) withDates(message, 'sentAt');
   for (const failed of [...details.stepFailures, ...details.history]) {

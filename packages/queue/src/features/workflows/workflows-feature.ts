@@ -1,13 +1,14 @@
 import { applySchema, type Duration } from '@pg-queue/common';
 import { type HandlerSettings, handlerSettings } from '../../model/handler-options.js';
 import { type Handler, isWorked } from '../../model/handler.js';
+import type { JobRef } from '../../model/job-ref.js';
 import type { QueueRef } from '../../model/queue-definition.js';
 import type { BackgroundService, Core, Feature } from '../../run/feature.js';
 import { payloadSchemaOf } from '../../run/worker/invoker.js';
 import { type JobContext, RunningJob } from '../../run/worker/running-job.js';
 import { type ChildJob, type ChildOutcomes, Children } from '../children/children.js';
 import { Compensator } from '../compensation/compensator.js';
-import type { Message, MessageRef } from '../messages/message-definition.js';
+import type { Message, MessageInput, MessageRef } from '../messages/message-definition.js';
 import { MessageReceiver, type ReceiveOptions } from '../messages/message-receiver.js';
 import { MessageSender } from '../messages/message-sender.js';
 import { HeldJobs } from '../steps/held-jobs.js';
@@ -16,12 +17,27 @@ import { JournalTable } from '../steps/journal-table.js';
 import { type Checked, SeenPayloads, storableOutput } from '../steps/seen-payloads.js';
 import { type Replayed, sleep, Step, type StepContext, type StepOptions } from '../steps/steps.js';
 import { Workflow, type WorkflowServices } from '../steps/workflow.js';
+import { type WorkflowDetails, workflowDetails } from './workflow-details.js';
 
 /** A queue whose last this many jobs had no steps is spared the copy of each payload's checked form. */
 const PLAIN_RUNS = 100;
 
-/** The methods that make a job a workflow. */
-export interface WorkflowMethods<Manager> {
+declare module '../../run/feature.js' {
+  interface FeatureJob<Manager> extends WorkflowJob<Manager> {}
+  interface FeatureQueue<Via> extends Pick<WorkflowsFeature<Via>, 'sendTo'> {}
+  interface FeatureDetails extends WorkflowDetails {}
+}
+
+/** The options of `sendTo`, beside those that name a transaction. */
+export interface MessageOptions {
+  /** The job gets only the first message with this key. */
+  unique?: string;
+}
+
+/** What makes a job a workflow. */
+interface WorkflowJob<Manager> {
+  /** The handler's `version` when the job first started. */
+  readonly version: number;
   /**
    * Runs `work` in a transaction that also stores its result, so its writes commit exactly once.
    * A retry gets the stored result instead.
@@ -64,14 +80,18 @@ export interface WorkflowMethods<Manager> {
 }
 
 /** Durable steps, with their waits and compensations. */
-export class WorkflowsFeature implements Feature {
-  readonly messages: MessageSender;
+export class WorkflowsFeature<Via extends object> implements Feature {
+  static readonly queueMethods = ['sendTo'];
+  static readonly details = workflowDetails;
+  private readonly messages: MessageSender;
   readonly workLoops: BackgroundService[];
   private readonly receiver: MessageReceiver;
   private readonly shared: WorkflowServices;
   private readonly queues = new Map<string, { options: HandlerSettings; plainRuns: number }>();
   /** What their schemas have made of the payloads of jobs that have called no step yet. */
   private readonly checked = new WeakMap<object, Checked>();
+
+  readonly jobFields = { version: (job: JobContext) => job.attempt.version };
 
   readonly jobMethods = {
     step: (job: JobContext, name: string, work: () => unknown, options?: object) =>
@@ -99,6 +119,26 @@ export class WorkflowsFeature implements Feature {
     signals.answer$.subscribe((ids) => {
       for (const id of ids) listening.get(id)?.journal.nudge();
     });
+  }
+
+  /**
+   * Stores a message for a job's `receive`. Resolves to false if the job has ended or is unknown, or if
+   * the message repeats a `unique` key.
+   */
+  async sendTo<Ref extends MessageRef>(
+    job: JobRef,
+    message: Ref,
+    payload: MessageInput<Ref>,
+    options?: MessageOptions & Via,
+    ...extra: []
+  ): Promise<boolean> {
+    return this.messages.sendTo(
+      await this.core.enqueuer.withGroup(job),
+      message,
+      payload,
+      options,
+      ...extra,
+    );
   }
 
   /**

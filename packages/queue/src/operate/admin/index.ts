@@ -14,12 +14,5 @@ export type {
 export { resetLimit } from './policy/reset-limit.js';
 export { QueueAdmin, type RedriveOptions } from './queue-admin.js';
 export type { JobFilter, JobPage, ListOptions } from './search/job-filter.js';
-export type {
-  Blocker,
-  JobDetails,
-  JobError,
-  JobLogLine,
-  JobRecord,
-  JobStep,
-} from './search/job-record.js';
+export type { Blocker, JobDetails, JobError, JobLogLine, JobRecord } from './search/job-record.js';
 export type { QueueStats } from './stats/queue-stats.js';

@@ -12,8 +12,8 @@ import { DEATH_LISTENERS } from './on-job-dead.decorator.js';
 const NO_REPORT = 'It is not the report of a death. Only the death of a job may enqueue one here';
 
 function isReport(payload: unknown): payload is DescribedJob {
-  const { job, workflow, steps, log } = (payload ?? {}) as Partial<DescribedJob>;
-  return [job?.errors, workflow?.waitingFor, steps, log].every(Array.isArray);
+  const { job, log, blockedBy } = (payload ?? {}) as Partial<DescribedJob>;
+  return [job?.errors, log, blockedBy].every(Array.isArray);
 }
 
 /** Turns the payload that report-deaths.sql stored into what `getJob` would have given. */

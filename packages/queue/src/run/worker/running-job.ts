@@ -14,8 +14,13 @@ export interface JobContext {
   job: BaseJob;
 }
 
-/** Methods of a job by name. Each gets the job's context, and then the handler's arguments. */
-export type JobMethods = Record<string, (job: JobContext, ...args: never[]) => unknown>;
+/** What a feature adds to the job that a handler gets, by name. */
+export interface JobMembers {
+  /** Each gets the job's context, and then the handler's arguments. */
+  readonly jobMethods?: Record<string, (job: JobContext, ...args: never[]) => unknown>;
+  /** Each is called when its field is read, so a job that never reads it pays nothing. */
+  readonly jobFields?: Record<string, (job: JobContext) => unknown>;
+}
 
 /** The job that a handler gets. */
 export class RunningJob implements BaseJob {
@@ -57,10 +62,6 @@ export class RunningJob implements BaseJob {
     return new Date(this.#state.createdAt);
   }
 
-  get version(): number {
-    return this.#state.version;
-  }
-
   get isCompensating(): boolean {
     return this.#state.compensatesId !== undefined;
   }
@@ -95,10 +96,18 @@ export class RunningJob implements BaseJob {
     return { attempt: job.#state, services: job.#services, job };
   }
 
-  /** A subclass that also has the features' methods. */
-  static with(methods: JobMethods): typeof RunningJob {
+  /** A subclass that also has the features' fields and methods. */
+  static with(features: readonly JobMembers[]): typeof RunningJob {
     const extended = class extends RunningJob {};
-    for (const [name, method] of Object.entries(methods)) {
+    for (const [name, read] of features.flatMap((one) => Object.entries(one.jobFields ?? {}))) {
+      Object.defineProperty(extended.prototype, name, {
+        configurable: true,
+        get(this: RunningJob) {
+          return read(RunningJob.contextOf(this));
+        },
+      });
+    }
+    for (const [name, method] of features.flatMap((one) => Object.entries(one.jobMethods ?? {}))) {
       Object.defineProperty(extended.prototype, name, {
         configurable: true,
         writable: true,

@@ -1,9 +1,7 @@
-import {
-  type WorkflowDetails,
-  workflowDetails,
-} from '../../../features/workflows/workflow-details.js';
+import { FEATURES } from '../../../features/index.js';
 import type { ErrorRecord } from '../../../model/error-record.js';
 import type { JobState } from '../../../model/job.js';
+import type { FeatureClass, FeatureDetails } from '../../../run/feature.js';
 import { withDates } from '../../../store/time/with-dates.js';
 
 /** Why one attempt failed. */
@@ -48,14 +46,6 @@ export interface JobRecord {
   payloadReplacedAt: Date | null;
 }
 
-/** A stored step or wait. A `job.sleep` has a `wakeAt`, and a `job.receive` its message's payload as the result. */
-export interface JobStep {
-  name: string;
-  result: unknown;
-  savedAt: Date;
-  wakeAt: Date | null;
-}
-
 /** One line of `job.log`. */
 export interface JobLogLine {
   attempt: number;
@@ -74,8 +64,7 @@ export interface Blocker {
 }
 
 /** All that is known about a job. */
-export interface JobDetails extends JobRecord, WorkflowDetails {
-  steps: JobStep[];
+export interface JobDetails extends JobRecord, FeatureDetails {
   /** Oldest first. */
   log: JobLogLine[];
   /** The jobs before it in its flow that have not completed, the head of its ordering key, or the job that it replaces. */
@@ -88,14 +77,14 @@ export function jobWithDates(job: JobRecord): JobRecord {
 }
 
 /** The reply of get-job.sql, whose dates are still numbers. */
-export interface DescribedJob extends Omit<JobDetails, keyof JobRecord | keyof WorkflowDetails> {
-  workflow: WorkflowDetails;
+export interface DescribedJob extends Pick<JobDetails, 'log' | 'blockedBy'> {
   job: JobRecord | null;
 }
 
-export function jobDetails({ job, workflow, ...details }: DescribedJob): JobDetails | null {
+export function jobDetails(described: DescribedJob): JobDetails | null {
+  const { job, log, blockedBy } = described;
   if (!job) return null;
-  for (const step of details.steps) withDates(step, 'savedAt', 'wakeAt');
-  for (const line of details.log) withDates(line, 'at');
-  return { ...jobWithDates(job), ...details, ...workflowDetails(workflow) };
+  for (const line of log) withDates(line, 'at');
+  const added = FEATURES.map((type: FeatureClass) => type.details?.(described));
+  return Object.assign(jobWithDates(job), { log, blockedBy }, ...added) as JobDetails;
 }
