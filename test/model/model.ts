@@ -226,6 +226,8 @@ export class Model {
         for (const given of operation.jobs) {
           const after = (given.after ?? []).map((name) => this.find(name)!);
           Object.assign(this.add(given), { after, flow: operation.jobs[0]!.name });
+          // Listed from last to first, its jobs take their ordering keys in some order that works.
+          if (operation.backwards) this.jobs.at(-1)!.joined[1] = this.began;
         }
         return;
       case 'update':
@@ -262,6 +264,7 @@ export class Model {
         return void (this.starts = {});
       case 'crash':
         return this.crash();
+      case 'deafen':
       case 'close':
         return;
       case 'step':
@@ -435,7 +438,8 @@ export class Model {
     }
     const message = wait.do === 'receive' ? job.unread.shift()?.message : undefined;
     job.told.push(wait.children?.map((child) => child.outcome) ?? message ?? null);
-    job.wait = undefined;
+    // Attempts count from the last wait that ended.
+    Object.assign(job, { wait: undefined, attempt: 1 });
     return true;
   }
 

@@ -49,7 +49,7 @@ type Target = { job: string | number; byKey?: boolean };
 
 export type Operation = (
   | { do: 'enqueue'; queue?: Queue; jobs: NewJob[] }
-  | { do: 'flow'; jobs: NewJob[] }
+  | { do: 'flow'; jobs: NewJob[]; backwards?: boolean }
   | ({ do: 'update'; payload?: string; delay?: number; priority?: number } & Target)
   | ({ do: 'send'; message: string; unique?: string } & Target)
   | ({ do: 'retry' | 'cancel' | 'delete' } & Target)
@@ -58,7 +58,8 @@ export type Operation = (
   | { do: 'limit'; queue?: Queue; group?: string; limits: Limits }
   | { do: 'redrive' | 'cancelMany'; queue?: Queue }
   | { do: 'erase'; tag: string }
-  | { do: 'advance' | 'crash' | 'close' }
+  // After `deafen`, workers hear no wake-ups.
+  | { do: 'advance' | 'crash' | 'deafen' | 'close' }
 ) & {
   /** It is done in a transaction, which stays open until `close` and then ends in this way. */
   open?: 'commit' | 'rollback';
@@ -73,7 +74,7 @@ const FEATURES = [
   ...['unique', 'replace', 'hold', 'debounce', 'throttle', 'flows', 'failures', 'crashes'],
   ...['steps', 'compensation', 'sleeps', 'messages', 'children'],
   ...['update', 'retry', 'cancel', 'delete', 'bulk', 'pauses', 'concurrency', 'rates'],
-  ...['transactions', 'hurry'],
+  ...['transactions', 'hurry', 'deafness'],
 ] as const;
 type Feature = (typeof FEATURES)[number];
 
@@ -116,28 +117,40 @@ function operationsWith(features: Set<Feature>): fc.Arbitrary<object> {
   const size = any(null, 1, 1, 2);
 
   const hurry = rarely('hurry', true);
-  const open = perhaps('transactions', undefined, 'commit', 'commit', 'rollback');
+  const open = perhaps(
+    'transactions',
+    undefined,
+    undefined,
+    undefined,
+    'commit',
+    'commit',
+    'rollback',
+  );
   const job = fc.nat(99);
   const target = { job, open, hurry, byKey: any(undefined, true) };
   const run = (...kinds: string[]) => ({ do: any(...kinds), job, hurry });
   return oneOf([
     [null, 9, { do: any('enqueue'), queue, jobs: list(jobs, 2), open, hurry }],
-    ['flows', 3, { do: any('flow'), jobs: list(nodes, 4), open, hurry }],
-    [null, 6, run('complete', 'complete', 'completeWith')],
-    ['failures', 7, run('fail', 'failLate', 'die', 'die', 'snooze')],
+    [
+      'flows',
+      3,
+      { do: any('flow'), jobs: list(nodes, 4), backwards: any(undefined, true), open, hurry },
+    ],
+    [null, 7, run('complete', 'complete', 'completeWith')],
+    ['failures', 10, run('fail', 'failLate', 'die', 'die', 'snooze')],
     ['steps', 2, run('step')],
     ['compensation', 6, run('reserve')],
     ['sleeps', 3, run('sleep')],
     ['messages', 4, { ...run('receive'), timeout: any(undefined, 1) }],
     ['messages', 4, { do: any('send'), ...target, unique: any(undefined, 'm') }],
-    ['children', 4, { ...run('children'), jobs: list(fc.record({ ...options, queue }), 2) }],
+    ['children', 6, { ...run('children'), jobs: list(fc.record({ ...options, queue }), 2) }],
     ['update', 4, { do: any('update'), ...target, priority, delay: any(undefined, 0, 1) }],
     ['retry', 4, { do: any('retry'), ...target }],
     ['cancel', 4, { do: any('cancel'), ...target }],
     ['delete', 3, { do: any('delete'), ...target }],
     ['bulk', 1, { do: any('redrive', 'redrive', 'cancelMany'), queue }],
     ['tags', 1, { do: any('erase'), tag: any('t') }],
-    ['pauses', 2, { do: any('pause'), queue, group, for: any(undefined, 1) }],
+    ['pauses', 1, { do: any('pause'), queue, group, for: any(undefined, 1) }],
     ['pauses', 2, { do: any('resume'), queue, group }],
     ...(['concurrency', 'rates'] as const).map((feature): Parameters<typeof oneOf>[0][0] => {
       const names = LIMITS[feature];
@@ -145,6 +158,7 @@ function operationsWith(features: Set<Feature>): fc.Arbitrary<object> {
       return [feature, 2, { do: any('limit'), queue, group: rarely('groups', 'g'), limits }];
     }),
     [null, 2, { do: any('advance') }],
+    ['deafness', 1, { do: any('deafen') }],
     ['crashes', 1, { do: any('crash') }],
     ['transactions', 2, { do: any('close') }],
   ]);
@@ -195,7 +209,7 @@ export class Sequences extends fc.Arbitrary<Operation[]> {
   generate(random: fc.Random): fc.Value<Operation[]> {
     const percent = random.nextInt(30, 90);
     const features = new Set(FEATURES.filter(() => random.nextInt(0, 99) < percent));
-    const lists = fc.array(operationsWith(features), { minLength: 30, maxLength: 50 });
+    const lists = fc.array(operationsWith(features), { minLength: 40, maxLength: 60 });
     return new fc.Value(named(lists.generate(random, undefined).value), undefined);
   }
 

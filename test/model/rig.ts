@@ -181,6 +181,12 @@ export async function startRig(server?: { url: string }) {
     turnstile;
   let letThrough = await turnstile.enter();
 
+  const poller = engine.workers.poller as unknown as { trigger(): void; round?: Promise<void> };
+  let isDeaf = false;
+  const { received$ } = engine.wakeUps;
+  const hear = received$.next.bind(received$);
+  received$.next = (wakeUp) => (isDeaf ? undefined : hear(wakeUp));
+
   const notifier = app.get(Notifier);
   let echo = gate();
   await notifier.subscribe('echo', () => echo.open());
@@ -192,16 +198,26 @@ export async function startRig(server?: { url: string }) {
     async claim(): Promise<void> {
       echo = gate();
       await Promise.all([notifier.notify('echo', ''), echo]);
+      if (isDeaf) await rig.poll();
       letThrough();
       letThrough = await turnstile.enter();
       await new Promise(setImmediate);
     },
 
-    poll: (): void => engine.workers.poller.trigger(),
+    async poll(): Promise<void> {
+      // A round that is under way may have begun too early.
+      await poller.round;
+      poller.trigger();
+      await poller.round;
+    },
+
+    deafen(): void {
+      isDeaf = true;
+    },
 
     async advance(): Promise<void> {
       await sql(`select nextval('clock.hours')`);
-      rig.poll();
+      await rig.poll();
     },
 
     /** The process is rescued as if it had died. Its handlers then complete, too late. */
@@ -218,7 +234,7 @@ export async function startRig(server?: { url: string }) {
         engine.lease.loop.trigger();
         await sleep(2);
       }
-      rig.poll();
+      await rig.poll();
     },
 
     /** Forgets everything, whatever state it is in. */
@@ -237,6 +253,7 @@ export async function startRig(server?: { url: string }) {
       await rig.release(term);
       puppets.started.length = logs.length = 0;
       puppets.scripts.clear();
+      isDeaf = false;
     },
   };
   return rig;

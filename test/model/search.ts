@@ -1,7 +1,8 @@
 import fc from 'fast-check';
+import { Fault } from './driver.js';
 import { type Operation, Sequences } from './operations.js';
 import type { Rig } from './rig.js';
-import { Fault, Trial, type TrialOptions } from './trial.js';
+import { Trial, type TrialOptions } from './trial.js';
 
 export interface Failure {
   kind: string;

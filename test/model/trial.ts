@@ -1,18 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { EntityManager, QueryRunner } from 'typeorm';
+import { Driver, Fault, type Row } from './driver.js';
 import { isLive, type Job, Model, share } from './model.js';
-import { ENDINGS, type Limits, type Of, type Operation, QUEUES } from './operations.js';
-import { type Command, HOUR, optionsOf, type Rig, type Run } from './rig.js';
-
-/** The queue has done what the model forbids. Shrinking keeps to one `kind`. */
-export class Fault extends Error {
-  constructor(
-    readonly kind: string,
-    details: unknown,
-  ) {
-    super(`${kind}: ${JSON.stringify(details)}`);
-  }
-}
+import { ENDINGS, type Operation, QUEUES } from './operations.js';
+import type { Rig, Run } from './rig.js';
 
 const isSame = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
 
@@ -27,24 +18,16 @@ export interface TrialOptions {
   isHasty?: boolean;
 }
 
-interface Row {
-  id: string;
-  state: string;
-  payload: string;
-  attempt: number;
-  compensates_id: string | null;
-}
-
 interface OpenTransaction {
   runner: QueryRunner;
   pid: number;
-  operation: Operation;
-  began: number;
+  ending: 'commit' | 'rollback';
+  /** The model does these at the commit, as of the times when they were sent. */
+  changes: [Operation, began: number][];
   /** The names of the jobs that it makes, changes or is refused by. */
   touched: string[];
   /** The model as it would be after the commit. */
   view: Model;
-  changesNothing: boolean;
 }
 
 const COMMANDS: string[] = [...ENDINGS, 'step', 'reserve', 'sleep', 'receive', 'children'];
@@ -64,6 +47,36 @@ function areKin(a: Job, b: Job): boolean {
   );
 }
 
+/** Whether an operation is likely to do something to a job, which is then picked more often. */
+function isAffected(operation: Operation, job: Job): boolean {
+  if (operation.do === 'retry') return job.state === 'dead' || job.state === 'cancelled';
+  if (operation.do === 'send') return isLive(job) && job.runs > 0;
+  if (operation.do === 'update') return job.state === 'waiting' || job.state === 'dead';
+  return isLive(job) || job.state === 'dead';
+}
+
+function changedJobs(before: Model, after: Model): string[] {
+  const own = (job?: Job): unknown =>
+    job && { ...job, after: 0, children: 0, undoes: 0, wait: job.wait?.until };
+  return after.jobs
+    .filter((job) => !isSame(own(job), own(before.find(job.name))))
+    .map(({ name }) => name);
+}
+
+function namedIn(operation: Operation, reply: unknown): string[] {
+  return [operation, reply].flat().flatMap((one) => (one as { job?: string })?.job ?? []);
+}
+
+/** A duplicate stays dropped, even if its key is free by the commit. */
+function withoutDropped(operation: Operation, reply: unknown): Operation {
+  if (operation.do !== 'enqueue') return operation;
+  const replies = reply as { duplicate: boolean }[];
+  const jobs = operation.jobs.filter(
+    (job, index) => !replies[index]!.duplicate || job.replace || job.debounce,
+  );
+  return { ...operation, jobs };
+}
+
 /** Does a sequence of operations on the real queue and on the model, and compares them after each. */
 export class Trial {
   /** The operations that were done, with the jobs that they picked. */
@@ -73,15 +86,16 @@ export class Trial {
   steps = 0;
   isInDrain = false;
   private readonly model = new Model();
-  private readonly ids = new Map<string, string>();
-  private readonly runs = new Map<string, Run>();
+  private readonly driver: Driver;
   private lastStartAt = 0;
   private transaction?: OpenTransaction;
 
   constructor(
     private readonly rig: Rig,
     private readonly options: TrialOptions = {},
-  ) {}
+  ) {
+    this.driver = new Driver(rig);
+  }
 
   /** For how many rounds a change is awaited. Each has round trips, so a busy machine gets more time. */
   private get patience(): number {
@@ -108,8 +122,9 @@ export class Trial {
   private fitted(given: Operation): Operation | undefined {
     const { model } = this;
     const operation = structuredClone(given);
-    if (this.transaction) delete operation.open;
-    else if (operation.do === 'close') return undefined;
+    if (!this.transaction && operation.do === 'close') return undefined;
+    // A transaction ends as its first operation says. Of the later ones, those that would commit join it.
+    if (this.transaction && operation.open === 'rollback') delete operation.open;
     if (operation.do === 'flow') {
       const names = operation.jobs.map(({ name }) => name);
       for (const job of operation.jobs)
@@ -124,12 +139,11 @@ export class Trial {
     if (!('job' in operation)) return operation;
 
     const fitting = model.jobs.filter((job) => this.fits(operation, job));
-    // Live jobs are picked more often.
-    const likely = [
-      ...fitting,
-      ...fitting.filter(isLive),
-      ...fitting.filter((job) => job.state === 'dead'),
-    ];
+    const heldUp = this.heldUp();
+    const likely = fitting.flatMap((job) => {
+      const weight = (isAffected(operation, job) ? 4 : 1) * (heldUp.has(job.name) ? 4 : 1);
+      return Array<Job>(weight).fill(job);
+    });
     const job =
       typeof operation.job === 'number'
         ? likely[operation.job % likely.length]
@@ -164,7 +178,7 @@ export class Trial {
     this.steps++;
     this.story.push(JSON.stringify(operation));
     if (operation.do === 'close') return this.close();
-    if (operation.open) await this.open(operation);
+    if (operation.open) await this.performInTransaction(operation);
     else await this.perform(operation);
     if (!operation.hurry || this.transaction) await this.settle();
     else await this.read();
@@ -173,38 +187,25 @@ export class Trial {
 
   // Transactions
 
-  private async open(operation: Operation): Promise<void> {
+  private async begin(ending: OpenTransaction['ending']): Promise<OpenTransaction> {
     const runner = this.rig.dataSource.createQueryRunner();
     await runner.startTransaction();
     const [{ pid }] = (await runner.query('select pg_backend_pid() as pid')) as [{ pid: number }];
-    const began = this.model.tick();
-    const view = this.model.copy();
-    const expected = view.apply(operation, began);
-    const changed = this.changedIn(view);
-    const named = [expected, operation].flat().map((one) => (one as { job?: string })?.job ?? '');
-    const touched = [...changed, ...named];
-    this.transaction = {
-      runner,
-      pid,
-      operation,
-      began,
-      touched,
-      view,
-      changesNothing: !changed[0],
-    };
-    expectSame(
-      `The reply to ${operation.do}`,
-      await this.send(operation, runner.manager),
-      expected,
-    );
+    return { runner, pid, ending, changes: [], touched: [], view: this.model };
   }
 
-  private changedIn(view: Model): string[] {
-    const own = (job?: Job): unknown =>
-      job && { ...job, after: 0, children: 0, undoes: 0, wait: job.wait?.until };
-    return view.jobs
-      .filter((job) => !isSame(own(job), own(this.model.find(job.name))))
-      .map(({ name }) => name);
+  private async performInTransaction(operation: Operation): Promise<void> {
+    const transaction = (this.transaction ??= await this.begin(operation.open!));
+    const began = this.model.tick();
+    const before = this.model.copy();
+    for (const change of transaction.changes) before.apply(...change);
+    const view = (transaction.view = before.copy());
+    const expected = view.apply(operation, began);
+    const changed = changedJobs(before, view);
+    transaction.touched.push(...changed, ...namedIn(operation, expected));
+    if (changed.length > 0) transaction.changes.push([withoutDropped(operation, expected), began]);
+    const actual = await this.send(operation, transaction.runner.manager);
+    expectSame(`The reply to ${operation.do}`, actual, expected);
   }
 
   /** The names of the jobs that the open transaction may hold up. */
@@ -219,15 +220,14 @@ export class Trial {
   }
 
   private async endTransaction(): Promise<void> {
-    const { runner, operation, began, changesNothing } = this.transaction!;
-    this.story.push(`  ${operation.open}`);
+    const { runner, ending, changes } = this.transaction!;
+    this.story.push(`  ${ending}`);
     this.transaction = undefined;
-    if (operation.open === 'rollback') await runner.rollbackTransaction();
-    else await runner.commitTransaction();
+    await (ending === 'commit' ? runner.commitTransaction() : runner.rollbackTransaction());
     await runner.release();
-    if (operation.open === 'commit' && !changesNothing) this.model.apply(operation, began);
+    if (ending === 'commit') for (const change of changes) this.model.apply(...change);
     // A claim that passed over a locked job does not hear of a rollback.
-    this.rig.poll();
+    else await this.rig.poll();
   }
 
   private async close(): Promise<void> {
@@ -246,31 +246,39 @@ export class Trial {
       await this.close();
     }
     const reply = this.send(operation);
-    if (await this.waitsForTransaction(reply)) {
-      await this.expectBystanderToEnd();
+    if (this.transaction) {
       const view = model.copy();
-      const named = [view.apply(operation), operation]
-        .flat()
-        .map((one) => (one as { job?: string })?.job);
+      const named = namedIn(operation, view.apply(operation));
       const heldUp = this.heldUp(view);
-      if (![...this.changedIn(view), ...named].some((name) => heldUp.has(name!)))
-        throw new Fault(`A transaction stalls an unrelated ${operation.do}`, [...heldUp]);
-      await this.endTransaction();
+      const isRelated = [...changedJobs(model, view), ...named].some((name) => heldUp.has(name));
+      // An enqueue asks for a held key again and again, and so is seldom seen waiting.
+      const longestMs = operation.do === 'enqueue' ? (isRelated ? 1000 : 10_000) : Infinity;
+      if (await this.waitsForTransaction(reply, longestMs)) {
+        await this.expectBystanderToEnd();
+        if (!isRelated)
+          throw new Fault(`A transaction stalls an unrelated ${operation.do}`, [...heldUp]);
+        await this.endTransaction();
+      }
     }
     const actual = await reply;
     expectSame(`The reply to ${operation.do}`, actual, model.apply(operation));
   }
 
   /** Some statements try for a lock and soon go on without it, which does not count. */
-  private async waitsForTransaction(work: Promise<unknown>): Promise<boolean> {
+  private async waitsForTransaction(
+    work: Promise<unknown>,
+    longestMs = Infinity,
+  ): Promise<boolean> {
     const done = work.then(
       () => true,
       () => true,
     );
     const blocked = `select from pg_locks where not granted and $1 = any (pg_blocking_pids(pid))`;
+    const startedAt = performance.now();
     let since: number | undefined;
     while (this.transaction && !(await Promise.race([done, sleep(40)]))) {
       const askedAt = performance.now();
+      if (askedAt - startedAt > longestMs) return true;
       if ((await this.rig.sql(blocked, this.transaction.pid)).length === 0) continue;
       if (askedAt - (since ??= performance.now()) > 450) return true;
     }
@@ -296,110 +304,14 @@ export class Trial {
     }
   }
 
-  // The real queue
-
-  private nameOf(id: string): string | undefined {
-    return [...this.ids].find(([, other]) => other === id)?.[0];
+  private send(operation: Operation, manager?: EntityManager): Promise<unknown> {
+    const job = 'job' in operation ? this.model.find(operation.job) : undefined;
+    return this.driver.send(operation, job, manager);
   }
 
-  /** Does an operation, and gives its reply in the model's terms. */
-  private async send(operation: Operation, manager?: EntityManager): Promise<unknown> {
-    const { queue: service, admin } = this.rig;
-    const { queue = 'p', group } = operation as Of<'pause'>;
-    const scope = group ? { group } : {};
-    const job = 'job' in operation ? this.model.find(operation.job)! : undefined;
-    const ref =
-      'byKey' in operation
-        ? { queue: job!.queue, key: job!.unique!, ...(job!.group && { group: job!.group }) }
-        : this.ids.get(job?.name ?? '')!;
-    const refusal = (error: { code?: string }): string => error.code ?? String(error);
-
-    switch (operation.do) {
-      case 'enqueue': {
-        const jobs = operation.jobs.map(optionsOf) as { payload: string }[];
-        const { payload, ...options } = jobs[0]!;
-        const results = jobs[1]
-          ? await service.enqueueMany(queue, jobs, { manager })
-          : [await service.enqueue(queue, payload, { ...options, manager })];
-        return results.map(({ id, duplicate }, index) => {
-          if (!this.nameOf(id)) this.ids.set(operation.jobs[index]!.name, id);
-          return { job: this.nameOf(id), duplicate };
-        });
-      }
-      case 'flow': {
-        const jobs = operation.jobs.map((one) => [
-          one.name,
-          { ...optionsOf(one), queue: one.queue ?? 'p', after: one.after ?? [] },
-        ]);
-        const ids = await service.enqueueFlow(Object.fromEntries(jobs), { manager });
-        for (const [name, id] of Object.entries(ids)) this.ids.set(name, id);
-        return;
-      }
-      case 'update': {
-        const { payload, priority, delay } = operation;
-        const changes = { payload, priority, delay: delay && delay * HOUR };
-        return admin.update(ref, changes, { manager }).catch(refusal);
-      }
-      case 'retry':
-      case 'cancel':
-      case 'delete':
-        return admin[operation.do](ref, { manager }).catch(refusal);
-      case 'send':
-        return service.sendTo(ref, 'note', operation.message, {
-          unique: operation.unique,
-          manager,
-        });
-      case 'redrive':
-        return void (await admin.redrive(queue));
-      case 'cancelMany':
-        return void (await admin.cancelMany({ queue }));
-      case 'erase':
-        return void (await admin.deleteMany({ tag: operation.tag }));
-      case 'pause':
-        return admin.pause(queue, {
-          ...scope,
-          ...(operation.for && { for: operation.for * HOUR }),
-        });
-      case 'resume':
-        return void (await admin.resume(queue, scope));
-      case 'limit':
-        return admin.setLimits(queue, limitsOf(operation.limits), scope);
-      case 'advance':
-        return this.rig.advance();
-      case 'crash':
-        return this.rig.crash();
-      default:
-        return this.tell(job!, operation as Command);
-    }
-  }
-
-  /** Waits until the handler wants its next command, or its attempt's outcome is stored. */
-  private async tell({ name }: Job, command: Command): Promise<unknown[] | undefined> {
-    const run = this.runs.get(name)!;
-    run.tell(command);
-    const owned = 'select from pgqueue.job where id = $1 and process_id is not null';
-    for (let round = 0; round < 1000; round++) {
-      await sleep(Math.min(1 + round, 20));
-      if (run.told) return run.told;
-      if ((await this.rig.sql(owned, this.ids.get(name))).length === 0) return undefined;
-    }
-    throw new Fault(`A run does not get past ${command.do}`, this.rig.logs);
-  }
-
-  /** Reads all jobs by name, and learns the ids of those that the queue has made by itself. */
+  /** Reads all jobs, and tells the model what it has left to the workers' timing. */
   private async read(): Promise<Map<string, Row>> {
-    const rows = await this.rig.sql<Row>(
-      `select id, state, payload, attempt, compensates_id from pgqueue.jobs where queue <> 'bystander' order by id`,
-    );
-    const byName = new Map(
-      rows.map((row) => {
-        const { id, compensates_id: undone, payload } = row;
-        const name = this.nameOf(id) ?? (undone ? `undo ${this.nameOf(undone)}` : payload);
-        if ((this.ids.get(name) ?? id) !== id) throw new Fault('A job was made twice', name);
-        this.ids.set(name, id);
-        return [name, row];
-      }),
-    );
+    const byName = await this.driver.read();
     for (const { name } of this.model.jobs.filter((job) => this.model.isOutdated(job)))
       if ((byName.get(name)?.state ?? 'cancelled') === 'cancelled')
         this.model.apply({ do: 'cancel', job: name });
@@ -437,7 +349,7 @@ export class Trial {
       );
       const deaf = model
         .running()
-        .find((job) => job.isCancelled && !this.runs.get(job.name)!.job.signal.aborted);
+        .find((job) => job.isCancelled && !this.driver.runs.get(job.name)!.job.signal.aborted);
       if (!difference && !idle && !deaf) break;
       if (round > this.patience) {
         if (idle && !(difference && difference.job !== idle.name))
@@ -450,11 +362,20 @@ export class Trial {
       }
       if (round > 2) await sleep(Math.min(round, 20));
     }
-    for (const job of started) this.expectNoneOvertaken(job);
+    for (const job of started) {
+      this.expectNoneOvertaken(job);
+      if (!job.after?.length) continue;
+      const inputs = await this.driver.runs.get(job.name)!.job.inputs<Record<string, unknown>>();
+      expectSame(
+        'Inputs',
+        job.after.map(({ name }) => inputs[name]),
+        job.after.map(({ payload }) => payload),
+      );
+    }
   }
 
   private accept(run: Run): Job {
-    const name = `${run.job.isCompensating ? 'undo ' : ''}${this.nameOf(run.job.id)}`;
+    const name = `${run.job.isCompensating ? 'undo ' : ''}${this.driver.nameOf(run.job.id)}`;
     const job = this.model.find(name);
     this.story.push(`  ${name} starts`);
     if (!job || !this.model.mayStart(job)) {
@@ -467,7 +388,7 @@ export class Trial {
     }
     this.model.start(job);
     this.lastStartAt = this.model.now;
-    this.runs.set(name, run);
+    this.driver.runs.set(name, run);
     if (job.undoes) expectSame('What is undone', run.undoing, job.undoes.reserved);
     else expectSame('A start', [run.job.payload, run.job.attempt], [job.payload, job.attempt]);
     return job;
@@ -532,8 +453,7 @@ export class Trial {
       if (steps > MOST_DRAIN_STEPS) throw new Fault('Jobs never end', steps);
       await this.step(await this.nextToDrain());
     }
-    for (const job of model.jobs)
-      if (job.state !== 'deleted' || job.unkept) await rig.admin.delete(this.ids.get(job.name)!);
+    for (const { id } of (await this.read()).values()) await rig.admin.delete(id);
     expectSame('Jobs are left', [...(await this.read()).keys()], []);
     await this.check();
   }
@@ -548,7 +468,7 @@ export class Trial {
     this.lastStartAt = model.now;
 
     for (const { name } of waiting) {
-      const { blockedBy, waitingFor } = (await this.rig.admin.getJob(this.ids.get(name)!))!;
+      const { blockedBy, waitingFor } = (await this.rig.admin.getJob(this.driver.ids.get(name)!))!;
       if (blockedBy.length + waitingFor.length === 0)
         throw new Fault('A job shows no reason', name);
     }
@@ -566,13 +486,4 @@ export class Trial {
       waiting.map(({ name }) => name),
     );
   }
-}
-
-function limitsOf(limits: Limits): object {
-  return Object.fromEntries(
-    Object.entries(limits).map(([name, max]: [string, number | null]) => [
-      name,
-      max && /rate/i.test(name) ? { max, per: HOUR / 2 } : max,
-    ]),
-  );
 }
