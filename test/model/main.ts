@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { Command } from 'commander';
-import { cleanUp, startCluster } from '../support/index.js';
+import { cleanUp, disposable, startCluster } from '../support/index.js';
 import type { Operation } from './operations.js';
 import { startRig } from './rig.js';
 import { replay, sequenceOf, shrink } from './search.js';
@@ -21,6 +21,7 @@ const options = new Command('npm run model --')
 try {
   const url = process.env.DATABASE_URL;
   const rig = await startRig(url ? { url } : await startCluster());
+  disposable(() => rig.reset());
   if (options.replay) {
     const failure = await replay(rig, JSON.parse(options.replay) as Operation[]);
     console.log(

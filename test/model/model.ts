@@ -42,7 +42,7 @@ export interface Job extends Options {
   /** It is due as soon as its wait has an answer. */
   isParked?: boolean;
   children: Job[];
-  unread: { message: string; unique?: string }[];
+  unread: { message: string; unique?: string; sentAt?: number }[];
   messageKeys: string[];
   /** The result of its step that has a compensation. */
   reserved?: string;
@@ -384,11 +384,12 @@ export class Model {
     }
   }
 
-  private send(job: Job, { message, unique }: Job['unread'][number]): boolean {
+  private send(job: Job, { message, unique, sentAt = this.began }: Job['unread'][number]): boolean {
     if (!isLive(job) || job.isCancelled) return false;
     if (unique && job.messageKeys.includes(unique)) return false;
     if (unique) job.messageKeys.push(unique);
-    job.unread.push({ message, unique });
+    job.unread.push({ message, unique, sentAt });
+    job.unread.sort((a, b) => a.sentAt! - b.sentAt!);
     return true;
   }
 

@@ -32,4 +32,10 @@ export const REGRESSIONS: Record<string, Operation[]> = {
       ],
     },
   ],
+  'a message whose job is gone before a worker has room is no finding': [
+    { do: 'enqueue', queue: 'q', jobs: [{ name: 'a' }, { name: 'b', unkept: true, delay: 2 }] },
+    { do: 'send', job: 'b', message: 'm', open: 'commit' },
+    { do: 'close' },
+    { do: 'cancel', job: 'b' },
+  ],
 };
