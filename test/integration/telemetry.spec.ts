@@ -51,6 +51,9 @@ test('events follow each attempt, and complete on shutdown', async () => {
 
 test("a job's events are in order when its next claim overtakes the reply to its outcome", async () => {
   const restarted = gate();
+  const flaky = (job: Job) => (job.attempt === 1 ? throwSecret(job) : restarted.open());
+  const providers = [handler('overtaken', flaky, { backoff: () => 0 })];
+  const app = await start({ providers, pollInterval: 100 });
   const { query } = pg.Client.prototype;
   jest.spyOn(pg.Client.prototype, 'query').mockImplementation(function (config, ...rest) {
     const reply = query.call(this, config, ...rest);
@@ -58,9 +61,6 @@ test("a job's events are in order when its next claim overtakes the reply to its
       ? reply.then((rows) => restarted.then(() => rows))
       : reply;
   });
-  const flaky = (job: Job) => (job.attempt === 1 ? throwSecret(job) : restarted.open());
-  const providers = [handler('overtaken', flaky, { backoff: () => 0 })];
-  const app = await start({ providers, pollInterval: 100 });
   const events = lastValueFrom(app.app.get(QueueEvents).jobs$.pipe(toArray()));
   await app.run('overtaken');
   await app.close();

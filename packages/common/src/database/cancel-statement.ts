@@ -46,7 +46,10 @@ export async function cancelStatement(
   client: ClientBase,
   { stream }: Pick<ClientConfig, 'stream'>,
 ): Promise<void> {
-  if (!canCancel(client)) return;
+  if (canCancel(client)) await Promise.allSettled([untraced(() => sendCancel(client, stream))]);
+}
+
+async function sendCancel(client: KeyedClient, stream: ClientConfig['stream']): Promise<void> {
   const { host, port, ssl, sslNegotiation, processID, secretKey } = client;
   // The request has a socket of its own, which needs no login and takes no connection slot.
   const connection = new pg.Connection({
@@ -59,8 +62,8 @@ export async function cancelStatement(
   connection.on(ssl ? 'sslconnect' : 'connect', () => connection.cancel(processID, secretKey));
   const closed = new Promise((resolve) => {
     connection.on('end', resolve).on('error', resolve);
-    if (host.startsWith('/')) untraced(() => connection.connect(`${host}/.s.PGSQL.${port}`));
-    else untraced(() => connection.connect(port, host));
+    if (host.startsWith('/')) connection.connect(`${host}/.s.PGSQL.${port}`);
+    else connection.connect(port, host);
   });
   await settlesWithin(closed, CANCEL_TIMEOUT_MS);
   connection.stream.destroy();
