@@ -29,7 +29,10 @@ export default defineConfig(
     files: ['packages/*/src/**/*.ts', 'sample-app/src/**/*.ts'],
     ignores: TESTS,
     extends: [ts.configs.recommendedTypeCheckedOnly],
-    languageOptions: { parserOptions: { project: true, tsconfigRootDir: import.meta.dirname } },
+    // One program for all the packages, since each package's own would read the others again.
+    languageOptions: {
+      parserOptions: { project: './tsconfig.json', tsconfigRootDir: import.meta.dirname },
+    },
     rules: {
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
     },

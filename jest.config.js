@@ -57,6 +57,6 @@ export default {
   globalTeardown: '<rootDir>/test/support/jest/global-teardown.js',
   testSequencer: '<rootDir>/test/support/jest/sequencer.js',
   // Most specs wait for much of their time, so more workers than cores still pays.
-  maxWorkers: 7,
+  maxWorkers: 6,
   testTimeout: 60_000,
 };

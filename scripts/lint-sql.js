@@ -1,16 +1,47 @@
-// Holds the engine's SQL to the floors of its TypeScript, and keeps a job's moves in their places.
+// Holds the engine's SQL to the floors of its TypeScript, keeps a job's moves in their places,
+// and refuses what some server or the migrator could not run.
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, sep } from 'node:path';
 import { FLOORS } from './floors.js';
 
 const source = process.argv[2] ?? 'packages/queue/src';
 
+/** `code` is the file's text without its comments. */
+function* problemsOfFile(file, text, code) {
+  if (/[^\r\n -~]/.test(text)) yield 'is not ASCII, which alone suits a database of any encoding.';
+  // The first migration builds on empty tables, and its index with md5() is dropped while they still are.
+  if (file.includes('migrations/001/')) return;
+  if (/\bmd5\s*\(/i.test(code)) yield 'calls md5(), which fails in FIPS mode.';
+  if (!file.includes('migrations/')) return;
+
+  const understood =
+    /^create ((table|sequence) (if not exists )?pgqueue\.\w+|(unique )?index (if not exists )?\w+( on pgqueue\.|$))/;
+  for (const line of code.match(/.*\bcreate\s+(unique\s+)?(table|index|sequence).*/gi) ?? []) {
+    if (!understood.test(line)) yield `has a line that the migrator would not understand: ${line}`;
+  }
+  const isIndex = /^\s*(create (unique )?index \w+\s+on pgqueue\.(?!ended_job\b)|$)/;
+  const onLargeTable =
+    /\bindex\b[^;]*\son pgqueue\.(\w*job|archive_batch|step|flow\w*|throttle|schedule)\b/;
+  if (file.endsWith('.index.sql')) {
+    if (code.split(';').every((statement) => isIndex.test(statement))) return;
+    yield 'may hold only indexes, and none on a partitioned table.';
+  } else if (!file.endsWith('.drop.sql') && onLargeTable.test(code)) {
+    yield 'indexes a table that may be large. Move that to an .index.sql file.';
+  }
+}
+
+const problems = [];
+
 /** Each function and view, by name: its file, and its code without comments. Overloads are joined. */
 const routines = new Map();
 for (const name of readdirSync(source, { recursive: true })) {
   const file = name.replaceAll(sep, '/');
-  if (!file.endsWith('.sql') || /\bmigrations\/|\.part\.sql$/.test(file)) continue;
-  const text = readFileSync(join(source, file), 'utf8').replace(/--.*/g, '');
+  if (!file.endsWith('.sql')) continue;
+  const written = readFileSync(join(source, file), 'utf8');
+  const text = written.replace(/--.*/g, '');
+  for (const problem of problemsOfFile(file, written, text))
+    problems.push(`${join(source, file)} ${problem}`);
+  if (/\bmigrations\/|\.part\.sql$/.test(file)) continue;
   const [, ...parts] = text.split(/^create or replace (?:function|view) pgqueue\.(\w+)/m);
   for (let at = 0; at < parts.length; at += 2) {
     routines.set(parts[at], { file, code: (routines.get(parts[at])?.code ?? '') + parts[at + 1] });
@@ -32,7 +63,6 @@ function cycleFrom(path, seen = new Set()) {
 }
 
 const hooks = [...routines.values()].flatMap(({ code }) => code.match(/(?<=:)on_\w+/g) ?? []);
-const problems = [];
 for (const [name, { file, code }] of routines) {
   const report = (problem) => problems.push(`${join(source, file)}: ${name} ${problem}`);
   for (const called of callsOf(name)) {

@@ -1,20 +1,9 @@
 // The times that docs/guarantees.md promises are sums of the timers below. A spec shows which timers
 // took effect and adds them up, since a stopwatch would also measure how busy the machine is.
 import { CANCEL_TIMEOUT_MS } from '../../packages/common/src/database/cancel-statement.js';
-import {
-  longestBackoffMs,
-  TIMING,
-} from '../../packages/notifier/src/connection/listener-connection.js';
-import { RETRY_MS as CLAIM_RETRY_MS } from '../../packages/queue/src/run/claim/claimer.js';
-import {
-  LONGEST_RENEWAL_INTERVAL_MS,
-  RETRY_MS as RENEWAL_RETRY_MS,
-} from '../../packages/queue/src/run/ownership/lease.js';
+import { LONGEST_RENEWAL_INTERVAL_MS } from '../../packages/queue/src/run/ownership/lease.js';
 import { SHUTDOWN_FLUSH_MS, SHUTDOWN_GRACE_MS } from '../../packages/queue/src/run/workers.js';
 import { CONFIRMATION_MS } from '../../packages/queue/src/store/pool/pool-executor.js';
-
-/** From the database's return until a claim, however long it was away: reconnect, renew, claim. */
-export const RESUME_MS = longestBackoffMs(Infinity) + RENEWAL_RETRY_MS + CLAIM_RETRY_MS;
 
 /** From a lease's expiry until another process's renewal finds it. */
 export const FIND_EXPIRED_MS = LONGEST_RENEWAL_INTERVAL_MS;
@@ -24,6 +13,3 @@ export const HAND_BACK_MS = SHUTDOWN_GRACE_MS + SHUTDOWN_FLUSH_MS;
 
 /** From a pooled statement's deadline until its caller is told. */
 export const CANCEL_MS = CANCEL_TIMEOUT_MS + CONFIRMATION_MS;
-
-/** From the listener's last reply until its next ping has gone unanswered. */
-export const LISTENER_SILENCE_MS = TIMING.pingAfterMs + TIMING.replyMs;

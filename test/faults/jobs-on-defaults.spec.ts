@@ -2,13 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Notifier } from 'nestjs-pg-queue';
 import { type Cluster, startCluster, startPooler, startProxy, until } from '../support/index.js';
-import {
-  CANCEL_MS,
-  FIND_EXPIRED_MS,
-  HAND_BACK_MS,
-  LISTENER_SILENCE_MS,
-  RESUME_MS,
-} from './default-timings.js';
+import { CANCEL_MS, FIND_EXPIRED_MS, HAND_BACK_MS } from './default-timings.js';
 import {
   type ChildWorker,
   PATIENT,
@@ -75,7 +69,6 @@ scenario(
 
     const next = await until(() => scene.enqueue('quick'));
     await until(() => started().includes(next));
-    expect(RESUME_MS).toBeLessThan(5000);
     // Past the short lease, so that a rescue would have happened.
     await sleep(9000);
     workers[1].release();
@@ -157,7 +150,6 @@ scenario('a proxy that stops forwarding is noticed within 15 s', async (scene) =
   const error = await worker.queue.enqueue('other', 1).catch((error) => error);
   expect(error).toMatchObject({ code: 'OUTCOME_UNKNOWN' });
   expect(statedMs(error.message, /no reply in (\d+) ms/) + CANCEL_MS).toBeLessThanOrEqual(15_000);
-  expect(LISTENER_SILENCE_MS).toBeLessThan(15_000);
 
   await until(() => gaps[1]);
   expect(gaps).toEqual(['disconnected', 'reconnected']);

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import {
   ensureInstalled,
@@ -13,7 +13,7 @@ import { handler, startApp } from '../support/nest-app.js';
 
 /** Only Debian's own servers have a package of the extension that fits them. */
 async function hasPgCron(): Promise<boolean> {
-  const bin = await ensurePostgres();
+  const bin = realpathSync(await ensurePostgres());
   const major = /^\/usr\/lib\/postgresql\/(\d+)\/bin/.exec(bin)?.[1];
   const find = () =>
     ['pg_cron.so', 'postgresql/pg_cron.so'].find((file) => existsSync(join(bin, '../lib', file)));

@@ -36,3 +36,22 @@ test.each([
   const { status, problems } = lint({ 'run/a.sql': sql, 'features/b.sql': define('high') });
   expect([status, problems]).toEqual([1, expect.stringContaining(problem)]);
 });
+
+test('it names each file that a server or the migrator could not run', () => {
+  const { problems } = lint({
+    'run/accent.sql': '-- na\u00efve',
+    'run/hash.sql': define('a', 'md5(x)'),
+    'migrations/009/loud.sql': 'CREATE TABLE pgqueue.t ();',
+    'migrations/009/mixed.index.sql': 'drop table pgqueue.t;',
+    'migrations/009/slow.sql': 'create index i on pgqueue.job (id);',
+  });
+  expect(problems.trim().split('\n').sort()).toEqual(
+    [
+      /loud.* not understand/,
+      /mixed.* only indexes/,
+      /slow.* may be large/,
+      /accent.* ASCII/,
+      /hash.* FIPS/,
+    ].map((pattern) => expect.stringMatching(pattern)),
+  );
+});

@@ -22,7 +22,7 @@ export interface ListenerConnectionOptions {
   timing?: Partial<SessionTiming>;
 }
 
-export const TIMING: SessionTiming = { pingAfterMs: 3000, replyMs: 7000, connectMs: 5000 };
+const TIMING: SessionTiming = { pingAfterMs: 3000, replyMs: 7000, connectMs: 5000 };
 const FIRST_TRIES = 5;
 // Leases are renewed on this connection, so it must be back soon after the database is.
 const MAX_BACKOFF_MS = 1000;
@@ -216,7 +216,7 @@ export class ListenerConnection implements Executor, NotificationSource {
   }
 }
 
-export function longestBackoffMs(failures: number): number {
+function longestBackoffMs(failures: number): number {
   return Math.min(MAX_BACKOFF_MS, 100 * 2 ** failures);
 }
 

@@ -38,7 +38,7 @@ export interface ClaimerDependencies {
 }
 
 const LARGEST_CLAIM = 2500;
-export const RETRY_MS = 500;
+const RETRY_MS = 500;
 /** The pause after a claim that saw work but got none, because others had it locked. */
 const CONTENDED_MS = 10;
 /** Claims that have not got their lock for this long count as failing. */

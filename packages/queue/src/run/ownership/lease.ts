@@ -25,7 +25,7 @@ interface LeaseDependencies {
 type Route = 'session' | 'pool';
 
 export const LONGEST_RENEWAL_INTERVAL_MS = 2000;
-export const RETRY_MS = 400;
+const RETRY_MS = 400;
 
 /**
  * One lease covers all of a process's jobs. It is renewed on the listener connection, so a busy

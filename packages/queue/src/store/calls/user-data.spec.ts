@@ -1,6 +1,5 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { SIGNATURES } from './signatures.generated.js';
 import { USER_DATA } from './user-data.js';
 
 /** JSON that holds only names, keys, settings and the engine's own state. */
@@ -22,14 +21,16 @@ const READABLE = [
   'wakes jsonb',
 ];
 
-test("each JSON parameter that TypeScript passes is encoded, or known to hold no users' data", () => {
+test("each JSON parameter that TypeScript passes is encoded, or known to hold no users' data", async () => {
   const source = join(process.cwd(), 'packages/queue/src');
-  const parameters = readdirSync(source, { recursive: true, encoding: 'utf8' })
-    .filter((path) => path.endsWith('calls.ts'))
-    .flatMap((path) => [
-      ...readFileSync(join(source, path), 'utf8').matchAll(/sqlFunction\(\s*'(\w+)'/g),
-    ])
-    .flatMap(([, name]) => Object.entries<string>(SIGNATURES[name].parameters))
+  const files = readdirSync(source, { recursive: true, encoding: 'utf8' }).filter((path) =>
+    path.endsWith('calls.ts'),
+  );
+  const modules = [];
+  for (const path of files) modules.push(await import(join(source, path)));
+  const parameters = modules
+    .flatMap((module) => Object.values<any>(module))
+    .flatMap((called) => called.parameters ?? [])
     .map(([name, type]) => `${name} ${type.replace('?', '')}`);
   const mayHoldData = /json|^(payload|result|error|message|line|log|progress)s? text/;
   const unencoded = parameters.filter((one) => mayHoldData.test(one) && !USER_DATA[one]);
