@@ -165,8 +165,7 @@ function recording(
       return Promise.resolve(outcomes?.[step] ?? completed);
     }) as Job['children'],
 
-    receive: (step: string, options?: object) =>
-      job.receive(step, { ...options, timeout: 0 }),
+    receive: (step: string, options?: object) => job.receive(step, { ...options, timeout: 0 }),
 
     async sleep(name, wait, options) {
       const ms = duration()(
