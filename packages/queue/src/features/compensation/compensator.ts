@@ -46,7 +46,7 @@ export class Compensator {
   private async replayAndCompensate(handle: (edition: number) => Promise<unknown>): Promise<void> {
     const { journal, context } = this.workflow;
     const { attempt, job } = context;
-    const owed = journal.owed();
+    const { now: owed, hasMore } = journal.owed;
     if (owed.length === 0) return;
     // A replay has one payload, so steps that saw an earlier one are left to another run.
     const payloads = new SeenPayloads(journal);
@@ -71,7 +71,7 @@ export class Compensator {
       }
     }
     if (failures.length > 0) throw failures[0];
-    if (now.length < owed.length) job.snooze(0);
+    if (hasMore || now.length < owed.length) job.snooze(0);
   }
 
   private async compensate({ entries, request }: Owed): Promise<void> {

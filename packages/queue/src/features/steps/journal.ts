@@ -1,5 +1,6 @@
 import { PgQueueError } from '@pg-queue/common';
 import { PermanentError } from '../../model/permanent-error.js';
+import { noteOfWay, type Owing, wayToUndo } from './abandoned-ways.js';
 import type { Answer, Entry, JournalStore } from './entry.js';
 import type {
   CallRequest,
@@ -80,6 +81,8 @@ export interface JournalOptions {
  */
 export class Journal {
   readonly entries = new Map<string, Entry>();
+  /** Set in a run that undoes. */
+  owed: Owing = { now: [], hasMore: false };
   readonly loaded: Promise<void>;
   /** A run before this one was still at work when it parked, so this one stays at least until then. */
   stayUntil = 0;
@@ -136,7 +139,7 @@ export class Journal {
   /** The run has ended on the belief that the handler was only waiting. */
   private mayResume = false;
   private closing?: Promise<void>;
-  private search?: { missing: Set<Entry>; end: () => void; isHandlerOver?: boolean };
+  private search?: { missing: Set<string>; end: () => void; isHandlerOver?: boolean };
 
   constructor(
     store: JournalStore,
@@ -204,17 +207,9 @@ export class Journal {
     this.advance();
   }
 
-  /** The entries that have a compensation to run, last first. */
-  owed(): Entry[] {
-    return [...this.entries.values()]
-      .filter(({ compensation }) => compensation === 'pending')
-      .sort((a, b) => b.savedAt! - a.savedAt! || (b.position ?? 0) - (a.position ?? 0));
-  }
-
   /** Replays until the calls of these entries have come, or cannot. The tries of one step come as one. */
   async find(wanted: Entry[], handle: () => unknown): Promise<Owed[]> {
-    const stored = wanted.map((entry) => ({ ...entry }));
-    const missing = new Set(wanted.filter(({ name }) => !this.calls.has(name)));
+    const missing = new Set(wanted.map(({ name }) => name).filter((name) => !this.calls.has(name)));
     await new Promise<void>((end) => {
       const search = { missing, end, isHandlerOver: false };
       this.search = search;
@@ -227,7 +222,7 @@ export class Journal {
     });
     this.stop();
     const found = new Map<string, Owed>();
-    for (const entry of stored) {
+    for (const entry of wanted) {
       const request = this.calls.get(entry.name)?.request;
       const name = request?.name ?? entry.name;
       if (!found.get(name)?.entries.push(entry)) found.set(name, { request, entries: [entry] });
@@ -248,7 +243,8 @@ export class Journal {
       if (wasSuspended) isComplete = false;
       else if (stored && this.inexact && !this.abortReason) {
         this.host.hold({ stored: stored.name, called: this.inexact.name, reason: 'errorClass' });
-      } else if (failure) this.reopen(failure.error, failure.isFinal);
+        failure = undefined;
+      }
       // The job is done, and the loser of a race holds nothing up.
       const owned = [...this.running].filter(([call]) => {
         if (!isComplete || call.isWanted) return !this.isWaitingInside(call);
@@ -256,6 +252,7 @@ export class Journal {
       });
       await Promise.all(owned.map(([, ended]) => ended));
       if (!isComplete) await Promise.all(this.overdue.values());
+      if (failure && !wasSuspended) this.reopen(failure.error, failure.isFinal);
       await this.flush();
     }));
   }
@@ -286,6 +283,7 @@ export class Journal {
   // Taking calls
 
   private open(entries: Entry[]): void {
+    if (this.options.isUndoing) ({ entries, owed: this.owed } = wayToUndo(entries));
     for (const entry of entries) {
       this.entries.set(entry.name, entry);
       if (entry.kind === 'note') continue;
@@ -323,11 +321,14 @@ export class Journal {
     this.calls.set(name, call);
     this.expected.delete(entry);
     this.quietSince = undefined;
-    if (this.search?.missing.delete(entry) && this.search.missing.size === 0) {
+    if (this.search?.missing.delete(name) && this.search.missing.size === 0) {
       this.stop();
       return this.search.end();
     }
 
+    // It is about to get a place in the order, after the failures that led to it.
+    if (entry.isLoose && !request.within && !this.options.isUndoing && this.pass())
+      this.raiseBarrier();
     if (!isSettled(entry)) this.enter(this.unstarted, call);
     else if (call.isAside && entry.isLoose) this.tellStored(call);
     else if (entry.isLoose) this.loose.add(call);
@@ -477,7 +478,9 @@ export class Journal {
    * the code has changed, and only time can tell. So the first run's own lag sets how long to wait.
    */
   private stall(stored: Entry): void {
-    const called = [...this.unstarted].find(({ isNew }) => isNew);
+    const called = [...this.calls.values()].find(
+      (call) => call.isNew && (this.unstarted.has(call) || call.lostFrom === this.unstarted),
+    );
     const lagMs = Math.min(PATIENCE.mostMs, 3 * (stored.lagMs ?? 0));
     // A hold is lifted if the call comes after all, but a skip is for good.
     const waitMs = PATIENCE.leastMs + lagMs + (lagMs > 0 && !called ? PATIENCE.beforeSkipMs : 0);
@@ -518,7 +521,7 @@ export class Journal {
     if (this.options.isUndoing) return this.mayAnswerInUndo(request, entry, isNew);
     if (request.within) return true;
     // A stored wait may have ended before a loose outcome did. Anything else may yet lose to that.
-    if (this.loose.size > 0 && (isNew || request.kind === 'step')) return false;
+    if (this.dueLoose().length > 0 && (isNew || request.kind === 'step')) return false;
     if (this.isCaughtUp) return true;
     if (!isNew || this.isInTurn) return false;
     const before = Math.ceil(this.script.at(-1)?.position ?? 0) - 1;
@@ -530,17 +533,15 @@ export class Journal {
     if (this.isInTurn) return false;
     if (isNew) return request.added === true && !this.isCaughtUp;
     // The engine before the journal did not store the end of a sleep or of children.
-    if (entry.isRaw && request.kind !== 'step') return request.kind !== 'receive';
-    const isReopened = Boolean(entry.error) && entry.dueAt === undefined;
-    return isReopened && this.script.length + this.loose.size === 0;
+    return entry.isRaw === true && (request.kind === 'sleep' || request.kind === 'children');
   }
 
   private start(call: Call): void {
     const { request, entry, isNew } = call;
     this.unstarted.delete(call);
     call.isAside ||= !this.isCaughtUp;
-    if (this.options.isUndoing && (isNew || request.kind === 'step')) {
-      entry.state = isNew ? 'done' : 'failed';
+    if (this.options.isUndoing && isNew) {
+      entry.state = 'done';
       this.line.push({ tell: () => this.tellStored(call) });
     } else if (request.kind === 'step') {
       // Without a backoff to wait out, this is the first of a new set of attempts.
@@ -756,21 +757,26 @@ export class Journal {
 
   /** The failures that failed the attempt stand no longer. What followed them may never be called again. */
   private reopen(thrown: unknown, isFinal: boolean): void {
-    let first = Infinity;
-    for (const error of causesOf(thrown)) {
+    const reopened = [...causesOf(thrown)].flatMap((error) => {
       const entry = this.errors.get(error);
-      if (entry?.state !== 'failed' || entry.isProvisional) continue;
+      if (entry?.state !== 'failed' || entry.isProvisional) return [];
       // A step that has used up its own attempts gets new ones only from a retry by hand.
-      if (!isFinal && (this.calls.get(entry.name)?.request as StepRequest).retryMs) continue;
-      first = Math.min(first, entry.position ?? Infinity);
-      entry.state = 'open';
-      this.loosen(entry);
-    }
-    if (first === Infinity) return;
-    for (const entry of this.entries.values()) {
-      const isLater = isSettled(entry) ? (entry.position ?? 0) > first : this.isStored(entry);
-      if (isLater && entry.kind !== 'note' && !entry.isLoose) this.loosen(entry);
-    }
+      return isFinal || !(this.calls.get(entry.name)?.request as StepRequest).retryMs ? entry : [];
+    });
+    if (reopened.length === 0) return;
+    const first = Math.min(...reopened.map(({ position }) => position ?? Infinity));
+    const stored = [...this.entries.values()].filter(
+      (entry) => isSettled(entry) || this.isStored(entry),
+    );
+    const later = stored.filter(
+      (entry) =>
+        entry.kind !== 'note' && !entry.isLoose && (!isSettled(entry) || entry.position! >= first),
+    );
+    if (later.some(({ compensation }) => compensation === 'pending')) this.note(noteOfWay(stored));
+    for (const entry of reopened) entry.state = 'open';
+    for (const entry of [...reopened, ...later]) this.loosen(entry);
+    // The first is sure to be called again.
+    for (const entry of reopened) entry.isLoose = entry.position !== first;
   }
 
   private isStored({ name, compensation }: Entry): boolean {
@@ -778,6 +784,11 @@ export class Journal {
   }
 
   // Waiting
+
+  /** One that once had a position came after all that still has one. */
+  private dueLoose(): Call[] {
+    return [...this.loose].filter(({ entry }) => this.isCaughtUp || entry.position === undefined);
+  }
 
   private liveWaits(): Call[] {
     const phase = this.host.phase();
@@ -819,7 +830,7 @@ export class Journal {
     const { now } = this;
     let first: Call | undefined;
     let firstAt = Infinity;
-    for (const call of [...this.loose, ...this.liveWaits()]) {
+    for (const call of [...this.dueLoose(), ...this.liveWaits()]) {
       const at = answeredAt(call, now);
       // A receive that lost a race in a way that cannot be seen must not take the next one's message.
       const isNewer = call.offer?.takes && call.offer.takes === first?.offer?.takes;
@@ -878,11 +889,13 @@ export class Journal {
 
     const next = this.script.at(-1);
     const lacksSlot =
-      this.line.length + this.loose.size > 0 ||
+      this.line.length + this.dueLoose().length > 0 ||
       (next !== undefined && this.calls.has(next.name)) ||
       (!this.search && [...this.unstarted].some((call) => this.mayStart(call)));
     if (waits.length === 0 && !lacksSlot) {
-      const isBlocked = this.unstarted.size > 0 || this.script.some((e) => this.calls.has(e.name));
+      const isBlocked =
+        this.unstarted.size + this.loose.size > 0 ||
+        this.script.some((e) => this.calls.has(e.name));
       // Otherwise the handler is in plain code.
       if (!isBlocked && !this.search?.isHandlerOver) return;
       this.quietSince ??= now;
