@@ -1,17 +1,7 @@
 // Which files of packages/ may import which. Imports of types count, and specs are exempt.
 import { readdirSync, readFileSync } from 'node:fs';
+import { FLOORS } from './scripts/floors.js';
 
-/** The floors of the engine, from the top. Each may import only those after it. */
-const FLOORS = [
-  'testing/',
-  '(engine|index)\\.ts$',
-  'operate/',
-  'features/',
-  'run/',
-  'enqueue/',
-  'store/',
-  'model/',
-];
 const ENGINE = '^packages/queue/src/';
 
 const forbid = (name, comment, rule) => ({ name, comment, severity: 'error', ...rule });
