@@ -489,9 +489,9 @@ export class Model {
     job.hasCompleted = state === 'completed';
     if (job.unkept && state !== 'dead') job.state = 'deleted';
 
-    if (state === 'cancelled' || (state === 'dead' && job.reserved))
-      for (const child of job.children.filter(isLive)) this.cancel(child);
-    if (state === 'cancelled')
-      for (const next of this.jobs.filter((other) => other.after?.includes(job))) this.cancel(next);
+    // A dead job can be retried, so others go on or wait for it, unless it is undone.
+    if (state === 'completed' || (state === 'dead' && !job.reserved)) return;
+    for (const child of job.children.filter(isLive)) this.cancel(child);
+    for (const next of this.jobs.filter((other) => other.after?.includes(job))) this.cancel(next);
   }
 }

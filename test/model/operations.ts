@@ -185,7 +185,7 @@ function named(drawn: object[]): Operation[] {
   return JSON.parse(JSON.stringify(operations)) as Operation[];
 }
 
-const REQUIRED = new Set(['do', 'job', 'jobs', 'name', 'message', 'limits']);
+const REQUIRED = new Set(['do', 'job', 'jobs', 'name', 'message', 'payload', 'limits']);
 
 /** Copies of a value that each lack one thing: a run of items, an item or an optional field. */
 function* smaller(value: unknown): Generator<unknown> {
