@@ -52,6 +52,8 @@ create table pgqueue.child_count (
   dead integer not null default 0,
   cancelled integer not null default 0,
   step text collate "C" not null,
+  undoing integer not null default 0,
+  fails_fast boolean,
   constraint child_count_pkey PRIMARY KEY (parent_id, step, id)
 ) with (
   autovacuum_vacuum_scale_factor=0.05,
@@ -65,8 +67,13 @@ create table pgqueue.child_outcome (
   state text not null,
   result json,
   error text,
+  has_completed_since boolean,
+  tags text[],
+  is_erased boolean,
   constraint child_outcome_pkey PRIMARY KEY (parent_id, job_id)
 );
+CREATE INDEX child_outcome_tags ON pgqueue.child_outcome USING gin (tags)
+  WHERE tags IS NOT NULL;
 
 create table pgqueue.claim (
   process_id integer not null,
@@ -89,6 +96,8 @@ CREATE INDEX claim_queue ON pgqueue.claim (queue);
 create table pgqueue.compensation (
   job_id bigint not null,
   runner_id bigint not null,
+  parent_id bigint,
+  parent_step text collate "C",
   constraint compensation_pkey PRIMARY KEY (job_id),
   constraint compensation_runner_id_key UNIQUE (runner_id)
 );
@@ -141,6 +150,7 @@ create table pgqueue.ended_job (
   parent_step text collate "C",
   must_compensate boolean,
   compensates_id bigint,
+  deadline timestamp with time zone,
   has_side_rows boolean
 ) partition by LIST (state);
 
@@ -193,12 +203,15 @@ create table pgqueue.flow_node (
   outcome text,
   result json,
   result_error text,
+  tags text[],
   constraint flow_node_pkey PRIMARY KEY (job_id),
   constraint flow_node_state CHECK (waiting_for >= 0 AND (outcome = ANY ('{completed,cancelled}'::text[]))) NOT VALID
 ) with (
   fillfactor=50
 );
 CREATE INDEX flow_node_flow ON pgqueue.flow_node (flow_id);
+CREATE INDEX flow_node_tags ON pgqueue.flow_node USING gin (tags)
+  WHERE tags IS NOT NULL;
 
 create table pgqueue.history (
   starts_at timestamp with time zone not null,
@@ -267,6 +280,7 @@ create table pgqueue.job (
   parent_step text collate "C",
   must_compensate boolean,
   compensates_id bigint,
+  deadline timestamp with time zone,
   former_key text collate "C",
   has_side_rows boolean,
   constraint job_gate CHECK (gate = ANY ('{flow,key,order,timer,wait,suspect}'::text[])) NOT VALID,
@@ -284,8 +298,6 @@ create table pgqueue.job (
   vacuum_index_cleanup=on,
   vacuum_truncate=off
 );
-CREATE INDEX job_cancelling ON pgqueue.job (id)
-  WHERE cancelling;
 CREATE INDEX job_former_key ON pgqueue.job (former_key, queue, group_key)
   WHERE former_key IS NOT NULL;
 CREATE INDEX job_gated ON pgqueue.job (queue, gate, run_at, id)
@@ -298,6 +310,8 @@ CREATE INDEX job_order ON pgqueue.job (line, line_place)
   WHERE line IS NOT NULL;
 CREATE INDEX job_ready ON pgqueue.job (queue_hash, priority, run_at, id)
   WHERE gate IS NULL AND group_key = ''::text;
+CREATE INDEX job_stopping ON pgqueue.job (cancelling, deadline)
+  WHERE cancelling OR deadline IS NOT NULL;
 CREATE UNIQUE INDEX job_dedupe ON pgqueue.job (dedupe_key, queue, group_key)
   WHERE dedupe_key IS NOT NULL;
 
@@ -340,6 +354,12 @@ create table pgqueue.job_tag (
   vacuum_truncate=off
 );
 CREATE INDEX job_tag_job ON pgqueue.job_tag (job_id);
+
+create table pgqueue.kept_input (
+  job_id bigint not null,
+  inputs json not null,
+  constraint kept_input_pkey PRIMARY KEY (job_id)
+);
 
 create table pgqueue.key_hold (
   dedupe_key text collate "C" not null,
@@ -440,6 +460,13 @@ create table pgqueue.message (
   key text collate "C",
   payload json not null,
   misfit json,
+  queue text collate "C",
+  job_key text collate "C",
+  job_group text collate "C",
+  or_payload json,
+  or_options jsonb,
+  misses integer,
+  is_left boolean,
   constraint message_pkey PRIMARY KEY (job_id, name, id)
 ) with (
   autovacuum_vacuum_scale_factor=0.05,

@@ -471,8 +471,9 @@ const OPERATIONS: Record<string, Operation> = {
   },
 
   async delete(cell) {
-    const isRunning = cell.row.state === 'running';
-    expect(await codeOf(admin.delete(cell.id))).toBe(isRunning ? 'INVALID_STATE' : true);
+    const isRefused = cell.row.state === 'running' || cell.row.role === 'undoer';
+    expect(await codeOf(admin.delete(cell.id))).toBe(isRefused ? 'INVALID_STATE' : true);
+    if (cell.row.role === 'undoer') return goesOn(cell);
     return async () => {
       await endsAs(cell.id, undefined)();
       if (cell.row.role === 'undone' && cell.row.stage !== 'dead') expect(cell.undone).toBe(1);
@@ -481,6 +482,13 @@ const OPERATIONS: Record<string, Operation> = {
 
   async 'deleteMany by tag'(cell) {
     await admin.deleteMany({ tag: cell.key });
+    if (cell.row.stage === 'dead') {
+      // An undo that has died stays until someone gives it up.
+      const left = await listed({ tag: cell.key, state: 'dead' });
+      expect(left).toHaveLength(1);
+      await admin.cancel(left[0]);
+      await admin.deleteMany({ tag: cell.key });
+    }
     return async () => {
       expect(await listed({ tag: cell.key })).toEqual([]);
       if (cell.row.role) expect(cell.undone).toBe(cell.row.stage === 'dead' ? 0 : 1);
@@ -495,7 +503,7 @@ const OPERATIONS: Record<string, Operation> = {
 
   async 'deleteMany by state'(cell) {
     await admin.deleteMany({ queue: cell.queue, state: cell.row.state, ...groupOf(cell) });
-    if (cell.row.role === 'undoer' && !hasEnded(cell)) return goesOn(cell);
+    if (cell.row.role === 'undoer') return goesOn(cell);
     return endsAs(cell.id, undefined);
   },
 
@@ -511,9 +519,10 @@ const OPERATIONS: Record<string, Operation> = {
   },
 
   async 'sendTo and send_to'(cell) {
-    expect(await queue.sendTo(cell.id, 'other', 1)).toBe(!hasEnded(cell));
+    const isTaken = !cell.row.role;
+    expect(await queue.sendTo(cell.id, 'other', 1)).toBe(isTaken);
     expect(await sql(`select pgqueue.send_to($1, 'go', '1') as sent`, cell.id)).toEqual([
-      { sent: !hasEnded(cell) },
+      { sent: isTaken },
     ]);
     return goesOn(cell);
   },
@@ -610,5 +619,7 @@ test.each(SEQUENCES.map((names) => [names.join('; '), names] as const))('%s', as
   );
   expect(faults).toEqual([]);
   // Planned failures are logged, one by one and then in sums.
-  expect(logs.filter((line) => !/planned|not the report|more attempts? of/.test(line))).toEqual([]);
+  expect(
+    logs.filter((line) => !/planned|not the report|more attempts? of|unread/.test(line)),
+  ).toEqual([]);
 });

@@ -23,6 +23,7 @@ export type PgQueueErrorCode =
   | 'JOB_DEAD'
   | 'JOB_CANCELLED'
   | 'JOB_TIMEOUT'
+  | 'JOB_EXPIRED'
   | 'JOB_LOST'
   | 'PERMANENT_FAILURE'
   | 'PUBLISH_FAILED'

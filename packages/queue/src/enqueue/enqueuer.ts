@@ -146,7 +146,8 @@ export class Enqueuer {
     await Promise.all([this.batches, ...this.featureBatches].map((batches) => batches.idle()));
   }
 
-  private wrapped<Result extends Enqueued | FannedOut>(
+  /** Calls `send` inside the wrappers, which may change the drafts' options first. */
+  wrapped<Result extends Enqueued | FannedOut>(
     drafts: Draft[],
     send: () => Promise<Result[]>,
     arePublished = false,

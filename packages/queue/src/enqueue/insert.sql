@@ -114,15 +114,16 @@ language sql stable as $$
     payload, coalesce(priority, 0::smallint),
     greatest(p_now, p_now + delay_ms * interval '1 ms', run_at),
     -- A flow has the id of its first job.
-    p_ids[position - place_in_flow], (parents <> '[]') is true, :given_columns
+    p_ids[position - place_in_flow], (parents <> '[]') is true, :drafted_columns
   from rows from (
     json_array_elements(p_payloads),
     jsonb_to_recordset(p_options) as (
-      queue text, group_key text, dedupe_key text, priority smallint, delay_ms bigint,
+      queue text, group_key text, dedupe_key text, priority smallint, delay_ms bigint, deadline_ms bigint,
       run_at timestamptz, place_in_flow integer, parents jsonb, :given_definitions
     )
   ) with ordinality given (
-    payload, queue, group_key, dedupe_key, priority, delay_ms, run_at, place_in_flow, parents, :given_columns, position
+    payload, queue, group_key, dedupe_key, priority, delay_ms, deadline_ms, run_at, place_in_flow, parents,
+    :given_columns, position
   )
 $$;
 

@@ -10,7 +10,7 @@ import {
   textListCheck,
   timeCheck,
 } from './option-checks.js';
-import { objectOf, rulesOf, storedAs, valueOrObject } from './stored-option.js';
+import { durationOrTime, objectOf, rulesOf, storedAs, valueOrObject } from './stored-option.js';
 
 /** A `unique` key, with what happens while it is taken. */
 export interface UniqueOptions {
@@ -27,6 +27,8 @@ export interface JobOptions {
   delay?: Duration;
   /** Start no earlier than this: a `Date`, or ISO 8601 text with its offset. */
   runAt?: Date | string;
+  /** A job that has not ended by then is dead, with `JOB_EXPIRED`: a duration from now, or a time as for `runAt`. */
+  deadline?: Duration | Date | string;
   /** From -32768 to 32767. Lower runs first. Default 0. */
   priority?: number;
   /** Overrides the handler's. */
@@ -61,6 +63,8 @@ export interface StoredOptions {
   priority?: number;
   delay_ms?: number;
   run_at?: string;
+  deadline?: string;
+  deadline_ms?: number;
   max_attempts?: number;
   keep_ms?: number;
   meta?: Record<string, string>;
@@ -80,6 +84,10 @@ const uniqueKey = storedAs('dedupe_key', jobKeyCheck, 'u');
 const JOB_OPTIONS = {
   delay: storedAs('delay_ms', durationCheck()),
   runAt: storedAs('run_at', timeCheck),
+  deadline: durationOrTime<StoredOptions>(
+    storedAs('deadline_ms', durationCheck()),
+    storedAs('deadline', timeCheck),
+  ),
   priority: storedAs('priority', integerCheck(-32768, 32767)),
   maxAttempts: storedAs('max_attempts', maxAttemptsCheck),
   keepFor: storedAs('keep_ms', durationCheck()),

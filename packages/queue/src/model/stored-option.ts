@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import { type Rule, shape } from '@pg-queue/common';
 import type { Check } from './option-checks.js';
 
@@ -64,17 +65,46 @@ export function objectOf<Stored>(
   };
 }
 
+/** An option with two forms. `isSecond` and the SQL condition `sqlIsSecond` tell them apart. */
+function eitherOf<Stored>(
+  first: StoredOption<Stored>,
+  second: StoredOption<Stored>,
+  isSecond: (value: unknown) => boolean,
+  sqlIsSecond: (value: string) => string,
+): StoredOption<Stored> {
+  const formOf = (value: unknown): StoredOption<Stored> => (isSecond(value) ? second : first);
+  return {
+    rule: (value, name) => formOf(value).rule(value, name),
+    store: (value, stored) => formOf(value).store(value, stored),
+    sql: (value, name) =>
+      `if ${sqlIsSecond(value)} then ${second.sql(value, name)} else ${first.sql(value, name)} end if;`,
+  };
+}
+
 /** An option that is either one value, or an object that says more. */
 export function valueOrObject<Stored>(
   single: StoredOption<Stored>,
   object: StoredOption<Stored>,
 ): StoredOption<Stored> {
-  const formOf = (value: unknown): StoredOption<Stored> =>
-    typeof value === 'object' && value !== null && !Array.isArray(value) ? object : single;
-  return {
-    rule: (value, name) => formOf(value).rule(value, name),
-    store: (value, stored) => formOf(value).store(value, stored),
-    sql: (value, name) =>
-      `if jsonb_typeof(${value}) = 'object' then ${object.sql(value, name)} else ${single.sql(value, name)} end if;`,
-  };
+  return eitherOf(
+    single,
+    object,
+    (value) => typeof value === 'object' && value !== null && !Array.isArray(value),
+    (value) => `jsonb_typeof(${value}) = 'object'`,
+  );
+}
+
+const STARTS_WITH_YEAR = /^[0-9]{4}-/;
+
+/** An option that is either a duration, or a time: a `Date`, or text that starts with a year. */
+export function durationOrTime<Stored>(
+  duration: StoredOption<Stored>,
+  time: StoredOption<Stored>,
+): StoredOption<Stored> {
+  return eitherOf(
+    duration,
+    time,
+    (value) => types.isDate(value) || (typeof value === 'string' && STARTS_WITH_YEAR.test(value)),
+    (value) => `${value} #>> '{}' ~ '${STARTS_WITH_YEAR.source}'`,
+  );
 }

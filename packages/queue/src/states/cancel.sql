@@ -23,7 +23,8 @@ begin
     update pgqueue.ended_job set
       state = 'cancelled',
       ended_at = v_now,
-      expires_at = v_now + coalesce(keep_ms, pgqueue.declared_keep_ms(queue)) * interval '1 ms'
+      expires_at = v_now + interval '1 ms'
+        * coalesce(pgqueue.undo_keep_ms(compensates_id, 'cancelled'), keep_ms, pgqueue.declared_keep_ms(queue))
     where id = any (p_ids) and state = 'dead'
     returning id, queue, expires_at, :hook_columns
   ), listed as (

@@ -40,17 +40,21 @@ begin
       -- A job that was replaced while it ran gives way to its follower unless it completes.
       when follower_id is not null and compensates_id is null and p_state = 'dead' then 'cancelled'
       else p_state
-    end as state
+    end as state, coalesce(keep_ms, handler_keep_ms, pgqueue.declared_keep_ms(queue)) as keep_for_ms
   ), removed as (
     select
       *,
       case when p_results is null or state <> 'completed' then completion else coalesce(completion, p_results -> id::text) end
         as given_result,
-      -- Whoever waits for a job must be able to fetch its result, whatever its keepFor. The job that
-      -- compensates one is made from its row.
       greatest(
-        coalesce(keep_ms, handler_keep_ms, pgqueue.declared_keep_ms(queue)),
-        case when watched or must_compensate and state <> 'completed' then 60000 end
+        keep_for_ms,
+        -- Whoever waits for a job must be able to fetch its result, whatever its keepFor. The job that
+        -- compensates one is made from its row.
+        case when watched or must_compensate and state <> 'completed' then 60000 end,
+        pgqueue.undo_keep_ms(compensates_id, state),
+        case when keep_for_ms < :default_keep_ms and (state = 'cancelled' or has_side_rows or has_steps or watched) then
+          greatest(:on_keep(id))
+        end
       ) as kept_ms
     from deleted
   ), stored as (
@@ -88,8 +92,8 @@ begin
     array_agg(follower_id) filter (where follower_id is not null) as follower_ids,
     jsonb_strip_nulls(jsonb_agg(jsonb_build_object(
       'id', id, 'state', state, 'result', given_result, 'error', errors -> -1 -> 'message', 'kept_ms', kept_ms,
-      :hook_members
-    )) filter (where state = 'dead' or has_side_rows or watched or num_nonnulls(:hook_columns) > 0)) as for_hooks
+      'tags', tags, :hook_members
+    )) filter (where state <> 'completed' or has_side_rows or watched or num_nonnulls(:hook_columns) > 0)) as for_hooks
   into v_ended
   from removed;
 
@@ -105,7 +109,7 @@ begin
 end $$;
 
 -- The one place where features learn that jobs have ended. `p_ended` is [{id, state, result, error,
--- kept_ms}, ...], with those columns that job-columns.ts gives to hooks, and without nulls. `result` is as
+-- kept_ms, tags}, ...], with those columns that job-columns.ts gives to hooks, and without nulls. `result` is as
 -- end_jobs takes one. A dead job that is cancelled comes a second time, with `was_dead`.
 create or replace function pgqueue.after_end(p_ended jsonb) returns void
 language plpgsql strict as $$
@@ -194,6 +198,12 @@ begin
     :default_keep_ms
   );
 end $$;
+
+-- A compensating job that is cancelled stays until someone retries or deletes it.
+create or replace function pgqueue.undo_keep_ms(p_compensates_id bigint, p_state text) returns bigint
+language sql immutable as $$
+  select case when p_compensates_id is not null and p_state = 'cancelled' then :max_duration_ms end
+$$;
 
 -- Starts the time for which the keys of jobs that have just ended stay taken.
 create or replace function pgqueue.expire_holds(p_ids bigint[]) returns void

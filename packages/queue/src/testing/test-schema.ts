@@ -75,6 +75,8 @@ export class TestSchema {
         return `update ${name} set ${changes.join()}`;
       }),
     );
+    // No maintenance runs in a test.
+    updates.push(`select from "${this.database.schema}".expire_overdue(null, 'infinity')`);
     await this.database.pool.query(updates.join(';'));
   }
 

@@ -4,12 +4,14 @@ import { sqlFunction } from '../../store/calls/sql-function.js';
 /** The SQLSTATE with which enqueue-children.sql refuses what is past a limit. */
 export const PAST_LIMIT = '54000';
 
-/** What a child's stored options say of its parent. Only the first child has the proof of ownership. */
+/** What a child's stored options say of its parent. Only the first child has the optional ones. */
 export interface ChildOptions {
   parent_id: string;
   parent_step: string;
   process?: number;
   ticket?: number;
+  fails_fast?: boolean;
+  has_undo?: boolean;
 }
 
 export const enqueueChildren = sqlFunction('enqueue_children').typed<EnqueueReply, EnqueueJsonb>();

@@ -1,4 +1,6 @@
 import {
+  callback,
+  flag,
   invalidOption,
   messageOf,
   parseJson,
@@ -20,8 +22,8 @@ import { NOT_OWNED } from '../../run/worker/calls.js';
 import type { JobContext } from '../../run/worker/running-job.js';
 import { sqlStateOf } from '../../store/pool/database-errors.js';
 import type { Entry } from '../steps/entry.js';
-import type { Offer, WaitRequest } from '../steps/journal-calls.js';
-import { DEPLOY_RULES } from '../steps/steps.js';
+import type { DeployOptions, Offer, WaitRequest } from '../steps/journal-calls.js';
+import { DEPLOY_RULES, LazyContext, type StepContext } from '../steps/steps.js';
 import type { Workflow } from '../steps/workflow.js';
 import {
   type ChildOptions,
@@ -48,6 +50,20 @@ export type ChildOutcome<Result = unknown> =
 /** The outcomes of children on these queues, in the same order. */
 export type ChildOutcomes<Queues extends readonly QueueRef[]> = {
   -readonly [Index in keyof Queues]: ChildOutcome<ResultOf<Queues[Index]>>;
+};
+
+/** The options of `job.children`. */
+export interface ChildrenOptions<Outcomes = ChildOutcome[]> extends DeployOptions {
+  /** Answers at the first child that dies or is cancelled, and cancels the rest. */
+  failFast?: boolean;
+  /** Undoes what the children did if the job dies or is cancelled, once all of them have ended. */
+  compensate?: (outcomes: Outcomes, step: StepContext) => unknown;
+}
+
+const OPTION_RULES = {
+  ...DEPLOY_RULES,
+  failFast: flag,
+  compensate: callback<NonNullable<ChildrenOptions['compensate']>>(),
 };
 
 const MOST_CHILDREN = 100_000;
@@ -83,17 +99,30 @@ export class Children {
 
   request(jobs: unknown, options?: object): WaitRequest {
     if (!Array.isArray(jobs)) throw invalidOption('The jobs of job.children', 'a list', jobs);
+    const { failFast, compensate, ...rest } = parseOptions(options, OPTION_RULES, 'job.children');
+    if (compensate) this.workflow.assertMayCompensate();
     return this.workflow.wait({
-      ...parseOptions(options, DEPLOY_RULES, 'job.children'),
+      ...rest,
       kind: 'children',
       name: this.step,
       begin: async ({ name }) => {
         this.step = name;
-        if (jobs.length > 0) await this.enqueue(jobs);
+        if (jobs.length > 0)
+          await this.enqueue(jobs, { fails_fast: failFast, has_undo: !!compensate });
         return jobs.length > 0 ? {} : { waitMs: 0 };
       },
       look: ({ name }) => this.look(name),
       resultOf: (entry) => this.found ?? this.replay(entry),
+      undo:
+        compensate &&
+        (async ({ name }, mark) => {
+          const { outcomes } = await this.read(name, { latest: true });
+          await compensate(
+            outcomes,
+            new LazyContext(this.workflow, name, this.context.attempt.number),
+          );
+          await mark();
+        }),
     });
   }
 
@@ -102,7 +131,7 @@ export class Children {
    * outcomes of those.
    */
   private async look(step: string): Promise<Offer | undefined> {
-    const { outcomes, endedAt } = await this.read(step, true);
+    const { outcomes, endedAt } = await this.read(step, { onlyIfEnded: true });
     if (endedAt === null) return undefined;
     this.found = outcomes;
     const failed = outcomes.filter(({ state }) => state !== 'completed');
@@ -113,12 +142,12 @@ export class Children {
 
   private async replay({ name, result }: Entry): Promise<ChildOutcome[]> {
     const failed = JSON.parse(result ?? '[]') as ChildOutcome[];
-    const { outcomes } = await this.read(name, false);
+    const { outcomes } = await this.read(name);
     const byId = new Map([...outcomes, ...failed].map((outcome) => [outcome.id, outcome]));
     return [...byId.values()].sort((a, b) => Number(BigInt(a.id) - BigInt(b.id)));
   }
 
-  private async enqueue(jobs: unknown[]): Promise<void> {
+  private async enqueue(jobs: unknown[], ofStep: Partial<ChildOptions>): Promise<void> {
     const { attempt } = this.context;
     const call = `job.children "${this.step}"`;
     if (jobs.length > MOST_CHILDREN) {
@@ -130,6 +159,7 @@ export class Children {
     const parent: ChildOptions = { parent_id: attempt.id, parent_step: this.step };
     const proof = {
       ...parent,
+      ...ofStep,
       process: attempt.claim.term.processId,
       ticket: attempt.claim.ticket,
     };
@@ -183,7 +213,7 @@ export class Children {
 
   private async read(
     step: string,
-    onlyIfEnded: boolean,
+    { onlyIfEnded = false, latest = false } = {},
   ): Promise<{ outcomes: ChildOutcome[]; endedAt: number | null }> {
     const { attempt, services } = this.context;
     const value: ChildOutcome[] = [];
@@ -194,6 +224,7 @@ export class Children {
         step,
         after,
         onlyIfEnded,
+        latest,
       });
       for (const stored of page.outcomes) {
         const [id, , json, error] = stored;

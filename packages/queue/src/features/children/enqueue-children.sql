@@ -1,6 +1,6 @@
 -- Enqueues a running job's children, as enqueue_many does, together with the step that stands for them.
 -- Each one's options name `parent_id` and `parent_step`, and the first's also the `process` and `ticket`
--- that prove ownership. The step's primary key keeps them from being made twice.
+-- that prove ownership, `fails_fast` and `has_undo`. The step's primary key keeps them from being made twice.
 create or replace function pgqueue.enqueue_children(p_payloads json, p_options jsonb, p_sender text)
 returns json
 language plpgsql :index_plans as $$
@@ -11,6 +11,7 @@ declare
   v_step text := p_options -> 0 ->> 'parent_step';
   v_ancestor_id bigint := v_id;
   v_tags jsonb := (select to_jsonb(nullif(tags, '{}')) from pgqueue.job where id = v_id);
+  v_has_undo boolean := p_options -> 0 -> 'has_undo';
   v_reply json;
 begin
   if not pgqueue.lock_for_step((p_options -> 0 -> 'process')::integer, (p_options -> 0 -> 'ticket')::bigint, v_id) then
@@ -37,9 +38,15 @@ begin
   end if;
 
   v_reply := pgqueue.enqueue_many(null, p_payloads, p_options, p_sender);
-  insert into pgqueue.step (job_id, name, kind, state, child_ids)
-  values (v_id, v_step, 'children', 'open', array(select json_array_elements_text(v_reply -> 'ids')::bigint));
-  insert into pgqueue.child_count (parent_id, step, total) values (v_id, v_step, jsonb_array_length(p_options));
+  insert into pgqueue.step (job_id, name, kind, state, compensation, child_ids) values (
+    v_id, v_step, 'children', 'open', case when v_has_undo then 'pending' end,
+    array(select json_array_elements_text(v_reply -> 'ids')::bigint)
+  );
+  if v_has_undo then
+    update pgqueue.job set must_compensate = true where id = v_id and must_compensate is not true;
+  end if;
+  insert into pgqueue.child_count (parent_id, step, total, fails_fast)
+  values (v_id, v_step, jsonb_array_length(p_options), (p_options -> 0 -> 'fails_fast')::boolean);
   insert into pgqueue.wait (job_id, name, queue) select id, v_step, queue from pgqueue.job where id = v_id;
   return v_reply;
 end $$;

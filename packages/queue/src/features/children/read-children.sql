@@ -1,37 +1,97 @@
+-- When a step's children gave it its answer, or null if they have not. That takes the end of all of them or,
+-- if it fails fast, of one that did not complete. Whatever they have to undo must be undone first.
+create or replace function pgqueue.children_answered_at(p_id bigint, p_step text) returns timestamptz
+language plpgsql stable as $$
+declare
+  v_counts record;
+begin
+  select
+    max(counted_at) as at, sum(total - completed - dead - cancelled) as unfinished, sum(undoing) as undoing,
+    bool_or(fails_fast) and sum(dead + cancelled) > 0 as has_failed
+  into v_counts
+  from pgqueue.child_count where parent_id = p_id and step = p_step;
+  if v_counts.undoing > 0 or v_counts.unfinished > 0 and v_counts.has_failed is not true then
+    return null;
+  elsif v_counts.unfinished > 0 then
+    -- The rest are reported as cancelled, so that must be certain.
+    perform from pgqueue.job
+    where id = any (pgqueue.child_ids_of(p_id, p_step)) and (cancelling is not true or must_compensate) is true
+    limit 1;
+    return case when not found then v_counts.at end;
+  end if;
+  return v_counts.at;
+end $$;
+
+create or replace function pgqueue.child_ids_of(p_id bigint, p_step text) returns bigint[]
+language plpgsql stable as $$
+begin
+  return (select child_ids from pgqueue.step where job_id = p_id and name = p_step);
+end $$;
+
 -- The outcomes of a step's children after the id `p_after`, as {endedAt, isAll, outcomes: [[id, state,
--- result as JSON text, error], ...]}: as many as make a modest reply. While some children have not ended,
--- `endedAt` is null, and with `p_only_if_ended` there are no outcomes.
-create or replace function pgqueue.read_children(p_id bigint, p_step text, p_after bigint, p_only_if_ended boolean)
-returns json
+-- result as JSON text, error], ...]}: as many as make a modest reply. Until the step has its answer, `endedAt`
+-- is null, and with `p_only_if_ended` there are no outcomes. An undo asks for the `p_latest` ones.
+create or replace function pgqueue.read_children(
+  p_id bigint, p_step text, p_after bigint, p_only_if_ended boolean, p_latest boolean default false
+) returns json
 language plpgsql stable :pinned_plans as $$
 declare
   c_most_bytes constant integer := 4 * 1024 * 1024;
-  v_ended_at timestamptz;
-  v_first_id bigint;
-  v_last_id bigint;
-  v_child record;
+  v_ended_at timestamptz := pgqueue.children_answered_at(p_id, p_step);
+  v_outcome json;
   v_outcomes json[] := '{}';
   v_bytes bigint := 0;
 begin
-  select max(counted_at) into v_ended_at from pgqueue.child_count where parent_id = p_id and step = p_step
-  having sum(total) = sum(completed + dead + cancelled);
   if v_ended_at is null and p_only_if_ended then
     return '{"endedAt": null, "isAll": true, "outcomes": []}';
   end if;
 
-  -- A job makes children under its own lock, so the ids of two of its steps never interleave.
-  select child_ids[1], child_ids[cardinality(child_ids)] into v_first_id, v_last_id
-  from pgqueue.step where job_id = p_id and name = p_step;
-  for v_child in
-    select job_id, json_build_array(job_id::text, state, result::text, error) as outcome from pgqueue.child_outcome
-    where parent_id = p_id and job_id between greatest(v_first_id, p_after + 1) and v_last_id
-    order by job_id
+  for v_outcome in
+    select case
+      when p_latest and has_completed_since then json_build_array(child_id::text, 'completed', result::text, null)
+      else json_build_array(child_id::text, coalesce(state, 'cancelled'), result::text, error)
+    end
+    from unnest(pgqueue.child_ids_of(p_id, p_step)) child_id
+    -- `offset 0` keeps this a look-up by key for each child, in their order.
+    left join lateral (select * from pgqueue.child_outcome where parent_id = p_id and job_id = child_id offset 0) o on true
+    where child_id > p_after
   loop
-    v_outcomes := v_outcomes || v_child.outcome;
-    v_bytes := v_bytes + octet_length(v_child.outcome::text);
+    v_outcomes := v_outcomes || v_outcome;
+    v_bytes := v_bytes + octet_length(v_outcome::text);
     exit when v_bytes > c_most_bytes;
   end loop;
   return json_build_object(
     'endedAt', 1000 * date_part('epoch', v_ended_at), 'isAll', v_bytes <= c_most_bytes, 'outcomes', v_outcomes
   );
+end $$;
+
+-- The counts of all of a job's children as {total, completed, dead, cancelled}, or null if it has none.
+create or replace function pgqueue.count_children(p_id bigint) returns json
+language plpgsql stable as $$
+begin
+  return (
+    select json_build_object('total', sum(total), 'completed', sum(completed), 'dead', sum(dead), 'cancelled', sum(cancelled))
+    from pgqueue.child_count where parent_id = p_id
+    having count(*) > 0
+  );
+end $$;
+
+-- The next of a job's children, by id, as scan_jobs gives the jobs of a queue. One that is not kept, or
+-- lacks `p_queue` or `p_tag`, comes with no state, so that the cursor moves past it.
+create or replace function pgqueue.scan_children(p_id bigint, p_queue text, p_tag text, p_after jsonb, p_limit integer)
+returns table (id bigint, state text, group_key text, payload json, errors jsonb, meta jsonb, sort_key jsonb)
+language plpgsql stable as $$
+#variable_conflict use_column
+begin
+  return query
+    select child_id, j.state, coalesce(j."group", ''), j.payload, j.errors, j.meta, jsonb_build_object('id', child_id::text)
+    from (
+      select child_id from pgqueue.step, unnest(child_ids) child_id
+      where job_id = p_id and child_id > coalesce((p_after ->> 'id')::bigint, 0)
+      order by child_id limit p_limit
+    ) child
+    -- `offset 0` keeps this a look-up by id for each job.
+    left join lateral (select * from pgqueue.jobs where jobs.id = child_id offset 0) j
+      on j.queue = coalesce(p_queue, j.queue) and (p_tag is null or p_tag = any (j.tags))
+    order by child_id;
 end $$;

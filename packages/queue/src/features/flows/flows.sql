@@ -8,15 +8,16 @@ declare
   v_ids bigint[] := array(select id::bigint from json_array_elements_text(v_reply -> 'ids') id);
 begin
   with node as (
-    insert into pgqueue.flow_node (job_id, flow_id, waiting_for, name, queue, parent_ids, child_ids)
+    insert into pgqueue.flow_node (job_id, flow_id, waiting_for, name, queue, tags, parent_ids, child_ids)
     select
       v_ids[position], v_ids[position - index_in_flow], cardinality(parents), name, queue,
+      case when children <> '{}' then tags end,
       array(select v_ids[position - index_in_flow + parent] from unnest(parents) parent),
       array(select v_ids[position - index_in_flow + child] from unnest(children) child)
     from rows from (
       jsonb_to_recordset(p_options)
-        as (queue text, place_in_flow integer, name text, parents integer[], children integer[])
-    ) with ordinality given (queue, index_in_flow, name, parents, children, position)
+        as (queue text, place_in_flow integer, name text, parents integer[], children integer[], tags text[])
+    ) with ordinality given (queue, index_in_flow, name, parents, children, tags, position)
     returning flow_id
   )
   insert into pgqueue.flow (id, unfinished)
@@ -26,13 +27,16 @@ begin
 end $$;
 
 -- The results of the jobs that a flow job came after, as [[name, result's JSON?, error?], ...],
--- or null if they add up to more than `p_most_bytes`.
+-- or null if they add up to more than `p_most_bytes`. A copy by keep_inputs comes first.
 create or replace function pgqueue.flow_inputs(p_id bigint, p_most_bytes integer) returns json
 language plpgsql :pinned_plans as $$
 declare
   v_parent_ids bigint[] := (select parent_ids from pgqueue.flow_node where job_id = p_id);
+  v_kept json := (select inputs from pgqueue.kept_input where job_id = p_id);
 begin
-  if (select sum(octet_length(result::text)) from pgqueue.flow_node where job_id = any (v_parent_ids))
+  if v_kept is not null then
+    return v_kept;
+  elsif (select sum(octet_length(result::text)) from pgqueue.flow_node where job_id = any (v_parent_ids))
     > p_most_bytes
   then
     return null;
@@ -50,11 +54,27 @@ begin
   );
 end $$;
 
+-- Copies the inputs of flow jobs that may have to be undone, since an undo replays its job after the flow may
+-- have been pruned or its results deleted. The copy goes with the job's steps.
+create or replace function pgqueue.keep_inputs(p_ids bigint[]) returns void
+language plpgsql strict as $$
+begin
+  insert into pgqueue.kept_input (job_id, inputs)
+  select id, inputs from unnest(p_ids) id, pgqueue.flow_inputs(id, 256 * 1024 * 1024) inputs
+  where inputs::text <> '[]'
+  on conflict do nothing;
+end $$;
+
 -- A job that has died and is compensated can never be retried, so to the flow it is cancelled.
 create or replace function pgqueue.flows_on_end(p_ended jsonb) returns void
 language plpgsql as $$
 begin
   if p_ended @? '$[*].flow_id' then
+    if p_ended @? '$[*].must_compensate' then
+      perform pgqueue.keep_inputs(array_agg(id))
+      from jsonb_to_recordset(p_ended) as ended (id bigint, state text, flow_id bigint, must_compensate boolean, was_dead boolean)
+      where flow_id is not null and must_compensate and state <> 'completed' and was_dead is null;
+    end if;
     perform pgqueue.settle_nodes(
       array_agg(id), case when state = 'completed' then state else 'cancelled' end, max(kept_ms),
       jsonb_object_agg(id, result) filter (where result is not null)

@@ -1,3 +1,5 @@
+import type { Enqueued } from '../../enqueue/job-sender.js';
+import type { StoredOptions } from '../../model/enqueue-options.js';
 import type { ParsedJobRef } from '../../model/job-ref.js';
 import { sqlFunction } from '../../store/calls/sql-function.js';
 
@@ -9,9 +11,15 @@ export interface NewMessage extends ParsedJobRef {
   /** Its JSON. */
   payload: string;
   unique?: string;
+  /** The JSON and the options of the job to enqueue if none has the key. */
+  orPayload?: string;
+  orOptions?: StoredOptions;
 }
 
-export type SendReply = 'sent' | 'ignored' | 'full';
+export type Sent = 'sent' | 'ignored' | 'full';
+
+/** A message that may enqueue its job gets the second form. */
+export type SendReply = Sent | (Enqueued & { reply: Sent });
 
 export const sendMessages = sqlFunction('send_messages').typed<
   SendReply[],

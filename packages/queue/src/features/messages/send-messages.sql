@@ -1,16 +1,17 @@
--- Stores messages, given as [{id or queue, key and group; name, payload: JSON text, unique}, ...], and
--- resumes the jobs that wait for them. For each it returns 'sent', 'ignored' if its job has ended or it is a
--- repeat, or 'full' if its job has too many unread ones.
+-- Stores messages, each a NewMessage, and resumes the jobs that wait for them. For each it returns 'sent',
+-- 'ignored' if its job can never run again or it is a repeat, or 'full' if its job has too many unread ones.
+-- For one that may enqueue its job, that is in {reply, id, duplicate}.
 -- `p_is_brief` is false in a caller's transaction; see resume_jobs.
 create or replace function pgqueue.send_messages(p_messages jsonb, p_is_brief boolean) returns json
 language plpgsql :index_plans as $$
 declare
   c_most_unread constant integer := 10000;
   v_given record;
+  v_is_new boolean;
   v_counted_id bigint;
   v_unread integer;
   v_reply text;
-  v_replies text[] := '{}';
+  v_replies json[] := '{}';
   v_ids bigint[];
 begin
   -- An open transaction that has sent the same unique key must not hold up other callers' messages.
@@ -19,19 +20,38 @@ begin
   end if;
 
   for v_given in
-    select given.*, (
-      select true from pgqueue.job where id = given.id and cancelling is not true and completion is null
-    ) as is_live
-    from (
-      select coalesce(id, pgqueue.job_by_key(queue, key, "group")) as id, name, payload, "unique"
-      from jsonb_to_recordset(p_messages)
-        as (id bigint, queue text, key text, "group" text, name text, payload text, "unique" text)
+    select given.*, coalesce(taker.queue, given.to_queue) as queue, taker.is_dead from (
+      select
+        coalesce(id, pgqueue.job_by_key(queue, key, "group")) as id, queue as to_queue, key, "group", name, payload,
+        "unique", "orPayload"::json as or_payload, "orOptions" as or_options
+      from jsonb_to_recordset(p_messages) as (
+        id bigint, queue text, key text, "group" text, name text, payload text, "unique" text, "orPayload" text,
+        "orOptions" jsonb
+      )
       -- `offset 0` has each key looked up once.
       offset 0
     ) given
+    left join lateral (
+      select queue, false from pgqueue.job
+      where id = given.id and cancelling is not true and completion is null and compensates_id is null
+      union all
+      select queue, true from pgqueue.dead_job
+      where id = given.id and must_compensate is not true and compensates_id is null and given.or_options is null
+      limit 1
+    ) taker (queue, is_dead) on true
   loop
     v_reply := 'ignored';
-    if v_given.is_live then
+    v_is_new := false;
+    if v_given.is_dead is null and v_given.or_options is not null then
+      -- A repeat of one that the key's last job was sent makes no job.
+      perform from pgqueue.message_key where job_id = v_given.id and key = v_given."unique";
+      if not found then
+        select id, is_new, false into v_given.id, v_is_new, v_given.is_dead
+        from pgqueue.enqueue_taker(v_given.queue, v_given."group", v_given.key, v_given.or_payload, v_given.or_options);
+      end if;
+    end if;
+
+    if v_given.is_dead is not null then
       if v_counted_id is distinct from v_given.id then
         v_counted_id := v_given.id;
         select count(*) into v_unread from pgqueue.message where job_id = v_counted_id;
@@ -48,14 +68,67 @@ begin
     end if;
 
     if v_reply = 'sent' then
-      insert into pgqueue.message (job_id, name, key, payload)
-      values (v_given.id, v_given.name, v_given."unique", v_given.payload::json);
+      insert into pgqueue.message (job_id, name, key, payload, queue, job_key, job_group, or_payload, or_options, is_left)
+      values (
+        v_given.id, v_given.name, v_given."unique", v_given.payload::json, v_given.queue, v_given.key, v_given."group",
+        v_given.or_payload, v_given.or_options, nullif(v_given.is_dead, false)
+      );
       v_unread := v_unread + 1;
       v_ids := v_ids || v_given.id;
     end if;
-    v_replies := v_replies || v_reply;
+    v_replies := v_replies || case when v_given.or_options is null then to_json(v_reply) else
+      json_build_object('reply', v_reply, 'id', v_given.id::text, 'duplicate', not v_is_new)
+    end;
   end loop;
 
   perform pgqueue.resume_jobs(v_ids, p_is_brief);
   return to_json(v_replies);
+end $$;
+
+-- The job that has a unique key, which is enqueued if there is none. With `p_wait_ms`, its `id` is null if an
+-- open transaction holds the key for longer.
+create or replace function pgqueue.enqueue_taker(
+  p_queue text, p_group text, p_key text, p_payload json, p_options jsonb, p_wait_ms integer default null,
+  out id bigint, out is_new boolean
+)
+language plpgsql as $$
+declare
+  v_options jsonb := jsonb_build_array(p_options || jsonb_strip_nulls(jsonb_build_object('dedupe_key', 'u' || p_key, 'group_key', p_group)));
+  v_reply json;
+begin
+  -- A job that has ended may still keep others from its key, but can take no message.
+  delete from pgqueue.key_hold
+  where dedupe_key = 'u' || p_key and queue = p_queue and group_key = coalesce(p_group, '') and isfinite(expires_at + interval '0');
+  v_reply := case
+    when p_wait_ms is null then pgqueue.enqueue_many(p_queue, json_build_array(p_payload), v_options, '')
+    else pgqueue.enqueue_keyed(p_queue, json_build_array(p_payload), v_options, '', p_wait_ms)
+  end;
+  id := v_reply #>> '{ids,0}';
+  is_new := json_array_length(v_reply -> 'duplicates') = 0;
+end $$;
+
+-- Public: sends a message to a job in the caller's transaction. It returns false if the job can never run again or
+-- is unknown, or if the message repeats the option `unique`. job_by_key gives the id for a unique key.
+create or replace function pgqueue.send_to(job_id bigint, name text, payload json, options json default '{}')
+returns boolean
+language plpgsql as $$
+declare
+  v_name text := pgqueue.checked_text(coalesce(to_jsonb(name), 'null'), 'A message name', 500, 'INVALID_NAME');
+  v_payload json := pgqueue.checked_json(payload, format('The payload of the message "%s"', name), 'INVALID_PAYLOAD');
+  v_options jsonb := coalesce(options, '{}');
+  v_reply text;
+begin
+  if not pgqueue.has_keys(v_options, '{unique}', '{}') then
+    perform pgqueue.refuse_keys(v_options, 'send_to', '{unique}', '{}');
+  end if;
+  v_reply := pgqueue.send_messages(jsonb_build_array(jsonb_build_object(
+    'id', job_id, 'name', v_name, 'payload', v_payload::text,
+    'unique', pgqueue.checked_text(v_options -> 'unique', 'send_to.unique', 500)
+  )), false) ->> 0;
+  if v_reply = 'full' then
+    perform pgqueue.refuse('BACKLOG_FULL', format(
+      'The message "%s" was not sent: job %s is at the limit of 10000 unread messages.', name, job_id
+    ));
+  end if;
+  return v_reply = 'sent';
 end $$;

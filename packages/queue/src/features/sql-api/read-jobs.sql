@@ -91,7 +91,7 @@ begin
         from unnest(v_claim.job_ids) claimed (job_id)
         -- `offset 0` keeps this a look-up by primary key, in the order of the claim.
         cross join lateral (select * from pgqueue.job j where j.id = claimed.job_id offset 0) j
-        where j.compensates_id is null
+        where j.compensates_id is null and (j.deadline <= j.started_at) is not true
       ), stored as (
         insert into pgqueue.receipt (id, job_id, process_id, ticket, queue, expires_at, makes_room)
         select
@@ -105,7 +105,7 @@ begin
       from taken t;
       get diagnostics v_taken = row_count;
       if v_taken < cardinality(v_claim.job_ids) then
-        perform pgqueue.pass_over_compensations(c_process, v_claim.job_ids);
+        perform pgqueue.pass_over(c_process, v_claim.job_ids);
       end if;
 
       v_left := v_left - v_taken;
@@ -206,7 +206,8 @@ end $$;
 
 -- Puts back the compensating jobs of a reader's claim for a second, with their attempts and starts unused.
 -- Only a handler's code can undo steps. A reader would see the failed job's payload, and do that work again.
-create or replace function pgqueue.pass_over_compensations(p_process integer, p_ids bigint[]) returns void
+-- Jobs that were past their deadline go back too, which ends them.
+create or replace function pgqueue.pass_over(p_process integer, p_ids bigint[]) returns void
 language plpgsql as $$
 declare
   v_ids bigint[];
@@ -215,7 +216,7 @@ declare
 begin
   select array_agg(id), array_agg(distinct ticket), jsonb_object_agg(id, '{"delayMs": 1000}'::jsonb)
   into v_ids, v_tickets, v_returns
-  from pgqueue.job where id = any (p_ids) and compensates_id is not null;
+  from pgqueue.job where id = any (p_ids) and (compensates_id is not null or deadline <= started_at);
   perform pgqueue.refund_starts(p_process, v_tickets, v_ids);
   perform pgqueue.return_jobs(p_process, v_tickets, v_returns);
   perform pgqueue.close_reads(array[p_process], v_tickets, null);

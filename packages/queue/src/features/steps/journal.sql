@@ -18,7 +18,9 @@ language sql stable as $$
     result, error, message_name, compensation, wake_at, saved_at
   from pgqueue.step s where job_id = p_id
   union all
-  select name, 'receive', 'open', null, true, null, null, null, null, null, null, null, null, timeout_at, since
+  select
+    name, case when message_names is null then 'children' else 'receive' end, 'open', null, true, null, null, null, null,
+    null, null, null, null, timeout_at, since
   from pgqueue.wait w
   -- `offset 0` keeps this a look-up by key for each row.
   where job_id = p_id and not exists (select from pgqueue.step where job_id = p_id and name = w.name offset 0)
@@ -208,6 +210,12 @@ begin
       delete from pgqueue.wait where job_id = v_change.job_id and name = v_change.name;
       if v_change.takes is not null then
         delete from pgqueue.message where job_id = v_change.job_id and name = v_change.message and id = v_change.takes;
+        -- Since the run read it, it may have moved to a job that replaces this one.
+        if not found then
+          delete from pgqueue.message
+          where job_id = (select follower_id from pgqueue.job where id = v_change.job_id)
+            and name = v_change.message and id = v_change.takes;
+        end if;
       end if;
     elsif v_change."isMoved" is not true then
       insert into pgqueue.wait (job_id, name, queue, message_names)

@@ -102,15 +102,11 @@ begin
     and not exists (select from pgqueue.step where job_id = f.job_id and saved_at > f.failed_at offset 0);
 
   -- A child whose parent is no longer waiting gets to end again.
-  with forgotten as (
-    delete from pgqueue.child_outcome o using pgqueue.job child
-    where child.id = any (p_ids) and (o.parent_id, o.job_id) = (child.parent_id, child.id)
-      and (child.parent_id = any (p_ids) or exists (select from pgqueue.dead_job where id = child.parent_id offset 0))
-    returning o.parent_id, child.parent_step, o.state
-  )
-  insert into pgqueue.child_count (parent_id, step, dead, cancelled)
-  select parent_id, parent_step, -count(*) filter (where state = 'dead'), -count(*) filter (where state = 'cancelled')
-  from forgotten group by parent_id, parent_step;
+  perform pgqueue.reopen_children(array(
+    select id from pgqueue.job child
+    where id = any (p_ids)
+      and (parent_id = any (p_ids) or exists (select from pgqueue.dead_job where id = child.parent_id offset 0))
+  ));
 end $$;
 
 -- Call it before a locked job's payload is replaced. The steps so far are undone with the one that they saw.

@@ -266,7 +266,7 @@ export class Step implements StepRequest {
 }
 
 /** Most steps look at neither the key nor the signal, and each costs more than a quick step does. */
-class LazyContext implements StepContext {
+export class LazyContext implements StepContext {
   declare readonly idempotencyKey: string;
   declare readonly signal: AbortSignal;
   readonly #workflow: Workflow;

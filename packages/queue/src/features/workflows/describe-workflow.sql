@@ -64,7 +64,8 @@ begin
     'workflow', pgqueue.describe_workflow(p_id),
     'steps', array(
       select json_build_object(
-        'name', name, 'result', result,
+        -- Children's errors are their own to show, and a report of this job's death must not copy them.
+        'name', name, 'result', case when kind is distinct from 'children' then result end,
         'savedAt', pgqueue.epoch_ms(saved_at), 'wakeAt', pgqueue.epoch_ms(wake_at)
       )
       from pgqueue.step

@@ -24,6 +24,29 @@ begin
   delete from pgqueue.wait where job_id = any (p_ids);
   delete from pgqueue.message where job_id = any (p_ids);
   delete from pgqueue.message_key where job_id = any (p_ids);
+  delete from pgqueue.kept_input where job_id = any (p_ids);
   delete from pgqueue.child_outcome where parent_id = any (p_ids);
-  delete from pgqueue.child_count where parent_id = any (p_ids);
+  -- A child that is just ending has locked one, and leaves a hint that leads here again.
+  delete from pgqueue.child_count
+  where ctid = any (array(select ctid from pgqueue.child_count where parent_id = any (p_ids) for update skip locked));
+end $$;
+
+-- For jobs that have completed or been compensated: deletes what was kept only so that they could be.
+create or replace function pgqueue.forget_undo_data(p_ids bigint[]) returns void
+language plpgsql strict as $$
+begin
+  delete from pgqueue.kept_input where job_id = any (p_ids);
+  perform pgqueue.erase_outcomes(parent_id, array_agg(job_id))
+  from pgqueue.child_outcome where parent_id = any (p_ids) and is_erased
+  group by parent_id;
+end $$;
+
+-- Takes the results and errors of erased children out of their parent's rows.
+create or replace function pgqueue.erase_outcomes(p_id bigint, p_child_ids bigint[]) returns void
+language plpgsql as $$
+begin
+  update pgqueue.child_outcome set result = null, error = 'The job was erased.', tags = null, is_erased = null
+  where parent_id = p_id and job_id = any (p_child_ids);
+  -- It has a copy of the errors. Without that, a replay reads the rows above.
+  update pgqueue.step set result = null where job_id = p_id and child_ids && p_child_ids and result is not null;
 end $$;

@@ -1,23 +1,40 @@
--- Follows up on jobs with steps that have just died or been cancelled.
+-- Follows up on jobs that have just ended, in this order: a job that takes over unread messages must find the
+-- compensation to wait for, and a parent must find that its child is being compensated.
 create or replace function pgqueue.workflows_on_end(p_ended jsonb) returns void
 language plpgsql as $$
 declare
-  v_stopped record;
+  v_jobs record;
 begin
-  if not p_ended @? '$[*] ? (@.has_steps == true && @.state != "completed")' then
-    return;
-  end if;
   select
     array_agg(id) as ids,
+    array_agg(id) filter (where is_stopped) as stopped_ids,
     -- A dead job that can be retried would go on waiting for its children, so they go on.
-    array_agg(id) filter (where state = 'cancelled' or must_compensate) as final_ids,
-    array_agg(id) filter (where must_compensate and was_dead is null) as undone_ids
-  into v_stopped
-  from jsonb_to_recordset(p_ended) as ended (id bigint, state text, has_steps boolean, must_compensate boolean, was_dead boolean)
-  where has_steps and state <> 'completed';
+    array_agg(id) filter (where is_stopped and state = 'cancelled') as cancelled_ids,
+    -- The child of an undone job may have nothing to undo, but its own children must be waited for.
+    array_agg(id) filter (where is_stopped and was_dead is null and case
+      when must_compensate then true
+      when parent_id is not null then
+        exists (select from pgqueue.compensation where job_id = e.parent_id offset 0) and pgqueue.has_busy_children(id)
+    end) as undone_ids,
+    array_agg(compensates_id) filter (where compensates_id is not null) as compensated_ids,
+    array_agg(coalesce(compensates_id, id))
+      filter (where state = 'completed' and (must_compensate or compensates_id is not null)) as quit_ids,
+    bool_or(parent_id is not null) as has_children
+  into v_jobs
+  from jsonb_to_recordset(p_ended) as e (
+    id bigint, state text, has_steps boolean, must_compensate boolean, was_dead boolean, parent_id bigint,
+    compensates_id bigint
+  ), lateral (select has_steps and state <> 'completed') derived (is_stopped);
 
-  delete from pgqueue.wait where job_id = any (v_stopped.ids);
-  perform pgqueue.cancel_children(v_stopped.final_ids), pgqueue.start_compensations(v_stopped.undone_ids);
+  if v_jobs.stopped_ids is not null then
+    delete from pgqueue.wait where job_id = any (v_jobs.stopped_ids);
+  end if;
+  perform pgqueue.start_compensations(v_jobs.undone_ids), pgqueue.forward_messages(v_jobs.ids, p_are_late => false),
+    pgqueue.stop_descendants(v_jobs.undone_ids), pgqueue.cancel_or_hint(pgqueue.children_of(v_jobs.cancelled_ids)),
+    pgqueue.settle_undone_children(v_jobs.compensated_ids), pgqueue.forget_undo_data(v_jobs.quit_ids);
+  if v_jobs.has_children then
+    perform pgqueue.settle_children(p_ended);
+  end if;
 end $$;
 
 -- What they wait for may have come while they ran.
@@ -45,32 +62,17 @@ begin
   perform pgqueue.forget_steps(p_ids);
 end $$;
 
--- Enqueues a job to run the compensations of each of these, which have just died or been cancelled. It is
--- in the same queue, since only that handler's code holds them. It takes over as the head of its ordering
--- key's line and as the predecessor of its unique key's next job, so that those find the work undone.
-create or replace function pgqueue.start_compensations(p_ids bigint[]) returns void
-language plpgsql strict as $$
-declare
-  v_now timestamptz := clock_timestamp();
-  v_tids tid[];
-  v_tagged bigint[];
+-- A job with unread messages is kept for a while, so that they can be seen.
+create or replace function pgqueue.workflows_on_keep(p_id bigint) returns bigint
+language plpgsql stable as $$
 begin
-  with started as (
-    insert into pgqueue.job (
-      compensates_id, queue, queue_hash, group_key, priority, run_at, created_at, payload, payload_bytes,
-      max_attempts, keep_ms, meta, tags, version, has_steps, ordering_key, line, line_place, former_key
-    )
-    select
-      id, queue, pgqueue.hash_of(queue), group_key, priority, v_now, created_at, payload, octet_length(payload::text),
-      greatest(:default_max_attempts, coalesce(max_attempts, handler_max_attempts)), 0, meta, tags,
-      coalesce(version, 1), true, ordering_key, pgqueue.line_of(queue, group_key, ordering_key),
-      case when ordering_key is not null then -nextval('pgqueue.job_id') end,
-      case when starts_with(dedupe_key, 'u') then dedupe_key end
-    from pgqueue.ended_job where id = any (p_ids)
-    returning id, ctid as tid, compensates_id, tags
-  ), linked as (
-    insert into pgqueue.compensation (job_id, runner_id) select compensates_id, id from started
-  )
-  select array_agg(tid), array_agg(id) filter (where tags is not null) into v_tids, v_tagged from started;
-  perform pgqueue.signal_moves(v_tids), pgqueue.retag_jobs(v_tagged);
+  return case when pgqueue.has_messages_to_leave(p_id) then :default_keep_ms end;
+end $$;
+
+create or replace function pgqueue.workflows_on_replace(p_from bigint, p_to bigint) returns void
+language plpgsql :index_plans as $$
+begin
+  if pgqueue.move_messages(p_from, p_to) then
+    perform pgqueue.mark_side_rows(array[p_to]);
+  end if;
 end $$;

@@ -1,4 +1,4 @@
-export type { ChildJob, ChildOutcome } from '../children/children.js';
+export type { ChildJob, ChildOutcome, ChildrenOptions } from '../children/children.js';
 export {
   defineMessage,
   type Message,
@@ -8,7 +8,7 @@ export {
 } from '../messages/message-definition.js';
 export type { ReceiveOptions } from '../messages/message-receiver.js';
 export type { MessageOptions } from './workflows-feature.js';
-export { MessageSender } from '../messages/message-sender.js';
+export { MessageSender, type OrEnqueue } from '../messages/message-sender.js';
 export type { DeployOptions } from '../steps/journal-calls.js';
 export type { Replayed, StepContext, StepOptions } from '../steps/steps.js';
 export { addErrorClasses, StepFailedError } from '../steps/stored-error.js';

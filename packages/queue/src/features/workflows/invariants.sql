@@ -24,7 +24,49 @@ language sql stable as $$
       and not exists (select from pgqueue.child_outcome o where (o.parent_id, o.job_id) = (j.parent_id, j.id))
     group by parent_id
   ) live using (parent_id)
-  where counted.unfinished <> coalesce(live.children, 0)
+  where counted.unfinished <> coalesce(live.children, 0) and exists (select from pgqueue.step where job_id = parent_id)
+$$;
+
+create or replace function pgqueue.broken_undoing_counts_fit()
+returns table (job_id bigint, detail text, advice text)
+language sql stable as $$
+  select parent_id, format('It counts %s children that are being compensated, and has %s.', counted.undoing, coalesce(live.undoing, 0)),
+    'It may go on too early, or wait for ever. Cancel it, and enqueue it again if it must run.'
+  from (select parent_id, sum(undoing) as undoing from pgqueue.child_count group by parent_id) counted
+  left join (
+    select c.parent_id, count(*) as undoing from pgqueue.compensation c join pgqueue.job j on j.id = c.runner_id group by 1
+  ) live using (parent_id)
+  where counted.undoing <> coalesce(live.undoing, 0) and exists (select from pgqueue.step where job_id = parent_id)
+$$;
+
+create or replace function pgqueue.broken_undo_follows_children()
+returns table (job_id bigint, detail text, advice text)
+language sql stable as $$
+  select id, case when gate = 'wait' then 'It waits for the children of the job that it compensates, but they are done.'
+    else 'It may compensate a job whose children are still at work.' end,
+    'Cancel it, and retry it once they are done.'
+  from pgqueue.job j
+  where compensates_id is not null and (gate is not distinct from 'wait') <> pgqueue.has_busy_children(compensates_id)
+    and not exists (select from pgqueue.job_hint where job_id in (j.id, j.compensates_id))
+$$;
+
+create or replace function pgqueue.broken_undone_job_has_no_live_child()
+returns table (job_id bigint, detail text, advice text)
+language sql stable as $$
+  select j.id, 'It may run, although its parent is compensated.', 'Its work would never be undone. Cancel it.'
+  from pgqueue.job j join pgqueue.compensation c on c.job_id = j.parent_id
+  where not pgqueue.is_cancelled(j) and j.completion is null
+$$;
+
+create or replace function pgqueue.broken_message_has_taker()
+returns table (job_id bigint, detail text, advice text)
+language sql stable as $$
+  select distinct job_id, 'It has ended with a message that was sent with orEnqueue, and no other job has got that.',
+    'Send the message again. The job''s details show it.'
+  from pgqueue.message m
+  where or_options is not null and is_left is null
+    and not exists (select from pgqueue.job where id = m.job_id)
+    and not exists (select from pgqueue.job_hint where job_id = m.job_id)
 $$;
 
 -- The rows of a job that is being compensated stay as long as the job that compensates it.
@@ -40,11 +82,13 @@ language sql stable as $$
     union all select job_id, 'message' from pgqueue.message
     union all select job_id, 'message_key' from pgqueue.message_key
     union all select job_id, 'compensation' from pgqueue.compensation
+    union all select job_id, 'kept_input' from pgqueue.kept_input
     union all select parent_id, 'child_outcome' from pgqueue.child_outcome
     union all select parent_id, 'child_count' from pgqueue.child_count
   ) beside
   where not exists (select from pgqueue.job where id = job_id)
     and not exists (select from pgqueue.ended_job where id = job_id)
+    and not exists (select from pgqueue.job_hint h where h.job_id = beside.job_id)
     and not exists (
       select from pgqueue.compensation c join pgqueue.jobs runner on runner.id = c.runner_id where c.job_id = beside.job_id
     )

@@ -41,10 +41,32 @@ begin
     v_others := array(select unnest(v_others) except select unnest(pgqueue.hint_jobs(v_others, 'resume')));
   end if;
   if v_others <> '{}' then
-    perform pgqueue.mark_side_rows(v_others), pgqueue.forget_steps(array(
-      select unnest(v_others) except select id from pgqueue.jobs where id = any (v_others)
-    ));
+    -- The job that compensates one waits for its children in its place.
+    perform pgqueue.resume_jobs((select array_agg(runner_id) from pgqueue.compensation where job_id = any (v_others)), p_is_brief);
+    perform pgqueue.follow_up_ended(v_others, p_is_brief);
   end if;
+end $$;
+
+-- For jobs that had ended by the time that something was stored for them. One may be retried or deleted before
+-- this commits, so it too is either locked or left to a hint.
+create or replace function pgqueue.follow_up_ended(p_ids bigint[], p_is_brief boolean) returns void
+language plpgsql as $$
+declare
+  v_locked bigint[] := array(select id from pgqueue.ended_job where id = any (p_ids) and p_is_brief for no key update skip locked);
+  v_gone bigint[];
+begin
+  with kept as materialized (
+    select id, queue from pgqueue.jobs where id = any (p_ids)
+  ), hinted as (
+    insert into pgqueue.job_hint (queue, job_id, move) select queue, id, 'resume' from kept where id <> all (v_locked)
+  )
+  select array_agg(id) into v_gone from (select unnest(p_ids) except select id from kept) gone (id);
+  -- A claim that cannot get the lock must not be woken again and again.
+  if not p_is_brief then
+    perform pgqueue.wake(queue, clock_timestamp()) from pgqueue.jobs where id = any (p_ids) group by queue;
+  end if;
+  perform pgqueue.mark_side_rows(v_locked), pgqueue.forward_messages(v_locked || v_gone, p_are_late => true),
+    pgqueue.forget_steps(v_gone);
 end $$;
 
 -- For locked jobs that may have an answer to a wait: makes the parked ones that have due, and tells the
@@ -53,22 +75,28 @@ end $$;
 create or replace function pgqueue.end_waits(p_ids bigint[]) returns void
 language plpgsql strict as $$
 declare
-  v_wait record;
+  v_job record;
   v_answered bigint[];
 begin
-  for v_wait in
-    select job_id, name, message_names from pgqueue.wait w
-    where job_id = any (p_ids) and (
-      message_names is null
+  for v_job in select id, compensates_id from pgqueue.job where id = any (p_ids) loop
+    if v_job.compensates_id is null then
       -- `offset 0` keeps this a look-up by key for each wait.
-      or exists (
-        select from pgqueue.message where job_id = w.job_id and name = any (w.message_names) and misfit is null offset 0
-      )
-    )
-  loop
-    if (case when v_wait.message_names is null then pgqueue.fold_child_counts(v_wait.job_id, v_wait.name) else true end) then
-      v_answered := v_answered || v_wait.job_id;
+      continue when not exists (
+        select from pgqueue.wait w where job_id = v_job.id and case
+          when message_names is null then pgqueue.children_answered_at(job_id, name) is not null
+          else exists (
+            select from pgqueue.message where job_id = w.job_id and name = any (w.message_names) and misfit is null offset 0
+          )
+        end
+      );
+    else
+      continue when pgqueue.has_busy_children(v_job.compensates_id);
+      delete from pgqueue.wait where job_id = v_job.id;
+      continue when not found;
+      -- For those that have ended since the compensation was enqueued.
+      perform pgqueue.stop_descendants(array[v_job.compensates_id]);
     end if;
+    v_answered := v_answered || v_job.id;
   end loop;
   if v_answered is not null then
     perform pgqueue.unpark_jobs(v_answered), pgqueue.notify_ids('pgqueue:answer', array(
@@ -97,18 +125,33 @@ begin
   perform pgqueue.signal_moves(v_tids);
 end $$;
 
--- The time of a lane's first waiting job from `p_since` on. Each half has the predicate of one partial index.
+-- The time of a lane's first waiting job from `p_since` on. An old snapshot keeps an index entry for each job
+-- that has finished since then. So this goes back from now in growing spans, and stops once it is among those.
 create or replace function pgqueue.lane_front(p_queue text, p_priority smallint, p_group text, p_since timestamptz)
 returns timestamptz
-language plpgsql stable strict as $$
+language plpgsql strict as $$
+declare
+  c_most_passed constant integer := 32;
+  c_read_before constant bigint := pgqueue.lane_entries_read();
+  v_to timestamptz := clock_timestamp();
+  v_span interval := '1 ms';
+  v_from timestamptz;
+  v_front timestamptz;
 begin
-  return case when p_group = '' then (
-    select min(run_at) from pgqueue.job
-    where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue and priority = p_priority and group_key = ''
-      and gate is null and process_id is null and run_at >= p_since
-  ) else (
-    select min(run_at) from pgqueue.job
-    where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue and priority = p_priority and group_key > ''
-      and group_key = p_group and gate is null and process_id is null and run_at >= p_since
-  ) end;
+  while v_to > p_since and pgqueue.lane_entries_read() - c_read_before <= c_most_passed loop
+    v_from := greatest(p_since, v_to - v_span);
+    -- Each half has the predicate of one partial index.
+    v_front := least(v_front, case when p_group = '' then (
+      select min(run_at) from pgqueue.job
+      where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue and priority = p_priority and group_key = ''
+        and gate is null and process_id is null and run_at between v_from and v_to
+    ) else (
+      select min(run_at) from pgqueue.job
+      where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue and priority = p_priority and group_key > ''
+        and group_key = p_group and gate is null and process_id is null and run_at between v_from and v_to
+    ) end);
+    v_to := v_from;
+    v_span := 4 * v_span;
+  end loop;
+  return v_front;
 end $$;

@@ -1,16 +1,21 @@
 import { applySchema, type Duration } from '@pg-queue/common';
 import { type HandlerSettings, handlerSettings } from '../../model/handler-options.js';
 import { type Handler, isWorked } from '../../model/handler.js';
-import type { JobRef } from '../../model/job-ref.js';
-import type { QueueRef } from '../../model/queue-definition.js';
+import type { JobKey } from '../../model/job-ref.js';
+import type { InputOf, QueueRef } from '../../model/queue-definition.js';
 import type { BackgroundService, Core, Feature } from '../../run/feature.js';
 import { payloadSchemaOf } from '../../run/worker/invoker.js';
 import { type JobContext, RunningJob } from '../../run/worker/running-job.js';
-import { type ChildJob, type ChildOutcomes, Children } from '../children/children.js';
+import {
+  type ChildJob,
+  type ChildOutcomes,
+  Children,
+  type ChildrenOptions,
+} from '../children/children.js';
 import { Compensator } from '../compensation/compensator.js';
 import type { Message, MessageInput, MessageRef } from '../messages/message-definition.js';
 import { MessageReceiver, type ReceiveOptions } from '../messages/message-receiver.js';
-import { MessageSender } from '../messages/message-sender.js';
+import { MessageSender, type OrEnqueue, unreadLogger } from '../messages/message-sender.js';
 import { HeldJobs } from '../steps/held-jobs.js';
 import type { CallRequest, DeployOptions } from '../steps/journal-calls.js';
 import { JournalTable } from '../steps/journal-table.js';
@@ -29,9 +34,11 @@ declare module '../../run/feature.js' {
 }
 
 /** The options of `sendTo`, beside those that name a transaction. */
-export interface MessageOptions {
+export interface MessageOptions<Payload = unknown> {
   /** The job gets only the first message with this key. */
   unique?: string;
+  /** For a job that is named by its key: the one to make if there is none, or if it ends without the message. */
+  orEnqueue?: OrEnqueue<Payload>;
 }
 
 /** What makes a job a workflow. */
@@ -75,7 +82,7 @@ interface WorkflowJob<Manager> {
   children<const Queues extends readonly QueueRef[]>(
     step: string,
     jobs: { [Index in keyof Queues]: ChildJob<Queues[Index]> },
-    options?: DeployOptions,
+    options?: ChildrenOptions<ChildOutcomes<Queues>>,
   ): Promise<ChildOutcomes<Queues>>;
 }
 
@@ -108,28 +115,27 @@ export class WorkflowsFeature<Via extends object> implements Feature {
 
   constructor(private readonly core: Core) {
     const { database, enqueuer, logger, settings, signals } = core;
-    this.messages = new MessageSender(database, settings.maxPayloadBytes, (manager) =>
-      enqueuer.transactionFor({ manager }, 'sendTo'),
-    );
+    this.messages = new MessageSender(database, settings.maxPayloadBytes, enqueuer);
     this.receiver = new MessageReceiver(database, settings.maxPayloadBytes);
     const held = new HeldJobs(database, logger, () => [...this.queues.keys()]);
     const listening = new Map<string, Workflow>();
     this.shared = { settings, logger, held, listening, table: new JournalTable(database) };
     this.workLoops = [held.loop];
+    signals.on('unread').subscribe(unreadLogger(logger, this.queues));
     signals.answer$.subscribe((ids) => {
       for (const id of ids) listening.get(id)?.journal.nudge();
     });
   }
 
   /**
-   * Stores a message for a job's `receive`. Resolves to false if the job has ended or is unknown, or if
+   * Stores a message for a job's `receive`. Resolves to false if the job can never run again or is unknown, or if
    * the message repeats a `unique` key.
    */
-  async sendTo<Ref extends MessageRef>(
-    job: JobRef,
+  async sendTo<Ref extends MessageRef, Queue extends QueueRef = QueueRef>(
+    job: string | JobKey<Queue>,
     message: Ref,
     payload: MessageInput<Ref>,
-    options?: MessageOptions & Via,
+    options?: MessageOptions<InputOf<Queue>> & Via,
     ...extra: []
   ): Promise<boolean> {
     return this.messages.sendTo(

@@ -64,7 +64,7 @@ begin
       select count(*) = c_chunk as is_full, max(ended_at) as last, array_agg(id) as ids into v_chunk
       from (
         select id, ended_at from pgqueue.dead_job dead
-        where queue = v_queue and ended_at between v_from and v_to
+        where queue = v_queue and ended_at between v_from and v_to and compensates_id is null
           and (flow_id is null or not pgqueue.is_awaited_in_flow(id))
         order by ended_at
         limit c_chunk

@@ -25,7 +25,7 @@ begin
   update pgqueue.maintainer set maintained_at = now() where maintained_at < now() - interval '10 s';
 
   foreach v_target in array array[
-    'receipts', 'hints', 'pauses', 'subscriptions', 'throttle', 'key_hold', 'line_cursor',
+    'receipts', 'deadlines', 'hints', 'pauses', 'subscriptions', 'throttle', 'key_hold', 'line_cursor',
     'rate_bucket', 'flow', 'messages', 'dead', 'archive'
   ] loop
     begin

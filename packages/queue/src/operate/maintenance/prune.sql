@@ -8,6 +8,9 @@ begin
   case p_target
     when 'receipts' then
       perform pgqueue.expire_all_receipts();
+    when 'deadlines' then
+      select to_jsonb(expired.cursor), expired.more into cursor, more
+      from pgqueue.expire_overdue(p_cursor::bigint, p_deadline) expired;
     when 'hints' then
       -- Finding them reads from the front, so it begins only in a sweep.
       more := case when p_cursor is distinct from '0' then pgqueue.tend_idle_queues(p_deadline) else false end;

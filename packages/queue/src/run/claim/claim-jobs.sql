@@ -218,13 +218,14 @@ begin
       case when j.payload_bytes > c_most_inline_bytes then 'null' else j.payload end,
       case
         when j.has_steps or j.max_attempts is not null or j.meta is not null or j.flow_id is not null or j.version > 1
+          or j.deadline is not null
         then concat(',', to_json(j.group_key), ',', coalesce(to_json(j.ordering_key), 'null'), ',', json_build_object(
           'maxAttempts', j.max_attempts, 'meta', j.meta, 'inFlow', j.flow_id is not null, 'hasSteps', j.has_steps,
           -- This spares a resumed job a round trip. The jobs of a larger claim share one instead.
           'steps', case when j.has_steps and cardinality(p_tids) <= c_most_with_steps
             then :on_claim(j.id, j.compensates_id)
           end,
-          'version', j.version, 'compensatesId', j.compensates_id::text
+          'version', j.version, 'compensatesId', j.compensates_id::text, 'deadline', 1000 * date_part('epoch', j.deadline)
         ), ']')
         when j.group_key <> '' or j.ordering_key is not null
         then concat(',', to_json(j.group_key), ',', coalesce(to_json(j.ordering_key), 'null'), ']')

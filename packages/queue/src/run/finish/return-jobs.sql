@@ -4,7 +4,7 @@
 --   {parked: true, delayMs?}      the same, but a message or its children can make it due earlier
 --   {delayMs, error, permanent?}  failed
 --   {error, crashed: true}        its process died
--- Those with no attempt left, and those cancelled or replaced meanwhile, end. So do those that completeWith
+-- Those with no attempt left, and those cancelled, replaced or expired meanwhile, end. So do those that completeWith
 -- has marked, whose process may never have heard of the commit. Returns how many were still owned.
 create or replace function pgqueue.return_jobs(p_process integer, p_tickets bigint[], p_returns jsonb)
 returns integer
@@ -58,7 +58,7 @@ begin
       )
     where j.id = any (v_ids) and j.process_id = p_process and j.ticket = any (p_tickets)
       and j.completion is null
-    returning j.id, j.ctid as tid, j.queue, j.parked, j.group_key, j.counted, pgqueue.is_cancelled(j) or (
+    returning j.id, j.ctid as tid, j.queue, j.parked, j.group_key, j.counted, j.deadline, pgqueue.is_cancelled(j) or (
       j.follower_id is not null and j.compensates_id is null
     ) or (
       p_returns -> j.id::text ? 'error' and (
@@ -70,6 +70,7 @@ begin
   select
     count(*) as total, array_agg(tid) as tids,
     array_agg(id) filter (where is_over) as over_ids,
+    array_agg(id) filter (where deadline <= v_now and is_over is not true) as expired_ids,
     array_agg(id) filter (where parked and is_over is not true) as parked_ids,
     array_agg(queue) filter (where not counted) as counted_queues,
     array_agg(group_key) filter (where not counted) as counted_groups
@@ -87,7 +88,50 @@ begin
   if v_returned.over_ids is not null then
     perform pgqueue.end_jobs(v_returned.over_ids, 'dead');
   end if;
+  if v_returned.expired_ids is not null then
+    perform pgqueue.expire_jobs(v_returned.expired_ids);
+  end if;
   return v_total;
+end $$;
+
+-- Ends locked, waiting jobs whose deadline has passed.
+create or replace function pgqueue.expire_jobs(p_ids bigint[]) returns void
+language plpgsql strict as $$
+begin
+  update pgqueue.job set errors = pgqueue.add_error(errors, jsonb_build_object(
+    'name', 'PgQueueError', 'code', 'JOB_EXPIRED', 'message', 'The job did not end by its deadline.',
+    'attempt', attempt, 'at', clock_timestamp()
+  ))
+  where id = any (p_ids);
+  perform pgqueue.end_jobs(p_ids, 'dead');
+end $$;
+
+-- Expires the waiting jobs of all queues, in chunks until `p_until`. `p_cursor` is the deadline, in
+-- microseconds, up to which that is done. A running job is aborted by its owner, and a locked one is left for
+-- a later sweep from the front.
+create or replace function pgqueue.expire_overdue(p_cursor bigint, p_until timestamptz, out cursor bigint, out more boolean)
+language plpgsql :index_plans as $$
+declare
+  c_chunk constant integer := 500;
+  c_now constant timestamptz := clock_timestamp();
+  v_from timestamptz := coalesce(pgqueue.from_micros(p_cursor), '-infinity');
+  v_chunk record;
+begin
+  loop
+    select array_agg(id) as ids, count(*) = c_chunk as is_full, max(deadline) as last into v_chunk
+    from (
+      select id, deadline from pgqueue.job
+      where cancelling is null and deadline between v_from and c_now and process_id is null
+      order by cancelling, deadline
+      limit c_chunk
+      for update skip locked
+    ) overdue;
+    perform pgqueue.expire_jobs(v_chunk.ids);
+    more := v_chunk.is_full;
+    v_from := case when more then v_chunk.last else c_now end;
+    exit when not more or clock_timestamp() > p_until;
+  end loop;
+  cursor := pgqueue.to_micros(v_from);
 end $$;
 
 -- A job's errors with one more. Each failure rewrites the whole list, so the list stops growing: it

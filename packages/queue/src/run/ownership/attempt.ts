@@ -1,5 +1,11 @@
 import type { AsyncResource } from 'node:async_hooks';
-import { type Executor, PgQueueError } from '@pg-queue/common';
+import {
+  clearTimeout,
+  type Executor,
+  MAX_TIMER_MS,
+  PgQueueError,
+  setTimeout,
+} from '@pg-queue/common';
 import { parseStored } from '../../model/codec.js';
 import type { StoredResult } from '../../model/stored-result.js';
 import type { Claim } from './claim.js';
@@ -28,6 +34,8 @@ export type ClaimedJob = [
     steps?: object | null;
     version?: number | null;
     compensatesId?: string | null;
+    /** In epoch milliseconds. */
+    deadline?: number | null;
   },
 ];
 
@@ -87,6 +95,8 @@ export class Attempt {
   readonly version: number;
   /** Set if this job runs the compensations of another, to that one's id. */
   readonly compensatesId: string | undefined;
+  /** Epoch milliseconds on the database's clock. */
+  readonly deadline: number | undefined;
 
   /** Set once its handler has been called. */
   run?: AttemptRun;
@@ -127,6 +137,7 @@ export class Attempt {
   payloadJson?: string;
 
   private payload: unknown;
+  private deadlineTimer?: NodeJS.Timeout;
   private controller?: AbortController;
 
   constructor(
@@ -148,6 +159,7 @@ export class Attempt {
     this.claimedSteps = rest?.steps;
     this.version = rest?.version ?? 1;
     this.compensatesId = rest?.compensatesId ?? undefined;
+    this.deadline = rest?.deadline ?? undefined;
     if (this.isLast) claim.isUrgent = true;
     if (this.inFlow) claim.hasFlowJobs = true;
     if (claim.wakes === 'nobody' && (this.orderingKey || this.inFlow)) claim.wakes = 'here';
@@ -165,6 +177,10 @@ export class Attempt {
 
   get isLast(): boolean {
     return this.number >= this.maxAttempts;
+  }
+
+  get isExpired(): boolean {
+    return this.deadline !== undefined && this.deadline <= this.claim.now();
   }
 
   /** Whether it may still write: it has not been aborted, and has no outcome yet. */
@@ -199,8 +215,17 @@ export class Attempt {
     this.run?.attemptAborted();
   }
 
+  /** Aborts it at its deadline, if it has one. */
+  watchDeadline(): void {
+    if (this.deadline === undefined || this.hasOutcome) return;
+    const leftMs = Math.min(Math.ceil(this.deadline - this.claim.now()), MAX_TIMER_MS);
+    if (leftMs > 0) this.deadlineTimer = setTimeout(() => this.watchDeadline(), leftMs);
+    else this.abort(new PgQueueError('JOB_EXPIRED', 'The job did not end by its deadline.'));
+  }
+
   /** Called when its run ends. */
   end(): void {
+    if (this.deadlineTimer) clearTimeout(this.deadlineTimer);
     this.hasEnded = true;
     this.onFailure = undefined;
     if (!this.transactions) return;

@@ -63,7 +63,8 @@ export class OutcomeJudge {
     const { onError } = this;
     if (onError)
       void attempt.run?.asyncContext?.runInAsyncScope(() => this.tell(onError, attempt, failure));
-    if (attempt.isLast || error.code === 'PERMANENT_FAILURE') {
+    const hasExpired = hasCode(attempt.abortReason, 'JOB_EXPIRED');
+    if (attempt.isLast || hasExpired || error.code === 'PERMANENT_FAILURE') {
       return { attempt, kind: 'dead', runMs, error, failure, delayMs: 0 };
     }
     const delayMs = hasCode(attempt.abortReason, 'SHUTTING_DOWN')

@@ -70,6 +70,7 @@ export class Run implements AttemptRun {
     this.context.starting?.(this.attempts);
     const jobs = this.attempts.map((attempt) => {
       attempt.run = this;
+      attempt.watchDeadline();
       return new Job(attempt, services);
     });
     this.jobs = jobs;

@@ -173,8 +173,9 @@ export class Runner implements Slots {
     this.onRoom();
   }
 
-  private mayStart({ claim, abortReason, version }: Attempt, now: number): boolean {
-    if (version > this.context.options.version) return false;
+  private mayStart({ claim, abortReason, version, isExpired }: Attempt, now: number): boolean {
+    // An expired job dies as it is handed back.
+    if (isExpired || version > this.context.options.version) return false;
     // What was claimed behind a late job goes back with it, so that the queue keeps its order.
     const isInTime =
       (now <= claim.startBy || this.hasSlotFor(claim)) && claim.sentAt > this.lastLateAt;

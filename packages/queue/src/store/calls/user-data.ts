@@ -59,6 +59,9 @@ function mapValues(given: object, change: (value: unknown) => unknown): object {
 const change: Encoder<Record<string, unknown>> = (given, values) =>
   member('error', json)(member('result', json)(given, values) as typeof given, values);
 
+const message: Encoder<Record<string, unknown>> = (given, values) =>
+  member('orPayload', json)(member('payload', json)(given, values) as typeof given, values);
+
 const schedule = member('payloadJson', json);
 
 /** An empty payload hides nothing, and left as it is, it keeps its declaration equal in all processes. */
@@ -103,7 +106,7 @@ export const USER_DATA: Partial<Record<string, Encoder>> = {
   'error json': json,
   'returns jsonb': each(member('error', error)),
   'steps jsonb': each(change),
-  'messages jsonb': each(member('payload', json)),
+  'messages jsonb': each(message),
   'lines jsonb': each(member('message', json)),
   'schedule jsonb': schedule,
   'declarations jsonb': each(declaration),

@@ -1,6 +1,8 @@
 interface Column {
   /** Its type, if an enqueue sets it from the stored option of the same name. */
   given?: string;
+  /** Its value for a new job, where that takes more than the option; see drafts_of. */
+  drafted?: string;
   /**
    * What it means for the job's end when it is set. 'long' keeps the job off the short way out, and
    * 'hooks' also hands the job, with this column, to the features' `on_end` hooks.
@@ -23,6 +25,10 @@ const CARRIED: Record<string, Column> = {
   max_attempts: { given: 'integer' },
   meta: { given: 'jsonb' },
   ordering_key: { given: 'text' },
+  deadline: {
+    given: 'timestamptz',
+    drafted: `coalesce(deadline, p_now + deadline_ms * interval '1 ms')`,
+  },
   keep_ms: { given: 'bigint', atEnd: 'long' },
   tags: { given: 'text[]', atEnd: 'long' },
   hold_ms: { given: 'bigint', atEnd: 'long' },
@@ -53,6 +59,7 @@ export const JOB_COLUMNS = {
   plain_columns: list(({ atEnd }) => !atEnd),
   long_way_columns: list(({ atEnd }) => atEnd),
   given_columns: list(isGiven),
+  drafted_columns: list(isGiven, (name, { drafted = name }) => drafted),
   given_definitions: list(isGiven, (name, { given }) => `${name} ${given}`),
   hook_columns: list(isForHooks),
   hook_members: list(isForHooks, (name) => `'${name}', ${name}`),

@@ -3,7 +3,15 @@ import { sqlFunction } from '../../../store/calls/sql-function.js';
 
 /** Why a job stays as it is. */
 export type Refusal =
-  'completed' | 'compensated' | 'flow' | 'stopping' | 'running' | 'unique' | 'ended';
+  | 'completed'
+  | 'compensated'
+  | 'flow'
+  | 'stopping'
+  | 'running'
+  | 'unique'
+  | 'ended'
+  | 'undoing'
+  | 'children';
 
 export interface Changes {
   changed: number;
@@ -20,3 +28,5 @@ export const updateJob = sqlFunction('update_job').typed<
 >();
 
 export const setDeathListener = sqlFunction('set_death_listener').typed<boolean>();
+
+export const eraseResults = sqlFunction('erase_results').typed();

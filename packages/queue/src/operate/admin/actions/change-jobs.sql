@@ -15,7 +15,7 @@ begin
   case p_action
     when 'retry' then select * into v_changed, v_refused from pgqueue.retry_jobs(v_ids);
     when 'delete' then select * into v_changed, v_refused from pgqueue.delete_jobs(v_ids);
-    when 'erase' then v_changed := pgqueue.erase_jobs(v_ids);
+    when 'erase' then select * into v_changed, v_refused from pgqueue.erase_jobs(v_ids);
     when 'cancel' then v_changed := pgqueue.cancel_jobs(v_ids);
   end case;
 
@@ -54,6 +54,9 @@ declare
   end;
   v_tid tid;
 begin
+  if v_run_at is not null and exists (select from pgqueue.job where id = p_id and compensates_id is not null and parked) then
+    return 'children';
+  end if;
   perform pgqueue.keep_payload(p_id) where p_payload is not null and v_locked <> '{}';
   update pgqueue.job set
     payload = coalesce(p_payload, payload),

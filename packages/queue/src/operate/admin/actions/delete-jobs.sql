@@ -12,10 +12,16 @@ begin
   perform pgqueue.end_jobs(
     array(select id from pgqueue.job where id = any (p_ids) and completion is not null), 'completed'
   );
-  select jsonb_object_agg(id, case when cancelling then 'stopping' else 'running' end) into refused
-  from pgqueue.job where id = any (p_ids) and process_id is not null;
+  select jsonb_object_agg(id, reason) into refused from (
+    select id, case when cancelling then 'stopping' when compensates_id is null then 'running' else 'undoing' end
+    from pgqueue.job where id = any (p_ids) and (process_id is not null or compensates_id is not null)
+    union all
+    select id, 'undoing' from pgqueue.dead_job where id = any (p_ids) and compensates_id is not null
+  ) staying (id, reason);
   v_ids := array(select id from unnest(p_ids) id where (refused ? id::text) is not true);
 
+  -- Their ends would otherwise pass messages on to new jobs.
+  delete from pgqueue.message where job_id = any (v_ids);
   perform pgqueue.cancel_jobs(array(
     select id from pgqueue.job where id = any (v_ids)
     union all
@@ -31,18 +37,57 @@ begin
   changed := cardinality(v_ids);
 end $$;
 
--- Deletes locked jobs, and returns how many. A running one is cancelled, and is not kept once its
--- handler has ended.
-create or replace function pgqueue.erase_jobs(p_ids bigint[]) returns integer
+-- As delete_jobs, but it also erases the copies of their results. A running job is cancelled, and is not kept
+-- once its handler has ended.
+create or replace function pgqueue.erase_jobs(p_ids bigint[], out changed integer, out refused jsonb)
 language plpgsql as $$
 declare
   v_running bigint[];
 begin
-  select array(select jsonb_object_keys(refused)::bigint) into v_running from pgqueue.delete_jobs(p_ids);
+  perform pgqueue.erase_results(p_ids, null);
+  select array_agg(key::bigint) filter (where value <> 'undoing'), jsonb_object_agg(key, value) filter (where value = 'undoing')
+  into v_running, refused
+  from pgqueue.delete_jobs(p_ids) deleted, jsonb_each_text(deleted.refused);
   update pgqueue.job set keep_ms = 0 where id = any (v_running);
   delete from pgqueue.key_hold where job_id = any (v_running);
-  perform pgqueue.cancel_jobs(v_running);
-  return cardinality(p_ids);
+  delete from pgqueue.message where job_id = any (v_running);
+  perform pgqueue.cancel_jobs(coalesce(v_running, '{}'));
+  changed := cardinality(p_ids) - (select count(*) from jsonb_object_keys(refused));
+end $$;
+
+-- Erases what parents and flows keep of the results and errors of these jobs, and of all that had this tag,
+-- which may be long gone. What an undo would need stays until there can be none.
+create or replace function pgqueue.erase_results(p_ids bigint[], p_tag text) returns void
+-- The indexes on tags can be read only by a bitmap.
+language plpgsql set enable_seqscan = off set enable_bitmapscan = on set jit = off set lock_timeout = '5s' as $$
+declare
+  v_parent record;
+  v_nodes bigint[] := array(
+    select job_id from pgqueue.flow_node where job_id = any (p_ids) and result is not null
+    union
+    select job_id from pgqueue.flow_node where tags is not null and tags @> array[p_tag] and result is not null
+  );
+begin
+  for v_parent in
+    select parent_id as id, array_agg(id) as child_ids from (
+      select parent_id, id from pgqueue.jobs where id = any (p_ids) and parent_id is not null
+      union
+      select parent_id, job_id from pgqueue.child_outcome where tags is not null and tags @> array[p_tag]
+    ) children
+    group by parent_id
+  loop
+    if exists (select from pgqueue.step where job_id = v_parent.id and compensation = 'pending') and exists (
+      select from pgqueue.job where id = v_parent.id union all select from pgqueue.compensation where job_id = v_parent.id
+    ) then
+      update pgqueue.child_outcome set is_erased = true where parent_id = v_parent.id and job_id = any (v_parent.child_ids);
+    else
+      perform pgqueue.erase_outcomes(v_parent.id, v_parent.child_ids);
+    end if;
+  end loop;
+
+  perform pgqueue.keep_inputs(array_agg(id)) from pgqueue.job
+  where id = any (array(select unnest(child_ids) from pgqueue.flow_node where job_id = any (v_nodes))) and must_compensate;
+  update pgqueue.flow_node set result = null, result_error = 'Its job was erased.', tags = null where job_id = any (v_nodes);
 end $$;
 
 -- Deletes ended jobs before their time, and the archive's batches that this leaves empty: lists

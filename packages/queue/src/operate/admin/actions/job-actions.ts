@@ -5,7 +5,7 @@ import { type QueueDatabase, timeoutFor } from '../../../store/calls/queue-datab
 import { findJobId } from '../../../store/job/find-job.js';
 import { type Matches, matchJobs } from '../search/calls.js';
 import type { JobFilter } from '../search/job-filter.js';
-import { changeJobs, type Changes, type Refusal, updateJob } from './calls.js';
+import { changeJobs, type Changes, eraseResults, type Refusal, updateJob } from './calls.js';
 import type { CheckedChanges } from './job-changes.js';
 
 /** Options of an action on many jobs. */
@@ -32,11 +32,14 @@ type Action = 'retry' | 'cancel' | 'delete' | 'erase';
 
 const REFUSALS: Record<Refusal, string> = {
   completed: 'it has completed. Enqueue a new job to do the work again',
-  compensated: 'its steps are compensated. Enqueue a new job to do the work again',
+  compensated:
+    'its steps are compensated, or those of a job that it is a child of. Enqueue a new job to do the work again',
   flow: 'it was cancelled in a flow, along with the jobs after it. Enqueue the flow again',
   stopping: 'it was cancelled and its handler has not ended yet. Try again when it has',
   running: 'it is running. Cancel it first',
   unique: 'another job with its unique key is waiting or running',
+  undoing: 'it has steps to undo. Let it run, or retry it. To give that up, cancel it first',
+  children: 'it waits until the children of the job that it undoes have ended',
   ended: 'it has ended, so it has no start to change. Retry it first',
 };
 
@@ -116,6 +119,10 @@ export class JobActions {
       if (last.ids.length > 0) addTo(report, await this.change(action, last.ids, states));
       onProgress?.(report.changed);
     }
+    // The results of jobs that are gone keep only their tags, so no other filter could select them.
+    const { tag, ...others } = filter;
+    if (action === 'erase' && tag && Object.keys(others).length === 0 && !signal?.aborted)
+      await this.database.call(eraseResults, { ids: [], tag });
     return report;
   }
 

@@ -11,6 +11,9 @@ begin
         parent_id::text as "parentId", compensates_id::text as "compensatesId",
         pgqueue.epoch_ms(created_at) as "createdAt", pgqueue.epoch_ms(run_at) as "runAt",
         pgqueue.epoch_ms(started_at) as "startedAt", pgqueue.epoch_ms(ended_at) as "endedAt",
+        pgqueue.epoch_ms(coalesce(
+          (select deadline from pgqueue.job where id = p_id), (select deadline from pgqueue.ended_job where id = p_id)
+        )) as deadline,
         (select pgqueue.epoch_ms(replaced_at) from pgqueue.replaced_payload where job_id = p_id) as "payloadReplacedAt"
       from pgqueue.jobs
       where jobs.id = p_id

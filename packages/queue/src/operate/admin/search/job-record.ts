@@ -39,6 +39,8 @@ export interface JobRecord {
   createdAt: Date;
   /** When the job is or was due. */
   runAt: Date;
+  /** It is dead if it has not ended by then. */
+  deadline: Date | null;
   /** When its latest attempt started. */
   startedAt: Date | null;
   endedAt: Date | null;
@@ -73,7 +75,15 @@ export interface JobDetails extends JobRecord, FeatureDetails {
 
 export function jobWithDates(job: JobRecord): JobRecord {
   for (const error of job.errors) withDates(error, 'at');
-  return withDates(job, 'createdAt', 'runAt', 'startedAt', 'endedAt', 'payloadReplacedAt');
+  return withDates(
+    job,
+    'createdAt',
+    'runAt',
+    'deadline',
+    'startedAt',
+    'endedAt',
+    'payloadReplacedAt',
+  );
 }
 
 /** The reply of get-job.sql, whose dates are still numbers. */

@@ -1,0 +1,1 @@
+alter table pgqueue.ended_job add column deadline timestamptz;

@@ -1,0 +1,1 @@
+alter table pgqueue.job add column deadline timestamptz;
