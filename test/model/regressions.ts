@@ -38,4 +38,18 @@ export const REGRESSIONS: Record<string, Operation[]> = {
     { do: 'close' },
     { do: 'cancel', job: 'b' },
   ],
+  'the cancel of a locked child reaches its own children while its worker is full': [
+    { do: 'enqueue', jobs: [{ name: 'a' }] },
+    {
+      do: 'children',
+      job: 'a',
+      jobs: [
+        { name: 'b', queue: 'q' },
+        { name: 'c', queue: 'q' },
+      ],
+    },
+    { do: 'children', job: 'b', jobs: [{ name: 'd', delay: 1 }] },
+    { do: 'update', job: 'b', payload: 'new', open: 'commit' },
+    { do: 'cancel', job: 'a' },
+  ],
 };

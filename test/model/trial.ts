@@ -226,8 +226,9 @@ export class Trial {
     await (ending === 'commit' ? runner.commitTransaction() : runner.rollbackTransaction());
     await runner.release();
     if (ending === 'commit') for (const change of changes) this.model.apply(...change);
-    // A claim that passed over a locked job does not hear of a rollback.
-    else await this.rig.poll();
+    // Nobody hears of a rollback. And if a child's worker is full, a poll finds the cancel that its lock put off.
+    if (ending === 'rollback' || this.model.jobs.some((job) => job.children[0]))
+      await this.rig.poll();
   }
 
   private async close(): Promise<void> {

@@ -178,14 +178,34 @@ begin
   end if;
 end $$;
 
+-- Reads a queue's hints in place of a claim, unless one is under way. Says whether some are left.
+create or replace function pgqueue.tend_queue(p_queue text) returns boolean
+language plpgsql as $$
+declare
+  v_queue record;
+  v_step record;
+begin
+  if not pg_try_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(p_queue)) then
+    return false;
+  end if;
+  v_queue := pgqueue.read_queue(p_queue, clock_timestamp(), false);
+  if not v_queue.needs_lock then
+    return false;
+  end if;
+  v_step := pgqueue.update_queue(
+    v_queue.state, v_queue.limits, v_queue.has_group_rules, v_queue.has_lane_hints, v_queue.has_order_hints,
+    v_queue.has_job_hints, v_queue.snapshot, clock_timestamp()
+  );
+  perform pgqueue.save_queue(v_step.state, v_queue.state_tid, false);
+  return v_step.more;
+end $$;
+
 -- Reads the hints of queues that have no worker. They would otherwise pile up, and a cancel among them
 -- would wait. Says whether some are left.
 create or replace function pgqueue.tend_idle_queues(p_deadline timestamptz) returns boolean
 language plpgsql as $$
 declare
   v_name text;
-  v_queue record;
-  v_step record;
   v_more boolean := false;
 begin
   for v_name in
@@ -202,15 +222,7 @@ begin
     select queue from hinted
     where queue > '' and not exists (select from pgqueue.leased_declaration where kind = 'handler' and name = queue)
   loop
-    continue when not pg_try_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(v_name));
-    v_queue := pgqueue.read_queue(v_name, clock_timestamp(), false);
-    continue when not v_queue.needs_lock;
-    v_step := pgqueue.update_queue(
-      v_queue.state, v_queue.limits, v_queue.has_group_rules, v_queue.has_lane_hints, v_queue.has_order_hints,
-      v_queue.has_job_hints, v_queue.snapshot, clock_timestamp()
-    );
-    perform pgqueue.save_queue(v_step.state, v_queue.state_tid, false);
-    v_more := v_more or v_step.more;
+    v_more := pgqueue.tend_queue(v_name) or v_more;
     if clock_timestamp() > p_deadline then
       return true;
     end if;
