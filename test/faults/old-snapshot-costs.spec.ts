@@ -110,3 +110,45 @@ describe('under an old snapshot, an ordering key', () => {
     }
   });
 });
+
+describe('under an old snapshot', () => {
+  /** Has the rig's worker run a new job that makes children and parks, and gives its id. */
+  async function parentOf(steps: string[], size: number) {
+    await rig.enqueue(1);
+    const { ticket, ids } = await rig.claim(1);
+    for (const step of steps) {
+      await rig.value(
+        `select pgqueue.enqueue_children(json_agg(n), jsonb_agg(jsonb_build_object(
+           'queue', 'child', 'parent_id', id, 'parent_step', $2::text, 'process', process_id, 'ticket', ticket
+         )), null) from pgqueue.job, generate_series(1, $3) n where id = $1`,
+        [ids[0], step, size],
+      );
+    }
+    await rig.value(
+      `select pgqueue.record_outcomes(process_id, $1, '{}', null, $2, $1, null, '{1}') from pgqueue.job where id = $3`,
+      [[ticket], { [ids[0]]: { parked: true } }, ids[0]],
+    );
+    return ids[0];
+  }
+
+  test('a late child costs its parent what an early one did', async () => {
+    const parent = await parentOf(['all'], 500);
+    await expectSteadyCost(readOne('child'));
+    expect((await admin.getJob(parent)).children).toMatchObject({ completed: 500 });
+    await rig.work(1, 1);
+  });
+
+  test('a late workflow costs no more to wake than an early one', async () => {
+    await rig.enqueue(500);
+    const { ticket, ids } = await rig.claim(500);
+    await rig.value(
+      `select pgqueue.record_outcomes(process_id, $1, '{}', null, $2, $1, null, '{500}') from pgqueue.job where id = $3`,
+      [[ticket], Object.fromEntries(ids.map((id) => [id, { parked: true }])), ids[0]],
+    );
+    await expectSteadyCost(async () => {
+      await rig.value('select pgqueue.unpark_jobs($1)', [[ids.pop()]]);
+      await rig.enqueue(1);
+      await rig.work(2, 2);
+    });
+  });
+});
