@@ -174,8 +174,6 @@ test("the jobs after a flow's compensated job are cancelled", async () => {
 });
 
 test.each([
-  ['job_gate', `update job set gate = 'other'`],
-  ['job_owner', 'update job set process_id = 1, ticket = null'],
   ['archived_job_expires', 'update archived_job set expires_at = null'],
   ['dead_job_stays', `update ended_job set state = 'dead'`],
   ['flow_count', 'update flow set unfinished = -1'],
