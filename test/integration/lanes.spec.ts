@@ -84,6 +84,19 @@ test('a sweep finds the hints of a restored database, whose transaction ids are 
   expect(await readPayloads('restored')).toEqual(['next']);
 });
 
+test('that sweep also makes the moves that job hints ask for', async () => {
+  await withoutSweeps('moved');
+  await enqueue('moved', 'hinted', { delay: '1h' });
+  await db.query(`
+    update pgqueue.queue_state set next_xid = '9000000000', open_xids = '{}' where queue = 'moved';
+    select pgqueue.hint_jobs(array(select id from pgqueue.job where queue = 'moved' and process_id is null), 'cancel')`);
+  await setSweep('moved', '-infinity');
+  await readPayloads('moved');
+  expect(await db.query(`select state from pgqueue.jobs where payload::text = '"hinted"'`)).toEqual(
+    [{ state: 'cancelled' }],
+  );
+});
+
 test.each(['queue_state', 'lane', 'lane_hint'])(
   'no job is stranded by emptying %s',
   async (table) => {

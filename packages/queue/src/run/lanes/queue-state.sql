@@ -111,6 +111,7 @@ begin
     -- Each cursor starts from the front once. Transaction ids start again in a restored database.
     state.next_xid := '0';
     state.put_off_from := 0;
+    p_has_job_hints := true;
     state.timer_at := '-infinity';
   end if;
 
