@@ -68,3 +68,13 @@ test('a role that may only use the sequences can do it', async () => {
     rollback`);
   expect((await lastValues()).job_id).toBeGreaterThan(1);
 });
+
+test("another's function of the same name does not run with the owner's rights", async () => {
+  await asIfCopied();
+  await db.query(`
+    begin;
+    create function pgqueue.move_past(text, bigint) returns boolean language sql as 'select 1 / 0 = 1';
+    select pgqueue.catch_up_with_rows();
+    rollback`);
+  expect((await lastValues()).job_id).toBeGreaterThan(1);
+});

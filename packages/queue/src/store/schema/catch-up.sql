@@ -1,13 +1,13 @@
 -- Rows may have come from another database without its counters, as logical replication brings them.
 -- This moves each sequence past its rows, and forgets transaction ids that this server has not reached.
 -- In any other database it only reads, and little. It runs as its owner, since an app's role may use
--- the sequences but not set them.
+-- the sequences but not set them. So its calls give exact types: an overload must never be a better fit.
 create or replace function pgqueue.catch_up_with_rows() returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
   c_schema constant regnamespace := (select relnamespace from pg_class where oid = 'pgqueue.job'::regclass);
   c_small_bytes constant bigint := 2 ^ 20;
-  v_is_copy boolean := pgqueue.move_past('pgqueue.job_id', greatest(
+  v_is_copy boolean := pgqueue.move_past('pgqueue.job_id'::regclass, greatest(
     (select max(id) from pgqueue.job), (select max(id) from pgqueue.ended_job)
   ));
   v_column record;
