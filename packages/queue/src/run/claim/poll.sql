@@ -8,9 +8,9 @@ create or replace function pgqueue.poll(
 language plpgsql :pinned_plans as $$
 begin
   perform pgqueue.release_unheard_claims(p_process, p_last_ticket, p_open_tickets);
-  -- Workers that are full make no claim, and a cancel must not wait for one: it also stops the job's children.
+  -- Workers that are full make no claim, and a move must not wait for one: a cancel also stops the job's children.
   perform pgqueue.tend_queue(name) from jsonb_array_elements_text(p_queues) name
-  where exists (select from pgqueue.job_hint where queue = name and move = 'cancel');
+  where exists (select from pgqueue.job_hint where queue = name);
 
   return (
     select coalesce(json_agg(json_build_array(q.name, pgqueue.ms_until(next.due), lanes.fronts)), '[]')

@@ -34,8 +34,13 @@ declare
   v_locked bigint[];
 begin
   if cardinality(p_ids) = 1 then
-    v_locked := array(select id from pgqueue.job where id = p_ids[1] for update);
-    return v_locked || array(select id from pgqueue.ended_job where id = p_ids[1] for update);
+    -- During the wait, a retry may take the job from the second table back to the first.
+    loop
+      v_locked := array(select id from pgqueue.job where id = p_ids[1] for update);
+      v_locked := v_locked || array(select id from pgqueue.ended_job where id = p_ids[1] for update);
+      exit when v_locked <> '{}' or not exists (select from pgqueue.job where id = p_ids[1]);
+    end loop;
+    return v_locked;
   end if;
   v_locked := array(select id from pgqueue.job where id = any (p_ids) for update skip locked);
   return v_locked || array(select id from pgqueue.ended_job where id = any (p_ids) for update skip locked);
