@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { EntityManager } from 'typeorm';
-import type { Job } from './model.js';
+import type { EntityManager, QueryRunner } from 'typeorm';
+import { freeName, type Job } from './model.js';
 import type { Limits, Of, Operation } from './operations.js';
 import { type Command, HOUR, optionsOf, type Rig, type Run } from './rig.js';
 
@@ -28,7 +28,19 @@ export class Driver {
   /** Each job's latest run. */
   readonly runs = new Map<string, Run>();
 
+  private reader?: QueryRunner;
+
   constructor(private readonly rig: Rig) {}
+
+  /** During `work`, jobs are read as this transaction sees them. */
+  async readingIn(runner: QueryRunner, work: () => Promise<unknown>): Promise<void> {
+    this.reader = runner;
+    await work().finally(() => (this.reader = undefined));
+  }
+
+  private sql<Row>(text: string, ...values: unknown[]): Promise<Row[]> {
+    return this.reader?.query(text, values) ?? this.rig.sql(text, ...values);
+  }
 
   nameOf(id: string): string | undefined {
     return [...this.ids].find(([, other]) => other === id)?.[0];
@@ -83,6 +95,14 @@ export class Driver {
           unique: operation.unique,
           manager,
         });
+      case 'deliver': {
+        const { unique, group, ...given } = operation.jobs[0]!;
+        const key = { queue, key: unique!, ...(group && { group }) };
+        const orEnqueue = optionsOf(given) as { payload: string };
+        return service.sendTo(key, 'note', operation.message, { orEnqueue, manager });
+      }
+      case 'claim':
+        return this.rig.claim();
       case 'redrive':
         return void (await admin.redrive(queue));
       case 'cancelMany':
@@ -117,21 +137,22 @@ export class Driver {
     for (let round = 0; round < 1000; round++) {
       await sleep(Math.min(1 + round, 20));
       if (run.told) return run.told;
-      if ((await this.rig.sql(owned, this.ids.get(name))).length === 0) return undefined;
+      if ((await this.sql(owned, this.ids.get(name))).length === 0) return undefined;
     }
     throw new Fault(`A run does not get past ${command.do}`, this.rig.logs);
   }
 
   /** Reads all jobs by name, and learns the ids of those that the queue has made by itself. */
   async read(): Promise<Map<string, Row>> {
-    const rows = await this.rig.sql<Row>(
+    const rows = await this.sql<Row>(
       `select id, state, payload, attempt, compensates_id from pgqueue.jobs where queue <> 'bystander' order by id`,
     );
     return new Map(
       rows.map((row) => {
         const { id, compensates_id: undone, payload } = row;
-        const name = this.nameOf(id) ?? (undone ? `undo ${this.nameOf(undone)}` : payload);
-        if ((this.ids.get(name) ?? id) !== id) throw new Fault('A job was made twice', name);
+        const name =
+          this.nameOf(id) ??
+          freeName(undone ? `undo ${this.nameOf(undone)}` : payload, (one) => this.ids.has(one));
         this.ids.set(name, id);
         return [name, row];
       }),

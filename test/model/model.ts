@@ -34,25 +34,54 @@ export interface Job extends Options {
   flow?: string;
   /** How it first ended, which is what its parent is told. */
   outcome?: string;
+  /** None of its siblings had failed when it did. */
+  isFirstFailure?: boolean;
   /** A deleted job may have completed. */
   hasCompleted?: boolean;
   /** What its handler has been told by its steps and waits, and the wait that has no answer yet. */
   told: unknown[];
-  wait?: { do: Call['do']; until: number; children?: Job[] };
+  wait?: Wait;
+  /** Its last answer, if that was a timeout or a child's failure. A retry by hand asks again. */
+  badNews?: Wait;
   /** It is due as soon as its wait has an answer. */
   isParked?: boolean;
   children: Job[];
-  unread: { message: string; unique?: string; sentAt?: number }[];
+  unread: Message[];
+  hasReceived?: boolean;
   messageKeys: string[];
   /** The result of its step that has a compensation. */
   reserved?: string;
   undoes?: Job;
+  parent?: Job;
+  /** It or a job above it is undone, so it can never run again. */
+  isUndone?: boolean;
+  expiresAt: number;
+}
+
+interface Wait {
+  do: Call['do'];
+  until: number;
+  children?: Job[];
+  failFast?: boolean;
+}
+
+interface Message {
+  message: string;
+  unique?: string;
+  sentAt: number;
+  /** The job to make if none can receive it, and how many in a row have ended without receiving any. */
+  orEnqueue?: NewJob;
+  misses?: number;
 }
 
 const TICK = 1e-6;
 const REFUSED = 'INVALID_STATE';
 
 export const isLive = (job: Job): boolean => job.state === 'waiting' || job.state === 'running';
+/** A message can make the same job several times. */
+export const freeName = (name: string, isTaken: (name: string) => boolean): string =>
+  isTaken(name) ? freeName(`${name}+`, isTaken) : name;
+const hasFailed = (child: Job): boolean => (child.outcome ?? 'completed') !== 'completed';
 const hasSteps = (job: Job): boolean => job.told.length > 0 || job.wait !== undefined;
 const inScope = (a: Options, b: Options): boolean => a.queue === b.queue && a.group === b.group;
 export const share = (
@@ -75,6 +104,9 @@ export class Model {
   starts: Record<string, number> = {};
   throttles: { job: Job; until: number }[] = [];
 
+  /** Jobs whose end has yet to affect others. Those of one operation end together. */
+  private ended: Job[] = [];
+
   copy(): Model {
     return Object.assign(new Model(), structuredClone({ ...this }));
   }
@@ -87,7 +119,16 @@ export class Model {
   apply(operation: Operation, began = this.tick()): unknown {
     this.began = began;
     const job = ('job' in operation && this.find(operation.job)) as Job;
-    return this.perform(operation, job);
+    const reply = this.perform(operation, job);
+    this.followUp();
+    return reply;
+  }
+
+  /** Jobs die at their deadline. One that runs does not hear that the test has moved the clock. */
+  expire(): void {
+    for (const job of this.jobs)
+      if (job.state === 'waiting' && job.expiresAt <= this.now) this.end(job, 'dead');
+    this.followUp();
   }
 
   tick(): number {
@@ -110,6 +151,7 @@ export class Model {
     return [
       ...(job.after ?? []).filter((earlier) => !earlier.hasCompleted),
       ...(predecessor ? [predecessor] : []),
+      ...(job.undoes?.children.filter((child) => this.isBusy(child)) ?? []),
       ...this.lineOf(job).filter((other) => this.isAhead(other, job)),
     ];
   }
@@ -173,6 +215,15 @@ export class Model {
         isLive(other) &&
         !(other.isCancelled || other.isReplaced || other.undoes),
     );
+  }
+
+  private undoOf(job: Job): Job | undefined {
+    return this.jobs.find((other) => other.undoes === job);
+  }
+
+  /** To its parent, a child has ended only once it is undone. */
+  private isBusy(child: Job): boolean {
+    return !(this.undoOf(child) ?? child).outcome;
   }
 
   private hasRoom(name: string, rateLimit?: number | null): boolean {
@@ -239,7 +290,16 @@ export class Model {
       case 'delete':
         return this.delete(job);
       case 'send':
-        return this.send(job, operation);
+        return this.send((operation.byKey && this.holderOf(job)) || job, {
+          ...operation,
+          sentAt: this.began,
+        });
+      case 'deliver':
+        return this.deliver({
+          message: operation.message,
+          sentAt: this.began,
+          orEnqueue: { ...operation.jobs[0]!, queue },
+        });
       case 'redrive':
         for (const dead of this.jobs.filter((one) => one.state === 'dead' && one.queue === queue))
           this.retry(dead);
@@ -261,9 +321,11 @@ export class Model {
         return void Object.assign((this.limits[scope(queue, group)] ??= {}), operation.limits);
       case 'advance':
         this.now++;
-        return void (this.starts = {});
+        this.starts = {};
+        return this.expire();
       case 'crash':
         return this.crash();
+      case 'claim':
       case 'deafen':
       case 'close':
         return;
@@ -282,8 +344,10 @@ export class Model {
     const job: Job = {
       ...{ ...given, queue: given.queue ?? 'p', payload: given.name, state: 'waiting', attempt: 0 },
       ...{ dueAt: this.began + (given.delay ?? 0), joined: [this.began, this.tick()] },
+      expiresAt: this.began + (given.deadline ?? Infinity),
       ...{ runs: 0, told: [], children: [], unread: [], messageKeys: [] },
     };
+    job.name = freeName(job.name, (name) => this.find(name) !== undefined);
     this.jobs.push(job);
     return job;
   }
@@ -300,7 +364,7 @@ export class Model {
     );
     const holder = this.holderOf(given);
     const taken = holder ?? held ?? throttled?.job ?? debounced;
-    let unread: Job['unread'] = [];
+    let unread: Message[] = [];
 
     if (debounced) this.overwrite(debounced, given);
     else if (holder && given.replace) {
@@ -326,7 +390,17 @@ export class Model {
   }
 
   private overwrite(job: Job, given: NewJob): void {
-    const { name, priority, maxAttempts, unkept, tag, hold, delay = 0 } = given;
+    const {
+      name,
+      priority,
+      maxAttempts,
+      unkept,
+      tag,
+      hold,
+      delay = 0,
+      deadline = Infinity,
+    } = given;
+    job.expiresAt = this.began + deadline;
     Object.assign(job, { payload: name, priority, maxAttempts, unkept, tag, hold });
     Object.assign(job, { dueAt: this.began + delay, attempt: 0, crashes: 0 });
   }
@@ -351,9 +425,18 @@ export class Model {
       job.dueAt = this.began;
       return true;
     }
-    if (job.state === 'completed' || job.reserved) return REFUSED;
-    if ((job.state === 'cancelled' && job.after) || (!job.undoes && this.holderOf(job)))
-      return REFUSED;
+    const isGivenUp = (one: Job): boolean =>
+      one.isUndone || (one.state !== 'dead' && !isLive(one) && !one.hasCompleted);
+    if (job.state === 'completed' || job.isUndone) return REFUSED;
+    if (job.after && [job, ...job.after].some(isGivenUp)) return REFUSED;
+    if (!job.undoes && this.holderOf(job)) return REFUSED;
+    if (job.expiresAt <= this.now) job.expiresAt = Infinity;
+    if (job.parent?.state === 'dead' || job.parent?.joined[0] === this.began)
+      job.outcome = undefined;
+    if (job.badNews) {
+      job.told.pop();
+      Object.assign(job, { wait: job.badNews, badNews: undefined });
+    }
     Object.assign(job, { state: 'waiting', attempt: 0, crashes: 0, dueAt: this.began });
     // It joins the back of its ordering key. A flow's job may get its old place, as others wait for it.
     job.joined = [job.flow ? job.joined[0] - TICK / 2 : this.began, this.tick()];
@@ -371,26 +454,34 @@ export class Model {
 
   private delete(job: Job): unknown {
     if (job.state === 'deleted') return false;
-    if (job.state === 'running') return REFUSED;
+    if (job.state === 'running' || (job.undoes && job.state !== 'cancelled')) return REFUSED;
+    job.unread = [];
     this.cancel(job);
     Object.assign(job, { state: 'deleted', keyHeldUntil: undefined });
     return true;
   }
 
   private erase(tag: string): void {
-    for (const job of this.jobs.filter((one) => one.tag === tag && !(one.undoes && isLive(one)))) {
-      if (this.delete(job) !== REFUSED) continue;
-      Object.assign(job, { isCancelled: true, unkept: true, hold: undefined });
+    for (const job of this.jobs.filter((one) => one.tag === tag)) {
+      if (this.delete(job) === REFUSED && !job.undoes)
+        Object.assign(job, { isCancelled: true, unkept: true, hold: undefined, unread: [] });
     }
   }
 
-  private send(job: Job, { message, unique, sentAt = this.began }: Job['unread'][number]): boolean {
-    if (!isLive(job) || job.isCancelled) return false;
+  /** A dead job keeps it for its retry. */
+  private send(job: Job, { message, unique, sentAt, orEnqueue, misses }: Message): boolean {
+    if (isLive(job) ? job.isCancelled : job.state !== 'dead' || job.isUndone) return false;
     if (unique && job.messageKeys.includes(unique)) return false;
     if (unique) job.messageKeys.push(unique);
-    job.unread.push({ message, unique, sentAt });
-    job.unread.sort((a, b) => a.sentAt! - b.sentAt!);
+    job.unread.push({ message, unique, sentAt, orEnqueue, misses });
+    job.unread.sort((a, b) => a.sentAt - b.sentAt);
     return true;
+  }
+
+  private deliver(message: Message): boolean {
+    const given = message.orEnqueue!;
+    for (const job of this.jobs) if (share('unique', given, job)) job.keyHeldUntil = undefined;
+    return this.send(this.holderOf(given) ?? this.add(given), message);
   }
 
   private crash(): void {
@@ -406,6 +497,7 @@ export class Model {
   /** The handler makes a call, unless its replay has come to a wait that still has no answer. */
   private call(job: Job, call: Call): unknown[] | undefined {
     if (!this.passWait(job)) return undefined;
+    job.badNews = undefined;
     if (call.do === 'step' || call.do === 'reserve') {
       if (call.do === 'reserve') job.reserved = job.payload;
       job.told.push(job.payload);
@@ -417,13 +509,23 @@ export class Model {
       job.wait.children = call.jobs.map((one) =>
         this.add({ group: job.group, tag: job.tag, ...one }),
       );
+      job.wait.failFast = call.failFast;
+      if (call.compensate) job.reserved = 'children';
+      for (const child of job.wait.children) child.parent = job;
       job.children.push(...job.wait.children);
     }
     return this.passWait(job) ? job.told : undefined;
   }
 
   private hasAnswer({ wait, unread }: Job): boolean {
-    if (wait?.children) return wait.children.every((child) => child.outcome);
+    if (wait?.children) {
+      const hasFailedFast = wait.failFast && wait.children.some(hasFailed);
+      return wait.children.every(
+        (child) =>
+          !this.isBusy(child) ||
+          (hasFailedFast && child.isCancelled && !child.reserved && !child.undoes),
+      );
+    }
     return !wait || wait.until <= this.now || (wait.do === 'receive' && unread.length > 0);
   }
 
@@ -438,7 +540,9 @@ export class Model {
       return false;
     }
     const message = wait.do === 'receive' ? job.unread.shift()?.message : undefined;
-    job.told.push(wait.children?.map((child) => child.outcome) ?? message ?? null);
+    job.told.push(wait.children?.map((child) => child.outcome ?? 'cancelled') ?? message ?? null);
+    if (message) job.hasReceived = true;
+    if (wait.children?.some(hasFailed) ?? (wait.do === 'receive' && !message)) job.badNews = wait;
     // Attempts count from the last wait that ended.
     Object.assign(job, { wait: undefined, attempt: 1 });
     return true;
@@ -458,13 +562,16 @@ export class Model {
 
   private putBack(job: Job, dueAt: number): void {
     if (job.isReplaced) this.end(job, 'cancelled');
+    else if (job.expiresAt <= this.now) this.end(job, 'dead');
     else Object.assign(job, { state: 'waiting', dueAt, crashes: 0 });
   }
 
   /** Every ending, and a dead job's cancellation, passes here. */
   private end(job: Job, state: 'completed' | 'dead' | 'cancelled'): void {
-    if (isLive(job) && job.hold) job.keyHeldUntil = this.now + job.hold;
-    if (isLive(job) && job.reserved && state !== 'completed') {
+    // A child with nothing to undo still stands for its own children, which an undone parent waits for.
+    const standsForChildren =
+      job.parent && this.undoOf(job.parent) && job.children.some((one) => this.isBusy(one));
+    if (isLive(job) && state !== 'completed' && (job.reserved || standsForChildren)) {
       const { name, queue, group, priority, tag, unique, orderingKey, payload, isHead } = job;
       const undo = this.add({
         name: `undo ${name}`,
@@ -475,23 +582,60 @@ export class Model {
         unique,
         orderingKey,
       });
-      Object.assign(undo, { undoes: job, payload, isHead, joined: [...job.joined] });
-      Object.assign(undo, { maxAttempts: 20, unkept: true });
+      Object.assign(undo, {
+        undoes: job,
+        payload,
+        isHead,
+        joined: [...job.joined],
+        maxAttempts: 20,
+      });
+      job.isUndone = true;
+      for (const child of job.children.filter(isLive)) child.outcome = undefined;
     }
-    Object.assign(job, {
-      state,
-      isHead: false,
-      isParked: false,
-      isCancelled: false,
-      isReplaced: false,
-    });
+    if (isLive(job) && job.hold) job.keyHeldUntil = this.now + job.hold;
+    Object.assign(job, { isHead: false, isParked: false, isCancelled: false, isReplaced: false });
+    job.isFirstFailure =
+      state !== 'completed' && !job.outcome && !job.parent?.wait?.children?.some(hasFailed);
     job.outcome ??= state;
     job.hasCompleted = state === 'completed';
-    if (job.unkept && state !== 'dead') job.state = 'deleted';
+    const isKept = job.undoes ? state !== 'completed' : state === 'dead' || !job.unkept;
+    job.state = isKept ? state : 'deleted';
+    this.ended.push(job);
+  }
 
-    // A dead job can be retried, so others go on or wait for it, unless it is undone.
-    if (state === 'completed' || (state === 'dead' && !job.reserved)) return;
-    for (const child of job.children.filter(isLive)) this.cancel(child);
-    for (const next of this.jobs.filter((other) => other.after?.includes(job))) this.cancel(next);
+  /** What the ends of jobs mean for others. */
+  private followUp(): void {
+    for (let job; (job = this.ended.shift());) {
+      // After three jobs in a row that received nothing, a message stays where it is.
+      for (const message of job.unread.filter((one) => one.orEnqueue)) {
+        const misses = job.hasReceived ? 0 : (message.misses ?? 0) + 1;
+        if (misses > 2) continue;
+        job.unread.splice(job.unread.indexOf(message), 1);
+        this.deliver({ ...message, misses });
+      }
+      const wait = job.parent?.wait;
+      if (job.isFirstFailure && wait?.failFast && wait.children!.includes(job))
+        for (const sibling of wait.children!.filter(isLive)) this.cancel(sibling);
+      // A dead job can be retried, so others go on or wait for it, unless it is undone.
+      if (job.hasCompleted || (job.state === 'dead' && !job.isUndone)) continue;
+      this.cancelChildren(job, this.undoOf(job) !== undefined);
+      this.cancelNext(job);
+    }
+  }
+
+  private cancelChildren(job: Job, isUndone: boolean): void {
+    for (const child of job.children) {
+      if (isLive(child)) this.cancel(child);
+      if (!isUndone) continue;
+      if (!child.hasCompleted) child.isUndone = true;
+      if (child.state !== 'deleted') this.cancelChildren(child, true);
+    }
+  }
+
+  private cancelNext(job: Job): void {
+    for (const next of this.jobs.filter((other) => other.after?.includes(job))) {
+      if (isLive(next)) this.cancel(next);
+      else this.cancelNext(next);
+    }
   }
 }

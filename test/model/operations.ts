@@ -14,6 +14,7 @@ export interface NewJob {
   orderingKey?: string;
   priority?: number;
   delay?: number;
+  deadline?: number;
   maxAttempts?: number;
   tag?: string;
   /** `keepFor: 0` */
@@ -35,7 +36,7 @@ export type Ending = (typeof ENDINGS)[number];
 export type Call =
   | { do: 'step' | 'reserve' | 'sleep' }
   | { do: 'receive'; timeout?: number }
-  | { do: 'children'; jobs: NewJob[] };
+  | { do: 'children'; jobs: NewJob[]; failFast?: boolean; compensate?: boolean };
 
 export interface Limits {
   globalConcurrency?: number | null;
@@ -52,6 +53,8 @@ export type Operation = (
   | { do: 'flow'; jobs: NewJob[]; backwards?: boolean }
   | ({ do: 'update'; payload?: string; delay?: number; priority?: number } & Target)
   | ({ do: 'send'; message: string; unique?: string } & Target)
+  // `sendTo` with `orEnqueue`, for the key of this one job.
+  | { do: 'deliver'; message: string; queue?: Queue; jobs: NewJob[] }
   | ({ do: 'retry' | 'cancel' | 'delete' } & Target)
   | (({ do: Ending } | Call) & Target)
   | { do: 'pause' | 'resume'; queue?: Queue; group?: string; for?: number }
@@ -59,10 +62,12 @@ export type Operation = (
   | { do: 'redrive' | 'cancelMany'; queue?: Queue }
   | { do: 'erase'; tag: string }
   // After `deafen`, workers hear no wake-ups.
-  | { do: 'advance' | 'crash' | 'deafen' | 'close' }
+  | { do: 'advance' | 'crash' | 'deafen' | 'claim' | 'close' }
 ) & {
   /** It is done in a transaction, which stays open until `close` and then ends in this way. */
   open?: 'commit' | 'rollback';
+  /** The engine's statement for it commits only after the next operation, as if another process were slow. */
+  slow?: boolean;
   /** No worker claims between it and the next operation. */
   hurry?: boolean;
 };
@@ -74,7 +79,7 @@ const FEATURES = [
   ...['unique', 'replace', 'hold', 'debounce', 'throttle', 'flows', 'failures', 'crashes'],
   ...['steps', 'compensation', 'sleeps', 'messages', 'children'],
   ...['update', 'retry', 'cancel', 'delete', 'bulk', 'pauses', 'concurrency', 'rates'],
-  ...['transactions', 'hurry', 'deafness'],
+  ...['transactions', 'hurry', 'deafness', 'races', 'deadlines', 'deliveries'],
 ] as const;
 type Feature = (typeof FEATURES)[number];
 
@@ -102,7 +107,12 @@ function operationsWith(features: Set<Feature>): fc.Arbitrary<object> {
     ...{ group, priority, tag: perhaps('tags', 't'), unkept: rarely('unkept', true) },
     maxAttempts: perhaps('attempts', 1, 2),
   };
-  const options = { ...untimed, delay, orderingKey: perhaps('ordering', 'k', 'k', 'k', 'l') };
+  const options = {
+    ...untimed,
+    delay,
+    deadline: rarely('deadlines', 2),
+    orderingKey: perhaps('ordering', 'k', 'k', 'k', 'l'),
+  };
   const keyed = { ...options, unique: key, hold: perhaps('hold', 1) };
   const list = (job: fc.Arbitrary<object>, maxLength: number) =>
     fc.array(job, { minLength: 1, maxLength });
@@ -114,6 +124,7 @@ function operationsWith(features: Set<Feature>): fc.Arbitrary<object> {
     ['throttle', 1, { ...options, throttle: key }],
   ]);
   const nodes = fc.record({ ...options, queue, after: fc.array(fc.nat(3), { maxLength: 2 }) });
+  const taker = fc.record({ group, priority, orderingKey: options.orderingKey, unique: key });
   const size = any(null, 1, 1, 2);
 
   const hurry = rarely('hurry', true);
@@ -126,9 +137,10 @@ function operationsWith(features: Set<Feature>): fc.Arbitrary<object> {
     'commit',
     'rollback',
   );
+  const slow = perhaps('races', undefined, true);
   const job = fc.nat(99);
   const target = { job, open, hurry, byKey: any(undefined, true) };
-  const run = (...kinds: string[]) => ({ do: any(...kinds), job, hurry });
+  const run = (...kinds: string[]) => ({ do: any(...kinds), job, hurry, slow });
   return oneOf([
     [null, 9, { do: any('enqueue'), queue, jobs: list(jobs, 2), open, hurry }],
     [
@@ -142,8 +154,19 @@ function operationsWith(features: Set<Feature>): fc.Arbitrary<object> {
     ['compensation', 6, run('reserve')],
     ['sleeps', 3, run('sleep')],
     ['messages', 4, { ...run('receive'), timeout: any(undefined, 1) }],
-    ['messages', 4, { do: any('send'), ...target, unique: any(undefined, 'm') }],
-    ['children', 6, { ...run('children'), jobs: list(fc.record({ ...options, queue }), 2) }],
+    ['messages', 4, { do: any('send'), ...target, slow, unique: any(undefined, 'm') }],
+    [
+      'children',
+      6,
+      {
+        ...run('children'),
+        jobs: list(fc.record({ ...options, queue }), 3),
+        failFast: any(undefined, true),
+        compensate: rarely('compensation', true),
+      },
+    ],
+    ['deliveries', 4, { do: any('deliver'), queue, jobs: list(taker, 1), open, hurry, slow }],
+    ['races', 3, { do: any('claim'), slow: any(true) }],
     ['update', 4, { do: any('update'), ...target, priority, delay: any(undefined, 0, 1) }],
     ['retry', 4, { do: any('retry'), ...target }],
     ['cancel', 4, { do: any('cancel'), ...target }],
@@ -174,7 +197,7 @@ function named(drawn: object[]): Operation[] {
   let count = 0;
   const operations = JSON.parse(JSON.stringify(drawn)) as Operation[];
   for (const operation of operations) {
-    if (operation.do === 'send') operation.message = `m${++count}`;
+    if (operation.do === 'send' || operation.do === 'deliver') operation.message = `m${++count}`;
     if (operation.do === 'update') operation.payload = `v${++count}`;
     if (!('jobs' in operation)) continue;
     operation.jobs = operation.jobs.map((job, index) => {

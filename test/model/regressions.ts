@@ -52,4 +52,10 @@ export const REGRESSIONS: Record<string, Operation[]> = {
     { do: 'update', job: 'b', payload: 'new', open: 'commit' },
     { do: 'cancel', job: 'a' },
   ],
+  'an update that waits for a retry finds the revived job': [
+    { do: 'enqueue', jobs: [{ name: 'a', delay: 2 }] },
+    { do: 'cancel', job: 'a' },
+    { do: 'retry', job: 'a', open: 'commit' },
+    { do: 'update', job: 'a', payload: 'new' },
+  ],
 };

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Semaphore } from '@pg-queue/common';
+import type { ClientBase } from 'pg';
+import { Semaphore, textQuery } from '@pg-queue/common';
 import { QueueEngine } from '@pg-queue/queue';
 import { type Job, Notifier, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
 import { PrefetchEstimator } from '../../packages/queue/src/run/worker/prefetch-estimator.js';
@@ -34,6 +35,7 @@ export function optionsOf(job: NewJob): object {
   const delay = (job.delay ?? 0) * HOUR;
   const options = {
     ...{ payload: name, group, orderingKey, priority, maxAttempts, tags: tag && [tag] },
+    deadline: job.deadline && job.deadline * HOUR,
     keepFor: job.unkept ? 0 : undefined,
     unique: unique && { key: unique, replace: job.replace, for: job.hold && job.hold * HOUR },
     throttle: throttle && { key: throttle, window: HOUR },
@@ -115,13 +117,13 @@ class Puppets {
   }
 
   private async call(job: Job, name: string, call: Call): Promise<unknown> {
+    const undo = async (result: unknown): Promise<void> =>
+      void this.end(job, await this.begin(job, result).command());
     switch (call.do) {
       case 'step':
         return job.step(name, () => job.payload);
       case 'reserve':
-        return job.step(name, () => job.payload, {
-          compensate: async (result) => void this.end(job, await this.begin(job, result).command()),
-        });
+        return job.step(name, () => job.payload, { compensate: undo });
       case 'sleep':
         return job.sleep(name, HOUR).then(() => null);
       case 'receive': {
@@ -130,7 +132,11 @@ class Puppets {
       }
       case 'children': {
         const jobs = call.jobs.map((one) => ({ queue: one.queue ?? 'p', ...optionsOf(one) }));
-        return (await job.children(name, jobs as never)).map(({ state }) => state);
+        const options = {
+          failFast: call.failFast,
+          compensate: call.compensate ? () => undo('children') : undefined,
+        };
+        return (await job.children(name, jobs as never, options)).map(({ state }) => state);
       }
     }
   }
@@ -187,6 +193,14 @@ export async function startRig(server?: { url: string }) {
   const hear = received$.next.bind(received$);
   received$.next = (wakeUp) => (isDeaf ? undefined : hear(wakeUp));
 
+  const executor = engine.database.pool;
+  const queryRows = executor.queryRows.bind(executor);
+  let slowClient: ClientBase | undefined;
+  executor.queryRows = (text, values, options) =>
+    slowClient && /record_outcomes|claim_jobs|send_messages/.test(text)
+      ? textQuery(slowClient, text, values)
+      : queryRows(text, values, options);
+
   const notifier = app.get(Notifier);
   let echo = gate();
   await notifier.subscribe('echo', () => echo.open());
@@ -211,12 +225,24 @@ export async function startRig(server?: { url: string }) {
       await poller.round;
     },
 
+    /** Sends the claims, outcomes and messages of `work` in a transaction that outlasts it. */
+    async slowly<T>(client: ClientBase, work: () => Promise<T>): Promise<T> {
+      slowClient = client;
+      return work().finally(() => (slowClient = undefined));
+    },
+
+    /** What maintenance does about deadlines. */
+    async expire(): Promise<void> {
+      await sql(`select from pgqueue.expire_overdue(null, 'infinity')`);
+    },
+
     deafen(): void {
       isDeaf = true;
     },
 
     async advance(): Promise<void> {
       await sql(`select nextval('clock.hours')`);
+      await rig.expire();
       await rig.poll();
     },
 

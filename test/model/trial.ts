@@ -28,6 +28,8 @@ interface OpenTransaction {
   touched: string[];
   /** The model as it would be after the commit. */
   view: Model;
+  /** For a slow statement of the engine: the model before it. The model has done its operation at once. */
+  slow?: { operation: Operation; before: Model };
 }
 
 const COMMANDS: string[] = [...ENDINGS, 'step', 'reserve', 'sleep', 'receive', 'children'];
@@ -57,7 +59,15 @@ function isAffected(operation: Operation, job: Job): boolean {
 
 function changedJobs(before: Model, after: Model): string[] {
   const own = (job?: Job): unknown =>
-    job && { ...job, after: 0, children: 0, undoes: 0, wait: job.wait?.until };
+    job && {
+      ...job,
+      after: 0,
+      children: 0,
+      undoes: 0,
+      parent: 0,
+      badNews: 0,
+      wait: job.wait?.until,
+    };
   return after.jobs
     .filter((job) => !isSame(own(job), own(before.find(job.name))))
     .map(({ name }) => name);
@@ -85,7 +95,7 @@ export class Trial {
   readonly story: string[] = [];
   steps = 0;
   isInDrain = false;
-  private readonly model = new Model();
+  private model = new Model();
   private readonly driver: Driver;
   private lastStartAt = 0;
   private transaction?: OpenTransaction;
@@ -125,6 +135,10 @@ export class Trial {
     if (!this.transaction && operation.do === 'close') return undefined;
     // A transaction ends as its first operation says. Of the later ones, those that would commit join it.
     if (this.transaction && operation.open === 'rollback') delete operation.open;
+    if (this.transaction?.slow) delete operation.open;
+    if (this.transaction || operation.open) delete operation.slow;
+    if (operation.do === 'claim' && !operation.slow) return undefined;
+    if (operation.do === 'deliver' && !operation.jobs[0]!.unique) return undefined;
     if (operation.do === 'flow') {
       const names = operation.jobs.map(({ name }) => name);
       for (const job of operation.jobs)
@@ -151,6 +165,7 @@ export class Trial {
     if (!job) return undefined;
     if (model.holderOf(job) !== job || this.transaction) delete operation.byKey;
     if (operation.do === 'children') {
+      if (job.reserved) delete operation.compensate;
       // That would be refused.
       for (const child of operation.jobs)
         if (share('orderingKey', job, { queue: 'p', group: job.group, ...child }))
@@ -160,12 +175,17 @@ export class Trial {
   }
 
   private fits(operation: Operation, job: Job): boolean {
+    if (!this.driver.ids.has(job.name)) return false;
     if (!isCommand(operation)) {
       // Whether a job that is not kept has gone yet is left open.
       if (job.state === 'deleted' && job.unkept) return false;
+      // Nobody can know of a job before it is committed.
+      if (this.transaction?.slow && !this.transaction.slow.before.find(job.name)) return false;
       return !(job.undoes && (operation.do === 'send' || operation.do === 'update'));
     }
-    if (job.state !== 'running') return false;
+    if (job.state !== 'running' || (job.undoes && !job.undoes.reserved)) return false;
+    if (this.transaction?.slow && this.transaction.slow.before.find(job.name)?.state !== 'running')
+      return false;
     if (job.undoes) return ['complete', 'fail', 'die'].includes(operation.do);
     // How far a call gets once its job is cancelled is left open.
     if (job.isCancelled || this.transaction?.view.find(job.name)?.isCancelled)
@@ -178,8 +198,10 @@ export class Trial {
     this.steps++;
     this.story.push(JSON.stringify(operation));
     if (operation.do === 'close') return this.close();
+    if (operation.slow) return this.performSlowly(operation);
     if (operation.open) await this.performInTransaction(operation);
     else await this.perform(operation);
+    if (this.transaction?.slow) await this.endTransaction();
     if (!operation.hurry || this.transaction) await this.settle();
     else await this.read();
     await this.check();
@@ -206,6 +228,23 @@ export class Trial {
     if (changed.length > 0) transaction.changes.push([withoutDropped(operation, expected), began]);
     const actual = await this.send(operation, transaction.runner.manager);
     expectSame(`The reply to ${operation.do}`, actual, expected);
+    await this.driver.readingIn(transaction.runner, () => this.driver.read());
+  }
+
+  private async performSlowly(operation: Operation): Promise<void> {
+    const { driver, model } = this;
+    const transaction = (this.transaction = await this.begin('commit'));
+    const before = model.copy();
+    await driver.readingIn(transaction.runner, async () => {
+      const actual = await this.rig.slowly(await transaction.runner.connect(), () =>
+        this.send(operation),
+      );
+      expectSame(`The reply to ${operation.do}`, actual, model.apply(operation));
+      await driver.read();
+    });
+    for (const run of this.rig.puppets.started.splice(0)) this.accept(run);
+    transaction.slow = { operation, before };
+    transaction.touched = changedJobs(before, model);
   }
 
   /** The names of the jobs that the open transaction may hold up. */
@@ -226,9 +265,11 @@ export class Trial {
     await (ending === 'commit' ? runner.commitTransaction() : runner.rollbackTransaction());
     await runner.release();
     if (ending === 'commit') for (const change of changes) this.model.apply(...change);
-    // Nobody hears of a rollback. And if a child's worker is full, a poll finds the cancel that its lock put off.
-    if (ending === 'rollback' || this.model.jobs.some((job) => job.children[0]))
-      await this.rig.poll();
+    for (const name of this.driver.ids.keys())
+      if (!this.model.find(name)) this.driver.ids.delete(name);
+    // Nobody hears of a rollback. And if a worker is full, only its poll finds the moves that a lock put off.
+    const [hint] = await this.rig.sql('select from pgqueue.job_hint limit 1');
+    if (ending === 'rollback' || hint) await this.rig.poll();
   }
 
   private async close(): Promise<void> {
@@ -243,11 +284,24 @@ export class Trial {
    */
   private async perform(operation: Operation): Promise<void> {
     const { model } = this;
-    if (this.transaction && ['crash', 'redrive', 'cancelMany', 'erase'].includes(operation.do)) {
-      await this.close();
-    }
+    const isWide = ['crash', 'redrive', 'cancelMany', 'erase'].includes(operation.do);
+    const jobs = [...model.jobs, ...(this.transaction?.view.jobs ?? [])];
+    const mayExpire = operation.do === 'advance' && jobs.some((job) => job.expiresAt < Infinity);
+    if (this.transaction && (isWide || mayExpire)) await this.close();
     const reply = this.send(operation);
-    if (this.transaction) {
+    const slow = this.transaction?.slow;
+    if (slow) {
+      if (await this.waitsForTransaction(reply, 1000)) await this.endTransaction();
+      else if (
+        !isSame(await reply, model.copy().apply(operation)) &&
+        slow.operation.do !== 'claim'
+      ) {
+        // Of two operations at once, either may count as the first.
+        this.model = slow.before;
+        expectSame(`The reply to ${operation.do}`, await reply, this.model.apply(operation));
+        return void this.model.apply(slow.operation);
+      }
+    } else if (this.transaction) {
       const view = model.copy();
       const named = namedIn(operation, view.apply(operation));
       const heldUp = this.heldUp(view);
@@ -316,6 +370,13 @@ export class Trial {
     for (const { name } of this.model.jobs.filter((job) => this.model.isOutdated(job)))
       if ((byName.get(name)?.state ?? 'cancelled') === 'cancelled')
         this.model.apply({ do: 'cancel', job: name });
+    // A compensation with no step to undo has no run that the test could hold.
+    for (const job of this.model.jobs) {
+      if (!job.undoes || job.undoes.reserved || !this.model.isEligible(job) || byName.has(job.name))
+        continue;
+      this.model.start(job);
+      this.model.apply({ do: 'complete', job: job.name });
+    }
     return byName;
   }
 
@@ -421,17 +482,20 @@ export class Trial {
     const { model } = this;
     return [...new Set([...rows.keys(), ...model.jobs.map(({ name }) => name)])].flatMap((name) => {
       const [row, job] = [rows.get(name), model.find(name)];
-      const actual = row ? `${row.state} with ${row.payload} after ${row.attempt}` : 'deleted';
+      const describe = (state: string, { payload, attempt }: Row | Job): string =>
+        state === 'deleted'
+          ? state
+          : `${state} with ${payload}${state === 'cancelled' ? '' : ` after ${attempt}`}`;
+      const actual = row ? describe(row.state, row) : 'deleted';
       const isOver =
         job && model.isOutdated(job) && model.hasFreeSlot(job.queue) && !this.heldUp().has(name);
       const states = isOver ? ['cancelled'] : job ? model.statesOf(job) : ['deleted'];
-      // A job with something to undo outlasts its keepFor by a minute.
-      if (job?.state === 'deleted' && job.unkept && job.reserved) states.push('cancelled');
+      // A job with something to undo, or with unread messages, outlasts its keepFor.
+      if (job?.state === 'deleted' && job.unkept && (job.reserved || job.unread[0]))
+        states.push('cancelled', 'completed');
       // Only a claim may notice an answer that came while its job was locked.
       if (job?.isParked && !model.mayStart(job)) states.push('blocked');
-      const expected = states.map((state) =>
-        state === 'deleted' ? state : `${state} with ${job!.payload} after ${job!.attempt}`,
-      );
+      const expected = states.map((state) => (job ? describe(state, job) : state));
       return expected.includes(actual) ? [] : { job: name, actual, expected };
     });
   }
@@ -454,7 +518,10 @@ export class Trial {
       if (steps > MOST_DRAIN_STEPS) throw new Fault('Jobs never end', steps);
       await this.step(await this.nextToDrain());
     }
-    for (const { id } of (await this.read()).values()) await rig.admin.delete(id);
+    for (const { id, state, compensates_id } of (await this.read()).values()) {
+      if (compensates_id && state === 'dead') await rig.admin.cancel(id);
+      await rig.admin.delete(id);
+    }
     expectSame('Jobs are left', [...(await this.read()).keys()], []);
     await this.check();
   }
@@ -477,7 +544,7 @@ export class Trial {
     if (receiving) return { do: 'send', job: receiving.name, message: 'last' };
     const dead = waiting
       .flatMap((job) => job.after ?? [])
-      .find((job) => job.state === 'dead' && !job.reserved);
+      .find((job) => job.state === 'dead' && !job.isUndone);
     if (dead) return { do: 'retry', job: dead.name };
     // A parent waits for ever if its child stands in line behind it, or behind another such parent.
     const parent = waiting.find((job) => job.isParked);
