@@ -22,9 +22,12 @@ type StoredError = ErrorRecord & { thrown?: Frozen };
 
 const LIMITS = { subject: 'A part of an error', maxBytes: 16_384 };
 const DEEPEST = 4;
-const MOST_PARTS = 200;
+const MOST_PARTS = 300;
+/** So that one long list leaves room for what follows it. */
+const MOST_MEMBERS = 50;
 /** An HTTP client's error holds its request, and with it the credentials. */
-const LEFT_OUT = /^(headers|auth)$/i;
+const MAY_HOLD_CREDENTIALS = /"(headers|auth)":/i;
+const HARMLESS_HEADER = /retry|rate-?limit|request-?id|content-type/i;
 
 /**
  * A step has used up its own attempts. It has the last error's message, and that error as its `cause`.
@@ -61,41 +64,71 @@ function classesOf(prototype: object | null): string[] {
   return above ? [prototype.constructor.name, ...classesOf(above)] : [];
 }
 
+const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
+
+/** What a `catch` can read: an object's own members and its getters. Objects come last, as they may not fit. */
+function membersOf(value: object, inherited: string[]): [string, unknown][] {
+  const keys = new Set([...inherited, ...Object.getOwnPropertyNames(value)]);
+  for (let above = value; (above = Object.getPrototypeOf(above) as object);) {
+    for (const [key, traits] of Object.entries(Object.getOwnPropertyDescriptors(above)))
+      if ('get' in traits && key !== '__proto__') keys.add(key);
+  }
+  const members = [...keys].flatMap((key): [string, unknown][] => {
+    try {
+      return [[key, Reflect.get(value, key)]];
+    } catch {
+      return [];
+    }
+  });
+  return members.sort(([, a], [, b]) => Number(isObject(a)) - Number(isObject(b)));
+}
+
 /** The JSON from which a replay makes the error again. */
 export function storeError(thrown: unknown): string {
   let room = MOST_PARTS;
-  const freeze = (value: unknown, depth: number): Frozen | undefined => {
-    if (room-- <= 0) return undefined;
-    const isError = value instanceof Error || isNativeError(value);
+  const freeze = (value: unknown, depth: number, name = ''): Frozen | undefined => {
+    if (room-- <= 0 || /^auth$/i.test(name)) return undefined;
+    const isHeaders = /^headers$/i.test(name);
+    const prototype = isObject(value) ? (Object.getPrototypeOf(value) as object | null) : null;
+    const classes = Array.isArray(value) ? [] : classesOf(prototype);
+    const keepsClass =
+      value instanceof Error || isNativeError(value) || (depth === 0 && classes.length > 0);
     try {
-      if (!isError) return { value: encodeRichJson(value, LIMITS) };
+      const json = keepsClass || isHeaders ? undefined : encodeRichJson(value, LIMITS);
+      if (json && !MAY_HOLD_CREDENTIALS.test(json)) return { value: json };
     } catch {
       // Then those of its parts are kept that can be.
       if (typeof value === 'string') return freeze(clip(value, LIMITS.maxBytes / 8), depth);
     }
-    if (typeof value !== 'object' || value === null || depth > DEEPEST) return undefined;
-    if (Array.isArray(value)) return { list: value.flatMap((one) => freeze(one, depth + 1) ?? []) };
-    const prototype = Object.getPrototypeOf(value) as object | null;
-    const classes = classesOf(prototype);
-    // Any other instance may be a client or a socket.
-    if (!isError && depth > 0 && classes.length > 0) return undefined;
-    if (prototype && !known.has(classes.join())) known.set(classes.join(), prototype);
+    if (!isObject(value) || depth > DEEPEST || ArrayBuffer.isView(value)) return undefined;
+    if (Array.isArray(value)) {
+      const list = isHeaders ? [] : value.slice(0, MOST_MEMBERS);
+      return { list: list.flatMap((one) => freeze(one, depth + 1) ?? []) };
+    }
+    if (keepsClass && prototype && !known.has(classes.join())) known.set(classes.join(), prototype);
 
-    const inherited = isError ? ['name', 'message', 'code'].filter((key) => key in value) : [];
-    const keys = [...new Set([...inherited, ...Object.getOwnPropertyNames(value)])];
-    const members = keys.flatMap((key) => {
-      const member = !LEFT_OUT.test(key) && freeze(Reflect.get(value, key), depth + 1);
-      return member ? [[key, member] as const] : [];
-    });
+    const isKept = ([key, member]: [string, unknown]): boolean => {
+      if (isHeaders) return HARMLESS_HEADER.test(key);
+      // Any other instance may be a client or a socket. Of a response, this keeps the status.
+      return keepsClass || classes.length === 0 || /number|boolean/.test(typeof member);
+    };
+    const inherited = keepsClass ? ['name', 'message', 'code'].filter((key) => key in value) : [];
+    const members = membersOf(value, inherited)
+      .filter(isKept)
+      .slice(0, MOST_MEMBERS)
+      .flatMap(([key, member]) => {
+        const frozen = freeze(member, depth + 1, key);
+        return frozen ? [[key, frozen] as const] : [];
+      });
     const shown = Object.keys(value);
-    const hidden = keys.filter((key) => !shown.includes(key));
-    return { classes, hidden, members: Object.fromEntries(members) };
+    const hidden = members.map(([key]) => key).filter((key) => !shown.includes(key));
+    return { classes: keepsClass ? classes : [], hidden, members: Object.fromEntries(members) };
   };
   const record = errorRecord(thrown);
   try {
     return JSON.stringify({ ...record, thrown: freeze(thrown, 0) });
   } catch {
-    // One of its getters has thrown.
+    // It is a proxy that refuses to be read.
     return JSON.stringify(record);
   }
 }

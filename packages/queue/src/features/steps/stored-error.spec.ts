@@ -1,0 +1,48 @@
+import { restoreError, storeError } from './stored-error.js';
+
+const replayed = (thrown, listed = []): any => restoreError(storeError(thrown), listed).error;
+const failed = (members) => Object.assign(new Error('failed'), members);
+
+describe('the error that a replay gets', () => {
+  test('has the status of its response, and the headers that say when to try again', () => {
+    const response = new Response('', { status: 429 });
+    const error = replayed(failed({ response, headers: { 'retry-after': '5' } }));
+    expect([error.response.status, error.response.ok]).toEqual([429, false]);
+    expect(error.headers).toEqual({ 'retry-after': '5' });
+  });
+
+  test('has what its getters gave, even beside one that throws', () => {
+    class Declined extends Error {
+      #reason = 'funds';
+      get broken() {
+        throw new Error();
+      }
+      get reason() {
+        return this.#reason;
+      }
+    }
+    expect(replayed(new Declined(), [Declined]).reason).toBe('funds');
+  });
+
+  test('has the members that follow one too large to keep', () => {
+    const body = Array.from({ length: 1000 }, (_, n) => ({ n, text: 'x'.repeat(60) }));
+    const error = replayed(failed({ body, status: 402, data: { code: 'funds' } }));
+    expect([error.status, error.data]).toEqual([402, { code: 'funds' }]);
+  });
+
+  test('has a listed class that does not extend Error', () => {
+    class Refusal {
+      status = 402;
+    }
+    expect(replayed(new Refusal(), [Refusal])).toStrictEqual(new Refusal());
+  });
+
+  test("is stored without its request's credentials, however deep they lie", () => {
+    const config = { url: '/pay', headers: { Authorization: 'SECRET' }, auth: 'me:SECRET' };
+    const request = new Request('http://localhost/?key=SECRET');
+    const raw = { headers: [['x-api-key', 'SECRET']] };
+    const thrown = failed({ config, request, raw, response: { config } });
+    expect(storeError(thrown)).not.toContain('SECRET');
+    expect(replayed(thrown).response.config).toEqual({ url: '/pay', headers: {} });
+  });
+});
