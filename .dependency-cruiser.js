@@ -32,10 +32,17 @@ const cycles = [
   }),
 ];
 
-const typeOrm = forbid('typeorm-at-run-time', 'Outside typeorm/, import only its types.', {
-  from: { pathNot: '^packages/nestjs/src/typeorm/' },
-  to: { path: 'node_modules/typeorm/', dependencyTypesNot: ['type-only', 'type-import'] },
-});
+const typeOrm = forbid(
+  'typeorm-at-run-time',
+  'TypeORM is optional: import its types, or use import().',
+  {
+    from: {},
+    to: {
+      path: 'node_modules/typeorm/',
+      dependencyTypesNot: ['type-only', 'type-import', 'dynamic-import'],
+    },
+  },
+);
 
 const testing = forbid('testing-in-production', 'Only the testing entry loads the test helpers.', {
   from: { path: '^packages/', pathNot: '/src/testing/' },

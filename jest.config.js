@@ -12,6 +12,7 @@ const POOLED = [
     'jobs-transactions',
     'jobs-ambient',
     'own-transactions',
+    'data-layers',
     'complete-with',
     'batch-complete-with',
   ],

@@ -1,6 +1,6 @@
 import { Notifier } from 'nestjs-pg-queue';
 import pg from 'pg';
-import { listenerOf } from '../../packages/nestjs/src/typeorm/listener-config.js';
+import { listenerOf } from '../../packages/nestjs/src/layers/listener-config.js';
 import { createNotifier, startNotifier } from '../integration/notifier-harness.js';
 import { disposable, query, startCluster, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';

@@ -130,6 +130,8 @@ export {
   type TransactionOptions,
 } from './jobs/job.js';
 export { type EnqueueResult, QueueService } from './jobs/queue.service.js';
+export type { DataLayer } from './layers/data-layer.js';
+export type { PgQueueTypes, Transaction } from './layers/transaction-type.js';
 export type { PgQueueOptions } from './module/module-options.js';
 export {
   type PgQueueAsyncOptions,

@@ -39,6 +39,7 @@ export type { Activity, History, HistoryPoint, HistoryRange } from './operate/hi
 export type { Discovered, FeatureQueue, ServiceClass } from './run/feature.js';
 export type { Outcome } from './run/finish/outcome.js';
 export { QueueDatabase } from './store/calls/queue-database.js';
+export { statementError } from './store/pool/database-errors.js';
 export { PoolExecutor } from './store/pool/pool-executor.js';
 export { migrationScript, migrationSteps } from './store/schema/migration-script.js';
 export { checkSchema, migrate } from './store/schema/migrator.js';

@@ -3,6 +3,8 @@ export type SqlValue = string | number | boolean | null;
 
 /** Somewhere to run a statement: the pool, the listener's connection or a caller's transaction. */
 export interface Executor {
+  /** Its driver may convert a value by its parameter's type, so a statement must cast each from `text`. */
+  readonly bindsText?: boolean;
   /**
    * Runs one statement and gives the first column of its first row as text, or null.
    * Operations that return more than one value return JSON.

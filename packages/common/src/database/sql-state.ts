@@ -1,3 +1,4 @@
+export const NO_ACTIVE_TRANSACTION = '25P01';
 export const IN_FAILED_TRANSACTION = '25P02';
 export const UNTRANSLATABLE_CHARACTER = '22P05';
 

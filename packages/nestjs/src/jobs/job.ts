@@ -1,13 +1,13 @@
-import type { EntityManager, ObjectLiteral, QueryRunner, Repository } from 'typeorm';
 import type {
   Batch as EngineBatch,
   Job as EngineJob,
   JobOptions,
   MessageOptions,
 } from '@pg-queue/queue';
+import type { Transaction } from '../layers/transaction-type.js';
 
 /** One attempt at a job, as its handler sees it. */
-export type Job<Payload = unknown> = EngineJob<Payload, EntityManager>;
+export type Job<Payload = unknown, Tx = Transaction> = EngineJob<Payload, Tx>;
 
 /**
  * What `emitDecoratorMetadata` records for a `Job` parameter. With it, a plain `import { Job }`
@@ -16,15 +16,15 @@ export type Job<Payload = unknown> = EngineJob<Payload, EntityManager>;
 export const Job: unknown = Object;
 
 /** The second argument of a batch handler. */
-export type Batch = EngineBatch<EntityManager>;
+export type Batch<Tx = Transaction> = EngineBatch<Tx>;
 
 /** As for `Job`, this lets a plain `import { Batch }` work. */
 export const Batch: unknown = Object;
 
 /** Names the transaction that a call joins. */
 export interface TransactionOptions {
-  /** The transaction's `EntityManager`, or its `Repository` or `QueryRunner`. */
-  manager?: EntityManager | QueryRunner | Pick<Repository<ObjectLiteral>, 'manager'>;
+  /** The data layer's transaction. With TypeORM, its `EntityManager`, `Repository` or `QueryRunner`. */
+  manager?: object;
 }
 
 /** The options of `QueueService.enqueue`. */

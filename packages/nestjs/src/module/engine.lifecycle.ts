@@ -3,6 +3,7 @@ import { type BeforeApplicationShutdown, Injectable, Logger } from '@nestjs/comm
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { NOTIFY_HANDLERS } from '../notifications/on-notify.decorator.js';
+import { AppHosts } from './app-hosts.js';
 import { appMethodsOf } from './app-methods.js';
 import { HookOrder } from './hook-order.js';
 import { ModuleRegistry } from './module-registry.js';
@@ -23,6 +24,7 @@ export class EngineLifecycle implements BeforeApplicationShutdown {
     private readonly registry: ModuleRegistry,
     private readonly jobHandlers: JobHandlerExplorer,
     private readonly methods: MethodExplorer,
+    private readonly hosts: AppHosts,
     order: HookOrder,
   ) {
     const isBooted = (): boolean =>
@@ -42,6 +44,8 @@ export class EngineLifecycle implements BeforeApplicationShutdown {
       onApplicationShutdown: async (signal) => {
         if (!this.closing) exitAsPid1On(signal);
         await this.close();
+        // The app's own hooks, which come between ours, may still enqueue.
+        if (order.hasReached('onApplicationShutdown', 'first')) await hosts.close();
       },
     };
   }
@@ -63,6 +67,7 @@ export class EngineLifecycle implements BeforeApplicationShutdown {
     return (this.connecting ??= this.closingOnFailure(async () => {
       const { runtimes, bootChecks } = this.registry;
       for (const check of bootChecks) check();
+      this.hosts.cls.assertJoinable();
       // Mistakes in handlers fail the boot before anything is opened.
       for (const { name, engine } of runtimes) {
         const handlers = this.jobHandlers.find(name, engine.settings);
@@ -109,7 +114,9 @@ export class EngineLifecycle implements BeforeApplicationShutdown {
 
   private close(): Promise<unknown> {
     process.off('beforeExit', warnOfUnfinishedBoot);
-    return (this.closing ??= Promise.all(this.registry.runtimes.map((one) => one.close())));
+    return (this.closing ??= this.hosts
+      .settle()
+      .then(() => Promise.all(this.registry.runtimes.map((one) => one.close()))));
   }
 
   /** Nobody closes an app whose boot failed, and an open connection would keep its process alive. */
@@ -118,6 +125,7 @@ export class EngineLifecycle implements BeforeApplicationShutdown {
       await work();
     } catch (error) {
       await this.close();
+      await this.hosts.close();
       throw error;
     }
   }

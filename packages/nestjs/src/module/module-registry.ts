@@ -12,7 +12,7 @@ export class ModuleRegistry {
   readonly live$ = new ReplaySubject<ModuleRuntime>();
   /** Called before any connection is opened, so that one that throws leaves nothing behind. */
   readonly bootChecks: (() => void)[] = [];
-  private readonly homes: { name: string; dataSource: object; schema: string }[] = [];
+  private readonly homes: { name: string; place: unknown; schema: string }[] = [];
 
   constructor(private readonly names: ModuleNames) {}
 
@@ -24,18 +24,16 @@ export class ModuleRegistry {
   }
 
   /** A named module whose `dataSource` was forgotten would put its jobs in the main database. */
-  reserveSchema(name: string, dataSource: object, schema: string): void {
-    const other = this.homes.find(
-      (home) => home.dataSource === dataSource && home.schema === schema,
-    );
+  reserveSchema(name: string, place: unknown, schema: string): void {
+    const other = this.homes.find((home) => home.place === place && home.schema === schema);
     if (other) {
       throw new PgQueueError(
         'INVALID_OPTION',
         `The PgQueueModules "${other.name}" and "${name}" have the same DataSource and schema. ` +
-          'Set dataSource or schema on one of them.',
+          'Set dataSource, connection or schema on one of them.',
       );
     }
-    this.homes.push({ name, dataSource, schema });
+    this.homes.push({ name, place, schema });
   }
 
   assertKnown(name: string, subject: string): void {

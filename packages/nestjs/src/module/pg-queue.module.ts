@@ -6,6 +6,7 @@ import {
   Module,
 } from '@nestjs/common';
 import { DEFAULT_MODULE, moduleName } from '@pg-queue/common';
+import { appDataSourceModule } from '../typeorm/app-data-source.js';
 import type { PgQueueOptions } from './module-options.js';
 import { PgQueueCoreModule } from './pg-queue-core.module.js';
 import { runtimeProvider } from './runtime-provider.js';
@@ -44,6 +45,7 @@ export class PgQueueModule extends ConfigurableModuleClass {
     const module = super.forRootAsync(source);
     return {
       ...module,
+      imports: [...(module.imports ?? []), appDataSourceModule(module.imports)],
       providers: [...(module.providers ?? []), ...provided],
       exports: provided.map(({ provide }) => provide),
     };

@@ -1,11 +1,9 @@
 import type { FactoryProvider, InjectionToken } from '@nestjs/common';
-import { ModulesContainer } from '@nestjs/core';
-import type { DataSource } from 'typeorm';
-import { getPgQueueToken, PgQueueError } from '@pg-queue/common';
+import { getPgQueueToken } from '@pg-queue/common';
 import { QueueEngine } from '@pg-queue/queue';
+import type { TypeOrmDataSource } from '../layers/transaction-type.js';
 import { APP_DATA_SOURCE } from '../typeorm/app-data-source.js';
-import { followingCls } from '../typeorm/cls-transactions.js';
-import { typeOrmHost } from '../typeorm/typeorm-host.js';
+import { AppHosts } from './app-hosts.js';
 import { moduleSettings, type PgQueueOptions } from './module-options.js';
 import { ModuleRegistry } from './module-registry.js';
 import { ModuleRuntime } from './module-runtime.js';
@@ -14,7 +12,7 @@ import { ModuleRuntime } from './module-runtime.js';
 export type RuntimeMaker = (
   name: string,
   options: PgQueueOptions,
-  appDataSource: DataSource | undefined,
+  appDataSource: TypeOrmDataSource | undefined,
 ) => Promise<ModuleRuntime>;
 
 /** If the app has a `RuntimeMaker` under this token, as a test's does, every module uses that. */
@@ -24,12 +22,12 @@ export const STAND_IN = Symbol.for('nestjs-pg-queue.stand-in');
 export function runtimeProvider(name: string, optionsToken: InjectionToken): FactoryProvider {
   const useFactory = (
     registry: ModuleRegistry,
-    modules: ModulesContainer,
+    hosts: AppHosts,
     options: PgQueueOptions,
-    appDataSource?: DataSource,
+    appDataSource?: TypeOrmDataSource,
     standIn?: RuntimeMaker,
   ): Promise<ModuleRuntime> => {
-    const make = standIn ?? liveRuntimeMaker(registry, modules);
+    const make = standIn ?? liveRuntimeMaker(registry, hosts);
     return registry.add(name, () => make(name, options, appDataSource));
   };
   return {
@@ -37,7 +35,7 @@ export function runtimeProvider(name: string, optionsToken: InjectionToken): Fac
     useFactory,
     inject: [
       ModuleRegistry,
-      ModulesContainer,
+      AppHosts,
       optionsToken,
       APP_DATA_SOURCE,
       { token: STAND_IN, optional: true },
@@ -46,24 +44,21 @@ export function runtimeProvider(name: string, optionsToken: InjectionToken): Fac
 }
 
 /** The schema is ready before anything is injected, so even a provider's factory can enqueue. */
-function liveRuntimeMaker(registry: ModuleRegistry, modules: ModulesContainer): RuntimeMaker {
+function liveRuntimeMaker(registry: ModuleRegistry, hosts: AppHosts): RuntimeMaker {
   return async (name, options, appDataSource) => {
     const settings = moduleSettings(options, name);
-    const dataSource = requireDataSource(settings.dataSource ?? appDataSource);
-    registry.reserveSchema(name, dataSource, settings.schema);
-    const host = typeOrmHost(dataSource, followingCls(settings, dataSource, modules));
+    const host = await hosts.open(settings, appDataSource);
     const engine = new QueueEngine(settings, host);
-    await engine.prepare();
+    try {
+      const place = settings.connection ?? settings.dataSource ?? appDataSource;
+      registry.reserveSchema(name, place, settings.schema);
+      await engine.prepare();
+    } catch (error) {
+      await host.close?.();
+      throw error;
+    }
     const runtime = new ModuleRuntime(name, engine);
     registry.live$.next(runtime);
     return runtime;
   };
-}
-
-export function requireDataSource(dataSource: DataSource | undefined): DataSource {
-  if (dataSource) return dataSource;
-  throw new PgQueueError(
-    'INVALID_OPTION',
-    'PgQueueModule found no DataSource. Import TypeOrmModule.forRoot(), or set the option dataSource.',
-  );
 }

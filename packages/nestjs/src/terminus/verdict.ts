@@ -22,7 +22,7 @@ const EXPLANATIONS: Partial<Record<PgQueueErrorCode, string>> = {
   POOL_EXHAUSTED: 'Every connection of the pool is busy.',
   OUTCOME_UNKNOWN: 'The connection to Postgres failed.',
   DATABASE_UNAVAILABLE: 'Postgres cannot be reached, or is read-only.',
-  CLOSED: 'The DataSource is not connected.',
+  CLOSED: 'The DataSource or pool is not connected.',
 };
 
 /** Health endpoints are often public, and a driver's own message names hosts and roles. */

@@ -1,23 +1,21 @@
 import { randomBytes } from 'node:crypto';
 import { type DynamicModule, type FactoryProvider, Global, Logger, Module } from '@nestjs/common';
-import { ModulesContainer } from '@nestjs/core';
-import type { DataSource } from 'typeorm';
 import { DEFAULT_MODULE, getPgQueueToken } from '@pg-queue/common';
 import { QueueEngine } from '@pg-queue/queue';
 import { openPglite, warmUpPglite } from '@pg-queue/queue/testing';
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
+import type { TypeOrmDataSource } from '../layers/transaction-type.js';
+import { AppHosts } from '../module/app-hosts.js';
 import { appMethodsOf } from '../module/app-methods.js';
 import { EngineLifecycle } from '../module/engine.lifecycle.js';
 import { moduleSettings } from '../module/module-options.js';
 import { ModuleRegistry } from '../module/module-registry.js';
 import { ModuleRuntime } from '../module/module-runtime.js';
 import { PgQueueCoreModule } from '../module/pg-queue-core.module.js';
-import { requireDataSource, type RuntimeMaker, STAND_IN } from '../module/runtime-provider.js';
+import { type RuntimeMaker, STAND_IN } from '../module/runtime-provider.js';
 import { serviceProviders } from '../module/service-providers.js';
-import { APP_DATA_SOURCE } from '../typeorm/app-data-source.js';
-import { followingCls } from '../typeorm/cls-transactions.js';
-import { typeOrmHost } from '../typeorm/typeorm-host.js';
+import { APP_DATA_SOURCE, appDataSourceModule } from '../typeorm/app-data-source.js';
 import { QueueTester } from './queue-tester.js';
 import { TestRuntime } from './test-runtime.js';
 import { type PgQueueTestingOptions, testingOptions } from './testing-options.js';
@@ -39,34 +37,44 @@ export class PgQueueTestingModule {
       ...[...new Set(checked.modules ?? [DEFAULT_MODULE])].flatMap(ownServices),
       TESTER,
     ];
-    return { module: this, providers, exports: providers.map(({ provide }) => provide) };
+    return {
+      module: this,
+      imports: [appDataSourceModule()],
+      providers,
+      exports: providers.map(({ provide }) => provide),
+    };
   }
 }
 
 function standInProvider({ database, manager }: PgQueueTestingOptions): FactoryProvider {
   const useFactory =
-    (modules: ModulesContainer, explorer: MethodExplorer): RuntimeMaker =>
+    (hosts: AppHosts, explorer: MethodExplorer): RuntimeMaker =>
     async (name, options, appDataSource) => {
       const methods = appMethodsOf(name, explorer);
       if (database) {
         const given = moduleSettings(options, name);
-        const dataSource = requireDataSource(given.dataSource ?? appDataSource);
         const schema = `pgqueue_test_${randomBytes(6).toString('hex')}`;
-        const settings = { ...followingCls(given, dataSource, modules), schema, migrate: true };
-        const engine = new QueueEngine(settings, typeOrmHost(dataSource, settings));
+        const settings = { ...given, schema, migrate: true };
+        const engine = new QueueEngine(settings, await hosts.open(settings, appDataSource));
         await engine.prepare();
         return TestRuntime.open(name, engine, methods, (used) => used.drop());
       }
-      // Here a DataSource is a mock, and the listener's URL may be unset.
+      // Here the app's client is a mock, and its URLs may be unset.
       const given = moduleSettings(
-        { ...options, dataSource: undefined, listener: undefined },
+        {
+          ...options,
+          dataSource: undefined,
+          connection: undefined,
+          dataLayer: undefined,
+          listener: undefined,
+        },
         name,
       );
       const pglite = openPglite(new Logger('PgQueue'), manager);
       const engine = new QueueEngine({ ...given, schema: pglite.schema }, pglite.host);
       return TestRuntime.open(name, engine, methods, () => Promise.resolve(pglite.close()));
     };
-  return { provide: STAND_IN, useFactory, inject: [ModulesContainer, MethodExplorer] };
+  return { provide: STAND_IN, useFactory, inject: [AppHosts, MethodExplorer] };
 }
 
 /** The services of the app's module of this name or, if the test imports none, of one with no options. */
@@ -77,7 +85,7 @@ function ownServices(name: string): FactoryProvider[] {
       registry: ModuleRegistry,
       make: RuntimeMaker,
       existing?: ModuleRuntime,
-      dataSource?: DataSource,
+      dataSource?: TypeOrmDataSource,
     ) => existing ?? registry.add(name, () => make(name, {}, dataSource)),
     inject: [
       ModuleRegistry,

@@ -1,5 +1,20 @@
-import type { OptionalFactoryDependency } from '@nestjs/common';
-import { DataSource } from 'typeorm';
+import { type DynamicModule, Module, type ModuleMetadata } from '@nestjs/common';
 
-/** Injects the app's default `DataSource` into a factory, if the app has one. */
-export const APP_DATA_SOURCE: OptionalFactoryDependency = { token: DataSource, optional: true };
+/** The token of the app's default `DataSource`, which is undefined if the app has none. */
+export const APP_DATA_SOURCE = Symbol('the default DataSource');
+
+@Module({})
+class PgQueueDataSourceModule {}
+
+/** Provides `APP_DATA_SOURCE`. Nest knows a `DataSource` by its class, which an app without TypeORM lacks. */
+export async function appDataSourceModule(
+  imports?: ModuleMetadata['imports'],
+): Promise<DynamicModule> {
+  const typeOrm = await import('typeorm').catch(() => undefined);
+  const provider = {
+    provide: APP_DATA_SOURCE,
+    useFactory: (dataSource?: unknown): unknown => dataSource,
+    inject: typeOrm ? [{ token: typeOrm.DataSource, optional: true }] : [],
+  };
+  return { module: PgQueueDataSourceModule, imports, providers: [provider], exports: [provider] };
+}

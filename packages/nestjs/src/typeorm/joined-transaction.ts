@@ -65,6 +65,6 @@ export function notInTransaction(): PgQueueError {
     'NOT_IN_TRANSACTION',
     'The manager is in no open transaction. Pass the one that dataSource.transaction() gives its ' +
       'callback and await the call there, or leave the option out. dataSource.manager and the ' +
-      'manager of an injected repository are in none.',
+      'manager of an injected repository are in none. For another library than TypeORM, set the options connection and dataLayer.',
   );
 }

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { QueryFailedError, type QueryRunner } from 'typeorm';
+import type { QueryRunner } from 'typeorm';
 import {
   type Executor,
   hasSqlState,
@@ -124,7 +124,7 @@ export class OwnTransaction {
     this.isEnding = true;
     await this.finish({ query }).finally(() => (this.isEnding = false));
     // A deferred constraint is the app's own, so it gets the error that TypeORM would give.
-    if (failure) throw new QueryFailedError('COMMIT', undefined, failure);
+    if (failure) throw new (await import('typeorm')).QueryFailedError('COMMIT', undefined, failure);
   }
 
   private end(sql: string): Promise<unknown> {

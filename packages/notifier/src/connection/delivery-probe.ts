@@ -43,8 +43,8 @@ export async function deliversNotifications(
     if (arrived) return true;
     throw new PgQueueError(
       'INVALID_OPTION',
-      'A notification sent through the DataSource did not reach the listener connection. ' +
-        'The `listener` option must lead to the same server and database as the DataSource.',
+      'A notification sent through the pool did not reach the listener connection. ' +
+        'The `listener` option must lead to the same server and database as the pool.',
     );
   } finally {
     await unlisten(session, channel, backend);

@@ -4,7 +4,7 @@ import type { Executor } from '@pg-queue/common';
 export type WireNotification = readonly [channel: string, payload: string];
 
 const NOTIFY_ALL = `
-  SELECT count(pg_notify(item ->> 0, item ->> 1)) FROM json_array_elements($1::json) AS item`;
+  SELECT count(pg_notify(item ->> 0, item ->> 1)) FROM json_array_elements($1::text::json) AS item`;
 
 // A DO block is the only single statement that can commit several times, and it takes no
 // parameters. Base64 has no character that could end the literal.

@@ -46,7 +46,10 @@ export class QueueDatabase {
     const { hasCodec } = this.values;
     const stored = hasCodec ? encodeUserData(called, args, this.values) : args;
     const values = encodeArguments(called, stored, this.charset);
-    const invocation = `"${this.schema}".${called.name}(${values.map((_, index) => `$${index + 1}`).join()})`;
+    const places = values.map(
+      (_, index) => `$${index + 1}${via.bindsText ? fromText(called, index) : ''}`,
+    );
+    const invocation = `"${this.schema}".${called.name}(${places.join()})`;
     options.outlastsRoleTimeout = called.outlastsRoleTimeout;
     let text: string | null;
     try {
@@ -75,6 +78,10 @@ export class QueueDatabase {
         `it, upgrade nestjs-pg-queue; otherwise run "npx pg-queue migrate". ${error.message}`,
     );
   }
+}
+
+function fromText({ parameters }: SqlFunction, index: number): string {
+  return `::text::${parameters[index]![1].replace('?', '')}`;
 }
 
 /** A reply deadline with a second more for each megabyte or 10,000 rows that a statement carries. */

@@ -16,7 +16,7 @@ const clientsOf = new WeakMap<Pool, Set<Client>>();
 
 /** Takes a connection from the app's pool, or says within a deadline why there is none. */
 export async function acquire(pool: Pool | undefined, logger?: Logger): Promise<PoolClient> {
-  if (!pool) throw new PgQueueError('CLOSED', 'The DataSource is not connected.');
+  if (!pool) throw new PgQueueError('CLOSED', 'The DataSource or pool is not connected.');
   const clients = clientsOf.get(pool) ?? guardNewConnections(pool, logger);
   const connecting = untraced(() => pool.connect());
   try {
@@ -71,7 +71,7 @@ function exhausted(pool: Pool): PgQueueError {
   return new PgQueueError(
     'POOL_EXHAUSTED',
     `All ${pool.options.max} connections of the pool stayed busy, so nothing was sent. Inside a ` +
-      'transaction, pass its { manager }, so that the call needs no second connection; otherwise raise poolSize.',
+      'transaction, pass its { manager }, so that the call needs no second connection; otherwise raise poolSize, or the max of connection.',
   );
 }
 

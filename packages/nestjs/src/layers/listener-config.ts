@@ -21,7 +21,7 @@ export function listenerOf(
   const own = typeof option === 'string' ? { connectionString: option } : option;
   const config = (): ListenerConfig => {
     const pool = currentPool();
-    if (!pool) throw new PgQueueError('DATABASE_UNAVAILABLE', 'the DataSource is not connected');
+    if (!pool) throw new PgQueueError('DATABASE_UNAVAILABLE', 'the pool is closed');
     return own ? atAddress(own, configOf(pool)) : configOf(pool);
   };
   return { config, listen: option !== false };

@@ -1,0 +1,36 @@
+import { is, sql, type SQL } from 'drizzle-orm';
+import { PgTransaction, type PgTransactionConfig } from 'drizzle-orm/pg-core';
+import type { DataLayer } from '../layers/data-layer.js';
+import { isPool, surviveLostConnections } from '../layers/pg-layer.js';
+
+interface Executes {
+  execute(query: SQL): PromiseLike<unknown>;
+}
+
+/** What we use of a Drizzle database. */
+export interface DrizzleDatabase<Tx> {
+  $client?: unknown;
+  transaction<T>(work: (tx: Tx) => Promise<T>, config?: PgTransactionConfig): Promise<T>;
+}
+
+/** The `dataLayer` for Drizzle, on `pg` or postgres.js. `config` is for the transactions that we open. */
+export function drizzleLayer<Tx extends Executes>(
+  db: DrizzleDatabase<Tx>,
+  config?: PgTransactionConfig,
+): DataLayer<Tx> {
+  if (isPool(db.$client)) surviveLostConnections(db.$client);
+  return {
+    name: 'Drizzle',
+    client: db,
+    accepts: (value) => is(value, PgTransaction),
+    transaction: (work) => db.transaction(work, config),
+    async query(tx, text, values) {
+      const parts = text
+        .split(/\$\d+/)
+        .map((part, index) => (index ? sql`${values[index - 1]}${sql.raw(part)}` : sql.raw(part)));
+      // postgres.js gives the rows themselves.
+      const result = (await tx.execute(sql.join(parts))) as unknown[] | { rows: unknown[] };
+      return Array.isArray(result) ? result : result.rows;
+    },
+  };
+}

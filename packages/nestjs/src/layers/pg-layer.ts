@@ -1,0 +1,46 @@
+import type { ClientBase, Pool, PoolClient } from 'pg';
+import { RAW_TEXT } from '@pg-queue/common';
+import type { DataLayer } from './data-layer.js';
+
+/** Plain `pg`, where a transaction is a client that has sent BEGIN. */
+export function pgLayer(pool: Pool): DataLayer<ClientBase> {
+  return {
+    name: 'pg',
+    client: pool,
+    accepts: (value) => typeof (value as ClientBase).getTransactionStatus === 'function',
+    query: async (tx, text, values) =>
+      (await tx.query<object>({ text, values, types: RAW_TEXT })).rows,
+    async transaction(work) {
+      const client = await pool.connect();
+      try {
+        await client.query('BEGIN');
+        const value = await work(client);
+        await client.query('COMMIT');
+        return value;
+      } catch (error) {
+        // If this fails, the connection is gone, and the transaction with it.
+        await client.query('ROLLBACK').catch(() => undefined);
+        throw error;
+      } finally {
+        client.release(client.getTransactionStatus() !== 'I');
+      }
+    },
+  };
+}
+
+export const isPool = (value: unknown): value is Pool =>
+  typeof (value as Partial<Pool> | null | undefined)?.totalCount === 'number';
+
+const ignore = (): void => undefined;
+
+function listenForLoss(client: PoolClient): void {
+  if (!client.listeners('error').includes(ignore)) client.on('error', ignore);
+}
+
+/**
+ * pg ends the process if a client loses its connection while it is out of the pool and nobody
+ * listens, and Kysely and Drizzle do not. The client's next query still fails.
+ */
+export function surviveLostConnections(pool: Pool): void {
+  if (!pool.listeners('acquire').includes(listenForLoss)) pool.on('acquire', listenForLoss);
+}

@@ -1,0 +1,521 @@
+// The contract that every data layer and driver keeps.
+import { randomBytes } from 'node:crypto';
+import { inspect } from 'node:util';
+import { jest } from '@jest/globals';
+import { Module } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { Test } from '@nestjs/testing';
+import fc from 'fast-check';
+import {
+  aesGcmCodec,
+  defineChannel,
+  Notifier,
+  PermanentError,
+  PgQueueModule,
+  QueueAdmin,
+  QueueService,
+  ScheduleService,
+} from 'nestjs-pg-queue';
+import { prismaLayer } from 'nestjs-pg-queue/prisma';
+import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
+import { type Layer, LAYERS, POOL_SIZE } from '../fixtures/layers/layers.js';
+import {
+  createDatabase,
+  disposable,
+  gate,
+  openPool,
+  session,
+  times,
+  until,
+} from '../support/index.js';
+import { handler, jobReaches } from '../support/nest-app.js';
+import { makeNestRequirable } from './requirable-nest.js';
+
+await makeNestRequirable();
+const { ClsModule } = jest.requireActual<any>('nestjs-cls');
+const { ClsPluginTransactional, TransactionHost } = jest.requireActual<any>(
+  '@nestjs-cls/transactional',
+);
+
+const db = await createDatabase();
+const reader = openPool(db.directUrl, 1);
+const rows = async (sql: string, ...values) => (await reader.query(sql, values)).rows;
+const listener = db.url === db.directUrl ? undefined : db.directUrl;
+await rows('create table notes (text text primary key deferrable initially deferred)');
+
+const notes = async () => (await rows('table notes order by 1')).map(({ text }) => text);
+const waiting = async () =>
+  (await rows(`select payload from pgqueue.jobs where queue = 'idle' order by id`)).map(
+    (job) => job.payload,
+  );
+const DECLINED = new Error('declined');
+const REFUSED = { code: 'NOT_IN_TRANSACTION' };
+
+async function boot(options: object, { imports = [], providers = [] } = {}) {
+  // No poll, so a job that starts was woken.
+  const module = PgQueueModule.forRoot({ listener, pollInterval: '1h', ...options });
+  @Module({ imports: [module, ...imports], providers })
+  class App {}
+  const logs: string[] = [];
+  const write = (...parts) => void logs.push(parts.map(String).join(' '));
+  const logger = { log: write, warn: write, error: write };
+  const app = await NestFactory.createApplicationContext(App, { logger, abortOnError: false });
+  return { app, logs, queue: app.get(QueueService), admin: app.get(QueueAdmin) };
+}
+
+/** `@nestjs-cls/transactional` on a layer, with its published adapter where we test with one. */
+function clsOn(name: string, { root, transaction }: Layer) {
+  @Module({ providers: [{ provide: 'client', useFactory: () => root }], exports: ['client'] })
+  class Client {}
+  const published = (library: string) =>
+    jest.requireActual<any>(`@nestjs-cls/transactional-adapter-${library}`);
+  let adapter: object = {
+    connectionToken: 'client',
+    optionsFactory: () => ({
+      getFallbackInstance: () => root,
+      wrapWithTransaction: (_, work, setTx) => transaction((tx) => (setTx(tx), work())),
+    }),
+  };
+  if (name === 'Prisma') {
+    adapter = new (published('prisma').TransactionalAdapterPrisma)({
+      prismaInjectionToken: 'client',
+    });
+  } else if (name.startsWith('Drizzle')) {
+    adapter = new (published('drizzle-orm').TransactionalAdapterDrizzleOrm)({
+      drizzleInstanceToken: 'client',
+      defaultTxOptions: { isolationLevel: 'read committed' },
+    });
+  }
+  return ClsModule.forRoot({
+    plugins: [new ClsPluginTransactional({ imports: [Client], adapter })],
+  });
+}
+
+describe.each(Object.keys(LAYERS))('%s', (name) => {
+  let layer: Layer, app, logs: string[], queue: QueueService, admin: QueueAdmin;
+  let handle: (job: any, batch?: any) => unknown;
+  const note = (tx, text: string) => layer.run(tx, `insert into notes values ('${text}')`);
+  const idle = (payload: unknown, manager?) => queue.enqueue('idle', payload, { manager });
+  const declining = (work: (tx: any) => Promise<unknown>) =>
+    expect(
+      layer.transaction((tx) => work(tx).then(() => Promise.reject(DECLINED))),
+    ).rejects.toThrow('declined');
+
+  /** Runs one job to its end. */
+  async function run(work: typeof handle, on = 'work', payload: unknown = null) {
+    handle = work;
+    const { id } = await queue.enqueue(on, payload);
+    return until(async () => {
+      const job = await admin.getJob(id);
+      return ['completed', 'dead'].includes(job.state) && job;
+    });
+  }
+
+  beforeAll(async () => {
+    layer = await LAYERS[name](db.url);
+    const call = (job, batch) => handle(job, batch);
+    const providers = [
+      handler('work', call, { maxAttempts: 1 }),
+      handler('brief', call, { maxAttempts: 1, timeout: 200, abortGrace: 1 }),
+      handler('batch', call, { maxAttempts: 1, batch: { size: 2, wait: '1m' } }),
+    ];
+    const beforeEnqueue = (job) => void (job.meta.layer = name);
+    ({ app, logs, queue, admin } = await boot(
+      { ...layer.options, beforeEnqueue },
+      { providers, imports: [clsOn(name, layer)] },
+    ));
+  });
+  beforeEach(() =>
+    rows(`delete from notes`).then(() => admin.deleteMany({ queue: 'idle', state: 'ready' })),
+  );
+  afterAll(async () => {
+    await app?.close();
+    await layer.close();
+  });
+
+  test('a job commits and rolls back with the transaction, before or after its first write', async () => {
+    await layer.transaction((tx) => note(tx, 'kept').then(() => idle('after', tx)));
+    await layer.transaction((tx) => Promise.all([idle('before', tx), idle('beside', tx)]));
+    await declining((tx) => idle('dropped', tx).then(() => note(tx, 'dropped')));
+    expect([await notes(), await waiting()]).toEqual([['kept'], ['after', 'before', 'beside']]);
+    const { jobs } = await admin.listJobs({ queue: 'idle' });
+    expect(jobs.map((job) => job.meta)).toEqual(times(3, () => ({ layer: name })));
+  });
+
+  test('a savepoint takes only its own jobs with it', async () => {
+    await layer.transaction(async (tx) => {
+      await idle('outer', tx);
+      if (layer.savepoint) {
+        await layer.savepoint(tx, (inner) => idle('inner', inner));
+        const dropped = layer.savepoint(tx, (inner) =>
+          idle('dropped', inner).then(() => Promise.reject(DECLINED)),
+        );
+        return expect(dropped).rejects.toThrow('declined');
+      }
+      await layer.run(tx, 'savepoint one');
+      await idle('dropped', tx);
+      await layer.run(tx, 'rollback to one');
+      await idle('inner', tx);
+    });
+    expect(await waiting()).toEqual(['outer', 'inner']);
+  });
+
+  test('a commit wakes a worker though the transaction stayed open', async () => {
+    const started = gate();
+    handle = (job) => started.open(job.payload);
+    await layer.transaction(async (tx) => {
+      await queue.enqueue('work', 'late', { manager: tx });
+      await layer.run(tx, 'select pg_sleep(0.2)::text');
+    });
+    expect(await started).toBe('late');
+  });
+
+  test('any payload arrives as it was sent', async () => {
+    const odd = [
+      '\0',
+      '\ud800',
+      '$1 ? :x \\ "\' $$',
+      '2026-01-01T00:00:00.000Z',
+      '{"a":1}',
+      2 ** 53 - 1,
+      false,
+      null,
+    ];
+    const typed = { prisma__type: 'bigint', prisma__value: '1', $type: 'Raw' };
+    const generated = fc.sample(fc.jsonValue({ stringUnit: 'binary' }), { seed: 7, numRuns: 20 });
+    const payloads = JSON.parse(JSON.stringify([...odd, typed, ...generated]));
+    await layer.transaction(async (tx) => {
+      for (const payload of payloads) await idle(payload, tx);
+    });
+    expect(await waiting()).toEqual(payloads);
+  });
+
+  test('every call that takes a manager joins the transaction', async () => {
+    const [schedules, notifier] = [app.get(ScheduleService), app.get(Notifier)];
+    const stored = defineChannel(`stored-${name.replace(/\W/g, '')}`, { keepFor: '1m' });
+    const heard = [];
+    const subscriptions = await Promise.all(
+      ['plain', stored].map((channel) =>
+        notifier.subscribe(channel, (event) => void heard.push(event.payload)),
+      ),
+    );
+    const [updated, cancelled, deleted] = await queue.enqueueMany(
+      'idle',
+      ['updated', 'cancelled', 'deleted'].map((payload) => ({ payload })),
+    );
+    const calls = (mark: string) => async (manager) => {
+      const via = { manager };
+      await queue.enqueueMany(
+        'idle',
+        [
+          { payload: 'many', unique: 'one' },
+          { payload: 'twin', unique: 'one' },
+        ],
+        via,
+      );
+      await queue.enqueueFlow({ only: { queue: 'idle', payload: 'flow' } }, via);
+      expect(await queue.publish('unheard', 1, via)).toEqual([]);
+      expect(await queue.sendTo(updated.id, 'message', 1, via)).toBe(true);
+      expect(await admin.update(updated.id, { payload: 'new' }, via)).toBe(true);
+      expect(await admin.cancel(cancelled.id, via)).toBe(true);
+      expect(await admin.retry(cancelled.id, via)).toBe(true);
+      expect(await admin.delete(deleted.id, via)).toBe(true);
+      await schedules.upsert('yearly', { queue: 'idle', cron: '0 0 1 1 *', payload: 'tick' }, via);
+      expect(await schedules.pause('yearly', via)).toBe(true);
+      expect(await schedules.resume('yearly', via)).toBe(true);
+      await schedules.runNow('yearly', via);
+      expect(await schedules.remove('yearly', via)).toBe(true);
+      await notifier.notify('plain', mark, via);
+      await notifier.notify(stored, mark, via);
+    };
+    await declining(calls('dropped'));
+    expect(await waiting()).toEqual(['updated', 'cancelled', 'deleted']);
+    await layer.transaction(calls('kept'));
+    expect(await waiting()).toEqual(['new', 'cancelled', 'many', 'flow', 'tick']);
+    await until(() => heard.length >= 2);
+    expect(heard).toEqual(['kept', 'kept']);
+    for (const one of subscriptions) one.unsubscribe();
+  });
+
+  test('calls join an ambient transaction', async () => {
+    const host = app.get(TransactionHost);
+    await host.withTransaction(() => idle('kept'));
+    const declined = host.withTransaction(() =>
+      idle('dropped').then(() => Promise.reject(DECLINED)),
+    );
+    await expect(declined).rejects.toThrow('declined');
+    await idle('alone');
+    expect(await waiting()).toEqual(['kept', 'alone']);
+  });
+
+  test("the root client, an ended transaction and another library's are refused", async () => {
+    const { ended } = await layer.transaction(async (tx) => ({ ended: tx }));
+    const foreign =
+      name === 'pg' ? { $queryRawUnsafe: () => [] } : (await session(db.directUrl, 'begin')).client;
+    for (const manager of [layer.root, ended, foreign, null, 'text']) {
+      await expect(idle('refused', manager)).rejects.toMatchObject(REFUSED);
+    }
+    expect(await waiting()).toEqual([]);
+  });
+
+  test('transactions that fill the pool can all enqueue', async () => {
+    const full = gate();
+    let open = 0;
+    const one = () =>
+      layer.transaction(async (tx) => {
+        if (++open === POOL_SIZE) full.open();
+        await full;
+        await idle('full', tx);
+      });
+    await Promise.all(times(POOL_SIZE + 2, one));
+    expect(await waiting()).toHaveLength(POOL_SIZE + 2);
+  });
+
+  test("a statement that fails has Postgres's reason and no payload", async () => {
+    let error;
+    const failing = layer.transaction(async (tx) => {
+      await layer.run(tx, 'set transaction read only');
+      throw (error = await idle('a-secret-payload', tx).catch((thrown) => thrown));
+    });
+    await failing.catch(() => undefined);
+    expect(error.message).toMatch(/read-only transaction.*25006/);
+    expect(inspect(error, { depth: 9 })).not.toContain('a-secret-payload');
+  });
+
+  test("completeWith commits the writes, the calls inside and the job's result together", async () => {
+    const job = await run((job) =>
+      job.completeWith(async (tx) => {
+        await note(tx, 'done');
+        await idle('named', tx);
+        await idle('implied');
+        return { total: 1 };
+      }),
+    );
+    expect([job.result, await notes(), await waiting()]).toEqual([
+      { total: 1 },
+      ['done'],
+      ['named', 'implied'],
+    ]);
+  });
+
+  const kill =
+    'select pg_terminate_backend(pid, 9000) from pg_locks where relation = $1::regclass and database = (select oid from pg_database where datname = current_database())';
+  const troubles: [string, (tx: any) => Promise<unknown>][] = [
+    ['throws', () => Promise.reject(DECLINED)],
+    ['swallows an SQL error', (tx) => layer.run(tx, 'select 1 / 0').catch(() => undefined)],
+    ['breaks a deferred constraint', (tx) => note(tx, 'dropped')],
+  ];
+  // There, any statement on a lost connection ends the process, and nothing tells us of the loss.
+  if (name !== 'Kysely on postgres.js') {
+    troubles.push(
+      ['loses its connection', () => rows(kill, 'notes')],
+      [
+        'loses its connection in a statement',
+        (tx) => layer.run(tx, 'select pg_terminate_backend(pg_backend_pid())'),
+      ],
+    );
+  }
+  test.each(troubles)('a completeWith that %s completes nothing', async (_, trouble) => {
+    const job = await run((job) =>
+      job.completeWith(async (tx) => {
+        await note(tx, 'dropped');
+        await idle('dropped');
+        await trouble(tx);
+      }),
+    );
+    expect([job.state, await notes(), await waiting()]).toEqual(['dead', [], []]);
+    expect(
+      (await run((job) => job.completeWith((tx) => note(tx, 'next').then(() => 1)))).result,
+    ).toBe(1);
+  });
+
+  test('a callback that outlives its timeout writes nothing', async () => {
+    const [late, outcomes] = [gate(), gate<any[]>()];
+    const work = async (tx) => {
+      await note(tx, 'early');
+      await late;
+      outcomes.open(await Promise.allSettled([note(tx, 'late'), idle('late', tx), idle('late')]));
+    };
+    expect((await run((job) => job.completeWith(work), 'brief')).state).toBe('dead');
+    // This waits for the rollback.
+    await reader.query('begin; lock notes; commit');
+    late.open();
+    expect((await outcomes).map(({ status }) => status)).toEqual(times(3, () => 'rejected'));
+    expect([await notes(), await waiting()]).toEqual([[], []]);
+  });
+
+  test("the log of a handler's failed statement holds no payload", async () => {
+    const fails = (job) => job.completeWith((tx) => layer.run(tx, `select '${job.payload}'::int`));
+    await run(fails, 'work', 'a-secret-payload');
+    await until(() => logs.some((line) => line.includes('invalid input syntax')));
+    expect(logs.join()).not.toContain('a-secret-payload');
+  });
+
+  test('a batch completes with its writes', async () => {
+    handle = (jobs, batch) =>
+      batch.completeWith(async (tx) => {
+        for (const job of jobs) await note(tx, job.payload);
+      });
+    const jobs = await queue.enqueueMany('batch', [{ payload: 'a' }, { payload: 'b' }]);
+    for (const { id } of jobs) await jobReaches(admin, id, 'completed');
+    expect(await notes()).toEqual(['a', 'b']);
+  });
+
+  test('a transactional step and its compensation each commit once', async () => {
+    await run(async (job) => {
+      const compensate = (result, tx) => note(tx, `undid ${result}`);
+      await job.step('book', (tx) => note(tx, 'booked').then(() => 'seat'), {
+        transaction: true,
+        compensate,
+      });
+      await job.sleep('nap', 1);
+      const failing = (tx) =>
+        note(tx, 'dropped').then(() => Promise.reject(new PermanentError('no')));
+      await job.step('pay', failing, { transaction: true });
+    });
+    await until(async () => (await notes()).length > 1);
+    expect(await notes()).toEqual(['booked', 'undid seat']);
+  });
+
+  test('the test helpers run its transactions on a database, with a codec', async () => {
+    const codec = aesGcmCodec([randomBytes(32)]);
+    const module = await Test.createTestingModule({
+      imports: [
+        PgQueueModule.forRoot({ ...layer.options, listener, codec }),
+        PgQueueTestingModule.forRoot({ database: true }),
+      ],
+      providers: [
+        handler('tested', (job: any) =>
+          job.completeWith((tx) => note(tx, job.payload).then(() => 'ok')),
+        ),
+      ],
+    }).compile();
+    try {
+      const enqueue = (text) => (manager) =>
+        module.get(QueueService).enqueue('tested', text, { manager });
+      await declining(enqueue('dropped'));
+      await layer.transaction(enqueue('kept'));
+      expect(await module.get(QueueTester).runJobs()).toMatchObject([{ result: 'ok' }]);
+      expect(await notes()).toEqual(['kept']);
+    } finally {
+      await module.close();
+    }
+  });
+});
+
+describe('setting up', () => {
+  let prisma: Layer;
+  beforeAll(async () => {
+    prisma = await LAYERS.Prisma(db.url);
+    disposable(prisma.close);
+  });
+
+  test.each<[string, () => object | Promise<object>, RegExp]>([
+    ['nothing to connect to', () => ({}), /Without TypeORM, set the option connection/],
+    [
+      'a layer with no connection',
+      () => ({ ...prisma.options, connection: undefined }),
+      /needs the option connection/,
+    ],
+    [
+      'a client as the layer',
+      () => ({ connection: db.url, dataLayer: prisma.root }),
+      /not the client itself/,
+    ],
+    [
+      'a client as the connection',
+      () => ({ connection: prisma.root }),
+      /connection must be a postgres:/,
+    ],
+    [
+      'a layer on another database',
+      async () => ({
+        ...prisma.options,
+        connection: (await createDatabase()).url,
+        listener: false,
+      }),
+      /dataLayer \(Prisma\) is on the database/,
+    ],
+  ])('%s fails the boot by name', async (_, options, message) => {
+    await expect(boot(await options())).rejects.toThrow(message);
+  });
+
+  test('ambient transactions that no module can join fail the boot, unless currentManager is set', async () => {
+    const imports = () => [clsOn('Prisma', prisma)];
+    await expect(boot({ connection: db.url }, { imports: imports() })).rejects.toThrow(
+      '@Transactional()',
+    );
+    const { app } = await boot(
+      { connection: db.url, currentManager: () => undefined },
+      { imports: imports() },
+    );
+    await app.close();
+  });
+
+  test("a transaction on another database is refused, though that has the queue's schema", async () => {
+    const other = await createDatabase();
+    const apps = [
+      await boot({ connection: other.url, listener: false }),
+      await boot({ connection: db.url }),
+    ];
+    const { client: manager } = await session(other.directUrl, 'begin');
+    await expect(apps[1].queue.enqueue('idle', 1, { manager })).rejects.toThrow(
+      'on another database',
+    );
+    await manager.query('rollback');
+    await Promise.all(apps.map(({ app }) => app.close()));
+  });
+
+  test('a transaction that Prisma has timed out is no completion', async () => {
+    const waitForTimeout = (job) =>
+      job.completeWith(async (tx) => {
+        await tx.note.create({ data: { text: 'timed out' } });
+        await until(() =>
+          tx.note.count().then(
+            () => false,
+            () => true,
+          ),
+        );
+      });
+    const { app, queue, admin } = await boot(
+      { connection: db.url, dataLayer: prismaLayer(prisma.root, { timeout: 1000 }) },
+      { providers: [handler('slow', waitForTimeout, { maxAttempts: 1 })] },
+    );
+    await jobReaches(admin, (await queue.enqueue('slow', null)).id, 'dead');
+    expect(await notes()).not.toContain('timed out');
+    await app.close();
+  });
+
+  test("our pool outlasts the app's shutdown hooks, and a last commit still wakes another process", async () => {
+    const started = gate();
+    const worker = await boot(
+      { connection: db.url },
+      { providers: [handler('last', () => started.open())] },
+    );
+    let farewell;
+    const goodbye = { onApplicationShutdown: () => (farewell = queue.enqueue('idle', 'farewell')) };
+    const { app, queue } = await boot(prisma.options, {
+      providers: [{ provide: 'goodbye', useValue: goodbye }],
+    });
+    await prisma.transaction((manager) => queue.enqueue('last', null, { manager }));
+    await app.close();
+    await started;
+    expect(await farewell).toMatchObject({ duplicate: false });
+    await expect(queue.enqueue('idle', null)).rejects.toMatchObject({ code: 'CLOSED' });
+    await worker.app.close();
+  });
+
+  test('without a database, the test helpers use neither the connection nor the layer', async () => {
+    const manager = { mock: true };
+    const module = await Test.createTestingModule({
+      imports: [
+        PgQueueModule.forRoot({ connection: undefined, dataLayer: prismaLayer({} as never) }),
+        PgQueueTestingModule.forRoot({ manager }),
+      ],
+      providers: [handler('mocked', (job: any) => job.completeWith((tx) => tx))],
+    }).compile();
+    await module.get(QueueService).enqueue('mocked', null, { manager });
+    expect(await module.get(QueueTester).runJobs()).toMatchObject([{ result: manager }]);
+    await module.close();
+  });
+});
