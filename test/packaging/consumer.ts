@@ -3,7 +3,8 @@ import { cpSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { createScratch, readSource, ROOT } from '../support/index.js';
+import { generatePrisma } from '../fixtures/layers/generate-prisma.js';
+import { createScratch, example, readSource, ROOT } from '../support/index.js';
 
 export const manifest = JSON.parse(readSource('package.json'));
 
@@ -100,12 +101,7 @@ export async function installApp(peers: keyof typeof SETUPS, source: string): Pr
   cpSync(join(ROOT, 'test/packaging/fixtures/app'), join(path, 'src'), { recursive: true });
   write('src/readme.ts', firstExample('README.md'));
   write('src/health.ts', firstExample('docs/health.md'));
-
-  const compilerOptions = {
-    ...{ strict: true, target: 'ES2023', rootDir: 'src', outDir: 'dist' },
-    ...{ experimentalDecorators: true, emitDecoratorMetadata: true, ...tsconfig.compilerOptions },
-  };
-  write('tsconfig.json', JSON.stringify({ ...tsconfig, compilerOptions, include: ['src'] }));
+  write('tsconfig.json', tsconfigOf(tsconfig));
   const dependencies = {
     ...Object.fromEntries(PACKAGES.map((name) => [name, versionOf(name)])),
     ...tools,
@@ -118,16 +114,52 @@ export async function installApp(peers: keyof typeof SETUPS, source: string): Pr
   return path;
 }
 
+/** Makes the manual's Prisma app, with no TypeORM, and installs it. */
+export async function installPrismaApp(source: string): Promise<string> {
+  const { path } = createScratch();
+  const write = (file: string, text: string): void => writeFileSync(join(path, file), text);
+  cpSync(join(ROOT, 'test/packaging/fixtures/prisma-app'), join(path, 'src'), { recursive: true });
+  write('src/manual.ts', example('data-layers.md', 'Prisma', 'mts'));
+  write('src/health.ts', firstExample('docs/health.md'));
+  write('tsconfig.json', tsconfigOf(ES_MODULES.tsconfig));
+  const names = [
+    ...['common', 'core', 'platform-express', 'terminus'].map((name) => `@nestjs/${name}`),
+    ...[
+      '@prisma/client',
+      '@prisma/adapter-pg',
+      '@opentelemetry/api',
+      '@opentelemetry/sdk-trace-node',
+    ],
+    ...['pg', 'reflect-metadata', 'rxjs', 'typescript', '@types/node'],
+  ];
+  const dependencies = {
+    ...Object.fromEntries(names.map((name) => [name, lockedVersion(name)])),
+    'nestjs-pg-queue': source,
+  };
+  write('package.json', JSON.stringify({ private: true, type: 'module', dependencies }));
+  await run(path, ['npm', 'install', '--prefer-offline', '--no-audit', '--no-fund']);
+  generatePrisma(join(path, 'src'));
+  return path;
+}
+
+function tsconfigOf(tsconfig: { compilerOptions: object }): string {
+  const compilerOptions = {
+    ...{ strict: true, target: 'ES2023', rootDir: 'src', outDir: 'dist' },
+    ...{ experimentalDecorators: true, emitDecoratorMetadata: true, ...tsconfig.compilerOptions },
+  };
+  return JSON.stringify({ ...tsconfig, compilerOptions, include: ['src'] });
+}
+
 const firstExample = (page: string): string => /^```ts\n([^]*?)^```/m.exec(readSource(page))![1]!;
 
-/** Removes the optional peers, and gives those that the README's example needed for its types. */
+/** Removes the optional peers but TypeORM, and gives those that the README's example needed for its types. */
 export async function removeOptionalPeers(app: string): Promise<string[]> {
   writeFileSync(
     join(app, 'readme.json'),
     JSON.stringify({ extends: './tsconfig.json', include: ['src/readme.ts'] }),
   );
   const files = await run(app, ['node_modules/.bin/tsc', '-p', 'readme.json', '--listFilesOnly']);
-  const optional = Object.keys(manifest.peerDependenciesMeta);
+  const optional = Object.keys(manifest.peerDependenciesMeta).filter((name) => name !== 'typeorm');
   for (const name of optional) rmSync(join(app, 'node_modules', name), { recursive: true });
   return optional.filter((name) => files.includes(`/node_modules/${name}/`));
 }

@@ -1,7 +1,15 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { createDatabase, ROOT } from '../support/index.js';
-import { compile, gitUrl, installApp, pack, removeOptionalPeers, run } from './consumer.js';
+import {
+  compile,
+  gitUrl,
+  installApp,
+  installPrismaApp,
+  pack,
+  removeOptionalPeers,
+  run,
+} from './consumer.js';
 
 // `npm run test:latest` takes today's peers. A git install builds the whole workspace, so only it tries that.
 const APPS =
@@ -102,6 +110,25 @@ describe.each(APPS)('an app on the %s peers, installed from %s', (peers, source)
     SLOW,
   );
 });
+
+test(
+  'a Prisma app with no TypeORM compiles, and runs with its probes, dashboard, traces and command',
+  async () => {
+    const app = await installPrismaApp(`file:${packed.tarball}`);
+    expect(existsSync(join(app, 'node_modules/typeorm'))).toBe(false);
+    expect(await compile(app)).toEqual([]);
+    const db = await createDatabase();
+    await db.query('create table notes (text text primary key)');
+    const inApp = (...command) => run(app, command, { DATABASE_URL: db.directUrl });
+    expect(JSON.parse(await inApp('node', 'dist/main.js'))).toEqual({
+      result: { text: 'Re: Hello' },
+      pages: [200, 200, 200],
+      traced: ['send reply', 'process reply'],
+    });
+    expect(await inApp('node_modules/.bin/pg-queue', 'status')).toContain('reply');
+  },
+  SLOW,
+);
 
 describe('the tarball', () => {
   test('it holds the builds, the manual and the notices, and nothing else', () => {
