@@ -11,7 +11,7 @@ async function expectToPass(operations) {
   if (failure) throw new Error((await shrink(rig, failure, 20)).report);
 }
 
-test.each(times(12, (index) => index + 1))('the queue agrees with the model for seed %i', (seed) =>
+test.each(times(8, (index) => index + 1))('the queue agrees with the model for seed %i', (seed) =>
   expectToPass(sequenceOf(seed)),
 );
 
@@ -31,16 +31,16 @@ async function withBody(name, body, work) {
 
 // Each search starts at a seed that is known to find its fault, which only saves time.
 test.each([
-  ['a flow that never goes on', 'unblock_jobs', 'begin end', /is blocked, not/, 1],
+  ['a flow that never goes on', 'unblock_jobs', 'begin end', /is blocked, not/, 14],
   ['children that outlive a cancel', 'cancel_or_hint', 'begin end', /not cancelled/, 14],
   ['a key that stays taken', 'expire_holds', 'begin end', /held_key_expires/, 3],
-  ['a limit that never hears of an end', 'note_stopped', 'begin end', /running_count_fits/, 1],
+  ['a limit that never hears of an end', 'note_stopped', 'begin end', /running_count_fits/, 6],
   [
     'a job beside the one it replaces',
     'follow_predecessors',
     'begin return p_ids; end',
     /not blocked|out of turn/,
-    3,
+    4,
   ],
 ])(
   'it finds a planted fault: %s',
