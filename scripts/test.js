@@ -33,7 +33,7 @@ const failures = files
 // A test is skipped only where the machine cannot run it, and that must not pass unseen.
 const skips = files.flatMap(({ name, assertionResults }) =>
   assertionResults
-    .filter((test) => test.status === 'pending' && filters.length === 0)
+    .filter((test) => test.status === 'pending' && !filters.includes('-t'))
     .map((test) => `SKIPPED ${name}: ${test.fullName}\n`),
 );
 const seconds = (ms) => (ms / 1000).toFixed(1).padStart(7);
