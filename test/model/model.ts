@@ -277,9 +277,10 @@ export class Model {
         for (const given of operation.jobs) {
           const after = (given.after ?? []).map((name) => this.find(name)!);
           Object.assign(this.add(given), { after, flow: operation.jobs[0]!.name });
-          // Listed from last to first, its jobs take their ordering keys in some order that works.
-          if (operation.backwards) this.jobs.at(-1)!.joined[1] = this.began;
         }
+        // Listed from last to first, its jobs take their ordering keys in some order that works.
+        if (operation.backwards)
+          for (const { name } of operation.jobs) this.find(name)!.joined[1] = this.now;
         return;
       case 'update':
         return this.update(job, operation);

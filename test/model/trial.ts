@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { EntityManager, QueryRunner } from 'typeorm';
 import { Driver, Fault, type Row } from './driver.js';
 import { isLive, type Job, Model, share } from './model.js';
-import { ENDINGS, type Operation, QUEUES } from './operations.js';
+import { ENDINGS, type Of, type Operation, QUEUES } from './operations.js';
 import type { Rig, Run } from './rig.js';
 
 const isSame = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
@@ -313,10 +313,23 @@ export class Trial {
         if (!isRelated)
           throw new Fault(`A transaction stalls an unrelated ${operation.do}`, [...heldUp]);
         await this.endTransaction();
+      } else if (isRelated && this.isOvertakenMessage(operation)) {
+        expectSame(`The reply to ${operation.do}`, await reply, model.copy().apply(operation));
+        await this.endTransaction();
+        return void model.apply(operation);
       }
     }
     const actual = await reply;
     expectSame(`The reply to ${operation.do}`, actual, model.apply(operation));
+  }
+
+  /** A message for a job that the open transaction ends or replaces counts as sent after that. */
+  private isOvertakenMessage(operation: Operation): boolean {
+    if (operation.do !== 'send' && operation.do !== 'deliver') return false;
+    const { queue = 'p' } = operation as Of<'deliver'>;
+    const key =
+      operation.do === 'send' ? this.model.find(operation.job)! : { ...operation.jobs[0]!, queue };
+    return this.model.holderOf(key)?.name !== this.transaction!.view.holderOf(key)?.name;
   }
 
   /** Some statements try for a lock and soon go on without it, which does not count. */
