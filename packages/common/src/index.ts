@@ -16,7 +16,6 @@ export * from './logger.js';
 export * from './loop.js';
 export * from './method-metadata.js';
 export * from './module-name.js';
-export * from './options/abort-signal.js';
 export * from './options/duration.js';
 export * from './options/extra-arguments.js';
 export * from './options/parse-options.js';

@@ -43,3 +43,9 @@ export function text(maxBytes: number, code: 'INVALID_OPTION' | 'INVALID_NAME' =
     throw new PgQueueError(code, invalidOption(name, expected, value).message);
   };
 }
+
+/** The rule for a `signal` option. */
+export const abortSignal: Rule<AbortSignal> = (value, name) => {
+  if (!(value instanceof AbortSignal)) throw invalidOption(name, 'an AbortSignal', value);
+  return value;
+};

@@ -9,7 +9,6 @@ import { renderPage, SECURITY_HEADERS } from './page.js';
 import { ReadCache } from './read-cache.js';
 import { Refusal, refusalFor } from './refusal.js';
 import { bodyOf, inputOf } from './request-input.js';
-import { isSameOrigin } from './same-origin.js';
 
 /** Options of `createDashboardHandler`. */
 export interface DashboardHandlerOptions {
@@ -110,4 +109,18 @@ function named<Call>(calls: ReadonlyMap<string, Call>, name: string): Call {
   const call = calls.get(name);
   if (!call) throw new Refusal(404, 'There is no such call. Reload the page.');
   return call;
+}
+
+/**
+ * Whether a call comes from the dashboard's own page, or from no browser at all. It does not rely
+ * on CORS, which the app may have opened to everyone.
+ */
+function isSameOrigin({ headers }: IncomingMessage): boolean {
+  // A form or a link cannot set a header.
+  if (headers['x-pg-queue'] === undefined) return false;
+  const site = headers['sec-fetch-site'];
+  if (site !== undefined) return site === 'same-origin';
+  // Browsers leave that header out over plain HTTP. X-Forwarded-Host is no help: a script can set it.
+  const { origin, host } = headers;
+  return origin === undefined || (URL.canParse(origin) && new URL(origin).host === host);
 }

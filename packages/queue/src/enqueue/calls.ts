@@ -1,9 +1,9 @@
 import type { StoredOptions } from '../model/enqueue-options.js';
 import { sqlFunction, type SqlFunction } from '../store/calls/sql-function.js';
 
-/** The reply of enqueue-many.sql. */
+/** The reply of enqueue_many. */
 export interface EnqueueReply {
-  /** See id-json.sql. */
+  /** See id_json. */
   ids: (number | string)[];
   /** The positions, from 1, of the ids that are another job's. */
   duplicates?: number[];

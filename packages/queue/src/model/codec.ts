@@ -8,7 +8,7 @@ export interface Codec {
   decode(text: string): string;
 }
 
-/** Encoded text begins with this, as in is-encoded.sql. Only an error's members are stored as bare text. */
+/** Encoded text begins with this, as in is_encoded. Only an error's members are stored as bare text. */
 export const ENCODED = 'pg-queue:encoded:\x1f';
 
 /**

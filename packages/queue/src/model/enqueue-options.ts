@@ -56,7 +56,7 @@ export interface BulkJob<Payload = unknown> extends JobOptions {
   payload: Payload;
 }
 
-/** Options as drafts-of.sql and pass-throttles.sql read them. */
+/** Options as drafts_of and pass_throttles read them. */
 export interface StoredOptions {
   queue?: string;
   group_key?: string;

@@ -1,5 +1,4 @@
 import { invalidOption, type Rule, shape } from '@pg-queue/common';
-import { isJobId } from './job-id.js';
 import { jobKey } from './limits.js';
 import { queueName, type QueueRef } from './queue-definition.js';
 
@@ -32,4 +31,10 @@ export function describeJobRef(job: JobRef): string {
   return typeof job === 'string'
     ? `job ${job.slice(0, 40)}`
     : `job with that key in "${queueName(job.queue)}"`;
+}
+
+/** Whether `id` could name a job. Other text names none; anything but text is a mistake. */
+export function isJobId(id: unknown): boolean {
+  if (typeof id !== 'string') throw invalidOption('A job id', 'a string', id);
+  return /^[1-9]\d{0,18}$/.test(id) && BigInt(id) < 2n ** 63n;
 }

@@ -20,8 +20,7 @@ import {
 } from '@pg-queue/common';
 import { guarded } from '@pg-queue/notifier';
 import { isEncodedJson, undecodable } from '../../model/codec.js';
-import { isJobId } from '../../model/job-id.js';
-import { describeJobRef, type JobRef } from '../../model/job-ref.js';
+import { describeJobRef, isJobId, type JobRef } from '../../model/job-ref.js';
 import type { ChildCounts, JobState } from '../../model/job.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { findJobId } from '../../store/job/find-job.js';

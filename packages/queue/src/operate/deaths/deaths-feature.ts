@@ -16,7 +16,7 @@ function isReport(payload: unknown): payload is DescribedJob {
   return [job?.errors, log, blockedBy].every(Array.isArray);
 }
 
-/** Turns the payload that report-deaths.sql stored into what `getJob` would have given. */
+/** Turns the payload that deaths_on_end stored into what `getJob` would have given. */
 const deadJob = (values: StoredValues): StandardSchemaV1 => ({
   '~standard': {
     version: 1,

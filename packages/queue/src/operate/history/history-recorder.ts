@@ -5,7 +5,7 @@ import type { Claim } from '../../run/ownership/claim.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { recordHistory } from './calls.js';
 
-/** One queue's attempts in one bucket, as record-history.sql reads them. */
+/** One queue's attempts in one bucket, as record_history reads them. */
 interface Tally {
   queue: string;
   /** The start of the bucket, in epoch seconds on the database's clock. */

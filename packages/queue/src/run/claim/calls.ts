@@ -12,7 +12,7 @@ export interface ClaimReply {
   /** When a job comes due, or a pause or rate limit ends. */
   nextInMs: number | null;
   suspects: boolean;
-  /** For a claim of suspects, how likely they are to be what crashes; see lock-suspects.sql. */
+  /** For a claim of suspects, how likely they are to be what crashes; see lock_suspects. */
   doubt?: number | null;
   /** Another transaction holds the queue's lock, or that of a named rate limit. */
   blocked?: boolean | null;

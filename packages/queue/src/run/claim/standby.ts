@@ -15,7 +15,7 @@ const OFFER_MS = 5000;
 
 /**
  * Decides when one queue's worker claims after another process's wake-up. Each wake-up reaches all
- * workers, and all but one would claim in vain. So they are ranked, by renew-lease.sql: the first
+ * workers, and all but one would claim in vain. So they are ranked, by renew_lease: the first
  * claims at once, and the next few check a little later that it did. A worker that cannot keep up,
  * or finds that those ahead of it did not, calls for help, and for a while all of them claim.
  */

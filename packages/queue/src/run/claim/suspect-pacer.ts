@@ -13,7 +13,7 @@ const EMPTY_PAUSE_MS = 500;
  * The process's one permit to start suspects, from the claim that uses it until it is given back.
  */
 export interface SuspectPermit {
-  /** The claim has found suspects; see lock-suspects.sql for `doubt`. */
+  /** The claim has found suspects; see lock_suspects for `doubt`. */
   started(doubt: number): void;
   /** Their run has ended, or the claim found none. */
   ended(): void;

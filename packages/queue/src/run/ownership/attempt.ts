@@ -12,9 +12,9 @@ import type { Claim } from './claim.js';
 
 const NO_META: Readonly<Record<string, string>> = Object.freeze({});
 
-/** A job as take-jobs.sql encodes it. A plain one ends with its payload. */
+/** A job as take_jobs encodes it. A plain one ends with its payload. */
 export type ClaimedJob = [
-  /** See id-json.sql. */
+  /** See id_json. */
   id: number | string,
   attempt: number,
   ageMicros: number,
@@ -30,7 +30,7 @@ export type ClaimedJob = [
     meta: Record<string, string> | null;
     inFlow: boolean;
     hasSteps: boolean | null;
-    /** The reply of load-steps.sql, in a small claim. */
+    /** The reply of load_steps, in a small claim. */
     steps?: object | null;
     version?: number | null;
     compensatesId?: string | null;

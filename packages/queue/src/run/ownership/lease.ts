@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import { Subject, type Subscription } from 'rxjs';
-import { type Logger, Loop, messageOf, performance, RetryLog } from '@pg-queue/common';
+import { LogEntry, type Logger, Loop, messageOf, performance, RetryLog } from '@pg-queue/common';
 import type { ListenerConnection, Notifier } from '@pg-queue/notifier';
 import type { Declaration } from '../../model/declaration.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
@@ -9,10 +9,10 @@ import {
   releaseUnheardClaims,
   renewLease,
   rescueExpired,
+  type Retired,
   retireProcess,
 } from './calls.js';
 import { LeaseTerm } from './lease-term.js';
-import { reportDeaths } from './report-retired.js';
 
 interface LeaseDependencies {
   database: QueueDatabase;
@@ -57,7 +57,7 @@ export class Lease {
   private lastRoute?: Route;
   private holdsLock = false;
   private hasSessionFailed = false;
-  /** Since when renewals have succeeded without a break; see is-expired.sql. */
+  /** Since when renewals have succeeded without a break; see is_expired. */
   private steadySince?: number;
   private rescuing?: Promise<void>;
 
@@ -211,4 +211,15 @@ export class Lease {
     }
     this.rescuing = undefined;
   }
+}
+
+/** Logs the jobs that died with their process, which could not do so itself. */
+function reportDeaths({ dead, deaths }: Retired, logger: Logger): void {
+  for (const { id, queue, attempt, group } of dead ?? []) {
+    const message = `Job ${id} of "${queue}" is dead: its process died or fell silent during its last attempt (${attempt}).`;
+    const fields = { queue, jobId: id, attempt, group: group ?? undefined, errorType: 'JOB_LOST' };
+    logger.error(new LogEntry(message, fields));
+  }
+  const unnamed = deaths - (dead?.length ?? 0);
+  if (unnamed > 0) logger.error(`${unnamed} more jobs died with that process.`);
 }

@@ -72,7 +72,7 @@ export class JobServices {
   }
 
   /**
-   * A job's result as end-jobs.sql takes it. One that cannot be stored becomes an error beside the
+   * A job's result as end_jobs takes it. One that cannot be stored becomes an error beside the
    * completed job: the work is done, and must not be repeated for its result's sake.
    */
   encodeResultOrError(value: unknown, attempt: Attempt): StoredResult {

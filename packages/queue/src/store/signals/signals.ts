@@ -7,7 +7,7 @@ const FAST_POLL_MS = 250;
 
 /** The queue's own notifications. They only make things faster: each has a poll beneath it. */
 export class Signals {
-  /** The text of each wake-up; see wake.sql. */
+  /** The text of each wake-up; see pgqueue.wake. */
   readonly wake$ = new Subject<string>();
   /** Ids of running jobs that were cancelled. */
   readonly cancel$ = new Subject<string[]>();

@@ -14,7 +14,7 @@ export interface JobChanges extends Pick<JobOptions, 'delay' | 'runAt' | 'priori
   payload?: unknown;
 }
 
-/** As update-job.sql takes them. */
+/** As update_job takes them. */
 export interface CheckedChanges {
   payload: string | null;
   changes: StoredOptions;

@@ -1,4 +1,4 @@
-import { oneOf, shape, text } from '@pg-queue/common';
+import { invalidOption, oneOf, type Rule, shape, text } from '@pg-queue/common';
 import { JOB_STATES, type JobState } from '../../../model/job.js';
 import type { QueueDatabase } from '../../../store/calls/queue-database.js';
 import { type BulkOptions, type BulkReport, JobActions } from '../actions/job-actions.js';
@@ -13,7 +13,6 @@ import {
 import { jobWithDates } from '../search/job-record.js';
 import { countMatches } from './calls.js';
 import type { MatchCount } from './insights.js';
-import { list } from './list-rule.js';
 
 /** Which jobs an operator means. */
 export interface JobSelection extends Omit<JobFilter, 'state' | 'text'> {
@@ -82,4 +81,15 @@ export class JobSelections {
       list(FILTER_RULES.state)(states, 'states'),
     );
   }
+}
+
+const MOST_ITEMS = 500;
+
+/** A short list whose every item passes `rule`. */
+export function list<Item>(rule: Rule<Item>): Rule<Item[]> {
+  return (value, name) => {
+    if (Array.isArray(value) && value.length <= MOST_ITEMS)
+      return value.map((item) => rule(item, name));
+    throw invalidOption(name, `a list of at most ${MOST_ITEMS}`, value);
+  };
 }

@@ -1,6 +1,6 @@
 import { oneOf, parseOptions, shape } from '@pg-queue/common';
 import { cronOrEvery } from '../../../features/schedules/timetable.js';
-import { isJobId } from '../../../model/job-id.js';
+import { isJobId } from '../../../model/job-ref.js';
 import { queueName, type QueueRef } from '../../../model/queue-definition.js';
 import type { QueueDatabase } from '../../../store/calls/queue-database.js';
 import { readActivity, readHistory } from '../../history/calls.js';
@@ -31,7 +31,7 @@ import type {
   RestingSchedule,
   SurveyedStats,
 } from './insights.js';
-import { list } from './list-rule.js';
+import { list } from './job-selections.js';
 import { type ExplainedStats, needsRestraints, whyBehind } from './why-behind.js';
 
 const QUEUE_RULES = { queue: FILTER_RULES.queue };

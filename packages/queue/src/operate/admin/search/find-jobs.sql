@@ -1,3 +1,61 @@
+-- One page of the jobs that match a filter, as {jobs, next: a cursor or null}; see find_jobs.
+-- A page ends early once it holds 2 MiB.
+create or replace function pgqueue.list_jobs(p_filter jsonb, p_cursor jsonb, p_limit integer)
+returns json
+language plpgsql stable :pinned_plans as $$
+declare
+  v_found record;
+  v_jobs json[] := '{}';
+  v_bytes bigint := 0;
+  v_last jsonb;
+  v_next jsonb;
+begin
+  -- One more than the page holds shows whether there is another page.
+  for v_found in select * from pgqueue.find_jobs(p_filter, p_cursor, p_limit + 1) loop
+    if v_found.id is null then
+      v_next := v_found.next;
+    elsif cardinality(v_jobs) = p_limit or v_bytes > 2 * 1024 * 1024 then
+      v_next := v_last;
+      exit;
+    else
+      v_jobs := array_append(v_jobs, pgqueue.describe_job(v_found.id));
+      v_bytes := v_bytes + octet_length(v_jobs[cardinality(v_jobs)]::text);
+      v_last := v_found.next;
+    end if;
+  end loop;
+  return json_build_object('jobs', v_jobs, 'next', v_next);
+end $$;
+
+-- The next chunk of a bulk action, as {ids, next: a cursor or null, lastId}; see find_jobs.
+-- Later chunks pass the first one's `lastId` in their filter, to leave out jobs enqueued since.
+-- It leaves out compensations that are under way, since they have the tags of the job that they undo.
+create or replace function pgqueue.match_jobs(p_filter jsonb, p_cursor jsonb, p_limit integer)
+returns json
+language plpgsql stable :pinned_plans as $$
+declare
+  v_found record;
+  v_ids text[] := '{}';
+  v_next jsonb;
+begin
+  for v_found in select * from pgqueue.find_jobs(p_filter, p_cursor, p_limit) loop
+    if v_found.id is not null then
+      v_ids := v_ids || v_found.id::text;
+    end if;
+    if v_found.id is null or cardinality(v_ids) = p_limit then
+      v_next := v_found.next;
+    end if;
+  end loop;
+  return json_build_object(
+    'ids', array(
+      select given.id from unnest(v_ids) with ordinality given (id, position)
+      -- `offset 0` keeps this a look-up by id for each job.
+      where not exists (select from pgqueue.job where id = given.id::bigint and compensates_id is not null offset 0)
+      order by position
+    ),
+    'next', v_next, 'lastId', (select last_value::text from pgqueue.job_id)
+  );
+end $$;
+
 -- Finds up to `p_limit` jobs that match {states, queue?, parent?, tag?, group?, text?, error?, exactError?,
 -- similarError?, anyText?, oldestFirst?, lastId?}. It reads queue by queue, and each queue in parts that have
 -- an index of their own. The parts follow a job's life, so a job that moves on meanwhile is still found.
@@ -126,4 +184,31 @@ begin
       exit when v_scanned < v_chunk;
     end loop;
   end loop;
+end $$;
+
+-- An error's message without what usually differs from job to job: UUIDs, email addresses, words with
+-- a digit (but for names like s3), and ids with a prefix. The numbers that tell causes apart are then
+-- added at its end. One expression with a capturing group could do both, but it takes longer.
+-- Encoded messages cannot be compared, so they all have one pattern.
+create or replace function pgqueue.error_pattern(p_message text) returns text
+language plpgsql immutable as $$
+declare
+  c_varying constant text :=
+    '[[:xdigit:]]+(?:-[[:xdigit:]]+){4}|[\w.+-]+@[\w.-]+|\m\d|\w*\d\w+|\w{4,}\d|\w*_\d|\m[a-z]+_[a-z]*[A-Z]\w*[A-Z]\w*';
+  -- "Order 404" names no HTTP status.
+  c_named_id constant text := '(?:rder|nvoice|ser|ustomer|ccount|tem|[Rr]ow|[Jj]ob| id| ID):? \d+';
+  c_telling constant text := '(?x)
+    (?:\.\w+ | localhost | ::1 | \]) :\d+\M                                     # a port
+    | (?:[Cc]ode | [Ee]rrno | [Ee]rror | ERROR | SQLSTATE) [ :=("]+ \d\w{0,4}\M # a named code
+    | \m(?:ORA-\d+ | E\d{4,5} | P[12]0\d\d)\M                                   # a vendor code
+    | (?:^ | [ (\[=]) [45]\d\d\M (?![ ]ms)                                      # an HTTP status
+  ';
+begin
+  if pgqueue.is_encoded(p_message) then
+    return e'pg-queue:encoded:\x1f';
+  end if;
+  return regexp_replace(p_message collate "C", c_varying, '#', 'g') || array(
+    select telling[1]
+    from regexp_matches(regexp_replace(p_message collate "C", c_named_id, '', 'g'), c_telling, 'g') telling
+  )::text;
 end $$;
