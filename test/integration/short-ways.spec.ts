@@ -102,6 +102,13 @@ const ENDINGS = {
   },
 };
 
+/** A job's options, one at a time. */
+const EACH_OPTION = [
+  ...[{ delay: '2h' }, { runAt: '2100-01-01T00:00:00Z' }, { deadline: '2h' }, { priority: 1 }],
+  ...[{ maxAttempts: 1 }, { keepFor: 0 }, { meta: { a: 'b' } }, { tags: ['t'] }],
+  ...[{ group: 'g' }, { orderingKey: 'k' }, { unique: { key: 'a', for: '1h' } }],
+  ...[{ debounce: { key: 'a', wait: '2h' } }, { throttle: { key: 'a', window: '2h' } }],
+];
 const often = (usual, ...rare) =>
   fc.oneof({ arbitrary: fc.constant(usual), weight: 4 }, fc.constantFrom(...rare));
 const options = fc.record({
@@ -135,11 +142,12 @@ test('insert_simple stores what enqueue_many would, whatever had its key before'
       }
       await bothWays(() => enqueue(next, '{"a": 1}'));
     },
-    ['', 'run', 'end', 'cancel'].map((past) => [
-      { unique: { key: 'a', for: '1h' } },
-      past,
-      { unique: 'a' },
-    ]),
+    [
+      ...EACH_OPTION.map((options) => [{}, '', options]),
+      ...[{ unique: 'a' }, { unique: { key: 'a', for: '1h' } }].flatMap((earlier) =>
+        ['', 'run', 'end', 'cancel'].map((past) => [earlier, past, { unique: 'a' }]),
+      ),
+    ],
   ));
 
 test('jobs with no options are stored as those with empty ones are', () =>
