@@ -78,6 +78,13 @@ test('the documented grants serve administration, schedules and the views', asyn
   await app.get(ScheduleService).remove('tick');
 });
 
+test('the documented grants serve bulk actions, and the check', async () => {
+  const { id } = await queue.enqueue('bulk', {});
+  await admin.cancelMany({ queue: 'bulk' });
+  expect(await admin.getJob(id)).toMatchObject({ state: 'cancelled' });
+  expect(await dataSource.query('select * from pgqueue.check()')).toEqual([]);
+});
+
 test('maintenance prunes quietly, and the report says what the role cannot do or see', async () => {
   await until(async () => (await db.query('table pgqueue.throttle')).length === 0);
   const { status, findings } = await until(async () => (await report()).maintainer && report());

@@ -13,15 +13,10 @@ $$;
 create or replace function pgqueue.broken_next_id_is_unused()
 returns table (job_id bigint, detail text, advice text)
 language sql stable as $$
-  select newest.id, format('The sequence of ids is only at %s.', coalesce(s.last_value, 0)),
+  select newest.id, format('The sequence of ids is only at %s.', pgqueue.last_job_id()),
     'The rows were copied without their sequence. Restart the app, or use setval to move "job_id" past this job.'
-  from pg_class c
-  join pg_namespace n on n.oid = c.relnamespace
-  -- Unlike the sequence itself, this view needs no grant beyond USAGE.
-  join pg_sequences s on (s.schemaname, s.sequencename) = (n.nspname, c.relname),
-  greatest((select max(id) from pgqueue.job), (select max(id) from pgqueue.ended_job)) newest (id)
-  where c.oid = 'pgqueue.job_id'::regclass and has_sequence_privilege(c.oid, 'usage, select')
-    and newest.id > coalesce(s.last_value, 0)
+  from greatest((select max(id) from pgqueue.job), (select max(id) from pgqueue.ended_job)) newest (id)
+  where has_sequence_privilege('pgqueue.job_id', 'usage, select') and newest.id > pgqueue.last_job_id()
 $$;
 
 create or replace function pgqueue.broken_archived_job_expires()

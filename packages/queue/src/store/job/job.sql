@@ -12,6 +12,15 @@ language sql immutable as $$
   select case when p_id <= :max_safe_integer then p_id::text else '"' || p_id::text || '"' end
 $$;
 
+-- The last id that was drawn, or 0. Unlike the sequence itself, this view needs no grant beyond USAGE.
+create or replace function pgqueue.last_job_id() returns bigint
+language sql stable as $$
+  select coalesce(s.last_value, 0) from pg_class c
+  join pg_namespace n on n.oid = c.relnamespace
+  join pg_sequences s on (s.schemaname, s.sequencename) = (n.nspname, c.relname)
+  where c.oid = 'pgqueue.job_id'::regclass
+$$;
+
 -- Results travel as JSON text inside jsonb strings, since jsonb itself refuses NUL.
 create or replace function pgqueue.result_of(p_result jsonb) returns json
 language sql stable as $$

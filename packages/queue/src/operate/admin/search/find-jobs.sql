@@ -52,7 +52,7 @@ begin
       where not exists (select from pgqueue.job where id = given.id::bigint and compensates_id is not null offset 0)
       order by position
     ),
-    'next', v_next, 'lastId', (select last_value::text from pgqueue.job_id)
+    'next', v_next, 'lastId', greatest(pgqueue.last_job_id(), 1)::text
   );
 end $$;
 
