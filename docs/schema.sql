@@ -54,12 +54,15 @@ create table pgqueue.child_count (
   step text collate "C" not null,
   undoing integer not null default 0,
   fails_fast boolean,
+  has_news boolean not null default true,
   constraint child_count_pkey PRIMARY KEY (parent_id, step, id)
 ) with (
   autovacuum_vacuum_scale_factor=0.05,
   toast.vacuum_truncate=off,
   vacuum_truncate=off
 );
+CREATE INDEX child_count_news ON pgqueue.child_count (parent_id)
+  WHERE has_news;
 
 create table pgqueue.child_outcome (
   parent_id bigint not null,
@@ -283,8 +286,6 @@ create table pgqueue.job (
   deadline timestamp with time zone,
   former_key text collate "C",
   has_side_rows boolean,
-  constraint job_gate CHECK (gate = ANY ('{flow,key,order,timer,wait,suspect}'::text[])) NOT VALID,
-  constraint job_owner CHECK ((process_id IS NULL) = (ticket IS NULL)) NOT VALID,
   constraint job_pkey PRIMARY KEY (id)
 ) with (
   autovacuum_vacuum_cost_delay=0,

@@ -71,3 +71,45 @@ test.each([
   const [small, large] = [await costOf(100), await costOf(400)];
   expect(large).toBeLessThan(7 * small);
 });
+
+test('a child of its own step costs the same beside any number of such steps', async () => {
+  const costOf = async (steps) => {
+    const queue = `child of ${steps}`;
+    await rig.enqueue(1, `'priority', -1`);
+    const {
+      ids: [parent],
+    } = await rig.claim(1);
+    await rig.value(
+      `select count(pgqueue.enqueue_children('[1]', jsonb_build_array(jsonb_build_object(
+         'queue', $2::text, 'parent_id', id, 'parent_step', 'step ' || n, 'process', process_id, 'ticket', ticket
+       )), null)) from pgqueue.job, generate_series(1, $3) n where id = $1`,
+      [parent, queue, steps],
+    );
+    await client.query('begin');
+    const rowsRead = async () =>
+      (
+        await client.query(
+          `select sum(seq_tup_read + idx_tup_fetch)::int as n from pg_stat_xact_user_tables`,
+        )
+      ).rows[0].n;
+    const {
+      rows: [last],
+    } = await client.query('select max(id) as id from pgqueue.job');
+    const before = await rowsRead();
+    // Its end, the hint that this leaves, the parent's look at its steps, and a watcher's at the parent.
+    await client.query(`set local enable_seqscan = off`);
+    await client.query(`select pgqueue.end_jobs(array[$1::bigint], 'completed')`, [last.id]);
+    const {
+      rows: [{ news }],
+    } = await client.query(
+      `select pgqueue.resume_jobs(array[$1::bigint], true), pgqueue.steps_with_news($1) as news, pgqueue.watch_jobs(array[$1::bigint])`,
+      [parent],
+    );
+    const cost = (await rowsRead()) - before;
+    await client.query('commit');
+    expect(news).toEqual([`step ${steps}`]);
+    return cost;
+  };
+  const [few, many] = [await costOf(20), await costOf(200)];
+  expect(many).toBeLessThan(1.5 * few);
+});

@@ -35,6 +35,7 @@ const done = await put('done', 'completed', { tags: ['a'], unique: { key: 'secre
 const running = await put('held', 'running', { orderingKey: 'secret' });
 const second = await put('held', 'blocked', { orderingKey: 'secret' });
 const parent = await put('parent', 'blocked');
+const [{ id: child }] = (await admin.listJobs({ parent })).jobs;
 const waiting = await put('waiting', 'blocked');
 const ready = await put('idle', 'ready');
 const flow = await queue.enqueueFlow({
@@ -67,6 +68,18 @@ const BREAKS: [invariant: string, jobId: unknown, sql: string][] = [
   ['flow_counts_fit', flow.last, remove(flow.last)],
   ['parked_job_has_wait', waiting, 'delete from wait'],
   ['child_counts_fit', parent, `delete from job where parent_id = ${parent}`],
+  ['undoing_counts_fit', parent, 'update child_count set undoing = 1'],
+  [
+    'undo_follows_children',
+    ready,
+    `update job set compensates_id = ${parent} where id = ${ready}; delete from job_hint`,
+  ],
+  ['undone_job_has_no_live_child', child, `insert into compensation values (${parent}, ${ready})`],
+  [
+    'message_has_taker',
+    done,
+    `insert into message (job_id, name, payload, or_options) values (${done}, 'go', '1', '{}')`,
+  ],
   ['workflow_data_has_job', parent, remove(parent)],
 ];
 

@@ -248,6 +248,32 @@ describe('a message', () => {
     },
   );
 
+  test('that is sent while a job replaces itself reaches its next round', async () => {
+    const [replaced, sent, got] = [gate<void>(), gate<void>(), gate()];
+    const next = () =>
+      begin((job) => park(job).then(got.open), { unique: { key: 'round', replace: true } });
+    const round = async (job) => {
+      await job.step('bill', () => 1);
+      return job.completeWith(() => next().then(() => (replaced.open(), sent)));
+    };
+    await begin(round, { unique: 'round' });
+    await replaced;
+    // As on a busy queue, no claim reads the hint before the round has ended.
+    const claims = await session(
+      db.directUrl,
+      `select pg_advisory_lock(hashtext('pgqueue:queue'), hashtext('main'))`,
+    );
+    expect(await queue.sendTo({ queue: 'main', key: 'round' }, 'go', 1)).toBe(true);
+    sent.open();
+    await soon(
+      async () =>
+        (await db.query(`select from pgqueue.jobs where key = 'round' and ended_at is not null`))
+          .length,
+    );
+    await claims.end();
+    expect(await got).toEqual({ name: 'go', payload: 1 });
+  });
+
   test('whose transaction overlaps a delete is logged, and leaves no row', async () => {
     const id = await begin(park, { delay: '1d' });
     const { manager, commit } = await inTransaction();

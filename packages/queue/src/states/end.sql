@@ -92,7 +92,9 @@ begin
     array_agg(follower_id) filter (where follower_id is not null) as follower_ids,
     jsonb_strip_nulls(jsonb_agg(jsonb_build_object(
       'id', id, 'state', state, 'result', given_result, 'error', errors -> -1 -> 'message', 'kept_ms', kept_ms,
-      'tags', tags, :hook_members
+      'tags', tags, :hook_members,
+      'is_replaced', case when cancelling is null and compensates_id is null
+        and (follower_id is not null or former_key is not null and completion is null) then true end
     )) filter (where state <> 'completed' or has_side_rows or watched or num_nonnulls(:hook_columns) > 0)) as for_hooks
   into v_ended
   from removed;
@@ -109,7 +111,7 @@ begin
 end $$;
 
 -- The one place where features learn that jobs have ended. `p_ended` is [{id, state, result, error,
--- kept_ms, tags}, ...], with those columns that job-columns.ts gives to hooks, and without nulls. `result` is as
+-- kept_ms, tags, is_replaced}, ...], with those columns that job-columns.ts gives to hooks, and without nulls. `result` is as
 -- end_jobs takes one. A dead job that is cancelled comes a second time, with `was_dead`.
 create or replace function pgqueue.after_end(p_ended jsonb) returns void
 language plpgsql strict as $$

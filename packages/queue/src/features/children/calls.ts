@@ -28,3 +28,5 @@ export const readChildren = sqlFunction('read_children').typed<{
   isAll: boolean;
   outcomes: StoredOutcome[];
 }>();
+
+export const stepsWithNews = sqlFunction('steps_with_news').typed<string[]>();

@@ -30,6 +30,7 @@ import {
   enqueueChildren,
   PAST_LIMIT,
   readChildren,
+  stepsWithNews,
   type StoredOutcome,
 } from './calls.js';
 
@@ -82,11 +83,15 @@ const RULES = {
   ...{ queue: unchecked, payload: unchecked },
 };
 
+/** For each run, the looks that its journal has just asked for together. */
+const rounds = new WeakMap<Workflow, { looks: number; news: Promise<Set<string> | undefined> }>();
+
 /** One call of `job.children`. */
 export class Children {
   private readonly context: JobContext;
   /** What `look` has found, so that it need not be read again. */
   private found?: ChildOutcome[];
+  private hasLooked = false;
 
   constructor(
     private readonly workflow: Workflow,
@@ -119,7 +124,11 @@ export class Children {
           const { outcomes } = await this.read(name, { latest: true });
           await compensate(
             outcomes,
-            new LazyContext(this.workflow, name, this.context.attempt.number),
+            new LazyContext(
+              this.workflow,
+              rest.renamedFrom ?? this.step,
+              this.context.attempt.number,
+            ),
           );
           await mark();
         }),
@@ -131,6 +140,8 @@ export class Children {
    * outcomes of those.
    */
   private async look(step: string): Promise<Offer | undefined> {
+    if (this.hasLooked && !(await this.mayHaveAnswer(step))) return undefined;
+    this.hasLooked = true;
     const { outcomes, endedAt } = await this.read(step, { onlyIfEnded: true });
     if (endedAt === null) return undefined;
     this.found = outcomes;
@@ -138,6 +149,22 @@ export class Children {
     return failed.length > 0
       ? { at: endedAt, result: JSON.stringify(failed), isProvisional: true }
       : { at: endedAt };
+  }
+
+  /** Many steps that wait side by side share one question, so that a child's end does not cost a read for each. */
+  private async mayHaveAnswer(step: string): Promise<boolean> {
+    const { workflow, context } = this;
+    const ask = async (): Promise<Set<string> | undefined> => {
+      rounds.delete(workflow);
+      if (round.looks === 1) return undefined;
+      return new Set(
+        await context.services.database.call(stepsWithNews, { id: context.attempt.id }),
+      );
+    };
+    const round = rounds.get(workflow) ?? { looks: 0, news: Promise.resolve().then(ask) };
+    rounds.set(workflow, round);
+    round.looks++;
+    return (await round.news)?.has(step) ?? true;
   }
 
   private async replay({ name, result }: Entry): Promise<ChildOutcome[]> {

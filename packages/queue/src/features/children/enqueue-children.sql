@@ -45,8 +45,11 @@ begin
   if v_has_undo then
     update pgqueue.job set must_compensate = true where id = v_id and must_compensate is not true;
   end if;
-  insert into pgqueue.child_count (parent_id, step, total, fails_fast)
-  values (v_id, v_step, jsonb_array_length(p_options), (p_options -> 0 -> 'fails_fast')::boolean);
+  insert into pgqueue.child_count (parent_id, step, has_news)
+  select v_id, '', false where not exists (select from pgqueue.child_count where parent_id = v_id);
+  perform pgqueue.add_to_row(v_id, '', jsonb_array_length(p_options), 0, 0, 0, 0);
+  insert into pgqueue.child_count (parent_id, step, total, fails_fast, has_news)
+  values (v_id, v_step, jsonb_array_length(p_options), (p_options -> 0 -> 'fails_fast')::boolean, false);
   insert into pgqueue.wait (job_id, name, queue) select id, v_step, queue from pgqueue.job where id = v_id;
   return v_reply;
 end $$;

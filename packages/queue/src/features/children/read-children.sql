@@ -65,14 +65,32 @@ begin
   );
 end $$;
 
+-- Those of a job's steps whose children may have given them an answer.
+create or replace function pgqueue.steps_with_news(p_id bigint) returns json
+language plpgsql stable :pinned_plans as $$
+begin
+  return to_json(array(select distinct step || '' from pgqueue.child_count where parent_id = p_id and has_news));
+end $$;
+
+-- The sums of all of a job's steps, as one row.
+create or replace function pgqueue.child_totals(p_id bigint)
+returns table (total bigint, completed bigint, dead bigint, cancelled bigint, undoing bigint)
+language sql stable as $$
+  select sum(total), sum(completed), sum(dead), sum(cancelled), sum(undoing) from (
+    select * from pgqueue.child_count where parent_id = p_id and step = ''
+    union all
+    select * from pgqueue.child_count
+    where parent_id = p_id and not exists (select from pgqueue.child_count where parent_id = p_id and step = '')
+  ) counts
+$$;
+
 -- The counts of all of a job's children as {total, completed, dead, cancelled}, or null if it has none.
 create or replace function pgqueue.count_children(p_id bigint) returns json
 language plpgsql stable as $$
 begin
   return (
-    select json_build_object('total', sum(total), 'completed', sum(completed), 'dead', sum(dead), 'cancelled', sum(cancelled))
-    from pgqueue.child_count where parent_id = p_id
-    having count(*) > 0
+    select json_build_object('total', total, 'completed', completed, 'dead', dead, 'cancelled', cancelled)
+    from pgqueue.child_totals(p_id) where total > 0
   );
 end $$;
 

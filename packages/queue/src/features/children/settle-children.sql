@@ -68,17 +68,26 @@ begin
   perform pgqueue.resume_jobs(array(select distinct unnest(p_ids)), false), pgqueue.announce(p_ids);
 end $$;
 
--- Adds to the counts of a step's children, which are the sums of its rows. It takes any row that is not
--- locked, and else a new one. So children never wait for each other, and their step has only a few rows.
+-- Adds to the counts of a step's children, and to those of all its job's.
 create or replace function pgqueue.add_to_counts(
   p_id bigint, p_step text, p_completed bigint default 0, p_dead bigint default 0, p_cancelled bigint default 0,
   p_undoing bigint default 0
 ) returns void
 language plpgsql as $$
 begin
+  perform pgqueue.add_to_row(p_id, step, 0, p_completed, p_dead, p_cancelled, p_undoing) from unnest(array[p_step, '']) step;
+end $$;
+
+-- Counts are the sums of their rows. This adds to any row that is not locked, and else to a new one. So
+-- children never wait for each other, and a step has only a few rows.
+create or replace function pgqueue.add_to_row(
+  p_id bigint, p_step text, p_total bigint, p_completed bigint, p_dead bigint, p_cancelled bigint, p_undoing bigint
+) returns void
+language plpgsql as $$
+begin
   update pgqueue.child_count set
-    completed = completed + p_completed, dead = dead + p_dead, cancelled = cancelled + p_cancelled,
-    undoing = undoing + p_undoing, counted_at = clock_timestamp()
+    total = total + p_total, completed = completed + p_completed, dead = dead + p_dead, cancelled = cancelled + p_cancelled,
+    undoing = undoing + p_undoing, counted_at = clock_timestamp(), has_news = p_step <> ''
   where parent_id = p_id and step = p_step and id = (
     select id from pgqueue.child_count
     -- Above READ COMMITTED, locking a row that has changed would fail the transaction.
@@ -86,9 +95,9 @@ begin
     limit 1 for no key update skip locked
   );
   if not found then
-    insert into pgqueue.child_count (parent_id, step, completed, dead, cancelled, undoing)
-    select p_id, p_step, p_completed, p_dead, p_cancelled, p_undoing
-    where exists (select from pgqueue.step where job_id = p_id and name = p_step);
+    insert into pgqueue.child_count (parent_id, step, total, completed, dead, cancelled, undoing, has_news)
+    select p_id, p_step, p_total, p_completed, p_dead, p_cancelled, p_undoing, p_step <> ''
+    where exists (select from pgqueue.child_count where parent_id = p_id and step = p_step);
   end if;
 end $$;
 
@@ -120,9 +129,7 @@ end $$;
 create or replace function pgqueue.has_busy_children(p_id bigint) returns boolean
 language plpgsql stable as $$
 begin
-  return (
-    select sum(total - completed - dead - cancelled + undoing) > 0 from pgqueue.child_count where parent_id = p_id
-  ) is true;
+  return exists (select from pgqueue.child_totals(p_id) where total - completed - dead - cancelled + undoing > 0);
 end $$;
 
 -- For jobs that are undone: cancels their descendants, and keeps those that have ended from being retried.

@@ -45,7 +45,7 @@ declare
 begin
   for v_link in
     select job_id, runner_id, step from pgqueue.compensation c,
-      lateral (select step from pgqueue.child_count where parent_id = c.job_id limit 1) some_step
+      lateral (select step from pgqueue.child_count where parent_id = c.job_id order by step desc limit 1) some_step
     where runner_id = any (p_ids)
   loop
     perform pgqueue.reopen_children(array(

@@ -1,8 +1,8 @@
 -- What becomes of the messages that jobs have ended without. One that was sent with `orEnqueue` goes to the
 -- next job with its key. The others stay, and the queue's workers log them.
 --
--- `p_are_late` is for messages that committed after their job's end. One that was sent by a key is then as good
--- as sent now, and goes to the job that has the key by now.
+-- `p_are_late` is for messages that committed after their job had ended or been replaced. One that was sent by a
+-- key is then as good as sent now, and goes to the job that has the key by now.
 create or replace function pgqueue.forward_messages(p_ids bigint[], p_are_late boolean) returns void
 language plpgsql strict as $$
 declare

@@ -6,7 +6,8 @@ declare
   v_jobs record;
 begin
   select
-    array_agg(id) as ids,
+    array_agg(id) filter (where is_replaced is null) as unreplaced_ids,
+    array_agg(id) filter (where is_replaced) as replaced_ids,
     array_agg(id) filter (where is_stopped) as stopped_ids,
     -- A dead job that can be retried would go on waiting for its children, so they go on.
     array_agg(id) filter (where is_stopped and state = 'cancelled') as cancelled_ids,
@@ -23,13 +24,15 @@ begin
   into v_jobs
   from jsonb_to_recordset(p_ended) as e (
     id bigint, state text, has_steps boolean, must_compensate boolean, was_dead boolean, parent_id bigint,
-    compensates_id bigint
+    compensates_id bigint, is_replaced boolean
   ), lateral (select has_steps and state <> 'completed') derived (is_stopped);
 
   if v_jobs.stopped_ids is not null then
     delete from pgqueue.wait where job_id = any (v_jobs.stopped_ids);
   end if;
-  perform pgqueue.start_compensations(v_jobs.undone_ids), pgqueue.forward_messages(v_jobs.ids, p_are_late => false),
+  perform pgqueue.start_compensations(v_jobs.undone_ids),
+    pgqueue.forward_messages(v_jobs.unreplaced_ids, p_are_late => false),
+    pgqueue.forward_messages(v_jobs.replaced_ids, p_are_late => true),
     pgqueue.stop_descendants(v_jobs.undone_ids), pgqueue.cancel_or_hint(pgqueue.children_of(v_jobs.cancelled_ids)),
     pgqueue.settle_undone_children(v_jobs.compensated_ids), pgqueue.forget_undo_data(v_jobs.quit_ids);
   if v_jobs.has_children then

@@ -12,10 +12,11 @@ $$;
 create or replace function pgqueue.broken_child_counts_fit()
 returns table (job_id bigint, detail text, advice text)
 language sql stable as $$
-  select parent_id, format('It counts %s unfinished children, and has %s.', counted.unfinished, coalesce(live.children, 0)),
+  select distinct parent_id, format('It counts %s unfinished children, and has %s.', counted.unfinished, coalesce(live.children, 0)),
     'It may go on too early, or wait for ever. Cancel it, and enqueue it again if it must run.'
   from (
-    select parent_id, sum(total - completed - dead - cancelled) as unfinished from pgqueue.child_count group by parent_id
+    select parent_id, sum(total - completed - dead - cancelled) as unfinished from pgqueue.child_count
+    group by parent_id, step = ''
   ) counted
   left join (
     -- A child that is retried by hand keeps its first outcome.
@@ -30,9 +31,9 @@ $$;
 create or replace function pgqueue.broken_undoing_counts_fit()
 returns table (job_id bigint, detail text, advice text)
 language sql stable as $$
-  select parent_id, format('It counts %s children that are being compensated, and has %s.', counted.undoing, coalesce(live.undoing, 0)),
+  select distinct parent_id, format('It counts %s children that are being compensated, and has %s.', counted.undoing, coalesce(live.undoing, 0)),
     'It may go on too early, or wait for ever. Cancel it, and enqueue it again if it must run.'
-  from (select parent_id, sum(undoing) as undoing from pgqueue.child_count group by parent_id) counted
+  from (select parent_id, sum(undoing) as undoing from pgqueue.child_count group by parent_id, step = '') counted
   left join (
     select c.parent_id, count(*) as undoing from pgqueue.compensation c join pgqueue.job j on j.id = c.runner_id group by 1
   ) live using (parent_id)

@@ -80,14 +80,22 @@ declare
 begin
   for v_job in select id, compensates_id from pgqueue.job where id = any (p_ids) loop
     if v_job.compensates_id is null then
-      -- `offset 0` keeps this a look-up by key for each wait.
+      -- Steps that have taken their answer need no further look. `offset 0` keeps these look-ups by key.
+      update pgqueue.child_count set has_news = false where ctid = any (array(
+        select ctid from pgqueue.child_count c
+        where parent_id = v_job.id and has_news
+          and exists (select from pgqueue.step where job_id = c.parent_id and name = c.step and state = 'done' offset 0)
+        for no key update skip locked
+      ));
       continue when not exists (
-        select from pgqueue.wait w where job_id = v_job.id and case
-          when message_names is null then pgqueue.children_answered_at(job_id, name) is not null
-          else exists (
-            select from pgqueue.message where job_id = w.job_id and name = any (w.message_names) and misfit is null offset 0
-          )
+        select from pgqueue.child_count c where parent_id = v_job.id and has_news and case
+          when exists (select from pgqueue.wait where job_id = c.parent_id and name = c.step offset 0)
+          then pgqueue.children_answered_at(parent_id, step) is not null
         end
+      ) and not exists (
+        select from pgqueue.wait w where job_id = v_job.id and exists (
+          select from pgqueue.message where job_id = w.job_id and name = any (w.message_names) and misfit is null offset 0
+        )
       );
     else
       continue when pgqueue.has_busy_children(v_job.compensates_id);

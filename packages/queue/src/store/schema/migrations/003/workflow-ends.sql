@@ -12,11 +12,13 @@ alter table pgqueue.message
   add column is_left boolean;
 
 -- The counts of a step's children are still the sums of its rows, but a child that ends now adds to any row
--- that is not locked.
+-- that is not locked. The step '' has the sums of all the steps, unless the first is from an earlier release.
 alter table pgqueue.child_count
   -- Children that have ended, and are being compensated.
   add column undoing integer not null default 0,
-  add column fails_fast boolean;
+  add column fails_fast boolean,
+  -- A child has ended, and the step is not known to have taken its answer.
+  add column has_news boolean not null default true;
 
 alter table pgqueue.child_outcome
   -- It was retried by hand after this outcome, and has completed with `result`.
