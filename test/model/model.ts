@@ -295,12 +295,13 @@ export class Model {
           ...operation,
           sentAt: this.began,
         });
-      case 'deliver':
-        return this.deliver({
-          message: operation.message,
-          sentAt: this.began,
-          orEnqueue: { ...operation.jobs[0]!, queue },
-        });
+      case 'deliver': {
+        // If the job that it was sent to has ended before the commit, that one has missed it.
+        const holder = this.find(operation.holder ?? '');
+        const misses = holder && !isLive(holder) && !holder.hasReceived ? 1 : 0;
+        const orEnqueue = { ...operation.jobs[0]!, queue };
+        return this.deliver({ message: operation.message, sentAt: this.began, orEnqueue, misses });
+      }
       case 'redrive':
         for (const dead of this.jobs.filter((one) => one.state === 'dead' && one.queue === queue))
           this.retry(dead);

@@ -53,8 +53,8 @@ export type Operation = (
   | { do: 'flow'; jobs: NewJob[]; backwards?: boolean }
   | ({ do: 'update'; payload?: string; delay?: number; priority?: number } & Target)
   | ({ do: 'send'; message: string; unique?: string } & Target)
-  // `sendTo` with `orEnqueue`, for the key of this one job.
-  | { do: 'deliver'; message: string; queue?: Queue; jobs: NewJob[] }
+  // `sendTo` with `orEnqueue`, for the key of this one job. The trial notes who has that key by then.
+  | { do: 'deliver'; message: string; queue?: Queue; jobs: NewJob[]; holder?: string }
   | ({ do: 'retry' | 'cancel' | 'delete' } & Target)
   | (({ do: Ending } | Call) & Target)
   | { do: 'pause' | 'resume'; queue?: Queue; group?: string; for?: number }

@@ -138,7 +138,12 @@ export class Trial {
     if (this.transaction?.slow) delete operation.open;
     if (this.transaction || operation.open) delete operation.slow;
     if (operation.do === 'claim' && !operation.slow) return undefined;
-    if (operation.do === 'deliver' && !operation.jobs[0]!.unique) return undefined;
+    if (operation.do === 'deliver') {
+      const key = { ...operation.jobs[0]!, queue: operation.queue ?? 'p' };
+      if (!key.unique) return undefined;
+      const seen = operation.open ? this.transaction?.view : this.transaction?.slow?.before;
+      operation.holder = (seen ?? model).holderOf(key)?.name;
+    }
     if (operation.do === 'flow') {
       const names = operation.jobs.map(({ name }) => name);
       for (const job of operation.jobs)
