@@ -134,6 +134,11 @@ describe('a whole app', () => {
     expect(await queue.result(total)).toBe(6);
   });
 
+  test('a delayed job behind another of its ordering key is made due too', async () => {
+    for (const delay of ['1h', '2h']) await queue.enqueue('chain', 0, { delay, orderingKey: 'k' });
+    expect(await tester.runJobs('chain', { scheduled: true })).toHaveLength(2);
+  });
+
   test('delays and retries wait until they are asked for, and a retry skips its steps', async () => {
     const { id } = await queue.enqueue('flaky', 'fail', { delay: '1h' });
     const runScheduled = () => tester.runJobs('flaky', { scheduled: true });

@@ -141,8 +141,11 @@ export class TestRuntime extends ModuleRuntime {
 
   /** Makes the jobs that wait for their time due now. Unlike a retry, this ends no sleep. */
   async hasten(queue: string | undefined): Promise<void> {
+    const admin = this.engine.service(QueueAdmin);
     for (const { id, state } of await this.enqueued(queue)) {
-      if (state === 'scheduled') await this.engine.service(QueueAdmin).update(id, { delay: 0 });
+      // A job that waits for another may have a delay too.
+      const isBehind = state === 'blocked' && (await admin.getJob(id))?.blockedBy.length;
+      if (state === 'scheduled' || isBehind) await admin.update(id, { delay: 0 });
     }
   }
 
