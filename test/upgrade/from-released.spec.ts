@@ -1,13 +1,19 @@
+import { jest } from '@jest/globals';
 import { type Job, QueueAdmin, ScheduleService } from 'nestjs-pg-queue';
 import { migrate, migrationScript, migrationSteps } from '@pg-queue/queue';
 import { connect, insertJobs, migratedDatabase } from '../integration/maintenance-harness.js';
 import { createDatabase, psql, session, until } from '../support/index.js';
 import { handler, jobReaches, startApp } from '../support/nest-app.js';
 import { describeSchema } from './catalog.js';
-import { type Load, RELEASES, startReleasedPod } from './released.js';
+import { killPods, type Load, RELEASES, startReleasedPod } from './released.js';
 
 const echo = handler('echo', (job: Job) => job.payload);
 const fresh = await describeSchema(await migratedDatabase());
+
+// Each test starts pods and runs a whole upgrade, which takes long on a busy machine.
+jest.setTimeout(180_000);
+// A pod that a failed test left under load would slow all the rest.
+afterEach(killPods);
 
 const statesOf = async (db, ids: string[]) =>
   db.query(

@@ -1,5 +1,12 @@
 import { execFileSync } from 'node:child_process';
-import { bundled, createScratch, ROOT, startProcess, type TestDatabase } from '../support/index.js';
+import {
+  bundled,
+  createScratch,
+  ROOT,
+  startProcess,
+  type TestDatabase,
+  type TestProcess,
+} from '../support/index.js';
 
 /** A release, and the number of the format in which it stores its data. */
 export interface Release {
@@ -71,6 +78,12 @@ export interface PodOptions {
   [option: string]: unknown;
 }
 
+const pods: TestProcess[] = [];
+
+export function killPods(): Promise<unknown> {
+  return Promise.all(pods.splice(0).map((pod) => pod.kill()));
+}
+
 /** An app on a release's code, in a process of its own. See fixtures/released-pod.ts. */
 export async function startReleasedPod(
   release: Release,
@@ -85,6 +98,7 @@ export async function startReleasedPod(
   const pod = startProcess<Reply>(built.get(release)!, {
     args: [db.directUrl, JSON.stringify(options), JSON.stringify(sources)],
   });
+  pods.push(pod);
   await pod.message('ready');
   let calls = 0;
   /** Calls a method, such as `queue.enqueue`, `admin.pause` or `load.start`. */
