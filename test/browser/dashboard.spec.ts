@@ -537,7 +537,7 @@ describe('the page claims only what it knows', () => {
     await until(async () => (await admin.getJob(id))?.errors.length === 2);
     await open('jobs?queue=fail&state=dead&text=first+cause');
     await link(`#${id}`).click();
-    await sees('Attempt 1 failed, after manual retry 1');
+    await sees('Attempt 1 failed, in round 2');
   });
 
   test('a large flow names its dead job', async () => {

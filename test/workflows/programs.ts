@@ -260,7 +260,7 @@ export class Ledger {
       if (run.isUndoing && hasOtherWays) return;
       const fault = (text: string): void => void this.faults.push(`In run ${index}, ${text}`);
       for (const name of run.lateMessages) fault(`${name} took a message after it had lost`);
-      const events = run.events.filter(({ told }) => told !== 'Error cancelled');
+      const events = run.events.filter(({ told }) => !/cancelled/.test(told ?? ''));
       const namesOf = (kind: string): string[] =>
         events.flatMap(({ type, name }) => (type === kind ? name : []));
       const [started, failed] = [namesOf('start'), namesOf('error')];

@@ -262,6 +262,7 @@ export class Simulation {
         abort(error)
       ),
       onCaughtUp: () => undefined,
+      warn: () => ledger.faults.push('It was taken for an old job'),
       onLateCall: () => {
         this.isRoused = true;
         this.patienceMs = Math.max(this.patienceMs, 2 * (this.now - startedAt) + 1);

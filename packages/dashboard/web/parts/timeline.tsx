@@ -61,12 +61,12 @@ function momentsOf(job: Job): Moment[] {
   ].filter(({ at }) => at !== null);
 }
 
-/** A retry by hand starts the count of attempts again. */
+/** A retry by hand, or the end of a wait, starts the count of attempts again. */
 function roundOf(errors: Job['errors'], index: number): string {
   const restarts = errors
     .slice(1, index + 1)
     .filter((error, before) => error.attempt <= errors[before]!.attempt).length;
-  return restarts > 0 ? `, after manual retry ${restarts}` : '';
+  return restarts > 0 ? `, in round ${restarts + 1}` : '';
 }
 
 function Failure({ error }: { error: Job['stepFailures'][number]['error'] }): JSX.Element {

@@ -19,14 +19,26 @@ const WAITS = {
 export function Workflow({ job }: { job: Job }): JSX.Element {
   return (
     <>
+      {job.held && (
+        <Card title="Held">
+          <Facts
+            of={{
+              Stored: job.held.stored,
+              Called: job.held.called,
+              Since: <Time at={job.held.since} />,
+            }}
+          />
+          <p class="card-note muted">{job.held.message}</p>
+        </Card>
+      )}
       {job.waitingFor.length > 0 && <Waits job={job} />}
       {job.children && <Children parent={job.id} counts={job.children} />}
       {job.compensation && <Compensation of={job.compensation} />}
       {job.unreadCount > 0 && (
         <Card title="Unread messages" aside={<span class="muted">{count(job.unreadCount)}</span>}>
-          {job.unreadMessages.map(({ name, payload, sentAt }) => (
+          {job.unreadMessages.map(({ name, payload, sentAt, misfit }) => (
             <>
-              <Facts of={{ Name: name, Sent: <Time at={sentAt} /> }} />
+              <Facts of={{ Name: name, Sent: <Time at={sentAt} />, 'Set aside': misfit }} />
               {payload !== null && <Json value={payload} />}
             </>
           ))}

@@ -17,6 +17,23 @@ export interface QueueDefinition<Payload = unknown, Result = unknown, Input = Pa
   readonly '~types'?: { payload: Payload; result: Result; input: Input };
 }
 
+/** A value as it comes out of JSON: a `Date` is text, and an instance of a class has lost its methods. */
+export type AsJson<T> = unknown extends T
+  ? T
+  : T extends string | number | boolean | null | undefined | void
+    ? T
+    : T extends { toJSON(): infer Json }
+      ? AsJson<Json>
+      : T extends readonly unknown[]
+        ? { [Index in keyof T]: AsJson<T[Index]> }
+        : { [Key in keyof T as IsMethod<T[Key]> extends true ? never : Key]: AsJson<T[Key]> };
+
+export type IsMethod<Member> = unknown extends Member
+  ? false
+  : Member extends (...args: never[]) => unknown
+    ? true
+    : false;
+
 /** Wherever a queue is named, its name or its definition serves. */
 export type QueueRef = string | QueueDefinition;
 
@@ -26,9 +43,9 @@ export type InputOf<Queue> =
 /** What a queue's handler gets. */
 export type PayloadOf<Queue> =
   Queue extends QueueDefinition<infer Payload, unknown, unknown> ? Payload : unknown;
-/** What a queue's handler returns. */
+/** What a queue's handler returns, as whoever waits for it gets it. */
 export type ResultOf<Queue> =
-  Queue extends QueueDefinition<unknown, infer Result, unknown> ? Result : unknown;
+  Queue extends QueueDefinition<unknown, infer Result, unknown> ? AsJson<Result> : unknown;
 
 export const MAX_QUEUE_NAME_BYTES = 200;
 const checkName = text(MAX_QUEUE_NAME_BYTES, 'INVALID_NAME');
@@ -43,6 +60,11 @@ export function defineQueue<Schema extends StandardSchemaV1, Result = unknown>(
   StandardSchemaV1.InferInput<Schema>
 >;
 /** Defines a queue by its payload and result types alone. */
+export function defineQueue<Payload = unknown, Result = unknown>(
+  name: string,
+  options?: { schema?: undefined },
+): QueueDefinition<AsJson<Payload>, Result, Payload>;
+/** Defines a queue by those types, with a schema that gives that payload. */
 export function defineQueue<Payload = unknown, Result = unknown>(
   name: string,
   options?: { schema?: StandardSchemaV1<Payload> },

@@ -24,6 +24,7 @@ function fieldsOf(job: JobDetails): string[] {
     queue: job.queue,
     state: job.state,
     'blocked by': job.blockedBy.map(({ id, state }) => `job ${id} (${state})`).join(', '),
+    held: job.held?.message,
     'waits for': job.waitingFor.map(waitOf).join('; '),
     attempt: attemptsOf(job),
     priority: String(job.priority),

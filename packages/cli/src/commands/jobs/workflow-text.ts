@@ -7,7 +7,7 @@ export function waitOf({ kind, step, names, until }: JobDetails['waitingFor'][nu
 }
 
 export function unreadOf({ unreadCount, unreadMessages }: JobDetails): string {
-  return `${count(unreadCount)}: ${[...new Set(unreadMessages.map(({ name }) => name))].join(', ')}`;
+  return `${count(unreadCount)}: ${[...new Set(unreadMessages.map(({ name, misfit }) => (misfit ? `${name} (set aside)` : name)))].join(', ')}`;
 }
 
 export function childrenOf(counts: NonNullable<JobDetails['children']>): string {

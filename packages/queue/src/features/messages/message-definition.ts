@@ -1,4 +1,5 @@
 import { parseOptions, standardSchema, type StandardSchemaV1, text } from '@pg-queue/common';
+import type { AsJson } from '../../model/queue-definition.js';
 
 /** A message's name with its types. `Input` is what is sent, and `Payload` what is received. */
 export interface MessageDefinition<
@@ -38,6 +39,11 @@ export function defineMessage<Schema extends StandardSchemaV1, Name extends stri
   Name
 >;
 /** Defines a message by its payload's type alone. */
+export function defineMessage<Payload = unknown, Name extends string = string>(
+  name: Name,
+  options?: { schema?: undefined },
+): MessageDefinition<AsJson<Payload>, Payload, Name>;
+/** Defines a message by that type, with a schema that gives it. */
 export function defineMessage<Payload = unknown, Name extends string = string>(
   name: Name,
   options?: { schema?: StandardSchemaV1<Payload> },

@@ -13,9 +13,10 @@ export const loadSteps = sqlFunction('load_steps').typed<Page>();
 export const loadStepsOf = sqlFunction('load_steps_of').typed<Page[]>();
 
 /** A change as append_steps takes it. */
-export interface SentChange extends Omit<Change, 'dueAt'> {
+export interface SentChange extends Change {
   /** The position of its job in `ids`, from 1. */
   job: number;
+  /** What is left until `dueAt`, since the database's clock decides. */
   waitMs?: number;
 }
 

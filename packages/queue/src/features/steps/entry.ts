@@ -50,6 +50,18 @@ export interface Change extends Entry {
   takes?: string;
 }
 
+/** Every copy has the same members in the same order, which makes all code that reads them much quicker. */
+export function copyOf(entry: Entry): Change {
+  const { name, kind, state, position, isLoose, lagMs, result, message, isRaw, isProvisional } =
+    entry;
+  const { error, failures, dueAt, names, compensation } = entry;
+  // prettier-ignore
+  return {
+    name, kind, state, position, isLoose, lagMs, result, message, isRaw, isProvisional, error, failures, dueAt,
+    names, compensation, isMoved: undefined, outlastsCancel: undefined, takes: undefined,
+  };
+}
+
 /** Where one job's journal is kept. */
 export interface JournalStore {
   load(): Promise<Entry[]>;

@@ -1,9 +1,30 @@
 import { type Logger, Loop, performance } from '@pg-queue/common';
+import type { FeatureFacts, Finding } from '../../run/feature.js';
 import { type Attempt, describe } from '../../run/ownership/attempt.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { rouseHeldJobs } from './calls.js';
 import type { Mismatch } from './journal-calls.js';
 import type { Journal } from './journal.js';
+
+declare module '../../run/feature.js' {
+  interface FeatureFacts {
+    /** How many jobs of each queue are held, of the first 10,000. Empty while `tables` is null. */
+    heldJobs: { queue: string; count: number }[];
+  }
+  interface FeatureChecks {
+    held: true;
+  }
+}
+
+export function heldFindings({ heldJobs }: FeatureFacts): Finding[] {
+  return heldJobs.map(({ queue, count }) => ({
+    check: 'held',
+    level: 'warning',
+    message: `The code of the queue "${queue}" does not fit the stored steps of its jobs. Jobs held: ${count}.`,
+    advice:
+      'The log and "npx pg-queue job" name the steps. Roll back, or give the new step added or renamedFrom.',
+  }));
+}
 
 /** The name of the note that is open while a job is held. */
 export const HOLD = '\x1fhold';

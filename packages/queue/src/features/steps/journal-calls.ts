@@ -53,6 +53,8 @@ export interface StepRequest extends Request {
   retryMs?: (failures: number, error: unknown) => number | undefined;
   /** If it rejects, the run is aborted. */
   run(attempt: StepAttempt): Promise<Answer | StepFailure>;
+  /** Whether an abort could have reached the work, so that it may have returned early. */
+  mayHaveStopped?(): boolean;
   /** Tells a running attempt that nothing waits for it any more. */
   dismiss?(): void;
 }
@@ -107,6 +109,8 @@ export interface JournalHost {
   /** Ends the run, to go on in `ms`, which may be infinite, or earlier if an awaited answer comes. */
   park(ms: number, awaited: string[]): void;
   hold(mismatch: Mismatch): void;
+  /** The same, where the journal is too old to be sure of it, and the run goes on. */
+  warn(mismatch: Mismatch): void;
   /** Fails the attempt. The host calls `abort` on the journal in turn. */
   abort(error: unknown): void;
   /** Ends an aborted run whose handler is left waiting. */

@@ -46,22 +46,25 @@ export class JournalTable {
       page = await this.database.call(loadSteps, { id, after: entries.at(-1)?.name ?? null });
       entries = entries.concat(page.entries);
     }
-    return entries.map(({ json, ...entry }: Entry & { json?: string }) => {
-      for (const stored of [json, entry.error])
+    for (const entry of entries as (Entry & { json?: string })[]) {
+      for (const stored of [entry.json, entry.error])
         assertDecoded(attempt, stored, `The step "${entry.name}"`);
-      return { ...entry, result: json };
-    });
+      // Under the name `result`, the codec would take the JSON for the value.
+      [entry.result, entry.json] = [entry.json, undefined];
+    }
+    return entries;
   }
 
   /** With `via`, the changes commit with that transaction. */
-  async append(attempt: Attempt, changes: Change[], via?: Executor): Promise<void> {
+  append(attempt: Attempt, changes: Change[], via?: Executor): Promise<void> {
     const append = { attempt, changes };
-    const reply = await (via ? this.sendAlone(append, via) : this.appends.add(append));
-    if (reply === 'cancelled') {
-      const error = new PgQueueError('JOB_CANCELLED', `Job ${attempt.id} was cancelled.`);
-      attempt.abort(error);
-      if (via) throw error;
-    } else if (changes.some(endsWait)) attempt.number = 1;
+    return (via ? this.sendAlone(append, via) : this.appends.add(append)).then((reply) => {
+      if (reply === 'cancelled') {
+        const error = new PgQueueError('JOB_CANCELLED', `Job ${attempt.id} was cancelled.`);
+        attempt.abort(error);
+        if (via) throw error;
+      } else if (changes.some(endsWait)) attempt.number = 1;
+    });
   }
 
   private async sendAlone(append: Append, via?: Executor): Promise<Reply> {
@@ -78,9 +81,10 @@ export class JournalTable {
     const renewed: string[] = [];
     appends.forEach(({ attempt, changes }, index) => {
       if (attempt.number > 1 && changes.some(endsWait)) renewed.push(attempt.id);
-      for (const { dueAt, ...change } of changes) {
-        const waitMs = dueAt && Math.ceil(dueAt - attempt.claim.now());
-        steps.push({ ...change, job: index + 1, waitMs });
+      for (const change of changes as SentChange[]) {
+        change.job = index + 1;
+        change.waitMs = change.dueAt && Math.ceil(change.dueAt - attempt.claim.now());
+        steps.push(change);
       }
     });
     const ids = appends.map(({ attempt }) => attempt.id);

@@ -1,11 +1,11 @@
-import type { Change, Entry, JournalStore } from './entry.js';
+import { type Change, copyOf, type Entry, type JournalStore } from './entry.js';
 
-type Remarks = Omit<Change, keyof Entry>;
+export type Remarks = Omit<Change, keyof Entry>;
 
 /** Sends a run's changed entries to the store, one append at a time, so that none overtakes another. */
 export class JournalWriter {
   private readonly unsent = new Map<Entry, Remarks>();
-  private last: Promise<void> = Promise.resolve();
+  private sending?: Promise<void>;
   private next?: Promise<void>;
 
   constructor(
@@ -18,28 +18,35 @@ export class JournalWriter {
   /** Has the entry go with the next append, as it is by then. */
   mark(entry: Entry, remarks: Remarks = {}): void {
     const before = this.unsent.get(entry);
-    const isMoved = remarks.isMoved && (!before || before.isMoved);
-    this.unsent.set(entry, { ...before, ...remarks, isMoved });
+    const isMoved = remarks.isMoved && before?.isMoved;
+    this.unsent.set(entry, before ? { ...before, ...remarks, isMoved } : remarks);
   }
 
   /** Resolves once all that is marked has been stored, or has failed. */
   flush(): Promise<void> {
-    if (this.unsent.size === 0) return this.last;
-    return (this.last = this.next ??= this.last.then(() => this.send()));
+    if (this.next) return this.next;
+    if (this.unsent.size === 0) return this.sending ?? Promise.resolve();
+    return this.sending ? (this.next = this.sending.then(() => this.send())) : this.send();
   }
 
-  private async send(): Promise<void> {
+  private send(): Promise<void> {
     this.next = undefined;
     const changes: Change[] = [];
     for (const [entry, remarks] of this.unsent) {
       if (this.isAborted() && !remarks.outlastsCancel) continue;
-      changes.push({ ...entry, ...remarks, result: remarks.isMoved ? null : entry.result });
+      const change = copyOf(entry);
+      change.outlastsCancel = remarks.outlastsCancel;
+      change.takes = remarks.takes;
+      change.isMoved = remarks.isMoved;
+      if (change.isMoved) change.result = undefined;
+      changes.push(change);
     }
     this.unsent.clear();
-    try {
-      if (changes.length > 0) await this.store.append(changes);
-    } catch (error) {
+    if (changes.length === 0) return Promise.resolve();
+    const end = (): void => (this.sending = undefined);
+    return (this.sending = this.store.append(changes).then(end, (error: unknown) => {
+      end();
       this.onFailure(error);
-    }
+    }));
   }
 }

@@ -1,7 +1,7 @@
 import { PgQueueError } from '@pg-queue/common';
 import { PermanentError } from '../../model/permanent-error.js';
 import { noteOfWay, type Owing, wayToUndo } from './abandoned-ways.js';
-import type { Answer, Entry, JournalStore } from './entry.js';
+import { type Answer, copyOf, type Entry, type JournalStore } from './entry.js';
 import type {
   CallRequest,
   Failure,
@@ -12,7 +12,7 @@ import type {
   StepRequest,
   WaitRequest,
 } from './journal-calls.js';
-import { JournalWriter } from './journal-writer.js';
+import { JournalWriter, type Remarks } from './journal-writer.js';
 import { RaceAwarePromise } from './race-aware-promise.js';
 
 const MOST_ENTRIES = 100_000;
@@ -49,6 +49,9 @@ interface Call<Request extends CallRequest = CallRequest> {
   resolve(value: unknown): void;
   reject(error: unknown): void;
 }
+
+/** Stands for any call that has been given its value, so that a long run does not keep them all. */
+const TOLD = { request: {}, isOver: true, isNew: false } as Call;
 
 /** An outcome whose place in the order is fixed. It is told once it and those before it are ready. */
 interface Telling {
@@ -95,8 +98,8 @@ export class Journal {
   private script: Entry[] = [];
   /** The stored entries without an outcome whose calls have not come. */
   private readonly expected = new Set<Entry>();
-  /** The positions of the stored entries. */
-  private taken = new Set<number | undefined>();
+  /** The latest step from before the journal. Code that does not come to it may be right, or may have changed. */
+  private lastUnordered?: Entry;
   private lastPosition = 0;
   private replayedPosition = 0;
   private isCaughtUp = false;
@@ -110,8 +113,8 @@ export class Journal {
   /** Waits, and steps between their own attempts. */
   private readonly waits = new Set<Call>();
   private readonly running = new Map<Call, Promise<void>>();
-  /** For each of those, the way to stop waiting for it. */
-  private readonly release = new Map<Call, () => void>();
+  /** Set while `close` waits for those. */
+  private onRunningEnded?: () => void;
   /** By name, the work of steps that is still going on after its timeout. */
   private readonly overdue = new Map<string, Promise<void>>();
   private readonly attempts = new Map<object, Call>();
@@ -123,7 +126,7 @@ export class Journal {
   /** The entry behind each error that the handler has been told. */
   private readonly errors = new Map<unknown, Entry>();
   private inexact?: Entry;
-  /** Resolves once all that must be stored before a step starts has been. */
+  /** Resolves once all that must be stored before a step starts has been. Most runs never have one. */
   private barrier?: Promise<void>;
 
   /** One time for a whole `advance`, so that no timer falls between two readings. */
@@ -150,13 +153,13 @@ export class Journal {
     this.startedAt = startedAt;
     const fail = (error: unknown): void => host.abort(error);
     this.writer = new JournalWriter(store, fail, () => this.abortReason !== undefined);
-    this.loaded = store
-      .load()
-      .then((entries) => this.open(entries), fail)
-      .then(() => {
-        this.isLoaded = true;
-        for (const admit of this.beforeLoad.splice(0)) admit();
-      });
+    this.loaded = store.load().then(
+      (entries) => this.open(entries),
+      (error: unknown) => {
+        fail(error);
+        this.open([]);
+      },
+    );
   }
 
   /** Gives the outcome of a call. It never settles if the run ends first. */
@@ -170,7 +173,10 @@ export class Journal {
       lookedAt: -Infinity,
     } as Call;
     const promise = new RaceAwarePromise(
-      (resolve, reject) => Object.assign(call, { resolve, reject }),
+      (resolve, reject) => {
+        call.resolve = resolve;
+        call.reject = reject;
+      },
       (isWanted) => this.setWanted(call, isWanted),
     );
     const lagMs = this.isInTurn ? 0 : Math.floor(this.host.now() - this.startedAt);
@@ -246,11 +252,12 @@ export class Journal {
         failure = undefined;
       }
       // The job is done, and the loser of a race holds nothing up.
-      const owned = [...this.running].filter(([call]) => {
-        if (!isComplete || call.isWanted) return !this.isWaitingInside(call);
+      for (const call of this.running.keys()) {
+        if (!isComplete || call.isWanted) continue;
         (call.request as StepRequest).dismiss?.();
-      });
-      await Promise.all(owned.map(([, ended]) => ended));
+        this.running.delete(call);
+      }
+      while (this.isRunningAny) await new Promise<void>((end) => (this.onRunningEnded = end));
       if (!isComplete) await Promise.all(this.overdue.values());
       if (failure && !wasSuspended) this.reopen(failure.error, failure.isFinal);
       await this.flush();
@@ -276,6 +283,7 @@ export class Journal {
       if (this.mayStart(call) && (call.request.kind !== 'step' || this.host.takeSlot()))
         this.start(call);
     }
+    if (this.waits.size + this.loose.size + this.line.length === 0 && this.running.size > 0) return;
     if (this.line.length > 0 || this.look()) return this.line[0]?.tell && this.advance();
     if (!this.answerFirst()) this.rest();
   }
@@ -287,14 +295,19 @@ export class Journal {
     for (const entry of entries) {
       this.entries.set(entry.name, entry);
       if (entry.kind === 'note') continue;
+      const isUnordered = entry.isRaw && entry.kind === 'step' && entry.position === undefined;
+      if (isUnordered && entry.savedAt! > (this.lastUnordered?.savedAt ?? 0))
+        this.lastUnordered = entry;
       entry.isLoose ||= this.options.isUnordered;
-      this.lastPosition = Math.max(this.lastPosition, entry.position ?? 0);
       if (entry.isLoose) continue;
       if (isSettled(entry)) this.script.push(entry);
       else if (entry.state === 'open') this.expected.add(entry);
     }
     this.script.sort((a, b) => (b.position as number) - (a.position as number));
-    this.taken = new Set(entries.map(({ position }) => position));
+    // The positions of loose entries are given out again, so that they leave no gap.
+    this.lastPosition = this.script[0]?.position ?? 0;
+    this.isLoaded = true;
+    for (const admit of this.beforeLoad.splice(0)) admit();
   }
 
   private admit(call: Call, lagMs: number): void {
@@ -315,8 +328,12 @@ export class Journal {
     if (stored && stored.kind !== request.kind) {
       return this.hold({ stored: name, called: request.name, reason: 'kind' });
     }
-    const entry = stored ?? { name, kind: request.kind, state: 'open', lagMs: lagMs || undefined };
-    Object.assign(call, { entry, parent, isNew: !stored, isAside: request.within !== undefined });
+    const entry =
+      stored ?? copyOf({ name, kind: request.kind, state: 'open', lagMs: lagMs || undefined });
+    call.entry = entry;
+    call.parent = parent;
+    call.isNew = !stored;
+    call.isAside = request.within !== undefined;
     this.entries.set(name, entry);
     this.calls.set(name, call);
     this.expected.delete(entry);
@@ -362,7 +379,9 @@ export class Journal {
   }
 
   private onLateCall(parent?: Call): void {
-    for (let outer = parent; outer; outer = outer.parent) this.release.get(outer)?.();
+    // The steps around it would never end.
+    for (let outer = parent; outer; outer = outer.parent) this.running.delete(outer);
+    this.onRunningEnded?.();
     if (!parent && this.mayResume) this.host.onLateCall();
   }
 
@@ -425,7 +444,10 @@ export class Journal {
     const resolve = (value: unknown): void => {
       this.noteTold(call);
       // Only a step that is attempted again would ask for it twice.
-      if (!call.request.within) entry.result = undefined;
+      if (!call.request.within && !this.options.isUndoing) {
+        entry.result = undefined;
+        this.calls.set(entry.name, TOLD);
+      }
       call.resolve(value);
     };
     try {
@@ -521,11 +543,15 @@ export class Journal {
     if (this.options.isUndoing) return this.mayAnswerInUndo(request, entry, isNew);
     if (request.within) return true;
     // A stored wait may have ended before a loose outcome did. Anything else may yet lose to that.
-    if (this.dueLoose().length > 0 && (isNew || request.kind === 'step')) return false;
+    const mayLose = isNew || request.kind === 'step';
+    if (mayLose && this.loose.size > 0 && this.dueLoose().length > 0) return false;
     if (this.isCaughtUp) return true;
     if (!isNew || this.isInTurn) return false;
     const before = Math.ceil(this.script.at(-1)?.position ?? 0) - 1;
-    return request.added === true || (before > this.replayedPosition && !this.taken.has(before));
+    // A gap in the positions is an answer that the database has lost, so this may be its step.
+    const isGap = (): boolean =>
+      ![...this.entries.values()].some(({ position }) => position === before);
+    return request.added === true || (before > this.replayedPosition && isGap());
   }
 
   /** What the failed job was told, or went past, without its being stored as an outcome. */
@@ -540,6 +566,15 @@ export class Journal {
     const { request, entry, isNew } = call;
     this.unstarted.delete(call);
     call.isAside ||= !this.isCaughtUp;
+    if (isNew && !call.isAside && !request.added && this.lastUnordered) {
+      const { name: stored } = this.lastUnordered;
+      // It may be called beside this one, later in the turn.
+      this.host.afterTurn(() => {
+        if (!this.calls.has(stored))
+          this.host.warn({ stored, called: request.name, reason: 'new' });
+      });
+      this.lastUnordered = undefined;
+    }
     if (this.options.isUndoing && isNew) {
       entry.state = 'done';
       this.line.push({ tell: () => this.tellStored(call) });
@@ -558,29 +593,26 @@ export class Journal {
 
   /** Keeps the run from ending before this work has. */
   private own(call: Call, work: Promise<void>): void {
-    const ended = new Promise<void>((resolve) => {
-      this.release.set(call, resolve);
-      void work
-        .catch((error: unknown) => this.host.abort(error))
-        .then(() => {
-          if (this.running.get(call) === ended) {
-            this.running.delete(call);
-            this.release.delete(call);
-          }
-          resolve();
-          if (this.abortReason && (!this.closing || call.request.within) && !call.isOver) {
-            call.isOver = true;
-            if (call.request.kind !== 'step') this.waits.add(call);
-            else call.reject(this.abortReason.error);
-          }
-          this.advance();
-        });
+    const end = (): void => {
+      if (this.running.get(call) === work) this.running.delete(call);
+      this.onRunningEnded?.();
+      if (this.abortReason && (!this.closing || call.request.within) && !call.isOver) {
+        call.isOver = true;
+        if (call.request.kind !== 'step') this.waits.add(call);
+        else call.reject(this.abortReason.error);
+      }
+      this.advance();
+    };
+    this.running.set(call, work);
+    work.then(end, (error: unknown) => {
+      this.host.abort(error);
+      end();
     });
-    this.running.set(call, ended);
   }
 
   /** Something begins, so the bad news before it stands. Says whether there was any. */
   private pass(): boolean {
+    if (this.unpassed.length === 0) return false;
     const passed = this.unpassed.splice(0);
     for (const entry of passed) {
       const isMoved = isSettled(entry);
@@ -588,13 +620,11 @@ export class Journal {
       entry.isProvisional = undefined;
       this.writer.mark(entry, { isMoved });
     }
-    return passed.length > 0;
+    return true;
   }
 
   private raiseBarrier(): void {
-    const barrier = (this.barrier = this.flush().then(() => {
-      if (this.barrier === barrier) this.barrier = undefined;
-    }));
+    this.barrier = this.flush();
   }
 
   private async begin(call: Call<WaitRequest>): Promise<void> {
@@ -630,7 +660,8 @@ export class Journal {
     const mayBeUnknown = request.undo && !request.isTransactional;
     const hasPassed = !request.within && this.pass();
     if (mayBeUnknown && !wasPending) {
-      Object.assign(entry, { compensation: 'pending', isLoose: call.isAside || undefined });
+      entry.compensation = 'pending';
+      entry.isLoose = call.isAside || undefined;
       this.writer.mark(entry);
     }
     if (hasPassed || (mayBeUnknown && !wasPending)) this.raiseBarrier();
@@ -649,13 +680,14 @@ export class Journal {
       number: (entry.failures ?? 0) + 1,
       entryName: entry.name,
       seal: (answer: Answer) => {
-        const change = { ...entry, ...this.settled(call, answer) };
+        const change = this.answer(call, answer, copyOf(entry));
         sealed = { telling: this.reserve(call), change };
         return change;
       },
     };
     this.attempts.set(attempt, call);
-    const outcome = await request.run(attempt).finally(() => this.attempts.delete(attempt));
+    const outcome = await request.run(attempt);
+    this.attempts.delete(attempt);
     for (const inner of this.waits) if (inner.parent === call) this.setWanted(inner, false);
 
     if (sealed && !('error' in outcome)) {
@@ -665,8 +697,10 @@ export class Journal {
     if (sealed) this.ready(sealed.telling, () => undefined);
     if (!('error' in outcome)) {
       // Work that was aborted may have stopped halfway, so its result serves only to undo it.
-      if (this.abortReason && !request.undo) return;
-      return this.settle(call, this.settled(call, outcome), { outlastsCancel: !!request.undo });
+      if (this.abortReason && (!request.undo || request.mayHaveStopped?.()))
+        return this.awaitRest(call, Promise.resolve(outcome));
+      this.answer(call, outcome);
+      return await this.settle(call, { outlastsCancel: request.undo && true });
     }
     if (outcome.rest) this.awaitRest(call, outcome.rest);
     if (this.abortReason) return;
@@ -695,20 +729,26 @@ export class Journal {
     return { position: this.lastPosition, isLoose: undefined };
   }
 
-  private settled(call: Call, { result, message, isRaw, isProvisional }: Answer): Partial<Entry> {
-    return {
-      ...{ state: 'done', result, message, isRaw, isProvisional, ...this.nextPlace(call, true) },
-      ...(call.request.undo && { compensation: 'pending' }),
-      ...(call.request.kind === 'step' && { dueAt: undefined }),
-    };
+  /** Writes an answer into the call's entry, with the next position. */
+  private answer(call: Call, answer: Answer, entry = call.entry): Entry {
+    const { position, isLoose } = this.nextPlace(call, true);
+    entry.state = 'done';
+    entry.position = position;
+    entry.isLoose = isLoose;
+    entry.result = answer.result;
+    entry.message = answer.message;
+    entry.isRaw = answer.isRaw;
+    entry.isProvisional = answer.isProvisional;
+    if (call.request.undo) entry.compensation = 'pending';
+    if (entry.kind === 'step') entry.dueAt = undefined;
+    return entry;
   }
 
-  private async settle(call: Call, outcome: Partial<Entry>, remarks: object = {}): Promise<void> {
+  /** Stores the outcome that the call's entry has just been given, and then has it told. */
+  private settle(call: Call, remarks?: Remarks): Promise<void> {
     const telling = this.reserve(call);
-    Object.assign(call.entry, outcome);
     if (!this.options.isUndoing) this.writer.mark(call.entry, remarks);
-    await this.flush();
-    this.ready(telling, () => this.tellStored(call));
+    return this.flush().then(() => this.ready(telling, () => this.tellStored(call)));
   }
 
   private reserve({ request }: Call): Telling {
@@ -733,7 +773,8 @@ export class Journal {
     call.isNew = false;
     if (dueAt === undefined) {
       const place = this.nextPlace(call, true);
-      return this.settle(call, { state: 'failed', isProvisional: !request.within, ...place });
+      Object.assign(entry, { state: 'failed', isProvisional: !request.within }, place);
+      return this.settle(call);
     }
     entry.isLoose = call.isAside || undefined;
     this.post(call);
@@ -843,8 +884,8 @@ export class Journal {
     this.waits.delete(first);
     this.quietSince = undefined;
     if (this.loose.delete(first)) {
-      const place = this.isCaughtUp ? this.nextPlace(first, true) : {};
-      this.own(first, this.settle(first, place, { isMoved: true }));
+      if (this.isCaughtUp) Object.assign(entry, this.nextPlace(first, true));
+      this.own(first, this.settle(first, { isMoved: true }));
     } else if (request.kind === 'step') {
       this.own(first, this.attempt(first as Call<StepRequest>));
       this.beginTurn();
@@ -853,8 +894,8 @@ export class Journal {
         if (other.offer?.takes === offer?.takes)
           Object.assign(other, { offer: undefined, lookedAt: -Infinity });
       }
-      const answer = offer ?? { isProvisional: entry.kind === 'receive' || undefined };
-      this.own(first, this.settle(first, this.settled(first, answer), { takes: offer?.takes }));
+      this.answer(first, offer ?? { isProvisional: entry.kind === 'receive' || undefined });
+      this.own(first, this.settle(first, { takes: offer?.takes }));
     }
     return true;
   }
@@ -866,7 +907,10 @@ export class Journal {
   }
 
   private get isWorking(): boolean {
-    if (this.overdue.size > 0) return true;
+    return this.overdue.size > 0 || this.isRunningAny;
+  }
+
+  private get isRunningAny(): boolean {
     for (const call of this.running.keys()) if (!this.isWaitingInside(call)) return true;
     return false;
   }

@@ -55,9 +55,13 @@ export class RaceAwarePromise<T> extends Promise<T> {
     start: (resolve: (value: T | PromiseLike<T>) => void, reject: (error: unknown) => void) => void,
     onWanted: (isWanted: boolean) => void,
   ) {
-    super(start);
+    super((resolve, reject) =>
+      start(resolve, (error) => {
+        void this.#chain(undefined, ignore);
+        reject(error);
+      }),
+    );
     this.#onWanted = onWanted;
-    void this.#chain(undefined, ignore);
   }
 
   override then<Value = T, Caught = never>(

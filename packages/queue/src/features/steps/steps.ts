@@ -22,6 +22,7 @@ import {
 import { type Backoff, backoff, retryDelay } from '../../model/backoff.js';
 import { maxAttemptsCheck } from '../../model/handler-options.js';
 import { PermanentError } from '../../model/permanent-error.js';
+import type { IsMethod } from '../../model/queue-definition.js';
 import { scopes } from '../../run/worker/scope.js';
 import type { Answer, Entry } from './entry.js';
 import type {
@@ -64,12 +65,6 @@ export type Replayed<T> = unknown extends T
                   [Key in keyof T as IsMethod<T[Key]> extends true ? never : Key]: Replayed<T[Key]>;
                 };
 
-type IsMethod<Member> = unknown extends Member
-  ? false
-  : Member extends (...args: never[]) => unknown
-    ? true
-    : false;
-
 /** The options of `job.step`. */
 export interface StepOptions<Result = unknown, Rest extends unknown[] = []> extends DeployOptions {
   /** Undoes the step if its job dies or is cancelled. It runs at least once, in a later run. */
@@ -84,6 +79,7 @@ export interface StepOptions<Result = unknown, Rest extends unknown[] = []> exte
   timeout?: Duration;
 }
 
+type Trouble = Pick<StepFailure, 'isUnknown' | 'rest'>;
 type Work = (...args: unknown[]) => unknown;
 
 export const stepName = text(500, 'INVALID_NAME');
@@ -155,7 +151,13 @@ export class Step implements StepRequest {
   }
 
   run(attempt: StepAttempt): Promise<Answer | StepFailure> {
-    return this.caller.runInAsyncScope(() => this.attempt(attempt));
+    return this.caller.runInAsyncScope(() =>
+      this.isTransactional ? this.inTransaction(attempt) : this.alone(attempt),
+    );
+  }
+
+  mayHaveStopped(): boolean {
+    return this.workflow.context.attempt.hasSignal;
   }
 
   dismiss(): void {
@@ -167,51 +169,49 @@ export class Step implements StepRequest {
     );
   }
 
-  private async attempt(attempt: StepAttempt): Promise<Answer | StepFailure> {
-    const { workflow, options } = this;
-    const { attempt: owner, services } = workflow.context;
-    const context = (this.context = this.contextFor(attempt.number));
-    const trouble: Pick<StepFailure, 'isUnknown' | 'rest'> = {};
-    const run = async (...manager: unknown[]): Promise<Answer> => {
-      const { transaction } = scopes.getStore() ?? {};
-      const scope = {
-        attempt: owner,
-        step: attempt,
-        transaction,
-        commitsApart: manager.length === 0,
-      };
-      const working = scopes.run(scope, this.work, ...manager, context);
-      const value = await (options.timeout ? this.inTime(working, context, trouble) : working);
+  private async alone(attempt: StepAttempt): Promise<Answer | StepFailure> {
+    const trouble: Trouble = {};
+    try {
+      const value = await this.callWork(attempt, trouble);
       trouble.isUnknown = true;
       return this.encode(value);
+    } catch (error) {
+      return { ...failureOf(error), ...trouble };
+    }
+  }
+
+  private async inTransaction(attempt: StepAttempt): Promise<Answer | StepFailure> {
+    const { attempt: owner, services } = this.workflow.context;
+    const trouble: Trouble = {};
+    const check = (): void => owner.assertActive();
+    const work = async (manager: unknown, sql: Executor): Promise<Answer> => {
+      const answer = this.encode(await this.callWork(attempt, trouble, manager));
+      check();
+      await this.workflow.append([attempt.seal(answer)], sql);
+      return answer;
     };
     try {
-      if (!options.transaction) return await run();
-      const work = async (manager: unknown, sql: Executor): Promise<Answer> => {
-        const answer = await run(manager);
-        owner.assertActive();
-        await workflow.append([attempt.seal(answer)], sql);
-        return answer;
-      };
-      const answer = await services.transactions.run([owner], {
-        check: () => owner.assertActive(),
-        work,
-      });
+      const answer = await services.transactions.run([owner], { check, work });
       // One inside a transaction may yet roll back with it.
       if (!this.within) (owner.reliedOn ??= []).push(attempt.entryName);
       return answer;
     } catch (error) {
       // Its entry may have committed, which only the next attempt can see.
-      if (options.transaction && hasCode(error, 'OUTCOME_UNKNOWN')) throw error;
+      if (hasCode(error, 'OUTCOME_UNKNOWN')) throw error;
       return { ...failureOf(error), ...trouble };
     }
   }
 
-  private inTime(
-    returned: unknown,
-    context: LazyContext,
-    trouble: Partial<StepFailure>,
-  ): Promise<unknown> {
+  private callWork(step: StepAttempt, trouble: Trouble, ...manager: unknown[]): unknown {
+    const context = (this.context = this.contextFor(step.number));
+    const { attempt } = this.workflow.context;
+    const transaction = scopes.getStore()?.transaction;
+    const scope = { attempt, step, transaction, commitsApart: !this.isTransactional };
+    const working = scopes.run(scope, this.work, ...manager, context);
+    return this.options.timeout ? this.inTime(working, context, trouble) : working;
+  }
+
+  private inTime(returned: unknown, context: LazyContext, trouble: Trouble): Promise<unknown> {
     const { timeout = 0 } = this.options;
     const working = Promise.resolve(returned);
     return withDeadline(working, timeout, () => {

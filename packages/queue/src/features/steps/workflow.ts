@@ -40,6 +40,8 @@ export interface WorkflowServices {
   logger: Logger;
   table: JournalTable;
   held: HeldJobs;
+  /** A journal's own work belongs to no branch of a handler, and to none of its transactions. */
+  scope: AsyncResource;
   /** The runs that would hear of an answer, by their jobs' ids. */
   listening: Map<string, Workflow>;
 }
@@ -50,7 +52,6 @@ export class Workflow implements JournalHost, AttemptWorkflow {
   /** Set inside a step's `compensate`, where no call is allowed. */
   isInsideUndo?: () => boolean;
   private readonly attempt: Attempt;
-  /** The journal's own work belongs to no branch of the handler, and to none of its transactions. */
   private readonly scope: AsyncResource;
   private readonly startedAt: number;
   private repeats: number;
@@ -63,7 +64,7 @@ export class Workflow implements JournalHost, AttemptWorkflow {
   ) {
     const attempt = (this.attempt = context.attempt);
     attempt.workflow = this;
-    this.scope = scopes.exit(() => new AsyncResource('PgQueueWorkflow'));
+    this.scope = shared.scope;
     this.startedAt =
       this.now() - (performance.now() - (attempt.run?.startedAt ?? performance.now()));
     this.repeats = repeatsOf(context.job);
@@ -191,14 +192,20 @@ export class Workflow implements JournalHost, AttemptWorkflow {
 
   close(failure?: { error: unknown }): Promise<void> {
     const { attempt } = this;
-    if (this.shared.listening.get(attempt.id) === this) this.shared.listening.delete(attempt.id);
+    this.stopListening();
     const isFinal = attempt.isLast || hasCode(failure?.error, 'PERMANENT_FAILURE');
     const isComplete = !failure && !attempt.abortReason && attempt.snoozeMs === undefined;
     return this.journal.close(failure && { ...failure, isFinal }, isComplete);
   }
 
   onAbort(reason: PgQueueError): void {
+    this.stopListening();
     this.journal.abort(reason);
+  }
+
+  private stopListening(): void {
+    const { listening } = this.shared;
+    if (listening.get(this.attempt.id) === this) listening.delete(this.attempt.id);
   }
 
   onReturn(): void {
@@ -293,6 +300,13 @@ export class Workflow implements JournalHost, AttemptWorkflow {
   hold(mismatch: Mismatch): void {
     this.attempt.sleepMs = this.shared.held.add(this.attempt, this.journal, mismatch);
     this.attempt.run?.suspend();
+  }
+
+  warn({ stored, called }: Mismatch): void {
+    const what = `${describe(this.attempt)} starts "${called}" before the stored "${stored}"`;
+    this.logger.warn(
+      `${what}. It began before release 0.3.0, so the step may be new, renamed, or one that had failed.`,
+    );
   }
 
   onCaughtUp(): void {

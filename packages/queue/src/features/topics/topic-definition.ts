@@ -5,7 +5,11 @@ import {
   type StandardSchemaV1,
   text,
 } from '@pg-queue/common';
-import { MAX_QUEUE_NAME_BYTES, type QueueDefinition } from '../../model/queue-definition.js';
+import {
+  type AsJson,
+  MAX_QUEUE_NAME_BYTES,
+  type QueueDefinition,
+} from '../../model/queue-definition.js';
 
 /** A topic's name with its types. `PayloadOf` and `InputOf` read them, as they do a queue's. */
 export interface TopicDefinition<Payload = unknown, Input = Payload> extends QueueDefinition<
@@ -27,6 +31,11 @@ export function defineTopic<Schema extends StandardSchemaV1>(
   options: { schema: Schema },
 ): TopicDefinition<StandardSchemaV1.InferOutput<Schema>, StandardSchemaV1.InferInput<Schema>>;
 /** Defines a topic by its payload's type alone. */
+export function defineTopic<Payload = unknown>(
+  name: string,
+  options?: { schema?: undefined },
+): TopicDefinition<AsJson<Payload>, Payload>;
+/** Defines a topic by that type, with a schema that gives it. */
 export function defineTopic<Payload = unknown>(
   name: string,
   options?: { schema?: StandardSchemaV1<Payload> },

@@ -66,11 +66,25 @@ begin
       select json_build_object(
         -- Children's errors are their own to show, and a report of this job's death must not copy them.
         'name', name, 'result', case when kind is distinct from 'children' then result end,
-        'savedAt', pgqueue.epoch_ms(saved_at), 'wakeAt', pgqueue.epoch_ms(wake_at)
+        'isRaw', state is null or is_raw,
+        'savedAt', pgqueue.epoch_ms(saved_at), 'wakeAt', case when coalesce(kind, 'sleep') = 'sleep' then pgqueue.epoch_ms(wake_at) end
       )
       from pgqueue.step
-      where job_id = p_id and coalesce(state = 'done' and kind <> 'note' or kind in ('sleep', 'children'), state is null or state = 'done')
+      where job_id = p_id and (state is null or state = 'done' and kind <> 'note' or kind in ('sleep', 'children'))
       order by saved_at, name
     )
   );
+end $$;
+
+create or replace function pgqueue.workflows_on_report(p_locked boolean) returns json
+language plpgsql stable as $$
+begin
+  if p_locked then
+    return '{"heldJobs": []}';
+  end if;
+  return json_build_object('heldJobs', array(
+    select json_build_object('queue', queue, 'count', count(*))
+    from (select queue from pgqueue.held_jobs() limit 10000) held
+    group by queue order by queue
+  ));
 end $$;

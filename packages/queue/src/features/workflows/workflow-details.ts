@@ -102,7 +102,12 @@ export function workflowDetails(described: object): WorkflowDetails {
   const { workflow, steps } = described as { workflow: object; steps: JobStep[] };
   // The report of a death may have been stored before there was a history.
   const details = { history: [], held: null, ...workflow, steps } as unknown as WorkflowDetails;
-  for (const step of steps) withDates(step, 'savedAt', 'wakeAt');
+  for (const step of steps as (JobStep & { isRaw?: boolean })[]) {
+    // It is shown as JSON, without the serializer's notes of the types in it.
+    const { $types, value } = (step.result ?? {}) as { $types?: unknown; value?: unknown };
+    if ($types && !step.isRaw) step.result = value;
+    delete withDates(step, 'savedAt', 'wakeAt').isRaw;
+  }
   for (const wait of details.waitingFor) withDates(wait, 'until');
   for (const message of details.unreadMessages) withDates(message, 'sentAt');
   for (const failed of [...details.stepFailures, ...details.history]) {

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { applySchema, type Duration } from '@pg-queue/common';
 import { type HandlerSettings, handlerSettings } from '../../model/handler-options.js';
 import { type Handler, isWorked } from '../../model/handler.js';
@@ -16,7 +17,7 @@ import { Compensator } from '../compensation/compensator.js';
 import type { Message, MessageInput, MessageRef } from '../messages/message-definition.js';
 import { MessageReceiver, type ReceiveOptions } from '../messages/message-receiver.js';
 import { MessageSender, type OrEnqueue, unreadLogger } from '../messages/message-sender.js';
-import { HeldJobs } from '../steps/held-jobs.js';
+import { heldFindings, HeldJobs } from '../steps/held-jobs.js';
 import type { CallRequest, DeployOptions } from '../steps/journal-calls.js';
 import { JournalTable } from '../steps/journal-table.js';
 import { type Checked, SeenPayloads, storableOutput } from '../steps/seen-payloads.js';
@@ -90,6 +91,7 @@ interface WorkflowJob<Manager> {
 export class WorkflowsFeature<Via extends object> implements Feature {
   static readonly queueMethods = ['sendTo'];
   static readonly details = workflowDetails;
+  static readonly findings = heldFindings;
   private readonly messages: MessageSender;
   readonly workLoops: BackgroundService[];
   private readonly receiver: MessageReceiver;
@@ -119,7 +121,14 @@ export class WorkflowsFeature<Via extends object> implements Feature {
     this.receiver = new MessageReceiver(database, settings.maxPayloadBytes);
     const held = new HeldJobs(database, logger, () => [...this.queues.keys()]);
     const listening = new Map<string, Workflow>();
-    this.shared = { settings, logger, held, listening, table: new JournalTable(database) };
+    this.shared = {
+      settings,
+      logger,
+      held,
+      listening,
+      scope: new AsyncResource('PgQueueJournal'),
+      table: new JournalTable(database),
+    };
     this.workLoops = [held.loop];
     signals.on('unread').subscribe(unreadLogger(logger, this.queues));
     signals.answer$.subscribe((ids) => {

@@ -188,6 +188,11 @@ export class Attempt {
     return !this.abortReason && !this.hasOutcome;
   }
 
+  /** Whether anyone has asked for its signal. */
+  get hasSignal(): boolean {
+    return this.controller !== undefined;
+  }
+
   /** Made on first use: most handlers never look, and a controller costs more than a no-op job. */
   get signal(): AbortSignal {
     this.controller ??= new AbortController();
@@ -228,6 +233,8 @@ export class Attempt {
     if (this.deadlineTimer) clearTimeout(this.deadlineTimer);
     this.hasEnded = true;
     this.onFailure = undefined;
+    // The claim keeps its attempts. Only a handler that was left waiting may still need this.
+    if (this.sleepMs === undefined) this.workflow = undefined;
     if (!this.transactions) return;
     for (const rollBack of this.transactions.values()) rollBack(this.abortReason ?? notOwned(this));
   }
