@@ -26,9 +26,9 @@ const ON_BOTH: Record<string, PodHandler> = {
       job.step('beside', () => (say('crashed beside'), 2)),
     ]);
   },
-  caught: async (job: any, { say }) => {
+  caught: async (job: any, { say, library }) => {
     await job
-      .step('optional', () => Promise.reject(new Error('no')))
+      .step('optional', () => library.isNew || Promise.reject(new Error('no')))
       .catch(() => job.step('instead', () => say('caught instead')));
     await job.sleep('long', '1d');
     return 'done';
@@ -125,4 +125,27 @@ test.each(RELEASES)('workflows in flight go on from format $format', async (rele
   await admin.cancel(ids.saga);
   await until(async () => (await admin.getJob(ids.saga)).compensation.state === 'completed');
   expect(said).toEqual(['undo B', 'undo A']);
+});
+
+test('a step that an old pod is running during the upgrade is not repeated', async () => {
+  const db = await createDatabase();
+  const work: PodHandler = async (job: any, { hold }) => {
+    const where = await job.step('charge', () => hold('charging').then(() => 'old pod'));
+    await job.sleep('nap', 1);
+    return where;
+  };
+  const old = await startReleasedPod(
+    RELEASES.find(({ format }) => format === 2),
+    db,
+    { handlers: { work } },
+  );
+  const { id } = await old.call('queue.enqueue', 'work', {});
+  await old.message('charging');
+  const tools = { hold: () => Promise.reject(new Error('repeated')) };
+  const { queue } = await startApp(db, {
+    providers: [handler('work', (job) => work(job as never, tools as never))],
+  });
+  await old.call('held.release');
+  expect(await queue.result(id)).toBe('old pod');
+  await old.kill();
 });
