@@ -1,4 +1,4 @@
-import { defineMessage, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
+import { defineMessage, defineQueue, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
 import { firstValueFrom } from 'rxjs';
 import { z } from 'zod';
 import { gate, session, times, until } from '../support/index.js';
@@ -514,4 +514,57 @@ test('a job keeps its first version, and a lower one leaves it alone', async () 
     [3, 2],
     [3, 1],
   ]);
+});
+
+describe("a payload's schema", () => {
+  test('gives a replay the same default, also after many jobs without steps', async () => {
+    let next = 0;
+    const schema = z.object({ isPlain: z.boolean(), ref: z.number().default(() => next++) });
+    const work = async (job) => {
+      if (job.payload.isPlain) return;
+      const first = await job.step('ref', () => job.payload.ref);
+      await job.receive('go');
+      return first === job.payload.ref;
+    };
+    const { queue, run } = await start(handler(defineQueue('defaults', { schema }), work));
+    const replay = async () => {
+      const { id } = await queue.enqueue('defaults', { isPlain: false });
+      await reaches(id, 'blocked');
+      await queue.sendTo(id, 'go', null);
+      return queue.result(id);
+    };
+    expect(await replay()).toBe(true);
+    await Promise.all(times(101, () => run('defaults', { isPlain: true })));
+    expect(await replay()).toBe(true);
+  });
+
+  test('that makes an instance does so in each replay, and cannot refuse a job in flight', async () => {
+    class Order {}
+    let isStrict = false;
+    const schema = z
+      .number()
+      .refine(() => !isStrict)
+      .transform(() => new Order());
+    const work = async (job) => {
+      await job.receive('one');
+      const isOrder = await job.step(
+        'look',
+        () => ((isStrict = true), job.payload instanceof Order),
+      );
+      await job.receive('two');
+      return isOrder;
+    };
+    const { queue, admin } = await start(
+      handler(defineQueue('orders', { schema }), work, { maxAttempts: 1 }),
+    );
+    const { id } = await queue.enqueue('orders', 1);
+    for (const step of ['one', 'two']) {
+      await until(async () => {
+        const { state, waitingFor } = await admin.getJob(id);
+        return state === 'blocked' && waitingFor[0]?.step === step;
+      });
+      await queue.sendTo(id, step, null);
+    }
+    expect(await queue.result(id)).toBe(true);
+  });
 });

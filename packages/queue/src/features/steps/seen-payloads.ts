@@ -12,6 +12,8 @@ const CHECKED = '\x1fchecked ';
 /** What a schema has made of a value, for the journal. With no `result`, it has left the value as it was. */
 export interface Checked {
   result?: string;
+  /** It has accepted the value, but only a schema can make its output again. */
+  isRaw?: boolean;
 }
 
 /** Undefined if the output would not come back the same, as an instance of a class would not. */
@@ -44,11 +46,19 @@ export class SeenPayloads {
     return this.replaced.filter(({ savedAt = 0 }) => savedAt < (entry?.savedAt ?? Infinity)).length;
   }
 
-  payloadOf(edition: number, present: unknown): { payload: unknown; isChecked: boolean } {
+  payloadOf(
+    edition: number,
+    present: unknown,
+  ): { payload: unknown; isChecked: boolean; isAccepted?: boolean } {
     const checked = this.journal.entries.get(CHECKED + edition);
     if (checked?.result) return { payload: decodeRichJson(checked.result), isChecked: true };
     const replaced = this.replaced[edition]?.result;
-    return { payload: replaced ? parseJson(replaced) : present, isChecked: checked !== undefined };
+    const payload = replaced ? parseJson(replaced) : present;
+    return {
+      payload,
+      isChecked: checked !== undefined && !checked.isRaw,
+      isAccepted: checked?.isRaw,
+    };
   }
 
   noteChecked(checked: Checked): void {

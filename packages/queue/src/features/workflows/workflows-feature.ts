@@ -25,7 +25,10 @@ import { type Replayed, sleep, Step, type StepContext, type StepOptions } from '
 import { Workflow, type WorkflowServices } from '../steps/workflow.js';
 import { type WorkflowDetails, workflowDetails } from './workflow-details.js';
 
-/** A queue whose last this many jobs had no steps is spared the copy of each payload's checked form. */
+/**
+ * The copy of a checked payload can cost more than a plain job does. So a queue is spared it after this many
+ * jobs, until one has had steps. That one job's replay asks the schema again.
+ */
 const PLAIN_RUNS = 100;
 
 declare module '../../run/feature.js' {
@@ -179,12 +182,14 @@ export class WorkflowsFeature<Via extends object> implements Feature {
       try {
         job.payload = await applySchema(schema, given, `The payload for "${handler.queue}"`);
       } catch (error) {
-        // No schema stops an undo.
-        if (!job.isCompensating) throw error;
+        // No schema stops an undo, or refuses what an older one has accepted.
+        if (!job.isCompensating && !seen?.isAccepted) throw error;
       }
+      if (seen?.isAccepted) return handler.handle(job);
       const mayHaveSteps = payloads ? !job.isCompensating : queue.plainRuns++ < PLAIN_RUNS;
+      const { maxPayloadBytes } = this.core.settings;
       const checked =
-        mayHaveSteps && storableOutput(given, job.payload, this.core.settings.maxPayloadBytes);
+        mayHaveSteps && (storableOutput(given, job.payload, maxPayloadBytes) ?? { isRaw: true });
       if (checked && payloads) payloads.noteChecked(checked);
       else if (checked) this.checked.set(job, checked);
       return handler.handle(job);
@@ -209,7 +214,7 @@ export class WorkflowsFeature<Via extends object> implements Feature {
     const { attempt, job } = context;
     if (attempt.workflow) return attempt.workflow as Workflow;
     const queue = this.queues.get(job.queue);
-    if (queue) queue.plainRuns = 0;
+    if (queue) queue.plainRuns = -Infinity;
     const options = queue?.options ?? handlerSettings(job.queue, {}, this.core.settings);
     const workflow = new Workflow(context, options, this.shared);
     const checked = this.checked.get(job);
