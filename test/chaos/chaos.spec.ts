@@ -62,6 +62,7 @@ test.each([
   ['no job is parked', jobs('parent', (job) => ({ ...job, state: 'blocked' }))],
   ['children are made once', jobs('sender', (job) => [job, { ...job, id: `${job.id}'` }])],
   ['each finished step of a failed', doubledReceipts],
+  ['a replay takes the way', doubledReceipts],
   ['no job starts before its parents', early('flow')],
   ['no flow is left blocked', jobs('flow', (job) => ({ ...job, state: 'blocked' }))],
 ])('forged evidence breaks "%s"', (name, forge) => {

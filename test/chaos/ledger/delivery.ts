@@ -64,12 +64,14 @@ export const DELIVERY: Invariants = {
   },
 
   'every second start is explained': (history, expect) => {
-    for (const { runs } of history.jobs.values()) {
+    for (const { runs, waits } of history.jobs.values()) {
       for (const [first, second] of pairs(runs)) {
         const how = first.end?.how;
         const faults = history.faultsOn(first.process, first.at, second.at);
         const hadEnded = first.end !== undefined && first.end.at <= second.at;
-        const askedForIt = how === 'failed' || how === 'snoozed' || (how === 'broke' && faults[0]);
+        // A journal that cannot be written aborts its run.
+        const broke = how === 'broke' || (how === 'aborted' && waits);
+        const askedForIt = how === 'failed' || how === 'snoozed' || (broke && faults[0]);
         expect((hadEnded && askedForIt) || faults.some((f) => f.dispossesses), [first, second]);
       }
     }
@@ -77,19 +79,17 @@ export const DELIVERY: Invariants = {
 
   "no stale owner's outcome is accepted": (history, expect) => {
     for (const job of history.jobs.values()) {
-      const { accepted, runs, errors } = job;
+      const { accepted, runs, errors, waits } = job;
+      const isLast = !accepted || (accepted === runs.at(-1) && accepted.end?.how !== 'failed');
       // An attempt has one outcome at most, and a handler's error belongs to its own attempt.
       const attempts = errors.map((error) => error.attempt);
-      const errorsAreOwn = errors.every(
-        (error) => (history.runs.get(error.message)?.attempt ?? error.attempt) === error.attempt,
-      );
-      const resultIsOwn =
-        !accepted ||
-        (accepted === runs.at(-1) &&
-          accepted.attempt === job.attempt &&
-          !attempts.includes(accepted.attempt) &&
-          accepted.end?.how !== 'failed');
-      expect(resultIsOwn && errorsAreOwn && new Set(attempts).size === attempts.length, job);
+      const numbersFit =
+        errors.every(
+          (error) => (history.runs.get(error.message)?.attempt ?? error.attempt) === error.attempt,
+        ) &&
+        new Set(attempts).size === attempts.length &&
+        (!accepted || (accepted.attempt === job.attempt && !attempts.includes(accepted.attempt)));
+      expect(isLast && (waits || numbersFit), job);
     }
   },
 
@@ -111,7 +111,9 @@ export const DELIVERY: Invariants = {
 
   'only an error uses up an attempt': (history, expect) => {
     for (const job of history.jobs.values()) {
-      if (job.state === 'completed') expect(job.attempt === job.errors.length + 1, job);
+      const most = job.errors.length + 1;
+      if (job.state === 'completed')
+        expect(job.waits ? job.attempt <= most : job.attempt === most, job);
     }
   },
 

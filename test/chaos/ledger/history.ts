@@ -16,6 +16,8 @@ export interface Run extends E.Stamped<E.StartEntry> {
 }
 
 export interface Job extends FinalJob {
+  /** A workflow that waits, whose attempts count afresh each time that a wait ends. */
+  waits: boolean;
   /** In the order of their attempts. */
   runs: Run[];
   /** The run whose result the queue stored. */
@@ -28,6 +30,8 @@ export type Fault = E.Stamped<E.FaultEntry>;
 
 /** A fault's effects outlast it by about this long: a thawed process has yet to learn of its loss. */
 const AFTERMATH_MS = 1000;
+
+const QUEUES_THAT_WAIT = ['steps', 'parent', 'saga', 'checkout'];
 
 /** The evidence, joined up so that checks can ask questions of it. */
 export class History {
@@ -51,11 +55,18 @@ export class History {
     }
     for (const job of evidence.jobs) {
       const call = this.calls.get(job.payload.call!);
-      this.jobs.set(job.id, { ...job, call, runs: [], accepted: this.runs.get(job.result!) });
+      const waits = QUEUES_THAT_WAIT.includes(job.queue);
+      this.jobs.set(job.id, {
+        ...job,
+        call,
+        waits,
+        runs: [],
+        accepted: this.runs.get(job.result!),
+      });
     }
     for (const run of this.runs.values()) this.jobs.get(run.id)?.runs.push(run);
-    for (const { runs } of this.jobs.values())
-      runs.sort((a, b) => a.attempt - b.attempt || a.at - b.at);
+    for (const { runs, waits } of this.jobs.values())
+      runs.sort((a, b) => (waits ? 0 : a.attempt - b.attempt) || a.at - b.at);
   }
 
   jobsOf(queue: string): Job[] {

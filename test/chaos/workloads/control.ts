@@ -124,7 +124,8 @@ export const cancel: Workload = {
     'a cancel stands and reaches the handler, and nothing else cancels': (history, expect) => {
       const [asked, confirmed] = [history.notes('cancelling'), history.notes('cancelled')];
       for (const job of history.jobs.values()) {
-        if (job.state === 'cancelled') expect(asked.has(job.id), job);
+        // The debounced jobs that give way to newer ones are checked with their calls.
+        if (job.state === 'cancelled' && job.queue !== 'debounce') expect(asked.has(job.id), job);
       }
       for (const [id, { at }] of confirmed) {
         const job = history.jobs.get(id);

@@ -56,7 +56,14 @@ export const debounce: Workload = {
   invariants: {
     'a debounced call is followed by a run of its payload or a later one': (history, expect) => {
       for (const call of history.answeredCalls('debounce')) {
-        const job = history.jobs.get(call.reply.ids[0]!);
+        let job = history.jobs.get(call.reply.ids[0]!);
+        // One that has started and waits again gives way to the key's next job.
+        if (job?.state === 'cancelled') {
+          const { id } = job;
+          job = history
+            .jobsOf('debounce')
+            .find((later) => later.call?.key === call.key && +later.id > +id && later.accepted);
+        }
         const ran = history.calls.get(job?.accepted?.call ?? '');
         const isCurrent = ran && ran.key === call.key && ran.doneAt >= call.at;
         expect(isCurrent && job!.runs[0]!.at >= call.at, { call, job });

@@ -1,4 +1,6 @@
+import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { DeployOptions } from 'nestjs-pg-queue';
 import type { EntityManager } from 'typeorm';
 import { times } from '../../support/times.js';
 import { groupBy, type History } from '../ledger/history.js';
@@ -129,5 +131,53 @@ export const saga: Workload = {
           expect(written.join() === wanted.join(), { job, written });
         }
       },
+  },
+};
+
+/**
+ * Goes past a failure and a race, neither of which would go the same way twice. Each job meets two deploys
+ * on its way: one renames its payment and forgets to say so, and the next mends that and adds a step.
+ */
+export const checkout: Workload = {
+  queue: 'checkout',
+  produce: (producer) => producer.offer({ queue: 'checkout', plan: briefWork(producer.random) }),
+  async work(job, tools) {
+    const age = Date.now() - job.createdAt.getTime();
+    const release = age < 200 ? 1 : age < 500 ? 2 : 3;
+    const write = (receipt: string, name = receipt, options: DeployOptions = {}): Promise<void> =>
+      job.step(name, (manager) => writeReceipt(manager, job.id, receipt), {
+        transaction: true,
+        ...options,
+      });
+    const pay = (way: string): Promise<void> =>
+      write(way, release === 1 ? way : `pay by ${way}`, release === 3 ? { renamedFrom: way } : {});
+    const coin = (): boolean => randomInt(2) === 0;
+
+    tools.maySleep();
+    if (release === 3) await job.step('screen', () => true, { added: true });
+    try {
+      await job.step('authorise', () => coin() || Promise.reject(new Error('declined')));
+      await pay('card');
+    } catch (error) {
+      if ((error as Error).message !== 'declined') throw error;
+      await pay('wallet');
+    }
+    const quote = job.step('quote', () => sleep(coin() ? 1 : 80, 'ship'));
+    await write(await Promise.race([quote, job.sleep('patience', 40).then(() => 'give up')]));
+    await job.sleep('until the next deploy', 300);
+    tools.failAsPlanned();
+    await write('close');
+  },
+  invariants: {
+    'a replay takes the way of the first run through catches, races and deploys': (
+      history,
+      expect,
+    ) => {
+      const receipts = receiptsByJob(history);
+      for (const job of history.jobsOf('checkout')) {
+        const written = receipts.get(job.id)?.join();
+        expect(/^(card|wallet),(ship|give up),close$/.test(written ?? ''), { job, written });
+      }
+    },
   },
 };
