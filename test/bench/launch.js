@@ -1,6 +1,6 @@
 // Runs on any supported Node: prepares the benchmark, then hands over to its own Node 22.
 import { spawnSync } from 'node:child_process';
-import { existsSync, readFileSync, symlinkSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import process from 'node:process';
 import { fileURLToPath, URL } from 'node:url';
 
@@ -23,6 +23,18 @@ if (!existsSync('node_modules/nestjs-pg-queue')) {
 }
 if (!args.some((arg) => ['--no-build', '--render', '--help', '-h'].includes(arg))) {
   run('npm', 'run', '--silent', '--prefix', '../..', 'build');
+}
+if (!existsSync('dist/prisma/generated')) {
+  // Node 22 runs the generated TypeScript as it is.
+  const schema = readFileSync('../fixtures/layers/schema.prisma', 'utf8').replace('"js"', '"ts"');
+  mkdirSync('dist/prisma', { recursive: true });
+  writeFileSync('dist/prisma/schema.prisma', schema);
+  // Prisma would fetch a schema engine that `generate` never runs, and look for updates.
+  Object.assign(process.env, {
+    PRISMA_SCHEMA_ENGINE_BINARY: process.execPath,
+    CHECKPOINT_DISABLE: '1',
+  });
+  run('../../node_modules/.bin/prisma', 'generate', '--schema', 'dist/prisma/schema.prisma');
 }
 run(process.execPath, '../../node_modules/typescript/bin/tsc', '--noCheck');
 run('node_modules/.bin/node', 'dist/bench/src/main.js', ...args);

@@ -1,13 +1,29 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import pg from 'pg';
 import { times } from '../../../support/times.js';
 import { callRate, inLoops, now } from '../measure.js';
+import { layerOf } from '../sides/layers.js';
 import { loadQueueSide } from '../sides/load.js';
-import type { Graph, Producer, Setup } from '../sides/side.js';
+import type { Graph, NewJob, Producer, Setup } from '../sides/side.js';
+import { CREATE_TABLE, INSERT_ONE } from '../sides/writing.js';
 import { jobMaker, type Backlog, type JobShape } from './jobs.js';
+
+/** How long a timed transaction stays open. The sleep's own lateness is the same for each layer. */
+const OPEN_MS = 5;
 
 /** The operations of a process that enqueues. `connect` comes first. */
 export function producing(setup: Setup) {
   let producer: Producer;
+
+  /** With a layer, each job goes in a transaction, and its time counts from just before the commit. */
+  async function enqueueTimed(job: NewJob): Promise<unknown> {
+    if (!setup.layer) return producer.enqueue(job);
+    return (await layerOf(setup)).transaction(async (tx) => {
+      job.payload.sentAt = now() + OPEN_MS;
+      await producer.enqueueInLayer!(tx, job);
+      await sleep(Math.max(0, job.payload.sentAt - now()));
+    });
+  }
 
   return {
     async connect(): Promise<void> {
@@ -53,6 +69,17 @@ export function producing(setup: Setup) {
       );
     },
 
+    async layerRate(callers: number, ms: number): Promise<number> {
+      const layer = await layerOf(setup);
+      await new pg.Pool({ connectionString: setup.url }).query(CREATE_TABLE);
+      return callRate(callers, ms, (n) =>
+        layer.transaction(async (tx) => {
+          await layer.run(tx, INSERT_ONE, n);
+          await producer.enqueueInLayer!(tx, { payload: { n } });
+        }),
+      );
+    },
+
     /** Single enqueues on a timetable. None waits for another, so a stall shows as waiting time. */
     async sendTimed(count: number, perSecond: number, shape: JobShape = {}): Promise<void> {
       const make = jobMaker(shape);
@@ -65,7 +92,7 @@ export function producing(setup: Setup) {
         const job = make(n);
         // The timer's own lateness is not the queue's.
         job.payload.sentAt = early ? now() : dueAt;
-        const sent: Promise<unknown> = producer.enqueue(job).then(() => inFlight.delete(sent));
+        const sent: Promise<unknown> = enqueueTimed(job).then(() => inFlight.delete(sent));
         inFlight.add(sent);
       }
       await Promise.all(inFlight);

@@ -3,6 +3,7 @@ import { conditions } from './conditions.js';
 import { endurance } from './endurance.js';
 import { flowControl } from './flow-control.js';
 import { flows } from './flows.js';
+import { layers } from './layers.js';
 import { notifications } from './notifications.js';
 import type { Row } from './row.js';
 import { onSlowDisk } from './slow-disk.js';
@@ -15,6 +16,7 @@ import { writes } from './writes.js';
 const ON_OWN_DISK: Record<string, Row[]> = {
   throughput,
   writes,
+  layers,
   topics,
   workflows,
   notifications,

@@ -12,7 +12,7 @@ async function secondsToFinish(trial: Trial, startedAt: number): Promise<number>
   return (now() - startedAt) / 1000;
 }
 
-async function insertRows(trial: Trial): Promise<Figures> {
+export async function insertRows(trial: Trial): Promise<Figures> {
   const count = trial.scaled(20_000);
   await trial.prepare({ count: trial.side === 'ours-no-queue' ? 0 : count });
   await query(trial.setup.url, CREATE_TABLE);

@@ -4,6 +4,7 @@ import type { Batch, HandlerOptions, Job } from 'nestjs-pg-queue';
 import { DataSource, type EntityManager } from 'typeorm';
 import { times } from '../../../support/times.js';
 import { inLoops } from '../measure.js';
+import { layerOf } from './layers.js';
 import { boot } from './ours.js';
 import { QUEUE, type Payload, type Setup } from './side.js';
 import type { Workflow, WorkflowContext, WorkflowSide } from './workflows.js';
@@ -56,7 +57,16 @@ export async function write(setup: Setup, count: number, tally: Tally): Promise<
   const insert = (manager: EntityManager, n: number): Promise<void> =>
     manager.query(INSERT_ONE, [n]).then(() => undefined);
 
-  if (setup.side === 'ours-no-queue') {
+  if (setup.layer) {
+    const layer = await layerOf(setup);
+    const inserting = (n: number) => async (tx: object) =>
+      void (await layer.run(tx, INSERT_ONE, n));
+    await (setup.side === 'ours-no-queue'
+      ? inLoops(CONCURRENCY, count, (n) => tally(1, () => layer.transaction(inserting(n))))
+      : bootWith(setup, { concurrency: CONCURRENCY }, (job: Job<Payload>) =>
+          tally(1, () => job.completeWith(inserting(job.payload.n))),
+        ));
+  } else if (setup.side === 'ours-no-queue') {
     const db = (await boot(setup)).get(DataSource);
     await inLoops(CONCURRENCY, count, (n) =>
       tally(1, () => db.transaction((manager) => insert(manager, n))),

@@ -14,23 +14,24 @@ import {
 import type { HandlerOptions, Job, QueueDefinition } from 'nestjs-pg-queue';
 import { DataSource } from 'typeorm';
 import { times } from '../../../support/times.js';
+import { layerOf } from './layers.js';
 import { QUEUE, type Handler, type Payload, type WorkOptions } from './side.js';
 import type { NotifySide, QueueSide, Setup } from './side.js';
 
 /** An app's root module as the README has it, on default options. */
-export function rootModule(
-  { url, listenerUrl, feature }: Setup,
-  { imports = [], providers }: ModuleMetadata,
-): Type {
+export function rootModule(setup: Setup, { imports = [], providers }: ModuleMetadata): Type {
+  const { url, listenerUrl, feature, layer } = setup;
   @Module({
-    imports: [
-      TypeOrmModule.forRoot({ type: 'postgres', url }),
-      PgQueueModule.forRoot({
-        ...(listenerUrl && { listener: listenerUrl }),
-        ...(feature === 'codec' && { codec: aesGcmCodec([Buffer.alloc(32, 1)]) }),
-      }),
-      ...imports,
-    ],
+    imports: layer
+      ? [PgQueueModule.forRootAsync({ useFactory: async () => (await layerOf(setup)).options() })]
+      : [
+          TypeOrmModule.forRoot({ type: 'postgres', url }),
+          PgQueueModule.forRoot({
+            ...(listenerUrl && { listener: listenerUrl }),
+            ...(feature === 'codec' && { codec: aesGcmCodec([Buffer.alloc(32, 1)]) }),
+          }),
+          ...imports,
+        ],
     providers,
   })
   class BenchModule {}
@@ -104,7 +105,8 @@ export function open(setup: Setup): QueueSide {
       return {
         enqueue: ({ payload, ...options }) => queue.enqueue(QUEUE, payload, options),
         enqueueMany: (jobs) => queue.enqueueMany(QUEUE, jobs),
-        dataSource: app.get(DataSource),
+        dataSource: setup.layer ? undefined : app.get(DataSource),
+        enqueueInLayer: (manager, { payload }) => queue.enqueue(QUEUE, payload, { manager }),
         enqueueIn: (manager, { payload }) => queue.enqueue(QUEUE, payload, { manager }),
         enqueueFlow: (graph) =>
           queue.enqueueFlow(

@@ -1,5 +1,7 @@
-import { PgBoss, type JobInsert } from 'pg-boss';
+import type { ClientBase } from 'pg';
+import { fromDrizzle, fromKysely, fromPrisma, PgBoss, type Db, type JobInsert } from 'pg-boss';
 import { inLoops } from '../measure.js';
+import type { LayerName } from './layers.js';
 import { QUEUE, type NewJob, type Payload, type QueueSide, type Setup } from './side.js';
 
 const POLICIES = {
@@ -9,8 +11,18 @@ const POLICIES = {
   codec: 'standard',
 };
 
+/** pg-boss's own adapter for a data layer. */
+async function adapterOf(layer?: LayerName): Promise<(tx: never) => Db> {
+  if (layer === 'prisma') return fromPrisma;
+  if (layer === 'kysely') return fromKysely;
+  if (layer !== 'drizzle')
+    return (tx: ClientBase) => ({ executeSql: (sql, values) => tx.query(sql, values) });
+  const { sql } = await import('drizzle-orm');
+  return (tx) => fromDrizzle(tx, sql);
+}
+
 /** `pg-boss` has one fetch loop; `pg-boss-N` has N, which share the concurrency. */
-export function open({ side, url, feature }: Setup): QueueSide {
+export function open({ side, url, feature, layer }: Setup): QueueSide {
   const loops = Number(side.split('-')[2] ?? 1);
 
   async function start(): Promise<PgBoss> {
@@ -35,7 +47,9 @@ export function open({ side, url, feature }: Setup): QueueSide {
   return {
     async producer() {
       const boss = await start();
+      const adapt = await adapterOf(layer);
       return {
+        enqueueInLayer: (tx, job) => boss.send(QUEUE, job.payload, { db: adapt(tx as never) }),
         enqueue: (job) => boss.send(QUEUE, job.payload, optionsOf(job)),
         enqueueMany: (jobs) =>
           boss.insert(

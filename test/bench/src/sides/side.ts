@@ -1,4 +1,5 @@
 import type { DataSource, EntityManager } from 'typeorm';
+import type { LayerName } from './layers.js';
 
 /** The queue that every row uses. */
 export const QUEUE = 'bench';
@@ -54,6 +55,8 @@ export interface Setup {
   /** Set when `url` is a transaction pooler. */
   listenerUrl?: string;
   redisPort?: number;
+  /** Set in the rows that compare data layers. */
+  layer?: LayerName;
   /** What the queue is for, since pg-boss must know when it creates one. */
   feature?: 'unique' | 'ordering' | 'flow' | 'codec';
 }
@@ -64,6 +67,8 @@ export interface Producer {
   /** The app's own, where the library has one. */
   dataSource?: DataSource;
   enqueueIn?(manager: EntityManager, job: NewJob): Promise<unknown>;
+  /** In a transaction of the setup's `layer`. */
+  enqueueInLayer?(tx: object, job: NewJob): Promise<unknown>;
   enqueueFlow?(graph: Graph): Promise<unknown>;
   close(): Promise<void>;
 }
