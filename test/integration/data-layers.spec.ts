@@ -102,9 +102,9 @@ describe.each(Object.keys(LAYERS))('%s', (name) => {
     ).rejects.toThrow('declined');
 
   /** Runs one job to its end. */
-  async function run(work: typeof handle, on = 'work', payload: unknown = null) {
+  async function run(work: typeof handle, payload: unknown = null) {
     handle = work;
-    const { id } = await queue.enqueue(on, payload);
+    const { id } = await queue.enqueue('work', payload);
     return until(async () => {
       const job = await admin.getJob(id);
       return ['completed', 'dead'].includes(job.state) && job;
@@ -115,8 +115,7 @@ describe.each(Object.keys(LAYERS))('%s', (name) => {
     layer = await LAYERS[name](db.url);
     const call = (job, batch) => handle(job, batch);
     const providers = [
-      handler('work', call, { maxAttempts: 1 }),
-      handler('brief', call, { maxAttempts: 1, timeout: 200, abortGrace: 1 }),
+      handler('work', call, { maxAttempts: 1, abortGrace: 1 }),
       handler('batch', call, { maxAttempts: 1, batch: { size: 2, wait: '1m' } }),
     ];
     const beforeEnqueue = (job) => void (job.meta.layer = name);
@@ -329,14 +328,18 @@ describe.each(Object.keys(LAYERS))('%s', (name) => {
     ).toBe(1);
   });
 
-  test('a callback that outlives its timeout writes nothing', async () => {
-    const [late, outcomes] = [gate(), gate<any[]>()];
+  test('a callback that outlives its attempt writes nothing', async () => {
+    const [early, late, outcomes] = [gate(), gate(), gate<any[]>()];
     const work = async (tx) => {
       await note(tx, 'early');
+      early.open();
       await late;
       outcomes.open(await Promise.allSettled([note(tx, 'late'), idle('late', tx), idle('late')]));
     };
-    expect((await run((job) => job.completeWith(work), 'brief')).state).toBe('dead');
+    handle = (job) => job.completeWith(work);
+    const { id } = await queue.enqueue('work', null);
+    await early;
+    await admin.cancel(id);
     // This waits for the rollback.
     await reader.query('begin; lock notes; commit');
     late.open();
@@ -346,7 +349,7 @@ describe.each(Object.keys(LAYERS))('%s', (name) => {
 
   test("the log of a handler's failed statement holds no payload", async () => {
     const fails = (job) => job.completeWith((tx) => layer.run(tx, `select '${job.payload}'::int`));
-    await run(fails, 'work', 'a-secret-payload');
+    await run(fails, 'a-secret-payload');
     await until(() => logs.some((line) => line.includes('invalid input syntax')));
     expect(logs.join()).not.toContain('a-secret-payload');
   });
@@ -478,7 +481,7 @@ describe('setting up', () => {
         );
       });
     const { app, queue, admin } = await boot(
-      { connection: db.url, dataLayer: prismaLayer(prisma.root, { timeout: 1000 }) },
+      { connection: db.url, dataLayer: prismaLayer(prisma.root, { timeout: 2000 }) },
       { providers: [handler('slow', waitForTimeout, { maxAttempts: 1 })] },
     );
     await jobReaches(admin, (await queue.enqueue('slow', null)).id, 'dead');

@@ -85,8 +85,12 @@ const SETUPS = {
   latest: { ...ES_MODULES, versionOf: () => '*' },
 };
 
+/** These are large, and the TypeORM app has no use for them. */
+const OTHER_LAYERS = ['@prisma/client', 'drizzle-orm', 'kysely'];
+const PEERS = Object.keys(manifest.peerDependencies).filter((name) => !OTHER_LAYERS.includes(name));
+
 const PACKAGES = [
-  ...Object.keys(manifest.peerDependencies),
+  ...PEERS,
   ...['microservices', 'platform-express', 'testing', 'typeorm', 'websockets'].map(
     (name) => `@nestjs/${name}`,
   ),
@@ -159,7 +163,9 @@ export async function removeOptionalPeers(app: string): Promise<string[]> {
     JSON.stringify({ extends: './tsconfig.json', include: ['src/readme.ts'] }),
   );
   const files = await run(app, ['node_modules/.bin/tsc', '-p', 'readme.json', '--listFilesOnly']);
-  const optional = Object.keys(manifest.peerDependenciesMeta).filter((name) => name !== 'typeorm');
+  const optional = PEERS.filter(
+    (name) => name in manifest.peerDependenciesMeta && name !== 'typeorm',
+  );
   for (const name of optional) rmSync(join(app, 'node_modules', name), { recursive: true });
   return optional.filter((name) => files.includes(`/node_modules/${name}/`));
 }
