@@ -1,7 +1,8 @@
 import { is, sql, type SQL } from 'drizzle-orm';
 import { PgTransaction, type PgTransactionConfig } from 'drizzle-orm/pg-core';
+import { PgQueueError } from '@pg-queue/common';
 import type { DataLayer } from '../layers/data-layer.js';
-import { isPool, surviveLostConnections } from '../layers/pg-layer.js';
+import { isClient, isPool, surviveLostConnections } from '../layers/pg-layer.js';
 
 interface Executes {
   execute(query: SQL): PromiseLike<unknown>;
@@ -18,6 +19,12 @@ export function drizzleLayer<Tx extends Executes>(
   db: DrizzleDatabase<Tx>,
   config?: PgTransactionConfig,
 ): DataLayer<Tx> {
+  if (isClient(db.$client)) {
+    throw new PgQueueError(
+      'INVALID_OPTION',
+      "drizzleLayer needs a database on a pg Pool. On one Client, transactions run into each other, so one job's commit would keep a failed job's writes.",
+    );
+  }
   if (isPool(db.$client)) surviveLostConnections(db.$client);
   return {
     name: 'Drizzle',

@@ -7,7 +7,7 @@ export function pgLayer(pool: Pool): DataLayer<ClientBase> {
   return {
     name: 'pg',
     client: pool,
-    accepts: (value) => typeof (value as ClientBase).getTransactionStatus === 'function',
+    accepts: isClient,
     query: async (tx, text, values) =>
       (await tx.query<object>({ text, values, types: RAW_TEXT })).rows,
     async transaction(work) {
@@ -30,6 +30,9 @@ export function pgLayer(pool: Pool): DataLayer<ClientBase> {
 
 export const isPool = (value: unknown): value is Pool =>
   typeof (value as Partial<Pool> | null | undefined)?.totalCount === 'number';
+
+export const isClient = (value: unknown): value is ClientBase =>
+  typeof (value as Partial<ClientBase> | null | undefined)?.getTransactionStatus === 'function';
 
 const ignore = (): void => undefined;
 
