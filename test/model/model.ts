@@ -607,13 +607,17 @@ export class Model {
 
   /** What the ends of jobs mean for others. */
   private followUp(): void {
+    const now = this.tick();
     for (let job; (job = this.ended.shift());) {
       // After three jobs in a row that received nothing, a message stays where it is.
       for (const message of job.unread.filter((one) => one.orEnqueue)) {
         const misses = job.hasReceived ? 0 : (message.misses ?? 0) + 1;
         if (misses > 2) continue;
         job.unread.splice(job.unread.indexOf(message), 1);
+        const known = this.jobs.length;
         this.deliver({ ...message, misses });
+        // The jobs that one operation makes in this way have no fixed order.
+        for (const made of this.jobs.slice(known)) made.joined[1] = now;
       }
       const wait = job.parent?.wait;
       if (job.isFirstFailure && wait?.failFast && wait.children!.includes(job))

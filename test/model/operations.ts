@@ -66,6 +66,8 @@ export type Operation = (
 ) & {
   /** It is done in a transaction, which stays open until `close` and then ends in this way. */
   open?: 'commit' | 'rollback';
+  /** That transaction is REPEATABLE READ, in which the engine locks less. */
+  isolated?: boolean;
   /** The engine's statement for it commits only after the next operation, as if another process were slow. */
   slow?: boolean;
   /** No worker claims between it and the next operation. */
@@ -139,10 +141,11 @@ function operationsWith(features: Set<Feature>): fc.Arbitrary<object> {
   );
   const slow = perhaps('races', undefined, true);
   const job = fc.nat(99);
-  const target = { job, open, hurry, byKey: any(undefined, true) };
+  const isolated = rarely('transactions', true);
+  const target = { job, open, isolated, hurry, byKey: any(undefined, true) };
   const run = (...kinds: string[]) => ({ do: any(...kinds), job, hurry, slow });
   return oneOf([
-    [null, 9, { do: any('enqueue'), queue, jobs: list(jobs, 2), open, hurry }],
+    [null, 9, { do: any('enqueue'), queue, jobs: list(jobs, 2), open, isolated, hurry }],
     [
       'flows',
       3,
@@ -165,7 +168,11 @@ function operationsWith(features: Set<Feature>): fc.Arbitrary<object> {
         compensate: rarely('compensation', true),
       },
     ],
-    ['deliveries', 4, { do: any('deliver'), queue, jobs: list(taker, 1), open, hurry, slow }],
+    [
+      'deliveries',
+      4,
+      { do: any('deliver'), queue, jobs: list(taker, 1), open, isolated, hurry, slow },
+    ],
     ['races', 3, { do: any('claim'), slow: any(true) }],
     ['update', 4, { do: any('update'), ...target, priority, delay: any(undefined, 0, 1) }],
     ['retry', 4, { do: any('retry'), ...target }],

@@ -58,4 +58,17 @@ export const REGRESSIONS: Record<string, Operation[]> = {
     { do: 'retry', job: 'a', open: 'commit' },
     { do: 'update', job: 'a', payload: 'new' },
   ],
+  'a compensation waits for the children of a child that is not kept': [
+    { do: 'enqueue', jobs: [{ name: 'a' }] },
+    { do: 'children', job: 'a', jobs: [{ name: 'b', unkept: true }], compensate: true },
+    { do: 'children', job: 'b', jobs: [{ name: 'c' }] },
+    { do: 'cancel', job: 'a' },
+  ],
+  'a compensation waits for the children of a child that is cancelled in the same call': [
+    { do: 'enqueue', jobs: [{ name: 'a' }] },
+    { do: 'children', job: 'a', jobs: [{ name: 'b' }], compensate: true },
+    { do: 'children', job: 'b', jobs: [{ name: 'c' }] },
+    { do: 'children', job: 'c', jobs: [{ name: 'd', queue: 'q' }] },
+    { do: 'cancelMany' },
+  ],
 };

@@ -183,8 +183,9 @@ export async function startRig(server?: { url: string }) {
   // Each claim waits for this turnstile before it looks at its cursors and free slots.
   const engine = app.get(QueueEngine);
   const turnstile = new Semaphore(1);
-  (engine.workers as unknown as { claimerDeps: { claimSlots: Semaphore } }).claimerDeps.claimSlots =
-    turnstile;
+  const { claimers } = engine.workers as unknown as { claimers: Map<string, { deps: object }> };
+  for (const claimer of QUEUES.map((name) => claimers.get(name)!))
+    claimer.deps = { ...claimer.deps, claimSlots: turnstile };
   let letThrough = await turnstile.enter();
 
   const poller = engine.workers.poller as unknown as { trigger(): void; round?: Promise<void> };
@@ -246,7 +247,7 @@ export async function startRig(server?: { url: string }) {
       await rig.poll();
     },
 
-    /** The process is rescued as if it had died. Its handlers then complete, too late. */
+    /** The process is rescued as if it had died. Its handlers then end, too late. */
     async crash(): Promise<void> {
       const { term } = engine.lease;
       while ((await sql(`select pgqueue.retire_process(id) from pgqueue.process`)).length > 0);

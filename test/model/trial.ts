@@ -22,6 +22,8 @@ interface OpenTransaction {
   runner: QueryRunner;
   pid: number;
   ending: 'commit' | 'rollback';
+  /** No operation joins such a one, since its snapshot is out of date by then. */
+  isolated?: boolean;
   /** The model does these at the commit, as of the times when they were sent. */
   changes: [Operation, began: number][];
   /** The names of the jobs that it makes, changes or is refused by. */
@@ -135,13 +137,14 @@ export class Trial {
     if (!this.transaction && operation.do === 'close') return undefined;
     // A transaction ends as its first operation says. Of the later ones, those that would commit join it.
     if (this.transaction && operation.open === 'rollback') delete operation.open;
-    if (this.transaction?.slow) delete operation.open;
+    if (this.transaction?.slow || this.transaction?.isolated) delete operation.open;
+    if (this.transaction || !operation.open) delete operation.isolated;
     if (this.transaction || operation.open) delete operation.slow;
     if (operation.do === 'claim' && !operation.slow) return undefined;
     if (operation.do === 'deliver') {
       const key = { ...operation.jobs[0]!, queue: operation.queue ?? 'p' };
       if (!key.unique) return undefined;
-      const seen = operation.open ? this.transaction?.view : this.transaction?.slow?.before;
+      const seen = operation.open ? this.seenInTransaction() : this.transaction?.slow?.before;
       operation.holder = (seen ?? model).holderOf(key)?.name;
     }
     if (operation.do === 'flow') {
@@ -214,18 +217,23 @@ export class Trial {
 
   // Transactions
 
-  private async begin(ending: OpenTransaction['ending']): Promise<OpenTransaction> {
+  private async begin({ open: ending = 'commit', isolated }: Operation): Promise<OpenTransaction> {
     const runner = this.rig.dataSource.createQueryRunner();
-    await runner.startTransaction();
+    await runner.startTransaction(isolated ? 'REPEATABLE READ' : undefined);
     const [{ pid }] = (await runner.query('select pg_backend_pid() as pid')) as [{ pid: number }];
-    return { runner, pid, ending, changes: [], touched: [], view: this.model };
+    return { runner, pid, ending, isolated, changes: [], touched: [], view: this.model };
+  }
+
+  private seenInTransaction(): Model {
+    const seen = this.model.copy();
+    for (const change of this.transaction?.changes ?? []) seen.apply(...change);
+    return seen;
   }
 
   private async performInTransaction(operation: Operation): Promise<void> {
-    const transaction = (this.transaction ??= await this.begin(operation.open!));
+    const transaction = (this.transaction ??= await this.begin(operation));
     const began = this.model.tick();
-    const before = this.model.copy();
-    for (const change of transaction.changes) before.apply(...change);
+    const before = this.seenInTransaction();
     const view = (transaction.view = before.copy());
     const expected = view.apply(operation, began);
     const changed = changedJobs(before, view);
@@ -238,7 +246,7 @@ export class Trial {
 
   private async performSlowly(operation: Operation): Promise<void> {
     const { driver, model } = this;
-    const transaction = (this.transaction = await this.begin('commit'));
+    const transaction = (this.transaction = await this.begin(operation));
     const before = model.copy();
     await driver.readingIn(transaction.runner, async () => {
       const actual = await this.rig.slowly(await transaction.runner.connect(), () =>
@@ -334,7 +342,7 @@ export class Trial {
     const { queue = 'p' } = operation as Of<'deliver'>;
     const key =
       operation.do === 'send' ? this.model.find(operation.job)! : { ...operation.jobs[0]!, queue };
-    return this.model.holderOf(key)?.name !== this.transaction!.view.holderOf(key)?.name;
+    return this.model.holderOf(key)?.name !== this.seenInTransaction().holderOf(key)?.name;
   }
 
   /** Some statements try for a lock and soon go on without it, which does not count. */
@@ -372,7 +380,7 @@ export class Trial {
     const { id } = await this.rig.queue.enqueue('bystander', null);
     for (let round = 0; await this.rig.admin.getJob(id); round++) {
       if (round > 300) throw new Fault('A transaction stalls other queues', id);
-      await this.claim();
+      await this.rig.poll();
       await sleep(20);
     }
   }
@@ -444,7 +452,8 @@ export class Trial {
     }
     for (const job of started) {
       this.expectNoneOvertaken(job);
-      if (!job.after?.length) continue;
+      // The result of a job that is gone may have been erased.
+      if (!job.after?.length || job.after.some(({ state }) => state === 'deleted')) continue;
       const inputs = await this.driver.runs.get(job.name)!.job.inputs<Record<string, unknown>>();
       expectSame(
         'Inputs',
@@ -508,8 +517,12 @@ export class Trial {
       const isOver =
         job && model.isOutdated(job) && model.hasFreeSlot(job.queue) && !this.heldUp().has(name);
       const states = isOver ? ['cancelled'] : job ? model.statesOf(job) : ['deleted'];
-      // A job with something to undo, or with unread messages, outlasts its keepFor.
-      if (job?.state === 'deleted' && job.unkept && (job.reserved || job.unread[0]))
+      // A job with something to undo, children or unread messages, outlasts its keepFor.
+      if (
+        job?.state === 'deleted' &&
+        job.unkept &&
+        (job.reserved || job.children[0] || job.unread[0])
+      )
         states.push('cancelled', 'completed');
       // Only a claim may notice an answer that came while its job was locked.
       if (job?.isParked && !model.mayStart(job)) states.push('blocked');
