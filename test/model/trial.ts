@@ -79,14 +79,17 @@ function namedIn(operation: Operation, reply: unknown): string[] {
   return [operation, reply].flat().flatMap((one) => (one as { job?: string })?.job ?? []);
 }
 
-/** A duplicate stays dropped, even if its key is free by the commit. */
-function withoutDropped(operation: Operation, reply: unknown): Operation {
-  if (operation.do !== 'enqueue') return operation;
+/** What stands of an operation, whatever happens between its reply and its commit. */
+function settledParts(operation: Operation, reply: unknown): Operation[] {
+  // A job whose cancel was put off keeps its new payload, although it no longer takes a delay.
+  if (operation.do === 'update') return [{ ...operation, delay: undefined }, operation];
+  if (operation.do !== 'enqueue') return [operation];
+  // A duplicate stays dropped, even if its key is free by then.
   const replies = reply as { duplicate: boolean }[];
   const jobs = operation.jobs.filter(
     (job, index) => !replies[index]!.duplicate || job.replace || job.debounce,
   );
-  return { ...operation, jobs };
+  return [{ ...operation, jobs }];
 }
 
 /** Does a sequence of operations on the real queue and on the model, and compares them after each. */
@@ -156,6 +159,12 @@ export class Trial {
       delete operation.limits.globalConcurrency;
       delete operation.limits.rateLimit;
     }
+    // A run times its open wait by the process's clock, which the test does not move.
+    if (
+      operation.do === 'advance' &&
+      model.running().some(({ wait }) => wait && wait.until > model.now && wait.until < Infinity)
+    )
+      return undefined;
     if (operation.do === 'crash' && this.done.filter((one) => one.do === 'crash').length > 2)
       return undefined;
     if (!('job' in operation)) return operation;
@@ -238,7 +247,8 @@ export class Trial {
     const expected = view.apply(operation, began);
     const changed = changedJobs(before, view);
     transaction.touched.push(...changed, ...namedIn(operation, expected));
-    if (changed.length > 0) transaction.changes.push([withoutDropped(operation, expected), began]);
+    for (const part of changed[0] ? settledParts(operation, expected) : [])
+      transaction.changes.push([part, began]);
     const actual = await this.send(operation, transaction.runner.manager);
     expectSame(`The reply to ${operation.do}`, actual, expected);
     await this.driver.readingIn(transaction.runner, () => this.driver.read());
