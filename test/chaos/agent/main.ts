@@ -37,11 +37,15 @@ const providers = (plan.role === 'worker' ? workloads : []).flatMap((workload) =
   return [provider, ...(workload.providers ?? [])];
 });
 
+// Every other worker of a run has plain pg as its data layer, whose clients take the same statements.
+const isOnPg = plan.role === 'worker' && Number(name.split('-')[1]) % 2 === 0;
+
 ledger.recordStalls(name);
 const app = await startApp(
   { url, directUrl: url },
   {
     providers,
+    connection: isOnPg ? url : undefined,
     lease: LEASE_MS,
     shutdownTimeout: SHUTDOWN_MS,
     defaults: { backoff: { type: 'fixed', delay: 50 } },
