@@ -68,6 +68,12 @@ const BREAKS: [invariant: string, jobId: unknown, sql: string][] = [
   ['flow_counts_fit', flow.last, remove(flow.last)],
   ['parked_job_has_wait', waiting, 'delete from wait'],
   ['child_counts_fit', parent, `delete from job where parent_id = ${parent}`],
+  ['journal_has_order', waiting, `update step set state = 'done' where job_id = ${waiting}`],
+  [
+    'job_knows_its_undo',
+    waiting,
+    `update step set compensation = 'pending' where job_id = ${waiting}`,
+  ],
   ['undoing_counts_fit', parent, 'update child_count set undoing = 1'],
   [
     'undo_follows_children',

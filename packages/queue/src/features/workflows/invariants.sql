@@ -94,3 +94,22 @@ language sql stable as $$
       select from pgqueue.compensation c join pgqueue.jobs runner on runner.id = c.runner_id where c.job_id = beside.job_id
     )
 $$;
+
+create or replace function pgqueue.broken_journal_has_order()
+returns table (job_id bigint, detail text, advice text)
+language sql stable as $$
+  select distinct job_id, 'An outcome in its journal has no position, or that of another.',
+    'A replay may take another way than the first run did. Check its history before you let it go on.'
+  from pgqueue.step
+  where state in ('done', 'failed') and kind <> 'note' and is_loose is not true
+  group by job_id, position having position is null or count(*) > 1
+$$;
+
+create or replace function pgqueue.broken_job_knows_its_undo()
+returns table (job_id bigint, detail text, advice text)
+language sql stable as $$
+  select distinct j.id, 'It has a step to undo, but is not marked so.',
+    'If it dies or is cancelled, that step will not be compensated. Undo it by hand then.'
+  from pgqueue.step s join pgqueue.job j on j.id = s.job_id
+  where s.compensation = 'pending' and j.must_compensate is not true
+$$;
