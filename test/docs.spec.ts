@@ -22,11 +22,18 @@ const pages = [
 
 const releasedPages = releasedPaths(LATEST_RELEASE, /^(README|docs\/.*)\.md$/);
 
+/** The changelog's upgrade steps, as an app would make them in the released examples. */
+function upgraded(text: string): string {
+  return text
+    .replace('async (signal: AbortSignal) =>', 'async ({ signal }: { signal: AbortSignal }) =>')
+    .replace('({ id }) => this.seats.free(id)', '(seat) => seat && this.seats.free(seat.id)');
+}
+
 const BROKEN_PAGE = "# Broken\n\n```ts\nimport { Nothing } from 'nestjs-pg-queue';\n```\n";
 const examples = new Map([
   ...pages.flatMap((page) => examplesOf(page, readSource(page))),
   ...releasedPages.flatMap((page) =>
-    examplesOf(`released/${page}`, readReleased(LATEST_RELEASE, page)),
+    examplesOf(`released/${page}`, upgraded(readReleased(LATEST_RELEASE, page))),
   ),
   ...examplesOf('broken.md', BROKEN_PAGE),
 ]);
