@@ -176,7 +176,7 @@ describe.each(RELEASES)('from format $format', (release) => {
 
   test('in a rollout under load, old pods enqueue, finish their jobs and restart', async () => {
     const db = await createDatabase();
-    const old = await startReleasedPod(release, db);
+    const old = await startReleasedPod(release, db, { handlers: { quiet: () => 1 } });
     const held = [];
     for (const inTransaction of [false, true]) {
       held.push((await old.call('queue.enqueue', 'held', { inTransaction })).id);
@@ -191,15 +191,16 @@ describe.each(RELEASES)('from format $format', (release) => {
     await old.call('held.release');
     expect(await Promise.all(held.map((id) => queue.result(id)))).toEqual(['old', 'old']);
 
-    // With no new worker yet, the old one either runs a job or says why it does not.
-    const { id } = await old.call('queue.enqueue', 'echo', 1);
+    // With no new worker yet, the old one either runs a job or says why it does not. It logs only a
+    // queue's first failure, which in a busy one may be that of a claim cut off by the upgrade.
+    const { id } = await old.call('queue.enqueue', 'quiet', 1);
     await old.until(
       async () =>
         /does not fit this version/.test(old.output) ||
         (await statesOf(db, [id]))[0].state === 'completed',
     );
 
-    await startApp(db, { providers: [echo] });
+    await startApp(db, { providers: [echo, handler('quiet', () => 1)] });
     const restarted = await startReleasedPod(release, db);
     const loads = [await restarted.call<Load>('load.once'), await old.call<Load>('load.stop')];
     expect(loads.flatMap(({ errors }) => errors)).toEqual([]);
