@@ -1,7 +1,13 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { once } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
-import { Injectable, NotFoundException, UseGuards } from '@nestjs/common';
+import {
+  BadRequestException,
+  Injectable,
+  NotFoundException,
+  UseGuards,
+  UsePipes,
+} from '@nestjs/common';
 import {
   defineMessage,
   defineQueue,
@@ -24,6 +30,10 @@ beforeEach(() => void (ran = []));
 const tenant = new AsyncLocalStorage<string>();
 let isAllowed = true;
 const guard = { canActivate: () => (tenant.enterWith('acme'), isAllowed) };
+let isValid = true;
+const pipe = {
+  transform: (value) => (isValid ? value : Promise.reject(new BadRequestException())),
+};
 let schema: z.ZodType = z.any();
 const deployed = {
   '~standard': {
@@ -37,6 +47,7 @@ const deployed = {
 class Guarded {
   @JobHandler('guarded')
   @UseGuards(guard)
+  @UsePipes(pipe)
   run(job: Job): unknown {
     return work(job);
   }
@@ -166,6 +177,27 @@ describe('a replay', () => {
       cause: { message: 'far' },
     });
     expect([notFound instanceof NotFoundException, notFound.getStatus()]).toEqual([true, 404]);
+  });
+
+  test('is not refused by a pipe that has become stricter, as a new job is', async () => {
+    work = (job) => job.sleep('nap', '1d').then(() => job.payload);
+    const id = await start('guarded', 7);
+    await reaches(id, 'scheduled');
+    isValid = false;
+    expect(await finish(id)).toBe(7);
+    await reaches(await start('guarded', 7, { maxAttempts: 1 }), 'dead');
+    isValid = true;
+  });
+
+  test('that could not give back the class of a caught error is warned of, once', async () => {
+    class Unlisted extends Error {}
+    work = (job) =>
+      job.step('card', failing('card', new Unlisted())).catch(() => step(job, 'wallet'));
+    await Promise.all([run(), run()]);
+    expect(
+      logs.filter((line) => /"card" threw an error of the class Unlisted/.test(line)),
+    ).toHaveLength(1);
+    expect(logs.filter((line) => /of the class (Error|SoldOut|NotFound)/.test(line))).toEqual([]);
   });
 
   test('gives each step a key of its own that outlasts its attempts', async () => {

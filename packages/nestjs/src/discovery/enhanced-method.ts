@@ -12,7 +12,7 @@ import {
 } from '@nestjs/common';
 import { defer, isObservable, lastValueFrom, mergeAll, Observable } from 'rxjs';
 import { isThenable } from '@pg-queue/common';
-import { addErrorClasses, type BaseJob, untilWaiting } from '@pg-queue/queue';
+import { acceptedJobs, addErrorClasses, type BaseJob, untilWaiting } from '@pg-queue/queue';
 import { JOB, PAYLOAD } from './job-parameters.js';
 import type { Declared, Parameter } from './nest-decorators.js';
 import type { Instances } from './providers.js';
@@ -210,7 +210,9 @@ async function transform(
       value = await (call.enhancers.get(pipe) as PipeTransform).transform(value, metadata);
     return value;
   } catch (error) {
-    if (isUndoing(call)) return value;
+    // A stricter DTO does not get to refuse a workflow that is under way.
+    const isRefusal = error instanceof nest.BadRequestException;
+    if (isUndoing(call) || (isRefusal && acceptedJobs.has(call.args[0] as object))) return value;
     // ValidationPipe keeps what is wrong for an HTTP response. The job's stored error must say it.
     if (error instanceof HttpException) {
       const { message } = error.getResponse() as { message?: unknown };

@@ -17,6 +17,8 @@ interface Request extends DeployOptions {
   within?: object;
   /** Undoes it, given what is stored, and then calls `mark`, in its transaction if it has one. */
   undo?: (entry: Entry, mark: (via?: Executor) => Promise<void>) => Promise<void>;
+  /** Hears that the handler has gone past its failure. */
+  onStand?(): void;
   /** The value for the handler, made from what is stored. If it throws, the run is aborted. */
   resultOf(entry: Entry): unknown;
   /** The same for a failure. `isInexact` says that a `catch` could tell it from the first run's. */

@@ -618,6 +618,7 @@ export class Journal {
       const isMoved = isSettled(entry);
       if (!isMoved) Object.assign(entry, { state: 'failed', ...this.places.get(entry) });
       entry.isProvisional = undefined;
+      this.calls.get(entry.name)?.request.onStand?.();
       this.writer.mark(entry, { isMoved });
     }
     return true;

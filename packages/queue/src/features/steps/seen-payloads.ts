@@ -31,6 +31,9 @@ export function storableOutput(
   }
 }
 
+/** The running jobs whose payload an earlier run has worked with, so that no check may refuse it now. */
+export const acceptedJobs = new WeakSet<object>();
+
 /** The payloads that a job has had. */
 export class SeenPayloads {
   private readonly replaced: Entry[];
@@ -59,6 +62,14 @@ export class SeenPayloads {
       isChecked: checked !== undefined && !checked.isRaw,
       isAccepted: checked?.isRaw,
     };
+  }
+
+  /** Whether a step or a wait has begun with the present payload, which was therefore let in. */
+  get isInUse(): boolean {
+    const since = this.replaced.at(-1)?.savedAt ?? 0;
+    return [...this.journal.entries.values()].some(
+      ({ kind, savedAt = 0 }) => kind !== 'note' && savedAt > since,
+    );
   }
 
   noteChecked(checked: Checked): void {

@@ -33,7 +33,13 @@ import type {
   StepRequest,
   WaitRequest,
 } from './journal-calls.js';
-import { type ErrorClass, restoreError, StepFailedError, storeError } from './stored-error.js';
+import {
+  type ErrorClass,
+  restoreError,
+  StepFailedError,
+  storeError,
+  unlistedClassOf,
+} from './stored-error.js';
 import type { Workflow } from './workflow.js';
 
 /** The last argument of a step's function, and of its `compensate`. */
@@ -102,6 +108,9 @@ const stepOptions = shape({
   timeout: duration(1, MAX_TIMER_MS),
 });
 
+/** Each queue and class is logged once. */
+const warnedOf = new Set<string>();
+
 /** One call of `job.step`. */
 export class Step implements StepRequest {
   readonly kind = 'step';
@@ -115,6 +124,7 @@ export class Step implements StepRequest {
   /** The journal may start it later, from another branch of the handler. */
   private readonly caller = new AsyncResource('PgQueueStep');
   private context?: LazyContext;
+  private unlistedClass?: string;
 
   constructor(
     private readonly workflow: Workflow,
@@ -156,6 +166,16 @@ export class Step implements StepRequest {
     );
   }
 
+  onStand(): void {
+    const { unlistedClass: name, workflow } = this;
+    const { queue } = workflow.context.job;
+    if (!name || warnedOf.has(`${queue} ${name}`)) return;
+    warnedOf.add(`${queue} ${name}`);
+    workflow.logger.warn(
+      `A job of "${queue}" has gone on after the step "${this.name}" threw an error of the class ${name}. Unless the step lists that class in its errors, a replay in another process gets an error that is no instanceof it.`,
+    );
+  }
+
   mayHaveStopped(): boolean {
     return this.workflow.context.attempt.hasSignal;
   }
@@ -176,7 +196,7 @@ export class Step implements StepRequest {
       trouble.isUnknown = true;
       return this.encode(value);
     } catch (error) {
-      return { ...failureOf(error), ...trouble };
+      return this.failure(error, trouble);
     }
   }
 
@@ -198,8 +218,13 @@ export class Step implements StepRequest {
     } catch (error) {
       // Its entry may have committed, which only the next attempt can see.
       if (hasCode(error, 'OUTCOME_UNKNOWN')) throw error;
-      return { ...failureOf(error), ...trouble };
+      return this.failure(error, trouble);
     }
+  }
+
+  private failure(error: unknown, trouble: Trouble): StepFailure {
+    this.unlistedClass = unlistedClassOf(error, this.options.errors);
+    return { error, json: storeError(error, this.options.errors), ...trouble };
   }
 
   private callWork(step: StepAttempt, trouble: Trouble, ...manager: unknown[]): unknown {

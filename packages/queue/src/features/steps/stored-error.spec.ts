@@ -1,6 +1,8 @@
+import { z } from 'zod';
 import { restoreError, storeError } from './stored-error.js';
 
-const replayed = (thrown, listed = []): any => restoreError(storeError(thrown), listed).error;
+const replayed = (thrown, listed = []): any =>
+  restoreError(storeError(thrown, listed), listed).error;
 const failed = (members) => Object.assign(new Error('failed'), members);
 
 describe('the error that a replay gets', () => {
@@ -35,6 +37,14 @@ describe('the error that a replay gets', () => {
       status = 402;
     }
     expect(replayed(new Refusal(), [Refusal])).toStrictEqual(new Refusal());
+  });
+
+  test("has the right one of two listed classes with one name, and Zod's", () => {
+    const [card, bank] = [class Declined extends Error {}, class Declined extends Error {}];
+    expect(replayed(new card(), [card, bank])).toBeInstanceOf(card);
+    expect(replayed(new bank(), [card, bank])).toBeInstanceOf(bank);
+    const error = replayed(z.number().safeParse('x').error, [z.ZodError]);
+    expect([error instanceof z.ZodError, error.issues[0].code]).toEqual([true, 'invalid_type']);
   });
 
   test("is stored without its request's credentials, however deep they lie", () => {

@@ -1,4 +1,4 @@
-import { isNativeError } from 'node:util/types';
+import { isNativeError, isSet } from 'node:util/types';
 import { clip, decodeRichJson, encodeRichJson, PgQueueError } from '@pg-queue/common';
 import { errorRecord, type ErrorRecord } from '../../model/error-record.js';
 import { PermanentError } from '../../model/permanent-error.js';
@@ -13,6 +13,8 @@ interface Frozen {
   members?: Record<string, Frozen>;
   /** For an error, the names of its class and of those above it. */
   classes?: string[];
+  /** Which of the listed classes with those same names it has, if not the first. */
+  twin?: number;
   /** Its members that are not enumerable. */
   hidden?: string[];
 }
@@ -49,9 +51,14 @@ export class StepFailedError extends PermanentError {
 
 /** Prototypes by the names of their classes: the built-in ones, ours, Nest's, and those that were thrown here. */
 const known = new Map<string, object>();
+/** Those of them that every process knows. */
+const everywhere = new Set<object>();
 
 export function addErrorClasses(classes: readonly { prototype: object }[]): void {
-  for (const { prototype } of classes) known.set(classesOf(prototype).join(), prototype);
+  for (const { prototype } of classes) {
+    known.set(classesOf(prototype).join(), prototype);
+    everywhere.add(prototype);
+  }
 }
 
 addErrorClasses([
@@ -62,6 +69,22 @@ addErrorClasses([
 function classesOf(prototype: object | null): string[] {
   const above = prototype && (Object.getPrototypeOf(prototype) as object | null);
   return above ? [prototype.constructor.name, ...classesOf(above)] : [];
+}
+
+const prototypesLike = (classes: string[], listed: readonly ErrorClass[]): object[] =>
+  listed
+    .map(({ prototype }) => prototype as object)
+    .filter((one) => classesOf(one).join() === classes.join());
+
+/** The name of an error's class, if a replay in another process could not give it back. */
+export function unlistedClassOf(
+  thrown: unknown,
+  listed: readonly ErrorClass[] = [],
+): string | undefined {
+  if (!(thrown instanceof Error)) return undefined;
+  const prototype = Object.getPrototypeOf(thrown) as object;
+  const { name } = prototype.constructor;
+  return everywhere.has(prototype) || listed.some((one) => one.name === name) ? undefined : name;
 }
 
 const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
@@ -84,7 +107,7 @@ function membersOf(value: object, inherited: string[]): [string, unknown][] {
 }
 
 /** The JSON from which a replay makes the error again. */
-export function storeError(thrown: unknown): string {
+export function storeError(thrown: unknown, listed: readonly ErrorClass[] = []): string {
   let room = MOST_PARTS;
   const freeze = (value: unknown, depth: number, name = ''): Frozen | undefined => {
     if (room-- <= 0 || /^auth$/i.test(name)) return undefined;
@@ -110,7 +133,10 @@ export function storeError(thrown: unknown): string {
     const isKept = ([key, member]: [string, unknown]): boolean => {
       if (isHeaders) return HARMLESS_HEADER.test(key);
       // Any other instance may be a client or a socket. Of a response, this keeps the status.
-      return keepsClass || classes.length === 0 || /number|boolean/.test(typeof member);
+      // Zod's `instanceof` reads a set of names that is kept in one.
+      return (
+        keepsClass || classes.length === 0 || isSet(member) || /number|boolean/.test(typeof member)
+      );
     };
     const inherited = keepsClass ? ['name', 'message', 'code'].filter((key) => key in value) : [];
     const members = membersOf(value, inherited)
@@ -122,7 +148,14 @@ export function storeError(thrown: unknown): string {
       });
     const shown = Object.keys(value);
     const hidden = members.map(([key]) => key).filter((key) => !shown.includes(key));
-    return { classes: keepsClass ? classes : [], hidden, members: Object.fromEntries(members) };
+    const twin =
+      Math.max(0, prototypesLike(classes, listed).indexOf(prototype as object)) || undefined;
+    return {
+      classes: keepsClass ? classes : [],
+      twin,
+      hidden,
+      members: Object.fromEntries(members),
+    };
   };
   const record = errorRecord(thrown);
   try {
@@ -139,14 +172,22 @@ export function restoreError(
   listed: readonly ErrorClass[] = [],
 ): { error: unknown; message: string; isInexact: boolean } {
   let isInexact = false;
-  const prototypeOf = (classes: string[]): object => {
+  const prototypeOf = (classes: string[], twin = 0): object => {
     const found =
-      (listed.find(({ name }) => name === classes[0])?.prototype as object | undefined) ??
-      known.get(classes.join());
+      prototypesLike(classes, listed)[twin] ??
+      known.get(classes.join()) ??
+      (listed.find(({ name }) => name === classes[0])?.prototype as object | undefined);
     isInexact ||= !found && classes.length > 0;
     return found ?? (classes.length > 0 ? prototypeOf(classes.slice(1)) : Object.prototype);
   };
-  const thaw = ({ value, list, members = {}, classes = [], hidden = [] }: Frozen): unknown => {
+  const thaw = ({
+    value,
+    list,
+    members = {},
+    classes = [],
+    twin,
+    hidden = [],
+  }: Frozen): unknown => {
     if (value !== undefined) return decodeRichJson(value);
     if (list) return list.map(thaw);
     // An error is more than its prototype, and one of ours carries a brand.
@@ -156,7 +197,7 @@ export function restoreError(
       : classes.includes('Error')
         ? new Error()
         : {};
-    Object.setPrototypeOf(made, prototypeOf(classes));
+    Object.setPrototypeOf(made, prototypeOf(classes, twin));
     for (const [key, member] of Object.entries(members)) {
       const traits = { enumerable: !hidden.includes(key), writable: true, configurable: true };
       Object.defineProperty(made, key, { value: thaw(member), ...traits });

@@ -11,6 +11,7 @@ export type { MessageOptions } from './workflows-feature.js';
 export { MessageSender, type OrEnqueue } from '../messages/message-sender.js';
 export type { DeployOptions } from '../steps/journal-calls.js';
 export type { Replayed, StepContext, StepOptions } from '../steps/steps.js';
+export { acceptedJobs } from '../steps/seen-payloads.js';
 export { addErrorClasses, StepFailedError } from '../steps/stored-error.js';
 export type {
   Compensation,

@@ -20,7 +20,12 @@ import { MessageSender, type OrEnqueue, unreadLogger } from '../messages/message
 import { heldFindings, HeldJobs } from '../steps/held-jobs.js';
 import type { CallRequest, DeployOptions } from '../steps/journal-calls.js';
 import { JournalTable } from '../steps/journal-table.js';
-import { type Checked, SeenPayloads, storableOutput } from '../steps/seen-payloads.js';
+import {
+  acceptedJobs,
+  type Checked,
+  SeenPayloads,
+  storableOutput,
+} from '../steps/seen-payloads.js';
 import { type Replayed, sleep, Step, type StepContext, type StepOptions } from '../steps/steps.js';
 import { Workflow, type WorkflowServices } from '../steps/workflow.js';
 import { type WorkflowDetails, workflowDetails } from './workflow-details.js';
@@ -175,6 +180,7 @@ export class WorkflowsFeature<Via extends object> implements Feature {
       if (payloads) context.attempt.assertActive();
       const seen = payloads?.payloadOf(edition ?? payloads.editionOf(), job.payload);
       if (seen) job.payload = seen.payload;
+      if (payloads?.isInUse) acceptedJobs.add(job);
       const schema = seen?.isChecked ? undefined : payloadSchemaOf(handler, job);
       if (!schema) return handler.handle(job);
 
@@ -183,7 +189,7 @@ export class WorkflowsFeature<Via extends object> implements Feature {
         job.payload = await applySchema(schema, given, `The payload for "${handler.queue}"`);
       } catch (error) {
         // No schema stops an undo, or refuses what an older one has accepted.
-        if (!job.isCompensating && !seen?.isAccepted) throw error;
+        if (!job.isCompensating && !acceptedJobs.has(job)) throw error;
       }
       if (seen?.isAccepted) return handler.handle(job);
       const mayHaveSteps = payloads ? !job.isCompensating : queue.plainRuns++ < PLAIN_RUNS;
