@@ -6,6 +6,7 @@ import type { Setup } from '../sides/side.js';
 import type { Workflow, WorkflowSide } from '../sides/workflows.js';
 
 const WARM_UP = 20;
+const SHORT_SLEEP_MS = 5;
 
 /** The operations of a process whose workflows wait. Those for a rate give the time at which they began. */
 export function waiting(setup: Setup) {
@@ -53,6 +54,21 @@ export function waiting(setup: Setup) {
       for (let n = 0; n < count; n++) await Promise.all([send(n), sleep(20)]);
       await done;
       return waits.slice(WARM_UP);
+    },
+
+    /** Runs one workflow of `steps` steps, with a short sleep after each. */
+    async runLong(steps: number): Promise<number> {
+      const done = gate();
+      const side = await open(async (context) => {
+        for (let n = 0; n < steps; n++) {
+          await context.step(`step-${n}`, () => Promise.resolve({ n }));
+          await context.sleep(`sleep-${n}`, SHORT_SLEEP_MS);
+        }
+        done.open();
+      }, 1);
+      const startedAt = now();
+      await Promise.all([side.start(0), done]);
+      return startedAt;
     },
 
     async runParent(count: number, atOnce: number): Promise<number> {

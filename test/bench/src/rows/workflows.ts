@@ -31,6 +31,14 @@ function children(full: number): (trial: Trial) => Promise<Figures> {
   };
 }
 
+function long(full: number): (trial: Trial) => Promise<Figures> {
+  return async (trial) => {
+    const steps = trial.scaled(full);
+    await trial.prepare();
+    return rateFrom(trial, await trial.spawn('worker').runLong(steps), steps);
+  };
+}
+
 /** The rows that so many receives leave, half of them with a timeout. Running them would take minutes. */
 const park = (count: number): string => `
   WITH parked AS (
@@ -112,6 +120,20 @@ export const workflows: Row[] = [
         work: 'With 100,000, against 10,000',
         figure: RATE,
         unit: 'children/s',
+        side: 'ours-tenfold',
+        against: ['ours'],
+        atLeast: 0.8,
+      },
+    ],
+  },
+  {
+    name: 'long-workflow',
+    runs: { ours: long(100), 'ours-tenfold': long(1000) },
+    lines: [
+      {
+        work: 'One workflow of 1,000 steps with a sleep of 5 ms after each, against one of 100',
+        figure: RATE,
+        unit: 'steps/s',
         side: 'ours-tenfold',
         against: ['ours'],
         atLeast: 0.8,

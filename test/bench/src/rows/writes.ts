@@ -71,4 +71,19 @@ export const writes: Row[] = [
       },
     ],
   },
+  {
+    name: 'compensated-steps',
+    runs: onEach(['ours', 'dbos'], async (trial) => ({
+      rate: STEPS * (await workflowRate(trial, 'compensated')),
+    })),
+    lines: [
+      {
+        work: 'The same, with a compensation for each step',
+        figure: RATE,
+        unit: 'steps/s',
+        against: ['dbos'],
+        atLeast: 15,
+      },
+    ],
+  },
 ];

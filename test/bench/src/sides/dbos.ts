@@ -9,6 +9,9 @@ const RECEIVE_SECONDS = 3600;
 export async function openWorkflow({ url }: Setup, workflow: Workflow): Promise<WorkflowSide> {
   const context: WorkflowContext = {
     step: (name, work) => DBOS.runStep(work, { name }),
+    // There, an undo is a step in the workflow's own `catch`, which costs nothing until it fails.
+    undoableStep: (name, work) => DBOS.runStep(work, { name }),
+    sleep: (_, ms) => DBOS.sleep(ms),
     receive: (name) => DBOS.recv(name, RECEIVE_SECONDS),
     children: (count) => Promise.all(times(count, (n) => start(n))),
   };

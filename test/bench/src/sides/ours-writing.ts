@@ -27,7 +27,10 @@ function bootWith<Input>(
 
 function contextOf(job: Job): WorkflowContext {
   return {
-    step: (name, work) => job.step(name, work),
+    step: (name, work) => job.step(name, work) as ReturnType<typeof work>,
+    undoableStep: (name, work, compensate) =>
+      job.step(name, work, { compensate }) as ReturnType<typeof work>,
+    sleep: (name, ms) => job.sleep(name, ms),
     receive: async (name) => (await job.receive(name))?.payload,
     async children(count) {
       const outcomes = await job.children(

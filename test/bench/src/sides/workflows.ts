@@ -3,6 +3,9 @@ import { times } from '../../../support/times.js';
 /** What a workflow can do, in any library. Each side implements it once. */
 export interface WorkflowContext {
   step<T>(name: string, work: () => Promise<T>): Promise<T>;
+  /** The same, with a way to undo it should the workflow fail. */
+  undoableStep<T>(name: string, work: () => Promise<T>, undo: () => Promise<unknown>): Promise<T>;
+  sleep(name: string, ms: number): Promise<unknown>;
   /** The payload of the next message with this name. */
   receive(name: string): Promise<unknown>;
   /** Runs the same workflow as children, for each `n` below `count`, and gives their results. */
@@ -18,6 +21,14 @@ const STEP_NAMES = times(STEPS, (index) => `step-${index}`);
 export const WORKFLOWS = {
   async steps(context, n) {
     for (const name of STEP_NAMES) await context.step(name, () => Promise.resolve({ n }));
+  },
+  async compensated(context, n) {
+    for (const name of STEP_NAMES)
+      await context.undoableStep(
+        name,
+        () => Promise.resolve({ n }),
+        () => Promise.resolve(),
+      );
   },
 } satisfies Record<string, Workflow>;
 
