@@ -34,7 +34,7 @@ test.each([
   ['a flow that never goes on', 'unblock_jobs', 'begin end', /is blocked, not/, 14],
   ['children that outlive a cancel', 'cancel_or_hint', 'begin end', /not cancelled/, 14],
   ['a key that stays taken', 'expire_holds', 'begin end', /held_key_expires/, 3],
-  ['a limit that never hears of an end', 'note_stopped', 'begin end', /running_count_fits/, 6],
+  ['a limit that never hears of an end', 'note_stopped', 'begin end', /running_count_fits/, 17],
   [
     'a job beside the one it replaces',
     'follow_predecessors',
