@@ -102,6 +102,8 @@ export class Model {
   limits: Record<string, Limits> = {};
   /** Those that count against a rate limit, by scope. Every window is shorter than an hour. */
   starts: Record<string, number> = {};
+  /** For a second, a new limit may go on counting the jobs that ran before it. */
+  mayCountLate = false;
   throttles: { job: Job; until: number }[] = [];
 
   /** Jobs whose end has yet to affect others. Those of one operation end together. */
@@ -125,10 +127,9 @@ export class Model {
   }
 
   /** Jobs die at their deadline. One that runs does not hear that the test has moved the clock. */
-  expire(): void {
+  private expire(): void {
     for (const job of this.jobs)
       if (job.state === 'waiting' && job.expiresAt <= this.now) this.end(job, 'dead');
-    this.followUp();
   }
 
   tick(): number {
@@ -320,6 +321,8 @@ export class Model {
       case 'resume':
         return void delete this.pausedUntil[scope(queue, group)];
       case 'limit':
+        if ('groupConcurrency' in operation.limits && this.running(queue)[0])
+          this.mayCountLate = true;
         return void Object.assign((this.limits[scope(queue, group)] ??= {}), operation.limits);
       case 'advance':
         this.now++;
@@ -392,17 +395,8 @@ export class Model {
   }
 
   private overwrite(job: Job, given: NewJob): void {
-    const {
-      name,
-      priority,
-      maxAttempts,
-      unkept,
-      tag,
-      hold,
-      delay = 0,
-      deadline = Infinity,
-    } = given;
-    job.expiresAt = this.began + deadline;
+    const { name, priority, maxAttempts, unkept, tag, hold, delay = 0 } = given;
+    job.expiresAt = this.began + (given.deadline ?? Infinity);
     Object.assign(job, { payload: name, priority, maxAttempts, unkept, tag, hold });
     Object.assign(job, { dueAt: this.began + delay, attempt: 0, crashes: 0 });
   }
@@ -574,23 +568,10 @@ export class Model {
     const standsForChildren =
       job.parent && this.undoOf(job.parent) && job.children.some((one) => this.isBusy(one));
     if (isLive(job) && state !== 'completed' && (job.reserved || standsForChildren)) {
-      const { name, queue, group, priority, tag, unique, orderingKey, payload, isHead } = job;
-      const undo = this.add({
-        name: `undo ${name}`,
-        queue,
-        group,
-        priority,
-        tag,
-        unique,
-        orderingKey,
-      });
-      Object.assign(undo, {
-        undoes: job,
-        payload,
-        isHead,
-        joined: [...job.joined],
-        maxAttempts: 20,
-      });
+      const { queue, group, priority, tag, unique, orderingKey, payload, isHead } = job;
+      const options = { queue, group, priority, tag, unique, orderingKey, maxAttempts: 20 };
+      const undo = this.add({ name: `undo ${job.name}`, ...options });
+      Object.assign(undo, { undoes: job, payload, isHead, joined: [...job.joined] });
       job.isUndone = true;
       for (const child of job.children.filter(isLive)) child.outcome = undefined;
     }

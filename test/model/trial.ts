@@ -504,6 +504,7 @@ export class Trial {
     const overtaken = model.jobs.find((other) => {
       if (other.queue !== job.queue || !model.isEligible(other) || heldUp.has(other.name))
         return false;
+      if (other.group && model.mayCountLate) return false;
       // Jobs that may crash their process are claimed apart.
       if (job.crashes || other.crashes || model.rivalsOf(other).length > 0) return false;
       const lead = (job.priority ?? 0) - (other.priority ?? 0);
