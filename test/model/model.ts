@@ -82,6 +82,8 @@ export const isLive = (job: Job): boolean => job.state === 'waiting' || job.stat
 export const freeName = (name: string, isTaken: (name: string) => boolean): string =>
   isTaken(name) ? freeName(`${name}+`, isTaken) : name;
 const hasFailed = (child: Job): boolean => (child.outcome ?? 'completed') !== 'completed';
+/** With `unique.for`, a job that is cancelled while it runs does not free its key. */
+const keepsKey = (job: Job): boolean => Boolean(job.isCancelled && job.hold);
 const hasSteps = (job: Job): boolean => job.told.length > 0 || job.wait !== undefined;
 const inScope = (a: Options, b: Options): boolean => a.queue === b.queue && a.group === b.group;
 export const share = (
@@ -359,7 +361,8 @@ export class Model {
 
   private enqueue(given: NewJob): { job: string; duplicate: boolean } {
     const held = this.jobs.find(
-      (job) => share('unique', given, job) && (job.keyHeldUntil ?? 0) > this.began,
+      (job) =>
+        share('unique', given, job) && (keepsKey(job) || (job.keyHeldUntil ?? 0) > this.began),
     );
     const throttled = this.throttles.find(
       ({ job, until }) => share('throttle', given, job) && until > this.began,
@@ -476,7 +479,11 @@ export class Model {
 
   private deliver(message: Message): boolean {
     const given = message.orEnqueue!;
-    for (const job of this.jobs) if (share('unique', given, job)) job.keyHeldUntil = undefined;
+    const earlier = this.jobs.filter((job) => share('unique', given, job));
+    for (const job of earlier) job.keyHeldUntil = undefined;
+    // That one passes it on when its handler ends.
+    const stopping = this.holderOf(given) ? undefined : earlier.find(keepsKey);
+    if (stopping) return stopping.unread.push(message) > 0;
     return this.send(this.holderOf(given) ?? this.add(given), message);
   }
 

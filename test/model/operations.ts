@@ -239,6 +239,10 @@ export class Sequences extends fc.Arbitrary<Operation[]> {
   generate(random: fc.Random): fc.Value<Operation[]> {
     const percent = random.nextInt(30, 90);
     const features = new Set(FEATURES.filter(() => random.nextInt(0, 99) < percent));
+    // These keep jobs apart, so half of all sequences do without them.
+    if (random.nextBoolean())
+      for (const feature of ['groups', 'pauses', 'rates', 'throttle'] as const)
+        features.delete(feature);
     const lists = fc.array(operationsWith(features), { minLength: 40, maxLength: 60 });
     return new fc.Value(named(lists.generate(random, undefined).value), undefined);
   }
