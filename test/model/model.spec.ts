@@ -31,10 +31,10 @@ async function withBody(name, body, work) {
 
 // Each search starts at a seed that is known to find its fault, which only saves time.
 test.each([
-  ['a flow that never goes on', 'unblock_jobs', 'begin end', /is blocked, not/, 14],
-  ['children that outlive a cancel', 'cancel_or_hint', 'begin end', /not cancelled/, 14],
+  ['a flow that never goes on', 'unblock_jobs', 'begin end', /is blocked, not/, 24],
+  ['children that outlive a cancel', 'cancel_or_hint', 'begin end', /not cancelled/, 17],
   ['a key that stays taken', 'expire_holds', 'begin end', /held_key_expires/, 3],
-  ['a limit that never hears of an end', 'note_stopped', 'begin end', /running_count_fits/, 17],
+  ['a limit that never hears of an end', 'note_stopped', 'begin end', /running_count_fits/, 23],
   [
     'a job beside the one it replaces',
     'follow_predecessors',

@@ -335,7 +335,13 @@ export class Trial {
         await this.expectBystanderToEnd();
         if (!isRelated)
           throw new Fault(`A transaction stalls an unrelated ${operation.do}`, [...heldUp]);
+        const { changes, ending } = this.transaction;
         await this.endTransaction();
+        if (isCommand(operation) && !(await reply) && model.copy().apply(operation)) {
+          // Its wait looked for an answer before the commit, and so the job has parked.
+          for (const change of ending === 'commit' ? changes : []) view.apply(...change);
+          return void (this.model = view);
+        }
       } else if (isRelated && this.isOvertakenMessage(operation)) {
         expectSame(`The reply to ${operation.do}`, await reply, model.copy().apply(operation));
         await this.endTransaction();
@@ -528,11 +534,12 @@ export class Trial {
       const isOver =
         job && model.isOutdated(job) && model.hasFreeSlot(job.queue) && !this.heldUp().has(name);
       const states = isOver ? ['cancelled'] : job ? model.statesOf(job) : ['deleted'];
+      const wasSentTo = this.done.some((one) => one.do === 'send' && one.job === name);
       // A job with something to undo, children or unread messages, outlasts its keepFor.
       if (
         job?.state === 'deleted' &&
         job.unkept &&
-        (job.reserved || job.children[0] || job.unread[0])
+        (job.reserved || job.children[0] || job.unread[0] || wasSentTo)
       )
         states.push('cancelled', 'completed');
       // Only a claim may notice an answer that came while its job was locked.
