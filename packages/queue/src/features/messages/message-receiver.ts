@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import {
   applySchema,
   decodeRichJson,
@@ -79,11 +80,14 @@ export class MessageReceiver {
   /** The oldest unread message that fits its schema. Those before it that do not are set aside. */
   private async look(workflow: Workflow, wanted: MessageDefinition[]): Promise<Offer | undefined> {
     const { attempt } = workflow.context;
+    const names = wanted.map(({ name }) => name);
     for (;;) {
-      const peeked = await this.shared.add({
-        id: attempt.id,
-        names: wanted.map(({ name }) => name),
-      });
+      const { unread } = workflow;
+      workflow.unread = undefined;
+      const peeked =
+        unread && isDeepStrictEqual(unread.names, names)
+          ? (unread.message as Peeked)
+          : await this.shared.add({ id: attempt.id, names });
       if (!peeked) return undefined;
       const { id, name, json, sentAt } = peeked;
       assertDecoded(attempt, json, `The message "${name}"`);

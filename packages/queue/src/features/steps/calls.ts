@@ -5,6 +5,14 @@ import type { Change, Entry } from './entry.js';
 export interface Page {
   entries: Entry[];
   isAll: boolean;
+  unread: Unread | null;
+}
+
+/** The oldest unread message with one of the names that an open receive waits for. */
+export interface Unread {
+  names: string[];
+  /** The reply of oldest_message. */
+  message: object;
 }
 
 export const loadSteps = sqlFunction('load_steps').typed<Page>();

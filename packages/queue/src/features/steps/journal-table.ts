@@ -32,8 +32,8 @@ export class JournalTable {
   constructor(private readonly database: QueueDatabase) {}
 
   /** `isFirst` says that the attempt has stored nothing yet, so what came with its claim still holds. */
-  async load(attempt: Attempt, isFirst: boolean): Promise<Entry[]> {
-    if (isFirst && !attempt.hasSteps) return [];
+  async load(attempt: Attempt, isFirst: boolean): Promise<Omit<Page, 'isAll'>> {
+    if (isFirst && !attempt.hasSteps) return { entries: [], unread: null };
     const { shownId: id, claimedSteps } = attempt;
     const { values } = this.database;
     attempt.claimedSteps = undefined;
@@ -52,7 +52,7 @@ export class JournalTable {
       // Under the name `result`, the codec would take the JSON for the value.
       [entry.result, entry.json] = [entry.json, undefined];
     }
-    return entries;
+    return { entries, unread: page.unread };
   }
 
   /** With `via`, the changes commit with that transaction. */

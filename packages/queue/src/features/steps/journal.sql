@@ -1,62 +1,79 @@
 -- A job's entries. Those from before the journal have no order but their times, so they are loose. They are
 -- spread over three tables, and each moves into `step` when a run comes to it.
 -- It is a single select that returns a table, because the planner inlines such a function into its caller.
-create or replace function pgqueue.journal_of(p_id bigint)
-returns table (
-  name text, kind text, state text, "position" double precision, is_loose boolean, is_raw boolean,
-  is_provisional boolean, lag_ms integer, failures integer, result json, error json, message_name text,
-  compensation text, wake_at timestamptz, saved_at timestamptz
-)
+-- Each part is in the order of its index, and a row of `step` has that index's collation. So a page of entries
+-- is read without sorting all that follow it.
+create or replace function pgqueue.journal_of(p_id bigint) returns setof pgqueue.step
 language sql stable as $$
-  select
-    name, coalesce(kind, case when wake_at is null then 'step' else 'sleep' end),
-    coalesce(state, case when wake_at is not null or kind = 'children' then 'open' else 'done' end),
-    position, state is null or is_loose, state is null or is_raw, is_provisional, lag_ms,
-    case when state is not null then failures else (
-      select attempts from pgqueue.step_failure f where f.job_id = p_id and f.name = s.name
-    ) end,
-    result, error, message_name, compensation, wake_at, saved_at
-  from pgqueue.step s where job_id = p_id
-  union all
-  select
-    name, case when message_names is null then 'children' else 'receive' end, 'open', null, true, null, null, null, null,
-    null, null, null, null, timeout_at, since
-  from pgqueue.wait w
-  -- `offset 0` keeps this a look-up by key for each row.
-  where job_id = p_id and not exists (select from pgqueue.step where job_id = p_id and name = w.name offset 0)
-  union all
-  select
-    name, 'step', case when retry_at is null then 'failed' else 'open' end, null, true, null, null, null, attempts,
-    null, error, null, null, retry_at, failed_at
-  from pgqueue.step_failure f
-  where job_id = p_id and not exists (select from pgqueue.step where job_id = p_id and name = f.name offset 0)
+  (
+    select
+      job_id, name, saved_at, result, wake_at, coalesce(kind, case when wake_at is null then 'step' else 'sleep' end),
+      message_name, child_ids, compensation,
+      coalesce(state, case when wake_at is not null or kind = 'children' then 'open' else 'done' end), position,
+      state is null or is_loose as is_loose, state is null or is_raw as is_raw, is_provisional, lag_ms,
+      case when state is not null then failures else (
+        select attempts from pgqueue.step_failure f where f.job_id = p_id and f.name = s.name
+      ) end,
+      error
+    from pgqueue.step s where job_id = p_id
+    order by name
+  ) union all (
+    select
+      job_id, name, since, null::json, timeout_at, case when message_names is null then 'children' else 'receive' end,
+      null, null::bigint[], null, 'open', null::double precision, true, null::boolean, null::boolean, null::integer,
+      null::integer, null::json
+    from pgqueue.wait w
+    -- `offset 0` keeps this a look-up by key for each row.
+    where job_id = p_id and not exists (select from pgqueue.step where job_id = p_id and name = w.name offset 0)
+    order by name
+  ) union all (
+    select
+      job_id, name, failed_at, null::json, retry_at, 'step', null, null::bigint[], null,
+      case when retry_at is null then 'failed' else 'open' end, null::double precision, true, null::boolean,
+      null::boolean, null::integer, attempts, error
+    from pgqueue.step_failure f
+    where job_id = p_id and not exists (select from pgqueue.step where job_id = p_id and name = f.name offset 0)
+    order by name
+  )
 $$;
 
--- As many of a job's entries after the name `p_after` as make a modest reply, as {entries, isAll}.
+-- As many of a job's entries after the name `p_after` as make a modest reply, as {entries, isAll, unread}.
+-- A receive that is open has likely been answered, so its message comes along and spares the run a round trip.
 create or replace function pgqueue.load_steps(p_id bigint, p_after text) returns json
 language plpgsql :pinned_plans as $$
 declare
   c_most_bytes constant integer := 4 * 1024 * 1024;
-  v_entry text;
+  v_is_receiving boolean;
+  v_unread json;
+  v_row record;
   v_entries text[] := '{}';
   v_bytes bigint := 0;
 begin
-  for v_entry in
-    select json_strip_nulls(json_build_object(
+  for v_row in
+    select kind = 'receive' and state = 'open' as is_receiving, json_strip_nulls(json_build_object(
       'name', name, 'kind', kind, 'state', state, 'position', position, 'isLoose', is_loose, 'isRaw', is_raw,
       'isProvisional', is_provisional, 'lagMs', lag_ms, 'failures', failures, 'json', result::text,
       'error', error::text, 'message', message_name, 'compensation', compensation,
       'dueAt', 1000 * date_part('epoch', wake_at), 'savedAt', 1000 * date_part('epoch', saved_at)
-    ))
+    ))::text as entry
     from pgqueue.journal_of(p_id)
-    where name collate "C" > coalesce(p_after, '')
-    order by name collate "C"
+    where name > coalesce(p_after, '')
+    order by name
   loop
-    v_entries := v_entries || v_entry;
-    v_bytes := v_bytes + octet_length(v_entry);
+    v_entries := v_entries || v_row.entry;
+    v_bytes := v_bytes + octet_length(v_row.entry);
+    v_is_receiving := v_is_receiving or v_row.is_receiving;
     exit when v_bytes > c_most_bytes;
   end loop;
-  return format('{"entries":[%s],"isAll":%s}', array_to_string(v_entries, ','), to_json(v_bytes <= c_most_bytes));
+  if v_is_receiving then
+    select json_build_object('names', w.message_names, 'message', m.reply) into v_unread
+    from pgqueue.wait w cross join pgqueue.oldest_message(p_id, w.message_names) m
+    where w.job_id = p_id limit 1;
+  end if;
+  return format(
+    '{"entries":[%s],"isAll":%s,"unread":%s}',
+    array_to_string(v_entries, ','), to_json(v_bytes <= c_most_bytes), coalesce(v_unread, 'null')
+  );
 end $$;
 
 -- The first page for many jobs, as an array in their order. It ends early once it is large.

@@ -18,7 +18,7 @@ import { type Attempt, type AttemptWorkflow, describe } from '../../run/ownershi
 import { repeatsOf } from '../../run/worker/repeated-calls.js';
 import type { JobContext } from '../../run/worker/running-job.js';
 import { isInTransaction, scopes } from '../../run/worker/scope.js';
-import { rouseJob } from './calls.js';
+import { rouseJob, type Unread } from './calls.js';
 import type { Change, Entry } from './entry.js';
 import { HOLD, type HeldJobs } from './held-jobs.js';
 import type { CallRequest, JournalHost, Mismatch, WaitRequest } from './journal-calls.js';
@@ -51,6 +51,8 @@ export class Workflow implements JournalHost, AttemptWorkflow {
   journal: Journal;
   /** Set inside a step's `compensate`, where no call is allowed. */
   isInsideUndo?: () => boolean;
+  /** What came with the journal. It serves only the first look for a message, as none was taken before that. */
+  unread?: Unread | null;
   private readonly attempt: Attempt;
   private readonly scope: AsyncResource;
   private readonly startedAt: number;
@@ -168,7 +170,8 @@ export class Workflow implements JournalHost, AttemptWorkflow {
       append: (changes: Change[]) => this.append(changes),
       load: async (): Promise<Entry[]> => {
         if (before) await before;
-        const entries = await shared.table.load(attempt, !before);
+        const { entries, unread } = await shared.table.load(attempt, !before);
+        this.unread = unread;
         const patienceMs = entries.find(({ name }) => name === PATIENCE)?.lagMs;
         if (patienceMs) journal.stayUntil = this.startedAt + patienceMs;
         return entries;

@@ -78,26 +78,33 @@ declare
   v_job record;
   v_answered bigint[];
 begin
-  for v_job in select id, compensates_id from pgqueue.job where id = any (p_ids) loop
-    if v_job.compensates_id is null then
-      -- Steps that have taken their answer need no further look. `offset 0` keeps these look-ups by key.
-      update pgqueue.child_count set has_news = false where ctid = any (array(
-        select ctid from pgqueue.child_count c
-        where parent_id = v_job.id and has_news
-          and exists (select from pgqueue.step where job_id = c.parent_id and name = c.step and state = 'done' offset 0)
-        for no key update skip locked
-      ));
-      continue when not exists (
-        select from pgqueue.child_count c where parent_id = v_job.id and has_news and case
+  -- Steps that have taken their answer need no further look. Each `offset 0` keeps a look-up by key.
+  update pgqueue.child_count set has_news = false where ctid = any (array(
+    select ctid from pgqueue.child_count c
+    where parent_id = any (p_ids) and has_news
+      and exists (select from pgqueue.step where job_id = c.parent_id and name = c.step and state = 'done' offset 0)
+    for no key update skip locked
+  ));
+  for v_job in
+    select id, compensates_id from pgqueue.job j
+    where id = any (p_ids) and (
+      compensates_id is not null
+      or exists (
+        select from pgqueue.wait w where job_id = j.id and exists (
+          select from pgqueue.message where job_id = w.job_id and name = any (w.message_names) and misfit is null offset 0
+        )
+        offset 0
+      )
+      or exists (
+        select from pgqueue.child_count c where parent_id = j.id and has_news and case
           when exists (select from pgqueue.wait where job_id = c.parent_id and name = c.step offset 0)
           then pgqueue.children_answered_at(parent_id, step) is not null
         end
-      ) and not exists (
-        select from pgqueue.wait w where job_id = v_job.id and exists (
-          select from pgqueue.message where job_id = w.job_id and name = any (w.message_names) and misfit is null offset 0
-        )
-      );
-    else
+        offset 0
+      )
+    )
+  loop
+    if v_job.compensates_id is not null then
       continue when pgqueue.has_busy_children(v_job.compensates_id);
       delete from pgqueue.wait where job_id = v_job.id;
       continue when not found;
@@ -116,18 +123,27 @@ end $$;
 -- Makes locked jobs due that are parked or asleep. What has begun goes first, so each takes the time of the
 -- first job that has come into its lane since it last ran.
 create or replace function pgqueue.unpark_jobs(p_ids bigint[]) returns void
-language plpgsql strict as $$
+language plpgsql strict :index_plans as $$
 declare
   v_now timestamptz := clock_timestamp();
   v_tids tid[];
 begin
-  with resumed as (
+  -- One look at a lane serves all of its jobs, but for those that have run since its front came.
+  with lanes as materialized (
+    select array_agg(id) as ids, pgqueue.lane_front(queue, priority, group_key, min(started_at)) as front
+    from pgqueue.job
+    where id = any (p_ids) and process_id is null and (parked or run_at > v_now)
+    group by queue, priority, group_key
+  ), resumed as (
     update pgqueue.job j set
       parked = null,
       gate = pgqueue.gate_for(group_key, v_now, v_now, line_place, gate),
-      run_at = least(run_at, v_now, pgqueue.lane_front(queue, priority, group_key, started_at))
-    where id = any (p_ids) and process_id is null and (parked or run_at > v_now)
-    returning ctid as tid
+      run_at = least(run_at, v_now, case
+        when front >= started_at then front
+        when front < started_at then pgqueue.lane_front(queue, priority, group_key, started_at)
+      end)
+    from lanes where id = any (lanes.ids)
+    returning j.ctid as tid
   )
   select array_agg(tid) into v_tids from resumed;
   perform pgqueue.signal_moves(v_tids);
