@@ -36,6 +36,7 @@ export interface Job extends Options {
   outcome?: string;
   /** None of its siblings had failed when it did. */
   isFirstFailure?: boolean;
+  wasDead?: boolean;
   /** A deleted job may have completed. */
   hasCompleted?: boolean;
   /** What its handler has been told by its steps and waits, and the wait that has no answer yet. */
@@ -303,7 +304,8 @@ export class Model {
         const holder = this.find(operation.holder ?? '');
         const misses = holder && !isLive(holder) && !holder.hasReceived ? 1 : 0;
         const orEnqueue = { ...operation.jobs[0]!, queue };
-        return this.deliver({ message: operation.message, sentAt: this.began, orEnqueue, misses });
+        const message = { message: operation.message, sentAt: this.began, orEnqueue, misses };
+        return holder?.isCancelled ? holder.unread.push(message) > 0 : this.deliver(message);
       }
       case 'redrive':
         for (const dead of this.jobs.filter((one) => one.state === 'dead' && one.queue === queue))
@@ -586,6 +588,7 @@ export class Model {
     Object.assign(job, { isHead: false, isParked: false, isCancelled: false, isReplaced: false });
     job.isFirstFailure =
       state !== 'completed' && !job.outcome && !job.parent?.wait?.children?.some(hasFailed);
+    job.wasDead = job.state === 'dead';
     job.outcome ??= state;
     job.hasCompleted = state === 'completed';
     const isKept = job.undoes ? state !== 'completed' : state === 'dead' || !job.unkept;

@@ -22,8 +22,8 @@ interface OpenTransaction {
   runner: QueryRunner;
   pid: number;
   ending: 'commit' | 'rollback';
-  /** No operation joins such a one, since its snapshot is out of date by then. */
-  isolated?: boolean;
+  /** No further operation joins it: its snapshot is out of date, or the job for its message is not yet settled. */
+  isSealed?: boolean;
   /** The model does these at the commit, as of the times when they were sent. */
   changes: [Operation, began: number][];
   /** The names of the jobs that it makes, changes or is refused by. */
@@ -140,9 +140,11 @@ export class Trial {
     if (!this.transaction && operation.do === 'close') return undefined;
     // A transaction ends as its first operation says. Of the later ones, those that would commit join it.
     if (this.transaction && operation.open === 'rollback') delete operation.open;
-    if (this.transaction?.slow || this.transaction?.isolated) delete operation.open;
+    if (this.transaction?.slow || this.transaction?.isSealed) delete operation.open;
     if (this.transaction || !operation.open) delete operation.isolated;
     if (this.transaction || operation.open) delete operation.slow;
+    // In a race, each job of a call may fall on another side.
+    if (operation.do === 'enqueue' && this.transaction?.slow) operation.jobs.length = 1;
     if (operation.do === 'claim' && !operation.slow) return undefined;
     if (operation.do === 'deliver') {
       const key = { ...operation.jobs[0]!, queue: operation.queue ?? 'p' };
@@ -195,7 +197,8 @@ export class Trial {
     if (!this.driver.ids.has(job.name)) return false;
     if (!isCommand(operation)) {
       // Whether a job that is not kept has gone yet is left open.
-      if (job.state === 'deleted' && job.unkept) return false;
+      const later = this.transaction?.view.find(job.name) ?? job;
+      if ([job, later].some((one) => one.state === 'deleted' && one.unkept)) return false;
       // Nobody can know of a job before it is committed.
       if (this.transaction?.slow && !this.transaction.slow.before.find(job.name)) return false;
       return !(job.undoes && (operation.do === 'send' || operation.do === 'update'));
@@ -230,7 +233,7 @@ export class Trial {
     const runner = this.rig.dataSource.createQueryRunner();
     await runner.startTransaction(isolated ? 'REPEATABLE READ' : undefined);
     const [{ pid }] = (await runner.query('select pg_backend_pid() as pid')) as [{ pid: number }];
-    return { runner, pid, ending, isolated, changes: [], touched: [], view: this.model };
+    return { runner, pid, ending, isSealed: isolated, changes: [], touched: [], view: this.model };
   }
 
   private seenInTransaction(): Model {
@@ -241,6 +244,7 @@ export class Trial {
 
   private async performInTransaction(operation: Operation): Promise<void> {
     const transaction = (this.transaction ??= await this.begin(operation));
+    if (operation.do === 'deliver') transaction.isSealed = true;
     const began = this.model.tick();
     const before = this.seenInTransaction();
     const view = (transaction.view = before.copy());
@@ -535,11 +539,11 @@ export class Trial {
         job && model.isOutdated(job) && model.hasFreeSlot(job.queue) && !this.heldUp().has(name);
       const states = isOver ? ['cancelled'] : job ? model.statesOf(job) : ['deleted'];
       const wasSentTo = this.done.some((one) => one.do === 'send' && one.job === name);
-      // A job with something to undo, children or unread messages, outlasts its keepFor.
+      // A job with something to undo, children or unread messages, outlasts its keepFor, and a dead one waits to be pruned.
       if (
         job?.state === 'deleted' &&
         job.unkept &&
-        (job.reserved || job.children[0] || job.unread[0] || wasSentTo)
+        (job.reserved || job.children[0] || job.unread[0] || wasSentTo || job.wasDead)
       )
         states.push('cancelled', 'completed');
       // Only a claim may notice an answer that came while its job was locked.
