@@ -19,6 +19,9 @@ import {
 import { DataSource, type DataSourceOptions } from 'typeorm';
 import { disposable, until } from './index.js';
 
+// An app calls this as its modules load. Jest would refuse its import of TypeORM between concurrent tests.
+await Promise.all(PgQueueModule.forRoot().imports!);
+
 /** A provider whose `@JobHandler` is the given function. */
 export function handler(
   queue: QueueRef,
