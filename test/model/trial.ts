@@ -148,7 +148,8 @@ export class Trial {
     if (operation.do === 'claim' && !operation.slow) return undefined;
     if (operation.do === 'deliver') {
       const key = { ...operation.jobs[0]!, queue: operation.queue ?? 'p' };
-      if (!key.unique) return undefined;
+      // `completeWith` has ended its job for senders before its outcome is sent.
+      if (!key.unique || this.transaction?.slow?.operation.do === 'completeWith') return undefined;
       const seen = operation.open ? this.seenInTransaction() : this.transaction?.slow?.before;
       operation.holder = (seen ?? model).holderOf(key)?.name;
     }
@@ -319,10 +320,7 @@ export class Trial {
     const slow = this.transaction?.slow;
     if (slow) {
       if (await this.waitsForTransaction(reply, 1000)) await this.endTransaction();
-      else if (
-        !isSame(await reply, model.copy().apply(operation)) &&
-        slow.operation.do !== 'claim'
-      ) {
+      if (!isSame(await reply, model.copy().apply(operation)) && slow.operation.do !== 'claim') {
         // Of two operations at once, either may count as the first.
         this.model = slow.before;
         expectSame(`The reply to ${operation.do}`, await reply, this.model.apply(operation));
