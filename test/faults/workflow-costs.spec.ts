@@ -82,6 +82,11 @@ describe('ten times the work reads about ten times the rows', () => {
             page = await rig.value('select pgqueue.load_steps($1, $2)', [id, names.at(-1)]);
         });
         expect(names).toEqual(steps.sort());
+        // A statement that many jobs share stops before a journal that is too large for it.
+        const shared = await rig.value('select pgqueue.load_steps_of($1)', [[0, id, 0]]);
+        expect(shared.map(({ entries }) => entries.length)).toEqual(
+          count > 1000 ? [0] : [0, count, 0],
+        );
         return rows;
       });
     expect((await costOf(10_000)) / (await costOf(1000))).toBeLessThan(12);
@@ -95,6 +100,7 @@ describe('a workflow that a message wakes', () => {
     expect((await load()).unread).toBeNull();
     await send([id]);
     expect((await load()).unread).toMatchObject({ names: ['go'], message: { json: '1' } });
+    expect(await rig.value('select pgqueue.load_steps_of($1)', [[id]])).toEqual([await load()]);
     await rig.work(1, 1);
   });
 

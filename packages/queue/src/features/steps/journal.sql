@@ -37,60 +37,72 @@ language sql stable as $$
   )
 $$;
 
--- As many of a job's entries after the name `p_after` as make a modest reply, as {entries, isAll, unread}.
--- A receive that is open has likely been answered, so its message comes along and spares the run a round trip.
+-- An entry as a run is given it.
+create or replace function pgqueue.entry_json(e pgqueue.step) returns text
+language sql stable as $$
+  select json_strip_nulls(json_build_object(
+    'name', e.name, 'kind', e.kind, 'state', e.state, 'position', e.position, 'isLoose', e.is_loose, 'isRaw', e.is_raw,
+    'isProvisional', e.is_provisional, 'lagMs', e.lag_ms, 'failures', e.failures, 'json', e.result::text,
+    'error', e.error::text, 'message', e.message_name, 'compensation', e.compensation,
+    'dueAt', 1000 * date_part('epoch', e.wake_at), 'savedAt', 1000 * date_part('epoch', e.saved_at)
+  ))::text
+$$;
+
+-- The message that has answered an open receive, as an Unread. If it is small, it goes with the journal and
+-- spares the run a round trip.
+create or replace function pgqueue.unread_of(p_id bigint) returns table (unread json)
+language sql stable as $$
+  select json_build_object('names', w.message_names, 'message', m.reply)
+  from pgqueue.wait w cross join pgqueue.oldest_message(p_id, w.message_names) m
+  where w.job_id = p_id and octet_length(m.reply::text) < 8192 limit 1
+$$;
+
+create or replace function pgqueue.page_json(p_entries text[], p_is_all boolean, p_unread json) returns json
+language sql stable as $$
+  select format(
+    '{"entries":[%s],"isAll":%s,"unread":%s}', array_to_string(p_entries, ','), to_json(p_is_all), coalesce(p_unread, 'null')
+  )::json
+$$;
+
+-- As many of a job's entries after the name `p_after` as make a modest reply, as a Page.
 create or replace function pgqueue.load_steps(p_id bigint, p_after text) returns json
 language plpgsql :pinned_plans as $$
 declare
   c_most_bytes constant integer := 4 * 1024 * 1024;
-  v_is_receiving boolean;
-  v_unread json;
-  v_row record;
+  v_entry text;
   v_entries text[] := '{}';
   v_bytes bigint := 0;
 begin
-  for v_row in
-    select kind = 'receive' and state = 'open' as is_receiving, json_strip_nulls(json_build_object(
-      'name', name, 'kind', kind, 'state', state, 'position', position, 'isLoose', is_loose, 'isRaw', is_raw,
-      'isProvisional', is_provisional, 'lagMs', lag_ms, 'failures', failures, 'json', result::text,
-      'error', error::text, 'message', message_name, 'compensation', compensation,
-      'dueAt', 1000 * date_part('epoch', wake_at), 'savedAt', 1000 * date_part('epoch', saved_at)
-    ))::text as entry
-    from pgqueue.journal_of(p_id)
-    where name > coalesce(p_after, '')
-    order by name
+  for v_entry in
+    select pgqueue.entry_json(e) from pgqueue.journal_of(p_id) e where name > coalesce(p_after, '') order by name
   loop
-    v_entries := v_entries || v_row.entry;
-    v_bytes := v_bytes + octet_length(v_row.entry);
-    v_is_receiving := v_is_receiving or v_row.is_receiving;
+    v_entries := v_entries || v_entry;
+    v_bytes := v_bytes + octet_length(v_entry);
     exit when v_bytes > c_most_bytes;
   end loop;
-  if v_is_receiving then
-    select json_build_object('names', w.message_names, 'message', m.reply) into v_unread
-    from pgqueue.wait w cross join pgqueue.oldest_message(p_id, w.message_names) m
-    where w.job_id = p_id limit 1;
-  end if;
-  return format(
-    '{"entries":[%s],"isAll":%s,"unread":%s}',
-    array_to_string(v_entries, ','), to_json(v_bytes <= c_most_bytes), coalesce(v_unread, 'null')
-  );
+  return pgqueue.page_json(v_entries, v_bytes <= c_most_bytes, (select * from pgqueue.unread_of(p_id)));
 end $$;
 
--- The first page for many jobs, as an array in their order. It ends early once it is large.
+-- The whole journals of many jobs, as an array of pages in their order. It ends before it grows large.
 create or replace function pgqueue.load_steps_of(p_ids bigint[]) returns json
-language plpgsql :pinned_plans as $$
+language plpgsql stable :pinned_plans as $$
 declare
-  c_most_bytes constant integer := 1024 * 1024;
-  v_id bigint;
-  v_replies json[] := '{}';
-  v_bytes bigint := 0;
+  c_most_bytes constant integer := 4 * 1024 * 1024;
+  c_entry_bytes constant integer := 150;
+  v_fitting integer;
 begin
-  foreach v_id in array p_ids loop
-    v_replies := v_replies || pgqueue.load_steps(v_id, null);
-    v_bytes := v_bytes + octet_length(v_replies[cardinality(v_replies)]::text);
-    exit when v_bytes > c_most_bytes;
-  end loop;
-  return to_json(v_replies);
+  select place - 1 into v_fitting
+  from (
+    select place, sum(c_entry_bytes + octet_length(concat(name, result, error))) over (order by place rows unbounded preceding) as bytes
+    from unnest(p_ids) with ordinality given (id, place) cross join pgqueue.journal_of(id)
+  ) sizes
+  where bytes > c_most_bytes limit 1;
+  return (
+    select coalesce(json_agg(pgqueue.page_json(entries, true, unread) order by place), '[]')
+    from unnest(p_ids[:coalesce(v_fitting, cardinality(p_ids))]) with ordinality given (id, place)
+    cross join lateral (select array_agg(pgqueue.entry_json(e)) as entries from pgqueue.journal_of(id) e) journal
+    left join pgqueue.unread_of(id) on true
+  );
 end $$;
 
 -- The changes that append_steps is given, as rows.
@@ -136,23 +148,27 @@ begin
   end if;
 
   select
-    array_agg(coalesce(j.compensates_id, j.id) order by given.position) as journal_ids,
-    array_agg(j.queue order by given.position) as queues,
-    array_agg(case when j.cancelling then 'cancelled' when j.id is not null then 'stored' end order by given.position) as replies,
-    array_agg(j.id) filter (where j.has_steps is not true and j.id is not null) as unmarked_ids,
-    array_agg(j.id) filter (where j.must_compensate) as owing_ids,
-    array_agg(j.id) filter (where j.id = any (p_renewed)) as renewed_ids
+    array_agg(coalesce(compensates_id, id)) as journal_ids,
+    array_agg(queue) as queues,
+    array_agg(case when cancelling then 'cancelled' when id is not null then 'stored' end) as replies,
+    array_agg(case when id is not null then cancelling is true end) as are_cancelled,
+    array_agg(must_compensate is true) as are_owing,
+    array_agg(id) filter (where has_steps is not true and id is not null) as unmarked_ids,
+    array_agg(id) filter (where id = any (p_renewed)) as renewed_ids
   into v_jobs
-  from unnest(p_ids, p_tickets) with ordinality given (id, ticket, position)
-  left join lateral (
-    select id, queue, cancelling, has_steps, must_compensate, compensates_id from pgqueue.job
-    where id = given.id and process_id = p_process and ticket = given.ticket
-    for share skip locked
-  ) j on true;
+  from (
+    select j.* from unnest(p_ids, p_tickets) with ordinality given (id, ticket, position)
+    left join lateral (
+      select id, queue, cancelling, has_steps, must_compensate, compensates_id from pgqueue.job
+      where id = given.id and process_id = p_process and ticket = given.ticket
+      for share skip locked
+    ) j on true
+    order by given.position
+  ) locked;
 
   with changes as (
     select v_jobs.journal_ids[job] as job_id, * from pgqueue.step_changes(p_steps)
-    where v_jobs.replies[job] = 'stored' or v_jobs.replies[job] = 'cancelled' and "outlastsCancel"
+    where not v_jobs.are_cancelled[job] or v_jobs.are_cancelled[job] and "outlastsCancel"
   ), stored as (
     insert into pgqueue.step as old (
       job_id, name, kind, state, position, is_loose, is_raw, is_provisional, lag_ms, failures, result, error,
@@ -177,7 +193,7 @@ begin
   )
   select
     bool_or(kind in ('receive', 'children') or "isMoved") as has_more,
-    array_agg(job_id) filter (where compensation = 'pending' and job_id = p_ids[job]) as pending_ids,
+    array_agg(job_id) filter (where compensation = 'pending' and job_id = p_ids[job] and not v_jobs.are_owing[job]) as owing_ids,
     array_agg(job_id) filter (where compensation is null and "outlastsCancel" and job_id = p_ids[job]) as spared_ids
   into v_stored
   from changes;
@@ -187,9 +203,9 @@ begin
   end if;
   -- Later steps leave the job's row as it is. Above READ COMMITTED, a change would fail any step's
   -- transaction that is open at the same time.
-  if v_jobs.unmarked_ids is not null or not v_stored.pending_ids <@ coalesce(v_jobs.owing_ids, '{}') then
-    update pgqueue.job set has_steps = true, must_compensate = case when id = any (v_stored.pending_ids) then true else must_compensate end
-    where id = any (v_jobs.unmarked_ids || array(select unnest(v_stored.pending_ids) except select unnest(v_jobs.owing_ids)));
+  if v_jobs.unmarked_ids is not null or v_stored.owing_ids is not null then
+    update pgqueue.job set has_steps = true, must_compensate = case when id = any (v_stored.owing_ids) then true else must_compensate end
+    where id = any (v_jobs.unmarked_ids || v_stored.owing_ids);
   end if;
   -- A step that has failed for certain leaves nothing to undo.
   if v_stored.spared_ids is not null then

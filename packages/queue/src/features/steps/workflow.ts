@@ -34,6 +34,13 @@ const LINGER = { perEntryMs: 5, mostMs: 2000 };
 const LONGEST_STAY_MS = 10_000;
 const ROUSE_AGAIN_MS = 50;
 
+/** The runs whose turns end together share one immediate, since one for each would slow every step. */
+const turnEnds: (() => void)[] = [];
+
+function endTurns(): void {
+  for (const callback of turnEnds.splice(0)) callback();
+}
+
 /** What the workflows of all of a process's jobs share. */
 export interface WorkflowServices {
   settings: EngineSettings;
@@ -251,7 +258,8 @@ export class Workflow implements JournalHost, AttemptWorkflow {
   }
 
   afterTurn(callback: () => void): void {
-    this.scope.runInAsyncScope(setImmediate, undefined, callback);
+    if (turnEnds.push(callback) === 1)
+      this.scope.runInAsyncScope(setImmediate, undefined, endTurns);
   }
 
   setTimer(callback: () => void, ms: number): () => void {
