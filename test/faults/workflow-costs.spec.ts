@@ -3,9 +3,12 @@ import { ClaimRig } from './claim-rig.js';
 
 const rig = await ClaimRig.start();
 
+// Only live rows count. How soon an index forgets deleted ones depends on the server's other transactions.
 const ROWS = `
-  select sum(pg_stat_get_xact_tuples_returned(oid))::int from pg_class
-  where relnamespace = 'pgqueue'::regnamespace`;
+  select sum(
+    case relkind when 'i' then pg_stat_get_xact_tuples_fetched(oid) else pg_stat_get_xact_tuples_returned(oid) end
+  )::int
+  from pg_class where relnamespace = 'pgqueue'::regnamespace`;
 
 async function rowsReadBy(work) {
   await rig.client.query('begin');
