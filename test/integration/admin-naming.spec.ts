@@ -65,10 +65,7 @@ describe('jobs by their names', () => {
   });
   beforeEach(async () => {
     [handle, heard, listenersDie] = [(job) => job.payload, [], false];
-    // Deleting a workflow may leave a job that compensates it.
-    for (let jobs; (jobs = await tester.enqueued()).length > 0;) {
-      for (const { id } of jobs) await admin.delete(id);
-    }
+    await tester.reset();
   });
   afterAll(() => app.close());
 

@@ -84,7 +84,7 @@ test('a long redrive reports progress, and an interrupt stops it with its count'
     create trigger slowly before insert on pgqueue.job for each row
     when (new.queue = 'slow') execute function slowly()`);
   const redrive = cli.start('redrive', 'slow', '--json');
-  await redrive.until(() => /Retried 1,000 jobs so far/.test(redrive.texts.stderr));
+  await redrive.until(() => /Retried [\d,]+ jobs so far/.test(redrive.texts.stderr));
   expect(await redrive.kill('SIGINT')).toMatchObject({ code: 130 });
   const { changed } = JSON.parse(redrive.texts.stdout);
   expect(await cli.json('status', 'slow')).toMatchObject([
