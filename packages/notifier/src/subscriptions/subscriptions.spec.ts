@@ -53,8 +53,8 @@ class SteppedSource {
 
 function createNotifier(connection) {
   const logger = { log() {}, warn() {}, error() {} };
-  const sender = { send: async () => {}, flush: async () => {} };
-  return new Notifier({ connection, logger, sender, transactionOf: () => undefined });
+  const pool = { query: async () => [] };
+  return new Notifier({ connection, logger, pool, transactionOf: () => undefined });
 }
 
 const step = fc.record({
