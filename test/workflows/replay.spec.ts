@@ -411,6 +411,32 @@ describe('branches', () => {
     expect(await queue.result(id)).toBe(2);
   });
 
+  test.each([
+    ['an async function', async (receive) => (await receive).payload],
+    ['another race', (receive, job, n) => Promise.race([receive, job.receive(`other ${n}`)])],
+    ['Promise.all', (receive) => Promise.all([receive])],
+  ])('a receive that has lost in %s leaves a message to the next round', async (_, wrap) => {
+    work = async (job) => {
+      for (const [round, wait] of [1, 5000].entries()) {
+        const approval = wrap(job.receive(`approval ${round}`, { names: ['ok'] }), job, round);
+        if (await Promise.race([approval, job.sleep(`wait ${round}`, wait)])) return round;
+        // Long enough for the run to hear of the message.
+        await job.step(`remind ${round}`, () => queue.sendTo(job.id, 'ok', 1).then(() => delay(600)));
+      }
+    };
+    expect(await run()).toBe(1);
+  });
+
+  test('a receive in an async function that has lost a race can still be awaited', async () => {
+    work = async (job) => {
+      const approval = (async () => (await job.receive('ok')).payload)();
+      await Promise.race([approval, job.sleep('wait', 1)]);
+      await job.step('remind', () => queue.sendTo(job.id, 'ok', 7));
+      return Promise.race([approval, job.step('long', ({ signal }) => once(signal, 'abort'))]);
+    };
+    expect(await run()).toBe(7);
+  });
+
   test('a run that only waits gives up its slot, and takes one again before it goes on', async () => {
     let [working, most] = [0, 0];
     const busy = async () => ((most = Math.max(most, ++working)), delay(3).then(() => working--));

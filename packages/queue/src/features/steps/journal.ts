@@ -34,6 +34,9 @@ interface Call<Request extends CallRequest = CallRequest> {
   /** Where it goes back to when it has lost a race and is awaited again. */
   lostFrom?: Set<Call>;
   isWanted: boolean;
+  isRaced?: boolean;
+  /** For a receive: the turn in which it may have lost a race, inside a promise that cannot be seen into. */
+  doubtedAt?: number;
   /** It goes on outside the order: inside a step, or while the replay is not over. */
   isAside: boolean;
   isOver: boolean;
@@ -177,7 +180,11 @@ export class Journal {
         call.resolve = resolve;
         call.reject = reject;
       },
-      (isWanted) => this.setWanted(call, isWanted),
+      {
+        onWanted: (isWanted) => this.setWanted(call, isWanted),
+        onRaced: () => (call.isRaced = true),
+        onLoneWin: () => this.doubtRivalsOf(call),
+      },
     );
     const lagMs = this.isInTurn ? 0 : Math.floor(this.host.now() - this.startedAt);
     if (this.isLoaded) this.admit(call, lagMs);
@@ -401,6 +408,7 @@ export class Journal {
       call.lostFrom.add(call);
       call.lostFrom = undefined;
       call.turn = this.turn;
+      call.doubtedAt = undefined;
       this.quietSince = undefined;
       if (call.entry.state === 'lost' && call.isPosted) this.post(call);
       this.beginTurn();
@@ -416,6 +424,25 @@ export class Journal {
     entry.state = 'lost';
     call.isPosted ||= set === this.waits;
     this.writer.mark(entry, { isMoved: true });
+  }
+
+  private doubtRivalsOf(winner: Call): void {
+    for (const call of [...this.unstarted, ...this.running.keys(), ...this.waits])
+      if (call.request.kind === 'receive' && call.turn >= winner.turn) call.doubtedAt ??= this.turn;
+  }
+
+  /**
+   * A receive that may have lost leaves a message to a newer one, and to the steps that may lead to a newer
+   * one. It may also still be awaited, so it takes the message once the handler only waits.
+   */
+  private givesWay({ doubtedAt, request }: Call): boolean {
+    if (doubtedAt === undefined) return false;
+    const namesOf = (one: CallRequest): string[] => (one as WaitRequest).names ?? [];
+    return [...this.unstarted, ...this.running.keys(), ...this.waits].some((other) => {
+      if (other.turn < doubtedAt || !other.isWanted || other.request === request) return false;
+      if (other.request.kind === 'step') return !other.isRaced && !this.isWaitingInside(other);
+      return namesOf(request).every((name) => namesOf(other.request).includes(name));
+    });
   }
 
   // Replaying
@@ -834,7 +861,7 @@ export class Journal {
 
   private liveWaits(): Call[] {
     const phase = this.host.phase();
-    return [...this.waits].filter((call) => call.phase === phase);
+    return [...this.waits].filter((call) => call.phase === phase && !this.givesWay(call));
   }
 
   /** Asks for the answers that are not known. Says whether the choice among the waits must wait for that. */

@@ -8,6 +8,14 @@ interface Race {
   isAny: boolean;
 }
 
+/** Hears how a promise is used, itself or through those that are chained to it. */
+export interface Watcher {
+  onWanted(isWanted: boolean): void;
+  onRaced(): void;
+  /** It has won a race in which no other entrant could be seen, so the losers are plain promises. */
+  onLoneWin(): void;
+}
+
 const races = new WeakMap<object, Race>();
 const ignore = (): void => undefined;
 /** Set while a method of `Promise` runs on our behalf, and reads `constructor` without awaiting. */
@@ -36,7 +44,7 @@ export class RaceAwarePromise<T> extends Promise<T> {
   #wasTaken = false;
   /** Its `constructor` was read, so the next `then` may be a combinator's. */
   #wasRead = false;
-  readonly #onWanted: (isWanted: boolean) => void;
+  readonly #watcher: Watcher;
 
   static {
     void Object.defineProperty(this.prototype, 'constructor', {
@@ -53,7 +61,7 @@ export class RaceAwarePromise<T> extends Promise<T> {
 
   constructor(
     start: (resolve: (value: T | PromiseLike<T>) => void, reject: (error: unknown) => void) => void,
-    onWanted: (isWanted: boolean) => void,
+    watcher: Watcher,
   ) {
     super((resolve, reject) =>
       start(resolve, (error) => {
@@ -61,7 +69,7 @@ export class RaceAwarePromise<T> extends Promise<T> {
         reject(error);
       }),
     );
-    this.#onWanted = onWanted;
+    this.#watcher = watcher;
   }
 
   override then<Value = T, Caught = never>(
@@ -73,10 +81,10 @@ export class RaceAwarePromise<T> extends Promise<T> {
     this.#wasRead = false;
     if (isCombinator) this.#enter(resolve, reject);
     else this.#count(1);
-    return new RaceAwarePromise(
-      (pass, fail) => void next.then(pass, fail),
-      (isWanted) => this.#count(isWanted ? 1 : -1),
-    );
+    return new RaceAwarePromise((pass, fail) => void next.then(pass, fail), {
+      ...this.#watcher,
+      onWanted: (isWanted) => this.#count(isWanted ? 1 : -1),
+    });
   }
 
   override finally(callback?: (() => void) | null): Promise<T> {
@@ -92,7 +100,9 @@ export class RaceAwarePromise<T> extends Promise<T> {
     races.set(resolve, race);
     race.entrants.push(this);
     race.isAny ||= reject !== race.reject;
+    this.#watcher.onRaced();
     const decide = (): void => {
+      if (race.entrants.length === 1) this.#watcher.onLoneWin();
       for (const entrant of race.entrants.splice(0)) entrant.#count(-1);
     };
     void this.#chain(decide, () => race.isAny || decide());
@@ -102,6 +112,6 @@ export class RaceAwarePromise<T> extends Promise<T> {
     const wasWanted = this.#takers > 0 || !this.#wasTaken;
     this.#takers += change;
     this.#wasTaken = true;
-    if (this.#takers > 0 !== wasWanted) this.#onWanted(!wasWanted);
+    if (this.#takers > 0 !== wasWanted) this.#watcher.onWanted(!wasWanted);
   }
 }
