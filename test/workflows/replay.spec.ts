@@ -61,6 +61,7 @@ const { app, queue, logs } = await startApp(db, {
     handler('work', (job) => work(job), options),
     handler('single', (job) => work(job), { concurrency: 1 }),
     handler(defineQueue('checked', { schema: deployed }), (job) => work(job), options),
+    handler(defineQueue('mostly plain', { schema: deployed }), (job) => work(job), options),
     handler('impatient', (job) => work(job), { ...options, maxAttempts: 20, timeout: 500 }),
     Guarded,
   ],
@@ -142,6 +143,15 @@ describe('a replay', () => {
       { payload: { at: new Date('2031-01-01') } },
     ]);
     expect(ran).toStrictEqual([ran[0], ran[0]]);
+  });
+
+  test("has the schema's default as it was before the handler ran, after many plain jobs too", async () => {
+    schema = z.object({ tokens: z.array(z.number()).default(() => [Math.random()]) });
+    work = () => undefined;
+    await Promise.all(times(101, () => run('mostly plain', {})));
+    work = (job) => (ran.push(job.payload.tokens.pop()), job.sleep('nap', '1d'));
+    await finish(await start('mostly plain', {}));
+    expect(ran).toEqual([expect.any(Number), ran[0]]);
   });
 
   test('gives back rich results, and errors with their class, members and cause', async () => {

@@ -31,6 +31,25 @@ export function storableOutput(
   }
 }
 
+/** A quick copy of data that the handler may go on to change. Instances of its own classes are shared. */
+export function snapshotOf(value: unknown): unknown {
+  const copies = new Map<unknown, Record<string, unknown>>();
+  const copy = (part: unknown): unknown => {
+    if (typeof part !== 'object' || part === null) return part;
+    const type: unknown = Object.getPrototypeOf(part);
+    if (type === Date.prototype) return new Date(part as Date);
+    if (type === Set.prototype) return new Set([...(part as Set<unknown>)].map(copy));
+    if (type === Map.prototype)
+      return new Map([...(part as Map<unknown, unknown>)].map(([key, one]) => [key, copy(one)]));
+    if (!Array.isArray(part) && type && Object.getPrototypeOf(type)) return part;
+    if (!copies.has(part)) copies.set(part, (Array.isArray(part) ? part.slice() : { ...part }) as never);
+    return copies.get(part);
+  };
+  const root = copy(value);
+  for (const one of copies.values()) for (const key of Object.keys(one)) one[key] = copy(one[key]);
+  return root;
+}
+
 /** The running jobs whose payload an earlier run has worked with, so that no check may refuse it now. */
 export const acceptedJobs = new WeakSet<object>();
 

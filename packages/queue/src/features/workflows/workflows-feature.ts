@@ -24,17 +24,12 @@ import {
   acceptedJobs,
   type Checked,
   SeenPayloads,
+  snapshotOf,
   storableOutput,
 } from '../steps/seen-payloads.js';
 import { type Replayed, sleep, Step, type StepContext, type StepOptions } from '../steps/steps.js';
 import { Workflow, type WorkflowServices } from '../steps/workflow.js';
 import { type WorkflowDetails, workflowDetails } from './workflow-details.js';
-
-/**
- * The copy of a checked payload can cost more than a plain job does. So a queue is spared it after this many
- * jobs, until one has had steps. That one job's replay asks the schema again.
- */
-const PLAIN_RUNS = 100;
 
 declare module '../../run/feature.js' {
   interface FeatureJob<Manager> extends WorkflowJob<Manager> {}
@@ -104,9 +99,9 @@ export class WorkflowsFeature<Via extends object> implements Feature {
   readonly workLoops: BackgroundService[];
   private readonly receiver: MessageReceiver;
   private readonly shared: WorkflowServices;
-  private readonly queues = new Map<string, { options: HandlerSettings; plainRuns: number }>();
+  private readonly queues = new Map<string, HandlerSettings>();
   /** What their schemas have made of the payloads of jobs that have called no step yet. */
-  private readonly checked = new WeakMap<object, Checked>();
+  private readonly checked = new WeakMap<object, () => Checked>();
 
   readonly jobFields = { version: (job: JobContext) => job.attempt.version };
 
@@ -169,8 +164,7 @@ export class WorkflowsFeature<Via extends object> implements Feature {
    * compensations runs those, instead of its handler.
    */
   adapt(handler: Handler): Handler {
-    const queue = { options: handler.options, plainRuns: 0 };
-    if (isWorked(handler, this.core.settings.workers)) this.queues.set(handler.queue, queue);
+    if (isWorked(handler, this.core.settings.workers)) this.queues.set(handler.queue, handler.options);
     if (handler.options.batch) return handler;
 
     const run = async (context: JobContext, edition?: number): Promise<unknown> => {
@@ -191,13 +185,13 @@ export class WorkflowsFeature<Via extends object> implements Feature {
         // No schema stops an undo, or refuses what an older one has accepted.
         if (!job.isCompensating && !acceptedJobs.has(job)) throw error;
       }
-      if (seen?.isAccepted) return handler.handle(job);
-      const mayHaveSteps = payloads ? !job.isCompensating : queue.plainRuns++ < PLAIN_RUNS;
-      const { maxPayloadBytes } = this.core.settings;
-      const checked =
-        mayHaveSteps && (storableOutput(given, job.payload, maxPayloadBytes) ?? { isRaw: true });
-      if (checked && payloads) payloads.noteChecked(checked);
-      else if (checked) this.checked.set(job, checked);
+      if (seen?.isAccepted || job.isCompensating) return handler.handle(job);
+      // Encoding can cost more than a plain job does, so it waits for the first step.
+      const output = snapshotOf(job.payload);
+      const checked = (): Checked =>
+        storableOutput(given, output, this.core.settings.maxPayloadBytes) ?? { isRaw: true };
+      if (payloads) payloads.noteChecked(checked());
+      else this.checked.set(job, checked);
       return handler.handle(job);
     };
 
@@ -219,12 +213,10 @@ export class WorkflowsFeature<Via extends object> implements Feature {
   private workflowOf(context: JobContext): Workflow {
     const { attempt, job } = context;
     if (attempt.workflow) return attempt.workflow as Workflow;
-    const queue = this.queues.get(job.queue);
-    if (queue) queue.plainRuns = -Infinity;
-    const options = queue?.options ?? handlerSettings(job.queue, {}, this.core.settings);
+    const options = this.queues.get(job.queue) ?? handlerSettings(job.queue, {}, this.core.settings);
     const workflow = new Workflow(context, options, this.shared);
     const checked = this.checked.get(job);
-    if (checked) new SeenPayloads(workflow.journal).noteChecked(checked);
+    if (checked) new SeenPayloads(workflow.journal).noteChecked(checked());
     return workflow;
   }
 }
