@@ -542,6 +542,28 @@ describe('compensation', () => {
     expect(ran).toEqual([[result, keys[0]]]);
   });
 
+  test('sets the variable for the result of a step that the job went on from', async () => {
+    work = async (job) => {
+      const charge = await job.step('charge', () => 'ch_1', { compensate: () => ran.push(charge) });
+      await job.sleep('nap', '1d');
+    };
+    const id = await start();
+    await reaches(id, 'scheduled');
+    await admin.cancel(id);
+    await undone(id);
+    expect(ran).toEqual(['ch_1']);
+  });
+
+  test('runs no code after the last call, and says so if that leaves a variable unset', async () => {
+    work = async (job) => {
+      const charge = await job.step('charge', () => 'ch_1', { compensate: () => ran.push(charge) });
+      failing('ship', new PermanentError('no'))();
+    };
+    const job = await shown(await start(), ({ compensation }) => compensation?.state === 'dead');
+    expect(JSON.stringify(job.compensation.error)).toMatch(/result from its first argument/);
+    expect(ran).toEqual(['ship']);
+  });
+
   test('does not take the half result of an aborted step for its outcome', async () => {
     const copy = ({ signal }) =>
       ran.push('copy') > 1 ? 'all' : once(signal, 'abort').then(() => 'half');

@@ -281,6 +281,10 @@ export class Journal {
     if (first) return first.tell && this.takeTurn(() => this.line.shift()?.tell?.());
     const next = this.script.at(-1);
     const called = next && this.calls.get(next.name);
+    if (this.search?.missing.size === 0 && !(called && this.mayTellOwed())) {
+      this.stop();
+      return this.search.end();
+    }
     if (called) return this.takeTurn(() => this.replay(called));
     if (!this.isCaughtUp && !this.missing()) {
       this.isCaughtUp = true;
@@ -345,10 +349,7 @@ export class Journal {
     this.calls.set(name, call);
     this.expected.delete(entry);
     this.quietSince = undefined;
-    if (this.search?.missing.delete(name) && this.search.missing.size === 0) {
-      this.stop();
-      return this.search.end();
-    }
+    this.search?.missing.delete(name);
 
     // It is about to get a place in the order, after the failures that led to it.
     if (entry.isLoose && !request.within && !this.options.isUndoing && this.pass())
@@ -451,6 +452,15 @@ export class Journal {
   private missing(): Entry | undefined {
     const next = this.script.findLast(({ name }) => !this.calls.has(name));
     return next ?? this.expected.values().next().value;
+  }
+
+  /**
+   * A `compensate` may use the variable that holds its step's result. But telling that runs the code after the
+   * step, which is safe only if the journal shows that the job went on from there to another call.
+   */
+  private mayTellOwed(): boolean {
+    const isOwed = ({ compensation }: Entry): boolean => compensation === 'pending';
+    return this.script.some(isOwed) && this.missing() !== undefined;
   }
 
   private replay(call: Call): void {

@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { createHash } from 'node:crypto';
+import { types } from 'node:util';
 import {
   callback,
   decodeRichJson,
@@ -10,6 +11,7 @@ import {
   hasCode,
   invalidOption,
   MAX_TIMER_MS,
+  messageOf,
   parseJson,
   parseOptions,
   PgQueueError,
@@ -107,6 +109,8 @@ const stepOptions = shape({
   backoff,
   timeout: duration(1, MAX_TIMER_MS),
 });
+
+const UNSET_VARIABLE = /^ReferenceError|^TypeError: Cannot .*undefined/;
 
 /** Each queue and class is logged once. */
 const warnedOf = new Set<string>();
@@ -273,9 +277,16 @@ export class Step implements StepRequest {
   private async compensate(entry: Entry, mark: (via?: Executor) => Promise<void>): Promise<void> {
     const { workflow } = this;
     const context = this.contextFor(workflow.context.attempt.number);
-    const undo = (...manager: unknown[]): unknown =>
-      this.options.compensate?.(this.resultOf(entry), ...manager, context);
-    if (!this.isTransactional) return Promise.resolve(undo()).then(() => mark());
+    const undo = async (...manager: unknown[]): Promise<void> => {
+      try {
+        await this.options.compensate?.(this.resultOf(entry), ...manager, context);
+      } catch (error) {
+        if (!types.isNativeError(error) || !UNSET_VARIABLE.test(String(error))) throw error;
+        const message = `The compensate of the step "${this.name}" failed: ${messageOf(error)}. Take the step's result from its first argument, which is undefined if the outcome is unknown. A variable of the handler may not be set.`;
+        throw new PgQueueError('INVALID_STATE', message, { cause: error });
+      }
+    };
+    if (!this.isTransactional) return undo().then(() => mark());
     const { attempt, services } = workflow.context;
     const work = async (manager: unknown, sql: Executor): Promise<void> => {
       await undo(manager);
