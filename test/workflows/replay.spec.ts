@@ -324,6 +324,29 @@ describe('a deploy', () => {
     await queue.result(id);
     expect(ran).toEqual(expected);
   });
+
+  test.each([
+    ['before it was added', first, { renamedFrom: 'tax' }, ['charge', 'tax']],
+    ['with it', undefined, { besides: ['tax'] }, ['tax', 'charge', 'vat']],
+  ])('that renames an added step holds a job that began %s', async (_, begin, cure, expected) => {
+    const adding = (name: string, more?: object) => async (job) => {
+      await step(job, name, { added: true, ...more });
+      await first(job);
+      await job.receive('go');
+    };
+    work = begin ?? adding('tax');
+    const id = await start();
+    await reaches(id, 'scheduled');
+    work = adding('tax');
+    await admin.retry(id);
+    await reaches(id, 'blocked');
+    work = adding('vat');
+    await queue.sendTo(id, 'go', 1);
+    expect((await shown(id, ({ held }) => held)).held).toMatchObject({ stored: 'tax', called: 'vat' });
+    work = adding('vat', cure);
+    await finish(id);
+    expect(ran).toEqual(expected);
+  });
 });
 
 test('a rename is still seen after a failure that was gone past and tried again', async () => {

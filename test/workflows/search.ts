@@ -33,6 +33,7 @@ export async function search(seeds: number[], stride: number): Promise<Found> {
         { crashesAt, cancelAt: later },
         { crashesAt, renameAfter: runs },
         { crashesAt, addAfter: runs },
+        { crashesAt, addAfter: runs - 1, renameAfter: runs },
       ];
       await run(others[random.between(0, others.length - 1)]!);
     }

@@ -288,24 +288,28 @@ export class Simulation {
     };
 
     const { deploy, hasAdded } = this;
+    const naming = (name: string): object =>
+      deploy === 'first'
+        ? {}
+        : { name: `new ${name}`, renamedFrom: deploy === 'mended' ? name : undefined };
     const tools: Tools = {
       plain: wait,
       call: (name, leaf) => {
         if (leaf.type !== 'step') return journal.call(this.waitFor(name, leaf, trip));
-        const naming =
-          deploy === 'first'
-            ? {}
-            : { name: `new ${name}`, renamedFrom: deploy === 'mended' ? name : undefined };
-        return journal.call({ ...this.step(name, leaf, wait, append), ...naming });
+        return journal.call({ ...this.step(name, leaf, wait, append), ...naming(name) });
       },
     };
     const handle = async (): Promise<unknown> => {
       const added = {
         ...this.step('added', { type: 'step', ms: 1, fails: 0 }, wait, append),
+        ...naming('added'),
         added: true,
+        run: () => {
+          if (this.rows.has('added')) ledger.faults.push('The added step runs again');
+          return wait(1).then(() => ({}));
+        },
       };
-      if (hasAdded)
-        await journal.call({ ...added, run: () => wait(1).then(() => ({})) } as CallRequest);
+      if (hasAdded) await journal.call(added as CallRequest);
       return interpret(this.program, tools, log);
     };
     if (isUndoing) void this.undo(journal, handle).then(() => (ending = { type: 'completed' }));

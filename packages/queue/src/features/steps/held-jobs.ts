@@ -37,6 +37,7 @@ const LOG_EVERY_MS = 60_000;
 export function explainHold({ stored, called, reason }: Mismatch): string {
   return {
     new: `its code would start "${called}" before the stored "${stored}". Give "${called}" the option added or renamedFrom, or keep the old way for older job.version`,
+    added: `its code would add "${called}" in the place of the stored "${stored}", which was added too. Give "${called}" the option renamedFrom, or if it is another step, besides: ['${stored}']`,
     kind: `its code uses the stored name "${stored}" for another kind of call. Give the new one its own name`,
     removed: `its code goes on to "${called}" without the stored "${stored}", which may have to be compensated. Keep that step for older job.version`,
     errorClass: `its code does not come to the stored "${stored}" after the error of "${called}", whose class is not known. List the class in that step's errors`,

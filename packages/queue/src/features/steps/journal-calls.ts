@@ -7,6 +7,8 @@ import type { Answer, Change, Entry, EntryKind } from './entry.js';
 export interface DeployOptions {
   /** It is new, and jobs in flight make it although they are already past this place. */
   added?: boolean;
+  /** With `added`: earlier added calls that it comes before, or that are gone. It is none of them renamed. */
+  besides?: readonly string[];
   /** Jobs in flight have stored it under this name. */
   renamedFrom?: string;
 }
@@ -88,7 +90,7 @@ export interface Mismatch {
   stored: string;
   /** What the code calls in its place, or the step whose error it took another way. */
   called: string;
-  reason: 'new' | 'kind' | 'removed' | 'errorClass';
+  reason: 'new' | 'added' | 'kind' | 'removed' | 'errorClass';
 }
 
 /** The run that a journal serves. */

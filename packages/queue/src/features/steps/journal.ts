@@ -1,6 +1,7 @@
 import { PgQueueError } from '@pg-queue/common';
 import { PermanentError } from '../../model/permanent-error.js';
 import { noteOfWay, type Owing, wayToUndo } from './abandoned-ways.js';
+import { formerSelfOf, noteOfAdded } from './added-calls.js';
 import { type Answer, copyOf, type Entry, type JournalStore } from './entry.js';
 import type {
   CallRequest,
@@ -43,6 +44,8 @@ interface Call<Request extends CallRequest = CallRequest> {
   phase: unknown;
   /** How many outcomes had been told when it was made. */
   turn: number;
+  /** The entry of the last of those. */
+  after?: string;
   /** The step that it was made inside of. */
   parent?: Call;
   offer?: Offer;
@@ -135,6 +138,7 @@ export class Journal {
   /** One time for a whole `advance`, so that no timer falls between two readings. */
   private now = 0;
   private turn = 0;
+  private lastTold?: string;
   private isInTurn = false;
   private isLooking = false;
   private nudgedAt = -Infinity;
@@ -173,6 +177,7 @@ export class Journal {
       isOver: false,
       phase: this.host.phase(),
       turn: this.turn,
+      after: this.lastTold,
       lookedAt: -Infinity,
     } as Call;
     const promise = new RaceAwarePromise(
@@ -513,6 +518,7 @@ export class Journal {
   private noteTold(call: Call): void {
     call.isOver = true;
     this.turn++;
+    if (!call.request.within) this.lastTold = call.entry.name;
     if (call.entry.isProvisional) this.unpassed.push(call.entry);
   }
 
@@ -549,6 +555,9 @@ export class Journal {
     if (this.inexact && (called || this.search?.isHandlerOver))
       return this.hold({ stored: name, called: this.inexact.name, reason: 'errorClass' });
     const isAnyCalled = this.script.some((entry) => this.calls.has(entry.name));
+    const former = called?.request.added && formerSelfOf(called.request, this.entries, this.calls);
+    if (former && !this.search)
+      return this.hold({ stored: former.name, called: called.request.name, reason: 'added' });
     if (called && !(this.search && isAnyCalled))
       return this.hold({ stored: name, called: called.request.name, reason: 'new' });
 
@@ -584,11 +593,13 @@ export class Journal {
     if (mayLose && this.loose.size > 0 && this.dueLoose().length > 0) return false;
     if (this.isCaughtUp) return true;
     if (!isNew || this.isInTurn) return false;
+    if (request.added) return !formerSelfOf(request, this.entries, this.calls);
     const before = Math.ceil(this.script.at(-1)?.position ?? 0) - 1;
     // A gap in the positions is an answer that the database has lost, so this may be its step.
-    const isGap = (): boolean =>
-      ![...this.entries.values()].some(({ position }) => position === before);
-    return request.added === true || (before > this.replayedPosition && isGap());
+    return (
+      before > this.replayedPosition &&
+      ![...this.entries.values()].some(({ position }) => position === before)
+    );
   }
 
   /** What the failed job was told, or went past, without its being stored as an outcome. */
@@ -603,6 +614,8 @@ export class Journal {
     const { request, entry, isNew } = call;
     this.unstarted.delete(call);
     call.isAside ||= !this.isCaughtUp;
+    if (isNew && request.added && !request.within && !this.options.isUndoing)
+      this.note(noteOfAdded(entry.name, call.after));
     if (isNew && !call.isAside && !request.added && this.lastUnordered) {
       const { name: stored } = this.lastUnordered;
       // It may be called beside this one, later in the turn.

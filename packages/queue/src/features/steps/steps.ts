@@ -92,7 +92,12 @@ type Work = (...args: unknown[]) => unknown;
 
 export const stepName = text(500, 'INVALID_NAME');
 
-export const DEPLOY_RULES = { added: flag, renamedFrom: stepName };
+const besides: Rule<string[]> = (value, name) => {
+  if (Array.isArray(value)) return value.map((one) => stepName(one, name));
+  throw invalidOption(name, 'a list of names', value);
+};
+
+export const DEPLOY_RULES = { added: flag, besides, renamedFrom: stepName };
 
 const errors: Rule<ErrorClass[]> = (value, name) => {
   if (Array.isArray(value) && value.every((one) => typeof one === 'function'))
@@ -120,6 +125,7 @@ export class Step implements StepRequest {
   readonly kind = 'step';
   readonly within?: object;
   readonly added?: boolean;
+  readonly besides?: string[];
   readonly renamedFrom?: string;
   readonly isTransactional?: boolean;
   readonly undo?: StepRequest['undo'];
@@ -141,6 +147,7 @@ export class Step implements StepRequest {
     callback()(work, 'The second argument of job.step');
     this.within = workflow.within();
     this.added = options.added;
+    this.besides = options.besides;
     this.renamedFrom = options.renamedFrom;
     this.isTransactional = options.transaction;
     if (options.compensate) {
