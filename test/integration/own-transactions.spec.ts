@@ -81,6 +81,20 @@ describe.each([
     expect(await payloadsOf(`${name} next`)).toEqual([1]);
   });
 
+  test('has a step inside it run again after a rollback, if that wrote through it', async () => {
+    const name = `${form} inner write`;
+    const ran = [];
+    const work = (job) =>
+      transact(job, async (manager) => {
+        await job.step('writes', () => write(manager, job).then(() => ran.push('writes')));
+        await job.step('reads', () => manager.query('table ledger').then(() => ran.push('reads')));
+        if (job.attempt === 1) throw new Error('declined');
+      });
+    const app = await start({ providers: [handler(name, work, AT_ONCE)] });
+    await app.run(name);
+    expect([await ledgerOf(name), ran]).toEqual([['2'], ['writes', 'reads', 'writes']]);
+  });
+
   test('leaves the pool room for queries beside it', async () => {
     const name = `${form} room`;
     const eight = gate();

@@ -33,6 +33,11 @@ export interface Failure {
   json: string;
 }
 
+export interface StepAnswer extends Answer {
+  /** It has written through the transaction around it. So it is not stored, and runs again after a rollback. */
+  mayRollBack?: boolean;
+}
+
 export interface StepFailure extends Failure {
   /** The work may have had its effect all the same. */
   isUnknown?: boolean;
@@ -56,7 +61,7 @@ export interface StepRequest extends Request {
   /** For a step with attempts of its own: the wait before the next, or undefined after the last. */
   retryMs?: (failures: number, error: unknown) => number | undefined;
   /** If it rejects, the run is aborted. */
-  run(attempt: StepAttempt): Promise<Answer | StepFailure>;
+  run(attempt: StepAttempt): Promise<StepAnswer | StepFailure>;
   /** Whether an abort could have reached the work, so that it may have returned early. */
   mayHaveStopped?(): boolean;
   /** Tells a running attempt that nothing waits for it any more. */

@@ -750,6 +750,10 @@ export class Journal {
       // Work that was aborted may have stopped halfway, so its result serves only to undo it.
       if (this.abortReason && (!request.undo || request.mayHaveStopped?.()))
         return this.awaitRest(call, Promise.resolve(outcome));
+      if (outcome.mayRollBack) {
+        call.isOver = true;
+        return call.resolve(request.resultOf({ ...entry, result: outcome.result }));
+      }
       this.answer(call, outcome);
       return await this.settle(call, { outlastsCancel: request.undo && true });
     }

@@ -25,11 +25,12 @@ import { type Backoff, backoff, retryDelay } from '../../model/backoff.js';
 import { maxAttemptsCheck } from '../../model/handler-options.js';
 import { PermanentError } from '../../model/permanent-error.js';
 import type { IsMethod } from '../../model/queue-definition.js';
-import { scopes } from '../../run/worker/scope.js';
+import { isInTransaction, scopes } from '../../run/worker/scope.js';
 import type { Answer, Entry } from './entry.js';
 import type {
   DeployOptions,
   Failure,
+  StepAnswer,
   StepAttempt,
   StepFailure,
   StepRequest,
@@ -115,6 +116,10 @@ const stepOptions = shape({
   timeout: duration(1, MAX_TIMER_MS),
 });
 
+/** Grows with each row that the transaction writes, by whatever library. Null if the server does not count. */
+const ROWS_WRITTEN = `select coalesce(sum(n_tup_ins + n_tup_upd + n_tup_del), 0) from pg_stat_xact_user_tables
+  having current_setting('track_counts')::boolean`;
+
 const UNSET_VARIABLE = /^ReferenceError|^TypeError: Cannot .*undefined/;
 
 /** Each queue and class is logged once. */
@@ -171,7 +176,7 @@ export class Step implements StepRequest {
     return { error: new StepFailedError(this.name, entry.failures, message, error), isInexact };
   }
 
-  run(attempt: StepAttempt): Promise<Answer | StepFailure> {
+  run(attempt: StepAttempt): Promise<StepAnswer | StepFailure> {
     return this.caller.runInAsyncScope(() =>
       this.isTransactional ? this.inTransaction(attempt) : this.alone(attempt),
     );
@@ -200,12 +205,17 @@ export class Step implements StepRequest {
     );
   }
 
-  private async alone(attempt: StepAttempt): Promise<Answer | StepFailure> {
+  private async alone(attempt: StepAttempt): Promise<StepAnswer | StepFailure> {
     const trouble: Trouble = {};
     try {
+      const around = isInTransaction() ? scopes.getStore()?.transaction?.sql : undefined;
+      const before = around && (await around.query(ROWS_WRITTEN));
       const value = await this.callWork(attempt, trouble);
       trouble.isUnknown = true;
-      return this.encode(value);
+      if (!around) return this.encode(value);
+      // If the transaction has failed meanwhile, or nothing is counted, the step may have written.
+      const after = await around.query(ROWS_WRITTEN).catch(() => null);
+      return { ...this.encode(value), mayRollBack: after === null || after !== before };
     } catch (error) {
       return this.failure(error, trouble);
     }

@@ -89,6 +89,7 @@ export class AttemptTransactions {
     const start = (manager: unknown, sql: Executor): Promise<T> => {
       check();
       transaction.manager = manager;
+      transaction.sql = sql;
       // A callback that outlives its attempt is not waited for, or it would keep its connection.
       return new Promise<T>((resolve, abandon) => {
         for (const attempt of attempts) (attempt.transactions ??= new Map()).set(sql, abandon);

@@ -1,9 +1,11 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Executor } from '@pg-queue/common';
 import type { EngineHost } from '../../model/host.js';
 
 /** The transaction of a `completeWith` or of a transactional step. */
 export interface OwnTransaction {
   manager: unknown;
+  sql?: Executor;
   /** The pool that it runs on, which tells its database from those of other modules. */
   pool: unknown;
   /** The app's ambient transaction around it, if any. */
