@@ -54,6 +54,16 @@ const SINCE_TWO: Record<string, PodHandler> = {
         backoff: () => '1d',
       },
     ),
+  // Format 2 stored a caught failure if the step had attempts of its own, or a later one had a compensation.
+  fallback: async (job: any, { say, library }) => {
+    const card = () => (library.isNew ? say('card') : Promise.reject(new Error('declined')));
+    const paid = await job
+      .step('card', card, { maxAttempts: 1 })
+      .catch(() => job.step('other card', card))
+      .catch(() => job.step('wallet', () => 'wallet', { compensate: () => undefined }));
+    await job.sleep('long', '1d');
+    return paid;
+  },
   saga: async (job: any, { say }) => {
     await job.step('a', () => 'A', { compensate: (result) => say(`undo ${result}`) });
     await job.sleep('short', 1);
@@ -97,7 +107,8 @@ test.each(RELEASES)('workflows in flight go on from format $format', async (rele
     ),
   });
   const admin = app.get(QueueAdmin);
-  for (const name of ['asleep', 'caught', 'backoff']) if (ids[name]) await admin.retry(ids[name]);
+  for (const name of ['asleep', 'caught', 'backoff', 'fallback'])
+    if (ids[name]) await admin.retry(ids[name]);
   const results = (...names: string[]) => Promise.all(names.map((name) => queue.result(ids[name])));
   expect(await results('asleep', 'crashed', 'caught')).toEqual([
     release.format > 1 || 'none',
@@ -121,7 +132,11 @@ test.each(RELEASES)('workflows in flight go on from format $format', async (rele
   if (!ids.saga) return;
 
   await queue.sendTo(ids.raced, 'go', 7);
-  expect(await results('raced', 'backoff')).toEqual([['late', 'completed', 7], 'up']);
+  expect(await results('raced', 'backoff', 'fallback')).toEqual([
+    ['late', 'completed', 7],
+    'up',
+    'wallet',
+  ]);
   await admin.cancel(ids.saga);
   await until(async () => (await admin.getJob(ids.saga)).compensation.state === 'completed');
   expect(said).toEqual(['undo B', 'undo A']);
