@@ -342,7 +342,10 @@ describe('a deploy', () => {
     await reaches(id, 'blocked');
     work = adding('vat');
     await queue.sendTo(id, 'go', 1);
-    expect((await shown(id, ({ held }) => held)).held).toMatchObject({ stored: 'tax', called: 'vat' });
+    expect((await shown(id, ({ held }) => held)).held).toMatchObject({
+      stored: 'tax',
+      called: 'vat',
+    });
     work = adding('vat', cure);
     await finish(id);
     expect(ran).toEqual(expected);
@@ -454,7 +457,9 @@ describe('branches', () => {
         const approval = wrap(job.receive(`approval ${round}`, { names: ['ok'] }), job, round);
         if (await Promise.race([approval, job.sleep(`wait ${round}`, wait)])) return round;
         // Long enough for the run to hear of the message.
-        await job.step(`remind ${round}`, () => queue.sendTo(job.id, 'ok', 1).then(() => delay(600)));
+        await job.step(`remind ${round}`, () =>
+          queue.sendTo(job.id, 'ok', 1).then(() => delay(600)),
+        );
       }
     };
     expect(await run()).toBe(1);
@@ -465,7 +470,8 @@ describe('branches', () => {
       const approval = (async () => (await job.receive('ok')).payload)();
       await Promise.race([approval, job.sleep('wait', 1)]);
       await job.step('remind', () => queue.sendTo(job.id, 'ok', 7));
-      return Promise.race([approval, job.step('long', ({ signal }) => once(signal, 'abort'))]);
+      const won = gate();
+      return Promise.race([approval, job.step('long', () => won)]).finally(won.open);
     };
     expect(await run()).toBe(7);
   });

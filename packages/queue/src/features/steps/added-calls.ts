@@ -18,7 +18,8 @@ export function formerSelfOf(
   calls: Map<string, { isOver: boolean }>,
 ): Entry | undefined {
   for (const { name, kind, result } of entries.values()) {
-    const entry = kind === 'note' && name.startsWith(ADDED) && entries.get(name.slice(ADDED.length));
+    const entry =
+      kind === 'note' && name.startsWith(ADDED) && entries.get(name.slice(ADDED.length));
     if (!entry || calls.has(entry.name) || besides?.includes(entry.name)) continue;
     const hasOnlyThrown = entry.error && entry.state !== 'done' && !entry.compensation;
     const after = JSON.parse(result as string) as string | null;

@@ -42,7 +42,8 @@ export function snapshotOf(value: unknown): unknown {
     if (type === Map.prototype)
       return new Map([...(part as Map<unknown, unknown>)].map(([key, one]) => [key, copy(one)]));
     if (!Array.isArray(part) && type && Object.getPrototypeOf(type)) return part;
-    if (!copies.has(part)) copies.set(part, (Array.isArray(part) ? part.slice() : { ...part }) as never);
+    if (!copies.has(part))
+      copies.set(part, (Array.isArray(part) ? part.slice() : { ...part }) as never);
     return copies.get(part);
   };
   const root = copy(value);

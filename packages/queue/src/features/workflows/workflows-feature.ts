@@ -164,7 +164,8 @@ export class WorkflowsFeature<Via extends object> implements Feature {
    * compensations runs those, instead of its handler.
    */
   adapt(handler: Handler): Handler {
-    if (isWorked(handler, this.core.settings.workers)) this.queues.set(handler.queue, handler.options);
+    if (isWorked(handler, this.core.settings.workers))
+      this.queues.set(handler.queue, handler.options);
     if (handler.options.batch) return handler;
 
     const run = async (context: JobContext, edition?: number): Promise<unknown> => {
@@ -213,7 +214,8 @@ export class WorkflowsFeature<Via extends object> implements Feature {
   private workflowOf(context: JobContext): Workflow {
     const { attempt, job } = context;
     if (attempt.workflow) return attempt.workflow as Workflow;
-    const options = this.queues.get(job.queue) ?? handlerSettings(job.queue, {}, this.core.settings);
+    const options =
+      this.queues.get(job.queue) ?? handlerSettings(job.queue, {}, this.core.settings);
     const workflow = new Workflow(context, options, this.shared);
     const checked = this.checked.get(job);
     if (checked) new SeenPayloads(workflow.journal).noteChecked(checked());
