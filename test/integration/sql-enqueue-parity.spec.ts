@@ -5,6 +5,10 @@ import { startApp } from '../support/nest-app.js';
 const db = await createDatabase();
 const { queue } = await startApp(db, { schema: 'typescript' });
 await (await startApp(db, { schema: 'sql' })).close();
+// Only one schema has a running app, whose maintenance would admit a job before it is compared.
+await db.query(`
+  create or replace function typescript.tend_idle_queues(p_deadline timestamptz) returns boolean
+  language sql as 'select false'`);
 const pool = openPool(db.url, 1);
 
 async function stored(schema: string, id: string) {

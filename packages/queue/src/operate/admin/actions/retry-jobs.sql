@@ -11,7 +11,8 @@ declare
 begin
   with hastened as (
     update pgqueue.job j set run_at = v_now, gate = pgqueue.gate_for(group_key, v_now, v_now, line_place, gate)
-    where id = any (p_ids) and pgqueue.state_of(j) = 'scheduled'
+    -- A job that came due during the wait for its lock is still scheduled to state_of.
+    where id = any (p_ids) and pgqueue.state_of(j) = 'scheduled' and (run_at > v_now) is true
     returning ctid as tid
   )
   select count(*), array_agg(tid) into changed, v_tids from hastened;
