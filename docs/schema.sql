@@ -672,6 +672,7 @@ create table pgqueue.step (
   lag_ms integer,
   failures integer,
   error json,
+  follows double precision,
   constraint step_pkey PRIMARY KEY (job_id, name)
 );
 CREATE INDEX step_hold ON pgqueue.step (job_id)

@@ -124,3 +124,41 @@ scenario('a job whose wait was lost is not parked for ever', async (scene) => {
   const id = await scene.enqueue('hold');
   expect(await scene.ended(id)).toMatchObject(retried('again', 'JOB_LOST'));
 });
+
+for (const outcome of ['result', 'caught failure']) {
+  scenario(`a job is not held for a step whose ${outcome} was lost`, async (scene) => {
+    let runs = 0;
+    const work = async (job) => {
+      const charge = () => (++runs, outcome === 'result' || Promise.reject(new Error('declined')));
+      await job.step('charge', charge).catch(() => undefined);
+      await job.receive('go');
+      return runs;
+    };
+    const { queue } = await startApp(scene.db, { providers: [handler('work', work)] });
+    const id = await scene.enqueue('hold');
+    await scene.untilRow('select from pgqueue.job where parked');
+    await scene.db.query(`delete from pgqueue.step where name = 'charge'`);
+    await queue.sendTo(id, 'go', null);
+    expect(await scene.ended(id)).toMatchObject({ state: 'completed', result: 2 });
+  });
+}
+
+scenario('a job whose children were lost makes them again', async (scene) => {
+  const parent = async (job) =>
+    (await job.children('parts', [{ queue: 'part', payload: 1 }]))[0].result;
+  await startApp(scene.db, { providers: [handler('work', parent), handler('part', () => 'made')] });
+  await scene.db.query(`
+    create sequence losses;
+    create function lose() returns trigger language plpgsql as $$
+    begin
+      if nextval('losses') = 1 then
+        delete from pgqueue.job where parent_id is not null;
+        delete from pgqueue.child_count; delete from pgqueue.wait; delete from pgqueue.step;
+      end if;
+      return null;
+    end $$;
+    create constraint trigger lose after insert on pgqueue.step initially deferred
+    for each row when (new.child_ids is not null) execute function lose()`);
+  const id = await scene.enqueue('hold');
+  expect(await scene.ended(id)).toMatchObject({ state: 'completed', result: 'made' });
+});

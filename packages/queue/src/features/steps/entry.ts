@@ -24,6 +24,8 @@ export interface Entry extends Answer {
    * database has lost. A failure that is stored only once it stands takes a fraction.
    */
   position?: number;
+  /** The last position when it began, where its own would not show that the database has lost that entry. */
+  follows?: number;
   /** A replay does not wait for its call, and answers it whenever that comes. */
   isLoose?: boolean;
   /** How far into its run it was called, if the handler was awaiting something plain until then. */
@@ -54,11 +56,11 @@ export interface Change extends Entry {
 export function copyOf(entry: Entry): Change {
   const { name, kind, state, position, isLoose, lagMs, result, message, isRaw, isProvisional } =
     entry;
-  const { error, failures, dueAt, names, compensation } = entry;
+  const { error, failures, dueAt, names, compensation, follows } = entry;
   // prettier-ignore
   return {
     name, kind, state, position, isLoose, lagMs, result, message, isRaw, isProvisional, error, failures, dueAt,
-    names, compensation, isMoved: undefined, outlastsCancel: undefined, takes: undefined,
+    names, compensation, follows, isMoved: undefined, outlastsCancel: undefined, takes: undefined,
   };
 }
 

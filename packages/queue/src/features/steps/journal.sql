@@ -14,14 +14,14 @@ language sql stable as $$
       case when state is not null then failures else (
         select attempts from pgqueue.step_failure f where f.job_id = p_id and f.name = s.name
       ) end,
-      error
+      error, follows
     from pgqueue.step s where job_id = p_id
     order by name
   ) union all (
     select
       job_id, name, since, null::json, timeout_at, case when message_names is null then 'children' else 'receive' end,
       null, null::bigint[], null, 'open', null::double precision, true, null::boolean, null::boolean, null::integer,
-      null::integer, null::json
+      null::integer, null::json, null::double precision
     from pgqueue.wait w
     -- `offset 0` keeps this a look-up by key for each row.
     where job_id = p_id and not exists (select from pgqueue.step where job_id = p_id and name = w.name offset 0)
@@ -30,7 +30,7 @@ language sql stable as $$
     select
       job_id, name, failed_at, null::json, retry_at, 'step', null, null::bigint[], null,
       case when retry_at is null then 'failed' else 'open' end, null::double precision, true, null::boolean,
-      null::boolean, null::integer, attempts, error
+      null::boolean, null::integer, attempts, error, null::double precision
     from pgqueue.step_failure f
     where job_id = p_id and not exists (select from pgqueue.step where job_id = p_id and name = f.name offset 0)
     order by name
@@ -43,7 +43,7 @@ language sql stable as $$
   select json_strip_nulls(json_build_object(
     'name', e.name, 'kind', e.kind, 'state', e.state, 'position', e.position, 'isLoose', e.is_loose, 'isRaw', e.is_raw,
     'isProvisional', e.is_provisional, 'lagMs', e.lag_ms, 'failures', e.failures, 'json', e.result::text,
-    'error', e.error::text, 'message', e.message_name, 'compensation', e.compensation,
+    'error', e.error::text, 'message', e.message_name, 'compensation', e.compensation, 'follows', e.follows,
     'dueAt', 1000 * date_part('epoch', e.wake_at), 'savedAt', 1000 * date_part('epoch', e.saved_at)
   ))::text
 $$;
@@ -110,13 +110,15 @@ create or replace function pgqueue.step_changes(p_steps jsonb)
 returns table (
   job integer, name text, kind text, state text, "position" double precision, "isLoose" boolean, "isRaw" boolean,
   "isProvisional" boolean, "lagMs" integer, failures integer, result text, error text, message text,
-  compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
+  compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean,
+  follows double precision
 )
 language sql immutable as $$
   select * from jsonb_to_recordset(p_steps) as (
     job integer, name text, kind text, state text, "position" double precision, "isLoose" boolean, "isRaw" boolean,
     "isProvisional" boolean, "lagMs" integer, failures integer, result text, error text, message text,
-    compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
+    compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean,
+    follows double precision
   )
 $$;
 
@@ -172,11 +174,11 @@ begin
   ), stored as (
     insert into pgqueue.step as old (
       job_id, name, kind, state, position, is_loose, is_raw, is_provisional, lag_ms, failures, result, error,
-      message_name, compensation, wake_at
+      message_name, compensation, follows, wake_at
     )
     select
       job_id, name, kind, state, position, "isLoose", "isRaw", "isProvisional", "lagMs", failures, result::json,
-      error::json, message, compensation, clock_timestamp() + "waitMs" * interval '1 ms'
+      error::json, message, compensation, follows, clock_timestamp() + "waitMs" * interval '1 ms'
     from changes c
     -- `offset 0` keeps this a look-up by key.
     where "isMoved" is not true or not exists (select from pgqueue.step where job_id = c.job_id and name = c.name offset 0)
@@ -251,6 +253,11 @@ begin
         end if;
       end if;
     elsif v_change."isMoved" is not true then
+      if v_change.kind = 'children' and v_change."waitMs" is null then
+        -- A crash of the database has lost the commit that made them. With no entry, the job makes them again.
+        delete from pgqueue.step where job_id = v_change.job_id and name = v_change.name and child_ids is null;
+        continue when found;
+      end if;
       insert into pgqueue.wait (job_id, name, queue, message_names)
       values (v_change.job_id, v_change.name, p_queues[v_change.job], v_change.names)
       on conflict (job_id, name) do update set message_names = excluded.message_names

@@ -594,12 +594,18 @@ export class Journal {
     if (this.isCaughtUp) return true;
     if (!isNew || this.isInTurn) return false;
     if (request.added) return !formerSelfOf(request, this.entries, this.calls);
-    const before = Math.ceil(this.script.at(-1)?.position ?? 0) - 1;
-    // A gap in the positions is an answer that the database has lost, so this may be its step.
-    return (
-      before > this.replayedPosition &&
-      ![...this.entries.values()].some(({ position }) => position === before)
-    );
+    return this.isAtGap();
+  }
+
+  /** Whether the database has lost an outcome that came before the next stored entry. A new call may be its step. */
+  private isAtGap(): boolean {
+    const next = this.script.at(-1);
+    const before = next
+      ? [Math.ceil(next.position ?? 0) - 1, next.follows]
+      : Array.from(this.expected, ({ follows }) => follows);
+    const isStored = (at: number): boolean =>
+      [...this.entries.values()].some(({ position }) => position === at);
+    return [...new Set(before)].some((at = 0) => at > this.replayedPosition && !isStored(at));
   }
 
   /** What the failed job was told, or went past, without its being stored as an outcome. */
@@ -614,6 +620,9 @@ export class Journal {
     const { request, entry, isNew } = call;
     this.unstarted.delete(call);
     call.isAside ||= !this.isCaughtUp;
+    const isStoredOpen = request.kind !== 'step' || request.undo !== undefined;
+    if (isNew && !call.isAside && (isStoredOpen || !Number.isInteger(this.lastPosition)))
+      entry.follows = this.lastPosition || undefined;
     if (isNew && request.added && !request.within && !this.options.isUndoing)
       this.note(noteOfAdded(entry.name, call.after));
     if (isNew && !call.isAside && !request.added && this.lastUnordered) {

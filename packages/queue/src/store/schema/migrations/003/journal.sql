@@ -8,7 +8,8 @@ alter table pgqueue.step
   add column is_provisional boolean,
   add column lag_ms integer,
   add column failures integer,
-  add column error json;
+  add column error json,
+  add column follows double precision;
 
 -- Why it was set aside, as a JSON string: it does not fit the schema of the receive that came to it.
 alter table pgqueue.message add column misfit json;
