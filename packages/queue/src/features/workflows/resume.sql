@@ -89,12 +89,13 @@ begin
     select id, compensates_id from pgqueue.job j
     where id = any (p_ids) and (
       compensates_id is not null
-      or exists (
+      -- A job with no message may have very many waits for children, which need not be read.
+      or case when exists (select from pgqueue.message where job_id = j.id offset 0) then exists (
         select from pgqueue.wait w where job_id = j.id and exists (
           select from pgqueue.message where job_id = w.job_id and name = any (w.message_names) and misfit is null offset 0
         )
         offset 0
-      )
+      ) end
       or exists (
         select from pgqueue.child_count c where parent_id = j.id and has_news and case
           when exists (select from pgqueue.wait where job_id = c.parent_id and name = c.step offset 0)
