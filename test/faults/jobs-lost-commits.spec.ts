@@ -1,5 +1,5 @@
 // Each test takes a commit back by hand, as an asynchronous commit or a failover can.
-import { until } from '../support/index.js';
+import { startProxy, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import { PATIENT, retried, type Scene, scenario } from './job-scene.js';
 
@@ -162,3 +162,40 @@ scenario('a job whose children were lost makes them again', async (scene) => {
   const id = await scene.enqueue('hold');
   expect(await scene.ended(id)).toMatchObject({ state: 'completed', result: 'made' });
 });
+
+scenario('a lost step runs again although an earlier failure of it is stored', async (scene) => {
+  const work = async (job) => {
+    const fail = () => job.attempt > 1 || Promise.reject(new Error('once'));
+    await job.step('charge', fail, { transaction: true });
+    if (job.attempt === 2) await scene.db.query(`update pgqueue.step set state = 'open'`);
+    return job.attempt;
+  };
+  const backoff = { type: 'fixed', delay: 0 } as const;
+  await startApp(scene.db, { providers: [handler('work', work, { backoff })] });
+  expect(await scene.ended(await scene.enqueue('hold'))).toMatchObject({ result: 3 });
+});
+
+scenario(
+  'a step whose commit goes unanswered is neither told to have failed nor run again',
+  async (scene) => {
+    const proxy = await startProxy(scene.db.directUrl);
+    await scene.db.query('create table charges (way text)');
+    const work = async (job) => {
+      const charge = (way) => async (manager) => {
+        await manager.query('insert into charges values ($1)', [way]);
+        if (job.attempt === 1 && way === 'card') void proxy.dropReply(/COMMIT/, 'cut');
+      };
+      const options = { transaction: true };
+      await job
+        .step('card', charge('card'), options)
+        .catch(() => job.step('wallet', charge('wallet'), options));
+    };
+    const providers = [handler('work', work, { backoff: { type: 'fixed', delay: 0 } })];
+    await startApp({ url: proxy.url, directUrl: proxy.url }, { providers });
+    expect(await scene.ended(await scene.enqueue('hold'))).toMatchObject({
+      state: 'completed',
+      attempt: 2,
+    });
+    expect(await scene.db.query('table charges')).toEqual([{ way: 'card' }]);
+  },
+);

@@ -192,6 +192,8 @@ begin
         excluded.compensation, excluded.saved_at
       ),
       wake_at = coalesce(case when excluded.kind in ('sleep', 'receive') then old.wake_at end, excluded.wake_at)
+    -- A step whose commit went unanswered looks failed to its run, and must not run again for that.
+    where (old.kind = 'step' and old.state = 'done' and excluded.state <> 'done') is not true or excluded.compensation = 'done'
   )
   select
     bool_or(kind in ('receive', 'children') or "isMoved") as has_more,
@@ -238,7 +240,8 @@ begin
         v_change.kind, v_change.state, v_change.position, v_change."isLoose", v_change."isRaw",
         v_change."isProvisional", v_change.failures, v_change.compensation
       )
-      where job_id = v_change.job_id and name = v_change.name;
+      where job_id = v_change.job_id and name = v_change.name
+        and ((kind = 'step' and state = 'done' and v_change.state <> 'done') is not true or v_change.compensation = 'done');
     end if;
     continue when v_change.kind not in ('receive', 'children');
     if v_change.state <> 'open' or v_change.error is not null then

@@ -26,6 +26,7 @@ import { maxAttemptsCheck } from '../../model/handler-options.js';
 import { PermanentError } from '../../model/permanent-error.js';
 import type { IsMethod } from '../../model/queue-definition.js';
 import { isInTransaction, scopes } from '../../run/worker/scope.js';
+import { isUnanswered } from '../../store/pool/database-errors.js';
 import type { Answer, Entry } from './entry.js';
 import type {
   DeployOptions,
@@ -225,10 +226,12 @@ export class Step implements StepRequest {
     const { attempt: owner, services } = this.workflow.context;
     const trouble: Trouble = {};
     const check = (): void => owner.assertActive();
+    let isCommitting = false;
     const work = async (manager: unknown, sql: Executor): Promise<Answer> => {
       const answer = this.encode(await this.callWork(attempt, trouble, manager));
       check();
       await this.workflow.append([attempt.seal(answer)], sql);
+      isCommitting = true;
       return answer;
     };
     try {
@@ -238,7 +241,7 @@ export class Step implements StepRequest {
       return answer;
     } catch (error) {
       // Its entry may have committed, which only the next attempt can see.
-      if (hasCode(error, 'OUTCOME_UNKNOWN')) throw error;
+      if (hasCode(error, 'OUTCOME_UNKNOWN') || (isCommitting && isUnanswered(error))) throw error;
       return this.failure(error, trouble);
     }
   }

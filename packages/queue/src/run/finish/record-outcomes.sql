@@ -120,7 +120,11 @@ begin
     select coalesce(json_agg(distinct job.key), '[]')
     from jsonb_each(p_relied_on) job cross join lateral jsonb_array_elements_text(job.value) relied (name)
     where coalesce(
-      (select true from pgqueue.step where job_id = job.key::bigint and name = relied.name),
+      (
+        -- An earlier attempt at a step may have left a row that is not its result.
+        select true from pgqueue.step
+        where job_id = job.key::bigint and name = relied.name and (kind = 'step' and state <> 'done') is not true
+      ),
       (select true from pgqueue.wait where job_id = job.key::bigint and name = relied.name)
     ) is null
   );
