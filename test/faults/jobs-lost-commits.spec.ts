@@ -1,4 +1,5 @@
 // Each test takes a commit back by hand, as an asynchronous commit or a failover can.
+import { QueueAdmin } from 'nestjs-pg-queue';
 import { startProxy, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import { PATIENT, retried, type Scene, scenario } from './job-scene.js';
@@ -199,3 +200,34 @@ scenario(
     expect(await scene.db.query('table charges')).toEqual([{ way: 'card' }]);
   },
 );
+
+scenario('a step is undone although the one before it was lost', async (scene) => {
+  const undone = [];
+  const work = async (job) => {
+    await job.step('lost', () => 1);
+    await job.step('charge', () => 2, { compensate: (result) => undone.push(result) });
+    await job.receive('go');
+  };
+  const { app } = await startApp(scene.db, { providers: [handler('work', work)] });
+  const id = await scene.enqueue('hold');
+  await scene.untilRow('select from pgqueue.job where parked');
+  await scene.db.query(`delete from pgqueue.step where name = 'lost'`);
+  await app.get(QueueAdmin).cancel(id);
+  await until(() => undone.length > 0, PATIENT);
+  expect(undone).toEqual([2]);
+});
+
+scenario('a run stores nothing after a step that was lost', async (scene) => {
+  const ran = [];
+  const work = async (job) => {
+    await job.step('first', () => ran.push('first'));
+    await job.step('second', async () => {
+      if (ran.push('second') === 2) await scene.db.query('delete from pgqueue.step');
+    });
+    await job.step('third', () => ran.push('third'));
+  };
+  const backoff = { type: 'fixed', delay: 0 } as const;
+  await startApp(scene.db, { providers: [handler('work', work, { backoff })] });
+  expect(await scene.ended(await scene.enqueue('hold'))).toMatchObject({ state: 'completed' });
+  expect(ran).toEqual(['first', 'second', 'first', 'second', 'third']);
+});

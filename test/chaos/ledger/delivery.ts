@@ -70,7 +70,7 @@ export const DELIVERY: Invariants = {
         const faults = history.faultsOn(first.process, first.at, second.at);
         const hadEnded = first.end !== undefined && first.end.at <= second.at;
         // A journal that cannot be written aborts its run.
-        const broke = how === 'broke' || (how === 'aborted' && waits);
+        const broke = how === 'broke' || (how === 'aborted' && (waits || first.queue === 'sender'));
         const askedForIt = how === 'failed' || how === 'snoozed' || (broke && faults[0]);
         expect((hadEnded && askedForIt) || faults.some((f) => f.dispossesses), [first, second]);
       }

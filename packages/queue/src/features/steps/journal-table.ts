@@ -63,7 +63,10 @@ export class JournalTable {
         const error = new PgQueueError('JOB_CANCELLED', `Job ${attempt.id} was cancelled.`);
         attempt.abort(error);
         if (via) throw error;
-      } else if (changes.some(endsWait)) attempt.number = 1;
+        return;
+      }
+      if (changes.some(endsWait)) attempt.number = 1;
+      if (!via && attempt.shownId === attempt.id) noteStored(attempt, changes);
     });
   }
 
@@ -89,8 +92,16 @@ export class JournalTable {
     });
     const ids = appends.map(({ attempt }) => attempt.id);
     const tickets = appends.map(({ attempt }) => attempt.claim.ticket);
-    const args = { process: term.processId, ids, tickets, steps, renewed, waits };
+    const afters = appends.map(({ attempt }) => attempt.lastOutcome);
+    const args = { process: term.processId, ids, tickets, steps, renewed, waits, afters };
     return this.database.call(appendSteps, args, { via });
+  }
+}
+
+function noteStored(attempt: Attempt, changes: readonly Change[]): void {
+  for (const { name, kind, state } of changes) {
+    if (kind !== 'note' && (state === 'done' || state === 'failed')) attempt.lastOutcome = name;
+    else if (name === attempt.lastOutcome) attempt.lastOutcome = '';
   }
 }
 

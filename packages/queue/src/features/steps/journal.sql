@@ -126,9 +126,12 @@ $$;
 -- of those in `p_renewed` count afresh. A job that compensates another writes to that one's journal.
 -- The locks last until the commit, so no other process can take a job and miss a change. Unless `p_waits`,
 -- which is for one job alone, it passes over those that are locked, so that none waits for another.
+-- `p_afters` names the last outcome that each run has stored. If a crash of the database has lost that, the
+-- job counts as not owned, since a journal with a hole could not be replayed.
 -- For each job it returns 'stored', null, or 'cancelled' if only what there is to undo was stored.
 create or replace function pgqueue.append_steps(
-  p_process integer, p_ids bigint[], p_tickets bigint[], p_steps jsonb, p_renewed bigint[], p_waits boolean
+  p_process integer, p_ids bigint[], p_tickets bigint[], p_steps jsonb, p_renewed bigint[], p_waits boolean,
+  p_afters text[] default null
 ) returns json
 language plpgsql :index_plans as $$
 declare
@@ -159,10 +162,14 @@ begin
     array_agg(id) filter (where id = any (p_renewed)) as renewed_ids
   into v_jobs
   from (
-    select j.* from unnest(p_ids, p_tickets) with ordinality given (id, ticket, position)
+    select j.* from unnest(p_ids, p_tickets, p_afters) with ordinality given (id, ticket, after, position)
     left join lateral (
       select id, queue, cancelling, has_steps, must_compensate, compensates_id from pgqueue.job
-      where id = given.id and process_id = p_process and ticket = given.ticket
+      where id = given.id and process_id = p_process and ticket = given.ticket and (
+        -- An older snapshot may lack what another branch has stored.
+        coalesce(given.after, '') = '' or current_setting('transaction_isolation') <> 'read committed'
+        or (select state from pgqueue.step where job_id = given.id and name = given.after) in ('done', 'failed')
+      )
       for share skip locked
     ) j on true
     order by given.position

@@ -592,12 +592,12 @@ export class Journal {
     const mayLose = isNew || request.kind === 'step';
     if (mayLose && this.loose.size > 0 && this.dueLoose().length > 0) return false;
     if (this.isCaughtUp) return true;
-    if (!isNew || this.isInTurn) return false;
-    if (request.added) return !formerSelfOf(request, this.entries, this.calls);
+    if (this.isInTurn) return false;
+    if (isNew && request.added) return !formerSelfOf(request, this.entries, this.calls);
     return this.isAtGap();
   }
 
-  /** Whether the database has lost an outcome that came before the next stored entry. A new call may be its step. */
+  /** Whether the database has lost an outcome that came before the next stored entry. Any call may be its step. */
   private isAtGap(): boolean {
     const next = this.script.at(-1);
     const before = next
@@ -611,9 +611,10 @@ export class Journal {
   /** What the failed job was told, or went past, without its being stored as an outcome. */
   private mayAnswerInUndo(request: CallRequest, entry: Entry, isNew: boolean): boolean {
     if (this.isInTurn) return false;
-    if (isNew) return request.added === true && !this.isCaughtUp;
+    if (isNew) return !this.isCaughtUp && (request.added === true || this.isAtGap());
+    if (request.kind === 'receive') return false;
     // The engine before the journal did not store the end of a sleep or of children.
-    return entry.isRaw === true && (request.kind === 'sleep' || request.kind === 'children');
+    return (entry.isRaw === true && request.kind !== 'step') || this.isAtGap();
   }
 
   private start(call: Call): void {
@@ -634,7 +635,7 @@ export class Journal {
       });
       this.lastUnordered = undefined;
     }
-    if (this.options.isUndoing && isNew) {
+    if (this.options.isUndoing && (isNew || request.kind === 'step')) {
       entry.state = 'done';
       this.line.push({ tell: () => this.tellStored(call) });
     } else if (request.kind === 'step') {

@@ -237,7 +237,7 @@ export class Step implements StepRequest {
     try {
       const answer = await services.transactions.run([owner], { check, work });
       // One inside a transaction may yet roll back with it.
-      if (!this.within) (owner.reliedOn ??= []).push(attempt.entryName);
+      if (!this.within) (owner.reliedOn ??= []).push((owner.lastOutcome = attempt.entryName));
       return answer;
     } catch (error) {
       // Its entry may have committed, which only the next attempt can see.

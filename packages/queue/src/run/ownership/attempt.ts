@@ -117,6 +117,8 @@ export class Attempt {
    * and keep the claim, so these must still be there when the job completes or waits.
    */
   reliedOn?: string[];
+  /** The entry of the last outcome that it has stored in its journal, or empty. */
+  lastOutcome = '';
   /**
    * Set by `completeWith`, whose failure fails the attempt even if the handler catches it. The attempt
    * is blameless if its batch was refused because of another job.
