@@ -80,12 +80,12 @@ test('the hints of a queue with no worker are read for it', async () => {
   const options = { group: 'g', unique: { key: 'k', replace: true } };
   await queue.enqueueMany(
     'idle',
-    times(20, (payload) => ({ payload, ...options })),
+    times(120, (payload) => ({ payload, ...options })),
   );
   await db.query(`select pgqueue.tend_idle_queues('infinity')`);
   expect(await count(`lane_hint where queue = 'idle'`)).toBe(0);
   await work('idle', (job: Job) => job.payload);
-  expect(await queue.result({ queue: 'idle', key: 'k', group: 'g' })).toBe(19);
+  expect(await queue.result({ queue: 'idle', key: 'k', group: 'g' })).toBe(119);
 });
 
 test("a flow's jobs keep their places in an ordering key, however they are listed", async () => {

@@ -215,13 +215,17 @@ begin
       union all
       select least(
         (select min(queue) from pgqueue.lane_hint where queue > hinted.queue),
-        (select min(queue) from pgqueue.order_hint where queue > hinted.queue),
         (select min(queue) from pgqueue.job_hint where queue > hinted.queue)
       )
       from hinted where hinted.queue is not null
     )
     select queue from hinted
     where queue > '' and not exists (select from pgqueue.leased_declaration where kind = 'handler' and name = queue)
+      -- Reading hints admits heads, which starts their wait afresh and hides the queue's lag. So a few may stay.
+      and (
+        exists (select from pgqueue.job_hint h where h.queue = hinted.queue)
+        or exists (select from pgqueue.lane_hint h where h.queue = hinted.queue offset 100)
+      )
   loop
     v_more := pgqueue.tend_queue(v_name) or v_more;
     if clock_timestamp() > p_deadline then
