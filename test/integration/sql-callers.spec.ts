@@ -94,7 +94,7 @@ test('psql completes a list of jobs', async () => {
 });
 
 test("the KEDA scaler's query gives the queue's depth", async () => {
-  const scaler = parse(example('sql.md', 'Scaling workers with KEDA', 'yaml'));
+  const scaler = parse(example('scaling.md', 'Scaling workers with KEDA', 'yaml'));
   const depth = () => psql(db.url, scaler.spec.triggers[0].metadata.query);
   expect(await depth()).toEqual(['0']);
   await queue.enqueueMany('images', [

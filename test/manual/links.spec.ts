@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { readSource, ROOT } from '../support/index.js';
 
-const guides = readdirSync(join(ROOT, 'docs'))
+const guides = readdirSync(join(ROOT, 'docs'), { recursive: true, encoding: 'utf8' })
   .filter((name) => name.endsWith('.md'))
   .map((name) => `docs/${name}`);
 const readmes = ['.', 'sample-app', 'test/support', 'test/chaos'].map((at) =>
