@@ -10,6 +10,7 @@ import {
   textListCheck,
   timeCheck,
 } from './option-checks.js';
+import { kindCheck } from './queue-definition.js';
 import { durationOrTime, objectOf, rulesOf, storedAs, valueOrObject } from './stored-option.js';
 
 /** A `unique` key, with what happens while it is taken. */
@@ -23,6 +24,8 @@ export interface UniqueOptions {
 
 /** Options of one job. Keys are scoped to their queue and group. */
 export interface JobOptions {
+  /** Picks the handler, in a queue that has several. */
+  kind?: string;
   /** Start no earlier than this long from now. */
   delay?: Duration;
   /** Start no earlier than this: a `Date`, or ISO 8601 text with its offset. */
@@ -59,6 +62,7 @@ export interface BulkJob<Payload = unknown> extends JobOptions {
 /** Options as drafts_of and pass_throttles read them. */
 export interface StoredOptions {
   queue?: string;
+  kind?: string;
   group_key?: string;
   priority?: number;
   delay_ms?: number;
@@ -82,6 +86,7 @@ const uniqueKey = storedAs('dedupe_key', jobKeyCheck, 'u');
 
 /** Each option's check, and its field in `StoredOptions`. The checks of SQL callers are made from this. */
 const JOB_OPTIONS = {
+  kind: storedAs('kind', kindCheck),
   delay: storedAs('delay_ms', durationCheck()),
   runAt: storedAs('run_at', timeCheck),
   deadline: durationOrTime<StoredOptions>(

@@ -5,6 +5,7 @@ import {
   type StandardSchemaV1,
   text,
 } from '@pg-queue/common';
+import { textCheck } from './option-checks.js';
 
 /**
  * A queue's name with its types. `Input` is what callers enqueue and what is stored; `Payload` is
@@ -49,6 +50,7 @@ export type ResultOf<Queue> =
 
 export const MAX_QUEUE_NAME_BYTES = 200;
 const checkName = text(MAX_QUEUE_NAME_BYTES, 'INVALID_NAME');
+export const kindCheck = textCheck(200);
 
 /** Defines a queue whose payloads a Standard Schema checks, at enqueue and before the handler. */
 export function defineQueue<Schema extends StandardSchemaV1, Result = unknown>(

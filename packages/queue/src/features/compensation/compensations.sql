@@ -12,11 +12,11 @@ begin
   with started as (
     insert into pgqueue.job (
       compensates_id, queue, queue_hash, group_key, priority, run_at, created_at, payload, payload_bytes,
-      max_attempts, keep_ms, meta, tags, version, has_steps, ordering_key, line, line_place, former_key
+      max_attempts, keep_ms, meta, tags, kind, backoff, version, has_steps, ordering_key, line, line_place, former_key
     )
     select
       id, queue, pgqueue.hash_of(queue), group_key, priority, v_now, created_at, payload, octet_length(payload::text),
-      greatest(:default_max_attempts, coalesce(max_attempts, handler_max_attempts)), 0, meta, tags,
+      greatest(:default_max_attempts, coalesce(max_attempts, handler_max_attempts)), 0, meta, tags, kind, backoff,
       coalesce(version, 1), true, ordering_key, pgqueue.line_of(queue, group_key, ordering_key),
       case when ordering_key is not null then -nextval('pgqueue.job_id') end,
       case when starts_with(dedupe_key, 'u') then dedupe_key end

@@ -22,7 +22,9 @@ const CARRIED: Record<string, Column> = {
   created_at: {},
   payload: {},
   errors: {},
+  kind: { given: 'text' },
   max_attempts: { given: 'integer' },
+  backoff: { given: 'jsonb' },
   meta: { given: 'jsonb' },
   ordering_key: { given: 'text' },
   deadline: {

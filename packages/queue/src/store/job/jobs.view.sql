@@ -13,7 +13,7 @@ select
   pgqueue.result_of(completion) as result, coalesce(errors, '[]') as errors, progress, coalesce(meta, '{}') as meta,
   ordering_key, flow_id,
   case when compensates_id is null then pgqueue.unique_key_of(coalesce(dedupe_key, former_key), meta) end as key,
-  coalesce(tags, '{}') as tags, parent_id, compensates_id
+  coalesce(tags, '{}') as tags, parent_id, compensates_id, kind
 from pgqueue.job
 union all
 select
@@ -24,5 +24,5 @@ select
   result, coalesce(errors, '[]'), progress, coalesce(meta, '{}'),
   ordering_key, flow_id,
   case when compensates_id is null then pgqueue.unique_key_of(dedupe_key, meta) end,
-  coalesce(tags, '{}'), parent_id, compensates_id
+  coalesce(tags, '{}'), parent_id, compensates_id, kind
 from pgqueue.ended_job;

@@ -56,7 +56,7 @@ begin
   );
 end $$;
 
--- Finds up to `p_limit` jobs that match {states, queue?, parent?, tag?, group?, text?, error?, exactError?,
+-- Finds up to `p_limit` jobs that match {states, queue?, parent?, tag?, group?, kind?, text?, error?, exactError?,
 -- similarError?, anyText?, oldestFirst?, lastId?}. It reads queue by queue, and each queue in parts that have
 -- an index of their own. The parts follow a job's life, so a job that moves on meanwhile is still found.
 -- With a parent or a tag it reads one part instead, which has those jobs of all queues.
@@ -70,6 +70,7 @@ declare
   c_deadline constant timestamptz := clock_timestamp() + interval '60 ms';
   v_states text[] := array(select jsonb_array_elements_text(p_filter -> 'states'));
   v_group text := p_filter ->> 'group';
+  v_kind text := p_filter ->> 'kind';
   v_text text := lower(p_filter ->> 'text');
   v_any_text text[] := array(select lower(jsonb_array_elements_text(p_filter -> 'anyText')));
   v_error text := lower(p_filter ->> 'error');
@@ -155,6 +156,7 @@ begin
           and (v_part.name not in ('timer', 'lanes') or v_job.state <> 'blocked')
           and (v_last_id is null or v_job.id <= v_last_id)
           and (v_group is null or v_job.group_key = v_group)
+          and (v_kind is null or v_job.kind = v_kind)
           and (v_exact_error is null or v_job.errors -> -1 ->> 'message' = v_exact_error)
           and (v_pattern is null or pgqueue.error_pattern(v_job.errors -> -1 ->> 'message') = v_pattern)
           and (v_error is null or strpos(lower(v_job.errors -> -1 ->> 'message'), v_error) > 0)

@@ -21,7 +21,7 @@ begin
     select to_json(job)
     from (
       select
-        id::text, queue, state, payload, priority, "group", attempt, max_attempts as "maxAttempts",
+        id::text, queue, kind, state, payload, priority, "group", attempt, max_attempts as "maxAttempts",
         result, errors, progress, meta, key, tags, ordering_key as "orderingKey", flow_id::text as "flowId",
         parent_id::text as "parentId", compensates_id::text as "compensatesId",
         pgqueue.epoch_ms(created_at) as "createdAt", pgqueue.epoch_ms(run_at) as "runAt",

@@ -2,13 +2,14 @@ import { integer, invalidOption, oneOf, type Rule, shape, text } from '@pg-queue
 import { MAX_TAG_BYTES } from '../../../model/enqueue-options.js';
 import { JOB_STATES, type JobState } from '../../../model/job.js';
 import { jobKey } from '../../../model/limits.js';
-import { queueName, type QueueRef } from '../../../model/queue-definition.js';
+import { kindCheck, queueName, type QueueRef } from '../../../model/queue-definition.js';
 import type { JobRecord } from './job-record.js';
 
 /** Which jobs to list or act on. A job must match all that is set. */
 export interface JobFilter {
   queue?: QueueRef;
   state?: JobState;
+  kind?: string;
   group?: string;
   /** One of the job's tags, exactly. It is found by an index, among any number of jobs. */
   tag?: string;
@@ -49,6 +50,7 @@ const digits: Rule<string> = (value, name) => {
 
 export const MATCH_RULES = {
   parent: digits,
+  kind: kindCheck.rule,
   group: jobKey,
   tag: text(MAX_TAG_BYTES),
   text: searchText,

@@ -14,6 +14,7 @@ export interface JobError extends ErrorRecord {
 export interface JobRecord {
   id: string;
   queue: string;
+  kind: string | null;
   state: JobState;
   payload: unknown;
   priority: number;

@@ -3,7 +3,7 @@
 create or replace function pgqueue.scan_jobs(
   p_queue text, p_part text, p_states text[], p_group text, p_after jsonb, p_limit integer
 ) returns table (
-  id bigint, state text, group_key text, payload json, errors jsonb, meta jsonb, sort_key jsonb
+  id bigint, state text, group_key text, payload json, errors jsonb, meta jsonb, kind text, sort_key jsonb
 )
 language plpgsql stable as $$
 #variable_conflict use_column
@@ -28,7 +28,7 @@ begin
     ) counted
   ) then
     return query
-      select id, pgqueue.state_of(j), group_key, payload, errors, meta,
+      select id, pgqueue.state_of(j), group_key, payload, errors, meta, kind,
         jsonb_build_object('id', id::text, 'at', pgqueue.to_micros(run_at)::text)
       from pgqueue.job j
       where group_key = p_group and group_key > '' and queue_hash = pgqueue.hash_of(p_queue) and gate = p_part
@@ -38,7 +38,7 @@ begin
       order by run_at, id limit p_limit;
   elsif p_part in ('flow', 'key', 'order', 'timer', 'suspect') then
     return query
-      select id, pgqueue.state_of(j), group_key, payload, errors, meta,
+      select id, pgqueue.state_of(j), group_key, payload, errors, meta, kind,
         jsonb_build_object('id', id::text, 'at', pgqueue.to_micros(run_at)::text)
       from pgqueue.job j
       where queue = p_queue and gate = p_part and process_id is null
@@ -46,18 +46,18 @@ begin
       order by run_at, id limit p_limit;
   elsif p_part = 'parked' then
     return query
-      select id, pgqueue.state_of(j), group_key, payload, errors, meta, jsonb_build_object('id', id::text)
+      select id, pgqueue.state_of(j), group_key, payload, errors, meta, kind, jsonb_build_object('id', id::text)
       from pgqueue.parked_jobs(p_queue, coalesce(v_id, 0), p_limit) j;
   elsif p_part = 'lanes' then
     return query
-      select id, pgqueue.state_of(j), group_key, payload, errors, meta,
+      select id, pgqueue.state_of(j), group_key, payload, errors, meta, kind,
         jsonb_build_object(
           'id', id::text, 'at', pgqueue.to_micros(run_at)::text, 'priority', priority, 'group', group_key
         )
       from pgqueue.scan_lanes(p_queue, p_states, p_group, p_after, p_limit) j;
   elsif p_part = 'running' then
     return query
-      select id, pgqueue.state_of(j), group_key, payload, errors, meta, jsonb_build_object('id', id::text)
+      select id, pgqueue.state_of(j), group_key, payload, errors, meta, kind, jsonb_build_object('id', id::text)
       from pgqueue.running_jobs(p_queue) j
       where id > coalesce(v_id, 0)
       order by id limit p_limit;
@@ -65,7 +65,7 @@ begin
     -- This has no `order by` for the whole, which the planner could meet by sorting the archive. A
     -- lateral join keeps the order of the two subqueries.
     return query
-      select a.id, state, group_key, payload, errors, meta,
+      select a.id, state, group_key, payload, errors, meta, kind,
         jsonb_build_object('id', a.id::text, 'at', pgqueue.to_micros(b.expires_at)::text)
       from (
         select distinct expires_at from pgqueue.archive_batch
@@ -84,12 +84,12 @@ begin
       limit p_limit;
   elsif p_part in ('oldest dead', 'newest dead') then
     return query
-      select id, state, group_key, payload, errors, meta, jsonb_build_object('id', id::text)
+      select id, state, group_key, payload, errors, meta, kind, jsonb_build_object('id', id::text)
       from pgqueue.scan_dead(p_queue, p_group, p_part = 'oldest dead', v_id, p_limit);
   elsif p_part = 'cancelled' then
     -- The queue is given as a range, for the reason that scan_dead gives.
     return query
-      select id, state, group_key, payload, errors, meta, jsonb_build_object('id', id::text)
+      select id, state, group_key, payload, errors, meta, kind, jsonb_build_object('id', id::text)
       from pgqueue.archived_job
       where (queue, id) < (p_queue, coalesce(v_id, c_last_id)) and queue >= p_queue and state = 'cancelled'
       order by queue desc, id desc limit p_limit;
@@ -143,7 +143,7 @@ end $$;
 create or replace function pgqueue.scan_tagged(
   p_tag text, p_queue text, p_oldest_first boolean, p_after jsonb, p_limit integer
 ) returns table (
-  id bigint, state text, group_key text, payload json, errors jsonb, meta jsonb, sort_key jsonb
+  id bigint, state text, group_key text, payload json, errors jsonb, meta jsonb, kind text, sort_key jsonb
 )
 language plpgsql stable as $$
 #variable_conflict use_column
@@ -166,7 +166,7 @@ begin
     );
   end if;
   return query
-    select t.id, j.state, coalesce(j."group", ''), j.payload, j.errors, j.meta, jsonb_build_object('id', t.id::text)
+    select t.id, j.state, coalesce(j."group", ''), j.payload, j.errors, j.meta, j.kind, jsonb_build_object('id', t.id::text)
     from unnest(v_ids) with ordinality t (id, position)
     -- `offset 0` keeps this a look-up by id for each job.
     left join lateral (select * from pgqueue.jobs where jobs.id = t.id offset 0) j on j.queue = coalesce(p_queue, j.queue)

@@ -1,0 +1,1 @@
+alter table pgqueue.ended_job add column kind text collate "C", add column backoff jsonb;
