@@ -46,6 +46,7 @@ await put('read', 'ready');
 const [{ id: read }] = await db.query(`select id from pgqueue.read_jobs('read', '1h')`);
 
 const remove = (id) => `delete from job where id = ${id}`;
+const lockRequest = (n) => `insert into lock_request values (${n}, ${n}, now(), 0, true, 'secret')`;
 
 /** For each invariant: the job that it must name, and SQL that breaks it. */
 const BREAKS: [invariant: string, jobId: unknown, sql: string][] = [
@@ -87,6 +88,10 @@ const BREAKS: [invariant: string, jobId: unknown, sql: string][] = [
     `insert into message (job_id, name, payload, or_options) values (${done}, 'go', '1', '{}')`,
   ],
   ['workflow_data_has_job', parent, remove(parent)],
+  ['shared_value_is_one_line', null, `insert into shared_value values (null, 'secret', '')`],
+  ['hit_count_fits', null, `insert into hit_count values (1, now(), null, now(), 3, '{}', '{}')`],
+  ['first_request_holds_lock', null, `${lockRequest(1)}; ${lockRequest(2)}`],
+  ['lock_request_has_lease', null, lockRequest(1)],
 ];
 
 test('a healthy database gives no row, also to a transaction that may not write', async () => {

@@ -25,6 +25,8 @@ export type PgQueueErrorCode =
   | 'JOB_TIMEOUT'
   | 'JOB_EXPIRED'
   | 'JOB_LOST'
+  | 'LOCK_BUSY'
+  | 'LOCK_LOST'
   | 'PERMANENT_FAILURE'
   | 'PUBLISH_FAILED'
   | 'WAIT_TIMEOUT'

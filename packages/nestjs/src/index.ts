@@ -51,6 +51,8 @@ export {
   type FlowJob,
   type GroupOption,
   type HandlerOptions,
+  type HeldLock,
+  type IncrementOptions,
   type InputOf,
   type JobChanges,
   type JobDetails,
@@ -73,6 +75,11 @@ export {
   type LimitOverrides,
   type Limits,
   type ListOptions,
+  type LockListOptions,
+  type LockOptions,
+  type LockRecord,
+  type LockRequest,
+  Locks,
   type Message,
   type MessageDefinition,
   type MessageRef,
@@ -102,6 +109,8 @@ export {
   type ScheduleListOptions,
   type ScheduleOptions,
   ScheduleService,
+  type SetValueOptions,
+  SharedValues,
   type Snoozed,
   StepFailedError,
   type StepFailure,
@@ -116,6 +125,7 @@ export {
   type TopicRef,
   type TopicSubscription,
   type UniqueOptions,
+  type ValueOptions,
 } from '@pg-queue/queue';
 export type { ModuleOption } from './discovery/module-option.js';
 export { CurrentJob, JobPayload } from './discovery/job-parameters.js';

@@ -5,6 +5,7 @@ import {
   type ErrorRecord,
   type Handler,
   type JobRecord,
+  LocksFeature,
   type Outcome,
   QueueAdmin,
   type QueueEngine,
@@ -121,6 +122,7 @@ export class TestRuntime extends ModuleRuntime {
   /** Forgets all but what the app's decorators declare. */
   async reset(): Promise<void> {
     await this.declaring;
+    await this.engine.feature(LocksFeature).endSpareLease();
     await this.schema.empty();
     this.declaring = undefined;
     await this.declare();

@@ -1,8 +1,10 @@
 import { FlowsFeature } from './flows/flows-feature.js';
+import { LocksFeature } from './locks/locks.js';
 import { ResultsFeature } from './results/results-feature.js';
 import { SchedulesFeature } from './schedules/schedules-feature.js';
 import { StoredChannelsFeature } from './stored-channels/stored-channels-feature.js';
 import { TopicsFeature } from './topics/topics-feature.js';
+import { ValuesFeature } from './values/shared-values.js';
 import { WorkflowsFeature } from './workflows/workflows-feature.js';
 
 /**
@@ -16,4 +18,6 @@ export const FEATURES = [
   SchedulesFeature,
   TopicsFeature,
   StoredChannelsFeature,
+  ValuesFeature,
+  LocksFeature,
 ];

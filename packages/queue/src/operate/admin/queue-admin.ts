@@ -7,6 +7,11 @@ import {
   refuseExtra,
   shape,
 } from '@pg-queue/common';
+import {
+  listLocks,
+  type LockListOptions,
+  type LockRecord,
+} from '../../features/locks/list-locks.js';
 import { listSubscriptions, removeSubscription } from '../../features/topics/calls.js';
 import type { TopicSubscription } from '../../features/topics/subscription.js';
 import { topicPattern, type TopicRef } from '../../features/topics/topic-definition.js';
@@ -98,6 +103,12 @@ export class QueueAdmin {
   async queues(...extra: []): Promise<QueueStats[]> {
     refuseExtra(extra, 'queues', 'none');
     return this.database.call(readStats, { queue: null });
+  }
+
+  /** The locks that are held, in the order of their keys, each with its holder and waiters. */
+  async locks(options?: LockListOptions, ...extra: []): Promise<LockRecord[]> {
+    refuseExtra(extra, 'locks', 'one object of options');
+    return listLocks(this.database, options);
   }
 
   /** A job in any state, or null if there is none or it is no longer kept. */

@@ -1,0 +1,219 @@
+import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  callback,
+  clearTimeout,
+  type Duration,
+  duration,
+  MAX_TIMER_MS,
+  parseOptions,
+  performance,
+  PgQueueError,
+  refuseExtra,
+  setTimeout,
+  text,
+} from '@pg-queue/common';
+import type { BackgroundService, Core, Feature } from '../../run/feature.js';
+import type { LeaseTerm } from '../../run/ownership/lease-term.js';
+import { Lease } from '../../run/ownership/lease.js';
+import { MAX_WAITERS, type Request, TermLocks } from './term-locks.js';
+
+/** What the work of `Locks.run` is given. */
+export interface HeldLock {
+  /** Aborts if the lock is lost, or the app closes. */
+  readonly signal: AbortSignal;
+  /** Greater than that of every earlier holder. A write that checks it refuses a holder that has lost the lock. */
+  readonly token: bigint;
+}
+
+/** The options of `Locks.run`. */
+export interface LockOptions {
+  /** How long to wait for the lock. It is `'30s'` by default, and 0 only tries. */
+  wait?: Duration;
+}
+
+export const LOCK_KEY = text(1024, 'INVALID_NAME');
+const RULES = { wait: duration(0, MAX_TIMER_MS) };
+const DEFAULT_WAIT_MS = 30_000;
+const MAX_OPEN_CALLS = 10_000;
+/** How long even a call that does not wait gives a lost lease to be replaced. */
+const NEW_TERM_MS = 2000;
+const SPARE_LINGER_MS = 1000;
+
+/** The calls whose work the running code is inside. */
+const enclosing = new AsyncLocalStorage<
+  readonly { locks: TermLocks; request: Request; owner: Locks }[]
+>();
+
+/** Lets one piece of work at a time run in the whole cluster. A lock holds no connection. */
+export class Locks {
+  /** @internal Inject it instead of making one. */
+  constructor(private readonly feature: LocksFeature) {}
+
+  /**
+   * Runs `work` once it alone holds the key, and settles as that does. Waiters go in order. It rejects
+   * with `LOCK_BUSY` if the wait ends first, and with `LOCK_LOST` if the work may not have been alone.
+   */
+  async run<Result>(
+    key: string,
+    work: (lock: HeldLock) => Result | PromiseLike<Result>,
+    options?: LockOptions,
+    ...extra: []
+  ): Promise<Result> {
+    refuseExtra(extra, 'run', 'a key, the work and options');
+    this.feature.core.database.charset.check(
+      LOCK_KEY(key, 'The key of run'),
+      'The key of run',
+      'INVALID_NAME',
+    );
+    callback()(work, 'The work of run');
+    const { wait = DEFAULT_WAIT_MS } = parseOptions(options, RULES, 'run');
+    // What an ended call has left running inherits its context, and is not inside it.
+    const outer = (enclosing.getStore() ?? []).filter(({ locks, request }) =>
+      locks.open.has(request.call),
+    );
+    if (outer.some(({ owner, request }) => owner === this && request.key === key)) {
+      const message =
+        'This code already holds the lock that it asks for, and would wait for itself.';
+      throw new PgQueueError('INVALID_STATE', message);
+    }
+
+    const deadline = performance.now() + wait;
+    this.feature.enter();
+    try {
+      for (;;) {
+        const locks = await this.feature.currentTerm(deadline);
+        const request = locks.request(key, wait > 0 ? deadline : undefined);
+        let result: Result;
+        try {
+          const turn = await request.turn;
+          if (turn === 'lost') continue;
+          if (turn !== 'held') throw refusal(turn, wait);
+          const lock = {
+            token: BigInt(request.token!),
+            get signal(): AbortSignal {
+              return request.signal;
+            },
+          };
+          result = await enclosing.run([...outer, { locks, request, owner: this }], work, lock);
+        } finally {
+          await locks.remove(request);
+        }
+        if (request.lostFor) throw request.lostFor;
+        return result;
+      }
+    } finally {
+      this.feature.leave();
+    }
+  }
+}
+
+function refusal(turn: 'busy' | 'full', waitMs: number): PgQueueError {
+  return turn === 'busy'
+    ? new PgQueueError(
+        'LOCK_BUSY',
+        `The lock was not free within ${waitMs} ms. QueueAdmin.locks shows who holds it.`,
+      )
+    : new PgQueueError(
+        'BACKLOG_FULL',
+        `${MAX_WAITERS} calls already wait for this lock, which is the limit.`,
+      );
+}
+
+/** Ties locks to the process's lease, and ends them before it. */
+export class LocksFeature implements Feature, BackgroundService {
+  static readonly provides = [Locks];
+  readonly services = [new Locks(this)];
+  readonly callerLoops = [this];
+  readonly name = 'Locks';
+  readonly isStuck = false;
+  // What is made for one call serves the later ones, so it must not keep that call's async context.
+  private readonly context = new AsyncResource('PgQueueLocks');
+  private readonly terms = new Map<LeaseTerm, TermLocks>();
+  /** The process has no lease until it has booted, and none at all in the test helpers. This stands in. */
+  private spare?: { lease: Lease; starting: Promise<void>; timer?: NodeJS.Timeout };
+  private calls = 0;
+  private onIdle?: () => void;
+  private isClosed = false;
+
+  constructor(readonly core: Core) {}
+
+  enter(): void {
+    if (this.calls >= MAX_OPEN_CALLS) {
+      const message = `This process already holds or waits for ${MAX_OPEN_CALLS} locks, which is the limit.`;
+      throw new PgQueueError('BACKLOG_FULL', message);
+    }
+    this.calls++;
+  }
+
+  leave(): void {
+    if (--this.calls === 0) this.onIdle?.();
+    const { spare } = this;
+    if (!spare) return;
+    spare.timer ??= setTimeout(() => {
+      spare.timer = undefined;
+      if (!this.terms.get(spare.lease.term!)?.open.size) void this.endSpareLease();
+    }, SPARE_LINGER_MS);
+  }
+
+  /** The locks of the lease's term. Between two terms, it waits for the next. */
+  async currentTerm(deadline: number): Promise<TermLocks> {
+    const giveUpAt = Math.max(deadline, performance.now() + NEW_TERM_MS);
+    for (;;) {
+      if (this.isClosed)
+        throw new PgQueueError('SHUTTING_DOWN', 'The app is closing, and takes no more locks.');
+      const lease = this.core.lease.loop.isRunning ? this.core.lease : await this.spareLease();
+      const locks = lease?.term && (this.terms.get(lease.term) ?? this.begin(lease, lease.term));
+      if (locks && !locks.hasEnded) return locks;
+      if (performance.now() > giveUpAt) {
+        const message =
+          'This process has lost its lease and has no new one yet, so it cannot take a lock.';
+        throw new PgQueueError('DATABASE_UNAVAILABLE', message);
+      }
+      await sleep(20);
+    }
+  }
+
+  start(): void {}
+
+  /** Holders are told to stop, and the lease outlasts them for as long as the close waits. */
+  async stop(): Promise<void> {
+    this.isClosed = true;
+    const ending = Array.from(this.terms.values(), (locks) => locks.end());
+    if (this.calls > 0) await new Promise<void>((resolve) => (this.onIdle = resolve));
+    await Promise.all([...ending, this.endSpareLease()]);
+  }
+
+  async endSpareLease(): Promise<void> {
+    const { spare } = this;
+    if (!spare) return;
+    this.spare = undefined;
+    clearTimeout(spare.timer);
+    await spare.starting.catch(() => undefined);
+    await this.terms.get(spare.lease.term!)?.end();
+    // If this fails, the lease runs out.
+    await spare.lease.end().catch(() => undefined);
+  }
+
+  private begin(lease: Lease, term: LeaseTerm): TermLocks {
+    for (const [old, { hasEnded }] of this.terms)
+      if (hasEnded && old.isLost) this.terms.delete(old);
+    const locks = this.context.runInAsyncScope(() => new TermLocks(this.core, lease, term));
+    this.terms.set(term, locks);
+    return locks;
+  }
+
+  private async spareLease(): Promise<Lease | undefined> {
+    const spare = (this.spare ??= this.context.runInAsyncScope(() => {
+      const lease = new Lease(this.core);
+      return { lease, starting: lease.start([]) };
+    }));
+    try {
+      await spare.starting;
+    } catch (error) {
+      if (this.spare === spare) this.spare = undefined;
+      throw error;
+    }
+    return this.spare?.lease;
+  }
+}
