@@ -68,6 +68,31 @@ test('an order hint that commits in the middle of a claim is read by the next', 
   expect([...taken, ...(await readPayloads('racing'))]).toEqual(['grouped', 'ordered']);
 });
 
+test('a job that is rewritten again and again beside the claims keeps its lane', async () => {
+  await withoutSweeps('rewritten');
+  const [writer, reader] = await Promise.all(times(2, () => session(db.directUrl, 'select')));
+  const take = async () =>
+    (await reader.client.query("select * from pgqueue.read_jobs('rewritten', '5m', 1)")).rowCount;
+  for (let round = 0; round < 30; round++) {
+    await writer.client.query(`select pgqueue.enqueue('rewritten', '0', '{"group": "a"}')`);
+    let isWriting = true;
+    const writing = writer.client
+      .query(
+        `do $$ begin for i in 1..100 loop
+           update pgqueue.job set progress = to_json(i) where queue = 'rewritten' and process_id is null;
+           perform count(*) from generate_series(1, 2000);
+           commit;
+         end loop; end $$`,
+      )
+      .finally(() => (isWriting = false));
+    let taken = 0;
+    while (isWriting) taken += await take();
+    await writing;
+    expect(taken + (await take())).toBe(1);
+  }
+  await Promise.all([writer.end(), reader.end()]);
+});
+
 test('a sweep finds the hints of a restored database, whose transaction ids are lower', async () => {
   await withoutSweeps('restored');
   await db.query(

@@ -211,8 +211,11 @@ begin
   v_locked := array(select ctid from pgqueue.job where ctid = any (tids) and run_at <= p_now for update skip locked);
   missed := cardinality(v_locked) < cardinality(tids);
   if missed then
-    -- By their ids, since a job that was changed meanwhile has left its tid.
-    perform pgqueue.hint_moves(array_agg(ctid)) from pgqueue.job
+    -- By their ids and in one statement, since a job leaves its tid whenever its change commits.
+    perform pgqueue.add_lane_hints(
+      array_agg(queue), array_agg(group_key), array_agg(priority), array_agg(run_at), array_agg(gate)
+    )
+    from pgqueue.job
     where id = any (array(
       select id from unnest(tids, (array_remove(v_ids, null))[:cardinality(tids)]) offered (tid, id)
       where tid not in (select unnest(v_locked))
