@@ -34,6 +34,7 @@ test.each([
   ['no job is stuck', jobs('batch', (job) => ({ ...job, state: 'running' }))],
   ['no job dies without cause', jobs('batch', (job) => ({ ...job, state: 'dead' }))],
   ['every second start is explained', entries((entry) => (entry.type === 'fault' ? [] : entry))],
+  ["no stale owner's outcome", twice('plain')],
   ["no job gets another job's", starts('batch', (start) => ({ ...start, call: 'other' }))],
   ['no write is refused', (given) => ({ ...given, serverLog: 'ERROR: no replica identity' })],
   ['only an error uses up an attempt', jobs('snooze', (job) => ({ ...job, attempt: 9 }))],

@@ -26,8 +26,6 @@ export interface ChaosOptions {
   conditions?: ConditionName[];
   /** Where to keep the ledger. By default it is removed. */
   folder?: string;
-  /** Runs once the schema is there, before the first job. */
-  prepare?(server: Server): Promise<unknown>;
   onFault?(kind: FaultName, victim: string, committed: number): void;
 }
 
@@ -73,7 +71,6 @@ export async function runChaos(options: ChaosOptions): Promise<Phases> {
     ),
   );
   for (const { afterBoot } of conditions) if (afterBoot) await server.query(afterBoot);
-  await options.prepare?.(server);
 
   // The proxies live in this process, so when it stalls, every connection does.
   const stopRecording = ledger.recordStalls('all');
