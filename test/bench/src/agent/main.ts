@@ -5,6 +5,7 @@ import { inspecting } from './inspecting.js';
 import { notifying } from './notifying.js';
 import { producing } from './producing.js';
 import { publishing } from './publishing.js';
+import { sharing } from './sharing.js';
 import { viewing } from './viewing.js';
 import { waiting } from './waiting.js';
 import { working } from './working.js';
@@ -19,6 +20,7 @@ const operations = {
   ...waiting(setup),
   ...notifying(setup),
   ...channels(setup),
+  ...sharing(setup),
   ...inspecting(setup),
   ...viewing(setup),
 };

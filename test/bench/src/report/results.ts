@@ -14,6 +14,10 @@ const PACKAGES = [
   'bullmq',
   '@dbos-inc/dbos-sdk',
   'pg-listen',
+  '@keyv/postgres',
+  '@keyv/redis',
+  'rate-limiter-flexible',
+  '@nest-lab/throttler-storage-redis',
   'pg',
 ];
 

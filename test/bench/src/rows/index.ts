@@ -6,6 +6,7 @@ import { flows } from './flows.js';
 import { layers } from './layers.js';
 import { notifications } from './notifications.js';
 import type { Row } from './row.js';
+import { sharedState } from './shared-state.js';
 import { onSlowDisk } from './slow-disk.js';
 import { sql } from './sql.js';
 import { throughput } from './throughput.js';
@@ -21,6 +22,7 @@ const ON_OWN_DISK: Record<string, Row[]> = {
   workflows,
   notifications,
   channels,
+  'shared-state': sharedState,
   endurance,
   conditions,
   'flow-control': flowControl,

@@ -9,6 +9,12 @@ const MAIN_ROWS = [
   'latency',
   'complete-with',
   'complete-batch',
+  'value-write',
+  'value-read',
+  'throttler',
+  'throttler-hot',
+  'lock',
+  'lock-pass',
 ];
 
 export const slowName = (name: string): string => `${name}-1ms`;
