@@ -1,4 +1,5 @@
 const RETRY_MS = 1000;
+const PING_MS = 5000;
 
 /**
  * Keeps a page current. `parts` maps each part of the shop to a function that fetches and shows it.
@@ -33,20 +34,38 @@ export function keepCurrent(parts, showOffline) {
 
   function connect(after) {
     const socket = new WebSocket(new URL('changes/socket', location).href.replace(/^http/, 'ws'));
+    const send = (event, data) => socket.send(JSON.stringify({ event, data }));
+    let hasAnswered = true;
+
+    // A socket can die without closing, as when a laptop changes networks.
+    const pings = setInterval(() => {
+      if (!hasAnswered) return reconnect();
+      hasAnswered = false;
+      if (socket.readyState === WebSocket.OPEN) send('ping');
+    }, PING_MS);
+
+    // Whatever ended it, the next socket resumes after the last id, on any pod.
+    function reconnect() {
+      clearInterval(pings);
+      socket.onclose = socket.onmessage = null;
+      socket.close();
+      report('socket', true);
+      setTimeout(connect, RETRY_MS, after);
+    }
+
+    socket.onclose = reconnect;
     socket.onopen = () => {
-      socket.send(JSON.stringify({ event: 'follow', data: { after } }));
+      hasAnswered = true;
+      send('follow', { after });
       report('socket', false);
     };
     socket.onmessage = ({ data }) => {
       const { type, id, payload } = JSON.parse(data);
+      hasAnswered = true;
+      if (type === 'pong') return;
       after = id ?? after;
       if (type === 'message' && payload.part in parts) refresh(payload.part);
       else Object.keys(parts).forEach(refresh);
-    };
-    // Whatever closed it, the next socket resumes after the last id, on any pod.
-    socket.onclose = () => {
-      report('socket', true);
-      setTimeout(connect, RETRY_MS, after);
     };
   }
 

@@ -9,15 +9,16 @@ const { email, sku, quantity } = $('#order').elements;
 let products = [];
 let shippingCents;
 let reference = newReference();
-let note;
+let unloading;
 
 async function call(method, path, body) {
-  const isFile = body instanceof File;
   const response = await fetch(path, {
     method,
-    headers: { 'content-type': isFile ? 'text/csv' : 'application/json' },
-    body: isFile ? body : JSON.stringify(body),
-    signal: AbortSignal.timeout(60_000),
+    headers: { 'content-type': 'application/json' },
+    body: JSON.stringify(body),
+    signal: AbortSignal.timeout(15_000),
+  }).catch((cause) => {
+    throw new Error('The shop did not answer. Try again: nothing is done twice.', { cause });
   });
   if (response.ok) return response.status === 204 ? undefined : response.json();
   // A proxy's error page is not JSON.
@@ -67,20 +68,14 @@ async function showOrders() {
 }
 
 async function showProducts() {
-  const [search, chosen] = [$('#search').value.trim(), sku.value];
-  const found = await call('GET', `products?${new URLSearchParams({ search, chosen })}`);
-  // The buyer chose another meanwhile, which this answer may lack.
-  if (sku.value !== chosen) return showProducts();
-  products = found;
+  products = await call('GET', 'products');
+  // After Back, the browser restores the other fields, but not a list that a script has filled.
+  const chosen = sku.value || history.state?.sku;
   const options = products.map(({ sku, name, priceCents, stock }) => {
     const text = `${name}, ${dollars(priceCents)} (${stock} left)`;
     return new Option(text, sku, false, sku === chosen);
   });
   sku.replaceChildren(...options);
-  const count = products.length - (chosen ? 1 : 0);
-  const matches = search ? `The list has your choice and ${count} more.` : '';
-  $('#matches').textContent =
-    products.length === 50 ? 'The list shows 50 products. Search to find any other.' : matches;
   showTotal();
 }
 
@@ -100,30 +95,14 @@ async function showEmails() {
   $('#redrive').hidden = !dead;
 }
 
-async function showImports() {
-  const items = (await call('GET', 'imports')).map(({ id, name, total, done, state }) => {
-    const hasStopped = [null, 'dead', 'cancelled'].includes(state);
-    const status = done === total ? 'finished' : hasStopped ? 'stopped' : 'under way';
-    const textContent = `Import ${id}, ${name}: ${done} of ${total} rows, ${status}`;
-    return Object.assign(document.createElement('li'), { textContent });
-  });
-  $('#imports').replaceChildren(...items);
-}
-
 const refresh = keepCurrent(
-  {
-    orders: showOrders,
-    products: showProducts,
-    flags: showFlags,
-    emails: showEmails,
-    imports: showImports,
-  },
+  { orders: showOrders, products: showProducts, flags: showFlags, emails: showEmails },
   (isOffline) => ($('#offline').hidden = !isOffline),
 );
 
-$('#search').addEventListener('input', () => refresh('products'));
 $('#order').addEventListener('input', () => {
   reference = newReference();
+  history.replaceState({ sku: sku.value }, '');
   showTotal();
 });
 on($('#order'), 'submit', $('#order-result'), async () => {
@@ -156,17 +135,29 @@ on($('#redrive'), 'click', $('#redrive-result'), async () => {
   refresh('emails');
 });
 
-async function importNote(again) {
-  $('#again').hidden = true;
-  const query = new URLSearchParams({ name: note.name, again });
-  const { id, duplicate } = await call('POST', `imports?${query}`, note);
-  $('#again').hidden = !duplicate;
-  if (duplicate) return `These rows were already handed in, as import ${id}. Nothing was added.`;
+function followDelivery(id) {
+  const endings = { completed: 'finished', cancelled: 'stopped', dead: 'stopped' };
+  unloading?.close();
+  unloading = new EventSource(`deliveries/${id}/progress`);
+  unloading.onmessage = ({ data }) => {
+    const { state, progress } = JSON.parse(data);
+    const count = progress ? `${progress.done} of ${progress.total} products, ` : '';
+    const advice = endings[state] === 'stopped' ? ' Book the note again to add the rest.' : '';
+    $('#delivery-progress').value = `Unloading: ${count}${endings[state] ?? 'under way'}.${advice}`;
+    if (endings[state]) unloading.close();
+  };
+  unloading.onerror = () => {
+    $('#delivery-progress').value = 'Lost track of it. Book the note again to see how far it is.';
+  };
 }
 
-on($('#again'), 'click', $('#import-result'), () => importNote(true));
-on($('#file'), 'change', $('#import-result'), () => {
-  [note] = $('#file').files;
-  $('#file').value = '';
-  return note && importNote(false);
+on($('#delivery'), 'submit', $('#delivery-result'), async () => {
+  unloading?.close();
+  $('#delivery-progress').value = '';
+  const { number, ...fields } = Object.fromEntries(new FormData($('#delivery')));
+  const lines = Object.entries(fields).map(([sku, text]) => [sku, Number(text)]);
+  const quantities = Object.fromEntries(lines.filter(([, quantity]) => quantity > 0));
+  const { id, duplicate } = await call('POST', 'deliveries', { number, quantities });
+  followDelivery(id);
+  return `Note ${number} ${duplicate ? 'was booked before, and counts once' : 'is booked'}.`;
 });

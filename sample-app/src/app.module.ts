@@ -5,10 +5,10 @@ import { BurstModule } from './burst/burst.module.js';
 import { CarrierModule } from './carrier/carrier.module.js';
 import { config } from './config.js';
 import { DatabaseModule } from './database/database.module.js';
+import { DeliveriesModule } from './deliveries/deliveries.module.js';
 import { FlagsModule } from './flags/flags.module.js';
 import { FulfilmentModule } from './fulfilment/fulfilment.module.js';
 import { HealthModule } from './health/health.module.js';
-import { ImportsModule } from './imports/imports.module.js';
 import { isLocal } from './is-local.js';
 import { LiveModule } from './live/live.module.js';
 import { MailModule } from './mail/mail.module.js';
@@ -26,10 +26,10 @@ import { WebhooksModule } from './webhooks/webhooks.module.js';
     PgQueueDashboardModule.forRoot({ path: 'dashboard', authorize: isLocal, redact: ['iban'] }),
     BurstModule,
     CarrierModule,
+    DeliveriesModule,
     FlagsModule,
     FulfilmentModule,
     HealthModule,
-    ImportsModule,
     LiveModule,
     MailModule,
     OrdersModule,

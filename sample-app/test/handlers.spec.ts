@@ -2,13 +2,15 @@ import { Test } from '@nestjs/testing';
 import { QueueAdmin, QueueService } from 'nestjs-pg-queue';
 import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
 import { DataSource } from 'typeorm';
-import { createDatabase } from '../../test/support/index.js';
+import { createDatabase, until } from '../../test/support/index.js';
 
 // The shop reads its environment when it is first imported.
 const db = await createDatabase();
 process.env.DATABASE_URL = db.directUrl;
 process.env.CARRIER_TIMEOUT_SECONDS = String(3 * 24 * 3600);
 const { AppModule } = await import('../src/app.module.js');
+const { DeliveriesController } = await import('../src/deliveries/deliveries.controller.js');
+const { FlagsService } = await import('../src/flags/flags.service.js');
 const { PickupsController } = await import('../src/fulfilment/pickups.controller.js');
 const { Mailer } = await import('../src/mail/mailer.js');
 const { orderTopic } = await import('../src/orders/order.topics.js');
@@ -41,7 +43,7 @@ test('a retried email keeps its key, so the provider can drop the repeat (no dat
   await app.close();
 });
 
-describe('fulfilment', () => {
+describe('on a database', () => {
   let app, orders, tester;
   beforeAll(async () => {
     const testing = PgQueueTestingModule.forRoot({ database: true });
@@ -94,7 +96,21 @@ describe('fulfilment', () => {
     ]);
   });
 
-  test('after three days it is refunded and restocked, and a late webhook changes nothing', async () => {
+  async function setStrike(enabled) {
+    await db.query("UPDATE flags SET enabled = $1 WHERE name = 'carrier-strike'", [enabled]);
+    await until(async () => (await app.get(FlagsService).isEnabled('carrier-strike')) === enabled);
+  }
+
+  test('an order whose webhook was missed ships all the same', async () => {
+    await setStrike(false);
+    await place('missed');
+    await run('missed');
+    await tester.advance('3d');
+    expect(await run('missed')).toEqual({ ...PAID, status: 'shipped' });
+  });
+
+  test('in a strike it is refunded and restocked, and a late webhook changes nothing', async () => {
+    await setStrike(true);
     await place('late');
     await run('late');
     await tester.advance('3d');
@@ -136,5 +152,28 @@ describe('fulfilment', () => {
   test('an order at a total that the buyer did not see is refused, and leaves no job', async () => {
     await expect(place('stale', { expectedCents: 9800 })).rejects.toThrow('changed to $103.00');
     expect(await tester.enqueued()).toEqual([]);
+  });
+
+  test('a delivery counts once, in any order of its lines, also if it was stopped midway', async () => {
+    await db.query("UPDATE products SET stock = 2 WHERE sku = 'MUG'");
+    const book = (quantities) => app.get(DeliveriesController).book({ number: 'n-1', quantities });
+    async function stockAfter(duration) {
+      await tester.advance(duration, { run: true, schedules: false });
+      return (await db.query('SELECT stock FROM products ORDER BY sku')).map(({ stock }) => stock);
+    }
+
+    await expect(book({ MUG: 1, HAT: 1 })).rejects.toThrow('no product HAT');
+    const { id } = await book({ MUG: 20, KETTLE: 5 });
+    await tester.runJobs('delivery');
+    await tester.advance('2s');
+    await tester.runJobs('delivery');
+    await app.get(QueueAdmin).cancel(id);
+    expect(await stockAfter('1h')).toEqual([7, 2]);
+
+    for (let repeat = 0; repeat < 2; repeat++) {
+      expect(await book({ KETTLE: 5, MUG: 20 })).toEqual({ id, duplicate: true });
+      expect(await stockAfter('1h')).toEqual([7, 22]);
+    }
+    await expect(book({ MUG: 21 })).rejects.toThrow('other quantities');
   });
 });

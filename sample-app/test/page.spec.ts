@@ -9,13 +9,16 @@ const [browser, first, other] = await Promise.all([startBrowser(), start(), star
 let behindProxy = first;
 const url = await startReverseProxy(() => behindProxy.url);
 const context = await browser.newContext({ viewport: { width: 1000, height: 700 } });
-const HEADER = 'sku,name,price,quantity\n';
 
 const shows = (page, selector, hasText) =>
   page.locator(selector, { hasText }).first().waitFor({ state: 'attached' });
 const order = (email) => other.post('/orders', { email, sku: 'MUG', quantity: 1 });
-const upload = (page, name, rows) =>
-  page.setInputFiles('#file', { name, mimeType: 'text/csv', buffer: Buffer.from(HEADER + rows) });
+async function book(number, mugs) {
+  await page.fill('[name=number]', number);
+  await page.fill('[name=KETTLE]', '');
+  await page.fill('[name=MUG]', mugs);
+  await page.click('#delivery button');
+}
 const shipped = (email) => new RegExp(`${email}.*shipped`);
 
 async function open() {
@@ -35,30 +38,20 @@ test('a double click places one order, at the total that was shown', async () =>
   await shows(page, 'option', 'Mug, $12.50 (99 left)');
 });
 
-test('an import outlasts a reload, is recognised when repeated, and reaches the page', async () => {
-  await other.post('/queues/import-delivery/pause');
-  await upload(page, 'march.csv', 'mug,Mug,20,1');
-  await shows(page, '#imports', 'march.csv');
-  await page.reload();
-  await shows(page, '#imports', 'march.csv: 0 of 1 rows, under way');
-  await other.post('/queues/import-delivery/resume');
-  await shows(page, '#imports', '1 of 1 rows, finished');
-  await shows(page, 'option', 'Mug, $20.00 (100 left)');
-
-  await upload(page, 'copy.csv', 'MUG,Mug,20.00,1');
-  await shows(page, '#import-result', 'already handed in');
-  await page.click('#again');
-  await shows(page, '#imports', 'copy.csv: 1 of 1');
-  expect(await other.get('/products?search=mug')).toMatchObject([{ stock: 101 }]);
+test('a delivery shows its progress and its stock, and counts once', async () => {
+  await book('n-1', '2');
+  await shows(page, '#delivery-progress', '1 of 1 products, finished');
+  await shows(page, 'option', 'Mug, $12.50 (101 left)');
+  await book('n-1', '2');
+  await shows(page, '#delivery-result', 'booked before');
 });
 
-test('with over 50 products the choice stays, and a search reaches any other', async () => {
+test('after Back, the product and the quantity are as they were', async () => {
   await page.selectOption('select', 'MUG');
-  const rows = Array.from({ length: 60 }, (_, n) => `A-${10 + n},Part ${10 + n},1,1\n`);
-  await other.post('/imports', HEADER + rows.join(''));
-  await shows(page, '#matches', 'shows 50');
-  await page.fill('#search', 'part 69');
-  await shows(page, 'option', 'Part 69');
+  await page.fill('[name=quantity]', '3');
+  await page.goto(`${url}/health/live`);
+  await page.goBack();
+  await shows(page, '#total', '$42.50');
   expect(await page.inputValue('select')).toBe('MUG');
 });
 
@@ -71,9 +64,9 @@ test('a flag that was not saved is unticked, and a refusal shows beside its cont
   expect(await page.isChecked('[data-flag=free-shipping]')).toBe(false);
   await page.unrouteAll({ behavior: 'wait' });
 
-  await upload(page, 'bad.csv', '#N/A,Cup,1,1');
-  await shows(page, '#import-result', 'Row 2');
-  const { y, height } = await page.locator('#import-result').boundingBox();
+  await book('n-1', '3');
+  await shows(page, '#delivery-result', 'other quantities');
+  const { y, height } = await page.locator('#delivery-result').boundingBox();
   expect(y >= 0 && y + height <= 701).toBe(true);
 });
 
@@ -117,6 +110,34 @@ test('seven tabs are all current', async () => {
   for (const tab of tabs) await tab.close();
 });
 
+test('a socket that falls silent brings the banner, and then what was missed', async () => {
+  // The clock is the whole context's, so this page has its own.
+  const tab = await browser.newPage();
+  let isSilent = false;
+  await tab.routeWebSocket(/socket/, (socket) => {
+    socket.connectToServer().onMessage((message) => isSilent || socket.send(message));
+  });
+  await tab.clock.install();
+  await tab.goto(url);
+  await shows(tab, '#total', 'Total');
+  await tab.clock.pauseAt(Date.now() + 60_000);
+
+  isSilent = true;
+  await other.request('PUT', '/flags/carrier-strike', { enabled: true });
+  await until(async () => {
+    await tab.clock.runFor(500);
+    return tab.isVisible('#offline');
+  });
+  isSilent = false;
+  await tab.clock.resume();
+  await tab.waitForSelector('[data-flag=carrier-strike]:checked');
+  await tab.waitForSelector('#offline', { state: 'hidden' });
+  await tab.close();
+
+  await other.request('PUT', '/flags/carrier-strike', { enabled: false });
+  await page.waitForSelector('[data-flag=carrier-strike]:not(:checked)');
+});
+
 test('after a restart behind a proxy that answers 502, the page gets what it missed', async () => {
   await first.process.kill('SIGTERM');
   expect((await fetch(url)).status).toBe(502);
@@ -128,7 +149,7 @@ test('after a restart behind a proxy that answers 502, the page gets what it mis
 
   behindProxy = await start();
   await shows(page, '#orders tr', shipped('away@example.com'));
-  await shows(page, 'option', 'Mug, $20.00 (96 left)');
+  await shows(page, 'option', 'Mug, $12.50 (96 left)');
   await page.waitForSelector('[data-flag=free-shipping]:checked');
   await page.waitForSelector('#offline', { state: 'hidden' });
 });

@@ -4,7 +4,13 @@ import { get } from 'node:http';
 import { WebSocket } from 'ws';
 import { parseAllDocuments } from 'yaml';
 import { callDashboard } from '../../test/support/dashboard-app.js';
-import { createDatabase, startProcess, until } from '../../test/support/index.js';
+import {
+  createDatabase,
+  freePort,
+  startProcess,
+  startProxy,
+  until,
+} from '../../test/support/index.js';
 import { fromSource, Shop } from './shop.js';
 
 const db = await createDatabase();
@@ -143,13 +149,18 @@ test('the page, and every probe in the Kubernetes manifest, is served', async ()
   }
 });
 
-test('a shop whose port is taken says so, and never that it is ready', async () => {
-  const { port } = new URL(api.url);
-  const env = { DATABASE_URL: db.directUrl, HOST: '127.0.0.1', PORT: port, WORKERS: 'false' };
-  const second = startProcess(fromSource(), { env });
+test.each([
+  ['port is taken', () => ({ PORT: new URL(api.url).port }), /^Port \d+ cannot be used.*\n$/],
+  [
+    'Postgres is down',
+    async () => ({ DATABASE_URL: `postgres://127.0.0.1:${await freePort()}/shop` }),
+    /^Postgres cannot be reached.*\n$/,
+  ],
+])('a shop whose %s says so in one line, and never that it is ready', async (_, fault, line) => {
+  const env = { DATABASE_URL: db.directUrl, HOST: '127.0.0.1', PORT: String(await freePort()) };
+  const second = startProcess(fromSource(), { env: { ...env, ...(await fault()) } });
   expect(await second.exited).toMatchObject({ code: 1 });
-  await until(() => second.output.includes(`Port ${port} is taken`));
-  expect(second.messages).toEqual([]);
+  expect([second.output, second.messages]).toEqual([expect.stringMatching(line), []]);
 });
 
 test('SIGTERM ends the open streams and the processes', async () => {
@@ -159,9 +170,10 @@ test('SIGTERM ends the open streams and the processes', async () => {
   expect(api.process.output + worker.process.output).not.toMatch(/Unhandled|TypeError/);
 });
 
-test('the dashboard shows made-up traffic, to this machine only', async () => {
-  const env = { DATABASE_URL: (await createDatabase()).directUrl, TRAFFIC: 'true' };
-  const { url } = await Shop.start(fromSource(), env);
+test('the dashboard shows made-up traffic, to this machine only, and an outage is named', async () => {
+  const postgres = await startProxy((await createDatabase()).directUrl);
+  const shop = await Shop.start(fromSource(), { DATABASE_URL: postgres.url, TRAFFIC: 'true' });
+  const { url } = shop;
   const completed = { queue: 'resize-photo', state: 'completed' };
   await until(
     async () => (await callDashboard(`${url}/dashboard`, 'GET jobs', completed)).body.jobs[0],
@@ -172,4 +184,8 @@ test('the dashboard shows made-up traffic, to this machine only', async () => {
     'response',
   );
   expect(response.resume().statusCode).toBe(403);
+
+  postgres.refuse();
+  postgres.cut();
+  await expect(shop.get('/orders')).rejects.toThrow(/503.*cannot reach its database/);
 });

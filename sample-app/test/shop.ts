@@ -22,13 +22,11 @@ export class Shop {
     return shop;
   }
 
-  /** Text is sent as a CSV file, anything else as JSON. */
   request(method: string, path: string, body?: unknown): Promise<Response> {
-    const csv = typeof body === 'string';
     return fetch(this.url + path, {
       method,
-      headers: { 'content-type': csv ? 'text/csv' : 'application/json' },
-      body: csv ? body : JSON.stringify(body),
+      headers: { 'content-type': 'application/json' },
+      body: JSON.stringify(body),
     });
   }
 

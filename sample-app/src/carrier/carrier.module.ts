@@ -1,6 +1,6 @@
 import { Module } from '@nestjs/common';
 import { FlagsModule } from '../flags/flags.module.js';
-import { CarrierHandler } from './carrier.handler.js';
+import { Carrier } from './carrier.js';
 
-@Module({ imports: [FlagsModule], providers: [CarrierHandler] })
+@Module({ imports: [FlagsModule], providers: [Carrier], exports: [Carrier] })
 export class CarrierModule {}

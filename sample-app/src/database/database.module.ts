@@ -1,9 +1,11 @@
 import { Module } from '@nestjs/common';
+import { APP_FILTER } from '@nestjs/core';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { DataSource, type DataSourceOptions } from 'typeorm';
 import { config } from '../config.js';
 import { CreateShop } from './create-shop.migration.js';
-import { TrackOrdersAndImports } from './track-orders-and-imports.migration.js';
+import { OutageFilter } from './outage.filter.js';
+import { TrackOrders } from './track-orders.migration.js';
 
 /** Pods start together, so they take turns at TypeORM's migrations. */
 async function connectAndMigrate(options?: DataSourceOptions): Promise<DataSource> {
@@ -23,10 +25,11 @@ async function connectAndMigrate(options?: DataSourceOptions): Promise<DataSourc
         url: config.DATABASE_URL,
         autoLoadEntities: true,
         installExtensions: false,
-        migrations: [CreateShop, TrackOrdersAndImports],
+        migrations: [CreateShop, TrackOrders],
       }),
       dataSourceFactory: connectAndMigrate,
     }),
   ],
+  providers: [{ provide: APP_FILTER, useClass: OutageFilter }],
 })
 export class DatabaseModule {}

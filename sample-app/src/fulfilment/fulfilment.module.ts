@@ -1,11 +1,12 @@
 import { Module } from '@nestjs/common';
+import { CarrierModule } from '../carrier/carrier.module.js';
 import { OrdersModule } from '../orders/orders.module.js';
 import { FulfilmentSteps } from './fulfilment.steps.js';
 import { FulfilmentWorkflow } from './fulfilment.workflow.js';
 import { PickupsController } from './pickups.controller.js';
 
 @Module({
-  imports: [OrdersModule],
+  imports: [CarrierModule, OrdersModule],
   controllers: [PickupsController],
   providers: [FulfilmentWorkflow, FulfilmentSteps],
 })

@@ -1,5 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { JobHandler, PermanentError, type Job } from 'nestjs-pg-queue';
+import { Carrier } from '../carrier/carrier.js';
 import { config } from '../config.js';
 import { OrdersService } from '../orders/orders.service.js';
 import { Fulfilment, PickedUp } from './fulfilment.queue.js';
@@ -10,6 +11,7 @@ export class FulfilmentWorkflow {
   constructor(
     private readonly orders: OrdersService,
     private readonly steps: FulfilmentSteps,
+    private readonly carrier: Carrier,
   ) {}
 
   /** Each step commits with the record that it is done, so no crash can repeat or lose one. */
@@ -29,11 +31,13 @@ export class FulfilmentWorkflow {
     });
 
     // The job holds no worker while it waits. A webhook that came early is kept for it.
-    const pickup = await job.receive(PickedUp, { timeout: config.CARRIER_TIMEOUT_SECONDS * 1000 });
+    const webhook = await job.receive(PickedUp, { timeout: config.CARRIER_TIMEOUT_SECONDS * 1000 });
+    // A timeout says only that no webhook arrived. The shop may have been down, so ask first.
+    const pickup = webhook?.payload ?? (await job.step('track', () => this.carrier.track(order)));
     // When the job dies or is cancelled, the charge is refunded and then the stock is released.
     if (!pickup) throw new PermanentError(`The carrier did not pick up order ${order.id} in time`);
 
-    const { parcels } = pickup.payload;
+    const { parcels } = pickup;
     await job.completeWith((manager) => this.steps.ship(order, paymentId, parcels, manager));
   }
 }

@@ -16,4 +16,10 @@ export class ChangesGateway {
     // If the changes end or fail, the closed socket tells the page to connect again.
     return defer(() => this.changes.follow(data?.after)).pipe(finalize(() => socket.close()));
   }
+
+  /** A page cannot see WebSocket's own pings, so it asks whether its socket still works. */
+  @SubscribeMessage('ping')
+  ping(): { type: 'pong' } {
+    return { type: 'pong' };
+  }
 }

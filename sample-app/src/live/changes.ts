@@ -7,7 +7,7 @@ import type { OrderStatus } from '../orders/order.entity.js';
 /** Names what a page should fetch again. Anyone may listen, so it holds nothing personal. */
 export type Change =
   | { part: 'orders'; id: number; status: OrderStatus }
-  | { part: 'products' | 'flags' | 'emails' | 'imports' | 'all' };
+  | { part: 'products' | 'flags' | 'emails' | 'all' };
 
 // With `keepFor` the channel is stored, so a browser that was away resumes where it stopped.
 const ShopChanges = defineChannel<Change>('shop-changes', { keepFor: '1h' });

@@ -7,7 +7,7 @@ import { z } from 'zod';
 import { FlagsService } from '../flags/flags.service.js';
 import { Fulfilment } from '../fulfilment/fulfilment.queue.js';
 import { Changes } from '../live/changes.js';
-import { Product } from '../products/product.entity.js';
+import { Product, Sku } from '../products/product.entity.js';
 import { slug } from '../slug.js';
 import { Order, type OrderStatus } from './order.entity.js';
 import { orderTopic } from './order.topics.js';
@@ -19,7 +19,7 @@ export const NewOrder = z.object({
   reference: slug.default(() => randomUUID()),
   tenant: slug.default('main'),
   email: z.email(),
-  sku: z.string().regex(/^\P{Cc}+$/u),
+  sku: Sku,
   quantity: z.int().min(1).max(100),
   /** The total that the buyer saw. */
   expectedCents: z.int().optional(),

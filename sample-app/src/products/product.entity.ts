@@ -1,4 +1,7 @@
 import { Column, Entity, PrimaryColumn } from 'typeorm';
+import { z } from 'zod';
+
+export const Sku = z.string().regex(/^[A-Z0-9-]{1,40}$/, 'Use 1 to 40 of A-Z, 0-9 and "-"');
 
 @Entity('products')
 export class Product {

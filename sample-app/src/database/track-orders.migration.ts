@@ -1,6 +1,7 @@
 import type { MigrationInterface, QueryRunner } from 'typeorm';
 
-export class TrackOrdersAndImports implements MigrationInterface {
+export class TrackOrders implements MigrationInterface {
+  // The name under which existing databases have recorded it.
   readonly name = 'TrackOrdersAndImports1798761700000';
 
   async up(runner: QueryRunner): Promise<void> {
@@ -8,20 +9,11 @@ export class TrackOrdersAndImports implements MigrationInterface {
       ALTER TABLE orders
         ADD reference text NOT NULL UNIQUE DEFAULT gen_random_uuid(),
         ADD shipping_cents integer NOT NULL DEFAULT 0;
-      CREATE TABLE imports (
-        job_id bigint PRIMARY KEY,
-        name text NOT NULL,
-        total integer NOT NULL,
-        done integer NOT NULL DEFAULT 0
-      );
       INSERT INTO flags VALUES ('carrier-strike', false) ON CONFLICT DO NOTHING;
     `);
   }
 
   async down(runner: QueryRunner): Promise<void> {
-    await runner.query(`
-      DROP TABLE imports;
-      ALTER TABLE orders DROP reference, DROP shipping_cents;
-    `);
+    await runner.query('ALTER TABLE orders DROP reference, DROP shipping_cents');
   }
 }
