@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { join, relative } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import ts from 'typescript';
 import { readSource, ROOT } from './support/index.js';
 import { LATEST_RELEASE, readReleased, releasedPaths } from './upgrade/released.js';
@@ -38,13 +38,22 @@ const examples = new Map([
   ...examplesOf('broken.md', BROKEN_PAGE),
 ]);
 
+/** A block whose first line is a file's name can be imported by the other blocks. */
+const importable = new Map(
+  [...examples].flatMap(([path, code]) => {
+    const name = /^\s*\/\/ (\S+\.ts)\n/.exec(code)?.[1];
+    return name ? [[join(dirname(path), name), code]] : [];
+  }),
+);
+
 let program: ts.Program;
 
 beforeAll(() => {
   const { config } = ts.readConfigFile(join(ROOT, 'tsconfig.json'), ts.sys.readFile);
   const { options } = ts.parseJsonConfigFileContent(config, ts.sys, ROOT);
   const host = ts.createCompilerHost(options);
-  host.readFile = (path) => examples.get(path) ?? ts.sys.readFile(path);
+  host.fileExists = (path) => importable.has(path) || ts.sys.fileExists(path);
+  host.readFile = (path) => examples.get(path) ?? importable.get(path) ?? ts.sys.readFile(path);
   program = ts.createProgram([...examples.keys(), TYPE_TESTS], options, host);
 }, 180_000);
 
