@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { aesGcmCodec, defineChannel } from 'nestjs-pg-queue';
-import { PgIoAdapter } from 'nestjs-pg-queue/socket.io';
+import { PgIoAdapter, PgIoEmitter } from 'nestjs-pg-queue/socket.io';
 import { io as client } from 'socket.io-client';
 import { createDatabase, disposable, startProxy, until } from '../support/index.js';
 import { follow, startPod } from './stored-channels-harness.js';
@@ -101,6 +101,37 @@ describe('servers in one process', () => {
     await expect(ids()).rejects.toThrow('timeout reached');
     proxy.resume();
     expect(await until(ids)).toEqual([socket.id]);
+  });
+
+  test('an emitter with no gateway reaches rooms in order, and is never waited for', async () => {
+    const { io, connect } = await start('emitter');
+    const [member, other] = [await connect(), await connect()];
+    const heard = [];
+    io.on('news', (text) => heard.push(text));
+    const { notifier } = await startPod(db);
+    const emitter = () => new PgIoEmitter(notifier, { channel: 'emitter' });
+    emitter().in(member.socket.id).socketsJoin('room');
+    emitter().to('room').emit('value', Buffer.from('a'));
+    emitter().of('/elsewhere').emit('value', 'elsewhere');
+    emitter().except('room').emit('value', 'others');
+    emitter().serverSideEmit('news', 'to servers');
+    for (const value of [1, 2]) emitter().emit('value', value);
+    await emitter().flush();
+    await until(() => member.seen.includes(2) && other.seen.includes(2));
+    expect([member.seen, other.seen]).toEqual([
+      [Buffer.from('a'), 1, 2],
+      ['others', 1, 2],
+    ]);
+    expect([heard, await io.of('/').adapter.serverCount()]).toEqual([['to servers'], 1]);
+
+    expect(() => emitter().emit('value', 'x'.repeat(2 ** 24))).toThrow(/over \d+ bytes/);
+    expect(() => emitter().serverSideEmit('who', () => undefined)).toThrow(/only sends/);
+    await expect(async () => emitter().fetchSockets()).rejects.toThrow(/only sends/);
+    await expect(emitter().timeout(1).emitWithAck('question')).rejects.toThrow(/only sends/);
+    expect(() => new PgIoEmitter(undefined)).toThrow(/a Notifier/);
+    emitter().in('room').disconnectSockets();
+    await until(() => !member.socket.connected);
+    expect(other.socket.connected).toBe(true);
   });
 
   test('a server that has just started asks all the others, and a local question only its own', async () => {

@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache/raw';
 import { filter, firstValueFrom, Subject, Subscription, takeUntil, timer } from 'rxjs';
@@ -51,7 +50,6 @@ export interface Member {
 export class ClusterLink {
   /** Resolves once it gets all that the other servers send. */
   readonly started: Promise<void>;
-  private readonly server = randomBytes(8).toString('hex');
   private readonly members = new Map<string, Member>();
   private readonly outgoing: Outgoing;
   /** The number of the entry that each server should send next. */
@@ -75,7 +73,7 @@ export class ClusterLink {
   ) {
     const store = (batch: string): Promise<void> =>
       this.started.then(() => notifier.notify(channel, batch));
-    this.outgoing = new Outgoing(this.server, store, logger);
+    this.outgoing = new Outgoing(store, logger);
     if (recoveryMs !== undefined) {
       this.recovery = {
         history: new PacketHistory(channel.keepFor),
@@ -90,7 +88,7 @@ export class ClusterLink {
   get offset(): Offset {
     const past = positionOf(this.pastUntil);
     const position = this.position > past ? this.position : past;
-    return { position, server: this.server, number: this.outgoing.count };
+    return { position, server: this.outgoing.server, number: this.outgoing.count };
   }
 
   /** Whether no other server had sent anything for long, when this one's last batch was stored. */
@@ -135,7 +133,7 @@ export class ClusterLink {
   /** Resolves when all that this server has sent by now has come back, or the link has ended. */
   async echo(): Promise<void> {
     const { count } = this.outgoing;
-    const isBack = (): boolean => (this.expected.get(this.server) ?? 1) > count;
+    const isBack = (): boolean => (this.expected.get(this.outgoing.server) ?? 1) > count;
     if (!isBack()) await firstValueFrom(this.progress.pipe(filter(isBack)), { defaultValue: 0 });
   }
 
@@ -221,7 +219,7 @@ export class ClusterLink {
     // Its sender did not hear that it was stored, and repeated it.
     if (first < expected) return;
     this.expected.set(server, first + entries.length);
-    const isOwn = server === this.server;
+    const isOwn = server === this.outgoing.server;
     if (isOwn) this.lastOwn = id;
     else this.lastOfOthers = id;
     if (first > expected) {

@@ -1,9 +1,11 @@
 import { isAnyArrayBuffer } from 'node:util/types';
 import {
   type BroadcastFlags,
+  type BroadcastOptions,
   type ClusterMessage,
   type ClusterResponse,
   MessageType,
+  type Room,
   type Session,
 } from 'socket.io-adapter';
 import { MAX_JSON_DEPTH, PgQueueError } from '@pg-queue/common';
@@ -21,6 +23,9 @@ export interface Recoverable {
   except: string[];
   data: unknown[];
 }
+
+/** The sender of a `PgIoEmitter`'s entries. socket.io knows by this name that it answers no request. */
+export const EMITTER = 'emitter';
 
 const EVENT_PACKET = 2;
 
@@ -113,4 +118,12 @@ export function unpack([entry, ...places]: Packed): Entry {
 function own(holder: unknown, key: string | number): unknown {
   if (Object.hasOwn(holder as Container, key)) return (holder as Container)[key];
   throw new PgQueueError('INVALID_PAYLOAD', 'A message names a value that it does not have.');
+}
+
+export function encoded({ rooms, except = new Set(), flags = {} }: BroadcastOptions): {
+  rooms: Room[];
+  except: Room[];
+  flags: NonNullable<BroadcastOptions['flags']>;
+} {
+  return { rooms: [...rooms], except: [...except], flags };
 }

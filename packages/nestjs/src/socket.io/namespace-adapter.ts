@@ -11,7 +11,7 @@ import {
 } from 'socket.io-adapter';
 import { settlesWithin } from '@pg-queue/common';
 import type { ClusterLink, Member } from './cluster-link.js';
-import { eventPacket, isRecoverable, type Packet } from './entries.js';
+import { EMITTER, encoded, eventPacket, isRecoverable, type Packet } from './entries.js';
 import { formatOffset, type Offset } from './packet-history.js';
 import { Peers } from './peers.js';
 
@@ -58,7 +58,7 @@ export class NamespaceAdapter extends ClusterAdapterWithHeartbeat implements Mem
   override init(): void {}
 
   receive(entry: ClusterMessage | ClusterResponse, offset?: string): void {
-    this.peers.hear(entry.uid, entry.type === MessageType.ADAPTER_CLOSE);
+    if (entry.uid !== EMITTER) this.peers.hear(entry.uid, entry.type === MessageType.ADAPTER_CLOSE);
     this.onMessage(entry as ClusterMessage, offset);
   }
 
@@ -192,12 +192,4 @@ export class NamespaceAdapter extends ClusterAdapterWithHeartbeat implements Mem
       LOCAL.broadcast.call(this, eventPacket(data), { rooms: new Set([id]) });
     }
   }
-}
-
-function encoded({ rooms, except = new Set(), flags = {} }: BroadcastOptions): {
-  rooms: Room[];
-  except: Room[];
-  flags: NonNullable<BroadcastOptions['flags']>;
-} {
-  return { rooms: [...rooms], except: [...except], flags };
 }

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   Batcher,
@@ -25,6 +26,7 @@ interface Numbered {
 
 /** Sends one server's entries in order and in batches, and repeats a batch until it is stored. */
 export class Outgoing {
+  readonly server = randomBytes(8).toString('hex');
   /** The number of the last entry. */
   count = 0;
   /** From when the backlog is full until it has been sent. */
@@ -43,7 +45,6 @@ export class Outgoing {
   private isStopped = false;
 
   constructor(
-    private readonly server: string,
     private readonly store: (batch: string) => Promise<void>,
     private readonly logger: Logger,
   ) {

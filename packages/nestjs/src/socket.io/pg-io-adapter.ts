@@ -28,8 +28,9 @@ export interface PgIoAdapterOptions {
   maxWaitingMessages?: number;
 }
 
+export const CHANNEL_RULE = text(63, 'INVALID_NAME');
 const RULES = {
-  channel: text(63, 'INVALID_NAME'),
+  channel: CHANNEL_RULE,
   module: moduleName,
   server: record,
   maxConcurrentMessages: unchecked,
@@ -37,9 +38,9 @@ const RULES = {
 };
 
 /** For how long a server can be away from the database. It also covers a ping timeout before a recovery. */
-const KEEP_MS = 60_000;
+export const KEEP_MS = 60_000;
 /** socket.io's default for `maxDisconnectionDuration`. */
-const RECOVERY_MS = 120_000;
+export const RECOVERY_MS = 120_000;
 
 /** Joins the socket.io servers of an app's processes: `app.useWebSocketAdapter(new PgIoAdapter(app))`. */
 export class PgIoAdapter extends IoAdapter {
