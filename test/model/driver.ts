@@ -118,6 +118,11 @@ export class Driver {
         return void (await admin.resume(queue, scope));
       case 'limit':
         return admin.setLimits(queue, limitsOf(operation.limits), scope);
+      case 'work':
+      case 'stop':
+        return this.rig[operation.do](queue, operation.handler);
+      case 'resize':
+        return this.rig.resize(queue, operation.slots);
       case 'advance':
         return this.rig.advance();
       case 'deafen':

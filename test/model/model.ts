@@ -2,6 +2,7 @@ import {
   type Call,
   type Ending,
   type Limits,
+  MADE_ATTEMPTS,
   MAX_ATTEMPTS,
   type NewJob,
   type Of,
@@ -21,6 +22,8 @@ export interface Job extends Options {
   /** How often it has started. */
   runs: number;
   crashes?: number;
+  /** The `maxAttempts` of the handler that last took it. */
+  handlerAttempts?: number;
   /** It joined its ordering key between these two times. Jobs that overlap have no fixed order. */
   joined: [from: number, to: number];
   /** It holds its ordering key. */
@@ -103,6 +106,9 @@ export class Model {
   began = 0;
   pausedUntil: Record<string, number> = {};
   limits: Record<string, Limits> = {};
+  slots = { ...SLOTS };
+  /** The handlers that are stopped, as `queue/handler`. */
+  stopped: string[] = [];
   /** Those that count against a rate limit, by scope. Every window is shorter than an hour. */
   starts: Record<string, number> = {};
   /** For a second, a new limit may go on counting the jobs that ran before it. */
@@ -164,7 +170,7 @@ export class Model {
   isEligible(job: Job): boolean {
     const { queue, group } = job;
     if (job.state !== 'waiting' || !this.isDue(job) || this.waitsFor(job).length > 0) return false;
-    if (this.isOutdated(job)) return false;
+    if (this.isOutdated(job) || !this.handlerOf(job)) return false;
     if (!group) return true;
     const { groupConcurrency, groupRateLimit } = this.limitsOf(job);
     return (
@@ -181,7 +187,7 @@ export class Model {
   }
 
   hasFreeSlot(queue: Queue): boolean {
-    return this.running(queue).length < SLOTS[queue];
+    return this.running(queue).length < this.slots[queue];
   }
 
   mayStart(job: Job): boolean {
@@ -189,7 +195,8 @@ export class Model {
     return (
       this.isEligible(job) &&
       this.hasRoom(scope(job.queue), rateLimit) &&
-      this.running(job.queue).length < Math.min(SLOTS[job.queue], globalConcurrency ?? Infinity)
+      this.running(job.queue).length <
+        Math.min(this.slots[job.queue], globalConcurrency ?? Infinity)
     );
   }
 
@@ -202,6 +209,7 @@ export class Model {
   start(job: Job): void {
     Object.assign(job, { state: 'running', runs: job.runs + 1, isHead: true, isParked: false });
     job.attempt++;
+    job.handlerAttempts = this.handlerOf(job) === 'made' ? MADE_ATTEMPTS : MAX_ATTEMPTS;
     const { rateLimit, groupRateLimit } = this.limitsOf(job);
     const count = (name: string): number => (this.starts[name] = (this.starts[name] ?? 0) + 1);
     if (rateLimit) count(scope(job.queue));
@@ -219,6 +227,11 @@ export class Model {
         isLive(other) &&
         !(other.isCancelled || other.isReplaced || other.undoes),
     );
+  }
+
+  private handlerOf({ queue, kind }: Job): string | undefined {
+    const fitting = kind === 'fixed' || kind === 'made' ? [kind, 'rest'] : ['rest'];
+    return fitting.find((handler) => !this.stopped.includes(scope(queue, handler)));
   }
 
   private undoOf(job: Job): Job | undefined {
@@ -328,6 +341,13 @@ export class Model {
         if ('groupConcurrency' in operation.limits && this.running(queue)[0])
           this.mayCountLate = true;
         return void Object.assign((this.limits[scope(queue, group)] ??= {}), operation.limits);
+      case 'work':
+      case 'stop':
+        this.stopped = this.stopped.filter((name) => name !== scope(queue, operation.handler));
+        if (operation.do === 'stop') this.stopped.push(scope(queue, operation.handler));
+        return;
+      case 'resize':
+        return void (this.slots[queue] = operation.slots);
       case 'advance':
         this.now++;
         this.starts = {};
@@ -400,9 +420,9 @@ export class Model {
   }
 
   private overwrite(job: Job, given: NewJob): void {
-    const { name, priority, maxAttempts, unkept, tag, hold, delay = 0 } = given;
+    const { name, priority, maxAttempts, unkept, tag, hold, kind, backoff, delay = 0 } = given;
     job.expiresAt = this.began + (given.deadline ?? Infinity);
-    Object.assign(job, { payload: name, priority, maxAttempts, unkept, tag, hold });
+    Object.assign(job, { payload: name, priority, maxAttempts, unkept, tag, hold, kind, backoff });
     Object.assign(job, { dueAt: this.began + delay, attempt: 0, crashes: 0 });
   }
 
@@ -492,7 +512,7 @@ export class Model {
   private crash(): void {
     for (const job of this.running()) {
       const crashes = (job.crashes ?? 0) + 1;
-      this.finish(job, 'fail');
+      this.finish(job, 'fail', 0);
       job.crashes = crashes;
     }
   }
@@ -553,16 +573,16 @@ export class Model {
     return true;
   }
 
-  private finish(job: Job, ending: Ending): void {
+  private finish(job: Job, ending: Ending, backoff = job.backoff): void {
     if (job.isCancelled) return this.end(job, 'cancelled');
     if (ending === 'complete' || ending === 'completeWith') {
       if (this.passWait(job)) this.end(job, 'completed');
     } else if (ending === 'snooze') {
       job.attempt--;
       this.putBack(job, this.now + 1);
-    } else if (ending === 'die' || job.attempt >= (job.maxAttempts ?? MAX_ATTEMPTS)) {
+    } else if (ending === 'die' || job.attempt >= (job.maxAttempts ?? job.handlerAttempts!)) {
       this.end(job, job.isReplaced ? 'cancelled' : 'dead');
-    } else this.putBack(job, this.now + (ending === 'failLate' ? 1 : 0));
+    } else this.putBack(job, this.now + (backoff ?? (ending === 'failLate' ? 1 : 0)));
   }
 
   private putBack(job: Job, dueAt: number): void {
@@ -580,7 +600,14 @@ export class Model {
       const { queue, group, priority, tag, unique, orderingKey, payload, isHead } = job;
       const options = { queue, group, priority, tag, unique, orderingKey, maxAttempts: 20 };
       const undo = this.add({ name: `undo ${job.name}`, ...options });
-      Object.assign(undo, { undoes: job, payload, isHead, joined: [...job.joined] });
+      Object.assign(undo, {
+        undoes: job,
+        kind: job.kind,
+        backoff: job.backoff,
+        payload,
+        isHead,
+        joined: [...job.joined],
+      });
       job.isUndone = true;
       for (const child of job.children.filter(isLive)) child.outcome = undefined;
     }

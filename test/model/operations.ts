@@ -5,11 +5,18 @@ export type Queue = (typeof QUEUES)[number];
 /** How many jobs of a queue its worker runs at once. */
 export const SLOTS: Record<Queue, number> = { p: 3, q: 1 };
 export const MAX_ATTEMPTS = 3;
+/** Each queue has a decorated handler for the kind `fixed`, and these two that are made in code. */
+export const MADE = ['made', 'rest'] as const;
+export type Made = (typeof MADE)[number];
+/** The `maxAttempts` of the handler `made`. */
+export const MADE_ATTEMPTS = 2;
 
 /** A job to enqueue. Its name is also its first payload. All times are in hours. */
 export interface NewJob {
   name: string;
   queue?: Queue;
+  kind?: string;
+  backoff?: number;
   group?: string;
   orderingKey?: string;
   priority?: number;
@@ -61,6 +68,8 @@ export type Operation = (
   | { do: 'limit'; queue?: Queue; group?: string; limits: Limits }
   | { do: 'redrive' | 'cancelMany'; queue?: Queue }
   | { do: 'erase'; tag: string }
+  | { do: 'work' | 'stop'; queue?: Queue; handler: Made }
+  | { do: 'resize'; queue?: Queue; slots: number }
   // After `deafen`, workers hear no wake-ups.
   | { do: 'advance' | 'crash' | 'deafen' | 'claim' | 'close' }
 ) & {
@@ -199,6 +208,26 @@ const LIMITS = {
   rates: ['rateLimit', 'groupRateLimit'],
 };
 
+/** Gives jobs kinds and backoffs, and has workers come, go and change between the operations. */
+function withKinds(operations: Operation[], random: fc.Random): Operation[] {
+  const any = <T>(...values: T[]): T => values[random.nextInt(0, values.length - 1)]!;
+  return operations.flatMap((operation): Operation[] => {
+    for (const job of 'jobs' in operation ? operation.jobs : []) {
+      job.kind = any(undefined, 'made', 'made', 'fixed', 'other');
+      job.backoff = any(undefined, undefined, 0, 1);
+    }
+    if (random.nextInt(0, 4) > 0) return [operation];
+    const queue = any(undefined, undefined, 'q' as const);
+    const change = any('stop', 'stop', 'stop', 'work', 'work', 'resize' as const);
+    return [
+      operation,
+      change === 'resize'
+        ? { do: change, queue, slots: any(1, 2, 4) }
+        : { do: change, queue, handler: any(...MADE, 'rest') },
+    ];
+  });
+}
+
 /** Gives each job, payload and message a name of its own, and drops what is not set. */
 function named(drawn: object[]): Operation[] {
   let count = 0;
@@ -215,7 +244,17 @@ function named(drawn: object[]): Operation[] {
   return JSON.parse(JSON.stringify(operations)) as Operation[];
 }
 
-const REQUIRED = new Set(['do', 'job', 'jobs', 'name', 'message', 'payload', 'limits']);
+const REQUIRED = new Set([
+  'do',
+  'job',
+  'jobs',
+  'name',
+  'message',
+  'payload',
+  'limits',
+  'handler',
+  'slots',
+]);
 
 /** Copies of a value that each lack one thing: a run of items, an item or an optional field. */
 function* smaller(value: unknown): Generator<unknown> {
@@ -244,7 +283,12 @@ export class Sequences extends fc.Arbitrary<Operation[]> {
       for (const feature of ['groups', 'pauses', 'rates', 'throttle'] as const)
         features.delete(feature);
     const lists = fc.array(operationsWith(features), { minLength: 40, maxLength: 60 });
-    return new fc.Value(named(lists.generate(random, undefined).value), undefined);
+    const drawn = lists.generate(random, undefined).value;
+    const hasKinds = random.nextInt(0, 2) === 0;
+    return new fc.Value(
+      named(hasKinds ? withKinds(JSON.parse(JSON.stringify(drawn)) as Operation[], random) : drawn),
+      undefined,
+    );
   }
 
   canShrinkWithoutContext(value: unknown): value is Operation[] {

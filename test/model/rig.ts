@@ -2,12 +2,24 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ClientBase } from 'pg';
 import { Semaphore, textQuery } from '@pg-queue/common';
 import { QueueEngine } from '@pg-queue/queue';
-import { type Job, Notifier, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
+import { type Job, type JobWorker, Notifier, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
 import { PrefetchEstimator } from '../../packages/queue/src/run/worker/prefetch-estimator.js';
 import { SuspectPacer } from '../../packages/queue/src/run/claim/suspect-pacer.js';
+import type { QueueWorker } from '../../packages/queue/src/run/queue-worker.js';
 import { createDatabase, gate, openPool } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
-import { type Call, type Ending, MAX_ATTEMPTS, type NewJob, QUEUES, SLOTS } from './operations.js';
+import {
+  type Call,
+  type Ending,
+  MADE,
+  type Made,
+  MADE_ATTEMPTS,
+  MAX_ATTEMPTS,
+  type NewJob,
+  type Queue,
+  QUEUES,
+  SLOTS,
+} from './operations.js';
 
 export const HOUR = 3_600_000;
 
@@ -35,6 +47,8 @@ export function optionsOf(job: NewJob): object {
   const delay = (job.delay ?? 0) * HOUR;
   const options = {
     ...{ payload: name, group, orderingKey, priority, maxAttempts, tags: tag && [tag] },
+    kind: job.kind,
+    backoff: job.backoff === undefined ? undefined : { type: 'fixed', delay: job.backoff * HOUR },
     deadline: job.deadline && job.deadline * HOUR,
     keepFor: job.unkept ? 0 : undefined,
     unique: unique && { key: unique, replace: job.replace, for: job.hold && job.hold * HOUR },
@@ -172,7 +186,9 @@ export async function startRig(server?: { url: string }) {
       backoff: (_, error) => (error instanceof LateError ? HOUR : 0),
     },
     providers: [
-      ...QUEUES.map((name) => handler(name, puppets.handle, { concurrency: SLOTS[name] })),
+      ...QUEUES.map((name) =>
+        handler(name, puppets.handle, { kind: 'fixed', concurrency: SLOTS[name] }),
+      ),
       handler('bystander', () => undefined, { keepFor: 0 }),
     ],
   });
@@ -183,9 +199,9 @@ export async function startRig(server?: { url: string }) {
   // Each claim waits for this turnstile before it looks at its cursors and free slots.
   const engine = app.get(QueueEngine);
   const turnstile = new Semaphore(1);
-  const { claimers } = engine.workers as unknown as { claimers: Map<string, { deps: object }> };
-  for (const claimer of QUEUES.map((name) => claimers.get(name)!))
-    claimer.deps = { ...claimer.deps, claimSlots: turnstile };
+  const { workers } = engine.workers as unknown as { workers: Map<string, QueueWorker> };
+  for (const { claimer } of QUEUES.map((name) => workers.get(name)!))
+    Object.assign(claimer, { deps: { ...claimer['deps'], claimSlots: turnstile } });
   let letThrough = await turnstile.enter();
 
   const poller = engine.workers.poller as unknown as { trigger(): void; round?: Promise<void> };
@@ -205,6 +221,8 @@ export async function startRig(server?: { url: string }) {
   const notifier = app.get(Notifier);
   let echo = gate();
   await notifier.subscribe('echo', () => echo.open());
+
+  const made = new Map<string, JobWorker>();
 
   const rig = {
     ...{ db, queue, dataSource, logs, puppets, sql, admin: app.get(QueueAdmin) },
@@ -230,6 +248,22 @@ export async function startRig(server?: { url: string }) {
     async slowly<T>(client: ClientBase, work: () => Promise<T>): Promise<T> {
       slowClient = client;
       return work().finally(() => (slowClient = undefined));
+    },
+
+    async work(name: Queue, handler: Made): Promise<void> {
+      if (made.has(name + handler)) return;
+      const options = handler === 'made' ? { kind: handler, maxAttempts: MADE_ATTEMPTS } : {};
+      made.set(name + handler, await queue.work(name, puppets.handle, options));
+    },
+
+    /** Its running jobs go on until they are told to end, so this cannot wait for them. */
+    stop(name: Queue, handler: Made): void {
+      void made.get(name + handler)?.stop();
+      made.delete(name + handler);
+    },
+
+    resize(name: Queue, slots: number): void {
+      workers.get(name)!.setConcurrency(slots);
     },
 
     /** What maintenance does about deadlines. */
@@ -278,6 +312,10 @@ export async function startRig(server?: { url: string }) {
           end loop;
         end $$`);
       await rig.release(term);
+      for (const name of QUEUES) {
+        rig.resize(name, SLOTS[name]);
+        for (const handler of MADE) await rig.work(name, handler);
+      }
       puppets.started.length = logs.length = 0;
       puppets.scripts.clear();
       isDeaf = false;

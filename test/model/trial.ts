@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { EntityManager, QueryRunner } from 'typeorm';
 import { Driver, Fault, type Row } from './driver.js';
 import { isLive, type Job, Model, share } from './model.js';
-import { ENDINGS, type Of, type Operation, QUEUES } from './operations.js';
+import { ENDINGS, type Made, type Of, type Operation, QUEUES } from './operations.js';
 import type { Rig, Run } from './rig.js';
 
 const isSame = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
@@ -498,6 +498,7 @@ export class Trial {
     this.driver.runs.set(name, run);
     if (job.undoes) expectSame('What is undone', run.undoing, job.undoes.reserved);
     else expectSame('A start', [run.job.payload, run.job.attempt], [job.payload, job.attempt]);
+    expectSame('A kind', run.job.kind, job.kind);
     return job;
   }
 
@@ -564,6 +565,10 @@ export class Trial {
     for (const name of Object.keys(model.pausedUntil)) {
       const [queue, group] = name.split('/') as [(typeof QUEUES)[number], string];
       await this.step({ do: 'resume', queue, group: group || undefined });
+    }
+    for (const name of model.stopped) {
+      const [queue, handler] = name.split('/') as [(typeof QUEUES)[number], Made];
+      await this.step({ do: 'work', queue, handler });
     }
     for (let steps = 0; model.jobs.some(isLive); steps++) {
       if (steps > MOST_DRAIN_STEPS) throw new Fault('Jobs never end', steps);

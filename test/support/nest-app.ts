@@ -8,7 +8,7 @@ import {
 import { NestFactory } from '@nestjs/core';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import {
-  type HandlerOptions,
+  type JobHandlerOptions,
   JobHandler,
   PgQueueModule,
   type PgQueueOptions,
@@ -26,7 +26,7 @@ await Promise.all(PgQueueModule.forRoot().imports!);
 export function handler(
   queue: QueueRef,
   handle: (job: never, batch: never) => unknown,
-  options: HandlerOptions = {},
+  options: JobHandlerOptions = {},
 ): Type {
   @Injectable()
   class Handler {

@@ -22,7 +22,7 @@ import type {
 import { Lease } from './run/ownership/lease.js';
 import { RunningJob } from './run/worker/running-job.js';
 import { scopedManager } from './run/worker/scope.js';
-import { Workers } from './run/workers.js';
+import { type JobWorker, Workers } from './run/workers.js';
 import { QueueDatabase } from './store/calls/queue-database.js';
 import { PoolExecutor } from './store/pool/pool-executor.js';
 import { checkSchema, migrate } from './store/schema/migrator.js';
@@ -163,14 +163,17 @@ export class QueueEngine implements Core {
   ): Promise<void> {
     return (this.starting ??= this.connect().then(async () => {
       if (this.closing) return;
-      const adapted = handlers.map((own) =>
-        this.features.reduce((handler, feature) => feature.adapt?.(handler) ?? handler, own),
-      );
-      await this.lease.start([...this.workers.add(adapted, this.JobClass), ...declarations]);
-      this.workers.start();
+      const adapted = handlers.map((handler) => this.adapted(handler));
+      await this.workers.start(adapted, this.JobClass, declarations);
       this.enqueuer.nameCheck.start(handlers.map((handler) => handler.queue));
       for (const loop of this.workLoops) loop.start();
     }));
+  }
+
+  /** Adds a handler before or after the start. */
+  async work(handler: Handler): Promise<JobWorker> {
+    this.database.charset.check([handler.queue, handler.kind], 'The queue or kind', 'INVALID_NAME');
+    return this.workers.work(this.adapted(handler), this.JobClass);
   }
 
   /** Stops taking jobs and waits for the running ones. */
@@ -180,6 +183,10 @@ export class QueueEngine implements Core {
 
   close(): Promise<void> {
     return (this.closing ??= this.closeInOrder());
+  }
+
+  private adapted(own: Handler): Handler {
+    return this.features.reduce((handler, feature) => feature.adapt?.(handler) ?? handler, own);
   }
 
   /** Ends the jobs and the background work. Notifications and `result()` go on. */

@@ -15,14 +15,20 @@ export * from './features/topics/index.js';
 export * from './features/values/index.js';
 export * from './features/workflows/index.js';
 export type * from './model/app-methods.js';
-export type { Backoff } from './model/backoff.js';
+export type { Backoff, BackoffFormula } from './model/backoff.js';
 export { type Codec, isEncoded } from './model/codec.js';
 export type { Declaration } from './model/declaration.js';
 export * from './model/engine-options.js';
 export type { BulkJob, JobOptions, UniqueOptions } from './model/enqueue-options.js';
 export { errorRecord, type ErrorRecord } from './model/error-record.js';
 export * from './model/handler-options.js';
-export type { Around, Handler } from './model/handler.js';
+export {
+  type Around,
+  type Handler,
+  handlerEntry,
+  type HandlerEntry,
+  queueSettings,
+} from './model/handler.js';
 export type { NewJob } from './model/hooks.js';
 export { untilWaiting } from './run/worker/until-waiting.js';
 export { watchFailures } from './run/worker/watch-failures.js';
@@ -41,6 +47,7 @@ export * from './operate/health/index.js';
 export type { Activity, History, HistoryPoint, HistoryRange } from './operate/history/history.js';
 export type { Discovered, FeatureQueue, ServiceClass } from './run/feature.js';
 export type { Outcome } from './run/finish/outcome.js';
+export type { JobWorker } from './run/workers.js';
 export { QueueDatabase } from './store/calls/queue-database.js';
 export { statementError } from './store/pool/database-errors.js';
 export { PoolExecutor } from './store/pool/pool-executor.js';

@@ -1,7 +1,7 @@
 import type { BaseJob, ErrorRecord, Outcome } from '@pg-queue/queue';
 
 /** Which attempt at which job an event is about. */
-export type JobEventSubject = Pick<BaseJob, 'id' | 'queue' | 'attempt' | 'group' | 'meta'>;
+export type JobEventSubject = Pick<BaseJob, 'id' | 'queue' | 'kind' | 'attempt' | 'group' | 'meta'>;
 
 /** A handler was called. */
 export interface JobStarted extends JobEventSubject {
@@ -24,8 +24,8 @@ export interface JobEnded extends JobEventSubject {
 /** A step in the life of a job that this process runs. */
 export type JobEvent = JobStarted | JobEnded;
 
-export function startedEvent({ id, queue, attempt, group, meta }: BaseJob): JobStarted {
-  return { type: 'started', id, queue, attempt, group, meta };
+export function startedEvent({ id, queue, kind, attempt, group, meta }: BaseJob): JobStarted {
+  return { type: 'started', id, queue, kind, attempt, group, meta };
 }
 
 /** Jobs that were handed back unstarted have no event. */
@@ -33,7 +33,7 @@ export function endedEvents(outcomes: readonly Outcome[]): JobEnded[] {
   return outcomes.flatMap(({ kind, attempt, runMs, delayMs, error }): JobEnded[] => {
     if (kind === 'released') return [];
     const { id, number, group, meta, claim, dueAt } = attempt;
-    const subject = { id, queue: claim.queue, attempt: number, group, meta };
+    const subject = { id, queue: claim.queue, kind: attempt.kind, attempt: number, group, meta };
     const waitMs = Math.max(0, claim.claimedAt - dueAt);
     const runsAgain = kind === 'retried' || kind === 'snoozed';
     return [

@@ -1,28 +1,21 @@
-import { MethodMetadata, type StandardSchemaV1 } from '@pg-queue/common';
+import { MethodMetadata } from '@pg-queue/common';
 import {
+  handlerEntry,
+  type HandlerEntry,
   type HandlerOptions,
-  handlerOptions,
-  type ParsedHandlerOptions,
+  type KindOptions,
   type QueueDefinition,
-  queueName,
+  queueOf,
   type QueueRef,
-  schemaOf,
   type Snoozed,
 } from '@pg-queue/queue';
 import { type ModuleOption, takeModule } from '../discovery/module-option.js';
 import type { Batch, Job } from './job.js';
 
 /** Options of `@JobHandler`. */
-export interface JobHandlerOptions extends HandlerOptions, ModuleOption {}
+export interface JobHandlerOptions extends KindOptions, ModuleOption {}
 
-export interface JobHandlerEntry {
-  module: string;
-  queue: string;
-  schema: StandardSchemaV1 | undefined;
-  options: ParsedHandlerOptions;
-}
-
-export const JOB_HANDLERS = new MethodMetadata<JobHandlerEntry>('JobHandler');
+export const JOB_HANDLERS = new MethodMetadata<HandlerEntry & { module: string }>('JobHandler');
 
 /** A decorator that compiles only on a method that takes `Input`, `Payload` or both, and gives `Output`. */
 export type HandlerDecorator<Input, Output, Rest extends unknown[] = [], Payload = never> = <
@@ -53,14 +46,8 @@ export function JobHandler<Payload, Result>(
 /** Makes a method of a provider or controller the handler of a queue. If it throws, the job is retried. */
 export function JobHandler(queue: string, options?: JobHandlerOptions): MethodDecorator;
 export function JobHandler(queue: QueueRef, options: JobHandlerOptions = {}): MethodDecorator {
-  const name = queueName(queue);
-  const subject = `@JobHandler("${name}")`;
+  const subject = `@JobHandler("${queueOf(queue)}")`;
   const [module, rest] = takeModule(options, subject);
-  const entry = {
-    module,
-    queue: name,
-    schema: schemaOf(queue),
-    options: handlerOptions(rest, subject),
-  };
+  const entry = { module, ...handlerEntry(queue, rest, subject) };
   return (target, key) => JOB_HANDLERS.add(target, key, entry);
 }

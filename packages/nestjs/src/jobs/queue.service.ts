@@ -1,17 +1,25 @@
 import { constants } from 'node:os';
-import { refuseExtra } from '@pg-queue/common';
+import { callback, refuseExtra } from '@pg-queue/common';
 import {
   ALL_FEATURES,
   type BulkJob,
   type Enqueued,
   type FeatureQueue,
+  type Handler,
+  handlerEntry,
+  handlerSettings,
   type InputOf,
   type JobId,
+  type JobWorker,
+  type KindOptions,
+  type QueueDefinition,
   type QueueEngine,
   type QueueRef,
   type ResultOf,
+  type Snoozed,
 } from '@pg-queue/queue';
-import type { EnqueueOptions, TransactionOptions } from './job.js';
+import { lastValueOf } from '../discovery/enhanced-method.js';
+import type { Batch, EnqueueOptions, Job, TransactionOptions } from './job.js';
 
 /** What an enqueue gives back. */
 export interface EnqueueResult<Result = unknown> extends Enqueued {
@@ -40,7 +48,10 @@ export class QueueService {
   }
 
   /** @internal Inject the service instead of making one. */
-  constructor(private readonly engine: QueueEngine) {}
+  constructor(
+    private readonly engine: QueueEngine,
+    private readonly addWorker: (handler: Handler) => Promise<JobWorker>,
+  ) {}
 
   /** Resolves once the job is durable or, with `manager`, is part of that transaction. */
   enqueue<Queue extends QueueRef>(
@@ -60,6 +71,36 @@ export class QueueService {
     ...extra: []
   ): Promise<EnqueueResult<ResultOf<Queue>>[]> {
     return this.engine.enqueuer.enqueueMany(queue, jobs, options, ...extra);
+  }
+
+  /** Makes a function the batch handler of a queue. */
+  work<Payload = unknown>(
+    queue: string | QueueDefinition<Payload, unknown, unknown>,
+    handler: (jobs: Job<Payload>[], batch: Batch) => unknown,
+    options: KindOptions & Required<Pick<KindOptions, 'batch'>>,
+  ): Promise<JobWorker>;
+  /** Makes a function the handler of a queue or kind, until it is stopped. Before the boot, jobs wait for that. */
+  work<Payload = unknown, Result = unknown>(
+    queue: string | QueueDefinition<Payload, Result, unknown>,
+    handler: (job: Job<Payload>) => NoInfer<Result | Snoozed | Promise<Result | Snoozed>>,
+    options?: KindOptions,
+  ): Promise<JobWorker>;
+  async work(
+    queue: QueueRef,
+    handler: unknown,
+    options: KindOptions = {},
+    ...extra: []
+  ): Promise<JobWorker> {
+    refuseExtra(extra, 'work', 'a queue, a handler and options');
+    const entry = handlerEntry(queue, options, 'work');
+    const handle = callback<Handler['handle']>()(handler, 'The handler of work');
+    return this.addWorker({
+      ...entry,
+      label: 'a call of QueueService.work',
+      isTransient: true,
+      options: handlerSettings(entry.queue, entry.own, this.engine.settings),
+      handle: (input, batch) => lastValueOf(handle(input, batch)),
+    });
   }
 
   /** Stops taking jobs for good, and waits up to `shutdownTimeout` for running ones. Shutdown calls it. */

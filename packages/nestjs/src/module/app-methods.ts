@@ -15,7 +15,7 @@ export function appMethodsOf(module: string, explorer: MethodExplorer): AppMetho
           const message = `@${metadata.decorator} on ${found.label} needs exactly one @JobHandler on the same method, to name its queue.`;
           throw new PgQueueError('INVALID_OPTION', message);
         }
-        const queue = { name: handler.queue, schema: handler.schema };
+        const queue = { name: handler.queue, kindName: handler.kind, schema: handler.schema };
         return handler.module === module ? { ...found, call: found.caller('job'), queue } : [];
       }),
   };

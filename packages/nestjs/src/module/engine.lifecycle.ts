@@ -69,10 +69,7 @@ export class EngineLifecycle implements BeforeApplicationShutdown {
       for (const check of bootChecks) check();
       this.hosts.cls.assertJoinable();
       // Mistakes in handlers fail the boot before anything is opened.
-      for (const { name, engine } of runtimes) {
-        const handlers = this.jobHandlers.find(name, engine.settings);
-        this.jobHandlers.warnOfUnusedOptions(engine.settings, handlers);
-      }
+      for (const { name, engine } of runtimes) this.jobHandlers.find(name, engine.settings);
       for (const runtime of runtimes) await this.connectOne(runtime);
     }));
   }
@@ -100,8 +97,15 @@ export class EngineLifecycle implements BeforeApplicationShutdown {
         discovered: await runtime.engine.discover(appMethodsOf(runtime.name, this.methods)),
       })),
     );
-    for (const { runtime, discovered } of plans)
-      await runtime.start(this.jobHandlers.find(runtime.name, runtime.engine.settings), discovered);
+    for (const { runtime, discovered } of plans) {
+      const { settings, workers } = runtime.engine;
+      const handlers = this.jobHandlers.find(runtime.name, settings);
+      this.jobHandlers.warnOfUnusedOptions(settings, [
+        ...handlers.map(({ queue }) => queue),
+        ...workers.queues,
+      ]);
+      await runtime.start(handlers, discovered);
+    }
     this.methods.watchForLazyModules();
   }
 

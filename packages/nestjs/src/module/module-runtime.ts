@@ -4,6 +4,7 @@ import {
   type AppMethods,
   type Discovered,
   type Handler,
+  type JobWorker,
   type QueueEngine,
   ResultsFeature,
   type ServiceClass,
@@ -30,7 +31,7 @@ export class ModuleRuntime {
     readonly engine: QueueEngine,
   ) {
     this.notifier = engine.notifier;
-    this.queue = new QueueService(engine);
+    this.queue = new QueueService(engine, (handler) => this.work(handler));
     this.events = new QueueEvents(engine.workers.outcomes$);
   }
 
@@ -53,6 +54,10 @@ export class ModuleRuntime {
       this.events.announcingStarts(handler),
     );
     return this.engine.startWorking(announcing, declarations);
+  }
+
+  work(handler: Handler): Promise<JobWorker> {
+    return this.engine.work(this.events.announcingStarts(handler));
   }
 
   /** HTTP closes only once its requests end, and one may wait for a job that nobody will now run. */

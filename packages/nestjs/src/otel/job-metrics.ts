@@ -60,9 +60,10 @@ export class JobMetrics {
   }
 
   ended(outcomes: readonly Outcome[]): void {
-    for (const { type, queue, runMs, waitMs, error } of endedEvents(outcomes)) {
+    for (const { type, queue, kind, runMs, waitMs, error } of endedEvents(outcomes)) {
       const ofQueue = queueAttributes(this.module, queue);
       const ofRun = operationAttributes('process', this.module, queue);
+      if (kind !== undefined) ofQueue['pgqueue.kind'] = ofRun['pgqueue.kind'] = kind;
       if (error) ofRun['error.type'] = errorType(error);
       this.attempts.add(1, { ...ofQueue, 'pgqueue.outcome': type });
       this.duration.record(runMs / 1000, ofRun);

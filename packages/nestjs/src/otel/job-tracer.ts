@@ -43,6 +43,9 @@ export class JobTracer {
       kind: SpanKind.PRODUCER,
       attributes: operationAttributes('send', this.module, queue),
     });
+    const kind = drafts[0]?.options?.kind;
+    if (kind && drafts.every(({ options }) => options?.kind === kind))
+      span.setAttribute('pgqueue.kind', kind);
     if (drafts.length > 1) span.setAttribute('messaging.batch.message_count', drafts.length);
     // A link to a span that was not sampled leads nowhere, and a job without meta is cheaper.
     if (span.isRecording() || this.settings.relation === 'parent') stamp(drafts, span);
@@ -73,6 +76,7 @@ export class JobTracer {
     else {
       attributes['messaging.message.id'] = job.id;
       attributes['pgqueue.attempt'] = job.attempt;
+      if (job.kind !== undefined) attributes['pgqueue.kind'] = job.kind;
     }
     const span = this.tracer.startSpan(
       `process ${job.queue}`,

@@ -8,7 +8,7 @@ import {
   suggest,
 } from '@pg-queue/common';
 import { type ChannelInput, type ChannelRef, type GapReason } from '@pg-queue/notifier';
-import { type InputOf, queueName, type QueueRef } from '@pg-queue/queue';
+import { type InputOf, kindOf, queueName, queueOf, type QueueRef } from '@pg-queue/queue';
 import type { MethodExplorer } from '../discovery/method.explorer.js';
 import type { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { appMethodsOf } from '../module/app-methods.js';
@@ -66,9 +66,12 @@ export class QueueTester {
     return new QueueTester(this.app, name);
   }
 
-  /** The jobs of a queue, or of all, in any state and oldest first. */
+  /** The jobs of a queue or kind, or of all, in any state and oldest first. */
   async enqueued<Queue extends QueueRef>(queue?: Queue): Promise<EnqueuedJob<InputOf<Queue>>[]> {
-    const jobs = await this.runtime.enqueued(queue === undefined ? undefined : queueName(queue));
+    const jobs = await this.runtime.enqueued(
+      queue === undefined ? undefined : queueOf(queue),
+      queue && kindOf(queue),
+    );
     return jobs as EnqueuedJob<InputOf<Queue>>[];
   }
 
@@ -150,7 +153,11 @@ export class QueueTester {
   ): ReturnType<TestRuntime['run']> {
     const { name, engine } = runtime;
     const discovered = await engine.discover(appMethodsOf(name, this.app.methods));
-    const all = [...this.app.handlers.find(name, engine.settings), ...discovered.handlers];
+    const all = [
+      ...this.app.handlers.find(name, engine.settings),
+      ...runtime.made,
+      ...discovered.handlers,
+    ];
     const handlers = all.filter((handler) => handler.queue === (only ?? handler.queue));
     if (only !== undefined && handlers.length === 0) {
       const hint = suggest(

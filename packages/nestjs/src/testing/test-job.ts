@@ -9,6 +9,7 @@ type JobFields = Pick<
   | 'id'
   | 'idempotencyKey'
   | 'queue'
+  | 'kind'
   | 'attempt'
   | 'maxAttempts'
   | 'createdAt'
@@ -59,6 +60,7 @@ const OVERRIDE_RULES: Record<keyof TestJobOverrides, Rule<unknown>> = {
   id: unchecked,
   idempotencyKey: unchecked,
   queue: unchecked,
+  kind: unchecked,
   attempt: unchecked,
   maxAttempts: unchecked,
   createdAt: unchecked,

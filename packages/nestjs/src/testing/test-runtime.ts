@@ -5,6 +5,7 @@ import {
   type ErrorRecord,
   type Handler,
   type JobRecord,
+  type JobWorker,
   LocksFeature,
   type Outcome,
   QueueAdmin,
@@ -23,6 +24,7 @@ import { ModuleRuntime } from '../module/module-runtime.js';
 const ENQUEUED_FIELDS = [
   'id',
   'queue',
+  'kind',
   'payload',
   'state',
   'attempt',
@@ -49,6 +51,7 @@ export interface EnqueuedJob<Payload = unknown> extends Pick<
 export interface JobRun {
   id: string;
   queue: string;
+  kind?: string;
   /** `waiting` is a workflow that has begun to wait. `compensated` has undone another job's steps. */
   outcome: JobEnded['type'] | 'waiting' | 'compensated';
   /** Set if the run compensates a job, to that job's id. */
@@ -64,6 +67,8 @@ export class TestRuntime extends ModuleRuntime {
   private readonly outcomes$ = new Subject<readonly Outcome[]>();
   override readonly events = new QueueEvents(this.outcomes$);
   readonly schedules = new TestSchedules(this.engine.database);
+  /** The handlers that `QueueService.work` has made. */
+  readonly made = new Set<Handler>();
   private readonly workers = new Set<TestWorker>();
   private declaring?: Promise<void>;
   private closing?: Promise<void>;
@@ -119,6 +124,24 @@ export class TestRuntime extends ModuleRuntime {
     return this.declare();
   }
 
+  /** This engine never starts working, so it only checks the handler. */
+  override async work(given: Handler): Promise<JobWorker> {
+    const worker = await super.work(given);
+    const handler = { ...given };
+    this.made.add(handler);
+    return {
+      setConcurrency: (concurrency) => {
+        worker.setConcurrency(concurrency);
+        for (const one of this.made) {
+          if (one.queue !== handler.queue) continue;
+          one.own = { ...one.own, concurrency };
+          one.options = { ...one.options, concurrency };
+        }
+      },
+      stop: () => (this.made.delete(handler), worker.stop()),
+    };
+  }
+
   /** Forgets all but what the app's decorators declare. */
   async reset(): Promise<void> {
     await this.declaring;
@@ -130,11 +153,13 @@ export class TestRuntime extends ModuleRuntime {
   }
 
   /** Oldest first. */
-  async enqueued(queue: string | undefined): Promise<EnqueuedJob[]> {
+  async enqueued(queue: string | undefined, kind?: string): Promise<EnqueuedJob[]> {
     const jobs: EnqueuedJob[] = [];
     let cursor: string | undefined;
     do {
-      const page = await this.engine.service(QueueAdmin).listJobs({ queue, cursor, limit: 1000 });
+      const page = await this.engine
+        .service(QueueAdmin)
+        .listJobs({ queue, kind, cursor, limit: 1000 });
       jobs.push(...page.jobs.map(enqueuedJob));
       cursor = page.cursor ?? undefined;
     } while (cursor);
@@ -191,7 +216,14 @@ function runOf({ attempt, kind, result, error }: Outcome): JobRun[] {
   if (kind === 'released') return [];
   const { id, claim, compensatesId: compensates, sleepMs } = attempt;
   const value: unknown = typeof result === 'string' ? JSON.parse(result) : undefined;
-  const run: JobRun = { id, queue: claim.queue, outcome: kind, result: value, error };
+  const run: JobRun = {
+    id,
+    queue: claim.queue,
+    kind: attempt.kind,
+    outcome: kind,
+    result: value,
+    error,
+  };
   if (kind === 'snoozed' && sleepMs !== undefined) run.outcome = 'waiting';
   if (kind === 'completed' && compensates) run.outcome = 'compensated';
   return [compensates ? { ...run, compensates } : run];

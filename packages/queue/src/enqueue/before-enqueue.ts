@@ -32,6 +32,7 @@ export async function groupFromHook(
   let hasReadPayload = false;
   const job: NewJob = {
     queue,
+    kind: undefined,
     topic: undefined,
     soughtKey: key,
     get payload() {
@@ -54,6 +55,7 @@ function newJobOf({ queue, json, options }: Draft, isPublished: boolean): NewJob
   let payload: unknown;
   return {
     queue,
+    kind: options?.kind,
     topic: isPublished ? queue : undefined,
     get payload() {
       return (payload ??= parseJson(json));

@@ -72,7 +72,7 @@ declare
   v_id bigint;
   v_has_past boolean;
 begin
-  if p_options - '{delay_ms,run_at,priority,max_attempts,keep_ms,meta,dedupe_key}'::text[] <> '{}'
+  if p_options - '{delay_ms,run_at,priority,max_attempts,keep_ms,meta,dedupe_key,kind}'::text[] <> '{}'
     or not starts_with(v_key, 'u')
   then
     return null;
@@ -91,12 +91,12 @@ begin
   end if;
 
   insert into pgqueue.job (
-    queue, queue_hash, created_at, payload, payload_bytes, dedupe_key, run_at, priority, max_attempts, keep_ms, meta
+    queue, queue_hash, created_at, payload, payload_bytes, dedupe_key, run_at, priority, max_attempts, keep_ms, meta, kind
   ) values (
     p_queue, pgqueue.hash_of(p_queue), p_now, p_payload, octet_length(p_payload::text), v_key,
     greatest(p_now, p_now + (p_options -> 'delay_ms')::bigint * interval '1 ms', (p_options ->> 'run_at')::timestamptz),
     coalesce((p_options -> 'priority')::smallint, 0), (p_options -> 'max_attempts')::integer,
-    (p_options -> 'keep_ms')::bigint, p_options -> 'meta'
+    (p_options -> 'keep_ms')::bigint, p_options -> 'meta', p_options ->> 'kind'
   )
   on conflict (queue, group_key, dedupe_key) where dedupe_key is not null do nothing
   returning id into v_id;

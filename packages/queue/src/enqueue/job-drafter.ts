@@ -10,7 +10,7 @@ import {
   unchecked,
 } from '@pg-queue/common';
 import { JOB_RULES, type StoredOptions, storedOptions } from '../model/enqueue-options.js';
-import { queueName, type QueueRef, schemaOf } from '../model/queue-definition.js';
+import { kindOf, queueOf, type QueueRef, schemaOf } from '../model/queue-definition.js';
 import { draftAll } from './call-size.js';
 
 /** A checked job that is ready to be sent. */
@@ -46,7 +46,10 @@ export class JobDrafter {
     const queueText = this.queueOf(queue);
     return {
       queue: queueText,
-      options: options === undefined ? undefined : this.optionsOf(options, rules, name),
+      options: withKind(
+        queue,
+        options === undefined ? undefined : this.optionsOf(options, rules, name),
+      ),
       json: encodeJson(payload, this.limitsFor(queueText)),
       schema: schemaOf(queue),
     };
@@ -65,7 +68,10 @@ export class JobDrafter {
           throw new PgQueueError('INVALID_OPTION', 'It has no payload. Write it as { payload }.');
         }
         const isPlain = Object.keys(job).length === 1;
-        const options = isPlain ? undefined : this.optionsOf(job, BULK_RULES, 'job');
+        const options = withKind(
+          queueRef,
+          isPlain ? undefined : this.optionsOf(job, BULK_RULES, 'job'),
+        );
         return { queue, json: encodeJson(job.payload, limits), options, schema };
       } catch (error) {
         throw withLabel(`${call}, job at index ${index}`, error);
@@ -74,7 +80,8 @@ export class JobDrafter {
   }
 
   private queueOf(ref: QueueRef): string {
-    const queue = queueName(ref);
+    const queue = queueOf(ref);
+    this.charset.check(kindOf(ref), 'The kind', 'INVALID_NAME');
     this.charset.check(queue, 'The queue name', 'INVALID_NAME');
     return queue;
   }
@@ -92,6 +99,15 @@ export class JobDrafter {
   private limitsFor(queue: string): JsonLimits {
     return { subject: `The payload for "${queue}"`, maxBytes: this.maxPayloadBytes };
   }
+}
+
+/** Adds the kind that a definition names. */
+export function withKind(
+  queue: QueueRef,
+  options: StoredOptions | undefined,
+): StoredOptions | undefined {
+  const kind = kindOf(queue, options?.kind);
+  return kind === options?.kind ? options : { ...options, kind };
 }
 
 /** Checks each payload as a worker will see it: after its trip through JSON. */

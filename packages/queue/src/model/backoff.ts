@@ -4,17 +4,23 @@ import {
   duration,
   isThenable,
   type Logger,
-  oneOf,
   type Rule,
-  shape,
 } from '@pg-queue/common';
+import { choiceCheck, durationCheck } from './option-checks.js';
+import { objectOf, storedAs } from './stored-option.js';
 
 /**
  * The wait before a retry: by a formula, or by a function of the attempt that failed and its error.
  * `max` defaults to an hour, or to `delay` if that is longer. Only `exponential` is jittered.
  */
-export type Backoff =
-  { type: 'exponential' | 'linear' | 'fixed'; delay: Duration; max?: Duration } | BackoffFunction;
+export type Backoff = BackoffFormula | BackoffFunction;
+
+/** A backoff that can be stored with a job. */
+export interface BackoffFormula<Time = Duration> {
+  type: 'exponential' | 'linear' | 'fixed';
+  delay: Time;
+  max?: Time;
+}
 
 export type BackoffFunction = (attempt: number, error: unknown) => Duration;
 
@@ -23,8 +29,12 @@ export const DEFAULT_BACKOFF = { delayMs: 1000, maxMs: HOUR_MS };
 /** The share by which an exponential wait may be longer than its formula gives. */
 export const JITTER = 0.25;
 const anyDuration = duration();
-const formula = shape(
-  { type: oneOf(['exponential', 'linear', 'fixed']), delay: anyDuration, max: anyDuration },
+export const backoffFormula = objectOf<BackoffFormula<number>>(
+  {
+    type: storedAs('type', choiceCheck(['exponential', 'linear', 'fixed'])),
+    delay: storedAs('delay', durationCheck()),
+    max: storedAs('max', durationCheck()),
+  },
   ['type', 'delay'],
 );
 
@@ -38,28 +48,34 @@ function exponential(delay: number, max: number, attempt: number): number {
 export const defaultBackoff = (attempt: number): number =>
   exponential(DEFAULT_BACKOFF.delayMs, DEFAULT_BACKOFF.maxMs, attempt);
 
-export const backoff: Rule<BackoffFunction> = (value, name) => {
-  if (typeof value === 'function') return value as BackoffFunction;
-  const { type, delay, max = Math.max(HOUR_MS, delay) } = formula(value, name);
+export function backoffBy({
+  type,
+  delay,
+  max = Math.max(HOUR_MS, delay),
+}: BackoffFormula<number>): BackoffFunction {
   if (type === 'exponential') return (attempt) => exponential(delay, max, attempt);
   return (attempt) => Math.min(max, type === 'linear' ? delay * attempt : delay);
-};
+}
+
+export const backoff: Rule<BackoffFunction> = (value, name) =>
+  typeof value === 'function'
+    ? (value as BackoffFunction)
+    : backoffBy(backoffFormula.rule(value, name) as unknown as BackoffFormula<number>);
 
 /** Whole milliseconds. A function that throws or gives nonsense falls back on the default. */
 export function retryDelay(
-  handler: { queue: string; options: { backoff: BackoffFunction } },
+  { queue, backoff: waitAfter }: { queue: string; backoff: BackoffFunction },
   attempt: number,
   thrown: unknown,
   logger: Logger,
   jobs: readonly { payload: unknown }[] = [],
 ): number {
   try {
-    const wait: unknown = handler.options.backoff(attempt, thrown);
+    const wait: unknown = waitAfter(attempt, thrown);
     // An async function's answer comes too late, and its rejection must not end the process.
     if (isThenable(wait)) wait.then(undefined, () => undefined);
     return anyDuration(wait, 'The backoff');
   } catch (error) {
-    const { queue } = handler;
     const what = `The default backoff applies, since the backoff function of "${queue}" failed`;
     const payload = jobs.map((job) => job.payload);
     logger.warn(describeFailure(what, error, { payload, fields: { queue } }));

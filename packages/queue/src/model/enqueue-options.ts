@@ -1,5 +1,6 @@
 import pg from 'pg';
 import { type Duration, parseOptions, PgQueueError } from '@pg-queue/common';
+import { type BackoffFormula, backoffFormula } from './backoff.js';
 import { maxAttemptsCheck } from './handler-options.js';
 import { jobKeyCheck } from './limits.js';
 import {
@@ -11,7 +12,14 @@ import {
   timeCheck,
 } from './option-checks.js';
 import { kindCheck } from './queue-definition.js';
-import { durationOrTime, objectOf, rulesOf, storedAs, valueOrObject } from './stored-option.js';
+import {
+  durationOrTime,
+  nestedAs,
+  objectOf,
+  rulesOf,
+  storedAs,
+  valueOrObject,
+} from './stored-option.js';
 
 /** A `unique` key, with what happens while it is taken. */
 export interface UniqueOptions {
@@ -36,6 +44,8 @@ export interface JobOptions {
   priority?: number;
   /** Overrides the handler's. */
   maxAttempts?: number;
+  /** Overrides the handler's. A function cannot be stored. */
+  backoff?: BackoffFormula;
   /** Overrides the handler's. */
   keepFor?: Duration;
   /** The job's business key. While a job with it waits or runs, return its id and drop the new payload. */
@@ -70,6 +80,7 @@ export interface StoredOptions {
   deadline?: string;
   deadline_ms?: number;
   max_attempts?: number;
+  backoff?: BackoffFormula<number>;
   keep_ms?: number;
   meta?: Record<string, string>;
   dedupe_key?: string;
@@ -95,6 +106,7 @@ const JOB_OPTIONS = {
   ),
   priority: storedAs('priority', integerCheck(-32768, 32767)),
   maxAttempts: storedAs('max_attempts', maxAttemptsCheck),
+  backoff: nestedAs('backoff', backoffFormula),
   keepFor: storedAs('keep_ms', durationCheck()),
   unique: valueOrObject<StoredOptions>(
     uniqueKey,

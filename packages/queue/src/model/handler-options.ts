@@ -10,6 +10,7 @@ import {
 import { type Backoff, backoff, defaultBackoff } from './backoff.js';
 import { LIMIT_RULES, type Limits } from './limits.js';
 import { integerCheck } from './option-checks.js';
+import { kindCheck } from './queue-definition.js';
 
 /** How a queue's jobs are run. */
 export interface HandlerOptions extends Limits {
@@ -33,11 +34,17 @@ export interface HandlerOptions extends Limits {
   batch?: { size: number; wait?: Duration };
 }
 
+/** The options of one handler, which may share its queue with those of other kinds. */
+export interface KindOptions extends HandlerOptions {
+  /** It takes only the jobs of this kind. A handler without one takes the rest. */
+  kind?: string;
+}
+
 export const maxAttemptsCheck = integerCheck(1, 1_000_000_000);
 const timer = duration(1, MAX_TIMER_MS);
 const timeout: Rule<number | false> = (value, name) => value !== false && timer(value, name);
 
-export const handlerOptions = shape({
+const HANDLER_RULES = {
   concurrency: integer(1, 100_000),
   maxAttempts: maxAttemptsCheck.rule,
   backoff,
@@ -48,7 +55,11 @@ export const handlerOptions = shape({
   version: integer(1, 1_000_000_000),
   batch: shape({ size: integer(1, 10_000), wait: duration(0, 3_600_000) }, ['size']),
   ...LIMIT_RULES,
-});
+};
+
+export const handlerOptions = shape(HANDLER_RULES);
+export const kindOptions = shape({ ...HANDLER_RULES, kind: kindCheck.rule });
+export const concurrencyRule = HANDLER_RULES.concurrency;
 
 export type ParsedHandlerOptions = ReturnType<typeof handlerOptions>;
 

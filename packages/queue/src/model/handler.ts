@@ -1,12 +1,25 @@
-import type { StandardSchemaV1 } from '@pg-queue/common';
+import { isDeepStrictEqual } from 'node:util';
+import { PgQueueError, type StandardSchemaV1 } from '@pg-queue/common';
 import type { Declaration } from './declaration.js';
-import type { HandlerSettings } from './handler-options.js';
+import { type HandlerSettings, kindOptions, type ParsedHandlerOptions } from './handler-options.js';
 import type { BaseJob, Batch } from './job.js';
+import { kindOf, queueOf, type QueueRef, schemaOf } from './queue-definition.js';
 
-/** The code that works one queue. */
-export interface Handler {
+/** What a handler says of itself. */
+export interface HandlerEntry {
   queue: string;
+  kind?: string;
   schema?: StandardSchemaV1;
+  /** Its options without the module's. */
+  own: ParsedHandlerOptions;
+}
+
+/** The code that works one queue, or one kind of its jobs. */
+export interface Handler extends HandlerEntry {
+  /** Names it in errors, as in `Mail.send`. */
+  label: string;
+  /** `QueueService.work` made it, so it may come and go while the process runs. */
+  isTransient?: boolean;
   /** For a queue with no schema of its own: the schemas of the topics that it subscribes to, by name. */
   topicSchemas?: ReadonlyMap<string | undefined, StandardSchemaV1>;
   options: HandlerSettings;
@@ -28,22 +41,88 @@ export type Around<Job extends BaseJob = BaseJob> = (
 
 /** Whether a process with this `workers` option runs the handler. */
 export function isWorked(
-  { queue, workedWith }: Handler,
+  { queue, workedWith, isTransient }: Handler,
   workers: boolean | readonly string[],
 ): boolean {
   if (typeof workers === 'boolean') return workers;
-  return workers.some((name) => name === queue || name === workedWith || workedWith === '*');
+  // A list can only name queues that have a handler at boot.
+  return (
+    isTransient ||
+    workers.some((name) => name === queue || name === workedWith || workedWith === '*')
+  );
 }
 
-/** What the database needs to know of a handler, for processes that do not have its code. */
-export function declarationOf({ queue, options }: Handler): Declaration {
-  const { globalConcurrency, groupConcurrency, rateLimit, groupRateLimit } = options;
-  const limits = { globalConcurrency, groupConcurrency, rateLimit, groupRateLimit };
+/** Checks a handler's queue and options. `subject` names them in errors. */
+export function handlerEntry(queue: QueueRef, options: unknown, subject: string): HandlerEntry {
+  const name = queueOf(queue);
+  const { kind, ...own } = kindOptions(options, subject);
+  return { queue: name, kind: kindOf(queue, kind), schema: schemaOf(queue), own };
+}
+
+/** What each kind has for itself. Every other option is the queue's. */
+const KIND_OPTIONS = new Set(['maxAttempts', 'backoff', 'timeout', 'abortGrace', 'version']);
+
+/** The options that the handlers of one queue share. It throws if they cannot work side by side. */
+export function queueSettings(handlers: readonly Handler[]): HandlerSettings {
+  const { queue, options } = handlers[0] as Handler;
+  const shared: Record<string, unknown> = { ...options };
+  const byKind = new Map<string | undefined, Handler>();
+  const setBy = new Map<string, Handler>();
+  for (const handler of handlers) {
+    const { kind, label, own } = handler;
+    const twin = byKind.get(kind);
+    if (twin) {
+      const what = kind === undefined ? 'The queue' : `The kind "${kind}" of`;
+      const advice =
+        handler.isTransient || twin.isTransient
+          ? 'Stop one'
+          : 'Keep one, and list its class as a provider of one module only';
+      throw new PgQueueError(
+        'DUPLICATE_HANDLER',
+        `${what} "${queue}" has two handlers: ${twin.label} and ${label}. ${advice}, or give each its own kind.`,
+      );
+    }
+    byKind.set(kind, handler);
+    if (own.batch && handlers.length > 1) {
+      const message = `${label} takes batches, so it must be the only handler of "${queue}". Give it a queue of its own.`;
+      throw new PgQueueError('INVALID_OPTION', message);
+    }
+    for (const name of Object.keys(own) as (keyof typeof own)[]) {
+      if (KIND_OPTIONS.has(name)) continue;
+      const other = setBy.get(name) ?? handler;
+      if (!isDeepStrictEqual(other.own[name], own[name])) {
+        throw new PgQueueError(
+          'INVALID_OPTION',
+          `${other.label} and ${label} differ in ${name}, which holds for all kinds of "${queue}". Set it in one place.`,
+        );
+      }
+      setBy.set(name, other);
+      shared[name] = handler.options[name];
+    }
+  }
+  return shared as HandlerSettings;
+}
+
+/** For each kind that a worker has, with `''` for the rest: what a claim stamps on its jobs. */
+export type Kinds = Record<string, [maxAttempts: number, version: number]>;
+
+/** What the database needs to know of a queue's handlers, for processes that do not have their code. */
+export function declarationOf(
+  handlers: readonly Handler[],
+  shared: HandlerSettings,
+): Declaration & { definition: { kinds?: Kinds } } {
+  const { globalConcurrency, groupConcurrency, rateLimit, groupRateLimit } = shared;
+  const kinds = handlers.map(({ kind = '', options }) => [
+    kind,
+    [options.maxAttempts, options.version],
+  ]);
   const definition = {
-    maxAttempts: options.maxAttempts,
-    keepMs: options.keepFor,
-    keepDeadMs: options.keepDeadFor,
-    limits,
+    maxAttempts: (handlers.find(({ kind }) => !kind)?.options ?? shared).maxAttempts,
+    keepMs: shared.keepFor,
+    keepDeadMs: shared.keepDeadFor,
+    limits: { globalConcurrency, groupConcurrency, rateLimit, groupRateLimit },
+    kinds: handlers.some(({ kind }) => kind) ? (Object.fromEntries(kinds) as Kinds) : undefined,
+    isTransient: handlers.every(({ isTransient }) => isTransient) || undefined,
   };
-  return { kind: 'handler', name: queue, definition };
+  return { kind: 'handler', name: (handlers[0] as Handler).queue, definition };
 }

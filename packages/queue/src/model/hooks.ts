@@ -4,6 +4,7 @@ import type { BaseJob } from './job.js';
 export interface NewJob {
   /** For a publish, the topic's name, since only the database knows the subscribed queues. */
   readonly queue: string;
+  readonly kind: string | undefined;
   /** Set for a publish. */
   readonly topic: string | undefined;
   /** Set when nothing is enqueued, and a call that names a job by this key asks only for its `group`. */

@@ -1,6 +1,6 @@
 import { invalidOption, type Rule, shape } from '@pg-queue/common';
 import { jobKey } from './limits.js';
-import { queueName, type QueueRef } from './queue-definition.js';
+import { queueOf, type QueueRef } from './queue-definition.js';
 
 /** Names the job that holds a `unique` key, or else the newest that did and is still kept. */
 export interface JobKey<Queue extends QueueRef = QueueRef> {
@@ -17,7 +17,7 @@ export type JobRef = string | JobKey;
 export type ParsedJobRef = Record<'id' | 'queue' | 'key' | 'group', string | null>;
 
 const group: Rule<string | null> = (value, name) => (value === null ? null : jobKey(value, name));
-const keyShape = shape({ queue: queueName, key: jobKey, group }, ['queue', 'key']);
+const keyShape = shape({ queue: queueOf, key: jobKey, group }, ['queue', 'key']);
 const NO_JOB = { id: null, queue: null, key: null, group: null };
 
 export function parseJobRef(job: unknown): ParsedJobRef {
@@ -30,7 +30,7 @@ export function parseJobRef(job: unknown): ParsedJobRef {
 export function describeJobRef(job: JobRef): string {
   return typeof job === 'string'
     ? `job ${job.slice(0, 40)}`
-    : `job with that key in "${queueName(job.queue)}"`;
+    : `job with that key in "${queueOf(job.queue)}"`;
 }
 
 /** Whether `id` could name a job. Other text names none; anything but text is a mistake. */

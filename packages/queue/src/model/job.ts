@@ -35,6 +35,7 @@ export interface BaseJob<Payload = unknown, Manager = unknown> {
    */
   readonly idempotencyKey: string;
   readonly queue: string;
+  readonly kind: string | undefined;
   readonly payload: Payload;
   /** Counts from 1. */
   readonly attempt: number;

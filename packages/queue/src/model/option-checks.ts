@@ -8,6 +8,7 @@ import {
   invalidOption,
   isStorable,
   MAX_DURATION_MS,
+  oneOf,
   record,
   type Rule,
   text,
@@ -38,6 +39,9 @@ export const integerCheck = (min: number, max: number): Check<number> =>
 
 export const textCheck = (maxBytes: number): Check<string> =>
   check(text(maxBytes), 'checked_text', maxBytes);
+
+export const choiceCheck = <Word extends string>(words: readonly Word[]): Check<Word> =>
+  check(oneOf(words), 'checked_choice', `{${words.join()}}`);
 
 export const flagCheck: Check<boolean> = check(flag, 'checked_flag');
 

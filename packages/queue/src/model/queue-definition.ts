@@ -14,6 +14,8 @@ import { textCheck } from './option-checks.js';
 export interface QueueDefinition<Payload = unknown, Result = unknown, Input = Payload> {
   readonly name: string;
   readonly schema?: StandardSchemaV1;
+  /** Set if it defines one kind of the queue's jobs. */
+  readonly kindName?: string;
   /** Carries the types. It is never set. */
   readonly '~types'?: { payload: Payload; result: Result; input: Input };
 }
@@ -52,39 +54,75 @@ export const MAX_QUEUE_NAME_BYTES = 200;
 const checkName = text(MAX_QUEUE_NAME_BYTES, 'INVALID_NAME');
 export const kindCheck = textCheck(200);
 
-/** Defines a queue whose payloads a Standard Schema checks, at enqueue and before the handler. */
-export function defineQueue<Schema extends StandardSchemaV1, Result = unknown>(
-  name: string,
-  options: { schema: Schema },
-): QueueDefinition<
-  StandardSchemaV1.InferOutput<Schema>,
-  Result,
-  StandardSchemaV1.InferInput<Schema>
->;
-/** Defines a queue by its payload and result types alone. */
-export function defineQueue<Payload = unknown, Result = unknown>(
-  name: string,
-  options?: { schema?: undefined },
-): QueueDefinition<AsJson<Payload>, Result, Payload>;
-/** Defines a queue by those types, with a schema that gives that payload. */
-export function defineQueue<Payload = unknown, Result = unknown>(
-  name: string,
-  options?: { schema?: StandardSchemaV1<Payload> },
-): QueueDefinition<Payload, Result>;
-export function defineQueue(name: string, options?: object): QueueDefinition {
-  return Object.freeze({
-    name: checkName(name, 'A queue name'),
-    ...parseOptions(options, { schema: standardSchema }, 'defineQueue'),
-  });
+/** The ways to give a queue or a kind its types. `More` is what else its definition has. */
+export interface Define<More = unknown> {
+  /** By a Standard Schema, which checks payloads at enqueue and before the handler. */
+  <Schema extends StandardSchemaV1, Result = unknown>(
+    name: string,
+    options: { schema: Schema },
+  ): QueueDefinition<
+    StandardSchemaV1.InferOutput<Schema>,
+    Result,
+    StandardSchemaV1.InferInput<Schema>
+  > &
+    More;
+  /** By its payload and result types alone. */
+  <Payload = unknown, Result = unknown>(
+    name: string,
+    options?: { schema?: undefined },
+  ): QueueDefinition<AsJson<Payload>, Result, Payload> & More;
+  /** By those types, with a schema that gives that payload. */
+  <Payload = unknown, Result = unknown>(
+    name: string,
+    options?: { schema?: StandardSchemaV1<Payload> },
+  ): QueueDefinition<Payload, Result> & More;
 }
 
-/** The checked name of a {@link QueueRef}. */
-export function queueName(queue: unknown): string {
+/** What `defineQueue` gives beside the queue's definition. */
+export interface WithKinds {
+  /** Defines one kind of the queue's jobs, with types and a schema of its own. */
+  readonly kind: Define;
+}
+
+const DEFINITION_RULES = { schema: standardSchema };
+
+/** Defines a queue, so that the compiler checks its payloads, handler and results. */
+export const defineQueue = ((given: string, options?: object): QueueDefinition => {
+  const name = checkName(given, 'A queue name');
+  const kind = (kindName: string, own?: object): QueueDefinition =>
+    Object.freeze({
+      name,
+      kindName: kindCheck.rule(kindName, `A kind of "${name}"`),
+      ...parseOptions(own, DEFINITION_RULES, 'kind'),
+    });
+  const definition = { name, ...parseOptions(options, DEFINITION_RULES, 'defineQueue') };
+  return Object.freeze(Object.defineProperty(definition, 'kind', { value: kind }));
+}) as Define<WithKinds>;
+
+/** The checked name of a {@link QueueRef}, where it may be that of one kind. */
+export function queueOf(queue: unknown): string {
   const isDefinition = typeof queue === 'object' && queue !== null;
   const name = checkName(isDefinition ? (queue as QueueDefinition).name : queue, 'A queue name');
   if (!isDefinition || !('isTopic' in queue)) return name;
   const message = `"${name}" is a topic, not a queue. A topic goes with publish and @JobSubscription.`;
   throw new PgQueueError('INVALID_NAME', message);
+}
+
+/** The same for a call that is about a whole queue. Given one kind, it would act on the others too. */
+export function queueName(queue: unknown): string {
+  const name = queueOf(queue);
+  const kind = kindOf(queue as QueueRef);
+  if (kind === undefined) return name;
+  const message = `This takes the whole queue "${name}", not its kind "${kind}". To select jobs of one kind, use the option kind.`;
+  throw new PgQueueError('INVALID_NAME', message);
+}
+
+/** The kind that a definition or else the option `kind` names. */
+export function kindOf(queue: QueueRef, option?: string): string | undefined {
+  const defined = typeof queue === 'string' ? undefined : queue.kindName;
+  if (defined === undefined || (option ?? defined) === defined) return defined ?? option;
+  const message = `The option kind is "${option}", but the definition is that of the kind "${defined}".`;
+  throw new PgQueueError('INVALID_OPTION', message);
 }
 
 export function schemaOf(queue: QueueRef): StandardSchemaV1 | undefined {

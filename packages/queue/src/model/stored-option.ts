@@ -65,6 +65,20 @@ export function objectOf<Stored>(
   };
 }
 
+/** An object of options that is stored whole, in `field`. */
+export function nestedAs<Field extends string, Inner>(
+  field: Field,
+  object: StoredOption<Inner, Record<string, unknown>>,
+): StoredOption<Partial<Record<Field, Inner>>, Record<string, unknown>> {
+  return {
+    rule: object.rule,
+    store: (values, stored) => object.store(values, (stored[field] = {} as Inner)),
+    sql: (value, path) =>
+      `declare v_outer jsonb := v_stored; begin v_stored := '{}'; ${object.sql(value, path)}
+      v_stored := v_outer || jsonb_build_object('${field}', v_stored); end;`,
+  };
+}
+
 /** An option with two forms. `isSecond` and the SQL condition `sqlIsSecond` tell them apart. */
 function eitherOf<Stored>(
   first: StoredOption<Stored>,

@@ -27,6 +27,8 @@ export interface Core {
   wakeUps: WakeUps;
   enqueuer: Enqueuer;
   lease: Lease;
+  /** The queues that this process works. */
+  workers: { readonly queues: string[]; has(queue: string): boolean };
   /** Each batch of this process's outcomes, once the database has it. */
   outcomes$: Observable<readonly Outcome[]>;
 }

@@ -47,7 +47,7 @@ export function loneJob({
   claim.receivedAt = claim.sentAt;
   const rest = { maxAttempts: null, meta: null, inFlow: inputs !== undefined, hasSteps: true };
   const claimed: ClaimedJob = [1, 1, 0, 0, null, '', null, rest];
-  const attempt = new Attempt(claim, claimed, HANDLER_DEFAULTS.maxAttempts);
+  const attempt = new Attempt(claim, claimed, { options: HANDLER_DEFAULTS });
 
   const answers = new Map<string, (args: never) => unknown>();
   const answer = <Arguments>(

@@ -135,7 +135,7 @@ const MOST_LOGGED = { entries: 25, inMs: 10_000 };
 /** Gives the listener that logs what forward_messages says of these queues' jobs. */
 export function unreadLogger(
   logger: Logger,
-  queues: ReadonlyMap<string, unknown>,
+  queues: { has(queue: string): boolean },
 ): (text: string) => void {
   let window = { until: 0, entries: 0 };
   return (text) => {

@@ -8,7 +8,7 @@ import {
 
 /** Options of `@JobSchedule`. */
 export interface JobScheduleOptions extends ScheduleOptions {
-  /** Identifies the schedule across deployments. Default: the queue's name, then `queue#2` and so on. */
+  /** Identifies the schedule across deployments. Default: `queue` or `queue:kind`, then `queue#2` and so on. */
   name?: string;
 }
 

@@ -21,7 +21,7 @@ begin
     select json_build_object('now', pgqueue.epoch_ms(clock_timestamp()), 'schedules', array(
       select json_build_object(
         'name', f.name, 'queue', f.queue, 'cron', f.cron, 'timeZone', f.time_zone, 'missed', f.missed,
-        'payload', f.payload, 'group', f.options -> 'group_key', 'declared', f.declared,
+        'payload', f.payload, 'kind', f.options -> 'kind', 'group', f.options -> 'group_key', 'declared', f.declared,
         'overlap', case when f.options ? 'dedupe_key' then 'skip' else 'allow' end,
         'paused', s.due_at is not distinct from 'infinity',
         'startAt', pgqueue.epoch_ms(f.start_at), 'endAt', pgqueue.epoch_ms(f.end_at), 'limit', f.max_runs,

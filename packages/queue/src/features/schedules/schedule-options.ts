@@ -10,7 +10,7 @@ import {
   text,
   unchecked,
 } from '@pg-queue/common';
-import { checkSchemas } from '../../enqueue/job-drafter.js';
+import { checkSchemas, withKind } from '../../enqueue/job-drafter.js';
 import {
   JOB_RULES,
   type JobOptions,
@@ -18,7 +18,7 @@ import {
   storedOptions,
 } from '../../model/enqueue-options.js';
 import { timeCheck } from '../../model/option-checks.js';
-import { queueName, type QueueRef, schemaOf } from '../../model/queue-definition.js';
+import { queueOf, type QueueRef, schemaOf } from '../../model/queue-definition.js';
 import { misleadingStep } from './cron-syntax.js';
 import { cronOrEvery, intervalText, Timetable } from './timetable.js';
 
@@ -31,8 +31,18 @@ export type Overlap = 'allow' | 'skip';
 /** Options of a schedule, and of the jobs that it enqueues. */
 export interface ScheduleOptions<Input = unknown> extends Pick<
   JobOptions,
-  'group' | 'priority' | 'maxAttempts' | 'keepFor' | 'orderingKey' | 'meta' | 'tags'
+  | 'kind'
+  | 'group'
+  | 'priority'
+  | 'maxAttempts'
+  | 'backoff'
+  | 'keepFor'
+  | 'orderingKey'
+  | 'meta'
+  | 'tags'
 > {
+  /** A job that has not ended this long after it was enqueued is dead. */
+  deadline?: Duration;
   /** In place of a cron expression: the time between ticks. They count from `startAt`, or else from 1970. */
   every?: Duration;
   /** For a cron expression: an IANA zone. Default `'UTC'`. */
@@ -83,6 +93,9 @@ export const SCHEDULE_RULES = {
   payload: unchecked,
   missed: oneOf<MissedTicks>(['latest', 'skip', 'all']),
   overlap: oneOf<Overlap>(['allow', 'skip']),
+  deadline: duration(),
+  kind: JOB_RULES.kind,
+  backoff: JOB_RULES.backoff,
   group: JOB_RULES.group,
   priority: JOB_RULES.priority,
   maxAttempts: JOB_RULES.maxAttempts,
@@ -159,10 +172,11 @@ export async function scheduleFor(
   { overlap, ...schedule }: CheckedSchedule,
   label: string,
 ): Promise<StoredSchedule> {
-  const queue = queueName(ref);
+  const queue = queueOf(ref);
   const draft = { queue, json: schedule.payloadJson, options: undefined, schema: schemaOf(ref) };
   await checkSchemas([draft], () => label);
-  if (overlap === 'allow') return { ...schedule, queue };
+  const options = withKind(ref, schedule.options) as StoredOptions;
+  if (overlap === 'allow') return { ...schedule, queue, options };
   // A unique key is taken for just as long as its job waits or runs.
-  return { ...schedule, queue, options: { ...schedule.options, dedupe_key: `u$schedule:${name}` } };
+  return { ...schedule, queue, options: { ...options, dedupe_key: `u$schedule:${name}` } };
 }

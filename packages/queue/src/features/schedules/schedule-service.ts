@@ -11,7 +11,7 @@ import {
 } from '@pg-queue/common';
 import type { Enqueuer } from '../../enqueue/enqueuer.js';
 import { type Enqueued, resultsOf } from '../../enqueue/job-sender.js';
-import { type InputOf, queueName, type QueueRef } from '../../model/queue-definition.js';
+import { type InputOf, queueName, queueOf, type QueueRef } from '../../model/queue-definition.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { withDates } from '../../store/time/with-dates.js';
 import { listSchedules, pauseSchedule, runSchedule, setSchedule } from './calls.js';
@@ -75,10 +75,7 @@ export class ScheduleService {
     const { queue, cron, manager, ...options } = definitionShape(definition, label);
     const transaction = this.enqueuer?.transactionFor(joining ?? { manager }, 'upsert');
     const checked = checkSchedule(cron, options, label);
-    this.database.charset.check(
-      { ...options, name, queue: queueName(queue), payload: null },
-      label,
-    );
+    this.database.charset.check({ ...options, name, queue: queueOf(queue), payload: null }, label);
     await this.set(name, await scheduleFor(name, queue as QueueRef, checked, label), transaction);
     this.tellScheduler(transaction);
   }

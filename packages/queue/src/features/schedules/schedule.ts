@@ -4,6 +4,7 @@ import type { MissedTicks, Overlap } from './schedule-options.js';
 export interface Schedule {
   name: string;
   queue: string;
+  kind: string | null;
   /** Null if it has `every`. */
   cron: string | null;
   /** In milliseconds. Null if it has `cron`. */

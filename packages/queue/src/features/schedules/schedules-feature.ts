@@ -34,9 +34,10 @@ async function findSchedules(methods: AppMethods, database: QueueDatabase): Prom
   for (const { entry, label, queue } of methods.besideHandler(JOB_SCHEDULES)) {
     let { name } = entry;
     if (name === undefined) {
-      const position = (unnamed.get(queue.name) ?? 0) + 1;
-      unnamed.set(queue.name, position);
-      name = position === 1 ? queue.name : `${queue.name}#${position}`;
+      const stem = queue.kindName === undefined ? queue.name : `${queue.name}:${queue.kindName}`;
+      const position = (unnamed.get(stem) ?? 0) + 1;
+      unnamed.set(stem, position);
+      name = position === 1 ? stem : `${stem}#${position}`;
     }
     if (labels.has(name)) {
       const message = `Two schedules are named "${name}": on ${labels.get(name)} and on ${label}. Give each its own name.`;

@@ -82,6 +82,15 @@ begin
   );
 end $$;
 
+create or replace function pgqueue.checked_choice(p_value jsonb, p_name text, p_words text[]) returns text
+language plpgsql strict as $$
+begin
+  if (p_value #>> '{}' = any (p_words)) is not true then
+    perform pgqueue.refuse_option(p_name, 'one of ' || array_to_string(p_words, ', '), p_value);
+  end if;
+  return p_value #>> '{}';
+end $$;
+
 create or replace function pgqueue.checked_flag(p_value jsonb, p_name text) returns boolean
 language plpgsql strict as $$
 begin

@@ -1,4 +1,4 @@
--- Public: takes up to `max_jobs` due jobs, which nobody else gets for `visibility`.
+-- Public: takes up to `max_jobs` due jobs, of these `kinds` or of any, which nobody else gets for `visibility`.
 --
 -- Each job has a lease of its own, in `receipt`. A reader has a negative process id and no row in
 -- `process`, so neither rescues, elections nor the list of processes know about it.
@@ -7,10 +7,10 @@
 -- an old snapshot keeps an index entry of every finished job. A read that has passed many leaves a
 -- bookmark in its session, from which the next few go on: for at most a second, and while they find jobs.
 create or replace function pgqueue.read_jobs(
-  queue text, visibility interval default '30 s', max_jobs integer default 1
+  queue text, visibility interval default '30 s', max_jobs integer default 1, kinds text[] default null
 ) returns table (
   id bigint, receipt uuid, payload json, attempt integer, max_attempts integer, "group" text,
-  meta jsonb, created_at timestamptz, expires_at timestamptz
+  meta jsonb, created_at timestamptz, expires_at timestamptz, kind text
 )
 language plpgsql :pinned_plans as $$
 declare
@@ -22,7 +22,7 @@ declare
   c_entries_per_read constant integer := 50;
   c_entries_per_job constant integer := 4;
   v_queue text := pgqueue.checked_queue_name(queue);
-  v_setting text := 'nestjs_pg_queue.bookmark_' || to_hex(hashtextextended('pgqueue:' || v_queue, 0));
+  v_setting text := 'nestjs_pg_queue.bookmark_' || to_hex(hashtextextended(concat('pgqueue:', v_queue, kinds), 0));
   -- {reads, until, cursors}, where `reads` counts the one that left it.
   v_bookmark jsonb := nullif(current_setting(v_setting, true), '');
   -- Null unless this read starts at the front.
@@ -33,6 +33,7 @@ declare
   v_state record;
   v_cursors jsonb := '{}';
   v_declared jsonb;
+  v_kinds jsonb := pgqueue.checked_text_list(to_jsonb(kinds), 'read_jobs.kinds', 1000, 200);
   v_suspect boolean := false;
   v_claim record;
   v_expires_at timestamptz;
@@ -77,7 +78,7 @@ begin
   loop
     v_claim := pgqueue.claim_for_reader(
       c_process, v_queue, case when v_suspect then 1 else least(v_left, c_largest_claim) end, v_suspect,
-      v_declared, v_cursors
+      v_declared, v_kinds, v_cursors
     );
     v_cursors := v_claim.cursors;
     if v_claim.job_ids is null then
@@ -101,7 +102,7 @@ begin
       )
       select
         t.id, t.receipt_id, t.payload, t.attempt, coalesce(t.max_attempts, t.handler_max_attempts),
-        nullif(t.group_key, '') collate "default", coalesce(t.meta, '{}'), t.created_at, v_expires_at
+        nullif(t.group_key, '') collate "default", coalesce(t.meta, '{}'), t.created_at, v_expires_at, t.kind collate "default"
       from taken t;
       get diagnostics v_taken = row_count;
       if v_taken < cardinality(v_claim.job_ids) then
@@ -120,7 +121,7 @@ begin
   if v_left = max_jobs and v_bookmark is not null then
     -- A job may wait behind the bookmark: look from the front, and failing that with no cursor at all.
     perform set_config(v_setting, case when v_passed is null then (v_bookmark - 'reads')::text else '' end, false);
-    return query select * from pgqueue.read_jobs(queue, visibility, max_jobs);
+    return query select * from pgqueue.read_jobs(queue, visibility, max_jobs, kinds);
     return;
   elsif v_passed is not null then
     v_passed := pgqueue.lane_entries_read() - v_passed - c_entries_per_job * (max_jobs - v_left);
@@ -177,11 +178,11 @@ language sql stable as $$
   ) first on true
 $$;
 
--- Claims up to `p_limit` jobs under the options of the queue's last handler. `job_ids` is null if
+-- Claims up to `p_limit` jobs under the options of the queue's last handlers. `job_ids` is null if
 -- there are none, and `is_limited` says whether the queue limits how many run at once.
 create or replace function pgqueue.claim_for_reader(
-  p_process integer, p_queue text, p_limit integer, p_suspect boolean, p_declared jsonb, inout cursors jsonb,
-  out job_ids bigint[], out more boolean, out is_limited boolean
+  p_process integer, p_queue text, p_limit integer, p_suspect boolean, p_declared jsonb, p_kinds jsonb,
+  inout cursors jsonb, out job_ids bigint[], out more boolean, out is_limited boolean
 )
 language plpgsql as $$
 declare
@@ -193,7 +194,11 @@ begin
     p_process, v_ticket, p_queue, p_limit => p_limit, p_free => p_limit,
     p_max_attempts => coalesce((p_declared -> 'maxAttempts')::integer, :default_max_attempts),
     p_keep_ms => coalesce((p_declared -> 'keepMs')::bigint, :default_keep_ms),
-    p_cursors => cursors, p_suspect => p_suspect, p_start_window_ms => 0
+    p_cursors => cursors, p_suspect => p_suspect, p_start_window_ms => 0,
+    p_kinds => case when p_kinds is null then (p_declared -> 'kinds') || '{"": []}' else (
+      select coalesce(jsonb_object_agg(kind, coalesce(p_declared -> 'kinds' -> kind, '[]')), '{}')
+      from jsonb_array_elements_text(p_kinds) kind
+    ) end
   )
   where large_payload is null;
   -- This is the ClaimReply. The operator -> would fail on a payload with NUL in the jobs after it.

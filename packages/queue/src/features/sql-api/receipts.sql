@@ -33,7 +33,7 @@ begin
 end $$;
 
 -- Public: fails the attempt at a job that was read. Without `retry_in` the wait is that of the
--- default backoff.
+-- job's backoff, or else of the default; see backoff.ts.
 create or replace function pgqueue.fail_job(
   receipt uuid, error text, retry_in interval default null, permanent boolean default false
 ) returns void
@@ -45,11 +45,16 @@ begin
   if retry_in is not null then
     v_delay_ms := pgqueue.checked_interval(retry_in, 'fail_job.retry_in', 0);
   else
-    select
-      least(:default_backoff_ms * 2 ^ least(attempt - 1, 60), :default_max_backoff_ms / (1 + :backoff_jitter))
-      * (1 + random() * :backoff_jitter)
+    select case given.type
+      when 'fixed' then least(delay_ms, max_ms)
+      when 'linear' then least(delay_ms * attempt, max_ms)
+      else least(delay_ms * 2 ^ least(attempt - 1, 60), max_ms / (1 + :backoff_jitter)) * (1 + random() * :backoff_jitter)
+    end
     into v_delay_ms
-    from pgqueue.job where id = v_spent.job_ids[1];
+    from pgqueue.job, jsonb_to_record(coalesce(backoff, '{}')) given (type text, delay float8, max float8),
+      coalesce(given.delay, :default_backoff_ms) delay_ms,
+      coalesce(given.max, greatest(delay_ms, :default_max_backoff_ms)) max_ms
+    where id = v_spent.job_ids[1];
   end if;
 
   -- This wakes the queue.

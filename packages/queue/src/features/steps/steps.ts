@@ -287,10 +287,11 @@ export class Step implements StepRequest {
   }
 
   private delayAfter(failures: number, error: unknown): number | undefined {
-    const { context, options: defaults, logger } = this.workflow;
-    const { maxAttempts = context.attempt.maxAttempts, backoff = defaults.backoff } = this.options;
+    const { context, logger } = this.workflow;
+    const { maxAttempts = context.attempt.maxAttempts, backoff = context.attempt.backoff } =
+      this.options;
     if (failures >= maxAttempts || hasCode(error, 'PERMANENT_FAILURE')) return undefined;
-    const handler = { queue: context.job.queue, options: { backoff } };
+    const handler = { queue: context.job.queue, backoff };
     return retryDelay(handler, failures, error, logger, [context.job]);
   }
 

@@ -36,7 +36,8 @@ begin
   where undeclared_at is not null and ended_at is null and exists (
     select from pgqueue.declaration d
     join pgqueue.process p on d.id = any (p.declaration_ids)
-    where d.kind = 'handler' and d.name = s.queue and pgqueue.holds_lease(p)
+    where d.kind = 'handler' and d.name = s.queue and pgqueue.has_kind(d.definition -> 'kinds', null)
+      and pgqueue.holds_lease(p)
       and (p.started_at > s.created_at or p.renewed_at > s.undeclared_at + interval '10 minutes')
   );
 end $$;

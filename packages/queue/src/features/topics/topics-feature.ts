@@ -1,4 +1,4 @@
-import { refuseExtra } from '@pg-queue/common';
+import { PgQueueError, refuseExtra } from '@pg-queue/common';
 import type { SendDrafts } from '../../enqueue/enqueuer.js';
 import { checkSchemas, SINGLE_RULES } from '../../enqueue/job-drafter.js';
 import type { Enqueued, FannedOut } from '../../enqueue/job-sender.js';
@@ -108,9 +108,10 @@ function asQueue(topic: TopicRef): QueueDefinition {
 }
 
 function findSubscriptions(methods: AppMethods): StoredSubscription[] {
-  return methods.besideHandler(JOB_SUBSCRIPTIONS).map(({ entry: { pattern }, queue }) => ({
-    queue: queue.name,
-    pattern,
-    regex: regexOf(pattern),
-  }));
+  return methods.besideHandler(JOB_SUBSCRIPTIONS).map(({ entry: { pattern }, queue, label }) => {
+    if (queue.kindName === undefined)
+      return { queue: queue.name, pattern, regex: regexOf(pattern) };
+    const message = `@JobSubscription on ${label} needs a handler without a kind, since an event's job has none.`;
+    throw new PgQueueError('INVALID_OPTION', message);
+  });
 }

@@ -1,7 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { applySchema, type Duration } from '@pg-queue/common';
-import { type HandlerSettings, handlerSettings } from '../../model/handler-options.js';
-import { type Handler, isWorked } from '../../model/handler.js';
+import type { Handler } from '../../model/handler.js';
 import type { JobKey } from '../../model/job-ref.js';
 import type { InputOf, QueueRef } from '../../model/queue-definition.js';
 import type { BackgroundService, Core, Feature } from '../../run/feature.js';
@@ -99,7 +98,6 @@ export class WorkflowsFeature<Via extends object> implements Feature {
   readonly workLoops: BackgroundService[];
   private readonly receiver: MessageReceiver;
   private readonly shared: WorkflowServices;
-  private readonly queues = new Map<string, HandlerSettings>();
   /** What their schemas have made of the payloads of jobs that have called no step yet. */
   private readonly checked = new WeakMap<object, () => Checked>();
 
@@ -122,7 +120,7 @@ export class WorkflowsFeature<Via extends object> implements Feature {
     const { database, enqueuer, logger, settings, signals } = core;
     this.messages = new MessageSender(database, settings.maxPayloadBytes, enqueuer);
     this.receiver = new MessageReceiver(database, settings.maxPayloadBytes);
-    const held = new HeldJobs(database, logger, () => [...this.queues.keys()]);
+    const held = new HeldJobs(database, logger, () => core.workers.queues);
     const listening = new Map<string, Workflow>();
     this.shared = {
       settings,
@@ -133,7 +131,7 @@ export class WorkflowsFeature<Via extends object> implements Feature {
       table: new JournalTable(database),
     };
     this.workLoops = [held.loop];
-    signals.on('unread').subscribe(unreadLogger(logger, this.queues));
+    signals.on('unread').subscribe(unreadLogger(logger, core.workers));
     signals.answer$.subscribe((ids) => {
       for (const id of ids) listening.get(id)?.journal.nudge();
     });
@@ -164,8 +162,6 @@ export class WorkflowsFeature<Via extends object> implements Feature {
    * compensations runs those, instead of its handler.
    */
   adapt(handler: Handler): Handler {
-    if (isWorked(handler, this.core.settings.workers))
-      this.queues.set(handler.queue, handler.options);
     if (handler.options.batch) return handler;
 
     const run = async (context: JobContext, edition?: number): Promise<unknown> => {
@@ -214,9 +210,7 @@ export class WorkflowsFeature<Via extends object> implements Feature {
   private workflowOf(context: JobContext): Workflow {
     const { attempt, job } = context;
     if (attempt.workflow) return attempt.workflow as Workflow;
-    const options =
-      this.queues.get(job.queue) ?? handlerSettings(job.queue, {}, this.core.settings);
-    const workflow = new Workflow(context, options, this.shared);
+    const workflow = new Workflow(context, attempt.handler.options, this.shared);
     const checked = this.checked.get(job);
     if (checked) new SeenPayloads(workflow.journal).noteChecked(checked());
     return workflow;

@@ -49,6 +49,8 @@ export class DeathsFeature implements Feature {
       labels.set(queue, label);
       return {
         queue,
+        label,
+        own: options,
         schema: deadJob(database.values),
         options: handlerSettings(queue, options, settings),
         workedWith: deathsOf,

@@ -1,4 +1,5 @@
 import type { TextRow } from '@pg-queue/common';
+import type { Kinds } from '../../model/handler.js';
 import { sqlFunction } from '../../store/calls/sql-function.js';
 import type { Cursor, CursorState } from './cursors.js';
 
@@ -30,11 +31,11 @@ export interface ClaimReply {
  */
 export const claimJobs = sqlFunction('claim_jobs_for', { outlastsRoleTimeout: true }).typed<
   TextRow[],
-  { cursors: CursorState }
+  { cursors: CursorState; kinds: Kinds | undefined }
 >();
 
 /** Replies with the queues that have waiting jobs, and the first ungrouped job of each priority. */
 export const poll = sqlFunction('poll', { outlastsRoleTimeout: true }).typed<
   [queue: string, dueInMs: number, fronts: Record<string, Cursor> | null][],
-  { queues: string[] }
+  { queues: string[]; kinds: Record<string, Kinds> }
 >();

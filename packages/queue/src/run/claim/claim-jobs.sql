@@ -1,14 +1,14 @@
 -- Claims up to `p_limit` jobs of one queue for a process, of which `p_free` will start at once.
 -- With `p_suspect` it claims the suspects of one run instead. Under a rate limit, the process promises
 -- to start the jobs within `p_start_window_ms` of asking, or to hand them back. Jobs that start for the
--- first time keep the handler's `p_version`.
+-- first time keep the handler's `p_version`. With `p_kinds` it passes over the kinds that the worker lacks.
 --
 -- The first row's `reply` is JSON text, put together by hand so that payloads are not parsed again;
 -- see ClaimReply. Each further row is a job's id and its large payload. A lost process gets no rows.
 create or replace function pgqueue.claim_jobs_for(
   p_process integer, p_ticket bigint, p_queue text, p_limit integer, p_free integer,
   p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb, p_suspect boolean, p_start_window_ms integer,
-  p_version integer default 1
+  p_version integer default 1, p_kinds jsonb default null
 ) returns table (reply text, large_payload json)
 language plpgsql :pinned_plans as $$
 declare
@@ -43,7 +43,7 @@ begin
   perform pg_advisory_xact_lock_shared(hashtext('pgqueue:process'), p_process);
   if not p_suspect then
     v_plain := pgqueue.claim_plain(
-      p_process, p_ticket, p_queue, p_limit, p_free, c_most_bytes, p_max_attempts, p_keep_ms, p_cursors, p_version
+      p_process, p_ticket, p_queue, p_limit, p_free, c_most_bytes, p_max_attempts, p_kinds, p_keep_ms, p_cursors, p_version
     );
     reply := v_plain.reply;
     if reply is not null then
@@ -86,6 +86,13 @@ begin
       v_queue.has_job_hints, v_queue.snapshot, v_now
     );
     v_state := v_step.state;
+    if v_state.passed_by <> pgqueue.hash_of(coalesce(p_kinds::text, '')) then
+      -- This worker may have the kinds that the lanes wait for; see visit_lanes.
+      v_state.passed_by := null;
+      v_state.wake_at := '-infinity';
+      v_state := pgqueue.wake_lanes(v_state, 'infinity');
+      v_state.wake_at := (v_step.state).wake_at;
+    end if;
     v_is_behind := v_step.more;
     v_more := v_is_behind;
     if v_queue.has_group_rules or v_queue.limits @? '$.*.name' then
@@ -107,7 +114,7 @@ begin
 
   if v_limit > 0 and p_suspect then
     v_step := pgqueue.lock_suspects(
-      p_queue, v_state.limits, v_state.running, v_now, v_limit, c_most_bytes, p_max_attempts
+      p_queue, v_state.limits, v_state.running, v_now, v_limit, c_most_bytes, p_max_attempts, p_kinds
     );
     v_tids := v_step.tids;
     v_doubt := v_step.doubt;
@@ -118,7 +125,7 @@ begin
     end if;
   elsif v_limit > 0 then
     v_step := pgqueue.lock_ready(
-      p_queue, v_now, v_limit, p_free, c_most_bytes, p_max_attempts, v_queue.has_group_rules, v_start_by,
+      p_queue, v_now, v_limit, p_free, c_most_bytes, p_max_attempts, p_kinds, v_queue.has_group_rules, v_start_by,
       v_state, p_cursors
     );
     v_state := v_step.state;
@@ -136,7 +143,7 @@ begin
     end if;
     v_state.running_total := v_state.running_total + cardinality(v_tids);
     select * into v_jobs, v_large from pgqueue.take_jobs(
-      v_tids, p_process, p_ticket, p_queue, v_now, case when v_is_rated then v_start_by end, p_max_attempts,
+      v_tids, p_process, p_ticket, p_queue, v_now, case when v_is_rated then v_start_by end, p_max_attempts, p_kinds,
       p_keep_ms, p_version, p_counted => v_state.running_total is not null
     );
   end if;
@@ -167,7 +174,7 @@ begin
     'more', v_more,
     'cut', v_cut,
     'nextInMs', pgqueue.ms_until(v_next_at),
-    'suspects', pgqueue.first_gated(p_queue, 'suspect') is not null,
+    'suspects', pgqueue.first_gated(p_queue, 'suspect', p_kinds) is not null,
     'doubt', v_doubt,
     'blocked', v_is_blocked,
     'limited', v_state.running_total is not null,
@@ -185,7 +192,7 @@ end $$;
 -- on its way into that text, so the text has null instead, and `large` has the tids of those jobs.
 create or replace function pgqueue.take_jobs(
   p_tids tid[], p_process integer, p_ticket bigint, p_queue text, p_now timestamptz,
-  p_start_by timestamptz, p_max_attempts integer, p_keep_ms bigint, p_version integer,
+  p_start_by timestamptz, p_max_attempts integer, p_kinds jsonb, p_keep_ms bigint, p_version integer,
   p_counted boolean default false, out jobs text, out large tid[]
 )
 language plpgsql as $$
@@ -201,9 +208,11 @@ begin
       ticket = p_ticket,
       started_at = p_now,
       attempt = j.attempt + 1,
-      handler_max_attempts = p_max_attempts,
+      handler_max_attempts = pgqueue.attempts_for(p_kinds, j.kind, p_max_attempts),
       handler_keep_ms = p_keep_ms,
-      version = coalesce(j.version, case when j.started_at is null then nullif(p_version, 1) end),
+      version = coalesce(j.version, case
+        when j.started_at is null then nullif(coalesce((p_kinds -> j.kind -> 1)::integer, p_version), 1)
+      end),
       counted = nullif(p_counted, false),
       -- A debounced job that has started can no longer be replaced: the next call makes a new one.
       dedupe_key = case when not starts_with(j.dedupe_key, 'd') then j.dedupe_key end
@@ -218,15 +227,17 @@ begin
       case when j.payload_bytes > c_most_inline_bytes then 'null' else j.payload end,
       case
         when j.has_steps or j.max_attempts is not null or j.meta is not null or j.flow_id is not null or j.version > 1
-          or j.deadline is not null
+          or j.deadline is not null or j.backoff is not null
         then concat(',', to_json(j.group_key), ',', coalesce(to_json(j.ordering_key), 'null'), ',', json_build_object(
-          'maxAttempts', j.max_attempts, 'meta', j.meta, 'inFlow', j.flow_id is not null, 'hasSteps', j.has_steps,
+          'maxAttempts', j.max_attempts, 'backoff', j.backoff, 'meta', j.meta, 'inFlow', j.flow_id is not null, 'hasSteps', j.has_steps,
           -- This spares a resumed job a round trip. The jobs of a larger claim share one instead.
           'steps', case when j.has_steps and cardinality(p_tids) <= c_most_with_steps
             then :on_claim(j.id, j.compensates_id)
           end,
           'version', j.version, 'compensatesId', j.compensates_id::text, 'deadline', 1000 * date_part('epoch', j.deadline)
-        ), ']')
+        ), ',' || to_json(j.kind)::text, ']')
+        when j.kind is not null
+        then concat(',', to_json(j.group_key), ',', coalesce(to_json(j.ordering_key), 'null'), ',null,', to_json(j.kind), ']')
         when j.group_key <> '' or j.ordering_key is not null
         then concat(',', to_json(j.group_key), ',', coalesce(to_json(j.ordering_key), 'null'), ']')
         else ']'

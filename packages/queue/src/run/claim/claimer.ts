@@ -11,11 +11,12 @@ import {
   setTimeout,
 } from '@pg-queue/common';
 import { parseStored } from '../../model/codec.js';
-import type { Handler } from '../../model/handler.js';
+import type { HandlerSettings } from '../../model/handler-options.js';
+import type { Kinds } from '../../model/handler.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import type { WakeUp, WakeUps } from '../../store/signals/wake-ups.js';
 import type { OutcomeRecorder } from '../finish/outcome-recorder.js';
-import { Attempt, type ClaimedJob } from '../ownership/attempt.js';
+import { Attempt, type AttemptHandler, type ClaimedJob } from '../ownership/attempt.js';
 import { Claim } from '../ownership/claim.js';
 import type { Lease } from '../ownership/lease.js';
 import type { Runner } from '../worker/runner.js';
@@ -37,6 +38,19 @@ export interface ClaimerDependencies {
   onUnheardClaim(): void;
 }
 
+/** The handlers that a queue has at one time. */
+export interface Roster {
+  /** By kind, with `''` for the rest. */
+  handlers: ReadonlyMap<string, AttemptHandler>;
+  /** The queue's options, with those of the handler that takes the rest. */
+  options: HandlerSettings;
+  kinds: Kinds | undefined;
+  /** No handler takes the rest. */
+  lacksKinds: boolean;
+  /** Under this name its worker is ranked, among those that can take the same jobs. */
+  offer: string;
+}
+
 const LARGEST_CLAIM = 2500;
 const RETRY_MS = 500;
 /** The pause after a claim that saw work but got none, because others had it locked. */
@@ -50,10 +64,14 @@ const LONGEST_BLOCKED_MS = 5000;
  */
 export class Claimer {
   readonly cursors = new Cursors();
+  /** It claims nothing without one. */
+  roster?: Roster;
+  /** Resolves when the claim under way has reached the runner. */
+  claiming?: Promise<void>;
   // A claim starts handlers, which must not inherit the async context of whoever woke it.
   private readonly context = new AsyncResource('PgQueueClaim');
   private readonly startWindow = new StartWindow();
-  private readonly standby = new Standby(() => this.deps.wakeUps.callForHelp(this.handler.queue));
+  private readonly standby = new Standby(() => this.deps.wakeUps.callForHelp(this.queue));
   private readonly suspectPacer: SuspectPacer;
   private readonly failures: RetryLog;
   private mayHaveWork = false;
@@ -63,25 +81,26 @@ export class Claimer {
    */
   private mostAhead = Infinity;
   private blockedSince?: number;
-  private claiming?: Promise<void>;
   private timer?: NodeJS.Timeout;
   private timerAt = Infinity;
   private isStopped = false;
 
   constructor(
-    private readonly handler: Handler,
+    private readonly queue: string,
     private readonly runner: Runner,
     private readonly deps: ClaimerDependencies,
   ) {
-    this.suspectPacer = new SuspectPacer(deps.suspectSlot, handler.options.concurrency, () =>
-      this.wake(),
+    this.suspectPacer = new SuspectPacer(
+      deps.suspectSlot,
+      () => runner.concurrency,
+      () => this.wake(),
     );
     runner.onRoom = () => this.claimIfWanted();
     runner.onHandedBack = (dueAt) => {
       this.cursors.rewind((dueAt - 1) * 1000);
       this.wake();
     };
-    this.failures = new RetryLog(`Claiming jobs of "${handler.queue}"`, deps.logger);
+    this.failures = new RetryLog(`Claiming jobs of "${queue}"`, deps.logger);
   }
 
   /** 0 while it claims or wants to, and infinite if only a wake-up will make it. */
@@ -95,16 +114,25 @@ export class Claimer {
     if (waitMs !== undefined) this.wakeIn(waitMs);
   }
 
-  /** Whether other processes may count on this worker to answer wake-ups. */
-  offer(): boolean {
+  /** Its roster's `offer`, if other processes may count on this worker to answer wake-ups. */
+  offer(): string | undefined {
     const hasRoom = !this.isStopped && !this.deps.recorder.isFull && this.runner.room > 0;
-    if (hasRoom) this.standby.offer();
-    return hasRoom;
+    if (!hasRoom || !this.roster) return undefined;
+    this.standby.offer();
+    return this.roster.offer;
+  }
+
+  /** Claims nothing until it has a new roster. That may have kinds whose jobs its cursors have passed. */
+  dropRoster(): void {
+    this.roster = undefined;
+    this.cursors.rewind(0);
+    this.standby.callForHelp();
   }
 
   onRenewed(): void {
     const { ranks, peers } = this.deps.lease;
-    if (this.standby.setRank(ranks.get(this.handler.queue) ?? 0, peers)) this.mayHaveWork = true;
+    if (this.standby.setRank(ranks.get(this.roster?.offer ?? '') ?? 0, peers))
+      this.mayHaveWork = true;
     this.claimIfWanted();
   }
 
@@ -144,7 +172,7 @@ export class Claimer {
 
   private wanted(): number {
     const { runner, deps } = this;
-    if (this.isStopped || deps.recorder.isFull || runner.handingBack > 0) return 0;
+    if (this.isStopped || !this.roster || deps.recorder.isFull || runner.handingBack > 0) return 0;
     if (!deps.lease.term?.isSafeAt(performance.now())) return 0;
     if (this.suspectPacer.isDue) return Math.min(runner.free, runner.runSize);
     const ahead = Math.min(runner.prefetch.ahead, this.mostAhead);
@@ -158,7 +186,7 @@ export class Claimer {
     const { term } = this.deps.lease;
     const limit = this.wanted();
     if (term && limit > 0) {
-      const claim = new Claim(term, this.handler.queue);
+      const claim = new Claim(term, this.queue);
       try {
         await this.send(claim, limit);
         this.logProgress();
@@ -173,7 +201,8 @@ export class Claimer {
   }
 
   private async send(claim: Claim, limit: number): Promise<void> {
-    const { queue, options } = this.handler;
+    const { queue } = this;
+    const { handlers, options, kinds } = this.roster as Roster;
     const { free } = this.runner;
     const permit = this.suspectPacer.isDue ? this.suspectPacer.usePermit() : undefined;
     if (permit) claim.onClose = () => permit.ended();
@@ -194,6 +223,7 @@ export class Claimer {
         suspect: permit !== undefined,
         startWindowMs: windowMs,
         version: options.version,
+        kinds,
       },
       { onSend },
     );
@@ -216,7 +246,10 @@ export class Claimer {
     claim.startBy = reply.rated ? sentAt + windowMs : this.runner.holdUntil(claim.receivedAt);
     claim.isUrgent = reply.rated || permit !== undefined;
     if (reply.limited) claim.wakes = 'everywhere';
-    claim.attempts = rows.map((row) => new Attempt(claim, row, options.maxAttempts));
+    const ofRest = handlers.get('') as AttemptHandler;
+    claim.attempts = rows.map(
+      (row) => new Attempt(claim, row, (row[8] && handlers.get(row[8])) || ofRest),
+    );
     claim.unrecorded = rows.length;
     const largeSize = claim.addLargePayloads(largePayloads);
     this.runner.prefetch.claimed(rows.length, text.length + largeSize);

@@ -2,8 +2,9 @@
 -- queues. For each queue with waiting jobs it gives [queue, milliseconds until work, {priority:
 -- cursor}], where each cursor is just before the front of an ungrouped lane. It also hands back the
 -- jobs of the process's unheard claims, which are those whose replies never arrived.
+-- `p_kinds` has the kinds of those queues whose workers lack some.
 create or replace function pgqueue.poll(
-  p_queues jsonb, p_process integer, p_last_ticket bigint, p_open_tickets bigint[]
+  p_queues jsonb, p_process integer, p_last_ticket bigint, p_open_tickets bigint[], p_kinds jsonb default null
 ) returns json
 language plpgsql :pinned_plans as $$
 begin
@@ -20,13 +21,13 @@ begin
         min(coalesce(f.run_at, now())) as due,
         json_object_agg(f.priority, json_build_array(pgqueue.to_micros(f.run_at), (f.id - 1)::text))
           filter (where f.id is not null) as fronts
-      from pgqueue.lane_fronts(q.name) f
+      from pgqueue.lane_fronts(q.name, p_kinds -> q.name) f
     ) lanes
     cross join lateral (
       select least(
         lanes.due,
         pgqueue.first_gated(q.name, 'timer'),
-        pgqueue.first_gated(q.name, 'suspect'),
+        pgqueue.first_gated(q.name, 'suspect', p_kinds -> q.name),
         (select now() from pgqueue.order_hint h where h.queue = q.name limit 1),
         (select now() from pgqueue.job_hint h where h.queue = q.name limit 1)
       ) as due
@@ -41,7 +42,7 @@ end $$;
 -- no job if any group has work. Each loop steps from one priority to the next with one index look-up.
 -- It uses no cursor and so reads past every dead index entry: callers that repeat it keep to a time
 -- budget.
-create or replace function pgqueue.lane_fronts(p_queue text)
+create or replace function pgqueue.lane_fronts(p_queue text, p_kinds jsonb default null)
 returns table (priority integer, run_at timestamptz, id bigint)
 language plpgsql stable as $$
 declare
@@ -53,6 +54,7 @@ begin
     from pgqueue.job j
     where j.queue_hash = c_hash and j.queue = p_queue and j.group_key = ''
       and j.priority > lane_fronts.priority and j.gate is null and j.process_id is null
+      and pgqueue.has_kind(p_kinds, j.kind)
     order by j.priority, j.run_at, j.id
     limit 1;
     exit when not found;
@@ -73,12 +75,13 @@ begin
 end $$;
 
 -- When the first waiting job behind a gate is due.
-create or replace function pgqueue.first_gated(p_queue text, p_gate text) returns timestamptz
+create or replace function pgqueue.first_gated(p_queue text, p_gate text, p_kinds jsonb default null)
+returns timestamptz
 language plpgsql stable as $$
 begin
   return (
     select run_at from pgqueue.job
-    where queue = p_queue and gate = p_gate and process_id is null
+    where queue = p_queue and gate = p_gate and process_id is null and pgqueue.has_kind(p_kinds, kind)
     order by run_at
     limit 1
   );

@@ -16,7 +16,7 @@ const LONGEST_BUDGET_WAIT_MS = 20_000;
  * Reads all of a process's queues from their fronts, so that jobs run with every notification lost.
  */
 export function createPoller(
-  claimers: ReadonlyMap<string, Claimer>,
+  workers: ReadonlyMap<string, { claimer: Claimer }>,
   deps: { database: QueueDatabase; lease: Lease; signals: Signals; logger: Logger },
 ): Loop {
   const { database, lease, signals, logger } = deps;
@@ -41,11 +41,17 @@ export function createPoller(
     if (!term) return Math.min(signals.pollMs, 250);
     await endStuck(term);
     const startedAt = performance.now();
-    const queues = [...claimers.keys()];
-    const found = await database.call(poll, { queues, ...term.knownClaims() });
+    const lacking = [...workers].filter(([, { claimer }]) => claimer.roster?.lacksKinds);
+    const found = await database.call(poll, {
+      queues: [...workers.keys()],
+      kinds: Object.fromEntries(
+        lacking.map(([queue, { claimer }]) => [queue, claimer.roster!.kinds!]),
+      ),
+      ...term.knownClaims(),
+    });
     for (const [queue, dueInMs, fronts] of found) {
-      claimers.get(queue)?.cursors.rewindToFronts(fronts ?? {});
-      claimers.get(queue)?.wakeIn(dueInMs);
+      workers.get(queue)?.claimer.cursors.rewindToFronts(fronts ?? {});
+      workers.get(queue)?.claimer.wakeIn(dueInMs);
     }
     const costMs = performance.now() - startedAt;
     const budgetWaitMs = Math.min(costMs, lastCostMs) / TIME_BUDGET;

@@ -32,7 +32,7 @@ export class SuspectPacer {
 
   constructor(
     private readonly processWide: Semaphore,
-    private readonly concurrency: number,
+    private readonly concurrency: () => number,
     private readonly onChange: () => void,
   ) {}
 
@@ -69,7 +69,7 @@ export class SuspectPacer {
     };
     const started = (doubt: number): void => {
       state = 'running';
-      const firstMs = Math.min(LONGEST_FIRST_PERMIT_MS, RAMP_MS / this.concurrency);
+      const firstMs = Math.min(LONGEST_FIRST_PERMIT_MS, RAMP_MS / this.concurrency());
       this.after(Math.min(LONGEST_PERMIT_MS, firstMs * 8 ** doubt), ended);
     };
     return { started, ended };
@@ -77,6 +77,7 @@ export class SuspectPacer {
 
   stop(): void {
     this.isStopped = true;
+    this.leave?.();
     clearTimeout(this.timer);
   }
 

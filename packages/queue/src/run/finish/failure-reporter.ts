@@ -8,8 +8,8 @@ const MOST_ALIKE = 5;
 const MOST_ENTRIES = 25;
 
 /** The fields by which a JSON logger's entries about a job are found. */
-export function fieldsOf({ claim, id, number, maxAttempts, group }: Attempt): LogFields {
-  return { queue: claim.queue, jobId: id, attempt: number, maxAttempts, group };
+export function fieldsOf({ claim, id, number, maxAttempts, group, kind }: Attempt): LogFields {
+  return { queue: claim.queue, kind, jobId: id, attempt: number, maxAttempts, group };
 }
 
 /** Logs each failed attempt in full, up to a limit in each window, and then only counts them. */

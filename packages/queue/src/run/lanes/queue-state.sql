@@ -52,7 +52,8 @@ begin
 
   if state_tid is not null then
     needs_lock := needs_lock or state.turns <> '{}' or state.limits <> '{}' or state.running_total is not null
-      or state.put_off_from is not null or least(state.wake_at, state.timer_at, state.sweep_at) <= p_now;
+      or state.put_off_from is not null or state.passed_by is not null
+      or least(state.wake_at, state.timer_at, state.sweep_at) <= p_now;
     return;
   end if;
 
@@ -233,6 +234,21 @@ begin
     end if;
   end loop;
   return v_more;
+end $$;
+
+-- Removes the state of a queue that has lost its last worker, unless its jobs need it. Should one commit
+-- meanwhile, the first sweep of the next state finds it.
+create or replace function pgqueue.forget_queue(p_queue text) returns void
+language plpgsql as $$
+begin
+  if exists (select from pgqueue.queue_state where queue = p_queue)
+    and pg_try_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(p_queue))
+    and not pgqueue.awaits_state(p_queue) and pgqueue.first_gated(p_queue, 'order') is null
+  then
+    delete from pgqueue.queue_state where queue = p_queue;
+    delete from pgqueue.lane_hint where queue = p_queue;
+    delete from pgqueue.lane where queue = p_queue;
+  end if;
 end $$;
 
 -- Replaces a queue's stored state. After ten minutes with no hint, no limit and no job that needs

@@ -2,7 +2,7 @@
 -- one turn. With `more`, lower priorities must wait. `rated` says that a group's rate limit counted jobs.
 create or replace function pgqueue.lock_in_turns(
   inout state pgqueue.queue_state, p_priority integer, p_now timestamptz, p_limit integer, p_free integer,
-  p_bytes bigint, p_max_attempts integer, p_has_group_rules boolean, p_start_by timestamptz,
+  p_bytes bigint, p_max_attempts integer, p_kinds jsonb, p_has_group_rules boolean, p_start_by timestamptz,
   inout priority_cursors jsonb,
   out tids tid[], out bytes bigint, out cut boolean, out more boolean, out rated boolean, out missed boolean
 )
@@ -40,7 +40,7 @@ begin
 
     if v_has_ungrouped and (v_lanes = 0 or (state.turns -> c_key ->> 1)::bigint < v_last_turn) then
       v_ungrouped := pgqueue.lock_ungrouped(
-        state.queue, p_priority, p_now, v_share, p_free - cardinality(tids), p_bytes - bytes, p_max_attempts,
+        state.queue, p_priority, p_now, v_share, p_free - cardinality(tids), p_bytes - bytes, p_max_attempts, p_kinds,
         priority_cursors
       );
       tids := tids || v_ungrouped.tids;
@@ -61,7 +61,7 @@ begin
     end if;
     v_visit := pgqueue.visit_lanes(
       state, p_priority, p_now, p_limit - cardinality(tids), v_share, v_spare, p_free - cardinality(tids),
-      p_bytes - bytes, p_max_attempts, c_are_alike
+      p_bytes - bytes, p_max_attempts, p_kinds, c_are_alike
     );
     -- Lanes that give nothing come in crowds, as when thousands of groups have been paused.
     v_spare := least(4 * v_spare + 2, 2000);
@@ -84,9 +84,12 @@ end $$;
 -- until it has `p_limit`. It passes up to `p_spare` lanes that give nothing. A visited lane goes to the
 -- back, waits for its group's rules, or becomes idle. With `p_are_alike`, no group has a rate limit or
 -- rules of its own. `missed` says that a job could not be locked, so a later claim must look again.
+--
+-- All workers share a lane's cursor, so it stops at the first job of a kind that this worker lacks. A lane
+-- with only such jobs waits for a claim with other kinds.
 create or replace function pgqueue.visit_lanes(
   inout state pgqueue.queue_state, p_priority integer, p_now timestamptz, p_limit integer, p_share integer,
-  p_spare integer, p_free integer, p_bytes bigint, p_max_attempts integer, p_are_alike boolean,
+  p_spare integer, p_free integer, p_bytes bigint, p_max_attempts integer, p_kinds jsonb, p_are_alike boolean,
   out tids tid[], out groups text[], out bytes bigint, out cut boolean, out missed boolean
 )
 language plpgsql as $$
@@ -98,6 +101,7 @@ declare
   c_running constant jsonb := state.running;
   c_concurrency constant integer := c_limits ->> 'groupConcurrency';
   c_served constant bigint := state.turns -> p_priority::text ->> 0;
+  c_may_pass constant boolean := not p_kinds ? '';
   -- In parallel: an entry for each job that a lane offers, and one for each lane that offers none.
   v_lanes tid[];
   v_shares integer[];
@@ -140,12 +144,13 @@ begin
     left join lateral (
       select
         ctid as tid, run_at, id, payload_bytes,
-        attempt + 1 >= coalesce(max_attempts, p_max_attempts) as is_last_attempt
+        attempt + 1 >= coalesce(max_attempts, pgqueue.attempts_for(p_kinds, kind, p_max_attempts)) as is_last_attempt
       from pgqueue.job
       -- `group_key > ''` repeats the predicate of job_grouped, which a cached plan cannot infer.
       where queue_hash = c_hash and queue = c_queue and priority = p_priority
         and group_key > '' and group_key = l.group_key
         and (run_at, id) >= (l.from_at, l.from_id) and gate is null and process_id is null
+        and pgqueue.has_kind(p_kinds, kind)
       order by run_at, id
       limit own.share
     ) j on true
@@ -154,7 +159,7 @@ begin
 
   tids := (array_remove(v_tids, null))[:p_limit];
   if bytes > p_bytes or (v_has_last_attempt and cardinality(tids) > p_free) then
-    v_fitting := pgqueue.fitting_jobs(tids, p_free, p_bytes, p_max_attempts);
+    v_fitting := pgqueue.fitting_jobs(tids, p_free, p_bytes, p_max_attempts, p_kinds);
     tids := coalesce(tids[:v_fitting], tids);
   end if;
   cut := v_fitting is not null;
@@ -174,10 +179,10 @@ begin
         -- A lane whose turn was cut short stays first, or it could be the short one every time.
         when v.is_short then l.turn
       end,
-      wake_at = v_retry_ats[i],
-      idle_since = case when v_shares[i] > 0 and not (v.has_filled or v.is_short) then p_now end,
-      from_at = coalesce(v_run_ats[i], l.from_at),
-      from_id = coalesce(v_ids[i] + 1, l.from_id)
+      wake_at = case when passed.id is not null and not (v.has_filled or v.is_short) then 'infinity' else v_retry_ats[i] end,
+      idle_since = case when v_shares[i] > 0 and not (v.has_filled or v.is_short) and passed.id is null then p_now end,
+      from_at = coalesce(passed.run_at, v_run_ats[i], l.from_at),
+      from_id = coalesce(passed.id, v_ids[i] + 1, l.from_id)
     from (
       -- Each lane's last entry.
       select
@@ -186,11 +191,24 @@ begin
       from generate_series(1, v_used) i
       where i = v_used or v_lanes[i] <> v_lanes[i + 1]
     ) v
+    left join lateral (
+      select j.run_at, j.id from pgqueue.lane own, lateral (
+        select run_at, id from pgqueue.job
+        where queue_hash = c_hash and queue = c_queue and priority = p_priority
+          and group_key > '' and group_key = own.group_key and (run_at, id) >= (own.from_at, own.from_id)
+          and (run_at, id) < (case when v.has_filled or v.is_short then v_run_ats[i] else 'infinity' end, coalesce(v_ids[i], 0))
+          and gate is null and process_id is null and pgqueue.has_kind(p_kinds, kind) is not true
+        order by run_at, id
+        limit 1
+      ) j
+      where c_may_pass and v_shares[i] > 0 and own.ctid = v_lanes[i]
+      offset 0
+    ) passed on true
     where l.ctid = v_lanes[i]
-    returning l.group_key, l.turn, l.wake_at, l.idle_since
+    returning l.group_key, l.turn, l.wake_at, l.idle_since, passed.id is not null as has_passed
   )
   select
-    min(wake_at) as wake_at,
+    min(wake_at) as wake_at, bool_or(has_passed) as has_passed,
     array_agg(group_key) filter (where turn is null and wake_at is null and idle_since is null) as full_groups,
     -- A statement reads the table as it was before its own update.
     (select turn - 1 from pgqueue.lane where ctid = v_lanes[v_used]) as served
@@ -198,6 +216,7 @@ begin
   from visited;
 
   state.round := c_round;
+  state.passed_by := case when v_visited.has_passed then pgqueue.hash_of(p_kinds::text) else state.passed_by end;
   state.wake_at := least(state.wake_at, nullif(v_visited.wake_at, 'infinity'));
   state.turns := jsonb_set(state.turns, array[p_priority::text, '0'], to_jsonb(coalesce(v_visited.served, c_served)));
   if v_visited.full_groups is not null then

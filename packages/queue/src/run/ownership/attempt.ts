@@ -6,7 +6,9 @@ import {
   PgQueueError,
   setTimeout,
 } from '@pg-queue/common';
+import { backoffBy, type BackoffFormula, type BackoffFunction } from '../../model/backoff.js';
 import { parseStored } from '../../model/codec.js';
+import type { HandlerSettings } from '../../model/handler-options.js';
 import type { StoredResult } from '../../model/stored-result.js';
 import type { Claim } from './claim.js';
 
@@ -27,6 +29,7 @@ export type ClaimedJob = [
   /** Fields that most jobs do not have. */
   rest?: {
     maxAttempts: number | null;
+    backoff?: BackoffFormula<number> | null;
     meta: Record<string, string> | null;
     inFlow: boolean;
     hasSteps: boolean | null;
@@ -36,8 +39,15 @@ export type ClaimedJob = [
     compensatesId?: string | null;
     /** In epoch milliseconds. */
     deadline?: number | null;
-  },
+  } | null,
+  kind?: string,
 ];
+
+/** The handler for which a job was claimed. */
+export interface AttemptHandler {
+  readonly options: HandlerSettings;
+  isStopped?: boolean;
+}
 
 /** What an attempt tells the run that it is part of. */
 export interface AttemptRun {
@@ -81,6 +91,8 @@ export class Attempt {
   /** A workflow's count starts again when a wait ends. */
   number: number;
   readonly maxAttempts: number;
+  readonly backoff: BackoffFunction;
+  readonly kind: string | undefined;
   readonly createdAtMicros: number;
   /** Epoch milliseconds on the database's clock. */
   readonly dueAt: number;
@@ -144,8 +156,8 @@ export class Attempt {
 
   constructor(
     readonly claim: Claim,
-    [id, number, ageMicros, dueAt, payload, group, orderingKey, rest]: ClaimedJob,
-    handlerMaxAttempts: number,
+    [id, number, ageMicros, dueAt, payload, group, orderingKey, rest, kind]: ClaimedJob,
+    readonly handler: AttemptHandler,
   ) {
     this.id = String(id);
     this.number = number;
@@ -154,7 +166,9 @@ export class Attempt {
     this.payload = payload;
     this.group = group || undefined;
     this.orderingKey = orderingKey ?? undefined;
-    this.maxAttempts = rest?.maxAttempts ?? handlerMaxAttempts;
+    this.maxAttempts = rest?.maxAttempts ?? handler.options.maxAttempts;
+    this.backoff = rest?.backoff ? backoffBy(rest.backoff) : handler.options.backoff;
+    this.kind = kind;
     this.meta = rest?.meta ?? NO_META;
     this.inFlow = rest?.inFlow ?? false;
     this.hasSteps = rest?.hasSteps ?? false;
@@ -260,6 +274,6 @@ export function notOwned({ id }: Attempt): PgQueueError {
 }
 
 /** Names the job in a log line. */
-export function describe({ id, claim }: Attempt): string {
-  return `Job ${id} of "${claim.queue}"`;
+export function describe({ id, claim, kind }: Attempt): string {
+  return `Job ${id} of "${claim.queue}"${kind === undefined ? '' : ` (${kind})`}`;
 }

@@ -7,6 +7,11 @@ export const registerProcess = sqlFunction('register_process').typed<
   { details: { host: string; pid: number }; declarations: readonly Declaration[] }
 >();
 
+export const redeclareQueues = sqlFunction('redeclare_queues').typed<
+  void,
+  { declarations: readonly Declaration[] }
+>();
+
 /** Replies with null if the lease is lost. */
 export const renewLease = sqlFunction('renew_lease').typed<{
   /** The session holds the process's advisory lock. */

@@ -4,6 +4,46 @@ create or replace function pgqueue.register_process(
 ) returns integer
 language plpgsql set lock_timeout = '5s' as $$
 declare
+  v_id integer;
+  v_declaration_ids integer[] := pgqueue.store_declarations(p_declarations);
+begin
+  -- After a failover, a sequence could give the id of a process that is still running to a new one.
+  loop
+    insert into pgqueue.process (id, lease_ms, short_lease_ms, details, declaration_ids)
+    overriding system value
+    values (
+      1 + (hashtext(gen_random_uuid()::text) & 1073741823), p_lease_ms, p_short_lease_ms, p_details,
+      v_declaration_ids
+    )
+    on conflict do nothing
+    returning id into v_id;
+    exit when found;
+  end loop;
+
+  perform pgqueue.apply_declarations();
+  return v_id;
+end $$;
+
+-- Replaces what a process declares for the handlers of these queues.
+create or replace function pgqueue.redeclare_queues(p_process integer, p_queues text[], p_declarations jsonb) returns void
+-- The process's renewals wait for its row meanwhile. It comes first, as in a rescue.
+language plpgsql set lock_timeout = '500ms' as $$
+declare
+  v_ids integer[];
+begin
+  perform from pgqueue.process where id = p_process for no key update;
+  v_ids := pgqueue.store_declarations(p_declarations);
+  update pgqueue.process set declaration_ids = v_ids || array(
+    select unnest(declaration_ids) except select id from pgqueue.declaration where kind = 'handler' and name = any (p_queues)
+  )
+  where id = p_process;
+  perform pgqueue.apply_declarations(p_queues);
+end $$;
+
+-- Takes the lock on declarations, and gives these their ids.
+create or replace function pgqueue.store_declarations(p_declarations jsonb) returns integer[]
+language plpgsql as $$
+declare
   v_declared record;
   v_id integer;
   v_declaration_ids integer[] := '{}';
@@ -28,27 +68,13 @@ begin
     end if;
     v_declaration_ids := v_declaration_ids || v_id;
   end loop;
-
-  -- After a failover, a sequence could give the id of a process that is still running to a new one.
-  loop
-    insert into pgqueue.process (id, lease_ms, short_lease_ms, details, declaration_ids)
-    overriding system value
-    values (
-      1 + (hashtext(gen_random_uuid()::text) & 1073741823), p_lease_ms, p_short_lease_ms, p_details,
-      v_declaration_ids
-    )
-    on conflict do nothing
-    returning id into v_id;
-    exit when found;
-  end loop;
-
-  perform pgqueue.apply_declarations();
-  return v_id;
+  return v_declaration_ids;
 end $$;
 
--- Puts what live processes declare into force. Runs whenever a process comes or goes.
--- A queue whose last handler has gone keeps its rules, for those who read it through SQL.
-create or replace function pgqueue.apply_declarations() returns void
+-- Puts what live processes declare into force. Runs whenever a process comes or goes, or changes the
+-- handlers of `p_queues`. A queue whose last handler has gone keeps its rules, for those who read it through
+-- SQL. But workers that are made in code may have new names without end, so theirs are removed.
+create or replace function pgqueue.apply_declarations(p_queues text[] default null) returns void
 language plpgsql as $$
 declare
   v_queue text;
@@ -57,12 +83,26 @@ begin
   perform pg_advisory_xact_lock(hashtext('pgqueue:declarations'), 0);
   for v_queue, v_limits in
     insert into pgqueue.policy as p (queue, group_key, declared)
-    select name, '', definition from pgqueue.live_declaration where kind = 'handler'
+    select name, '', definition from pgqueue.live_declaration
+    where kind = 'handler' and (p_queues is null or name = any (p_queues))
     on conflict (queue, group_key) do update set declared = excluded.declared
       where p.declared <> excluded.declared
     returning queue, declared -> 'limits'
   loop
     perform pgqueue.share_windows(v_queue, v_limits), pgqueue.wake(v_queue, clock_timestamp());
+  end loop;
+
+  for v_queue in
+    delete from pgqueue.declaration
+    where (p_queues is null or name = any (p_queues)) and definition ? 'isTransient'
+      and id not in (select unnest(declaration_ids) from pgqueue.process)
+    returning name
+  loop
+    continue when exists (select from pgqueue.live_declaration where kind = 'handler' and name = v_queue);
+    update pgqueue.policy set declared = '{}' where queue = v_queue and group_key = '' and declared ? 'isTransient';
+    delete from pgqueue.policy
+    where queue = v_queue and group_key = '' and declared = '{}' and overrides = '{}' and paused_until is null;
+    perform pgqueue.forget_queue(v_queue);
   end loop;
   perform :on_declare();
 end $$;

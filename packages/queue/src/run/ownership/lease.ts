@@ -43,6 +43,8 @@ export class Lease {
   ranks: ReadonlyMap<string, number> = new Map();
   /** Gives the queues for which this process has room. Each renewal tells the others. */
   offerQueues: () => string[] = () => [];
+  /** Gives what its workers declare, which changes as they come and go. */
+  declareQueues: () => Declaration[] = () => [];
   readonly renewed$ = new Subject<void>();
   readonly lost$ = new Subject<LeaseTerm>();
   /** Ids of this process's running jobs that were cancelled. */
@@ -122,7 +124,7 @@ export class Lease {
       leaseMs: this.deps.settings.lease,
       shortLeaseMs: this.shortLeaseMs,
       details: { host: hostname(), pid: process.pid },
-      declarations: this.declarations,
+      declarations: [...this.declareQueues(), ...this.declarations],
     });
     this.holdsLock = false;
     this.term = new LeaseTerm(processId, sentAt + this.shortLeaseMs);

@@ -33,12 +33,14 @@ export class AttemptBuffer {
     return attempt;
   }
 
-  /** Removes the attempts that were aborted while they waited. */
+  /** Removes the attempts that were aborted while they waited, or whose handler has stopped. */
   takeAborted(): Attempt[] {
+    const isDropped = ({ abortReason, handler }: Attempt): unknown =>
+      abortReason ?? handler.isStopped;
     const waiting = this.lists.map((list, index) => list.slice(index === 0 ? this.next : 0));
-    const aborted = waiting.flat().filter((attempt) => attempt.abortReason);
+    const aborted = waiting.flat().filter(isDropped);
     this.lists = waiting
-      .map((list) => list.filter((attempt) => !attempt.abortReason))
+      .map((list) => list.filter((attempt) => !isDropped(attempt)))
       .filter((list) => list.length > 0);
     this.next = 0;
     this.length -= aborted.length;

@@ -1,7 +1,6 @@
 import { describeFailure, hasCode, type Logger } from '@pg-queue/common';
 import { retryDelay } from '../../model/backoff.js';
 import { errorRecord } from '../../model/error-record.js';
-import type { Handler } from '../../model/handler.js';
 import type { OnError } from '../../model/hooks.js';
 import type { BaseJob } from '../../model/job.js';
 import { fieldsOf } from '../finish/failure-reporter.js';
@@ -15,7 +14,6 @@ export type Ending = { value: unknown } | { error: unknown };
 /** Decides an attempt's outcome, from how its handler ended and from what it asked for on the way. */
 export class OutcomeJudge {
   constructor(
-    private readonly handler: Handler,
     private readonly services: JobServices,
     private readonly logger: Logger,
     private readonly onError?: OnError,
@@ -69,7 +67,13 @@ export class OutcomeJudge {
     }
     const delayMs = hasCode(attempt.abortReason, 'SHUTTING_DOWN')
       ? 0
-      : retryDelay(this.handler, attempt.number, failure.thrown, this.logger, failure.jobs);
+      : retryDelay(
+          { queue: attempt.claim.queue, backoff: attempt.backoff },
+          attempt.number,
+          failure.thrown,
+          this.logger,
+          failure.jobs,
+        );
     return { attempt, kind: 'retried', runMs, error, failure, delayMs };
   }
 

@@ -1,10 +1,9 @@
 import { AsyncResource } from 'node:async_hooks';
 import { clearTimeout, performance, type PgQueueError, setTimeout } from '@pg-queue/common';
-import type { HandlerSettings } from '../../model/handler-options.js';
 import type { BaseJob, Batch } from '../../model/job.js';
 import type { StoredResult } from '../../model/stored-result.js';
 import type { Outcome } from '../finish/outcome.js';
-import type { Attempt, AttemptRun } from '../ownership/attempt.js';
+import type { Attempt, AttemptHandler, AttemptRun } from '../ownership/attempt.js';
 import { createBatch } from './complete-with.js';
 import type { Invoker } from './invoker.js';
 import type { JobServices } from './job-services.js';
@@ -19,9 +18,8 @@ export interface Slots {
   ended(run: Run, now: number): void;
 }
 
-/** What all the runs of one queue share. */
-export interface RunContext {
-  options: HandlerSettings;
+/** What all the runs of one handler share. */
+export interface RunContext extends AttemptHandler {
   invoke: Invoker;
   services: JobServices;
   Job: typeof RunningJob;
@@ -52,13 +50,13 @@ export class Run implements AttemptRun {
   constructor(
     readonly attempts: readonly Attempt[],
     readonly startedAt: number,
-    private readonly context: RunContext,
+    readonly context: RunContext,
   ) {
     this.slotTakenAt = startedAt;
   }
 
   get isStopping(): boolean {
-    return this.context.slots.isStopped;
+    return this.context.slots.isStopped || this.context.isStopped === true;
   }
 
   get isBatch(): boolean {

@@ -5,23 +5,26 @@ import { Runner } from './runner.js';
 import { RunningJob } from './running-job.js';
 
 const term = { nextTicket: () => 1, openClaims: new Set(), isSafeAt: () => true };
+let context;
 
 /** A claim of jobs on their first attempt, whose payloads are their ids. */
 function claimOf(ids, maxAttempts) {
+  const handler = { ...context, options: { maxAttempts, timeout: false } };
   const claim = Object.assign(new Claim(term, 'q'), { startBy: performance.now() + 60_000 });
-  claim.attempts = ids.map((id) => new Attempt(claim, [id, 1, 0, 0, id], maxAttempts));
+  claim.attempts = ids.map((id) => new Attempt(claim, [id, 1, 0, 0, id], handler));
   return claim;
 }
 
 function runnerWith(handle) {
   const [started, released] = [[], []];
-  const runner = new Runner({
-    options: { concurrency: 1, timeout: false },
+  const runner = new Runner();
+  context = {
+    slots: runner,
     Job: RunningJob,
     invoke: ([job]) => started.push(job.payload) && handle(),
     judge: { decide: (attempt) => ({ attempt, kind: 'completed' }) },
     record: ({ attempt, kind }) => kind === 'released' && released.push(attempt.id),
-  });
+  };
   return { runner, started, released };
 }
 

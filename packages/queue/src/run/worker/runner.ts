@@ -5,7 +5,8 @@ import {
   setImmediate,
   setTimeout,
 } from '@pg-queue/common';
-import type { Attempt } from '../ownership/attempt.js';
+import type { HandlerSettings } from '../../model/handler-options.js';
+import type { Attempt, AttemptHandler } from '../ownership/attempt.js';
 import type { Claim } from '../ownership/claim.js';
 import { AttemptBuffer } from './attempt-buffer.js';
 import { PrefetchEstimator } from './prefetch-estimator.js';
@@ -18,11 +19,14 @@ const LONGEST_FILL_MS = 20;
 /** A job of a newer version goes back for at least the first, the second longer than the last, and at most the third. */
 const NEWER_JOB_MS = { least: 1000, apart: 5, most: 300_000 };
 
+const contextOf = (attempt: Attempt): RunContext => attempt.handler as RunContext;
+
 /** Runs one queue's claimed jobs in its slots, and hands back those that cannot start in time. */
 export class Runner implements Slots {
-  readonly prefetch: PrefetchEstimator;
+  prefetch = new PrefetchEstimator(1, 1);
+  concurrency = 1;
   /** The most jobs in one run. */
-  readonly runSize: number;
+  runSize = 1;
   /** Called whenever there may be room for more jobs. */
   onRoom: () => void = () => undefined;
   /** Called when the database has taken back a job that was due at this epoch millisecond. */
@@ -30,33 +34,37 @@ export class Runner implements Slots {
   /** How many unstarted jobs are being handed back. A claim made meanwhile would overtake them. */
   handingBack = 0;
   isStopped = false;
-  private readonly context: RunContext;
   private readonly buffer = new AttemptBuffer();
-  /** In the order of starting, which is also the order of timing out. */
+  /** In the order in which they took their slots. */
   private readonly runs = new Set<Run>();
   /** Runs that only wait, and have no slot. */
   private readonly resting = new Set<Run>();
   /** Those of them that want one again. They go before the buffer. */
   private readonly waking = new Set<Run>();
-  private readonly batchWaitMs: number;
+  private batchWaitMs = 0;
   private bufferTimer?: NodeJS.Timeout;
   private timeoutTimer?: NodeJS.Timeout;
-  private onEmpty?: () => void;
+  private timeoutAt = Infinity;
+  /** The shortest timeout of any run so far. */
+  private leastTimeoutMs = Infinity;
+  /** Each resolves a caller of `idle`, if its runs have ended. */
+  private readonly idleChecks = new Set<() => void>();
   private lastLateAt = 0;
   private newerJobDueAt = 0;
   private isYielding = false;
 
-  constructor(context: Omit<RunContext, 'slots'>) {
-    const { concurrency, batch } = context.options;
-    this.context = { ...context, slots: this };
+  /** Runs that are under way go on, even if there are now too many. */
+  configure({ concurrency, batch }: Pick<HandlerSettings, 'concurrency' | 'batch'>): void {
+    this.concurrency = concurrency;
     this.runSize = batch?.size ?? 1;
     this.batchWaitMs = batch?.wait ?? 0;
     this.prefetch = new PrefetchEstimator(concurrency, this.runSize);
+    this.fill(performance.now());
   }
 
   /** How many more jobs fit in the free slots. Negative when jobs wait for a slot. */
   get room(): number {
-    return (this.context.options.concurrency - this.runs.size) * this.runSize - this.buffer.length;
+    return (this.concurrency - this.runs.size) * this.runSize - this.buffer.length;
   }
 
   /** How many more jobs would start at once. */
@@ -88,12 +96,25 @@ export class Runner implements Slots {
   }
 
   /** Starts no more jobs. Resolves when none is running. */
-  stop(): Promise<void> {
+  async stop(): Promise<void> {
     this.isStopped = true;
     this.fill(performance.now());
+    await this.idle();
+    clearTimeout(this.timeoutTimer);
+    clearTimeout(this.bufferTimer);
+  }
+
+  /** Resolves when this handler has no run, or without one when none has. */
+  idle(handler?: AttemptHandler): Promise<void> {
     return new Promise((resolve) => {
-      this.onEmpty = resolve;
-      this.checkEmpty();
+      const check = (): void => {
+        for (const runs of [this.runs, this.resting])
+          for (const { context } of runs) if (context === (handler ?? context)) return;
+        this.idleChecks.delete(check);
+        resolve();
+      };
+      this.idleChecks.add(check);
+      check();
     });
   }
 
@@ -101,7 +122,7 @@ export class Runner implements Slots {
     for (const run of [...this.runs, ...this.resting]) run.abort(reason);
   }
 
-  /** Hands back aborted jobs at once, which might otherwise wait long for their batch to fill. */
+  /** Hands back the jobs that were aborted or whose handler has stopped, which might otherwise wait long for their batch to fill. */
   dropAborted(): void {
     const now = performance.now();
     for (const attempt of this.buffer.takeAborted()) this.handBack(attempt, now);
@@ -122,7 +143,7 @@ export class Runner implements Slots {
 
   take(run: Run): boolean {
     if (!this.resting.has(run)) return true;
-    if (this.runs.size >= this.context.options.concurrency) {
+    if (this.runs.size >= this.concurrency) {
       this.waking.add(run);
       return false;
     }
@@ -130,7 +151,7 @@ export class Runner implements Slots {
     this.waking.delete(run);
     run.slotTakenAt = performance.now();
     this.runs.add(run);
-    this.watchTimeouts();
+    this.watchTimeout(run);
     return true;
   }
 
@@ -144,14 +165,14 @@ export class Runner implements Slots {
   }
 
   private fill(startOfCall: number): void {
-    const { buffer, runs, context } = this;
+    const { buffer, runs } = this;
     for (const run of this.waking) {
       if (!this.take(run)) break;
       run.attempts[0]?.workflow?.advance();
     }
     for (let now = startOfCall; ;) {
       while (buffer.first && !this.mayStart(buffer.first, now)) this.handBack(buffer.take(), now);
-      if (runs.size >= context.options.concurrency || !this.hasFullRun(now)) break;
+      if (runs.size >= this.concurrency || !this.hasFullRun(now)) break;
 
       if (this.isYielding && !buffer.hasUrgent) break;
 
@@ -160,22 +181,25 @@ export class Runner implements Slots {
         if (this.mayStart(buffer.first, now)) attempts.push(buffer.take());
         else this.handBack(buffer.take(), now);
       }
-      const run = new Run(attempts, now, context);
+      const run = new Run(attempts, now, contextOf(attempts[0] as Attempt));
       runs.add(run);
       run.start();
       now = performance.now();
       this.prefetch.started(now - run.startedAt);
-      this.watchTimeouts();
-      if (runs.size >= context.options.concurrency) break;
+      this.watchTimeout(run);
+      if (runs.size >= this.concurrency) break;
       if (now - startOfCall > LONGEST_FILL_MS) this.yield();
     }
     this.watchBuffer();
     this.onRoom();
   }
 
-  private mayStart({ claim, abortReason, version, isExpired }: Attempt, now: number): boolean {
+  private mayStart(
+    { claim, abortReason, version, isExpired, handler }: Attempt,
+    now: number,
+  ): boolean {
     // An expired job dies as it is handed back.
-    if (isExpired || version > this.context.options.version) return false;
+    if (isExpired || version > handler.options.version || handler.isStopped) return false;
     // What was claimed behind a late job goes back with it, so that the queue keeps its order.
     const isInTime =
       (now <= claim.startBy || this.hasSlotFor(claim)) && claim.sentAt > this.lastLateAt;
@@ -187,7 +211,7 @@ export class Runner implements Slots {
    * since handing it back would only get it claimed again.
    */
   private hasSlotFor(claim: Claim): boolean {
-    if (claim.isUrgent || this.runs.size >= this.context.options.concurrency) return false;
+    if (claim.isUrgent || this.runs.size >= this.concurrency) return false;
     return this.batchWaitMs > 0 || this.room >= 0;
   }
 
@@ -212,8 +236,8 @@ export class Runner implements Slots {
       this.onHandedBack(attempt.dueAt);
     };
     const delayMs =
-      attempt.version > this.context.options.version ? this.delayForNewer(now) : undefined;
-    this.context.record({ attempt, kind: 'released', runMs: 0, delayMs, onSent });
+      attempt.version > attempt.handler.options.version ? this.delayForNewer(now) : undefined;
+    contextOf(attempt).record({ attempt, kind: 'released', runMs: 0, delayMs, onSent });
   }
 
   /** Spaces out the jobs that this process cannot run, so that many of them do not keep it busy. */
@@ -228,14 +252,7 @@ export class Runner implements Slots {
     if (this.runs.delete(run)) this.prefetch.ran(now - run.slotTakenAt);
     else if (this.resting.delete(run)) this.waking.delete(run);
     this.fill(now);
-    if (this.isStopped) this.checkEmpty();
-  }
-
-  private checkEmpty(): void {
-    if (this.runs.size + this.resting.size > 0) return;
-    clearTimeout(this.timeoutTimer);
-    clearTimeout(this.bufferTimer);
-    this.onEmpty?.();
+    if (this.idleChecks.size > 0) for (const check of this.idleChecks) check();
   }
 
   /** Looks again when the first buffered job's batch has waited enough, or its time is up. */
@@ -255,23 +272,29 @@ export class Runner implements Slots {
   }
 
   /** One timer serves all runs, since a timer for each would cost more than a quick job. */
-  private watchTimeouts(): void {
-    const { timeout } = this.context.options;
-    if (this.timeoutTimer || timeout === false) return;
+  private watchTimeout({ context: { options }, slotTakenAt }: Run): void {
+    if (options.timeout === false) return;
+    this.leastTimeoutMs = Math.min(this.leastTimeoutMs, options.timeout);
+    if (slotTakenAt + options.timeout >= this.timeoutAt) return;
+    this.timeoutAt = slotTakenAt + options.timeout;
+    clearTimeout(this.timeoutTimer);
+    this.timeoutTimer = setTimeout(
+      () => this.abortLate(),
+      Math.max(1, Math.ceil(this.timeoutAt - performance.now())),
+    );
+  }
+
+  private abortLate(): void {
     const now = performance.now();
+    this.timeoutAt = Infinity;
     for (const run of this.runs) {
-      const leftMs = run.slotTakenAt + timeout - now;
-      if (leftMs <= 0) {
+      if (run.slotTakenAt + this.leastTimeoutMs >= this.timeoutAt) return;
+      const { timeout } = run.context.options;
+      if (timeout === false || run.slotTakenAt + timeout > now) this.watchTimeout(run);
+      else
         run.abort(
           new PgQueueError('JOB_TIMEOUT', `The handler ran past its timeout of ${timeout} ms.`),
         );
-        continue;
-      }
-      this.timeoutTimer = setTimeout(() => {
-        this.timeoutTimer = undefined;
-        this.watchTimeouts();
-      }, Math.ceil(leftMs));
-      return;
     }
   }
 }

@@ -26,6 +26,7 @@ export interface JobMembers {
 export class RunningJob implements BaseJob {
   readonly id: string;
   readonly queue: string;
+  readonly kind: string | undefined;
   /** Replaced by its schema's output before the handler sees it. */
   payload: unknown;
   readonly attempt: number;
@@ -42,6 +43,7 @@ export class RunningJob implements BaseJob {
   constructor(state: Attempt, services: JobServices) {
     this.id = state.shownId;
     this.queue = state.claim.queue;
+    this.kind = state.kind;
     this.payload = state.takePayload();
     this.attempt = state.number;
     this.maxAttempts = state.maxAttempts;

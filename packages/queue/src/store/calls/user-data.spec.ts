@@ -9,6 +9,7 @@ const READABLE = [
   'cursor jsonb',
   'cursors jsonb',
   'details jsonb',
+  'kinds jsonb',
   'options jsonb',
   'plans jsonb',
   'queues json',

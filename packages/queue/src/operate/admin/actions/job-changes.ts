@@ -7,7 +7,7 @@ import {
   storedOptions,
 } from '../../../model/enqueue-options.js';
 import type { JobRef } from '../../../model/job-ref.js';
-import { queueName, schemaOf } from '../../../model/queue-definition.js';
+import { queueOf, schemaOf } from '../../../model/queue-definition.js';
 
 /** What `update` changes. Whatever is left out stays. */
 export interface JobChanges extends Pick<JobOptions, 'delay' | 'runAt' | 'priority'> {
@@ -37,7 +37,7 @@ export async function checkChanges(
   const json = encodeJson(given.payload, { subject: 'The payload of update', maxBytes });
   if (typeof job !== 'string') {
     await checkSchemas([
-      { json, queue: queueName(job.queue), schema: schemaOf(job.queue), options: undefined },
+      { json, queue: queueOf(job.queue), schema: schemaOf(job.queue), options: undefined },
     ]);
   }
   return { payload: json, changes: changes ?? {} };

@@ -9,3 +9,7 @@ export const readStats = sqlFunction('read_stats', { outlastsRoleTimeout: true }
 export const readGroupStats = sqlFunction('read_group_stats', {
   outlastsRoleTimeout: true,
 }).typed<QueueStats>();
+
+export const readKindStats = sqlFunction('read_kind_stats', {
+  outlastsRoleTimeout: true,
+}).typed<QueueStats>();

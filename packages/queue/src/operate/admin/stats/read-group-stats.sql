@@ -98,3 +98,45 @@ begin
     'exact', v.exact and v_dead < c_cap
   );
 end $$;
+
+-- The QueueStats of one kind, in one group or in all. No index has kinds, so it reads all of the queue's jobs.
+create or replace function pgqueue.read_kind_stats(p_queue text, p_kind text, p_group text) returns json
+language plpgsql stable :pinned_plans as $$
+declare
+  c_hash constant bigint := pgqueue.hash_of(p_queue);
+  c_now constant timestamptz := statement_timestamp();
+begin
+  return (
+    select json_build_object(
+      'queue', p_queue, 'ready', count(*) filter (where state = 'ready'),
+      'scheduled', count(*) filter (where state = 'scheduled'), 'blocked', count(*) filter (where state = 'blocked'),
+      'running', count(*) filter (where state in ('running', 'completed')), 'dead', count(*) filter (where state = 'dead'),
+      'lagMs', greatest(0, 1000 * date_part('epoch', c_now - min(run_at) filter (where state = 'ready')))::bigint,
+      'paused', exists (
+        select from pgqueue.policy where queue = p_queue and group_key in ('', p_group) and paused_until > c_now
+      ),
+      'served', exists (
+        select from pgqueue.declaration d join pgqueue.process p on d.id = any (p.declaration_ids)
+        where d.kind = 'handler' and d.name = p_queue and pgqueue.holds_lease(p) and pgqueue.has_kind(d.definition -> 'kinds', p_kind)
+      ),
+      'exact', true
+    )
+    from (
+      -- Each of the three reads one partial index.
+      select pgqueue.state_of(job) as state, run_at, group_key from (
+        select j as job, run_at, group_key, kind from pgqueue.job j
+        where queue_hash = c_hash and queue = p_queue and gate is null and group_key = ''
+        union all
+        select j, run_at, group_key, kind from pgqueue.job j
+        where queue_hash = c_hash and queue = p_queue and gate is null and group_key > ''
+        union all
+        select j, run_at, group_key, kind from pgqueue.job j where queue = p_queue and gate is not null
+      ) live
+      where kind = p_kind
+      union all
+      select state, run_at, group_key from pgqueue.dead_job where queue = p_queue and kind = p_kind
+      offset 0
+    ) counted
+    where p_group is null or group_key = p_group
+  );
+end $$;
