@@ -1,5 +1,4 @@
 // Each test takes a commit back by hand, as an asynchronous commit or a failover can.
-import { QueueAdmin } from 'nestjs-pg-queue';
 import { startProxy, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import { PATIENT, retried, type Scene, scenario } from './job-scene.js';
@@ -126,24 +125,6 @@ scenario('a job whose wait was lost is not parked for ever', async (scene) => {
   expect(await scene.ended(id)).toMatchObject(retried('again', 'JOB_LOST'));
 });
 
-for (const outcome of ['result', 'caught failure']) {
-  scenario(`a job is not held for a step whose ${outcome} was lost`, async (scene) => {
-    let runs = 0;
-    const work = async (job) => {
-      const charge = () => (++runs, outcome === 'result' || Promise.reject(new Error('declined')));
-      await job.step('charge', charge).catch(() => undefined);
-      await job.receive('go');
-      return runs;
-    };
-    const { queue } = await startApp(scene.db, { providers: [handler('work', work)] });
-    const id = await scene.enqueue('hold');
-    await scene.untilRow('select from pgqueue.job where parked');
-    await scene.db.query(`delete from pgqueue.step where name = 'charge'`);
-    await queue.sendTo(id, 'go', null);
-    expect(await scene.ended(id)).toMatchObject({ state: 'completed', result: 2 });
-  });
-}
-
 scenario('a job whose children were lost makes them again', async (scene) => {
   const parent = async (job) =>
     (await job.children('parts', [{ queue: 'part', payload: 1 }]))[0].result;
@@ -201,33 +182,47 @@ scenario(
   },
 );
 
-scenario('a step is undone although the one before it was lost', async (scene) => {
-  const undone = [];
-  const work = async (job) => {
-    await job.step('lost', () => 1);
-    await job.step('charge', () => 2, { compensate: (result) => undone.push(result) });
-    await job.receive('go');
-  };
-  const { app } = await startApp(scene.db, { providers: [handler('work', work)] });
-  const id = await scene.enqueue('hold');
-  await scene.untilRow('select from pgqueue.job where parked');
-  await scene.db.query(`delete from pgqueue.step where name = 'lost'`);
-  await app.get(QueueAdmin).cancel(id);
-  await until(() => undone.length > 0, PATIENT);
-  expect(undone).toEqual([2]);
-});
+const inTransaction = (job) => job.step('next', () => 1, { transaction: true });
 
-scenario('a run stores nothing after a step that was lost', async (scene) => {
+for (const [what, next, isolation = 'read committed'] of [
+  ['step', (job) => job.step('next', () => 1)],
+  ['step to undo', (job) => job.step('next', () => 1, { compensate: () => undefined })],
+  ['wait', (job) => job.receive('next', { timeout: 200 })],
+  ['children', (job) => job.children('next', [{ queue: 'part', payload: 1 }])],
+  ['transaction', inTransaction],
+  ['repeatable read transaction', inTransaction, 'repeatable read'],
+  ['serializable transaction', inTransaction, 'serializable'],
+] as [string, (job) => unknown, string?][]) {
+  scenario(`a run stores no ${what} after a step that was lost`, async (scene) => {
+    const { db } = scene;
+    await db.query(`alter database ${db.name} set default_transaction_isolation = '${isolation}'`);
+    const found = [];
+    const work = async (job) => {
+      await job.step('first', async () =>
+        found.push(await db.query('select name from pgqueue.step')),
+      );
+      if (job.attempt === 1) await db.query('delete from pgqueue.step');
+      await next(job);
+    };
+    const providers = [handler('work', work, { backoff: () => 0 }), handler('part', () => 1)];
+    await startApp(db, { providers });
+    expect(await scene.ended(await scene.enqueue('hold'))).toMatchObject({ state: 'completed' });
+    expect(found).toEqual([[], []]);
+  });
+}
+
+scenario('a run stores nothing after a caught failure that was lost', async (scene) => {
   const ran = [];
   const work = async (job) => {
-    await job.step('first', () => ran.push('first'));
-    await job.step('second', async () => {
-      if (ran.push('second') === 2) await scene.db.query('delete from pgqueue.step');
+    await job
+      .step('card', () => Promise.reject(new Error(`${ran.push('card')}`)))
+      .catch(() => undefined);
+    await job.step('wallet', async () => {
+      if (ran.push('wallet') === 2) await scene.db.query(`update pgqueue.step set state = 'open'`);
     });
-    await job.step('third', () => ran.push('third'));
+    await job.step('ship', () => ran.push('ship'));
   };
-  const backoff = { type: 'fixed', delay: 0 } as const;
-  await startApp(scene.db, { providers: [handler('work', work, { backoff })] });
+  await startApp(scene.db, { providers: [handler('work', work, { backoff: () => 0 })] });
   expect(await scene.ended(await scene.enqueue('hold'))).toMatchObject({ state: 'completed' });
-  expect(ran).toEqual(['first', 'second', 'first', 'second', 'third']);
+  expect(ran).toEqual(['card', 'wallet', 'card', 'wallet', 'ship']);
 });

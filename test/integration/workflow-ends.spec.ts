@@ -274,13 +274,19 @@ describe('a message', () => {
     expect(await got).toEqual({ name: 'go', payload: 1 });
   });
 
-  test('whose transaction overlaps a delete is logged, and leaves no row', async () => {
+  test('whose transaction overlaps a delete is logged, and shown by another job', async () => {
     const id = await begin(park, { delay: '1d' });
     const { manager, commit } = await inTransaction();
     await queue.sendTo(id, 'go', 1, { manager, unique: 'once' });
     await admin.delete(id);
     await commit();
-    await logged(id);
+    const [, keeperId] = /job (\d+) shows/.exec(await logged(id));
+    expect(await admin.getJob(keeperId)).toMatchObject({
+      state: 'cancelled',
+      meta: { unreadOf: id },
+      unreadMessages: [{ name: 'go', payload: 1 }],
+    });
+    await expect(admin.retry(keeperId)).rejects.toThrow();
     await hintsAreRead();
     expect(await brokenInvariants(db)).toEqual([]);
   });

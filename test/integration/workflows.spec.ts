@@ -177,6 +177,31 @@ describe('messages', () => {
       db.query(`select pgqueue.send_to(1, 'go', '1', '{"uniqe": "x"}')`),
     ).rejects.toThrow(/unique/);
   });
+
+  test('SQL sends by a key, and can make the job', async () => {
+    const work = async (job) => [
+      job.payload,
+      job.group,
+      job.meta,
+      (await job.receive('a')).payload,
+      (await job.receive('b')).payload,
+    ];
+    const { queue } = await start(handler('digest', work));
+    const send = async (name, options) =>
+      (
+        await db.query(`select pgqueue.send_to_key('digest', 'k', $1, '7', $2) as sent`, [
+          name,
+          { group: 'g', ...options },
+        ])
+      )[0].sent;
+    const orEnqueue = { payload: { n: 1 }, meta: { by: 'sql' } };
+    expect([await send('a', {}), await send('a', { orEnqueue })]).toEqual([false, true]);
+    const [{ id }] = await db.query(`select pgqueue.job_by_key('digest', 'k', 'g')::text as id`);
+    expect(await send('b', { orEnqueue })).toBe(true);
+    expect(await queue.result(id)).toEqual([{ n: 1 }, 'g', { by: 'sql' }, 7, 7]);
+    for (const wrong of [{}, 1, { payload: 1, unique: 'x' }, { payload: 1, priority: 'high' }])
+      await expect(send('a', { orEnqueue: wrong })).rejects.toThrow(/send_to_key\.orEnqueue/);
+  });
 });
 
 describe('children', () => {

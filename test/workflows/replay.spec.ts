@@ -154,6 +154,21 @@ describe('a replay', () => {
     expect(ran).toEqual([expect.any(Number), ran[0]]);
   });
 
+  test("has a schema's defaults as they were, beside the instances that it makes again", async () => {
+    const Go = defineMessage('go', { schema: deployed });
+    const link = z.string().transform((text) => new URL(text));
+    schema = z.object({ links: z.array(link), token: z.number().default(Math.random) });
+    work = async (job) => {
+      const { payload } = await job.receive(Go);
+      ran.push([job.payload, payload].map(({ links, token }) => [links[0].host, token]));
+      await job.sleep('nap', '1d');
+    };
+    const id = await start('checked', { links: ['a://one'] });
+    await queue.sendTo(id, 'go', { links: ['a://two'] });
+    await finish(id);
+    expect(ran).toEqual([['one', 'two'].map((host) => [host, expect.any(Number)]), ran[0]]);
+  });
+
   test('gives back rich results, and errors with their class, members and cause', async () => {
     class SoldOut extends Error {
       seats = new Set([1n]);
@@ -200,7 +215,9 @@ describe('a replay', () => {
   });
 
   test('that could not give back the class of a caught error is warned of, once', async () => {
-    class Unlisted extends Error {}
+    // A class from before the keyword inherits no static member.
+    function Unlisted() {}
+    Object.setPrototypeOf(Unlisted.prototype, Error.prototype);
     work = (job) =>
       job.step('card', failing('card', new Unlisted())).catch(() => step(job, 'wallet'));
     await Promise.all([run(), run()]);
@@ -265,6 +282,21 @@ test('a workflow that runs for ever hands its key and its unread messages to the
   await run('work', 0, { unique });
   await until(() => ran.length);
   expect(ran).toEqual([2]);
+});
+
+test('a step in a catch that has rethrown is not renamed in silence', async () => {
+  work = async (job) => {
+    try {
+      await job.step('book', failing('book'));
+    } catch (error) {
+      await step(job, job.attempt === 1 ? 'apologize' : 'say sorry');
+      throw error;
+    }
+  };
+  await reaches(await start(), 'dead');
+  expect(
+    logs.filter((line) => /"say sorry" before the stored "apologize"/.test(line)),
+  ).toHaveLength(1);
 });
 
 describe('a deploy', () => {
@@ -394,6 +426,7 @@ describe('branches', () => {
   test.each([
     ['a sleep', (job) => job.sleep('nap', 30)],
     ['a message', (job) => job.receive('go')],
+    ['an async function', async (job) => void (await job.sleep('nap', 30))],
   ])(
     '%s wins against a step that is still running, which is then told to stop',
     async (_, wait) => {
@@ -456,13 +489,40 @@ describe('branches', () => {
       for (const [round, wait] of [1, 5000].entries()) {
         const approval = wrap(job.receive(`approval ${round}`, { names: ['ok'] }), job, round);
         if (await Promise.race([approval, job.sleep(`wait ${round}`, wait)])) return round;
-        // Long enough for the run to hear of the message.
-        await job.step(`remind ${round}`, () =>
-          queue.sendTo(job.id, 'ok', 1).then(() => delay(600)),
-        );
+        await Promise.all([
+          job.step(`remind ${round}`, () => queue.sendTo(job.id, 'ok', 1).then(() => delay(50))),
+        ]);
+        await job.sleep(`pause ${round}`, '1d');
       }
     };
-    expect(await run()).toBe(1);
+    const id = await start();
+    await shown(id, ({ waitingFor }) => waitingFor.some((wait) => wait.step === 'pause 0'));
+    expect(await finish(id)).toBe(1);
+  });
+
+  test('a receive that has lost to an async function takes no message', async () => {
+    work = async (job) => {
+      await Promise.race([
+        job.receive('first', { names: ['ok'] }),
+        (async () => void (await job.sleep('wait', 1)))(),
+      ]);
+      await job.step('send', () => queue.sendTo(job.id, 'ok', 7));
+      await job.sleep('pause', 50);
+      return (await job.receive('second', { names: ['ok'], timeout: 1 }))?.payload;
+    };
+    expect(await run()).toBe(7);
+  });
+
+  test('Promise.all is no race: its steps are not dismissed, and a receive beside it is answered', async () => {
+    work = async (job) => {
+      const stop = job.receive('stop').then(() => 'stopped');
+      await Promise.all([job.step('send', () => queue.sendTo(job.id, 'stop', 1))]);
+      void job.sleep('nap', '1d');
+      const slow = job.step('slow', () => stop.then(() => delay(50)).then(() => ran.push('slow')));
+      await Promise.all([slow, Promise.reject(new Error())]).catch(() => undefined);
+      return stop;
+    };
+    expect([await run(), ran]).toEqual(['stopped', ['slow']]);
   });
 
   test('a receive in an async function that has lost a race can still be awaited', async () => {

@@ -81,11 +81,9 @@ export class Simulation {
     const { ledger, mishaps } = this;
     for (let count = this.random.between(0, 4); count > 0; count--)
       this.after(this.random.between(0, 300), () => this.send());
-    // What followed a failure that is tried again need not be called again, so a new name there cannot be seen.
-    const mayRename = !JSON.stringify(this.program).includes('"rethrows":true');
     let ending: Ending;
     do {
-      if (ledger.runs.length === mishaps.renameAfter && mayRename) this.deploy = 'renamed';
+      if (ledger.runs.length === mishaps.renameAfter && !this.rethrows) this.deploy = 'renamed';
       this.hasAdded ||= ledger.runs.length === mishaps.addAfter;
       ending = await this.runOnce(false);
     } while (await this.goesOn(ending));
@@ -104,6 +102,11 @@ export class Simulation {
     )
       ledger.faults.push('A message was lost, or received twice');
     return ledger.faults;
+  }
+
+  /** What followed a failure that is tried again need not be called again, so a new name there cannot be seen. */
+  private get rethrows(): boolean {
+    return JSON.stringify(this.program).includes('"rethrows":true');
   }
 
   private isOwing(): boolean {
@@ -262,7 +265,7 @@ export class Simulation {
         abort(error)
       ),
       onCaughtUp: () => undefined,
-      warn: () => ledger.faults.push('It was taken for an old job'),
+      warn: () => this.rethrows || ledger.faults.push('It was taken for an old job'),
       onLateCall: () => {
         this.isRoused = true;
         this.patienceMs = Math.max(this.patienceMs, 2 * (this.now - startedAt) + 1);

@@ -1,4 +1,5 @@
 import type { EnqueueJsonb, EnqueueReply } from '../../enqueue/calls.js';
+import type { ReliedOn } from '../../run/finish/calls.js';
 import { sqlFunction } from '../../store/calls/sql-function.js';
 
 /** The SQLSTATE with which enqueue-children.sql refuses what is past a limit. */
@@ -10,6 +11,7 @@ export interface ChildOptions {
   parent_step: string;
   process?: number;
   ticket?: number;
+  relied_on?: ReliedOn;
   fails_fast?: boolean;
   has_undo?: boolean;
 }

@@ -189,6 +189,7 @@ export class Children {
       ...ofStep,
       process: attempt.claim.term.processId,
       ticket: attempt.claim.ticket,
+      relied_on: attempt.reliedOn && { [attempt.id]: attempt.reliedOn },
     };
     const drafts = draftAll('job.children', jobs, (job, index) => {
       try {

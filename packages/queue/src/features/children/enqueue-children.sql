@@ -1,6 +1,6 @@
 -- Enqueues a running job's children, as enqueue_many does, together with the step that stands for them.
 -- Each one's options name `parent_id` and `parent_step`, and the first's also the `process` and `ticket`
--- that prove ownership, `fails_fast` and `has_undo`. The step's primary key keeps them from being made twice.
+-- that prove ownership, `relied_on` as for append_steps, `fails_fast` and `has_undo`. The step's primary key keeps them from being made twice.
 create or replace function pgqueue.enqueue_children(p_payloads json, p_options jsonb, p_sender text)
 returns json
 language plpgsql :index_plans as $$
@@ -14,7 +14,11 @@ declare
   v_has_undo boolean := p_options -> 0 -> 'has_undo';
   v_reply json;
 begin
-  if not pgqueue.lock_for_step((p_options -> 0 -> 'process')::integer, (p_options -> 0 -> 'ticket')::bigint, v_id) then
+  perform from pgqueue.job
+  where id = v_id and process_id = (p_options -> 0 -> 'process')::integer and ticket = (p_options -> 0 -> 'ticket')::bigint
+    and cancelling is not true
+  for no key update;
+  if not found or json_array_length(pgqueue.jobs_lacking_steps(p_options -> 0 -> 'relied_on')) > 0 then
     raise exception using errcode = 'no_data_found', message = 'The process does not own the job.';
   end if;
   for v_count in 1..c_most_ancestors loop
@@ -42,9 +46,8 @@ begin
     v_id, v_step, 'children', 'open', case when v_has_undo then 'pending' end,
     array(select json_array_elements_text(v_reply -> 'ids')::bigint)
   );
-  if v_has_undo then
-    update pgqueue.job set must_compensate = true where id = v_id and must_compensate is not true;
-  end if;
+  update pgqueue.job set has_steps = true, must_compensate = case when v_has_undo then true else must_compensate end
+  where id = v_id and (has_steps is not true or v_has_undo and must_compensate is not true);
   insert into pgqueue.child_count (parent_id, step, has_news)
   select v_id, '', false where not exists (select from pgqueue.child_count where parent_id = v_id);
   perform pgqueue.add_to_row(v_id, '', jsonb_array_length(p_options), 0, 0, 0, 0);

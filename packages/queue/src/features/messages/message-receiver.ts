@@ -18,7 +18,7 @@ import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { SharedStatement } from '../../store/calls/shared-statement.js';
 import type { Entry } from '../steps/entry.js';
 import type { DeployOptions, Offer, WaitRequest } from '../steps/journal-calls.js';
-import { storableOutput } from '../steps/seen-payloads.js';
+import { CHECKED, checkedOf, withStoredParts } from '../steps/seen-payloads.js';
 import { DEPLOY_RULES, waitLength } from '../steps/steps.js';
 import type { Workflow } from '../steps/workflow.js';
 import { type Asked, type Peeked, peekMessages, setMessageAside } from './calls.js';
@@ -72,13 +72,17 @@ export class MessageReceiver {
       names: wanted.map(({ name }) => name),
       begin: () =>
         timeout === undefined ? {} : { waitMs: waitLength(timeout, 'job.receive.timeout') },
-      look: () => this.look(workflow, wanted),
-      resultOf: (entry) => messageOf(entry, wanted),
+      look: (entry) => this.look(workflow, entry, wanted),
+      resultOf: (entry) => messageOf(entry, wanted, workflow.journal.entries.get(noteFor(entry))),
     });
   }
 
   /** The oldest unread message that fits its schema. Those before it that do not are set aside. */
-  private async look(workflow: Workflow, wanted: MessageDefinition[]): Promise<Offer | undefined> {
+  private async look(
+    workflow: Workflow,
+    entry: Entry,
+    wanted: MessageDefinition[],
+  ): Promise<Offer | undefined> {
     const { attempt } = workflow.context;
     const names = wanted.map(({ name }) => name);
     for (;;) {
@@ -97,9 +101,20 @@ export class MessageReceiver {
       const payload = parseJson(json);
       try {
         const output = await applySchema(schema, payload, `The payload of the message "${name}"`);
-        const checked = storableOutput(payload, output, this.maxBytes);
-        const result = checked && workflow.encode(output, `The message "${name}"`);
-        return checked ? { ...offer, result, isRaw: undefined } : offer;
+        const checked = checkedOf(payload, output, this.maxBytes);
+        if (!checked.isRaw)
+          return {
+            ...offer,
+            result: workflow.encode(output, `The message "${name}"`),
+            isRaw: undefined,
+          };
+        workflow.journal.writer.note({
+          name: noteFor(entry),
+          kind: 'note',
+          state: 'done',
+          ...checked,
+        });
+        return offer;
       } catch (error) {
         if (!hasCode(error, 'INVALID_PAYLOAD')) throw error;
         const reason = JSON.stringify(errorRecord(error).message);
@@ -118,9 +133,13 @@ export class MessageReceiver {
   }
 }
 
+/** The name of the note with those parts of a schema's output that can be stored. */
+const noteFor = ({ name }: Entry): string => `${CHECKED}message ${name}`;
+
 function messageOf(
   { message: name, result, isRaw }: Entry,
   wanted: MessageDefinition[],
+  note?: Entry,
 ): Message | null | Promise<Message> {
   if (!name) return null;
   if (!isRaw) return { name, payload: result == null ? undefined : decodeRichJson(result) };
@@ -130,6 +149,6 @@ function messageOf(
   // Only the schema can make this output again. A newer one does not get to refuse what was received.
   return Promise.resolve(schema['~standard'].validate(payload)).then((checked) => ({
     name,
-    payload: checked.issues ? payload : checked.value,
+    payload: withStoredParts(checked.issues ? payload : checked.value, note),
   }));
 }

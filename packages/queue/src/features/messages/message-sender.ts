@@ -139,18 +139,25 @@ export function unreadLogger(
 ): (text: string) => void {
   let window = { until: 0, entries: 0 };
   return (text) => {
-    const [queue, id, count, name] = JSON.parse(text) as [string, string, number, string];
+    const [queue, id, count, name, keeperId] = JSON.parse(text) as [
+      string,
+      string,
+      number,
+      string,
+      string?,
+    ];
     if (!queues.has(queue)) return;
     const now = performance.now();
     if (now > window.until) window = { until: now + MOST_LOGGED.inMs, entries: 0 };
     if (++window.entries > MOST_LOGGED.entries) return;
     const what = count === 1 ? `the message "${name}"` : `${count} messages, such as "${name}",`;
+    const kept = keeperId ? ` It is gone, so job ${keeperId} shows what it was sent.` : '';
     const more =
       window.entries === MOST_LOGGED.entries
         ? ' Further ones are not logged for a few seconds.'
         : '';
     logger.warn(
-      `Job ${id} of "${queue}" has ended with ${what} unread. With orEnqueue, a new job would receive what this one has not.${more}`,
+      `Job ${id} of "${queue}" has ended with ${what} unread.${kept} With orEnqueue, a new job would receive what this one has not.${more}`,
     );
   };
 }

@@ -108,27 +108,59 @@ begin
 end $$;
 
 -- Public: sends a message to a job in the caller's transaction. It returns false if the job can never run again or
--- is unknown, or if the message repeats the option `unique`. job_by_key gives the id for a unique key.
+-- is unknown, or if the message repeats the option `unique`.
 create or replace function pgqueue.send_to(job_id bigint, name text, payload json, options json default '{}')
+returns boolean
+language sql as $$
+  select pgqueue.send_checked(jsonb_build_object('id', job_id), name, payload, options::jsonb, 'send_to', '{unique}')
+$$;
+
+-- Public: the same for the job with a unique key. It also takes the options `group` and `orEnqueue`.
+create or replace function pgqueue.send_to_key(queue text, key text, name text, payload json, options json default '{}')
 returns boolean
 language plpgsql as $$
 declare
-  v_name text := pgqueue.checked_text(coalesce(to_jsonb(name), 'null'), 'A message name', 500, 'INVALID_NAME');
-  v_payload json := pgqueue.checked_json(payload, format('The payload of the message "%s"', name), 'INVALID_PAYLOAD');
-  v_options jsonb := coalesce(options, '{}');
-  v_reply text;
+  c_name constant text := 'send_to_key.orEnqueue';
+  v_job jsonb := options -> 'orEnqueue';
+  v_address jsonb := jsonb_build_object(
+    'queue', pgqueue.checked_queue_name(queue), 'key', pgqueue.checked_text(coalesce(to_jsonb(key), 'null'), 'A key', 500),
+    'group', pgqueue.checked_text(options::jsonb -> 'group', 'send_to_key.group', 500)
+  );
 begin
-  if not pgqueue.has_keys(v_options, '{unique}', '{}') then
-    perform pgqueue.refuse_keys(v_options, 'send_to', '{unique}', '{}');
+  if v_job is not null then
+    if v_job -> 'payload' is null or v_job ?| '{unique,debounce,throttle,group}' then
+      perform pgqueue.refuse('INVALID_OPTION', c_name || ' needs a payload, and gets its key and its group from the message.');
+    end if;
+    v_address := v_address || jsonb_build_object(
+      'orPayload', pgqueue.checked_json(options #> '{orEnqueue,payload}', c_name || '.payload', 'INVALID_PAYLOAD')::text,
+      'orOptions', pgqueue.stored_options((v_job - 'payload')::json, c_name)
+    );
   end if;
-  v_reply := pgqueue.send_messages(jsonb_build_array(jsonb_build_object(
-    'id', job_id, 'name', v_name, 'payload', v_payload::text,
-    'unique', pgqueue.checked_text(v_options -> 'unique', 'send_to.unique', 500)
-  )), false) ->> 0;
-  if v_reply = 'full' then
+  return pgqueue.send_checked(v_address, name, payload, options::jsonb, 'send_to_key', '{unique,group,orEnqueue}');
+end $$;
+
+-- Checks and sends the message of the public function `p_caller`. `p_address` has the members that name its job.
+create or replace function pgqueue.send_checked(
+  p_address jsonb, p_name text, p_payload json, p_options jsonb, p_caller text, p_known text[]
+) returns boolean
+language plpgsql as $$
+declare
+  v_reply json;
+begin
+  if not pgqueue.has_keys(coalesce(p_options, '{}'), p_known, '{}') then
+    perform pgqueue.refuse_keys(p_options, p_caller, p_known, '{}');
+  end if;
+  v_reply := pgqueue.send_messages(jsonb_build_array(p_address || jsonb_build_object(
+    'name', pgqueue.checked_text(coalesce(to_jsonb(p_name), 'null'), 'A message name', 500, 'INVALID_NAME'),
+    'payload', pgqueue.checked_json(p_payload, format('The payload of the message "%s"', p_name), 'INVALID_PAYLOAD')::text,
+    'unique', pgqueue.checked_text(p_options -> 'unique', p_caller || '.unique', 500)
+  )), false) -> 0;
+  v_reply := coalesce(v_reply -> 'reply', v_reply);
+  if v_reply #>> '{}' = 'full' then
     perform pgqueue.refuse('BACKLOG_FULL', format(
-      'The message "%s" was not sent: job %s is at the limit of 10000 unread messages.', name, job_id
+      'The message "%s" was not sent: job %s is at the limit of 10000 unread messages.',
+      p_name, coalesce(p_address ->> 'id', p_address ->> 'key')
     ));
   end if;
-  return v_reply = 'sent';
+  return v_reply #>> '{}' = 'sent';
 end $$;

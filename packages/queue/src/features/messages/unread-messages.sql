@@ -53,9 +53,27 @@ begin
     into v_some from left_over;
     -- A dead job's death is logged, and its retry may yet receive them.
     if v_some.count > 0 and not exists (select from pgqueue.dead_job where id = v_id and must_compensate is not true) then
-      perform pg_notify('pgqueue:unread', json_build_array(v_some.queue, v_id::text, v_some.count, v_some.name)::text);
+      perform pg_notify('pgqueue:unread', json_build_array(v_some.queue, v_id::text, v_some.count, v_some.name, case
+        when p_are_late and v_some.queue is not null and not exists (select from pgqueue.jobs where id = v_id)
+        then pgqueue.keep_stray_messages(v_id, v_some.queue)::text
+      end)::text);
     end if;
   end loop;
+end $$;
+
+-- For a job that was gone by the time that messages for it committed: gives them to a new job, so that they can
+-- be seen. That one is cancelled at once, and can no more be retried than a compensated one. Returns its id.
+create or replace function pgqueue.keep_stray_messages(p_id bigint, p_queue text) returns bigint
+language plpgsql as $$
+declare
+  v_keeper_id bigint;
+begin
+  insert into pgqueue.job (queue, queue_hash, created_at, run_at, payload, payload_bytes, meta, must_compensate, has_side_rows)
+  values (p_queue, pgqueue.hash_of(p_queue), now(), now(), 'null', 4, jsonb_build_object('unreadOf', p_id::text), true, true)
+  returning id into v_keeper_id;
+  perform pgqueue.move_messages(p_id, v_keeper_id, array(select id from pgqueue.message where job_id = p_id and is_left));
+  perform pgqueue.end_jobs(array[v_keeper_id], 'cancelled');
+  return v_keeper_id;
 end $$;
 
 -- Whether two jobs in a row have ended without receiving this message or any of its name. If the third does
@@ -70,7 +88,7 @@ create or replace function pgqueue.has_messages_to_leave(p_id bigint) returns bo
 language plpgsql stable as $$
 begin
   return exists (
-    select from pgqueue.message m where job_id = p_id and (or_options is null or misfit is not null or pgqueue.is_last_chance(m))
+    select from pgqueue.message m where job_id = p_id and (or_options is null or is_left or misfit is not null or pgqueue.is_last_chance(m))
   );
 end $$;
 

@@ -1,3 +1,4 @@
+import type { ReliedOn } from '../../run/finish/calls.js';
 import { sqlFunction } from '../../store/calls/sql-function.js';
 import type { Change, Entry } from './entry.js';
 
@@ -31,7 +32,7 @@ export interface SentChange extends Change {
 /** Replies for each job. Null says that it is not owned, or was passed over. */
 export const appendSteps = sqlFunction('append_steps').typed<
   ('stored' | 'cancelled' | null)[],
-  { steps: SentChange[] }
+  { steps: SentChange[]; reliedOn: ReliedOn }
 >();
 
 /** Replies with false while the run that has parked is not yet recorded. */

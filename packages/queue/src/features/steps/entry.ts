@@ -19,14 +19,9 @@ export interface Entry extends Answer {
   kind: EntryKind;
   /** `open` has begun and has no answer. `lost` is the same, but has lost a race, so nothing waits for it. */
   state: 'open' | 'lost' | 'done' | 'failed';
-  /**
-   * Its place in the order of telling. Answers take the whole numbers, so a gap shows one that the
-   * database has lost. A failure that is stored only once it stands takes a fraction.
-   */
+  /** Its place in the order of telling. */
   position?: number;
-  /** The last position when it began, where its own would not show that the database has lost that entry. */
-  follows?: number;
-  /** A replay does not wait for its call, and answers it whenever that comes. */
+  /** A replay need not make its call. */
   isLoose?: boolean;
   /** How far into its run it was called, if the handler was awaiting something plain until then. */
   lagMs?: number;
@@ -42,6 +37,13 @@ export interface Entry extends Answer {
   savedAt?: number;
 }
 
+export type Place = Pick<Entry, 'position' | 'isLoose'>;
+
+export const isSettled = ({ state }: Entry): boolean => state === 'done' || state === 'failed';
+
+/** Whether it is from before the journal. Of a receive, that cannot be told. */
+export const isOld = ({ isRaw, kind }: Entry): boolean => isRaw === true && kind !== 'receive';
+
 /** An entry to store in place of any with its name. */
 export interface Change extends Entry {
   /** Only its standing has changed, so its stored result and time stay. */
@@ -56,11 +58,11 @@ export interface Change extends Entry {
 export function copyOf(entry: Entry): Change {
   const { name, kind, state, position, isLoose, lagMs, result, message, isRaw, isProvisional } =
     entry;
-  const { error, failures, dueAt, names, compensation, follows } = entry;
+  const { error, failures, dueAt, names, compensation } = entry;
   // prettier-ignore
   return {
     name, kind, state, position, isLoose, lagMs, result, message, isRaw, isProvisional, error, failures, dueAt,
-    names, compensation, follows, isMoved: undefined, outlastsCancel: undefined, takes: undefined,
+    names, compensation, isMoved: undefined, outlastsCancel: undefined, takes: undefined,
   };
 }
 

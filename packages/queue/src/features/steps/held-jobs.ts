@@ -69,7 +69,8 @@ export class HeldJobs {
     const result = JSON.stringify(mismatch);
     const before = journal.entries.get(HOLD);
     const isSame = before?.state === 'open' && before.result === result;
-    if (!isSame) journal.note({ name: HOLD, kind: 'note', state: 'open', result, dueAt: now });
+    if (!isSame)
+      journal.writer.note({ name: HOLD, kind: 'note', state: 'open', result, dueAt: now });
 
     // One deploy may hold a great many.
     const { queue } = attempt.claim;

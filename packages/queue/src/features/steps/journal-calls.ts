@@ -1,5 +1,6 @@
 import type { Executor } from '@pg-queue/common';
 import type { Answer, Change, Entry, EntryKind } from './entry.js';
+import type { RaceAwarePromise } from './race-aware-promise.js';
 
 // What the journal asks of the code around it: the calls of a job's methods, and the run that they are in.
 
@@ -89,6 +90,37 @@ export type Begun = { waitMs?: number } | Failure;
 
 export type CallRequest = StepRequest | WaitRequest;
 
+/** One call of `step`, `sleep`, `receive` or `children`, until the handler has been told its outcome. */
+export interface Call<Request extends CallRequest = CallRequest> {
+  request: Request;
+  entry: Entry;
+  /** No earlier run has stored its entry. */
+  isNew: boolean;
+  /** Where it goes back to when it has lost a race and is awaited again. */
+  lostFrom?: Set<Call>;
+  isWanted: boolean;
+  isRaced?: boolean;
+  promise: RaceAwarePromise<unknown>;
+  /** For a receive: the turn in which it may have lost a race, inside a promise that cannot be seen into. */
+  doubtedAt?: number;
+  /** It gets no position, as it goes on inside a step, or while the replay is not over. */
+  isAside: boolean;
+  isOver: boolean;
+  phase: unknown;
+  /** How many outcomes had been told when it was made. */
+  turn: number;
+  /** The entry of the last of those. */
+  after?: string;
+  /** The step that it was made inside of. */
+  parent?: Call;
+  offer?: Offer;
+  lookedAt: number;
+  /** It has been stored as open in this run. */
+  isPosted?: boolean;
+  resolve(value: unknown): void;
+  reject(error: unknown): void;
+}
+
 /** Why a replay cannot go on. */
 export interface Mismatch {
   /** The stored step or wait that the code did not come to. */
@@ -118,7 +150,7 @@ export interface JournalHost {
   /** Ends the run, to go on in `ms`, which may be infinite, or earlier if an awaited answer comes. */
   park(ms: number, awaited: string[]): void;
   hold(mismatch: Mismatch): void;
-  /** The same, where the journal is too old to be sure of it, and the run goes on. */
+  /** The same, where unchanged code could do so too, and the run goes on. */
   warn(mismatch: Mismatch): void;
   /** Fails the attempt. The host calls `abort` on the journal in turn. */
   abort(error: unknown): void;

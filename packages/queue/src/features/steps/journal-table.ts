@@ -1,14 +1,26 @@
 import { type Executor, PgQueueError } from '@pg-queue/common';
+import { jobsLackingSteps, type ReliedOn } from '../../run/finish/calls.js';
 import { type Attempt, notOwned } from '../../run/ownership/attempt.js';
 import { assertDecoded } from '../../run/worker/assert-decoded.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { SharedStatement } from '../../store/calls/shared-statement.js';
 import { appendSteps, loadSteps, loadStepsOf, type Page, type SentChange } from './calls.js';
-import type { Change, Entry } from './entry.js';
+import { type Change, type Entry, isSettled } from './entry.js';
 
 interface Append {
   attempt: Attempt;
   changes: Change[];
+  /** The outcomes that must still be there. */
+  reliedOn: Attempt['reliedOn'];
+}
+
+/** A transaction that changes commit with. */
+export interface Via {
+  sql: Executor;
+  /** As it was before the transaction began, whose snapshot may lack anything newer. */
+  reliedOn?: Attempt['reliedOn'];
+  /** Reading steps in it would make it conflict with other jobs'. */
+  readsApart?: boolean;
 }
 
 type Reply = 'stored' | 'cancelled';
@@ -55,19 +67,26 @@ export class JournalTable {
     return { entries, unread: page.unread };
   }
 
-  /** With `via`, the changes commit with that transaction. */
-  append(attempt: Attempt, changes: Change[], via?: Executor): Promise<void> {
-    const append = { attempt, changes };
-    return (via ? this.sendAlone(append, via) : this.appends.add(append)).then((reply) => {
-      if (reply === 'cancelled') {
-        const error = new PgQueueError('JOB_CANCELLED', `Job ${attempt.id} was cancelled.`);
-        attempt.abort(error);
-        if (via) throw error;
-        return;
-      }
-      if (changes.some(endsWait)) attempt.number = 1;
-      if (!via && attempt.shownId === attempt.id) noteStored(attempt, changes);
-    });
+  async append(attempt: Attempt, changes: Change[], via?: Via): Promise<void> {
+    const append = { attempt, changes, reliedOn: (via ?? attempt).reliedOn };
+    if (via?.readsApart && via.reliedOn) {
+      const lacking = await this.database.call(jobsLackingSteps, {
+        reliedOn: { [attempt.id]: via.reliedOn },
+      });
+      if (lacking.length > 0) throw notOwned(attempt);
+      append.reliedOn = undefined;
+    }
+    if (
+      (await (via ? this.sendAlone(append, via.sql) : this.appends.add(append))) === 'cancelled'
+    ) {
+      const error = new PgQueueError('JOB_CANCELLED', `Job ${attempt.id} was cancelled.`);
+      attempt.abort(error);
+      if (via) throw error;
+      return;
+    }
+    if (changes.some(endsWait)) attempt.number = 1;
+    const outcome = changes.findLast((change) => change.kind !== 'note' && isSettled(change));
+    if (outcome && !via && !attempt.compensatesId) relyOn(attempt, outcome.name, append.reliedOn);
   }
 
   private async sendAlone(append: Append, via?: Executor): Promise<Reply> {
@@ -82,7 +101,9 @@ export class JournalTable {
     if (appends.some(({ attempt }) => attempt.claim.term !== term)) return Promise.resolve([]);
     const steps: SentChange[] = [];
     const renewed: string[] = [];
-    appends.forEach(({ attempt, changes }, index) => {
+    const reliedOn: ReliedOn = {};
+    appends.forEach(({ attempt, changes, reliedOn: names }, index) => {
+      if (names) reliedOn[attempt.id] = names;
       if (attempt.number > 1 && changes.some(endsWait)) renewed.push(attempt.id);
       for (const change of changes as SentChange[]) {
         change.job = index + 1;
@@ -92,17 +113,16 @@ export class JournalTable {
     });
     const ids = appends.map(({ attempt }) => attempt.id);
     const tickets = appends.map(({ attempt }) => attempt.claim.ticket);
-    const afters = appends.map(({ attempt }) => attempt.lastOutcome);
-    const args = { process: term.processId, ids, tickets, steps, renewed, waits, afters };
+    const args = { process: term.processId, ids, tickets, steps, renewed, waits, reliedOn };
     return this.database.call(appendSteps, args, { via });
   }
 }
 
-function noteStored(attempt: Attempt, changes: readonly Change[]): void {
-  for (const { name, kind, state } of changes) {
-    if (kind !== 'note' && (state === 'done' || state === 'failed')) attempt.lastOutcome = name;
-    else if (name === attempt.lastOutcome) attempt.lastOutcome = '';
-  }
+/** An outcome has committed. It stands in for those that it has found there, as it would be lost with any of them. */
+export function relyOn(attempt: Attempt, name: string, found: Attempt['reliedOn']): void {
+  const others =
+    attempt.reliedOn === found ? [] : attempt.reliedOn?.filter((one) => !found?.includes(one));
+  attempt.reliedOn = [...(others ?? []), name];
 }
 
 /** The job's attempts count afresh from there. */

@@ -10,6 +10,7 @@ export class JournalWriter {
 
   constructor(
     private readonly store: JournalStore,
+    private readonly entries: Map<string, Entry>,
     /** Hears that an append has failed. After that, only what outlasts a cancel is sent. */
     private readonly onFailure: (error: unknown) => void,
     private readonly isAborted: () => boolean,
@@ -20,6 +21,12 @@ export class JournalWriter {
     const before = this.unsent.get(entry);
     const isMoved = remarks.isMoved && before?.isMoved;
     this.unsent.set(entry, before ? { ...before, ...remarks, isMoved } : remarks);
+  }
+
+  /** Adds an entry that no call asks for. */
+  note(entry: Entry): void {
+    this.entries.set(entry.name, entry);
+    this.mark(entry);
   }
 
   /** Resolves once all that is marked has been stored, or has failed. */

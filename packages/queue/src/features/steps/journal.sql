@@ -1,4 +1,4 @@
--- A job's entries. Those from before the journal have no order but their times, so they are loose. They are
+-- A job's entries. Those from before the journal have no order but their times, so they are optional. They are
 -- spread over three tables, and each moves into `step` when a run comes to it.
 -- It is a single select that returns a table, because the planner inlines such a function into its caller.
 -- Each part is in the order of its index, and a row of `step` has that index's collation. So a page of entries
@@ -14,14 +14,14 @@ language sql stable as $$
       case when state is not null then failures else (
         select attempts from pgqueue.step_failure f where f.job_id = p_id and f.name = s.name
       ) end,
-      error, follows
+      error
     from pgqueue.step s where job_id = p_id
     order by name
   ) union all (
     select
       job_id, name, since, null::json, timeout_at, case when message_names is null then 'children' else 'receive' end,
-      null, null::bigint[], null, 'open', null::double precision, true, null::boolean, null::boolean, null::integer,
-      null::integer, null::json, null::double precision
+      null, null::bigint[], null, 'open', null::integer, true, null::boolean, null::boolean, null::integer,
+      null::integer, null::json
     from pgqueue.wait w
     -- `offset 0` keeps this a look-up by key for each row.
     where job_id = p_id and not exists (select from pgqueue.step where job_id = p_id and name = w.name offset 0)
@@ -29,8 +29,8 @@ language sql stable as $$
   ) union all (
     select
       job_id, name, failed_at, null::json, retry_at, 'step', null, null::bigint[], null,
-      case when retry_at is null then 'failed' else 'open' end, null::double precision, true, null::boolean,
-      null::boolean, null::integer, attempts, error, null::double precision
+      case when retry_at is null then 'failed' else 'open' end, null::integer, true, null::boolean,
+      null::boolean, null::integer, attempts, error
     from pgqueue.step_failure f
     where job_id = p_id and not exists (select from pgqueue.step where job_id = p_id and name = f.name offset 0)
     order by name
@@ -43,7 +43,7 @@ language sql stable as $$
   select json_strip_nulls(json_build_object(
     'name', e.name, 'kind', e.kind, 'state', e.state, 'position', e.position, 'isLoose', e.is_loose, 'isRaw', e.is_raw,
     'isProvisional', e.is_provisional, 'lagMs', e.lag_ms, 'failures', e.failures, 'json', e.result::text,
-    'error', e.error::text, 'message', e.message_name, 'compensation', e.compensation, 'follows', e.follows,
+    'error', e.error::text, 'message', e.message_name, 'compensation', e.compensation,
     'dueAt', 1000 * date_part('epoch', e.wake_at), 'savedAt', 1000 * date_part('epoch', e.saved_at)
   ))::text
 $$;
@@ -108,17 +108,15 @@ end $$;
 -- The changes that append_steps is given, as rows.
 create or replace function pgqueue.step_changes(p_steps jsonb)
 returns table (
-  job integer, name text, kind text, state text, "position" double precision, "isLoose" boolean, "isRaw" boolean,
+  job integer, name text, kind text, state text, "position" integer, "isLoose" boolean, "isRaw" boolean,
   "isProvisional" boolean, "lagMs" integer, failures integer, result text, error text, message text,
-  compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean,
-  follows double precision
+  compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
 )
 language sql immutable as $$
   select * from jsonb_to_recordset(p_steps) as (
-    job integer, name text, kind text, state text, "position" double precision, "isLoose" boolean, "isRaw" boolean,
+    job integer, name text, kind text, state text, "position" integer, "isLoose" boolean, "isRaw" boolean,
     "isProvisional" boolean, "lagMs" integer, failures integer, result text, error text, message text,
-    compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean,
-    follows double precision
+    compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
   )
 $$;
 
@@ -126,15 +124,16 @@ $$;
 -- of those in `p_renewed` count afresh. A job that compensates another writes to that one's journal.
 -- The locks last until the commit, so no other process can take a job and miss a change. Unless `p_waits`,
 -- which is for one job alone, it passes over those that are locked, so that none waits for another.
--- `p_afters` names the last outcome that each run has stored. If a crash of the database has lost that, the
--- job counts as not owned, since a journal with a hole could not be replayed.
+-- A job that lacks one of its outcomes in `p_relied_on` counts as not owned, since a journal with a hole could
+-- not be replayed.
 -- For each job it returns 'stored', null, or 'cancelled' if only what there is to undo was stored.
 create or replace function pgqueue.append_steps(
   p_process integer, p_ids bigint[], p_tickets bigint[], p_steps jsonb, p_renewed bigint[], p_waits boolean,
-  p_afters text[] default null
+  p_relied_on jsonb default null
 ) returns json
 language plpgsql :index_plans as $$
 declare
+  v_lacking_ids bigint[] := array(select json_array_elements_text(pgqueue.jobs_lacking_steps(p_relied_on))::bigint);
   v_jobs record;
   v_stored record;
 begin
@@ -162,14 +161,10 @@ begin
     array_agg(id) filter (where id = any (p_renewed)) as renewed_ids
   into v_jobs
   from (
-    select j.* from unnest(p_ids, p_tickets, p_afters) with ordinality given (id, ticket, after, position)
+    select j.* from unnest(p_ids, p_tickets) with ordinality given (id, ticket, position)
     left join lateral (
       select id, queue, cancelling, has_steps, must_compensate, compensates_id from pgqueue.job
-      where id = given.id and process_id = p_process and ticket = given.ticket and (
-        -- An older snapshot may lack what another branch has stored.
-        coalesce(given.after, '') = '' or current_setting('transaction_isolation') <> 'read committed'
-        or (select state from pgqueue.step where job_id = given.id and name = given.after) in ('done', 'failed')
-      )
+      where id = given.id and process_id = p_process and ticket = given.ticket and given.id <> all (v_lacking_ids)
       for share skip locked
     ) j on true
     order by given.position
@@ -181,11 +176,11 @@ begin
   ), stored as (
     insert into pgqueue.step as old (
       job_id, name, kind, state, position, is_loose, is_raw, is_provisional, lag_ms, failures, result, error,
-      message_name, compensation, follows, wake_at
+      message_name, compensation, wake_at
     )
     select
       job_id, name, kind, state, position, "isLoose", "isRaw", "isProvisional", "lagMs", failures, result::json,
-      error::json, message, compensation, follows, clock_timestamp() + "waitMs" * interval '1 ms'
+      error::json, message, compensation, clock_timestamp() + "waitMs" * interval '1 ms'
     from changes c
     -- `offset 0` keeps this a look-up by key.
     where "isMoved" is not true or not exists (select from pgqueue.step where job_id = c.job_id and name = c.name offset 0)
@@ -200,7 +195,7 @@ begin
       ),
       wake_at = coalesce(case when excluded.kind in ('sleep', 'receive') then old.wake_at end, excluded.wake_at)
     -- A step whose commit went unanswered looks failed to its run, and must not run again for that.
-    where (old.kind = 'step' and old.state = 'done' and excluded.state <> 'done') is not true or excluded.compensation = 'done'
+    where (old.kind = 'step' and old.state = 'done' and excluded.state <> 'done') is not true
   )
   select
     bool_or(kind in ('receive', 'children') or "isMoved") as has_more,
@@ -247,8 +242,7 @@ begin
         v_change.kind, v_change.state, v_change.position, v_change."isLoose", v_change."isRaw",
         v_change."isProvisional", v_change.failures, v_change.compensation
       )
-      where job_id = v_change.job_id and name = v_change.name
-        and ((kind = 'step' and state = 'done' and v_change.state <> 'done') is not true or v_change.compensation = 'done');
+      where job_id = v_change.job_id and name = v_change.name;
     end if;
     continue when v_change.kind not in ('receive', 'children');
     if v_change.state <> 'open' or v_change.error is not null then
@@ -276,17 +270,26 @@ begin
   end loop;
 end $$;
 
--- Locks a job and marks it as having steps, if the process still owns it. Says whether it does.
-create or replace function pgqueue.lock_for_step(p_process integer, p_ticket bigint, p_id bigint) returns boolean
-language plpgsql as $$
-declare
-  v_has_steps boolean;
+-- A pod from before the journal claims nothing any more, but must be able to store the steps that it is
+-- running, or they would run again. They become entries as its earlier ones do; see journal_of.
+create or replace function pgqueue.save_step(
+  p_process integer, p_ticket bigint, p_id bigint, p_name text, p_result json, p_sleep_ms bigint,
+  p_compensates boolean default false
+) returns json
+language plpgsql :index_plans as $$
 begin
-  select has_steps into v_has_steps from pgqueue.job
-  where id = p_id and process_id = p_process and ticket = p_ticket and cancelling is not true
-  for no key update;
-  if found and v_has_steps is not true then
-    update pgqueue.job set has_steps = true where id = p_id;
+  update pgqueue.job set has_steps = true, must_compensate = case when p_compensates then true else must_compensate end
+  where id = p_id and process_id = p_process and ticket = p_ticket and (cancelling is not true or p_compensates);
+  if not found then
+    return 'false';
   end if;
-  return found;
+  insert into pgqueue.step (job_id, name, result, wake_at, compensation)
+  values (p_id, p_name, p_result, clock_timestamp() + p_sleep_ms * interval '1 ms', case when p_compensates then 'pending' end);
+  return 'true';
 end $$;
+
+-- Passes over all of a batch, which the pod then sends to save_step.
+create or replace function pgqueue.save_steps(p_process integer, p_steps jsonb) returns json
+language sql as $$
+  select json_agg(position) from generate_series(1, jsonb_array_length(p_steps)) position
+$$;

@@ -3,7 +3,10 @@ type Callback = ((value: never) => unknown) | null | undefined;
 /** One `Promise.race` or `Promise.any`. */
 interface Race {
   entrants: RaceAwarePromise<unknown>[];
+  resolve: (value: unknown) => void;
   reject: Callback;
+  /** One that has a single entrant may otherwise be a `Promise.all`. */
+  isSure: boolean;
   /** `Promise.any` gives each entrant a `reject` of its own, and goes on after a rejection. */
   isAny: boolean;
 }
@@ -31,6 +34,24 @@ function quietly<T>(call: () => T): T {
   }
 }
 
+/** Whether `Promise.race` or `Promise.any` is the caller of this running method. Only the stack tells. */
+function isCalledByRace(method: (...args: never[]) => unknown): boolean {
+  const { stackTraceLimit } = Error;
+  const trace = { stack: '' };
+  Reflect.set(Error, 'stackTraceLimit', 1);
+  Error.captureStackTrace(trace, method);
+  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
+  return /\b(race|any) \(<anonymous>\)/.test(trace.stack);
+}
+
+/** Whether that works in this process. */
+export function seesLoneRaces(): boolean {
+  let isSeen = false;
+  const watcher = { onWanted: ignore, onLoneWin: ignore, onRaced: () => (isSeen = true) };
+  void Promise.race([new RaceAwarePromise(ignore, watcher)]);
+  return isSeen;
+}
+
 /**
  * A promise that knows when it has lost every race that it was in, and when it is awaited again.
  *
@@ -44,6 +65,7 @@ export class RaceAwarePromise<T> extends Promise<T> {
   #wasTaken = false;
   /** Its `constructor` was read, so the next `then` may be a combinator's. */
   #wasRead = false;
+  #races?: Race[];
   readonly #watcher: Watcher;
 
   static {
@@ -79,7 +101,7 @@ export class RaceAwarePromise<T> extends Promise<T> {
     const next = this.#chain(resolve, reject) as Promise<Value | Caught>;
     const isCombinator = this.#wasRead && !isOwnRead && resolve?.name === '' && reject;
     this.#wasRead = false;
-    if (isCombinator) this.#enter(resolve, reject);
+    if (isCombinator) this.#enter(resolve as Race['resolve'], reject);
     else this.#count(1);
     return new RaceAwarePromise((pass, fail) => void next.then(pass, fail), {
       ...this.#watcher,
@@ -91,21 +113,48 @@ export class RaceAwarePromise<T> extends Promise<T> {
     return quietly(() => super.finally(callback));
   }
 
+  /**
+   * It is about to be resolved. A plain promise may have won a race of its unseen, and only resolving the race
+   * tells: one that is still open reads `then` at once.
+   */
+  winOpenRaces(): void {
+    for (const race of this.#races?.splice(0) ?? []) {
+      let isOpen = false;
+      const follow = (pass: Callback, fail: Callback): unknown => this.#chain(pass, fail);
+      race.resolve(Object.defineProperty({}, 'then', { get: () => ((isOpen = true), follow) }));
+      if (!isOpen) this.#end(race);
+    }
+  }
+
   #chain(resolve: Callback, reject: Callback): Promise<unknown> {
     return quietly(() => super.then(resolve as never, reject as never));
   }
 
-  #enter(resolve: object, reject: Callback): void {
-    const race = races.get(resolve) ?? { entrants: [], reject, isAny: false };
+  #enter(resolve: Race['resolve'], reject: Callback): void {
+    // eslint-disable-next-line @typescript-eslint/unbound-method
+    const race = races.get(resolve) ?? {
+      entrants: [],
+      resolve,
+      reject,
+      isAny: false,
+      isSure: isCalledByRace(this.then),
+    };
     races.set(resolve, race);
     race.entrants.push(this);
     race.isAny ||= reject !== race.reject;
-    this.#watcher.onRaced();
+    if (race.isSure) {
+      (this.#races ??= []).push(race);
+      this.#watcher.onRaced();
+    }
     const decide = (): void => {
-      if (race.entrants.length === 1) this.#watcher.onLoneWin();
-      for (const entrant of race.entrants.splice(0)) entrant.#count(-1);
+      if (race.isSure && race.entrants.length === 1) this.#watcher.onLoneWin();
+      this.#end(race);
     };
     void this.#chain(decide, () => race.isAny || decide());
+  }
+
+  #end({ entrants }: Race): void {
+    for (const entrant of entrants.splice(0)) entrant.#count(-1);
   }
 
   #count(change: 1 | -1): void {

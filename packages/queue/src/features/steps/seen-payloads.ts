@@ -7,28 +7,52 @@ import type { Journal } from './journal.js';
 // ends an edition; see keep_payload. And the first run of each edition stores what its schema made of it.
 
 const REPLACED = '\x1freplaced ';
-const CHECKED = '\x1fchecked ';
+export const CHECKED = '\x1fchecked ';
 
 /** What a schema has made of a value, for the journal. With no `result`, it has left the value as it was. */
 export interface Checked {
   result?: string;
-  /** It has accepted the value, but only a schema can make its output again. */
+  /** The output has parts that only the schema can make again, such as instances. `result` leaves them out. */
   isRaw?: boolean;
 }
 
-/** Undefined if the output would not come back the same, as an instance of a class would not. */
-export function storableOutput(
-  input: unknown,
-  output: unknown,
-  maxBytes: number,
-): Checked | undefined {
+const isPlain = (value: unknown): value is Record<string, unknown> =>
+  Array.isArray(value) ||
+  (Object(value) === value &&
+    !Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype));
+
+function mapMembers(value: object, change: (member: unknown, key: string) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((one, index) => change(one, `${index}`));
+  return Object.fromEntries(Object.entries(value).map(([key, one]) => [key, change(one, key)]));
+}
+
+export function checkedOf(input: unknown, output: unknown, maxBytes: number): Checked {
   if (isDeepStrictEqual(input, output)) return {};
-  try {
-    const result = encodeRichJson(output, { subject: "A schema's output", maxBytes });
-    return isDeepStrictEqual(decodeRichJson(result), output) ? { result } : undefined;
-  } catch {
-    return undefined;
-  }
+  const exactly = (value: unknown): string | undefined => {
+    try {
+      const json = encodeRichJson(value, { subject: "A schema's output", maxBytes });
+      return isDeepStrictEqual(decodeRichJson(json), value) ? json : undefined;
+    } catch {
+      return undefined;
+    }
+  };
+  // A cycle is left to the schema too.
+  const seen = new Set<unknown>();
+  const storable = (part: unknown): unknown => {
+    if (!isPlain(part)) return exactly(part) && part;
+    return seen.has(part) ? undefined : (seen.add(part), mapMembers(part, storable));
+  };
+  const result = exactly(output);
+  return result ? { result } : { result: exactly(storable(output)), isRaw: true };
+}
+
+/** What the first run's schema gave: the stored parts, and the rest of what the schema has `made` now. */
+export function withStoredParts(made: unknown, { result }: Partial<Entry> = {}): unknown {
+  const fill = (stored: unknown, from: unknown): unknown => {
+    if (!isPlain(stored)) return stored === undefined ? from : stored;
+    return mapMembers(stored, (one, key) => fill(one, (from as typeof stored | undefined)?.[key]));
+  };
+  return result ? fill(decodeRichJson(result), made) : made;
 }
 
 /** A quick copy of data that the handler may go on to change. Instances of its own classes are shared. */
@@ -41,7 +65,7 @@ export function snapshotOf(value: unknown): unknown {
     if (type === Set.prototype) return new Set([...(part as Set<unknown>)].map(copy));
     if (type === Map.prototype)
       return new Map([...(part as Map<unknown, unknown>)].map(([key, one]) => [key, copy(one)]));
-    if (!Array.isArray(part) && type && Object.getPrototypeOf(type)) return part;
+    if (!isPlain(part)) return part;
     if (!copies.has(part))
       copies.set(part, (Array.isArray(part) ? part.slice() : { ...part }) as never);
     return copies.get(part);
@@ -69,19 +93,13 @@ export class SeenPayloads {
     return this.replaced.filter(({ savedAt = 0 }) => savedAt < (entry?.savedAt ?? Infinity)).length;
   }
 
-  payloadOf(
-    edition: number,
-    present: unknown,
-  ): { payload: unknown; isChecked: boolean; isAccepted?: boolean } {
+  /** The payload of that edition, and the note of what its schema made of it. */
+  payloadOf(edition: number, present: unknown): { payload: unknown; checked?: Entry } {
     const checked = this.journal.entries.get(CHECKED + edition);
-    if (checked?.result) return { payload: decodeRichJson(checked.result), isChecked: true };
+    if (checked?.result && !checked.isRaw)
+      return { payload: decodeRichJson(checked.result), checked };
     const replaced = this.replaced[edition]?.result;
-    const payload = replaced ? parseJson(replaced) : present;
-    return {
-      payload,
-      isChecked: checked !== undefined && !checked.isRaw,
-      isAccepted: checked?.isRaw,
-    };
+    return { payload: replaced ? parseJson(replaced) : present, checked };
   }
 
   /** Whether a step or a wait has begun with the present payload, which was therefore let in. */
@@ -93,7 +111,7 @@ export class SeenPayloads {
   }
 
   noteChecked(checked: Checked): void {
-    this.journal.note({
+    this.journal.writer.note({
       name: CHECKED + this.editionOf(),
       kind: 'note',
       state: 'done',

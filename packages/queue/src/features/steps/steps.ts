@@ -37,6 +37,7 @@ import type {
   StepRequest,
   WaitRequest,
 } from './journal-calls.js';
+import { relyOn } from './journal-table.js';
 import {
   type ErrorClass,
   restoreError,
@@ -79,7 +80,7 @@ export type Replayed<T> = unknown extends T
 export interface StepOptions<Result = unknown, Rest extends unknown[] = []> extends DeployOptions {
   /** Undoes the step if its job dies or is cancelled. It runs at least once, in a later run. */
   compensate?: (result: Result, ...rest: [...Rest, step: StepContext]) => unknown;
-  /** The classes of your own that a `catch` tells its errors by, so that a replay can give them back. */
+  /** Error classes for a replay to give back. Needed only for one that does not `extend Error`, or whose methods a `catch` calls before any `instanceof`. */
   errors?: readonly ErrorClass[];
   /** Gives the step attempts of its own, which use none of the job's. After the last it throws a `StepFailedError`. */
   maxAttempts?: number;
@@ -226,18 +227,23 @@ export class Step implements StepRequest {
     const { attempt: owner, services } = this.workflow.context;
     const trouble: Trouble = {};
     const check = (): void => owner.assertActive();
+    const { reliedOn } = owner;
     let isCommitting = false;
     const work = async (manager: unknown, sql: Executor): Promise<Answer> => {
       const answer = this.encode(await this.callWork(attempt, trouble, manager));
       check();
-      await this.workflow.append([attempt.seal(answer)], sql);
+      await this.workflow.append([attempt.seal(answer)], {
+        sql,
+        reliedOn,
+        readsApart: services.transactions.readsApart,
+      });
       isCommitting = true;
       return answer;
     };
     try {
       const answer = await services.transactions.run([owner], { check, work });
       // One inside a transaction may yet roll back with it.
-      if (!this.within) (owner.reliedOn ??= []).push((owner.lastOutcome = attempt.entryName));
+      if (!this.within) relyOn(owner, attempt.entryName, reliedOn);
       return answer;
     } catch (error) {
       // Its entry may have committed, which only the next attempt can see.

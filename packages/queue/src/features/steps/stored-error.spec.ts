@@ -32,6 +32,31 @@ describe('the error that a replay gets', () => {
     expect([error.status, error.data]).toEqual([402, { code: 'funds' }]);
   });
 
+  test('is an instance of the unlisted classes that a catch tests, in a process that has never seen one', () => {
+    class PayError extends RangeError {}
+    class NoFunds extends PayError {
+      advice = 'top up';
+      advise() {
+        return this.advice;
+      }
+    }
+    class Expired extends PayError {}
+    const json = storeError(new (class NeverSeen extends PayError {})());
+    const unseen = (text) => restoreError(text.replaceAll('PayError', 'Elsewhere')).error as any;
+    const stored = storeError(new NoFunds());
+    Object.defineProperty(PayError, 'name', { value: 'Elsewhere' });
+    const error = unseen(stored);
+    expect(
+      [Expired, TypeError, PayError, NoFunds, PayError, Error].map((type) => error instanceof type),
+    ).toEqual([false, false, true, true, true, true]);
+    expect(error.advise()).toBe('top up');
+    expect([unseen(json), new Error(), 1].map((other) => other instanceof NoFunds)).toEqual([
+      false,
+      false,
+      false,
+    ]);
+  });
+
   test('has a listed class that does not extend Error', () => {
     class Refusal {
       status = 402;

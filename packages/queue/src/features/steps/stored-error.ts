@@ -51,14 +51,9 @@ export class StepFailedError extends PermanentError {
 
 /** Prototypes by the names of their classes: the built-in ones, ours, Nest's, and those that were thrown here. */
 const known = new Map<string, object>();
-/** Those of them that every process knows. */
-const everywhere = new Set<object>();
 
 export function addErrorClasses(classes: readonly { prototype: object }[]): void {
-  for (const { prototype } of classes) {
-    known.set(classesOf(prototype).join(), prototype);
-    everywhere.add(prototype);
-  }
+  for (const { prototype } of classes) known.set(classesOf(prototype).join(), prototype);
 }
 
 addErrorClasses([
@@ -76,15 +71,37 @@ const prototypesLike = (classes: string[], listed: readonly ErrorClass[]): objec
     .map(({ prototype }) => prototype as object)
     .filter((one) => classesOf(one).join() === classes.join());
 
+/** The stored classes of replayed errors whose prototype was not at hand. */
+const classless = new WeakMap<object, string[]>();
+
+/**
+ * Nothing finds a class by its name. But a subclass of `Error` inherits its `Symbol.hasInstance`, and so shows
+ * itself when a `catch` tests for it. The error then gets its prototype back. Other values are tested as ever.
+ */
+function restoreClassWhenTested(error: object, classes: string[]): void {
+  classless.set(error, classes);
+  if (Object.hasOwn(Error, Symbol.hasInstance)) return;
+  function hasInstance(this: { prototype: object }, value: object): boolean {
+    const stored = classless.get(value);
+    const tested = stored ? classesOf(this.prototype) : [];
+    const isIts = stored?.slice(-tested.length).join() === tested.join();
+    if (isIts && tested.length > classesOf(Object.getPrototypeOf(value) as object).length)
+      Object.setPrototypeOf(value, this.prototype);
+    return Function.prototype[Symbol.hasInstance].call(this, value);
+  }
+  Reflect.defineProperty(Error, Symbol.hasInstance, { value: hasInstance, configurable: true });
+}
+
 /** The name of an error's class, if a replay in another process could not give it back. */
 export function unlistedClassOf(
   thrown: unknown,
   listed: readonly ErrorClass[] = [],
 ): string | undefined {
   if (!(thrown instanceof Error)) return undefined;
-  const prototype = Object.getPrototypeOf(thrown) as object;
-  const { name } = prototype.constructor;
-  return everywhere.has(prototype) || listed.some((one) => one.name === name) ? undefined : name;
+  const { constructor: type } = Object.getPrototypeOf(thrown) as object;
+  const isFound =
+    type === Error || type === DOMException || Object.prototype.isPrototypeOf.call(Error, type);
+  return isFound || listed.some(({ name }) => name === type.name) ? undefined : type.name;
 }
 
 const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
@@ -197,7 +214,9 @@ export function restoreError(
       : classes.includes('Error')
         ? new Error()
         : {};
-    Object.setPrototypeOf(made, prototypeOf(classes, twin));
+    const prototype = prototypeOf(classes, twin);
+    Object.setPrototypeOf(made, prototype);
+    if (classesOf(prototype).length < classes.length) restoreClassWhenTested(made, classes);
     for (const [key, member] of Object.entries(members)) {
       const traits = { enumerable: !hidden.includes(key), writable: true, configurable: true };
       Object.defineProperty(made, key, { value: thaw(member), ...traits });

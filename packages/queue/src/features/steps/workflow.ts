@@ -22,12 +22,14 @@ import { rouseJob, type Unread } from './calls.js';
 import type { Change, Entry } from './entry.js';
 import { HOLD, type HeldJobs } from './held-jobs.js';
 import type { CallRequest, JournalHost, Mismatch, WaitRequest } from './journal-calls.js';
-import type { JournalTable } from './journal-table.js';
+import type { JournalTable, Via } from './journal-table.js';
 import { Journal } from './journal.js';
 import { errorOf, failureOf, stepName } from './steps.js';
 
 /** The note of how long a run must stay before it parks; see rouse_job. */
 const PATIENCE = '\x1fpatience';
+/** Marks the name of a wait in `reliedOn`. */
+const WAIT = '\x1fwait ';
 /** A longer journal costs more to replay, so its run stays longer for a wait that may end. */
 const LINGER = { perEntryMs: 5, mostMs: 2000 };
 /** A run that has gone on this long parks at its next wait, so that a pause or a deploy takes hold. */
@@ -65,6 +67,8 @@ export class Workflow implements JournalHost, AttemptWorkflow {
   private readonly startedAt: number;
   private repeats: number;
   private hasRoused = false;
+  /** The waits that it has parked in. */
+  private awaited: string[] = [];
 
   constructor(
     readonly context: JobContext,
@@ -154,11 +158,11 @@ export class Workflow implements JournalHost, AttemptWorkflow {
     return services.guardedSignal(attempt, [job], AbortSignal.any([own, job.signal]));
   }
 
-  append(changes: Change[], via?: Executor): Promise<void> {
+  append(changes: Change[], via?: Via): Promise<void> {
     return this.shared.table.append(this.attempt, changes, via);
   }
 
-  async markUndone(entries: Entry[], via?: Executor): Promise<void> {
+  async markUndone(entries: Entry[], sql?: Executor): Promise<void> {
     const done = {
       compensation: 'done',
       result: null,
@@ -167,7 +171,7 @@ export class Workflow implements JournalHost, AttemptWorkflow {
     } as const;
     await this.append(
       entries.map((entry) => ({ ...entry, ...done })),
-      via,
+      sql && { sql },
     );
   }
 
@@ -200,12 +204,14 @@ export class Workflow implements JournalHost, AttemptWorkflow {
 
   // What the run asks
 
-  close(failure?: { error: unknown }): Promise<void> {
+  async close(failure?: { error: unknown }): Promise<void> {
     const { attempt } = this;
     this.stopListening();
     const isFinal = attempt.isLast || hasCode(failure?.error, 'PERMANENT_FAILURE');
     const isComplete = !failure && !attempt.abortReason && attempt.snoozeMs === undefined;
-    return this.journal.close(failure && { ...failure, isFinal }, isComplete);
+    await this.journal.close(failure && { ...failure, isFinal }, isComplete);
+    if (attempt.isParked)
+      attempt.reliedOn = [...(attempt.reliedOn ?? []), ...this.awaited.map((wait) => WAIT + wait)];
   }
 
   onAbort(reason: PgQueueError): void {
@@ -304,7 +310,7 @@ export class Workflow implements JournalHost, AttemptWorkflow {
     const patienceMs = journal.entries.get(PATIENCE)?.lagMs ?? 0;
     attempt.sleepMs = this.now() < this.startedAt + patienceMs ? 0 : Math.ceil(ms);
     attempt.isParked = awaited.length > 0;
-    if (attempt.isParked) (attempt.reliedOn ??= []).push(...awaited);
+    this.awaited = awaited;
     attempt.run?.suspend();
   }
 
@@ -316,15 +322,15 @@ export class Workflow implements JournalHost, AttemptWorkflow {
   warn({ stored, called }: Mismatch): void {
     const what = `${describe(this.attempt)} starts "${called}" before the stored "${stored}"`;
     this.logger.warn(
-      `${what}. It began before release 0.3.0, so the step may be new, renamed, or one that had failed.`,
+      `${what}, whose place is not known. If that is the same step, it runs twice: give it renamedFrom.`,
     );
   }
 
   onCaughtUp(): void {
     const hold = this.journal.entries.get(HOLD);
     if (hold?.state !== 'open') return;
-    this.journal.note({ name: HOLD, kind: 'note', state: 'done' });
-    void this.journal.flush();
+    this.journal.writer.note({ name: HOLD, kind: 'note', state: 'done' });
+    void this.journal.writer.flush();
   }
 
   abort(error: unknown): void {

@@ -19,12 +19,14 @@ import { MessageSender, type OrEnqueue, unreadLogger } from '../messages/message
 import { heldFindings, HeldJobs } from '../steps/held-jobs.js';
 import type { CallRequest, DeployOptions } from '../steps/journal-calls.js';
 import { JournalTable } from '../steps/journal-table.js';
+import { seesLoneRaces } from '../steps/race-aware-promise.js';
 import {
   acceptedJobs,
   type Checked,
   SeenPayloads,
   snapshotOf,
-  storableOutput,
+  checkedOf,
+  withStoredParts,
 } from '../steps/seen-payloads.js';
 import { type Replayed, sleep, Step, type StepContext, type StepOptions } from '../steps/steps.js';
 import { Workflow, type WorkflowServices } from '../steps/workflow.js';
@@ -130,6 +132,10 @@ export class WorkflowsFeature<Via extends object> implements Feature {
       scope: new AsyncResource('PgQueueJournal'),
       table: new JournalTable(database),
     };
+    if (!seesLoneRaces())
+      logger.warn(
+        "Stack traces do not name Promise.race here, so a workflow's call that races an async function is not seen to win or lose.",
+      );
     this.workLoops = [held.loop];
     signals.on('unread').subscribe(unreadLogger(logger, core.workers));
     signals.answer$.subscribe((ids) => {
@@ -172,7 +178,8 @@ export class WorkflowsFeature<Via extends object> implements Feature {
       const seen = payloads?.payloadOf(edition ?? payloads.editionOf(), job.payload);
       if (seen) job.payload = seen.payload;
       if (payloads?.isInUse) acceptedJobs.add(job);
-      const schema = seen?.isChecked ? undefined : payloadSchemaOf(handler, job);
+      const schema =
+        seen?.checked && !seen.checked.isRaw ? undefined : payloadSchemaOf(handler, job);
       if (!schema) return handler.handle(job);
 
       const given = job.payload;
@@ -182,11 +189,11 @@ export class WorkflowsFeature<Via extends object> implements Feature {
         // No schema stops an undo, or refuses what an older one has accepted.
         if (!job.isCompensating && !acceptedJobs.has(job)) throw error;
       }
-      if (seen?.isAccepted || job.isCompensating) return handler.handle(job);
+      job.payload = withStoredParts(job.payload, seen?.checked);
+      if (seen?.checked || job.isCompensating) return handler.handle(job);
       // Encoding can cost more than a plain job does, so it waits for the first step.
       const output = snapshotOf(job.payload);
-      const checked = (): Checked =>
-        storableOutput(given, output, this.core.settings.maxPayloadBytes) ?? { isRaw: true };
+      const checked = (): Checked => checkedOf(given, output, this.core.settings.maxPayloadBytes);
       if (payloads) payloads.noteChecked(checked());
       else this.checked.set(job, checked);
       return handler.handle(job);

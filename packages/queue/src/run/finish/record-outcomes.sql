@@ -111,22 +111,20 @@ begin
   return v_settled;
 end $$;
 
--- `p_relied_on` maps job ids to the names of steps and waits that their attempts have committed.
--- Returns the jobs for which a crash or a failover has since lost one.
+-- `p_relied_on` maps job ids to the names of outcomes that their attempts have stored, and of waits that they
+-- have parked in, with a prefix. Returns the jobs for which a crash or a failover has since lost one.
 create or replace function pgqueue.jobs_lacking_steps(p_relied_on jsonb) returns json
 language plpgsql :index_plans as $$
 begin
   return (
     select coalesce(json_agg(distinct job.key), '[]')
     from jsonb_each(p_relied_on) job cross join lateral jsonb_array_elements_text(job.value) relied (name)
-    where coalesce(
-      (
-        -- An earlier attempt at a step may have left a row that is not its result.
-        select true from pgqueue.step
-        where job_id = job.key::bigint and name = relied.name and (kind = 'step' and state <> 'done') is not true
-      ),
-      (select true from pgqueue.wait where job_id = job.key::bigint and name = relied.name)
-    ) is null
+    where case
+      when starts_with(relied.name, E'\x1fwait ')
+      then (select true from pgqueue.wait where job_id = job.key::bigint and name = substr(relied.name, 7))
+      -- The row may be there from before its outcome.
+      else (select coalesce(state in ('done', 'failed'), true) from pgqueue.step where job_id = job.key::bigint and name = relied.name)
+    end is not true
   );
 end $$;
 

@@ -2,14 +2,13 @@
 alter table pgqueue.step
   -- 'open', 'lost', 'done' or 'failed'. Null in a row from before the journal, which journal_of reads.
   add column state text,
-  add column position double precision,
+  add column position integer,
   add column is_loose boolean,
   add column is_raw boolean,
   add column is_provisional boolean,
   add column lag_ms integer,
   add column failures integer,
-  add column error json,
-  add column follows double precision;
+  add column error json;
 
 -- Why it was set aside, as a JSON string: it does not fit the schema of the receive that came to it.
 alter table pgqueue.message add column misfit json;

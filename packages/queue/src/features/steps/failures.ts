@@ -1,0 +1,134 @@
+import { type Entry, isSettled, type Place } from './entry.js';
+import type { Call, StepRequest } from './journal-calls.js';
+import type { JournalWriter } from './journal-writer.js';
+
+/**
+ * Decides which of a run's failures stand. The handler is told of one at once, and it is stored as standing
+ * when something begins after it. If it then fails the attempt after all, it is opened again.
+ */
+export class Failures {
+  /** How often each name has failed in this run. It may then be called again, as a new entry. */
+  readonly tries = new Map<string, number>();
+  /** Bad news after which nothing has begun, with the place that a failure takes if it comes to stand. */
+  readonly unpassed = new Map<Entry, Place | undefined>();
+  /** The entry behind each error that the handler has been told. */
+  readonly told = new Map<unknown, Entry>();
+
+  constructor(
+    private readonly entries: Map<string, Entry>,
+    private readonly calls: Map<string, Call>,
+    private readonly writer: JournalWriter,
+  ) {}
+
+  /** Something begins, so the bad news before it stands. Says whether there was any. */
+  pass(): boolean {
+    if (this.unpassed.size === 0) return false;
+    for (const [entry, place] of this.unpassed) {
+      if (place) Object.assign(entry, { state: 'failed', ...place });
+      entry.isProvisional = undefined;
+      this.calls.get(entry.name)?.request.onStand?.();
+      this.writer.mark(entry, { isMoved: !place });
+    }
+    this.unpassed.clear();
+    return true;
+  }
+
+  /** The failures that failed the attempt stand no longer. What followed them may never be called again. */
+  reopen(thrown: unknown, isFinal: boolean): void {
+    const { entries, calls, writer } = this;
+    const reopened = [...causesOf(thrown)].flatMap((error) => {
+      const entry = this.told.get(error);
+      if (entry?.state !== 'failed' || entry.isProvisional) return [];
+      // A step that has used up its own attempts gets new ones only from a retry by hand.
+      return isFinal || !(calls.get(entry.name)?.request as StepRequest).retryMs ? entry : [];
+    });
+    if (reopened.length === 0) return;
+    const first = Math.min(...reopened.map(({ position }) => position ?? Infinity));
+    const stored = [...entries.values()].filter((one) => isSettled(one) || this.isStored(one));
+    const later = stored.filter(
+      (one) => one.kind !== 'note' && !one.isLoose && (!isSettled(one) || one.position! >= first),
+    );
+    if (later.some(({ compensation }) => compensation === 'pending'))
+      writer.note(noteOfWay(stored));
+    for (const entry of later) entry.isLoose = true;
+    // The first is sure to be called again.
+    for (const entry of reopened)
+      Object.assign(entry, { state: 'open', isLoose: entry.position !== first });
+    for (const entry of [...reopened, ...later]) writer.mark(entry, { isMoved: true });
+  }
+
+  isStored({ name, compensation }: Entry): boolean {
+    return compensation !== undefined || !this.calls.get(name)?.isNew;
+  }
+}
+
+/** An error, its causes, and the errors that it gathers. */
+function causesOf(thrown: unknown): Set<unknown> {
+  const found = new Set([thrown]);
+  for (const error of found) {
+    const { cause, errors } = (error ?? {}) as { cause?: unknown; errors?: unknown };
+    if (cause !== undefined) found.add(cause);
+    if (Array.isArray(errors)) for (const one of errors) found.add(one);
+  }
+  return found;
+}
+
+// When a failure that the handler went past is tried again, the handler may take another way, and never
+// again come to the steps that followed. If some of those may have to be undone, a note keeps the journal's
+// order as it was, and the compensations replay that.
+
+const WAY = '\x1fway ';
+
+type Kept = Pick<Entry, 'name' | 'state' | 'position' | 'isLoose' | 'error' | 'failures'>;
+
+const waysOf = (entries: Entry[]): Entry[] =>
+  entries.filter(({ name, kind }) => kind === 'note' && name.startsWith(WAY));
+
+/** The note that keeps the way which these entries stand for. */
+function noteOfWay(entries: Entry[]): Entry {
+  const kept = entries.flatMap(
+    ({ name, kind, state, position, isLoose, error, failures }): Kept[] => {
+      // It is left over from an earlier way.
+      if (kind === 'note' || (isLoose && position !== undefined && state !== 'open')) return [];
+      return [
+        { name, state, position, isLoose, failures, error: state === 'failed' ? error : undefined },
+      ];
+    },
+  );
+  return {
+    name: WAY + waysOf(entries).length,
+    kind: 'note',
+    state: 'done',
+    result: JSON.stringify(kept),
+  };
+}
+
+/** The entries that have a compensation to run, last first. */
+export interface Owing {
+  /** Those that one replay comes to. */
+  now: Entry[];
+  hasMore: boolean;
+}
+
+/** What is to be undone, and the journal as it was on the way that led to the last of that. */
+export function wayToUndo(entries: Entry[]): { owed: Owing; entries: Entry[] } {
+  const owed = entries
+    .filter(({ compensation }) => compensation === 'pending')
+    .sort((a, b) => b.savedAt! - a.savedAt! || (b.position ?? 0) - (a.position ?? 0));
+  const ways = waysOf(entries)
+    .sort((a, b) => b.savedAt! - a.savedAt!)
+    .map(({ result }) => new Map((JSON.parse(result!) as Kept[]).map((kept) => [kept.name, kept])));
+  const wayOf = (entry?: Entry): Map<string, Kept> | undefined =>
+    ways.find((way) => entry?.isLoose && way.has(entry.name) && !way.get(entry.name)?.isLoose);
+
+  const way = wayOf(owed[0]);
+  const others = owed.findIndex((entry) => wayOf(entry) !== way);
+  return {
+    owed: { now: others < 0 ? owed : owed.slice(0, others), hasMore: others >= 0 },
+    entries: entries.flatMap((entry) => {
+      if (!way || entry.kind === 'note') return { ...entry };
+      const kept = way.get(entry.name);
+      return kept ? { ...entry, isLoose: undefined, position: undefined, ...kept } : [];
+    }),
+  };
+}
