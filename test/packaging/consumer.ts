@@ -172,7 +172,5 @@ export async function removeOptionalPeers(app: string): Promise<string[]> {
 
 /** Compiles an app, and gives the errors in its own files and in this package's declarations. */
 export async function compile(app: string): Promise<string[]> {
-  const output: string = await run(app, ['node_modules/.bin/tsc']).catch((error) => error.message);
-  const errors = output.split('\n').filter((line) => /error TS\d+/.test(line));
-  return errors.filter((line) => !/^node_modules\/(?!nestjs-pg-queue\/)/.test(line));
+  return JSON.parse(await run(app, ['node', join(ROOT, 'test/packaging/compile-app.js')]));
 }

@@ -5,7 +5,7 @@ import { connect, insertJobs, migratedDatabase } from '../integration/maintenanc
 import { createDatabase, psql, session, until } from '../support/index.js';
 import { handler, jobReaches, startApp } from '../support/nest-app.js';
 import { describeSchema } from './catalog.js';
-import { killPods, type Load, RELEASES, startReleasedPod } from './released.js';
+import { killPods, LATEST_RELEASE, type Load, RELEASES, startReleasedPod } from './released.js';
 
 const echo = handler('echo', (job: Job) => job.payload);
 const fresh = await describeSchema(await migratedDatabase());
@@ -212,6 +212,11 @@ describe.each(RELEASES)('from format $format', (release) => {
     expect(await describeSchema(db)).toEqual(fresh);
     await Promise.all([old.close(), restarted.close()]);
   });
+});
+
+// Each release's own tests held this for the migration before it.
+describe('while the latest release runs', () => {
+  const release = LATEST_RELEASE;
 
   test('the release works on after each step, and a boot finishes from there', async () => {
     const db = await createDatabase();
@@ -263,42 +268,45 @@ describe.each(RELEASES)('from format $format', (release) => {
     expect(await upgrade).toBe(true);
     await old.close();
   });
+});
 
-  describe('a database of the release', () => {
-    const released = async (options = {}) => {
-      const db = await createDatabase();
-      await (await startReleasedPod(release, db, options)).close();
-      return db;
-    };
+// It goes through every migration.
+describe('a database of the oldest release', () => {
+  const [release] = RELEASES;
+  const released = async (options = {}) => {
+    const db = await createDatabase();
+    await (await startReleasedPod(release, db, options)).close();
+    return db;
+  };
 
-    test.each([
-      ['that publishes all its tables', 'create publication everything for all tables'],
-      [
-        'with no rows, as from a dump of the schema',
-        'truncate pgqueue.installed, pgqueue.maintainer',
-      ],
-    ])('%s upgrades', async (_, sql) => {
-      const db = await released();
-      await db.query(sql);
-      const { queue } = await startApp(db, { providers: [echo] });
-      expect(await queue.result((await queue.enqueue('echo', 1)).id)).toBe(1);
-      expect(await describeSchema(db)).toEqual(fresh);
-    });
+  test.each([
+    ['that publishes all its tables', 'create publication everything for all tables'],
+    [
+      'with no rows, as from a dump of the schema',
+      'truncate pgqueue.installed, pgqueue.maintainer',
+    ],
+  ])('%s upgrades', async (_, sql) => {
+    const db = await released();
+    await db.query(sql);
+    const { queue } = await startApp(db, { providers: [echo] });
+    expect(await queue.result((await queue.enqueue('echo', 1)).id)).toBe(1);
+    expect(await describeSchema(db)).toEqual(fresh);
+  });
 
-    test.each([
-      ['script', migrationScript('pgqueue')],
-      ['steps', migrationSteps('pgqueue').join('\n')],
-    ])('upgrades by the printed %s in psql', async (_, sql) => {
-      const db = await released();
-      await db.query(insertJobs(20_000));
-      await psql(db.directUrl, sql + sql);
-      expect(await describeSchema(db)).toEqual(fresh);
-      expect(await migrate(connect(db.url).database)).toBe(false);
-    });
+  test.each([
+    ['script', migrationScript('pgqueue')],
+    ['steps', migrationSteps('pgqueue').join('\n')],
+  ])('upgrades by the printed %s in psql', async (_, sql) => {
+    const db = await released();
+    await db.query(insertJobs(20_000));
+    await psql(db.directUrl, sql + sql);
+    expect(await describeSchema(db)).toEqual(fresh);
+    expect(await migrate(connect(db.url).database)).toBe(false);
+  });
 
-    test("in the schema public keeps the user's own objects", async () => {
-      const db = await released({ schema: 'public' });
-      await db.query(`
+  test("in the schema public keeps the user's own objects", async () => {
+    const db = await released({ schema: 'public' });
+    await db.query(`
       create function claim_jobs(mine date) returns text language sql as $$ select 'mine' $$;
       create view backlog as select queue, ready, (select count(*) from jobs) from queue_stats;
       create table orders (id int);
@@ -306,11 +314,10 @@ describe.each(RELEASES)('from format $format', (release) => {
         as $$ begin perform enqueue('echo', to_json(new.id)); return null; end $$;
       create trigger on_order after insert on orders for each row execute function on_order();
       create function send() returns bigint begin atomic select enqueue('echo', '2'::json); end`);
-      await (await startApp(db, { schema: 'public' })).close();
-      await db.query('insert into orders values (1); select send()');
-      expect(
-        await db.query('select ready::int, claim_jobs(current_date) from backlog where ready > 0'),
-      ).toEqual([{ ready: 2, claim_jobs: 'mine' }]);
-    });
+    await (await startApp(db, { schema: 'public' })).close();
+    await db.query('insert into orders values (1); select send()');
+    expect(
+      await db.query('select ready::int, claim_jobs(current_date) from backlog where ready > 0'),
+    ).toEqual([{ ready: 2, claim_jobs: 'mine' }]);
   });
 });

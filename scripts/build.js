@@ -1,11 +1,8 @@
-// `node scripts/build-package.js NAME` compiles packages/NAME into dist/esm/NAME and dist/cjs/NAME.
-// It calls the compiler itself because tsc would also write out every package that this one imports.
+// Compiles the packages into dist/esm and dist/cjs, as one program, since each reads the others.
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
 import ts from 'typescript';
 import { sourceByName } from './typescript/settings.js';
-
-const name = process.argv[2];
 
 /** Users install one package, so in the builds the workspace's packages are folders side by side. */
 function withRelativeImports(code, source) {
@@ -34,7 +31,7 @@ function writeBothBuilds(output, text) {
 }
 
 const { options, fileNames } = ts.getParsedCommandLineOfConfigFile(
-  `packages/${name}/tsconfig.json`,
+  'tsconfig.json',
   {
     rootDir: 'packages',
     outDir: 'dist/esm',
@@ -47,11 +44,13 @@ const { options, fileNames } = ts.getParsedCommandLineOfConfigFile(
   ts.sys,
 );
 
-for (const build of ['esm', 'cjs'])
-  rmSync(`dist/${build}/${name}`, { recursive: true, force: true });
+for (const build of ['esm', 'cjs']) rmSync(`dist/${build}`, { recursive: true, force: true });
+// Tells Node that these .js files are CommonJS, although the package's type is "module".
+write('dist/cjs/package.json', '{ "type": "commonjs" }\n');
 
-const program = ts.createProgram(fileNames, options);
-for (const file of fileNames.map((path) => program.getSourceFile(path))) {
+const sources = fileNames.filter((path) => relative('.', path).startsWith('packages'));
+const program = ts.createProgram(sources, options);
+for (const file of sources.map((path) => program.getSourceFile(path))) {
   const { diagnostics } = program.emit(file, writeBothBuilds);
   const errors = [...program.getSyntacticDiagnostics(file), ...diagnostics];
   if (errors.length > 0) {
