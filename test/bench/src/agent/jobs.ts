@@ -8,9 +8,10 @@ export interface JobShape {
   /** Jobs take these in turn. */
   priorities?: number[];
   delay?: number;
-  /** How many keys or groups the jobs are spread over, in turn. */
+  /** How many keys, groups or kinds the jobs are spread over, in turn. */
   orderingKeys?: number;
   groups?: number;
+  kinds?: number;
   /** Each run of this many jobs has fresh unique keys, and the next run repeats them. */
   uniqueRun?: number;
   background?: boolean;
@@ -21,7 +22,7 @@ export interface Backlog extends JobShape {
 }
 
 export function jobMaker(shape: JobShape): (n: number) => NewJob {
-  const { bytes, priorities, delay, orderingKeys, groups, uniqueRun, background } = shape;
+  const { bytes, priorities, delay, orderingKeys, groups, kinds, uniqueRun, background } = shape;
   const text = bytes && randomBytes(bytes * 0.75).toString('base64');
   const prefix = background ? 'background' : 'key';
   return (n) => {
@@ -32,6 +33,7 @@ export function jobMaker(shape: JobShape): (n: number) => NewJob {
     if (delay) job.delay = delay;
     if (orderingKeys) job.orderingKey = `${prefix}-${n % orderingKeys}`;
     if (groups) job.group = `${prefix}-${n % groups}`;
+    if (kinds) job.kind = `kind-${n % kinds}`;
     if (uniqueRun) job.unique = `${Math.floor(n / uniqueRun / 2)}-${n % uniqueRun}`;
     return job;
   };

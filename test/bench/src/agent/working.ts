@@ -62,6 +62,11 @@ export function working(setup: Setup) {
     /** From enqueue to handler, for the timed jobs sent since `since`. */
     waits: (since: number): number[] => waits.filter((_, index) => sentAts[index]! >= since),
 
+    cpuMs(): number {
+      const { user, system } = process.cpuUsage();
+      return (user + system) / 1000;
+    },
+
     memory: (): { rssMb: number; peakMb: number } => ({
       rssMb: process.memoryUsage.rss() / 1e6,
       peakMb: (process.resourceUsage().maxRSS * 1024) / 1e6,

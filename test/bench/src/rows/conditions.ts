@@ -102,6 +102,12 @@ export const conditions: Row[] = [
   againstPlain('priorities', 'Drain with ten priorities mixed', {
     shape: { priorities: times(10, (priority) => priority) },
   }),
+  againstPlain(
+    'kinds',
+    'Drain with 60 kinds, each with its handler',
+    { shape: { kinds: 60 }, work: { kinds: 60 } },
+    0.9,
+  ),
   againstPlain('failures', 'Drain with a tenth of the jobs failing', {
     work: { failing: true, quiet: true },
   }),

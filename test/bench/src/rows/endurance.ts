@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { now } from '../measure.js';
+import { now, timed } from '../measure.js';
 import { awaitCalls, awaitFinish, drain } from '../trial/drain.js';
+import { serverCpuClock } from '../trial/server-cpu.js';
 import type { Trial } from '../trial/trial.js';
 import { draining, JOBS_PER_SECOND, OF_PLAIN_DRAIN, type Figures, type Row } from './row.js';
 import { summarise } from './waiting.js';
@@ -67,6 +68,20 @@ async function idleQueues(trial: Trial): Promise<Figures> {
   await sleep(2000);
   const seconds = trial.scaled(10, 2);
   return { statements: (await worker.statementsDuring(seconds * 1000)) / seconds };
+}
+
+/** What 1,000 idle workers cost their process and the server together. */
+async function idleWorkers(trial: Trial, madeInCode: boolean): Promise<Figures> {
+  await trial.prepare();
+  const worker = await trial.worker();
+  const startMs = await timed(() =>
+    worker.work({ concurrency: 10, idleQueues: trial.scaled(1000, 10), madeInCode }),
+  );
+  await sleep(2000);
+  const serverMs = await serverCpuClock(trial.server);
+  const [seconds, before] = [trial.scaled(10, 2), serverMs() + (await worker.cpuMs())];
+  const statements = (await worker.statementsDuring(seconds * 1000)) / seconds;
+  return { startMs, statements, cpu: (serverMs() + (await worker.cpuMs()) - before) / seconds };
 }
 
 export const endurance: Row[] = [
@@ -180,6 +195,30 @@ export const endurance: Row[] = [
         unit: 'statements/s',
         atMost: 2,
       },
+    ],
+  },
+  {
+    name: 'made-workers',
+    rounds: 1,
+    runs: {
+      ours: (trial) => idleWorkers(trial, true),
+      'ours-decorated': (trial) => idleWorkers(trial, false),
+    },
+    lines: [
+      {
+        work: '1,000 idle workers made in code, against decorated ones',
+        figure: 'statements',
+        unit: 'statements/s',
+        against: ['ours-decorated'],
+        atMost: 1.1,
+      },
+      {
+        work: 'The same: CPU of their process and of Postgres',
+        figure: 'cpu',
+        unit: 'ms/s',
+        against: ['ours-decorated'],
+      },
+      { work: 'Booting, and making them one after another', figure: 'startMs', unit: 'ms' },
     ],
   },
   {

@@ -11,7 +11,7 @@ import {
   PgQueueModule,
   QueueService,
 } from 'nestjs-pg-queue';
-import type { HandlerOptions, Job, QueueDefinition } from 'nestjs-pg-queue';
+import type { JobHandlerOptions, Job, QueueDefinition } from 'nestjs-pg-queue';
 import { DataSource } from 'typeorm';
 import { times } from '../../../support/times.js';
 import { layerOf } from './layers.js';
@@ -50,7 +50,7 @@ export function boot(
 
 function providerOf(
   queue: QueueDefinition<Payload> | string,
-  options: HandlerOptions,
+  options: JobHandlerOptions,
   handler: Handler,
   scope = Scope.DEFAULT,
 ): Type {
@@ -79,6 +79,7 @@ async function providersOf(work: WorkOptions, handler: Handler): Promise<Type[]>
     failing,
     idleQueues,
     limitIdleQueues,
+    kinds,
     ...limits
   } = work;
   const options = {
@@ -90,6 +91,8 @@ async function providersOf(work: WorkOptions, handler: Handler): Promise<Type[]>
     ? { globalConcurrency: 5, groupConcurrency: 1, rateLimit: { max: 100, per: 1000 } }
     : {};
   if (enhanced) return [(await import('./ours-around.js')).enhancedProvider(options, handler)];
+  if (kinds)
+    return times(kinds, (n) => providerOf(QUEUE, { ...options, kind: `kind-${n}` }, handler));
   const queue = validated ? await validatedQueue() : QUEUE;
   return [
     providerOf(queue, options, handler, requestScoped ? Scope.REQUEST : Scope.DEFAULT),
@@ -121,9 +124,15 @@ export function open(setup: Setup): QueueSide {
       };
     },
 
-    async work({ traced, quiet, ...options }, handler) {
+    async work({ traced, quiet, madeInCode, ...options }, handler) {
       const imports = traced ? [(await import('./ours-around.js')).startTracing()] : [];
-      await boot(setup, { imports, providers: await providersOf(options, handler), quiet });
+      const providers = await providersOf(
+        madeInCode ? { ...options, idleQueues: 0 } : options,
+        handler,
+      );
+      const queue = (await boot(setup, { imports, providers, quiet })).get(QueueService);
+      for (let index = 0; madeInCode && index < options.idleQueues!; index++)
+        await queue.work<Payload>(`idle-${index}`, (job) => handler(job.payload));
     },
   };
 }

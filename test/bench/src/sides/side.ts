@@ -20,6 +20,7 @@ export interface NewJob {
   unique?: string;
   orderingKey?: string;
   group?: string;
+  kind?: string;
 }
 
 /** A flow's jobs by name, each with the names it comes after. The last one ends the flow. */
@@ -45,6 +46,10 @@ export interface WorkOptions {
   failing?: boolean;
   /** Queues with a handler and no jobs, beside the measured one. */
   idleQueues?: number;
+  /** Their workers are made by `QueueService.work`, one after another. */
+  madeInCode?: boolean;
+  /** The measured queue has a handler for each of so many kinds. */
+  kinds?: number;
   /** Gives those queues cluster-wide limits. */
   limitIdleQueues?: boolean;
 }
