@@ -60,25 +60,23 @@ test('a query of pg writes its messages in another way', async () => {
 
 test("a client's class has no Query of its own", async () => {
   const Client = Object.assign(class extends pg.Client {}, { Query: undefined });
-  expect(await warningsOf('queryless', { extra: { Client } })).toEqual(once(/one more round trip/));
+  expect(await warningsOf('queryless', { extra: { Client } })).toEqual([]);
 });
 
-test("TypeORM sends a transaction's start and end past its runner's query", async () => {
-  const bypass = (dataSource) => {
-    const create = dataSource.createQueryRunner.bind(dataSource);
-    dataSource.createQueryRunner = (mode) => {
-      const runner = create(mode);
-      const query = runner.query.bind(runner);
-      const direct = new Proxy(runner, {
-        get: (target, name) => (name === 'query' ? query : target[name]),
-      });
-      for (const name of ['startTransaction', 'commitTransaction', 'rollbackTransaction']) {
-        runner[name] = runner[name].bind(direct);
-      }
-      return runner;
-    };
+test("pg's connection names Postgres's replies in another way", async () => {
+  const { prependListener } = pg.Connection.prototype;
+  jest.spyOn(pg.Connection.prototype, 'prependListener').mockImplementation(function (name, hear) {
+    return prependListener.call(this, `former ${String(name)}`, hear);
+  });
+  expect(await warningsOf('deaf')).toEqual(once(/may wait for the next poll/));
+});
+
+test('TypeORM takes its connection where we do not see it', async () => {
+  const delay = ({ driver }) => {
+    const obtain = driver.obtainMasterConnection.bind(driver);
+    driver.obtainMasterConnection = () => Promise.resolve().then(obtain);
   };
-  expect(await warningsOf('unseen', {}, bypass)).toEqual(once(/still atomic/));
+  expect(await warningsOf('unseen', {}, delay)).toEqual(once(/still atomic/));
 });
 
 test('TypeORM no longer asks its DataSource where a read goes', async () => {

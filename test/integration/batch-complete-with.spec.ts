@@ -1,4 +1,3 @@
-import { jest } from '@jest/globals';
 import { defineQueue, QueueAdmin } from 'nestjs-pg-queue';
 import { z } from 'zod';
 import { gate, times, until } from '../support/index.js';
@@ -152,19 +151,4 @@ test('refuses a second call, and the jobs stay completed', async () => {
   await startBatch('twice', work);
   expect(await refused).toMatchObject(times(2, () => refusal('INVALID_STATE', /already called/)));
   await inStates('twice', ...four('completed'));
-});
-
-test('sends the completions with the commit, and keeps results out of the SQL text', async () => {
-  const sent = gate();
-  const work = async (jobs, batch) => {
-    let spy;
-    await batch.completeWith(async (manager) => {
-      spy = jest.spyOn(await manager.queryRunner.connect(), 'query');
-      return jobs.map(() => 'secret');
-    });
-    sent.open(spy.mock.calls.map(([query]) => query.text ?? query));
-  };
-  await startBatch('one trip', work);
-  expect(await sent).toEqual(['select "pgqueue".complete_batch($1,$2,$3,$4,$5)']);
-  await inStates('one trip', ...four('completed'));
 });

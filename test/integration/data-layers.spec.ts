@@ -1,14 +1,15 @@
 // The contract that every data layer and driver keeps.
 import { randomBytes } from 'node:crypto';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { jest } from '@jest/globals';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { Test } from '@nestjs/testing';
 import fc from 'fast-check';
 import {
   aesGcmCodec,
   defineChannel,
+  defineQueue,
   Notifier,
   PermanentError,
   PgQueueModule,
@@ -16,9 +17,11 @@ import {
   QueueService,
   ScheduleService,
 } from 'nestjs-pg-queue';
+import { kyselyLayer } from 'nestjs-pg-queue/kysely';
 import { prismaLayer } from 'nestjs-pg-queue/prisma';
-import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
-import { type Layer, LAYERS, POOL_SIZE } from '../fixtures/layers/layers.js';
+import pg from 'pg';
+import { z } from 'zod';
+import { type Layer, LAYERS, POOL_SIZE, postgresJs, queryLog } from '../fixtures/layers/layers.js';
 import {
   createDatabase,
   disposable,
@@ -40,7 +43,8 @@ const { ClsPluginTransactional, TransactionHost } = jest.requireActual<any>(
 const db = await createDatabase();
 const reader = openPool(db.directUrl, 1);
 const rows = async (sql: string, ...values) => (await reader.query(sql, values)).rows;
-const listener = db.url === db.directUrl ? undefined : db.directUrl;
+const isPooled = db.url !== db.directUrl;
+const listener = isPooled ? db.directUrl : undefined;
 await rows('create table notes (text text primary key deferrable initially deferred)');
 
 const notes = async () => (await rows('table notes order by 1')).map(({ text }) => text);
@@ -91,7 +95,12 @@ function clsOn(name: string, { root, transaction }: Layer) {
   });
 }
 
-describe.each(Object.keys(LAYERS))('%s', (name) => {
+// To a pooler, the manual's recipes look the same as Kysely.
+const NAMES = Object.keys(LAYERS).filter((name) => !isPooled || !/MikroORM|Sequelize/.test(name));
+/** Those whose transactions we see on their connection. */
+const TAPPED = ['TypeORM', 'pg', 'Kysely on pg', 'Drizzle on pg'];
+
+describe.each(NAMES)('%s', (name) => {
   let layer: Layer, app, logs: string[], queue: QueueService, admin: QueueAdmin;
   let handle: (job: any, batch?: any) => unknown;
   const note = (tx, text: string) => layer.run(tx, `insert into notes values ('${text}')`);
@@ -123,10 +132,13 @@ describe.each(Object.keys(LAYERS))('%s', (name) => {
       { ...layer.options, beforeEnqueue },
       { providers, imports: [clsOn(name, layer)] },
     ));
+    expect(logs.join()).not.toMatch(/ends the process|This version of/);
   });
-  beforeEach(() =>
-    rows(`delete from notes`).then(() => admin.deleteMany({ queue: 'idle', state: 'ready' })),
-  );
+  beforeEach(async () => {
+    await rows(`delete from notes`);
+    await admin.deleteMany({ queue: 'idle', state: 'ready' });
+    queryLog.length = 0;
+  });
   afterAll(async () => {
     await app?.close();
     await layer.close();
@@ -257,6 +269,41 @@ describe.each(Object.keys(LAYERS))('%s', (name) => {
     expect(await waiting()).toEqual([]);
   });
 
+  test("a call stays out of the next transaction on its own one's connection", async () => {
+    const [checked, full, done] = [gate<boolean>(), gate(), gate()];
+    const Slow = defineQueue('idle', { schema: z.string().refine(async () => checked) });
+    const { ended, late } = await layer.transaction(async (tx) => ({
+      ended: tx,
+      late: queue.enqueue(Slow, 'late', { manager: tx }),
+    }));
+    let open = 0;
+    const next = times(POOL_SIZE, (n) =>
+      layer.transaction(async (tx) => {
+        await note(tx, `next ${n}`);
+        if (++open === POOL_SIZE) full.open();
+        await done;
+      }),
+    );
+    await full;
+    checked.open(true);
+    // With plain pg, the ended transaction and the next are one and the same object.
+    const calls = name === 'pg' ? [late] : [late, idle('ended', ended)];
+    const outcomes = await Promise.allSettled(calls);
+    done.open();
+    await Promise.all(next);
+    expect(outcomes).toMatchObject(calls.map(() => ({ reason: REFUSED })));
+    expect(await waiting()).toEqual([]);
+  });
+
+  test("the app's DEALLOCATE ALL fails no later call", async () => {
+    await layer.transaction(async (tx) => {
+      await idle('before', tx);
+      await layer.run(tx, 'deallocate all');
+      await idle('after', tx);
+    });
+    expect(await waiting()).toEqual(['before', 'after']);
+  });
+
   test('transactions that fill the pool can all enqueue', async () => {
     const full = gate();
     let open = 0;
@@ -277,8 +324,14 @@ describe.each(Object.keys(LAYERS))('%s', (name) => {
       throw (error = await idle('a-secret-payload', tx).catch((thrown) => thrown));
     });
     await failing.catch(() => undefined);
+    expect(error.code).toBe('DATABASE_ERROR');
     expect(error.message).toMatch(/read-only transaction.*25006/);
-    expect(inspect(error, { depth: 9 })).not.toContain('a-secret-payload');
+    const printed = inspect([error, queryLog], {
+      depth: 9,
+      maxArrayLength: null,
+    });
+    expect(printed).not.toContain('a-secret-payload');
+    expect(printed.includes('enqueue_many')).toBe(/Kysely|postgres.js/.test(name));
   });
 
   test("completeWith commits the writes, the calls inside and the job's result together", async () => {
@@ -297,23 +350,53 @@ describe.each(Object.keys(LAYERS))('%s', (name) => {
     ]);
   });
 
+  test("completeWith has its timeouts, and may return its library's result of a write", async () => {
+    const write = `insert into notes select current_setting('lock_timeout')`;
+    const { id, state } = await run((job) => job.completeWith((tx) => layer.run(tx, write)));
+    expect([state, await notes()]).toEqual(['completed', ['1min']]);
+    await queue.result(id);
+    expect(logs.join()).not.toContain('is not JSON');
+  });
+
+  if (TAPPED.includes(name)) {
+    test('a call after a ROLLBACK that is still on its way is refused', async () => {
+      await declining(async (tx) => {
+        await idle('dropped', tx);
+        const rollback = layer.run(tx, 'rollback');
+        await nextTurn();
+        await expect(idle('refused', tx)).rejects.toMatchObject(REFUSED);
+        await rollback;
+      });
+      expect(await waiting()).toEqual([]);
+    });
+
+    test('completeWith takes no more round trips than its bare transaction', async () => {
+      const spies = ['query', 'parse'].map((one) => jest.spyOn(pg.Connection.prototype, one));
+      await run((job) => job.completeWith(() => 'a-secret-result'));
+      await run((job) => job.completeWith(() => 'a-secret-result'));
+      const [simple, parsed] = spies.map((spy) => spy.mock.calls.map(([sql]) => sql.text ?? sql));
+      for (const spy of spies) spy.mockRestore();
+      expect(
+        simple.filter((sql) => /^(begin|start transaction);\s+set local/i.test(sql)),
+      ).toHaveLength(2);
+      // A module's first transaction sends its COMMIT apart.
+      expect(parsed).toContain('COMMIT');
+      expect([simple, parsed].join()).not.toContain('a-secret-result');
+    });
+  }
+
   const kill =
     'select pg_terminate_backend(pid, 9000) from pg_locks where relation = $1::regclass and database = (select oid from pg_database where datname = current_database())';
   const troubles: [string, (tx: any) => Promise<unknown>][] = [
     ['throws', () => Promise.reject(DECLINED)],
     ['swallows an SQL error', (tx) => layer.run(tx, 'select 1 / 0').catch(() => undefined)],
     ['breaks a deferred constraint', (tx) => note(tx, 'dropped')],
+    ['loses its connection', () => rows(kill, 'notes')],
+    [
+      'loses its connection in a statement',
+      (tx) => layer.run(tx, 'select pg_terminate_backend(pg_backend_pid())'),
+    ],
   ];
-  // There, any statement on a lost connection ends the process, and nothing tells us of the loss.
-  if (name !== 'Kysely on postgres.js') {
-    troubles.push(
-      ['loses its connection', () => rows(kill, 'notes')],
-      [
-        'loses its connection in a statement',
-        (tx) => layer.run(tx, 'select pg_terminate_backend(pg_backend_pid())'),
-      ],
-    );
-  }
   test.each(troubles)('a completeWith that %s completes nothing', async (_, trouble) => {
     const job = await run((job) =>
       job.completeWith(async (tx) => {
@@ -380,145 +463,146 @@ describe.each(Object.keys(LAYERS))('%s', (name) => {
     expect(await notes()).toEqual(['booked', 'undid seat']);
   });
 
-  test('the test helpers run its transactions on a database, with a codec', async () => {
+  test('a codec encodes what its transactions store', async () => {
     const codec = aesGcmCodec([randomBytes(32)]);
-    const module = await Test.createTestingModule({
-      imports: [
-        PgQueueModule.forRoot({ ...layer.options, listener, codec }),
-        PgQueueTestingModule.forRoot({ database: true }),
-      ],
-      providers: [
-        handler('tested', (job: any) =>
-          job.completeWith((tx) => note(tx, job.payload).then(() => 'ok')),
-        ),
-      ],
-    }).compile();
+    const pay = (job) => job.completeWith((tx) => note(tx, job.payload).then(() => 'a-result'));
+    const coded = await boot({ ...layer.options, codec }, { providers: [handler('coded', pay)] });
     try {
-      const enqueue = (text) => (manager) =>
-        module.get(QueueService).enqueue('tested', text, { manager });
-      await declining(enqueue('dropped'));
-      await layer.transaction(enqueue('kept'));
-      expect(await module.get(QueueTester).runJobs()).toMatchObject([{ result: 'ok' }]);
-      expect(await notes()).toEqual(['kept']);
+      const { id } = await layer.transaction((manager) =>
+        coded.queue.enqueue('coded', 'a-payload', { manager }),
+      );
+      expect([await coded.queue.result(id), await notes()]).toEqual(['a-result', ['a-payload']]);
+      const stored = await rows('select payload, result from pgqueue.jobs where id = $1', id);
+      expect(JSON.stringify(stored)).not.toMatch(/a-payload|a-result|^\[]/);
     } finally {
-      await module.close();
+      await coded.app.close();
     }
   });
 });
 
-describe('setting up', () => {
-  let prisma: Layer;
-  beforeAll(async () => {
-    prisma = await LAYERS.Prisma(db.url);
-    disposable(prisma.close);
-  });
-
-  test.each<[string, () => object | Promise<object>, RegExp]>([
-    ['nothing to connect to', () => ({}), /Without TypeORM, set the option connection/],
-    [
-      'a layer with no connection',
-      () => ({ ...prisma.options, connection: undefined }),
-      /needs the option connection/,
-    ],
-    [
-      'a client as the layer',
-      () => ({ connection: db.url, dataLayer: prisma.root }),
-      /not the client itself/,
-    ],
-    [
-      'a client as the connection',
-      () => ({ connection: prisma.root }),
-      /connection must be a postgres:/,
-    ],
-    [
-      'a layer on another database',
-      async () => ({
-        ...prisma.options,
-        connection: (await createDatabase()).url,
-        listener: false,
-      }),
-      /dataLayer \(Prisma\) is on the database/,
-    ],
-  ])('%s fails the boot by name', async (_, options, message) => {
-    await expect(boot(await options())).rejects.toThrow(message);
-  });
-
-  test('ambient transactions that no module can join fail the boot, unless currentManager is set', async () => {
-    const imports = () => [clsOn('Prisma', prisma)];
-    await expect(boot({ connection: db.url }, { imports: imports() })).rejects.toThrow(
-      '@Transactional()',
-    );
-    const { app } = await boot(
-      { connection: db.url, currentManager: () => undefined },
-      { imports: imports() },
-    );
-    await app.close();
-  });
-
-  test("a transaction on another database is refused, though that has the queue's schema", async () => {
-    const other = await createDatabase();
-    const apps = [
-      await boot({ connection: other.url, listener: false }),
-      await boot({ connection: db.url }),
-    ];
-    const { client: manager } = await session(other.directUrl, 'begin');
-    await expect(apps[1].queue.enqueue('idle', 1, { manager })).rejects.toThrow(
-      'on another database',
-    );
-    await manager.query('rollback');
-    await Promise.all(apps.map(({ app }) => app.close()));
-  });
-
-  test('a transaction that Prisma has timed out is no completion', async () => {
-    const waitForTimeout = (job) =>
-      job.completeWith(async (tx) => {
-        await tx.note.create({ data: { text: 'timed out' } });
-        await until(() =>
-          tx.note.count().then(
-            () => false,
-            () => true,
-          ),
-        );
-      });
-    const { app, queue, admin } = await boot(
-      { connection: db.url, dataLayer: prismaLayer(prisma.root, { timeout: 2000 }) },
-      { providers: [handler('slow', waitForTimeout, { maxAttempts: 1 })] },
-    );
-    await jobReaches(admin, (await queue.enqueue('slow', null)).id, 'dead');
-    expect(await notes()).not.toContain('timed out');
-    await app.close();
-  });
-
-  test("our pool outlasts the app's shutdown hooks, and a last commit still wakes another process", async () => {
-    const started = gate();
-    const worker = await boot(
-      { connection: db.url },
-      { providers: [handler('last', () => started.open())] },
-    );
-    let farewell;
-    const goodbye = { onApplicationShutdown: () => (farewell = queue.enqueue('idle', 'farewell')) };
-    const { app, queue } = await boot(prisma.options, {
-      providers: [{ provide: 'goodbye', useValue: goodbye }],
+// A pooler changes none of these.
+if (!isPooled)
+  describe('setting up', () => {
+    let prisma: Layer, other;
+    beforeAll(async () => {
+      other = await createDatabase();
+      prisma = await LAYERS.Prisma(db.url);
+      disposable(prisma.close);
     });
-    await prisma.transaction((manager) => queue.enqueue('last', null, { manager }));
-    await app.close();
-    await started;
-    expect(await farewell).toMatchObject({ duplicate: false });
-    await expect(queue.enqueue('idle', null)).rejects.toMatchObject({ code: 'CLOSED' });
-    await worker.app.close();
-  });
 
-  test('without a database, the test helpers use neither the connection nor the layer', async () => {
-    const manager = { mock: true };
-    const module = await Test.createTestingModule({
-      imports: [
-        PgQueueModule.forRoot({ connection: undefined, dataLayer: prismaLayer({} as never) }),
-        PgQueueTestingModule.forRoot({ manager }),
+    test.each<[string, () => object | Promise<object>, RegExp]>([
+      ['nothing to connect to', () => ({}), /Without TypeORM, set the option connection/],
+      [
+        'a layer with no connection',
+        () => ({ ...prisma.options, connection: undefined }),
+        /needs the option connection/,
       ],
-      providers: [handler('mocked', (job: any) => job.completeWith((tx) => tx))],
-    }).compile();
-    await module.get(QueueService).enqueue('mocked', null, { manager });
-    expect(await module.get(QueueTester).runJobs()).toMatchObject([{ result: manager }]);
-    await module.close();
+      [
+        'a client as the layer',
+        () => ({ connection: db.url, dataLayer: prisma.root }),
+        /not the client itself/,
+      ],
+      [
+        'a client as the connection',
+        () => ({ connection: prisma.root }),
+        /connection must be a postgres:/,
+      ],
+      [
+        'a layer on another database',
+        async () => ({
+          ...prisma.options,
+          connection: other.url,
+          listener: false,
+        }),
+        /dataLayer \(Prisma\) is on the database/,
+      ],
+    ])('%s fails the boot by name', async (_, options, message) => {
+      await expect(boot(await options())).rejects.toThrow(message);
+    });
+
+    test('ambient transactions that no module can join fail the boot, unless currentManager is set', async () => {
+      const imports = () => [clsOn('Prisma', prisma)];
+      await expect(boot({ connection: db.url }, { imports: imports() })).rejects.toThrow(
+        '@Transactional()',
+      );
+      const { app } = await boot(
+        { connection: db.url, currentManager: () => undefined },
+        { imports: imports() },
+      );
+      await app.close();
+    });
+
+    test('a TransactionHost that lacks what we use of it fails the boot', async () => {
+      const providers = [class TransactionHost {}];
+      await expect(boot({ connection: db.url }, { providers })).rejects.toThrow('lacks one of tx');
+    });
+
+    test.each(['pg', 'Prisma'])(
+      "a transaction of %s on another database is refused, though that has the queue's schema",
+      async (name) => {
+        const [here, there] = [await LAYERS[name](db.url), await LAYERS[name](other.url)];
+        const apps = [await boot(here.options), await boot(there.options)];
+        const enqueue = (manager) => apps[0].queue.enqueue('idle', 1, { manager });
+        await expect(there.transaction(enqueue)).rejects.toThrow('on another database');
+        await Promise.all(apps.map(({ app }) => app.close()));
+        await Promise.all([here.close(), there.close()]);
+      },
+    );
+
+    test('Kysely on postgres.js is told to pass its driver', async () => {
+      const [{ Kysely }, { PostgresJSDialect }] = [
+        await import('kysely'),
+        await import('kysely-postgres-js'),
+      ];
+      const kysely = new Kysely({
+        dialect: new PostgresJSDialect({ postgres: await postgresJs(db.url) }),
+      });
+      const { app, logs } = await boot({ connection: db.url, dataLayer: kyselyLayer(kysely) });
+      expect(logs.join()).toContain('kyselyLayer(db, sql)');
+      await app.close();
+      await kysely.destroy();
+    });
+
+    test('a transaction that Prisma has timed out is no completion', async () => {
+      const waitForTimeout = (job) =>
+        job.completeWith(async (tx) => {
+          await tx.note.create({ data: { text: 'timed out' } });
+          await until(
+            () =>
+              tx.note.count().then(
+                () => false,
+                () => true,
+              ),
+            { interval: 250 },
+          );
+        });
+      const { app, queue, admin } = await boot(
+        { connection: db.url, dataLayer: prismaLayer(prisma.root, { timeout: 2000 }) },
+        { providers: [handler('slow', waitForTimeout, { maxAttempts: 1 })] },
+      );
+      await jobReaches(admin, (await queue.enqueue('slow', null)).id, 'dead');
+      expect(await notes()).not.toContain('timed out');
+      await app.close();
+    });
+
+    test("our pool outlasts the app's shutdown hooks, and a last commit still wakes another process", async () => {
+      const started = gate();
+      const worker = await boot(
+        { connection: db.url },
+        { providers: [handler('last', () => started.open())] },
+      );
+      let farewell;
+      const goodbye = {
+        onApplicationShutdown: () => (farewell = queue.enqueue('idle', 'farewell')),
+      };
+      const { app, queue } = await boot(prisma.options, {
+        providers: [{ provide: 'goodbye', useValue: goodbye }],
+      });
+      await prisma.transaction((manager) => queue.enqueue('last', null, { manager }));
+      await app.close();
+      await started;
+      expect(await farewell).toMatchObject({ duplicate: false });
+      await expect(queue.enqueue('idle', null)).rejects.toMatchObject({ code: 'CLOSED' });
+      await worker.app.close();
+    });
   });
-});

@@ -241,6 +241,8 @@ describe('with the SDK', () => {
 
     await dataSource.transaction((manager) =>
       trace.getTracer('app').startActiveSpan('request', async (request) => {
+        // The first call on a connection also asks what it is connected to.
+        await queue.enqueue('unserved', 1, { manager });
         exporter.reset();
         await queue.enqueue('unserved', 1, { manager });
         expect(spans('pg')).toMatchObject([{ parentSpanContext: request.spanContext() }]);

@@ -1,5 +1,6 @@
 import { Injectable, Module } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
+import { CompiledQuery, Kysely, PostgresDialect } from 'kysely';
 import {
   type ChannelEvent,
   defineChannel,
@@ -16,12 +17,13 @@ import {
   QueueService,
 } from 'nestjs-pg-queue';
 import { PgQueueDashboardModule } from 'nestjs-pg-queue/dashboard';
+import { kyselyLayer } from 'nestjs-pg-queue/kysely';
 import { PgQueueTelemetryModule } from 'nestjs-pg-queue/otel';
 import { PgQueueHealthModule } from 'nestjs-pg-queue/terminus';
 import { createTestJob, PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
 import { DataSource } from 'typeorm';
 import { z } from 'zod';
-import { brokenInvariants } from '../support/index.js';
+import { brokenInvariants, openPool } from '../support/index.js';
 import { handler } from '../support/nest-app.js';
 import { jobsHarness, refusal } from './jobs-harness.js';
 
@@ -265,4 +267,49 @@ test('createTestJob records what a handler does with it', async () => {
 
 test('createTestJob refuses an override that it does not know', () => {
   expect(() => createTestJob(1, { atempt: 3 } as never)).toThrow(/Did you mean "attempt"/);
+});
+
+describe('with a data layer', () => {
+  test('and no database, neither its connection nor the layer is used', async () => {
+    const manager = { mock: true };
+    const real = PgQueueModule.forRoot({
+      connection: undefined,
+      dataLayer: kyselyLayer({} as never),
+    });
+    const mocked = handler('mocked', (job: any) => job.completeWith((tx) => tx));
+    const app = await compile([real, PgQueueTestingModule.forRoot({ manager })], [mocked]);
+    await app.get(QueueService).enqueue('mocked', null, { manager });
+    expect(await app.get(QueueTester).runJobs()).toMatchObject([{ result: manager }]);
+    await app.close();
+  });
+
+  test('and a database, its transactions are real', async () => {
+    const pool = openPool(db.url, 3);
+    const kysely = new Kysely({ dialect: new PostgresDialect({ pool }) });
+    const real = PgQueueModule.forRoot({
+      connection: pool,
+      dataLayer: kyselyLayer(kysely),
+      listener,
+    });
+    const echo = (job) =>
+      job.completeWith((tx) =>
+        tx.executeQuery(CompiledQuery.raw('select $1::text', [job.payload])),
+      );
+    const app = await compile(
+      [real, PgQueueTestingModule.forRoot({ database: true })],
+      [handler('echo', echo)],
+    );
+    const enqueue = (text: string, after: () => unknown) =>
+      kysely
+        .transaction()
+        .execute((manager) => app.get(QueueService).enqueue('echo', text, { manager }).then(after));
+    await expect(enqueue('dropped', () => Promise.reject(new Error('undo')))).rejects.toThrow(
+      'undo',
+    );
+    await enqueue('kept', () => undefined);
+    expect(await app.get(QueueTester).runJobs()).toMatchObject([
+      { result: { rows: [{ text: 'kept' }] } },
+    ]);
+    await app.close();
+  });
 });

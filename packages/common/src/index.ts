@@ -2,7 +2,6 @@ export * from './batcher.js';
 export * from './database/cancel-statement.js';
 export * from './database/charset.js';
 export * from './database/executor.js';
-export * from './database/query-and-commit.js';
 export * from './database/scalar-query.js';
 export * from './database/sql-state.js';
 export * from './database/storable.js';

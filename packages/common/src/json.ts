@@ -11,7 +11,7 @@ export interface JsonLimits {
 }
 
 /** Gives the JSON that stands for an object, a BigInt or `undefined`, or else the same value. */
-type Replacer = (value: unknown) => unknown;
+export type Replacer = (value: unknown) => unknown;
 
 /** Finds what `JSON.stringify` would refuse or silently change. */
 class JsonCheck {
@@ -123,17 +123,17 @@ function tooLarge({ subject, maxBytes }: JsonLimits): PgQueueError {
 }
 
 /** JSON text for `value`, or an error that says where it is not JSON. Errors never quote values. */
-export function encodeJson(value: unknown, limits: JsonLimits): string {
-  checkJson(value, limits);
-  return stringifyWithin(value, limits);
+export function encodeJson(value: unknown, limits: JsonLimits, replace?: Replacer): string {
+  checkJson(value, limits, replace);
+  return stringifyWithin(value, limits, replace);
 }
 
 export function checkJson(value: unknown, limits: JsonLimits, replace?: Replacer): void {
   new JsonCheck(limits, replace).check(value);
 }
 
-export function stringifyWithin(value: unknown, limits: JsonLimits): string {
-  const json = JSON.stringify(value);
+export function stringifyWithin(value: unknown, limits: JsonLimits, replace?: Replacer): string {
+  const json = JSON.stringify(value, replace && ((_, member) => replace(member)));
   if (!fitsIn(json, limits.maxBytes)) throw tooLarge(limits);
   return json;
 }

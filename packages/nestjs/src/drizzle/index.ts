@@ -1,8 +1,11 @@
 import { is, sql, type SQL } from 'drizzle-orm';
 import { PgTransaction, type PgTransactionConfig } from 'drizzle-orm/pg-core';
+import type { ClientBase, Pool } from 'pg';
 import { PgQueueError } from '@pg-queue/common';
 import type { DataLayer } from '../layers/data-layer.js';
-import { isClient, isPool, surviveLostConnections } from '../layers/pg-layer.js';
+import { isClient, isPool, unlogged } from '../layers/pg-layer.js';
+import { notOpen } from '../layers/pg-session.js';
+import { watchConnect } from '../layers/tapped-transaction.js';
 
 interface Executes {
   execute(query: SQL): PromiseLike<unknown>;
@@ -13,6 +16,14 @@ export interface DrizzleDatabase<Tx> {
   $client?: unknown;
   transaction<T>(work: (tx: Tx) => Promise<T>, config?: PgTransactionConfig): Promise<T>;
 }
+
+/** What we have seen of a transaction, kept on it and on its savepoints. */
+const SEEN = Symbol.for('nestjs-pg-queue.drizzle');
+interface Seen {
+  client?: ClientBase;
+  isOver?: boolean;
+}
+type Followed = DrizzleDatabase<object> & { [SEEN]?: Seen };
 
 /** The `dataLayer` for Drizzle, on `pg` or postgres.js. `config` is for the transactions that we open. */
 export function drizzleLayer<Tx extends Executes>(
@@ -25,19 +36,56 @@ export function drizzleLayer<Tx extends Executes>(
       "drizzleLayer needs a database on a pg Pool. On one Client, transactions run into each other, so one job's commit would keep a failed job's writes.",
     );
   }
-  if (isPool(db.$client)) surviveLostConnections(db.$client);
+  const pool = isPool(db.$client) ? db.$client : undefined;
+  if (db.$client) follow(db, pool, {});
+  const connectionOf = (tx: object): ClientBase | undefined => {
+    const { client, isOver } = (tx as Followed)[SEEN] ?? {};
+    if (isOver) throw notOpen();
+    return client;
+  };
   return {
     name: 'Drizzle',
     client: db,
+    pool,
+    connectionOf,
     accepts: (value) => is(value, PgTransaction),
     transaction: (work) => db.transaction(work, config),
     async query(tx, text, values) {
+      connectionOf(tx);
+      const hidden = unlogged(values);
       const parts = text
         .split(/\$\d+/)
-        .map((part, index) => (index ? sql`${values[index - 1]}${sql.raw(part)}` : sql.raw(part)));
+        .map((part, index) => (index ? sql`${hidden[index - 1]}${sql.raw(part)}` : sql.raw(part)));
       // postgres.js gives the rows themselves.
       const result = (await tx.execute(sql.join(parts))) as unknown[] | { rows: unknown[] };
       return Array.isArray(result) ? result : result.rows;
     },
+  };
+}
+
+/**
+ * A transaction of Drizzle's does not know that it has ended, and goes on using a connection that may be
+ * in another by then. So we note the end of each one that `parent` opens.
+ */
+function follow(parent: Followed, pool: Pool | undefined, outer: Seen): void {
+  if (parent[SEEN]) return;
+  parent[SEEN] = outer;
+  const transaction = parent.transaction.bind(parent);
+  parent.transaction = (work, config) => {
+    const seen: Seen = { client: outer.client };
+    const run = async (tx: object): Promise<Awaited<ReturnType<typeof work>>> => {
+      follow(tx as Followed, undefined, seen);
+      try {
+        return await work(tx);
+      } finally {
+        seen.isOver = true;
+      }
+    };
+    // postgres.js gives a transaction up while its callback runs, if the connection is lost.
+    return watchConnect(
+      pool,
+      () => transaction(run, config),
+      (client) => (seen.client = client),
+    ).finally(() => (seen.isOver = true));
   };
 }

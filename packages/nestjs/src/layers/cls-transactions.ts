@@ -1,6 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { PgQueueError } from '@pg-queue/common';
+import type { DataLayer } from './data-layer.js';
 
 /** What we use of `TransactionHost` in `@nestjs-cls/transactional`, which an app may not have. */
 interface TransactionHost {
@@ -9,20 +10,13 @@ interface TransactionHost {
   isTransactionActive(): boolean;
 }
 
-/** Tells a module's own clients from others. */
-interface Follower {
-  isRoot(client: object): boolean;
-  isTransaction(tx: object): boolean;
-  /** The ambient manager when no host has one. */
-  otherwise?(): unknown;
-}
-
 const HOST_MEMBERS = ['tx', 'withTransaction', 'isTransactionActive'];
 
 /** Has calls follow the app's `@nestjs-cls/transactional`, if it has that. */
 @Injectable()
 export class ClsTransactions {
-  private readonly followers: Follower[] = [];
+  /** For each module, whether a root client is its own. */
+  private readonly owners: ((client: object) => boolean)[] = [];
   /** Each host's root client. It is known from the boot on. */
   private readonly roots = new Map<TransactionHost, object>();
   private isOverridden = false;
@@ -30,51 +24,74 @@ export class ClsTransactions {
   constructor(private readonly discovery: DiscoveryService) {}
 
   /** A module's `currentManager`: the option if it is set, or else one that asks the hosts, if any. */
-  follow(option: (() => unknown) | undefined, follower: Follower): (() => unknown) | undefined {
+  follow(
+    option: (() => unknown) | undefined,
+    layer: DataLayer,
+    isRoot = (client: object): boolean => client === layer.client,
+  ): (() => unknown) | undefined {
     this.isOverridden ||= option !== undefined;
-    this.followers.push(follower);
+    this.owners.push(isRoot);
     const hosts = this.hosts();
     if (option || hosts.length === 0) return option;
     return () => {
       // There is a host for each named connection, and some may belong to another database or ORM.
       for (const { instance } of hosts) {
         const root = this.roots.get(instance);
-        if (root && !follower.isRoot(root)) continue;
-        if (isActive(instance) && follower.isTransaction(instance.tx)) return instance.tx;
+        if ((root && !isRoot(root)) || !this.isActive(instance)) continue;
+        // One on the layer's own client is never passed over: if it does not fit, the call fails.
+        if (root === layer.client || layer.accepts(instance.tx)) return instance.tx;
       }
-      return follower.otherwise?.();
+      return undefined;
     };
   }
 
   /** If no module could join any host's transactions, a job would outlive their rollback in silence. */
   assertJoinable(): void {
-    if (this.followers.length === 0) return;
+    if (this.owners.length === 0) return;
     for (const { instance } of this.hosts()) {
-      if (!isActive(instance)) this.roots.set(instance, instance.tx);
+      if (!instance.isTransactionActive()) this.roots.set(instance, instance.tx);
+    }
+    if (this.isOverridden) return;
+    const isNamedSo = ({ metatype }: { metatype: { name: string } | null }): boolean =>
+      metatype?.name === 'TransactionHost' && !isHost(metatype);
+    if (this.discovery.getProviders().some(isNamedSo)) {
+      throw unjoinable(
+        `has a TransactionHost that lacks one of ${HOST_MEMBERS.join(', ')}`,
+        'Set currentManager to a function that gives its open transaction',
+      );
     }
     const roots = [...this.roots.values()];
-    const isJoined = (root: object): boolean => this.followers.some((one) => one.isRoot(root));
-    if (this.isOverridden || roots.length === 0 || roots.some(isJoined)) return;
-    throw new PgQueueError(
-      'INVALID_OPTION',
-      "The app's @nestjs-cls/transactional runs on a client that no PgQueueModule has, so jobs would " +
-        'not roll back with @Transactional(). Make the dataLayer from that same client, or for plain pg ' +
-        'pass its Pool as connection. If it is on another database, set currentManager: () => undefined.',
+    if (roots.length === 0 || this.owners.some((isRoot) => roots.some(isRoot))) return;
+    throw unjoinable(
+      'runs on a client that no PgQueueModule has',
+      'Make the dataLayer from that same client, or for plain pg pass its Pool as connection',
     );
   }
 
   private hosts(): { instance: TransactionHost }[] {
-    return this.discovery
-      .getProviders()
-      .filter(({ metatype }) => HOST_MEMBERS.every((name) => name in Object(metatype?.prototype)));
+    return this.discovery.getProviders().filter(({ metatype }) => isHost(metatype));
+  }
+
+  private isActive(host: TransactionHost): boolean {
+    try {
+      return host.isTransactionActive();
+    } catch (error) {
+      if (this.roots.has(host)) throw error;
+      // A provider's factory can enqueue before Nest has constructed the host, which then has none.
+      return false;
+    }
   }
 }
 
-function isActive(host: TransactionHost): boolean {
-  try {
-    return host.isTransactionActive();
-  } catch {
-    // A provider's factory can enqueue before Nest has constructed the host, which then has none.
-    return false;
-  }
+function isHost(type: unknown): boolean {
+  const { prototype } = Object(type) as { prototype?: object };
+  return HOST_MEMBERS.every((name) => name in Object(prototype));
+}
+
+function unjoinable(problem: string, advice: string): PgQueueError {
+  return new PgQueueError(
+    'INVALID_OPTION',
+    `The app's @nestjs-cls/transactional ${problem}, so jobs would not roll back with @Transactional(). ` +
+      `${advice}. If it is on another database, set currentManager: () => undefined.`,
+  );
 }

@@ -1,3 +1,5 @@
+import type { ClientBase, Pool } from 'pg';
+
 /** The transactions of a library that the app reaches Postgres with. `Tx` is what stands for one. */
 export interface DataLayer<Tx extends object = object> {
   /** The library's name, for error messages. */
@@ -16,4 +18,8 @@ export interface DataLayer<Tx extends object = object> {
    * refused the statement because its transaction has ended, give `{ code: '25P01' }`.
    */
   driverError?(error: unknown): unknown;
+  /** For speed: the `pg` pool that `transaction` takes from, if that is not the option `connection`. */
+  readonly pool?: Pool;
+  /** For speed: the `pg` client that `tx` runs on, if it is known. Our statements then go straight to it. */
+  connectionOf?(tx: Tx): ClientBase | Promise<ClientBase> | undefined;
 }

@@ -5,7 +5,7 @@ import { type EngineHost, PoolExecutor } from '@pg-queue/queue';
 import type { ClsTransactions } from './cls-transactions.js';
 import { CommitWatcher } from './commit-watcher.js';
 import type { DataLayer } from './data-layer.js';
-import { LayerTransactions } from './layer-transactions.js';
+import { LayerTransactions, type Surroundings } from './layer-transactions.js';
 import { listenerOf } from './listener-config.js';
 import { isPool, pgLayer, surviveLostConnections } from './pg-layer.js';
 
@@ -32,37 +32,48 @@ const PLACE = `json_build_array(
   current_database(), extract(epoch from pg_postmaster_start_time())::text,
   current_setting('transaction_isolation'))::text`;
 
-/** Gives the engine the pool of `connection`, and the transactions of the data layer. */
-export async function layerHost(settings: LayerSettings, cls: ClsTransactions): Promise<AppHost> {
-  const { connection } = settings;
+/** Gives the engine a pool, and the transactions of a data layer. */
+export function layerHost(
+  layer: DataLayer,
+  around: Surroundings & Pick<LayerSettings, 'listener'> & Pick<AppHost, 'isolationLevel'>,
+): AppHost {
+  const { pool, listener, isolationLevel } = around;
   const logger = new Logger('PgQueue');
-  const opened = isPool(connection) ? connection : openPool(connection);
-  surviveLostConnections(opened);
-  const pool = (): Pool | undefined => (opened.ending ? undefined : opened);
-  const close = async (): Promise<unknown> =>
-    opened !== connection && pool() && settlesWithin(opened.end(), CLOSE_STEP_MS);
-
-  const executor = new PoolExecutor(pool);
-  const layer = settings.dataLayer ?? pgLayer(opened);
-  const [database, isolationLevel] = await sharedDatabase(executor, layer).catch(async (error) => {
-    await close();
-    throw error;
-  });
-  const watcher = new CommitWatcher(executor, logger);
-  const currentManager = cls.follow(settings.currentManager, {
-    isRoot: (client) => client === layer.client,
-    isTransaction: (tx) => layer.accepts(tx),
-  });
-  const transactions = new LayerTransactions(layer, database, watcher, currentManager);
+  const watcher = new CommitWatcher(new PoolExecutor(pool), logger);
+  const transactions = new LayerTransactions(layer, watcher, around);
   return {
     logger,
     pool,
-    listener: listenerOf(settings.listener, pool),
+    listener: listenerOf(listener, pool),
     isolationLevel,
     transactionOf: (manager) => transactions.of(manager),
     ambientTransaction: () => transactions.ambient(),
     transact: (setUp, work, finish) => transactions.transact(setUp, work, finish),
     settle: () => settlesWithin(watcher.close(), CLOSE_STEP_MS),
+  };
+}
+
+/** The host for the options `connection` and `dataLayer`. */
+export async function connectionHost(
+  { connection, dataLayer, listener, ...settings }: LayerSettings,
+  cls: ClsTransactions,
+): Promise<AppHost> {
+  const opened = isPool(connection) ? connection : openPool(connection);
+  const layer = dataLayer ?? pgLayer(opened);
+  for (const one of [opened, layer.pool]) if (one) surviveLostConnections(one);
+  const pool = (): Pool | undefined => (opened.ending ? undefined : opened);
+  const close = async (): Promise<unknown> =>
+    opened !== connection && pool() && settlesWithin(opened.end(), CLOSE_STEP_MS);
+
+  const [database, isolationLevel] = await sharedDatabase(new PoolExecutor(pool), layer).catch(
+    async (error) => {
+      await close();
+      throw error;
+    },
+  );
+  const currentManager = cls.follow(settings.currentManager, layer);
+  return {
+    ...layerHost(layer, { pool, listener, database, isolationLevel, currentManager }),
     close,
   };
 }
@@ -81,7 +92,7 @@ async function sharedDatabase(pool: PoolExecutor, layer: DataLayer): Promise<[st
   const [database, server] = read(await pool.query(`select ${PLACE}`));
   const [row] = await layer
     // The space keeps a library from parsing it.
-    .transaction((tx) => layer.query(tx, `select ' ' || ${PLACE} as reply`, []))
+    .transaction((tx) => layer.query(tx, `select $1::text || ${PLACE} as reply`, [' ']))
     .catch((cause: unknown) => {
       const message = `The dataLayer (${layer.name}) could not run a transaction: ${messageOf(cause)}`;
       throw new PgQueueError('DATABASE_UNAVAILABLE', message, { cause });

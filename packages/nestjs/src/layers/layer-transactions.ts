@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Pool } from 'pg';
 import {
   type CallerTransaction,
   type Executor,
@@ -14,15 +15,28 @@ import {
 import { type Finish, statementError } from '@pg-queue/queue';
 import type { CommitWatcher } from './commit-watcher.js';
 import type { DataLayer } from './data-layer.js';
+import { notOpen, onOtherDatabase, PgSession, refusal } from './pg-session.js';
+import { TappedTransaction, watchConnect } from './tapped-transaction.js';
 
 /** What we keep about a transaction of the layer. */
-interface Line {
+interface Known {
   tx: object;
   /** Statements go one at a time, as pg requires. */
-  last: Promise<unknown>;
-  /** Set if we opened it, and so will see it commit. */
+  last?: Promise<unknown>;
+  /** These are set if we opened it, and so will see it end. */
   onCommit?: (() => void)[];
   isOver?: boolean;
+  session?: PgSession;
+}
+
+/** Where a layer's transactions stand in the module. */
+export interface Surroundings {
+  pool: () => Pool | undefined;
+  /** The name of the module's database, if the layer may accept a transaction on another. */
+  database?: string;
+  currentManager?: () => unknown;
+  /** Called for a transaction of ours whose statements we did not see. */
+  onUntapped?: () => void;
 }
 
 const UNPROVEN = 'unproven';
@@ -43,98 +57,131 @@ const guarded = (sql: string): string => `select case
 
 /** Joins the app's transactions of one data layer, and opens ours on it. */
 export class LayerTransactions {
-  private readonly lines = new WeakMap<object, Line>();
+  private readonly known = new WeakMap<object, Known>();
+  /** Only once a tap has seen the library's COMMIT may a transaction's last statement wait for it. */
+  private seesCommits = false;
 
   constructor(
     private readonly layer: DataLayer,
-    private readonly database: string,
     private readonly watcher: CommitWatcher,
-    private readonly currentManager?: () => unknown,
+    private readonly around: Surroundings,
   ) {}
 
   /** The transaction of `manager`, or with none the ambient one, if there is one. */
   of(manager: unknown = this.ambient()): CallerTransaction | undefined {
     if (manager === undefined) return undefined;
     const { name, client } = this.layer;
-    if (manager === client) throw this.refusal(`is the root client of ${name}, in no transaction`);
+    if (manager === client) throw refusal(`is the root client of ${name}, in no transaction`);
     if (!this.accepts(manager)) {
-      throw this.refusal(`is no transaction of ${name}, which is this PgQueueModule's data layer`);
+      throw refusal(`is no transaction of ${name}, which is this PgQueueModule's data layer`);
     }
-    const line = this.lines.get(manager) ?? { tx: manager, last: Promise.resolve() };
-    this.lines.set(manager, line);
-    return this.access(line);
+    const known = this.known.get(manager) ?? { tx: manager };
+    if (known.isOver) throw notOpen();
+    this.known.set(manager, known);
+    return this.join(known);
   }
 
   ambient(): object | undefined {
-    const manager = this.currentManager?.();
+    const manager = this.around.currentManager?.();
     if (manager == null || manager === this.layer.client) return undefined;
     if (!isThenable(manager) && this.accepts(manager)) return manager;
     // Taken for "no transaction", a wrong value would let the jobs of rolled-back work run.
-    const expected = `a transaction of ${this.layer.name} or undefined, and not a promise`;
+    const expected = `a transaction of ${this.layer.name} (such as txHost.tx) or undefined, and not a promise`;
     throw invalidOption('What currentManager returns', expected, typeof manager);
   }
 
   async transact<T>(
     setUp: string,
     work: (manager: unknown, sql: Executor) => Promise<T>,
-    finish?: Finish<T>,
+    // After a failed statement, a bare COMMIT rolls back and reports no error. Any other reports one.
+    finish: Finish<T> = async (_, sql) => void (await sql.query('select 1')),
   ): Promise<T> {
     const onCommit: (() => void)[] = [];
-    let opened: Line | undefined;
+    let known: Known | undefined;
+    let tap: TappedTransaction | undefined;
     let [isCommitting, hasFailed] = [false, false];
     const run = async (tx: object): Promise<T> => {
-      const line: Line = (opened = { tx, last: Promise.resolve(), onCommit });
-      const manager = fenced(tx, () => line.isOver && this.ended());
-      this.lines.set(manager, line);
-      const sql = this.access(line);
+      if (tap && !tap.hasBegun) tap = void tap.remove();
+      const own: Known = (known = { tx, onCommit, session: tap?.session });
+      const manager = fenced(tx, () => own.isOver && notOpen());
+      this.known.set(manager, own);
       try {
         // A layer takes one statement at a time.
-        await this.send(tx, `do 'begin ${setUp.replaceAll("'", "''")}; end'`, []);
+        if (!tap) await this.send(tx, `do 'begin ${setUp.replaceAll("'", "''")}; end'`, []);
+        const sql = this.join(own, true);
         const value = await work(manager, sql);
-        // After a failed statement, a bare COMMIT rolls back and reports no error. Any other reports one.
-        await (finish ? finish(value, sql) : sql.query('select 1'));
+        await tap?.settle();
+        if (tap && this.seesCommits) tap.finish = (last) => finish(value, last);
+        else await finish(value, sql);
         isCommitting = true;
         return value;
       } finally {
-        line.isOver = true;
+        own.isOver = true;
         // postgres.js gives a transaction up as soon as its connection is lost. If we then returned, it
         // would write a ROLLBACK to the closed socket, and that ends the process.
         if (!isCommitting) await nextTurn();
         if (hasFailed) await new Promise(() => undefined);
       }
     };
-    const value = await this.layer.transaction(run).catch((error: unknown) => {
+    try {
+      const value = await watchConnect(
+        this.layer.pool ?? this.around.pool(),
+        () => this.layer.transaction(run),
+        (client) => (tap = new TappedTransaction(client, setUp)),
+      );
+      if (tap) this.seesCommits = tap.hasSeenCommit;
+      if (!tap?.hasSeenCommit) this.around.onUntapped?.();
+      for (const action of onCommit) action();
+      return value;
+    } catch (error) {
       hasFailed = true;
-      if (opened) opened.isOver = true;
-      throw this.explained(error, isCommitting);
-    });
-    for (const action of onCommit) action();
-    return value;
+      if (known) known.isOver = true;
+      const mayHaveCommitted = tap ? tap.commitError !== undefined : isCommitting;
+      throw this.explained(tap?.finishError ?? error, mayHaveCommitted, tap?.lastFailure);
+    } finally {
+      tap?.remove();
+    }
   }
 
-  /** For one call. */
-  private access(line: Line): CallerTransaction {
+  /** For one call: straight on the transaction's pg client if that is known, or else through the library. */
+  private join(known: Known, outlastsSavepoints = false): CallerTransaction {
+    const how = { database: this.around.database, outlastsSavepoints };
+    if (known.session) return known.session.join(how);
+    const client = this.layer.connectionOf?.(known.tx);
+    if (!client) return this.throughLibrary(known);
+    let joined: CallerTransaction | undefined;
+    const joining = Promise.resolve(client).then((it) => (joined = PgSession.of(it).join(how)));
+    // The call may be refused before it sends anything.
+    joining.catch(() => undefined);
+    return {
+      bindsText: true,
+      query: async (sql, values) => (await joining).query(sql, values),
+      afterCommit: (action) => (joined ? joined.afterCommit(action) : action()),
+    };
+  }
+
+  private throughLibrary(known: Known): CallerTransaction {
     let id: string | undefined;
     const query = async (sql: string, values: readonly SqlValue[]): Promise<string | null> => {
-      const texts = [this.database, ...values.map((one) => (one === null ? null : String(one)))];
-      for (let tries = 0; tries < 2 && !line.isOver; tries++) {
-        const [{ reply }] = (await this.send(line.tx, guarded(sql), texts)) as [{ reply: string }];
+      const texts = [this.around.database, ...values].map((one) => one?.toString() ?? null);
+      for (let tries = 0; tries < 2 && !known.isOver; tries++) {
+        const [{ reply }] = (await this.send(known.tx, guarded(sql), texts)) as [{ reply: string }];
         if (reply === UNPROVEN) continue;
-        if (reply === ELSEWHERE) throw this.refusal(`is on another database than this module's`);
+        if (reply === ELSEWHERE) throw onOtherDatabase();
         const space = reply.indexOf(' ');
         id = space < 0 ? reply : reply.slice(0, space);
         return space < 0 ? null : reply.slice(space + 1);
       }
-      throw this.ended();
+      throw notOpen();
     };
     return {
       bindsText: true,
       query: (sql, values = []) => {
         const send = (): Promise<string | null> => query(sql, values);
-        return (line.last = line.last.then(send, send));
+        return (known.last = known.last?.then(send, send) ?? send());
       },
       afterCommit: (action) => {
-        if (line.onCommit && !line.isOver) line.onCommit.push(action);
+        if (known.onCommit && !known.isOver) known.onCommit.push(action);
         else if (id) this.watcher.afterCommit(id, action);
         else action();
       },
@@ -147,7 +194,8 @@ export class LayerTransactions {
       return await untraced(() => this.layer.query(tx, sql, values));
     } catch (error) {
       const cause = this.driverError(error);
-      throw hasSqlState(cause, NO_ACTIVE_TRANSACTION) ? this.ended() : statementError(cause);
+      if (hasSqlState(cause, NO_ACTIVE_TRANSACTION)) throw notOpen();
+      throw statementError(cause, { inTransaction: true });
     }
   }
 
@@ -158,35 +206,22 @@ export class LayerTransactions {
     return found;
   }
 
-  private explained(error: unknown, isCommitting: boolean): unknown {
+  private explained(error: unknown, mayHaveCommitted: boolean, lastFailure: unknown): unknown {
     const cause = this.driverError(error);
     if (hasSqlState(cause, IN_FAILED_TRANSACTION)) {
       return new PgQueueError(
         'DATABASE_ERROR',
         'A statement of the transaction failed, and its error was caught or not awaited. Nothing was committed.',
+        { cause: lastFailure },
       );
     }
-    if (!isCommitting) return error;
     // A deferred constraint is the app's own, so it gets its library's error.
-    const ours = statementError(cause);
-    return ours.code === 'OUTCOME_UNKNOWN' ? ours : error;
+    const ours = mayHaveCommitted ? statementError(cause) : undefined;
+    return ours?.code === 'OUTCOME_UNKNOWN' ? ours : error;
   }
 
   private accepts(value: unknown): value is object {
     return Object(value) === value && this.layer.accepts(value as object);
-  }
-
-  private ended(): PgQueueError {
-    return this.refusal(
-      `is in no open transaction of ${this.layer.name}: it has ended, timed out or never begun`,
-    );
-  }
-
-  private refusal(problem: string): PgQueueError {
-    return new PgQueueError(
-      'NOT_IN_TRANSACTION',
-      `The manager ${problem}. Pass the open transaction of the module's dataLayer, and await the call inside it.`,
-    );
   }
 }
 

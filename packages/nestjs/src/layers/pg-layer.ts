@@ -8,8 +8,8 @@ export function pgLayer(pool: Pool): DataLayer<ClientBase> {
     name: 'pg',
     client: pool,
     accepts: isClient,
-    query: async (tx, text, values) =>
-      (await tx.query<object>({ text, values, types: RAW_TEXT })).rows,
+    connectionOf: (tx) => tx,
+    query: queryRows,
     async transaction(work) {
       const client = await pool.connect();
       try {
@@ -27,6 +27,9 @@ export function pgLayer(pool: Pool): DataLayer<ClientBase> {
     },
   };
 }
+
+export const queryRows: DataLayer<ClientBase>['query'] = async (client, text, values) =>
+  (await client.query<object>({ text, values, types: RAW_TEXT })).rows;
 
 export const isPool = (value: unknown): value is Pool =>
   typeof (value as Partial<Pool> | null | undefined)?.totalCount === 'number';
@@ -46,4 +49,29 @@ function listenForLoss(client: PoolClient): void {
  */
 export function surviveLostConnections(pool: Pool): void {
   if (!pool.listeners('acquire').includes(listenForLoss)) pool.on('acquire', listenForLoss);
+}
+
+/** Values that pg and postgres.js send as their text, and that a library's query log cannot print. */
+export function unlogged(values: (string | null)[], onPg?: () => void): unknown[] {
+  return values.map((text) => text && new Unlogged(text, onPg));
+}
+
+class Unlogged {
+  readonly #text: string;
+  readonly #onPg?: () => void;
+
+  constructor(text: string, onPg?: () => void) {
+    this.#text = text;
+    this.#onPg = onPg;
+  }
+
+  toPostgres(): string {
+    this.#onPg?.();
+    return this.#text;
+  }
+
+  /** postgres.js adds a value to a string, which asks this first. A template or `String` does not. */
+  valueOf(): string {
+    return this.#text;
+  }
 }

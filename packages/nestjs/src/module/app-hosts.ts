@@ -1,9 +1,9 @@
 import { Injectable } from '@nestjs/common';
 import { PgQueueError } from '@pg-queue/common';
 import { ClsTransactions } from '../layers/cls-transactions.js';
-import { type AppHost, layerHost } from '../layers/layer-host.js';
+import { type AppHost, connectionHost } from '../layers/layer-host.js';
 import type { TypeOrmDataSource } from '../layers/transaction-type.js';
-import { typeOrmHost } from '../typeorm/typeorm-host.js';
+import { typeOrmHost } from '../typeorm/typeorm-layer.js';
 import type { ModuleSettings } from './module-options.js';
 
 /** Puts each module's engine on the app's data layer, and closes what that has opened. */
@@ -16,7 +16,7 @@ export class AppHosts {
   async open(settings: ModuleSettings, appDataSource?: TypeOrmDataSource): Promise<AppHost> {
     const { connection, dataSource = appDataSource } = settings;
     const host = connection
-      ? await layerHost({ ...settings, connection }, this.cls)
+      ? await connectionHost({ ...settings, connection }, this.cls)
       : dataSource && typeOrmHost(dataSource, settings, this.cls);
     if (!host) {
       throw new PgQueueError(

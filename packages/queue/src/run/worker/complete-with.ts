@@ -60,6 +60,22 @@ function rejecting<T>(start: () => Promise<T>): Promise<T> {
   }
 }
 
+/**
+ * A callback often returns what its library made of its last write. Kysely's counts and Prisma's ids
+ * are BigInts, which are stored as their digits. Of pg's result, the rows and their count are stored.
+ */
+function asJson(value: unknown): unknown {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+  if ('rowCount' in value && 'rows' in value && 'fields' in value) {
+    return { rowCount: value.rowCount, rows: value.rows };
+  }
+  if ('toJSON' in value || !Object.values(value).some(isBigInt)) return value;
+  const members = Object.entries(value);
+  return Object.fromEntries(members.map(([key, one]) => [key, isBigInt(one) ? String(one) : one]));
+}
+
+const isBigInt = (value: unknown): value is bigint => typeof value === 'bigint';
+
 /** One call of `completeWith`, for a job or for a batch. */
 class Completion {
   /** Those that had no `completeWith` of their own when this one began. */
@@ -131,7 +147,7 @@ class Completion {
     const open = new Set(this.open);
     attempts.forEach((attempt, index) => {
       if (!open.has(attempt) || !this.completes(attempt)) return;
-      this.results.set(attempt, services.encodeResultOrError(values[index], attempt));
+      this.results.set(attempt, services.encodeResultOrError(values[index], attempt, asJson));
     });
     // The loss of a lease aborts its attempts, so the active ones share one term.
     const [first = attempts[0] as Attempt] = this.results.keys();

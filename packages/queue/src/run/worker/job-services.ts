@@ -4,6 +4,7 @@ import {
   hasCode,
   messageOf,
   PgQueueError,
+  type Replacer,
   storable,
 } from '@pg-queue/common';
 import type { EngineHost } from '../../model/host.js';
@@ -61,10 +62,10 @@ export class JobServices {
   }
 
   /** JSON text, or null for `undefined`. */
-  encodeResult(value: unknown, subject: string): string | null {
+  encodeResult(value: unknown, subject: string, replace?: Replacer): string | null {
     if (value === undefined) return null;
     try {
-      const json = encodeJson(value, { subject, maxBytes: this.maxResultBytes });
+      const json = encodeJson(value, { subject, maxBytes: this.maxResultBytes }, replace);
       return this.database.charset.escape(json);
     } catch (error) {
       throw new PgQueueError('INVALID_RESULT', messageOf(error));
@@ -75,9 +76,9 @@ export class JobServices {
    * A job's result as end_jobs takes it. One that cannot be stored becomes an error beside the
    * completed job: the work is done, and must not be repeated for its result's sake.
    */
-  encodeResultOrError(value: unknown, attempt: Attempt): StoredResult {
+  encodeResultOrError(value: unknown, attempt: Attempt, replace?: Replacer): StoredResult {
     try {
-      return this.encodeResult(value, 'Its result');
+      return this.encodeResult(value, 'Its result', replace);
     } catch (cause) {
       const error = this.database.charset.escape(storable(messageOf(cause)));
       this.host.logger.error(`${describe(attempt)} completed. ${error}`);

@@ -56,7 +56,11 @@ export class QueueDatabase {
       if (called.returns === 'table') {
         return (await this.pool.queryRows(`select * from ${invocation}`, values, options)) as Reply;
       }
-      text = await via.query(`select ${invocation}`, values, options);
+      text = await via.query(
+        `select ${invocation}${via.bindsText ? '::text' : ''}`,
+        values,
+        options,
+      );
     } catch (cause) {
       throw this.translated(statementError(cause), called);
     }

@@ -86,7 +86,7 @@ function mayEndSession(severity: string, code: string): boolean {
 }
 
 /** Translates the failure of a statement that had been sent. */
-export function statementError(error: unknown): PgQueueError {
+export function statementError(error: unknown, { inTransaction = false } = {}): PgQueueError {
   if (error instanceof PgQueueError) return error;
   const { severity, code, detail } = error as Record<string, unknown>;
   const isFromServer = typeof severity === 'string' && typeof code === 'string';
@@ -94,7 +94,8 @@ export function statementError(error: unknown): PgQueueError {
   if (!isFromServer || mayEndSession(severity, code)) return outcomeUnknown(messageOf(error));
   // The SQL function refuse puts our own code in the detail.
   if (detail === 'INVALID_OPTION') return new SqlError(detail, code, messageOf(error));
-  const ours = code === READ_ONLY ? 'DATABASE_UNAVAILABLE' : 'DATABASE_ERROR';
+  // On the pool it means that a failover is under way. A transaction may be read-only on purpose.
+  const ours = code === READ_ONLY && !inTransaction ? 'DATABASE_UNAVAILABLE' : 'DATABASE_ERROR';
   return new SqlError(ours, code, `Postgres refused a queue statement: ${messageOf(error)}`);
 }
 
