@@ -30,7 +30,11 @@ function upgraded(text: string): string {
 }
 
 const BROKEN_PAGE = "# Broken\n\n```ts\nimport { Nothing } from 'nestjs-pg-queue';\n```\n";
+const TEST_GLOBALS = ['test', 'expect']
+  .map((name) => `declare const ${name}: typeof import('@jest/globals').${name};`)
+  .join('');
 const examples = new Map([
+  [join(ROOT, 'test-globals.d.ts'), TEST_GLOBALS],
   ...pages.flatMap((page) => examplesOf(page, readSource(page))),
   ...releasedPages.flatMap((page) =>
     examplesOf(`released/${page}`, upgraded(readReleased(LATEST_RELEASE, page))),
