@@ -1,5 +1,11 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { jest } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import {
+  aesGcmCodec,
+  defineMessage,
+  Locks,
   type Job,
   JobHandler,
   JobSubscription,
@@ -8,17 +14,31 @@ import {
 } from 'nestjs-pg-queue';
 import { PgQueueDashboardModule as Dashboard } from 'nestjs-pg-queue/dashboard';
 import type { Page } from 'playwright-core';
+import { z } from 'zod';
 import { startDashboards } from '../support/dashboard-app.js';
-import { createDatabase, gate, until } from '../support/index.js';
+import { createDatabase, freePort, gate, times, until } from '../support/index.js';
 import { handler, jobReaches } from '../support/nest-app.js';
 import { startBrowser } from './browser.js';
 import { textsBelowContrast } from './contrast.js';
+
+// Fastify's layer for Express middleware requires an ES module, which Jest can do only on Node 24.
+jest.unstable_mockModule('@fastify/middie', () => ({ default: undefined }));
+const { FastifyAdapter } = await import('@nestjs/platform-fastify');
 
 const MARKUP = `<img src=x onerror="alert(1)">&"'#?/`;
 let isMended = false;
 const ranInLine: unknown[] = [];
 const stubborn = gate();
 const brief = gate();
+const PickedUp = defineMessage('picked-up', { schema: z.object({ carrier: z.string() }) });
+let isWarehouseBack = false;
+let isDeployed = false;
+
+/** No test waits for a cached answer to expire. */
+function uncached(request): boolean {
+  request.headers['x-pg-queue'] &&= 'fresh';
+  return true;
+}
 
 @Injectable()
 class Subscriber {
@@ -32,7 +52,9 @@ const browser = await startBrowser();
 const { app, origin, queue, admin } = await startDashboards(
   database,
   [
-    Dashboard.forRoot({ authorize: (request) => request.query.token === 'a b' }),
+    Dashboard.forRoot({
+      authorize: (request) => request.query.token === 'a b' && uncached(request),
+    }),
     Dashboard.forRoot({ path: 'redacted', authorize: () => true, redact: ['secret'] }),
     Dashboard.forRoot({ path: 'view', authorize: () => true, readOnly: true }),
   ],
@@ -51,8 +73,8 @@ const { app, origin, queue, admin } = await startDashboards(
       handler('brief', () => brief),
       Subscriber,
       handler('undone', async (job: Job) => {
-        const compensate = (): never => {
-          throw new PermanentError('the warehouse is away');
+        const compensate = (): void => {
+          if (!isWarehouseBack) throw new PermanentError('the warehouse is away');
         };
         await job.step('reserve', () => 1, { compensate });
         await job.step('charge', () => 1, { compensate: () => undefined });
@@ -64,6 +86,20 @@ const { app, origin, queue, admin } = await startDashboards(
         await job.children('parts', [{ queue: 'child', payload: 1 }]);
         return job.receive('approved');
       }),
+      handler('fetching', (job: Job<string>) => fetch(job.payload), { maxAttempts: 1 }),
+      handler('shipping', async (job: Job) => {
+        await job.step('charge', () => ({ cents: 900 }), { compensate: () => undefined });
+        await job.sleep('packing', 1);
+        await job.receive(PickedUp);
+        await job.children(
+          'legs',
+          times(2, (payload) => ({ queue: 'leg', payload })),
+        );
+      }),
+      handler('deployed', async (job: Job) => {
+        await job.step(isDeployed ? 'bill' : 'charge', () => 1);
+        await job.sleep('cooling off', '3d');
+      }),
       handler(MARKUP, async (job: Job) => {
         job.progress(MARKUP);
         job.log(MARKUP);
@@ -74,32 +110,63 @@ const { app, origin, queue, admin } = await startDashboards(
   },
 );
 
-let page: Page;
-let problems: string[];
+const problems: string[] = [];
 
-beforeEach(async () => {
-  page = await browser.newPage();
-  problems = [];
-  page.on('pageerror', (error) => problems.push(error.message));
+async function newPage(options = {}): Promise<Page> {
+  const made = await browser.newPage(options);
+  made.on('pageerror', (error) => problems.push(error.message));
   // A breach of the content security policy is reported here.
-  page.on('console', (message) => {
+  made.on('console', (message) => {
     if (message.type() === 'error' && !message.text().startsWith('Failed to load resource')) {
       problems.push(message.text());
     }
   });
-  page.on('request', (request) => request.url().startsWith(origin) || problems.push(request.url()));
-});
+  made.on('request', (request) => {
+    if (
+      new URL(request.url()).origin !== new URL(request.frame().url(), origin).origin &&
+      !request.isNavigationRequest()
+    )
+      problems.push(request.url());
+  });
+  return made;
+}
+
+// Loading a document is the costly part, so the tests share one. One that sets the clock has its own.
+const shared = await newPage();
+let page = shared;
 
 afterEach(async () => {
-  await page.close();
-  expect(problems).toEqual([]);
+  if (page !== shared) await page.close();
+  page = shared;
+  await page.unrouteAll({ behavior: 'ignoreErrors' });
+  if (page.viewportSize().width !== 1280) await page.setViewportSize({ width: 1280, height: 720 });
+  await page.evaluate(`document.querySelector('.toasts button')?.click()`);
+  expect(problems.splice(0)).toEqual([]);
 });
 
-const open = (view: string) => page.goto(`${origin}/api/queues?token=a+b#/${view}`);
+/** Reads all that is on screen again, as the page would by itself within seconds. */
+const refresh = () => page.evaluate(`dispatchEvent(new Event('refresh'))`);
+
+/** Resolves once the last view is gone. */
+async function open(view: string, base = `${origin}/api/queues?token=a+b`) {
+  if (!page.url().startsWith(`${base}#`)) return void (await page.goto(`${base}#/${view}`));
+  await page.evaluate(async (view) => {
+    for (const hash of ['#/locks?text=between', `#/${view}`]) {
+      const changed = new Promise((resolve) =>
+        addEventListener('hashchange', resolve, { once: true }),
+      );
+      location.hash = hash;
+      await changed;
+    }
+    dispatchEvent(new Event('refresh'));
+  }, view);
+}
+
 const sees = (text: string | RegExp) => page.getByText(text).first().waitFor();
 const button = (name: string) => page.getByRole('button', { name, exact: true });
 const link = (name: string) => page.getByRole('link', { name, exact: true });
 const dialog = () => page.getByRole('dialog');
+const starts = () => page.getByRole('group', { name: 'Starts', exact: true });
 
 test('every page says when it is empty', async () => {
   for (const [view, text] of Object.entries({
@@ -108,6 +175,7 @@ test('every page says when it is empty', async () => {
     'job?id=404': 'There is no such job',
     dead: 'No dead jobs',
     schedules: 'No schedules',
+    locks: 'No lock is held',
     processes: `pid ${process.pid}`,
     health: 'Transaction id age',
     'jobs?state=lost': /state must be one of/,
@@ -144,7 +212,6 @@ test('markup in any field is shown as text, and no page is wider than a phone', 
     'schedules',
     'processes',
   ]) {
-    await page.goto('about:blank');
     await open(view);
     await page.locator('.card').getByText(MARKUP).first().waitFor();
     expect(await page.locator('img').count()).toBe(0);
@@ -210,14 +277,11 @@ test('pauses, resumes and limits a queue', async () => {
   await sees('Resumed mail.');
 
   await button('Change limits').click();
-  await page.getByLabel('Starts', { exact: true }).fill('100/60');
   await button('Set limits').click();
-  await dialog().getByText('needs a unit').waitFor();
-  await page.getByLabel('Jobs at once', { exact: true }).fill('many');
-  await page.getByLabel('Starts', { exact: true }).fill('100/m');
-  await button('Set limits').click();
-  await dialog().getByText('must be a whole number').waitFor();
+  await dialog().getByText('Change one').waitFor();
   await page.getByLabel('Jobs at once', { exact: true }).fill('3');
+  await starts().getByLabel('At most').fill('100');
+  await starts().getByLabel('Unit').selectOption('min');
   await button('Set limits').click();
   await sees('100 per 1 min');
   expect(await admin.getPolicy('mail')).toMatchObject({
@@ -227,13 +291,14 @@ test('pauses, resumes and limits a queue', async () => {
 });
 
 test('a read-only dashboard offers no changes', async () => {
-  await page.goto(`${origin}/api/view/#/queue?queue=mail`);
+  await open('queue?queue=mail', `${origin}/api/view/`);
   await sees('Jobs at once');
   expect(await page.locator('main button').count()).toBe(0);
 });
 
-test('stays live, says when it is not, and asks nothing in a hidden tab', async () => {
-  await page.clock.install();
+test('stays live by the server’s clock, says when it is not, and asks nothing in a hidden tab', async () => {
+  page = await newPage({ timezoneId: 'America/New_York', locale: 'en-US' });
+  await page.clock.install({ time: Date.now() + 3 * 3_600_000 });
   await page.addInitScript(() => {
     const send = fetch;
     window.calls = 0;
@@ -249,7 +314,28 @@ test('stays live, says when it is not, and asks nothing in a hidden tab', async 
   await open('overview');
   await link('mail').waitFor();
   await queue.enqueue('newcomer', 1);
-  await link('newcomer').waitFor();
+  await until(async () => (await page.clock.runFor(2000), link('newcomer').isVisible()));
+
+  const definition = { queue: 'digest', cron: '0 9 29 2 *', timeZone: 'Asia/Tokyo' };
+  await app.get(ScheduleService).upsert('tokyo', definition);
+  await app
+    .get(ScheduleService)
+    .upsert('soon', { queue: 'digest', every: '1d', startAt: new Date(Date.now() + 7_200_000) });
+  await open('schedules');
+  const row = page.locator('tr', { hasText: 'Asia/Tokyo' });
+  await row.getByText(/Feb 29, \d+, 9:00:00\sAM GMT\+9/).waitFor();
+  await row.getByTitle(/Feb 28, \d+, 7:00:00\sPM EST/).waitFor();
+  await page
+    .locator('tr', { hasText: 'soon' })
+    .getByText(/^in \d/)
+    .waitFor();
+
+  await page.getByText('live', { exact: true }).waitFor();
+  await page.route('**/*call=*', () => undefined);
+  await refresh();
+  await page.clock.runFor(4100);
+  await page.getByText('out of date', { exact: true }).waitFor();
+  await page.unrouteAll({ behavior: 'ignoreErrors' });
 
   const calls = await setHidden(true);
   await page.clock.runFor(60_000);
@@ -316,8 +402,10 @@ describe('an action touches what the screen shows', () => {
     await button('Delete all').click();
     await button('Delete jobs').click();
     await sees('Deleted 1 job.');
+    await link('Show similar messages too').click();
+    await sees('Order 12345');
+    await open(`jobs?state=dead&errorOf=${id}@1`);
     await sees('The job that stood for this error is gone');
-    expect(await page.locator('tbody tr, [role=alert]').count()).toBe(0);
 
     await database.query(
       `insert into pgqueue.ended_job
@@ -378,9 +466,10 @@ describe('an action touches what the screen shows', () => {
     await dialog().getByRole('button', { name: 'Pause' }).click();
     await sees('Paused globex in tenants.');
     await admin.pause('tenants', { group: 'initech' });
+    await refresh();
     const resume = card('Groups with their own rules').getByText('Resume', { exact: true });
     await resume.first().click();
-    await sees('Resumed globex');
+    await sees('Resumed globex in tenants. But nothing will run: the queue has no worker.');
     await card('Groups with their own rules').getByText('globex').waitFor({ state: 'detached' });
     await resume.dispatchEvent('click', { detail: 2 });
     await page.reload();
@@ -390,19 +479,28 @@ describe('an action touches what the screen shows', () => {
     ]);
   });
 
-  test('each limit is read as it is shown, and reset by itself', async () => {
-    await admin.setLimits('tenants', { globalConcurrency: 4 });
+  test('lowering one window keeps its name and the daily cap, unless the limits have changed', async () => {
+    const daily = { max: 1000, per: 86_400_000 };
+    const rateLimit = [{ max: 10, per: 1000, name: 'stripe' }, daily];
+    await admin.setLimits('tenants', { globalConcurrency: 4, rateLimit });
+    const lower = async () => {
+      await card('Limits').getByText('Change limits').click();
+      await starts().getByLabel('At most').first().fill('8');
+    };
     await open('queue?queue=tenants');
-    await card('Limits').getByText('Reset').waitFor();
-    await card('Limits').getByText('Change limits').click();
-    await page.getByPlaceholder('now: 4').waitFor();
-    await page.getByLabel('Starts', { exact: true }).fill('1,000 per 615 s');
+    await lower();
+    await admin.setLimits('tenants', { globalConcurrency: 5 });
     await button('Set limits').click();
-    await sees('1,000 per 615 s');
+    await dialog().getByText('not those that were shown').waitFor();
+    await button('Close').click();
+    await card('Limits').getByText(/^5 /).waitFor();
+    await lower();
+    await button('Set limits').click();
+    await sees('8 per 1 s, shared as “stripe”; 1,000 per 1 d');
     await button('Reset').first().click();
     await sees('is back to no limit');
     expect((await admin.getPolicy('tenants')).overrides).toEqual({
-      rateLimit: { max: 1000, per: 615_000 },
+      rateLimit: [{ max: 8, per: 1000, name: 'stripe' }, daily],
     });
   });
 
@@ -416,7 +514,7 @@ describe('an action touches what the screen shows', () => {
     await button('Retry jobs').click();
     await sees('Retried 1 job. Passed over 1, each because another job with its unique key');
     expect((await admin.getJob(left))?.errors).toHaveLength(1);
-    await open('jobs?queue=fail&key=u');
+    await open('jobs?key=u');
     await link(`#${holder.id}`).waitFor();
   });
 });
@@ -426,7 +524,7 @@ describe('the page claims only what it knows', () => {
     const id = await queue.enqueue('orders', { orderId: 101234 }).then((job) => job.id);
     for (const text of ['101234 ', '"orderId": 101234', `#${id}`]) {
       await open('jobs?queue=orders&text=nothing');
-      await sees('No jobs match');
+      await sees('No jobs contain this text');
       await page.getByRole('searchbox').fill(text);
       await page.keyboard.press('Enter');
       await link(`#${id}`).waitFor();
@@ -444,26 +542,61 @@ describe('the page claims only what it knows', () => {
       await route.fulfill({ json: { jobs, cursor } });
     });
     await open('jobs?queue=haystack&text=needle');
-    await page.locator('tbody tr').nth(2).waitFor();
+    await page.locator('.card:not([aria-label]) tbody tr').nth(2).waitFor();
     await page.getByText('Still searching').waitFor({ state: 'detached' });
-    expect(await page.locator('tbody tr').count()).toBe(3);
+    expect(await page.locator('.card:not([aria-label]) tbody tr').count()).toBe(3);
     expect(await page.getByText(/Next page|Keep searching/).count()).toBe(0);
   });
 
-  test('a key that finds no job without a group says that it may need one', async () => {
-    await queue.enqueue('keyed', 1, { group: 'acme', unique: 'k' });
-    await open('jobs?queue=keyed&key=k');
-    await sees('A job in a group is found by its key only with that group.');
-    await page.getByLabel('Group').fill('acme');
-    await button('Search').click();
-    await page.locator('tbody').getByText('ready').waitFor();
+  test('one box finds a key or a tag, and a row shows its kind and deadline', async () => {
+    const options = {
+      group: 'acme',
+      unique: 'INV-7',
+      tags: ['user:7'],
+      kind: 'invoice',
+      deadline: '2h',
+    };
+    const { id } = await queue.enqueue('keyed', 1, options);
+    await open('jobs?text=INV-7');
+    await card('Jobs with this key').getByText(`#${id}`).waitFor();
+    await open('jobs?text=user:7');
+    await card('Jobs with this tag').getByText('deadline in 2 h').waitFor();
+    await queue.enqueue('keyed', 2, { kind: 'welcome' });
+    await open('queue?queue=keyed');
+    await card('Unfinished jobs by kind').getByText('invoice').click();
+    await sees('kind invoice');
+    await button('Cancel all').click();
+    await dialog().getByText('invoice (1)', { exact: true }).waitFor();
+  });
+
+  test('a full last page has no next one', async () => {
+    const jobs = times(50, (n) => ({
+      id: String(n),
+      queue: 'haystack',
+      state: 'ready',
+      runAt: null,
+    }));
+    // The second answer is of a search that has gone on and found no more.
+    await page.route('**/*call=jobs*', (route) => {
+      const isFirst = !route.request().headers()['x-pg-queue-input'].includes('cursor');
+      return route.fulfill({
+        json: isFirst ? { jobs, cursor: 'more' } : { jobs: [], cursor: null },
+      });
+    });
+    await open('jobs?kind=rare');
+    await page.locator('tbody tr').nth(49).waitFor();
+    await page.getByText('Still searching').waitFor({ state: 'detached' });
+    expect(await page.getByText('Next page').count()).toBe(0);
   });
 
   test('a list of one group follows its jobs', async () => {
-    await queue.enqueue('brief', 1, { group: 'acme' });
+    const { id } = await queue.enqueue('brief', 1, { group: 'acme' });
+    await jobReaches(admin, id, 'running');
     await open('jobs?queue=brief&group=acme');
     await page.locator('tbody').getByText('running').waitFor();
     brief.open();
+    await jobReaches(admin, id, 'completed');
+    await refresh();
     await page.locator('tbody').getByText('completed').waitFor();
   });
 
@@ -472,7 +605,7 @@ describe('the page claims only what it knows', () => {
     const { id } = await queue.enqueue('brief', 1, { delay: '1h' });
     await open(`job?id=${id}`);
     await button('Run now').click();
-    await sees('is due now, but its queue is paused');
+    await sees('is due now. But nothing will run: the queue is paused');
   });
 
   test('the overview and the topics say which paused group keeps a queue behind', async () => {
@@ -480,7 +613,6 @@ describe('the page claims only what it knows', () => {
     await queue.enqueue('tenanted', 1, { group: 'acme' });
     await backdate('tenanted', '1 minute');
     for (const view of ['overview', 'topics']) {
-      await page.goto('about:blank');
       await open(view);
       await page
         .locator('tr', { hasText: 'tenanted' })
@@ -495,7 +627,7 @@ describe('the page claims only what it knows', () => {
     const later = await queue.enqueue('orders', 1, { delay: '1h' });
     await open(`job?id=${later.id}`);
     await button('Run now').click();
-    await sees('but its queue has no worker');
+    await sees('the queue has no worker');
 
     const { id } = await queue.enqueue('stubborn', 1);
     await jobReaches(admin, id, 'running');
@@ -528,6 +660,12 @@ describe('the page claims only what it knows', () => {
     );
     await open('schedules');
     await page.locator('tr', { hasText: 'nightly' }).getByText('not firing').waitFor();
+    await page.getByRole('searchbox').fill('NIGHT');
+    await page.keyboard.press('Enter');
+    await page.getByText('tokyo').first().waitFor({ state: 'detached' });
+    await button('Pause').click();
+    await button('Resume').click();
+    await sees('But it fires only once its app runs');
   });
 
   test('an earlier attempt’s error is found, and the timeline tells a manual retry', async () => {
@@ -540,24 +678,66 @@ describe('the page claims only what it knows', () => {
     await sees('Attempt 1 failed, in round 2');
   });
 
-  test('a large flow names its dead job', async () => {
-    const idle = Array.from({ length: 310 }, (_, n) => [`idle${n}`, { queue: 'idle', payload: n }]);
-    const ids = await queue.enqueueFlow({
-      ...Object.fromEntries(idle),
-      broken: { queue: 'fail', payload: 'x' },
-    });
-    await jobReaches(admin, ids.broken, 'dead');
-    await open(`job?id=${ids.idle0}`);
-    await sees('Dead: broken');
+  test('schedules have a way back a page', async () => {
+    await database.query(
+      `insert into pgqueue.schedule (name, due_at, cron, time_zone, missed, queue, payload, options)
+       select 'paged ' || n, 'infinity', '0 3 * * *', 'UTC', 'skip', 'paged', 'null', '{}' from generate_series(100, 200) n`,
+    );
+    await open('schedules?text=paged');
+    await page.getByText('Next page').click();
+    await sees('paged 200');
+    await page.getByText('Previous page').click();
+    await sees('paged 100');
+    await database.query(`delete from pgqueue.schedule where queue = 'paged'`);
   });
 
-  test('a server that hangs is not live', async () => {
-    await page.clock.install();
-    await open('jobs?queue=orders');
-    await page.getByText('live', { exact: true }).waitFor();
-    await page.route('**/*call=*', () => undefined);
-    await page.clock.runFor(25_000);
-    await page.getByText('out of date', { exact: true }).waitFor();
+  test('a retired subscription is shown as paused, and it and an @OnJobDead are removed', async () => {
+    await database.query(
+      `insert into pgqueue.subscription (pattern, queue) values ('order.*', 'retired')`,
+    );
+    await database.query(`select pgqueue.set_death_listener('dead:old', 'old')`);
+    await admin.pause('retired');
+    await open('topics');
+    await page.locator('tr', { hasText: 'retired' }).getByText('paused').waitFor();
+    for (const name of ['retired', 'dead:old']) {
+      const row = page.locator('tr', { hasText: name });
+      await row.getByText('Remove').click();
+      await button('Remove it').click();
+      await row.waitFor({ state: 'detached' });
+    }
+  });
+
+  test('failed fetches are grouped and found by their causes', async () => {
+    const dropping = createServer((socket) => socket.once('data', () => socket.end()));
+    await once(dropping.listen(0, '127.0.0.1'), 'listening');
+    const ports = [await freePort(), dropping.address().port];
+    await die(
+      'fetching',
+      times(5, (n) => `http://127.0.0.1:${ports[n % 2]}/`),
+    );
+    dropping.close();
+    await open('dead?queue=fetching');
+    await page
+      .locator('li', { hasText: 'other side closed' })
+      .getByText('2', { exact: true })
+      .waitFor();
+    await page.locator('li', { hasText: 'ECONNREFUSED' }).getByText('Retry all').click();
+    await dialog().getByText('fetching (3)').waitFor();
+    await open('jobs?queue=fetching&text=ECONNREFUSED');
+    await sees('fetch failed');
+    expect(await page.locator('tbody tr').count()).toBe(3);
+  });
+
+  test('locks have their holders, and the check its findings', async () => {
+    await app.get(Locks).run('report:7', async () => {
+      await open('locks');
+      await page.locator('tr', { hasText: 'report:7' }).getByText(`pid ${process.pid}`).waitFor();
+    });
+    await database.query(`insert into pgqueue.job_tag (tag, job_id) values ('stray', 987654321)`);
+    await open('health');
+    await button('Check now').click();
+    await card('Stored jobs').getByText('#987654321 The job is gone').waitFor();
+    await database.query(`delete from pgqueue.job_tag where tag = 'stray'`);
   });
 });
 
@@ -573,6 +753,9 @@ describe('the page can be read', () => {
     await open('overview');
     await link('very late').waitFor();
     await link('by lag').click();
+    await page.locator('[aria-current=true]', { hasText: 'by lag' }).waitFor();
+    await link('1h').click();
+    await sees('Last 1h');
     await page.locator('tbody tr:first-child', { hasText: 'very late' }).waitFor();
     const toneOf = (name: string) =>
       page.locator('tr', { hasText: name }).locator('.number .pill').getAttribute('data-tone');
@@ -593,6 +776,7 @@ describe('the page can be read', () => {
       /broken dead/,
     );
     await sees('3 more');
+    await card('Flow').getByText('It waits for broken dead').waitFor();
   });
 
   test('a long name is whole in its tooltip, and leaves the buttons in view', async () => {
@@ -601,7 +785,6 @@ describe('the page can be read', () => {
     await queue.enqueue(name, 1);
     await page.setViewportSize({ width: 1000, height: 700 });
     for (const view of ['overview', 'schedules']) {
-      await page.goto('about:blank');
       await open(view);
       const row = page.locator('tr', { has: page.getByTitle(name) });
       const { x, width } = await row.getByRole('button', { name: 'Pause' }).boundingBox();
@@ -619,20 +802,9 @@ describe('the page can be read', () => {
 
   test('under redaction, a search says why it cannot be acted on', async () => {
     await queue.enqueue('guarded', { name: 'ada', secret: 1 });
-    await page.goto(`${origin}/api/redacted#/jobs?queue=guarded&state=ready&text=ada`);
+    await open('jobs?queue=guarded&state=ready&text=ada', `${origin}/api/redacted`);
     await sees('With redaction on, a search cannot select jobs');
     expect(await button('Delete all').count()).toBe(0);
-  });
-
-  test('a next tick is given in its cron’s zone, and in the viewer’s', async () => {
-    const definition = { queue: 'digest', cron: '0 9 29 2 *', timeZone: 'Asia/Tokyo' };
-    await app.get(ScheduleService).upsert('tokyo', definition);
-    await page.close();
-    page = await browser.newPage({ timezoneId: 'America/New_York', locale: 'en-US' });
-    await open('schedules');
-    const row = page.locator('tr', { hasText: 'Asia/Tokyo' });
-    await row.getByText(/Feb 29, \d+, 9:00:00\sAM GMT\+9/).waitFor();
-    await row.getByTitle(/Feb 28, \d+, 7:00:00\sPM EST/).waitFor();
   });
 
   test.each(['light', 'dark'] as const)(
@@ -656,6 +828,7 @@ describe('the page can be read', () => {
 
 test('shows which steps are undone, and leads to the job that can undo the rest', async () => {
   const { id } = await queue.enqueue('undone', 1);
+  await until(async () => (await admin.getJob(id))?.compensation?.state === 'dead');
   await open(`job?id=${id}`);
   await card('Compensation').getByText('the warehouse is away').waitFor();
   await card('Compensation').getByText('To undo what is left').waitFor();
@@ -665,7 +838,17 @@ test('shows which steps are undone, and leads to the job that can undo the rest'
   ]);
   expect(await button('Retry').count()).toBe(0);
   await card('Compensation').getByRole('link').last().click();
-  await button('Retry').waitFor();
+  await button('Cancel').click();
+  await dialog()
+    .getByText(/NOT undone.*reserve: 1/)
+    .waitFor();
+  await button('Close').click();
+  isWarehouseBack = true;
+  await button('Retry').click();
+  await until(async () => (await refresh(), page.getByText('The undo is done').isVisible()), {
+    interval: 200,
+  });
+  await link(`#${id}`).waitFor();
 });
 
 test('edits a dead job’s payload, and sends a waiting job its message', async () => {
@@ -679,10 +862,11 @@ test('edits a dead job’s payload, and sends a waiting job its message', async 
   await sees('cannot be read as JSON');
   await dialog().getByLabel('Payload').fill('"right"');
   await button('Save and retry').click();
+  await until(async () => (await admin.getJob(id))?.waitingFor[0]?.kind === 'message');
+  await refresh();
   await button('Send approved').click();
   await card('Children').waitFor();
   await card('Log').getByText('asking for approval').first().waitFor();
-  await dialog().getByLabel('Payload').fill('');
   await button('Send').click();
   await dialog().getByText('The payload is empty').waitFor();
   await dialog().getByLabel('Payload').fill(JSON.stringify(approval));
@@ -703,7 +887,7 @@ test('pauses a schedule, and runs it now', async () => {
   expect((await admin.stats('leap')).ready).toBe(1);
 });
 
-test('a bulk action that is stopped says so', async () => {
+test('an action that is stopped says what may still happen', async () => {
   await queue.enqueue('halted', 1);
   await open('jobs?queue=halted&state=ready');
   await page.route('**/*call=deleteMany*', () => undefined);
@@ -711,4 +895,101 @@ test('a bulk action that is stopped says so', async () => {
   await button('Delete jobs').click();
   await button('Stop').click();
   await sees('Stopped. Deleted 0 jobs, and perhaps');
+
+  const answer = gate();
+  await page.route('**/*call=pause*', (route) => answer.then(() => route.continue()));
+  await open('queue?queue=halted');
+  await button('Pause').click();
+  await dialog().getByRole('button', { name: 'Pause' }).click();
+  await button('Close').click();
+  await sees('The change may still be made');
+  answer.open();
+  await sees('Paused halted.');
+});
+
+test('a workflow sets a misfit aside, tells its history in order, and says what a cancel sets off', async () => {
+  const { id } = await queue.enqueue('shipping', 1);
+  await jobReaches(admin, id, 'blocked');
+  await open(`job?id=${id}`);
+  await button('Send picked-up').click();
+  expect(await dialog().getByLabel('Payload').inputValue()).toBe('');
+  await dialog().getByLabel('Payload').fill('{}');
+  await button('Send').click();
+  // On a slow machine the dialog closes before the verdict, which the page then shows.
+  await until(async () => (await admin.getJob(id))?.unreadMessages[0]?.misfit);
+  await sees(/The job has set it aside.*carrier|Sent “picked-up”/);
+  await queue.sendTo(id, PickedUp, { carrier: 'DHL' });
+  await until(
+    async () => (await admin.getJob(id))?.children && (await admin.getJob(id)).state === 'blocked',
+  );
+
+  await open(`job?id=${id}`);
+  await card('Unread messages').getByText('set aside', { exact: true }).waitFor();
+  await card('Unfinished children').getByText('leg').first().waitFor();
+  const titles = await page.locator('.timeline strong').allTextContents();
+  expect(titles.filter((title) => title.includes('“'))).toEqual([
+    'Step “charge”',
+    'Sleep “packing” ended',
+    'Received “picked-up”',
+  ]);
+  await button('Cancel').click();
+  await dialog()
+    .getByText(/will be undone.*charge: 1/)
+    .waitFor();
+  await dialog()
+    .getByText(/cancelled too.*leg: 2/)
+    .waitFor();
+  await admin.update(id, { priority: 1 });
+  await button('Cancel job').click();
+  await dialog().getByText('it has changed since it was read').waitFor();
+});
+
+test('ending a sleep is asked first, and a held job is found from its queue', async () => {
+  const { id } = await queue.enqueue('deployed', 1);
+  await jobReaches(admin, id, 'scheduled');
+  isDeployed = true;
+  await open(`job?id=${id}`);
+  await button('Run now').click();
+  await button('End the sleep').click();
+  await until(async () => (await admin.getJob(id))?.held);
+  await open('queue?queue=deployed');
+  await link('List the held jobs').click();
+  await link(`#${id}`).click();
+  await card('Held').getByText('would start "bill" before the stored "charge"').waitFor();
+  await admin.cancel(id);
+});
+
+test('an encoded payload is edited on Fastify with the codec, and not without it', async () => {
+  const sealed = await startDashboards(database, [Dashboard.forRoot({ authorize: uncached })], {
+    adapter: new FastifyAdapter({ skipMiddie: true }),
+    codec: aesGcmCodec([Buffer.alloc(32, 1)]),
+    providers: [
+      handler('sealed', (job: Job) =>
+        job.payload === 'right' ? 1 : Promise.reject(new PermanentError('no')),
+      ),
+    ],
+  });
+  const { id } = await sealed.queue.enqueue('sealed', 'wrong');
+  await jobReaches(admin, id, 'dead');
+  await open(`job?id=${id}`);
+  await button('Retry').waitFor();
+  expect(await button('Edit and retry').count()).toBe(0);
+  const { stamp, payload } = await admin.getJob(id);
+  const query = new URLSearchParams({
+    token: 'a b',
+    call: 'retryWith',
+    input: JSON.stringify({ id, stamp }),
+  });
+  const init = { method: 'POST', headers: { 'x-pg-queue': '1' }, body: JSON.stringify(payload) };
+  expect(await (await fetch(`${origin}/api/queues?${query}`, init)).text()).toContain(
+    'The payload is encoded',
+  );
+
+  await open(`job?id=${id}`, `${sealed.origin}/queues`);
+  await button('Edit and retry').click();
+  expect(await dialog().getByLabel('Payload').inputValue()).toBe('"wrong"');
+  await dialog().getByLabel('Payload').fill('"right"');
+  await button('Save and retry').click();
+  await jobReaches(admin, id, 'completed');
+  expect((await admin.getJob(id)).payload).toMatch(/^pg-queue:encoded:/);
 });

@@ -1,42 +1,49 @@
 import { spawn } from 'node:child_process';
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { build } from 'esbuild';
+import { buildSync } from 'esbuild';
+import { run as runProgram } from '../../packages/cli/src/program.js';
 import { createScratch, type Exit, ROOT, TestProcess } from '../support/index.js';
 
 /** A folder for the tests' files. */
 export const folder = createScratch().path;
+symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
 const bin = join(folder, 'pg-queue.mjs');
 
-// Compiled once, since each of the many runs would otherwise compile every source file. With its
-// libraries inside, it also starts in half the time.
-symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
-const { metafile } = await build({
-  entryPoints: [join(ROOT, 'packages/cli/src/bin.ts')],
-  outfile: bin,
-  bundle: true,
-  external: ['pg-native'],
-  banner: {
-    js: "import * as nodeModule from 'node:module'; const require = nodeModule.createRequire(import.meta.url);",
-  },
-  platform: 'node',
-  format: 'esm',
-  metafile: true,
-});
+let packages: string[] | undefined;
 
-/** The npm packages that any command loads. */
-export const loadedPackages = Object.keys(metafile.inputs).flatMap(
-  (path) => /.*node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(path)?.[1] ?? [],
-);
+/**
+ * Compiles the program for the first process of a file, and gives the npm packages that any command loads.
+ * With its libraries inside, it starts in half the time.
+ */
+export function bundleCli(): string[] {
+  if (packages) return packages;
+  const { metafile } = buildSync({
+    entryPoints: [join(ROOT, 'packages/cli/src/bin.ts')],
+    outfile: bin,
+    bundle: true,
+    external: ['pg-native'],
+    banner: {
+      js: "import * as nodeModule from 'node:module'; const require = nodeModule.createRequire(import.meta.url);",
+    },
+    platform: 'node',
+    format: 'esm',
+    metafile: true,
+  });
+  return (packages = Object.keys(metafile.inputs).flatMap(
+    (path) => /.*node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(path)?.[1] ?? [],
+  ));
+}
 
 export interface Finished extends Exit {
   stdout: string;
   stderr: string;
 }
 
-/** The real program on one database. */
-export function cliFor(url: string | undefined, env: NodeJS.ProcessEnv = {}) {
+/** The real program on one database. `run` and `json` call it in this process, unless there is an `env`. */
+export function cliFor(url: string | undefined, env?: NodeJS.ProcessEnv) {
   const start = (...args: string[]) => {
+    bundleCli();
     const child = spawn(process.execPath, [bin, ...args], {
       env: { ...process.env, DATABASE_URL: url, ...env },
     });
@@ -48,7 +55,15 @@ export function cliFor(url: string | undefined, env: NodeJS.ProcessEnv = {}) {
     const finished = running.exited.then((exit): Finished => ({ ...exit, ...texts }));
     return Object.assign(running, { stdin: child.stdin, texts, finished });
   };
-  const run = (...args: string[]): Promise<Finished> => start(...args).finished;
+  const run = async (...args: string[]): Promise<Finished> => {
+    if (env) return start(...args).finished;
+    const texts = { stdout: '', stderr: '' };
+    const code = await runProgram(['--url', url ?? '', ...args], {
+      stdout: { write: (text) => (texts.stdout += text) },
+      stderr: { write: (text) => (texts.stderr += text) },
+    });
+    return { code, signal: null, ...texts };
+  };
   const pipe = (input: string | Buffer, ...args: string[]): Promise<Finished> => {
     const running = start(...args);
     running.stdin.end(input);

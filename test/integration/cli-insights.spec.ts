@@ -1,5 +1,5 @@
-import { type Job, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
-import { createDatabase, eventually, gate, times, until } from '../support/index.js';
+import { type Job, Locks, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
+import { createDatabase, eventually, gate, session, times, until } from '../support/index.js';
 import { handler, jobReaches, startApp } from '../support/nest-app.js';
 import { cliFor } from './cli-harness.js';
 
@@ -27,6 +27,9 @@ const { app, queue } = await startApp(db, {
       handler(name, () => (name.startsWith('rated') ? undefined : released), options),
     ),
     handler('tenants', () => undefined),
+    handler('lined up', () => released),
+    handler('kinded', () => undefined, { kind: 'known' }),
+    handler('locked', () => undefined),
     handler('child', () => undefined),
     handler('order', async (job: Job) => {
       if (job.payload === 'wrong') throw new PermanentError('wrong');
@@ -123,11 +126,24 @@ test('a workflow is edited, followed through its wait and children, and seen und
   const { stdout } = await cli.run('job', id);
   expect(stdout).toContain('decision (message approved or refused)');
   expect(stdout).toContain('1 of 1 ended: 1 completed');
+  expect(stdout).toMatch(/\nHistory\n.* step reserve: done\n.* children parts: done\n/);
+  for (const args of [
+    ['cancel', id],
+    ['delete', '--queue', 'order', '--state', 'blocked'],
+  ]) {
+    expect(await cli.run(...args)).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/will be undone.*: 1 \(reserve: 1\)[^]*add --yes/),
+    });
+  }
   expect((await cli.json('jobs', '--parent', id)).jobs).toMatchObject([{ queue: 'child' }]);
 
-  await cli.json('send-to', id, 'refused');
+  await cli.json('send-to', id, 'refused', 'null');
   await until(async () => (await admin.getJob(id))?.compensation?.state === 'completed');
   expect((await cli.run('job', id)).stdout).toMatch(/compensation +completed .*: reserve undone/);
+  const { jobId } = (await admin.getJob(id)).compensation;
+  await until(async () => !(await admin.getJob(jobId)));
+  expect((await cli.run('job', jobId)).stderr).toContain(`was the undo of job ${id}`);
   expect(await cli.run('retry', id, '--payload', '1')).toMatchObject({ code: 1 });
   expect((await admin.getJob(id))?.payload).toBe('right');
 });
@@ -138,4 +154,69 @@ test('schedules lists one that no process declares as not firing', async () => {
      values ('nightly', now(), '0 3 * * *', 'UTC', 'skip', 'mail', 'null', '{}', '{}', now())`,
   );
   expect((await cli.run('schedules')).stdout).toMatch(/nightly .* not firing/);
+  await cli.json('schedule', 'pause', 'nightly');
+  expect((await cli.run('schedules')).stdout).toMatch(/nightly .* paused/);
+});
+
+const whyBehind = async (name: string) => (await cli.json('status', name))[0].whyBehind;
+
+test('status names the ordering key and the tenant behind which jobs wait', async () => {
+  const jobs = times(200, (payload) => ({ payload, group: 'acme', orderingKey: 'account 7' }));
+  const [first] = await queue.enqueueMany('lined up', jobs);
+  await jobReaches(admin, first.id, 'running');
+  expect(await whyBehind('lined up')).toBeNull();
+  await backdate('lined up');
+  expect(await whyBehind('lined up')).toBe(
+    'the ordering key account 7 of the group acme has 199 in line, the oldest for 1 hour',
+  );
+});
+
+test('status names the transaction that has locked the ready jobs', async () => {
+  await admin.pause('locked');
+  await queue.enqueue('locked', 1);
+  await backdate('locked', '');
+  const lock = `begin; select from pgqueue.job where queue = 'locked' for update`;
+  const { pid, end } = await session(db.directUrl, lock);
+  await admin.resume('locked');
+  expect(await whyBehind('locked')).toBe(
+    `an open transaction, of Postgres pid ${pid}, has locked its jobs`,
+  );
+  await end();
+});
+
+test('status says that a worker whose session is gone may have crashed', async () => {
+  await queue.enqueue('abandoned', 1);
+  await backdate('abandoned', '');
+  await db.query(`
+    with declared as (
+      insert into pgqueue.declaration (kind, name, definition) values ('handler', 'abandoned', '{}') returning id
+    )
+    , ruled as (insert into pgqueue.policy (queue, group_key) values ('abandoned', ''))
+    insert into pgqueue.process (lease_ms, short_lease_ms, lock_server, declaration_ids)
+    select 3600000, 3600000, pg_postmaster_start_time(), array[id] from declared`);
+  expect(await whyBehind('abandoned')).toBe(
+    'its workers have stopped answering, and may have crashed',
+  );
+});
+
+test('status names a kind that no process takes', async () => {
+  await queue.enqueue('kinded', 1, { kind: 'invoice' });
+  await backdate('kinded', '');
+  expect(await whyBehind('kinded')).toBe('no live process has a handler for the kind invoice');
+});
+
+test('locks lists who holds each', async () => {
+  const { stdout } = await app.get(Locks).run('report:7', () => cli.run('locks', 'report'));
+  expect(stdout).toMatch(new RegExp(`\\nreport:7 .*pid ${process.pid} `));
+});
+
+test('cancel takes the later jobs of a flow only with --yes', async () => {
+  const { first, second } = await queue.enqueueFlow({
+    first: { queue: 'unserved', payload: 1 },
+    second: { queue: 'afterwards', payload: 2, after: ['first'] },
+  });
+  expect((await cli.run('cancel', first)).stderr).toContain('(afterwards: 1)');
+  expect((await admin.getJob(second))?.state).toBe('blocked');
+  await cli.json('cancel', first, '--yes');
+  expect((await admin.getJob(second))?.state).toBe('cancelled');
 });

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { get } from 'node:http';
 import { createDatabase, freePort, session, startPooler, until } from '../support/index.js';
-import { cliFor, loadedPackages } from './cli-harness.js';
+import { bundleCli, cliFor } from './cli-harness.js';
 
 const db = await createDatabase();
 const cli = cliFor(db.url);
@@ -20,6 +20,7 @@ async function deadJobs(queue: string, count: number, error = 'timeout'): Promis
 }
 
 test('no command loads Nest or TypeORM', () => {
+  const loadedPackages = bundleCli();
   expect(loadedPackages).toContain('commander');
   expect(loadedPackages.filter((name) => /nestjs|typeorm/.test(name))).toEqual([]);
 });
@@ -78,14 +79,25 @@ test('redrive and cancel change the jobs that match', async () => {
 test('a long redrive reports progress, and an interrupt stops it with its count', async () => {
   await deadJobs('slow', 1000);
   await deadJobs('slow', 600);
+  // The second chunk lasts until a report is due, and the third until the interrupt has been sent.
+  const holder = await session(db.directUrl, 'select pg_advisory_lock(7)');
   await db.query(`
-    create function slowly() returns trigger language plpgsql
-    as 'begin perform pg_sleep(0.0045); return new; end';
+    create sequence retried;
+    create function slowly() returns trigger language plpgsql as $$ begin
+      case nextval('public.retried')
+        when 501 then perform pg_sleep(2);
+        when 1001 then perform pg_advisory_xact_lock(7);
+        else null;
+      end case;
+      return new;
+    end $$;
     create trigger slowly before insert on pgqueue.job for each row
     when (new.queue = 'slow') execute function slowly()`);
   const redrive = cli.start('redrive', 'slow', '--json');
   await redrive.until(() => /Retried [\d,]+ jobs so far/.test(redrive.texts.stderr));
-  expect(await redrive.kill('SIGINT')).toMatchObject({ code: 130 });
+  const exited = redrive.kill('SIGINT');
+  await holder.end();
+  expect(await exited).toMatchObject({ code: 130 });
   const { changed } = JSON.parse(redrive.texts.stdout);
   expect(await cli.json('status', 'slow')).toMatchObject([
     { ready: changed, dead: 1600 - changed },
@@ -133,6 +145,7 @@ test.each([
   [['pause', 'mail', '--for', '30'], 2, /--for.*needs a unit/],
   [['enqueue', 'mail', '1', '--delay', '600'], 2, /--delay.*needs a unit/],
   [['enqueue', 'mail', '1', '--keep-for', '1.5'], 2, /--keep-for.*needs a unit/],
+  [['enqueue', 'mail', '[1234567890123456.78]'], 2, /would lose digits/],
   [[], 2, /Usage: pg-queue/],
 ])('mistake %# exits with its code and cause, and no password', async (args, code, message) => {
   const result = await cli.run(...args);
@@ -141,7 +154,7 @@ test.each([
 });
 
 test('help needs no database, and does not show the URL', async () => {
-  const { code, stdout } = await cliFor(closed).run('enqueue', '--help');
+  const { code, stdout } = await cliFor(closed, {}).run('enqueue', '--help');
   expect([code, stdout]).toEqual([0, expect.stringMatching(/--file[^]*DATABASE_URL/)]);
   expect(stdout).not.toContain('hunter2');
 });
@@ -167,8 +180,9 @@ test('doctor says that they do not arrive through a transaction pooler', async (
   ]);
 });
 
-test('the dashboard serves only loopback names with its token, until it is stopped', async () => {
-  const server = cli.start('dashboard', '--read-only');
+test('the dashboard serves only loopback names with its token, and hides the listed keys', async () => {
+  const { id } = await cli.json('enqueue', 'login', '{"pin": "1111", "token": "2222", "n": 3}');
+  const server = cli.start('dashboard', '--read-only', '--redact', 'pin, token');
   const url = new URL(await until(() => /^http.*\n/.exec(server.texts.stdout)?.[0]));
   expect(url.hostname).toBe('127.0.0.1');
   const statusOf = async (search: string, host = url.host) => {
@@ -181,6 +195,7 @@ test('the dashboard serves only loopback names with its token, until it is stopp
   expect(await statusOf(url.search)).toBe(200);
   expect(await statusOf(url.search, 'localhost:9000')).toBe(200);
   expect(await statusOf('/')).toBe(403);
+  expect(await (await fetch(url.origin)).text()).toMatch(/^Access is denied.*token/);
   expect(await statusOf(`?token=${'x'.repeat(32)}`)).toBe(403);
   expect(await statusOf(url.search, `localhost.rebound.example:${url.port}`)).toBe(403);
 
@@ -188,18 +203,11 @@ test('the dashboard serves only loopback names with its token, until it is stopp
   const queues = await (await fetch(`${url}&call=queues`, { headers })).json();
   expect(queues).toContainEqual(expect.objectContaining({ queue: 'mail', dead: 3 }));
   expect((await fetch(`${url}&call=pause`, { headers, method: 'POST' })).status).toBe(403);
+  const query = new URLSearchParams({ call: 'job', input: JSON.stringify({ id }) });
+  const job = await (await fetch(`${url}&${query}`, { headers })).json();
+  expect(job.payload).toEqual({ pin: '[redacted]', token: '[redacted]', n: 3 });
   expect((await cli.run('dashboard', '--port', url.port)).stderr).toMatch(/EADDRINUSE/);
   expect(await server.kill('SIGTERM')).toMatchObject({ code: 0 });
-});
-
-test('the dashboard hides keys that are listed with commas', async () => {
-  const { id } = await cli.json('enqueue', 'login', '{"pin": "1111", "token": "2222", "n": 3}');
-  const server = cli.start('dashboard', '--redact', 'pin, token');
-  const url = await until(() => /^(http.*)\n/.exec(server.texts.stdout)?.[1]);
-  const query = new URLSearchParams({ call: 'job', input: JSON.stringify({ id }) });
-  const job = await (await fetch(`${url}&${query}`, { headers: { 'x-pg-queue': '1' } })).json();
-  expect(job.payload).toEqual({ pin: '[redacted]', token: '[redacted]', n: 3 });
-  await server.kill('SIGTERM');
 });
 
 test("delete takes one group's jobs in a queue, and says that one still runs", async () => {
@@ -234,4 +242,43 @@ test("subscriptions says that a subscriber's queue is paused", async () => {
   expect((await cli.run('subscriptions')).stdout).toMatch(
     /audit +0 +no live handler\npaid +bill +0 +paused, no live handler/,
   );
+});
+
+test('a retired @OnJobDead is listed and removed, and doctor gives the whole command for a subscription', async () => {
+  await db.query(`select pgqueue.set_death_listener('dead:mail', 'mail')`);
+  expect((await cli.run('subscriptions')).stdout).toMatch(/\nmail +dead:mail +no live handler/);
+  expect(await cli.json('unsubscribe', 'dead:mail')).toMatchObject({ removed: true });
+  expect((await cli.run('unsubscribe', 'dead:mail')).code).toBe(1);
+  const { stdout } = await cli.run('doctor', '--listener', db.directUrl);
+  expect(stdout).toContain(`npx pg-queue unsubscribe 'audit' 'paid'`);
+});
+
+test('retry ends a wait only with --now, which revives nothing, and says that nothing will run', async () => {
+  const { id } = await cli.json('enqueue', 'later', '1', '--delay', '3d');
+  expect(await cli.run('retry', id)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('add --now'),
+  });
+  expect(await cli.run('retry', id, '--now')).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining('Nothing will run: "later" has no live handler'),
+  });
+  await cli.json('cancel', id);
+  expect((await cli.run('retry', id, '--now')).code).toBe(1);
+  expect((await cli.json('job', id)).state).toBe('cancelled');
+});
+
+test('jobs are enqueued, listed and cancelled by kind, and found by a key in any group', async () => {
+  const flags = ['--kind', 'invoice', '--deadline', '1h', '--group', 'acme', '--unique', 'INV/9'];
+  const { id } = await cli.json('enqueue', 'kinded', '1', ...flags);
+  await cli.json('enqueue', 'kinded', '2', '--kind', 'welcome');
+  expect(await cli.json('status', 'kinded', '--kind', 'invoice')).toMatchObject([{ ready: 1 }]);
+  expect((await cli.run('job', id)).stdout).toMatch(/kind +invoice[^]*deadline +\d/);
+  expect((await cli.run('jobs', '--key', 'INV/9')).stdout).toMatch(
+    /^ID.*\n\d+ +kinded \(invoice\).*\n$/,
+  );
+  expect(await cli.json('cancel', '--queue', 'kinded', '--kind', 'welcome')).toMatchObject({
+    changed: 1,
+  });
+  expect((await cli.json('jobs', 'kinded', '--state', 'waiting')).jobs).toMatchObject([{ id }]);
 });

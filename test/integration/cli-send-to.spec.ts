@@ -22,7 +22,8 @@ test('a message reaches a job by its key, and one for a job that has ended fails
   );
   expect(sent).toEqual({ sent: true });
   expect(await queue.result(id)).toEqual({ name: 'approved', payload: { by: 'Zoë' } });
-  expect(await cli.run('send-to', id, 'approved')).toMatchObject({
+  expect(await cli.run('send-to', id, 'approved')).toMatchObject({ code: 2 });
+  expect(await cli.run('send-to', id, 'approved', 'null')).toMatchObject({
     code: 1,
     stderr: expect.stringContaining('has ended'),
   });

@@ -110,9 +110,13 @@ describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platfor
   });
 
   test('a typed payload comes as the body, and is held to the app’s limit', async () => {
-    const { id } = await queue.enqueue('edited', 1);
-    const post = async (call: string, payload: string) => {
-      const query = new URLSearchParams({ call, input: JSON.stringify({ id, name: 'hello' }) });
+    const { id } = await queue.enqueue('edited', 1, { delay: '1h' });
+    const { stamp } = await admin.getJob(id);
+    const post = async (payload: string) => {
+      const query = new URLSearchParams({
+        call: 'retryWith',
+        input: JSON.stringify({ id, stamp }),
+      });
       const init = {
         method: 'POST',
         headers: { ...KEY, 'x-pg-queue': '1' },
@@ -122,11 +126,9 @@ describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platfor
       return [response.status, await response.text()];
     };
     const [fits, over] = ['é'.repeat(40_000), 'é'.repeat(60_000)];
-    for (const call of ['setPayload', 'send']) {
-      expect(await post(call, fits)).toEqual([200, '{"done":true}']);
-      expect(await post(call, over)).toEqual([413, expect.stringMatching(/100,?000/)]);
-    }
-    expect(await admin.getJob(id)).toMatchObject({ payload: fits, unreadCount: 1 });
+    expect(await post(over)).toEqual([413, expect.stringMatching(/100,?000/)]);
+    expect(await post(fits)).toEqual([200, '{"done":true}']);
+    expect(await admin.getJob(id)).toMatchObject({ payload: fits, state: 'ready' });
   });
 
   test('a read-only dashboard refuses writes', async () => {
@@ -169,9 +171,16 @@ describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platfor
     ['GET jobs', { errorOf: '999@1' }, 404],
     ['GET job', { id: 1 }, 400],
     ['GET history', { range: '1y' }, 400],
+    ['POST retry', { id: '1' }, 400],
+    ['POST deleteMany', { stamps: { x: '1' } }, 400],
     ['POST deleteMany', { queue: 'q' }, 400],
     ['POST retryMany', { queue: 'q', state: 'ready' }, 400],
-    ['POST setLimits', { queue: 'q', limits: { globalConcurrency: 0 } }, 400],
+    ['POST setLimits', { queue: 'q', limits: { globalConcurrency: 0 }, seen: {} }, 400],
+    [
+      'POST setLimits',
+      { queue: 'q', limits: { globalConcurrency: 1 }, seen: { globalConcurrency: 2 } },
+      409,
+    ],
   ] as const)('%s with %j answers %i', async (call, input, status) => {
     const answer = await callDashboard(`${base}/queues`, call, input, KEY);
     expect(answer).toMatchObject({ status, body: { error: expect.any(String) } });

@@ -9,6 +9,7 @@ import { callDashboard } from '../support/dashboard-app.js';
 import { createDatabase, disposable, gate, times, until } from '../support/index.js';
 import { handler, jobReaches, startApp } from '../support/nest-app.js';
 
+let isMended = false;
 const db = await createDatabase();
 const { app, queue } = await startApp(db, {
   providers: [
@@ -20,6 +21,18 @@ const { app, queue } = await startApp(db, {
         throw new PermanentError(`${job.payload.user.Card} or secret-step was declined`);
       return { card: 'secret-result' };
     }),
+    handler('payout', async (job: Job) => {
+      if (job.payload === 'wrong' && !isMended) throw new PermanentError('wrong');
+      await job.sleep('cooling off', '3d');
+    }),
+    handler('trip', async (job: Job<number>) => {
+      await job.step('charge', () => 1, { compensate: () => undefined });
+      await job.children(
+        'legs',
+        times(job.payload, (payload) => ({ queue: 'leg', payload })),
+      );
+    }),
+    handler('parcel', (job: Job) => Promise.all([job.receive('picked-up'), job.receive('paid')])),
     handler('refund', async (job: Job) => {
       const compensate = ({ card }): never => {
         throw new PermanentError(`cannot refund ${card}`);
@@ -38,7 +51,7 @@ async function serve(options = {}) {
   await once(server, 'listening');
   disposable(() => void server.close().closeAllConnections());
   const url = `http://127.0.0.1:${server.address().port}/`;
-  return { sources, call: (call, input?) => callDashboard(url, call, input) };
+  return { sources, url, call: (call, input?) => callDashboard(url, call, input) };
 }
 
 test('the handler without Nest needs authorize, and obeys it', async () => {
@@ -121,7 +134,7 @@ test('a flow has its edges and states, and a process its queues', async () => {
     ['third', 'blocked', [ids.first, ids.second].sort()],
   ]);
   expect((await call('GET processes')).body).toMatchObject([
-    { pid: process.pid, queues: ['fail', 'pay', 'refund'], running: 0 },
+    { pid: process.pid, queues: ['fail', 'parcel', 'pay', 'payout', 'refund', 'trip'], running: 0 },
   ]);
 });
 
@@ -259,5 +272,189 @@ describe.each(['update', 'unique.replace'])('after %s has replaced a payload', (
     expect(await db.query('select from pgqueue.replaced_payload where job_id = $1', [id])).toEqual(
       [],
     );
+  });
+});
+
+describe('on call', () => {
+  let call, url;
+  beforeAll(async () => ({ call, url } = await serve()));
+
+  const type = async (name: string, input: object, body: string) => {
+    const query = new URLSearchParams({ call: name, input: JSON.stringify(input) });
+    const init = { method: 'POST', headers: { 'x-pg-queue': '1' }, body };
+    return (await fetch(`${url}?${query}`, init)).json();
+  };
+  const seen = async (id: string) => ({ id, stamp: (await admin.getJob(id)).stamp });
+  const killAll = (name: string, error: object) =>
+    db
+      .query(
+        `with failed as materialized (
+         select id, pgqueue.fail_job(receipt, 'x', permanent => true) from pgqueue.read_jobs($1, '1h', 1000)
+       ) select array_agg(id) as ids from failed`,
+        [name],
+      )
+      .then(([{ ids }]) =>
+        db.query(
+          `update pgqueue.ended_job set errors = jsonb_build_array(errors -> 0 || $2::jsonb || jsonb_build_object(
+           'message', replace($2::jsonb ->> 'message', 'N', payload::text)
+         )) where id = any ($1)`,
+          [ids, JSON.stringify(error)],
+        ),
+      );
+  const CHANGED = { error: expect.stringContaining('has changed since') };
+
+  test('a second retry of what both saw dead does not end the sleep, nor store its edit', async () => {
+    const { id } = await queue.enqueue('payout', 'wrong');
+    await jobReaches(admin, id, 'dead');
+    const dead = await seen(id);
+    isMended = true;
+    const answers = await Promise.all(times(4, () => call('POST retry', dead)));
+    expect(answers.map(({ status }) => status).sort()).toEqual([200, 409, 409, 409]);
+    await jobReaches(admin, id, 'scheduled');
+    const asleep = await seen(id);
+
+    for (const verb of ['retry', 'cancel', 'delete']) {
+      expect((await call(`POST ${verb}`, dead)).body).toEqual(CHANGED);
+      const { body } = await call(`POST ${verb}Many`, { stamps: { [id]: dead.stamp } });
+      expect(body.done).toMatchObject({ changed: 0 });
+    }
+    expect(await type('retryWith', dead, '"edited"')).toEqual(CHANGED);
+    await expect(admin.update(id, { delay: 0 }, { stamp: dead.stamp })).rejects.toThrow(
+      'has changed',
+    );
+    expect(await admin.getJob(id)).toMatchObject({
+      ...asleep,
+      state: 'scheduled',
+      payload: 'wrong',
+    });
+
+    await admin.cancel(id, { stamp: asleep.stamp });
+    expect((await call('POST retry', asleep)).body).toEqual(CHANGED);
+  });
+
+  test('a typed number keeps its digits, or is refused', async () => {
+    const { id } = await queue.enqueue('typed', 1, { delay: '1h' });
+    const job = await seen(id);
+    for (const number of [
+      '1234567890123456.78',
+      '9007199254740993',
+      '0.10000000000000000001',
+      '1e999',
+      '1e-999',
+    ])
+      expect((await type('retryWith', job, `[${number}]`)).error).toContain('would lose digits');
+    const exact = String.raw`[12.50, 1e3, -0.001, 0, "\"1234567890123456.78"]`;
+    expect(await type('retryWith', job, exact)).toEqual({ done: true });
+    expect((await admin.getJob(id)).payload).toEqual(JSON.parse(exact));
+  });
+
+  test('one wait gets one answer, however many viewers send it', async () => {
+    const { id } = await queue.enqueue('parcel', 1);
+    await jobReaches(admin, id, 'blocked');
+    const wait = { id, name: 'paid', step: 'paid' };
+    expect((await type('send', wait, '')).error).toContain('empty');
+    const answers = await Promise.all(times(3, () => type('send', wait, '1')));
+    expect(answers.filter(({ done }) => done)).toHaveLength(1);
+  });
+
+  test('what a cancel sets off is counted first: undos, children, and undos that are given up', async () => {
+    const jobs = await queue.enqueueMany('trip', [{ payload: 200 }, { payload: 1 }]);
+    for (const { id } of jobs) await jobReaches(admin, id, 'blocked');
+    expect((await call('GET effects', { queue: 'trip', state: 'waiting' })).body).toEqual([
+      expect.stringMatching(/will be undone.*: 2 \(charge: 2\)/),
+      expect.stringMatching(/cancelled too.*: 201 \(leg: 201\)/),
+    ]);
+    expect((await call('GET effects', { queue: 'leg', state: 'ready' })).body).toEqual([]);
+
+    const { id } = await queue.enqueue('refund', {});
+    await until(async () => (await admin.getJob(id))?.compensation?.state === 'dead');
+    const { jobId } = (await admin.getJob(id)).compensation;
+    for (const ids of [[id], [jobId], [id, jobId]]) {
+      expect((await call('GET effects', { ids })).body).toEqual([
+        expect.stringMatching(/NOT undone.*: 1 \(charge: 1\)/),
+      ]);
+    }
+  });
+
+  test.each(['delete', 'cancel'])('%s over a chain takes and counts all of it', async (verb) => {
+    const name = `chain to ${verb}`;
+    const chain = times(1100, (n) => [
+      `n${n}`,
+      { queue: name, payload: n, after: n ? [`n${n - 1}`] : [] },
+    ]);
+    await queue.enqueueFlow(Object.fromEntries(chain));
+    const selection = { queue: name, state: 'waiting' };
+    expect((await call('GET effects', selection)).body).toEqual([]);
+    expect((await call(`POST ${verb}Many`, selection)).body.done).toEqual({
+      changed: 1100,
+      passedOver: {},
+    });
+    const left = await db.query('select from pgqueue.jobs where queue = $1', [name]);
+    expect(left).toHaveLength(verb === 'delete' ? 0 : 1100);
+  });
+
+  test('a job that dies after the count is not deleted with those that were counted', async () => {
+    await queue.enqueue('dying', 1);
+    await killAll('dying', { message: 'early' });
+    await queue.enqueue('dying', 2);
+    const selection = { queue: 'dying', state: 'dead' };
+    const { lastId, asOf } = (await call('GET count', selection)).body;
+    await killAll('dying', { message: 'late' });
+    await call('POST deleteMany', { ...selection, lastId, asOf });
+    expect((await admin.listJobs({ queue: 'dying' })).jobs).toMatchObject([{ payload: 2 }]);
+  });
+
+  test('numbers are causes only where they are statuses, ports or codes', async () => {
+    const groupsOf = async (error: object) => {
+      const name = JSON.stringify(error);
+      await queue.enqueueMany(
+        name,
+        [399, 404, 450, 503].map((payload) => ({ payload })),
+      );
+      await killAll(name, error);
+      return (await call('GET dead', { queue: name })).body.groups.length;
+    };
+    for (const message of ['Shipment N not found', 'no parcel N', 'lost req_BFM8siNBckCBq'])
+      expect([message, await groupsOf({ message })]).toEqual([message, 1]);
+    for (const message of [
+      'HTTP N',
+      'status code N',
+      'Stripe returned N',
+      'ECONNREFUSED 10.0.0.1:N',
+    ])
+      expect([message, await groupsOf({ message })]).toEqual([message, 4]);
+  });
+
+  test('a search reads escaped text, codes and causes, and a key needs no queue', async () => {
+    const json = String.raw`{"name": "J\u00fcrgen", "invoice": "INV\/2027\/9"}`;
+    const [{ id }] = await db.query(
+      `select pgqueue.enqueue('escaped', $1::json, '{"unique": "k9", "group": "acme"}') as id`,
+      [json],
+    );
+    await killAll('escaped', { message: 'failed', code: 'E_QUOTA', cause: 'Error: disk full' });
+    await queue.enqueue('escaped', 'NUL \0 and half \ud83d');
+    for (const filter of [
+      { text: 'jürgen' },
+      { text: 'INV/2027/9' },
+      { error: 'e_quota' },
+      { error: 'disk' },
+    ])
+      expect((await admin.listJobs({ queue: 'escaped', ...filter })).jobs).toMatchObject([{ id }]);
+    for (const filter of [{ queue: 'escaped', text: 'Jürgen' }, { key: 'k9' }])
+      expect((await call('GET jobs', filter)).body.jobs).toMatchObject([{ id }]);
+    expect((await call('GET jobs', { key: 'k9', group: 'globex' })).body.jobs).toEqual([]);
+  });
+
+  test('a large flow names the job in backoff, and shows it', async () => {
+    const done = times(310, (n) => [`done${n}`, { queue: 'wide', payload: n }]);
+    const ids = await queue.enqueueFlow({
+      ...Object.fromEntries(done),
+      late: { queue: 'late', payload: 1 },
+    });
+    await db.query(`select pgqueue.fail_job(receipt, 'busy', '1h') from pgqueue.read_jobs('late')`);
+    const { flowId } = await admin.getJob(ids.late);
+    const { blockers, nodes } = (await call('GET flow', { id: flowId })).body;
+    expect(blockers[0]).toBe(ids.late);
+    expect(nodes).toContainEqual(expect.objectContaining({ id: ids.late, state: 'scheduled' }));
   });
 });

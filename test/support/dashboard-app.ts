@@ -2,13 +2,14 @@ import { type DynamicModule, type INestApplication, Module, type Provider } from
 import { type AbstractHttpAdapter, NestFactory } from '@nestjs/core';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { TypeOrmModule } from '@nestjs/typeorm';
-import { PgQueueModule, QueueAdmin, QueueService } from 'nestjs-pg-queue';
+import { type Codec, PgQueueModule, QueueAdmin, QueueService } from 'nestjs-pg-queue';
 import { disposable } from './index.js';
 
 export interface HttpAppOptions {
   adapter?: AbstractHttpAdapter;
   providers?: Provider[];
   maxPayloadBytes?: number;
+  codec?: Codec;
   configure?(app: INestApplication): void;
 }
 
@@ -23,12 +24,12 @@ export interface HttpApp {
 export async function startDashboards(
   db: { url: string; directUrl: string },
   dashboards: DynamicModule[],
-  { adapter = new ExpressAdapter(), providers, maxPayloadBytes, configure }: HttpAppOptions = {},
+  { adapter = new ExpressAdapter(), providers, configure, ...queueOptions }: HttpAppOptions = {},
 ): Promise<HttpApp> {
   @Module({
     imports: [
       TypeOrmModule.forRoot({ type: 'postgres', url: db.url, retryAttempts: 0 }),
-      PgQueueModule.forRoot({ listener: db.directUrl, shutdownTimeout: 10, maxPayloadBytes }),
+      PgQueueModule.forRoot({ listener: db.directUrl, shutdownTimeout: 10, ...queueOptions }),
       ...dashboards,
     ],
     providers,

@@ -7,4 +7,4 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   process.exit();
 });
 
-void run(process.argv);
+void run(process.argv.slice(2), process).then((code) => (process.exitCode = code));

@@ -7,6 +7,7 @@ import { addGroupsCommand } from './commands/groups.js';
 import { addChangeCommands } from './commands/jobs/change.js';
 import { addJobsCommand } from './commands/jobs/list.js';
 import { addJobCommand } from './commands/jobs/show.js';
+import { addLocksCommand } from './commands/locks.js';
 import { addMigrateCommand } from './commands/migrate.js';
 import { addPauseCommands } from './commands/pause.js';
 import { addSendToCommand } from './commands/send-to.js';
@@ -14,7 +15,7 @@ import { addScheduleCommands } from './commands/schedules.js';
 import { addStatusCommand } from './commands/status.js';
 import { addTopicCommands } from './commands/topics.js';
 import { EXIT, exitCodeFor } from './exit-codes.js';
-import { Output } from './output/output.js';
+import { Output, type Streams } from './output/output.js';
 
 const EXIT_HELP = `
 Exit codes:
@@ -24,10 +25,10 @@ Exit codes:
   ${EXIT.unhealthy}    doctor found something critical
   ${EXIT.interrupted}  interrupted`;
 
-/** Runs one command line, and sets the process's exit code. */
-export async function run(argv: readonly string[]): Promise<void> {
+/** Runs one command line, and resolves to its exit code. */
+export async function run(args: readonly string[], streams: Streams): Promise<number> {
   const program = new Command('pg-queue');
-  const output = new Output(() => program.opts().json === true);
+  const output = new Output(streams, () => program.opts().json === true);
   program
     .description('Look into the queues of nestjs-pg-queue, and mend them.')
     .addOption(
@@ -40,7 +41,11 @@ export async function run(argv: readonly string[]): Promise<void> {
     .option('--json', 'print data as JSON')
     .addHelpText('after', EXIT_HELP)
     .configureHelp({ showGlobalOptions: true })
-    .configureOutput({ outputError: (text) => output.note(...text.trimEnd().split('\n')) })
+    .configureOutput({
+      writeOut: (text) => streams.stdout.write(text),
+      writeErr: (text) => streams.stderr.write(text),
+      outputError: (text) => output.note(...text.trimEnd().split('\n')),
+    })
     .exitOverride();
 
   for (const add of [
@@ -55,6 +60,7 @@ export async function run(argv: readonly string[]): Promise<void> {
     addPauseCommands,
     addScheduleCommands,
     addTopicCommands,
+    addLocksCommand,
     addDoctorCommand,
     addDashboardCommand,
   ]) {
@@ -62,10 +68,11 @@ export async function run(argv: readonly string[]): Promise<void> {
   }
 
   try {
-    await program.parseAsync(argv);
+    await program.parseAsync(args, { from: 'user' });
+    return output.exitCode;
   } catch (error) {
-    process.exitCode = exitCodeFor(error);
     // Commander has printed its own errors.
     if (!(error instanceof CommanderError)) output.error(error);
+    return exitCodeFor(error);
   }
 }

@@ -8,6 +8,7 @@ import { Dead } from './pages/dead.js';
 import { Health } from './pages/health.js';
 import { JobPage } from './pages/job.js';
 import { Jobs } from './pages/jobs.js';
+import { Locks } from './pages/locks.js';
 import { Overview } from './pages/overview.js';
 import type { PageProps } from './pages/page.js';
 import { Processes } from './pages/processes.js';
@@ -30,6 +31,7 @@ const SECTIONS: [page: IconName, label: string][] = [
   ['dead', 'Dead jobs'],
   ['schedules', 'Schedules'],
   ['topics', 'Topics'],
+  ['locks', 'Locks'],
   ['processes', 'Processes'],
   ['health', 'Database'],
 ];
@@ -42,6 +44,7 @@ const PAGES = new Map<string, [FunctionComponent<PageProps>, IconName]>([
   ['dead', [Dead, 'dead']],
   ['schedules', [Schedules, 'schedules']],
   ['topics', [Topics, 'topics']],
+  ['locks', [Locks, 'locks']],
   ['processes', [Processes, 'processes']],
   ['health', [Health, 'health']],
 ]);

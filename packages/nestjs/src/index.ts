@@ -39,6 +39,7 @@ export {
   type Blocker,
   type BulkJob,
   type BulkOptions,
+  type ChangeOptions,
   type ChildCounts,
   type ChildJob,
   type ChildOutcome,

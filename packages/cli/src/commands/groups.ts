@@ -3,7 +3,7 @@ import { QueueInsights } from '@pg-queue/queue';
 import { withDatabase } from '../connect.js';
 import { span, table } from '../output/format.js';
 import type { Output } from '../output/output.js';
-import { warnIfUnused } from '../output/unused-queue.js';
+import { warnIfUnused } from '../output/queue-warnings.js';
 
 const HEAD = ['GROUP', 'READY', 'LAG', 'NOTES'];
 

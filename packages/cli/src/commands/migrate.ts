@@ -22,7 +22,7 @@ export function addMigrateCommand(program: Command, output: Output): void {
           : migrationScript(schema);
         // The script is ours and must stay exactly as it is, so it is not made safe line by line.
         if (program.opts().json) output.data({ schema, sql }, []);
-        else process.stdout.write(sql);
+        else output.streams.stdout.write(sql);
         return;
       }
       const ticker = setInterval(() => output.progress('Migrating, or waiting for a lock…'), 1000);

@@ -3,7 +3,7 @@ import type { PauseOptions } from '@pg-queue/queue';
 import { withDatabase } from '../connect.js';
 import { withUnit } from '../flags.js';
 import type { Output } from '../output/output.js';
-import { warnIfUnused } from '../output/unused-queue.js';
+import { warnIfStalled, warnIfUnused } from '../output/queue-warnings.js';
 
 export function addPauseCommands(program: Command, output: Output): void {
   program
@@ -28,6 +28,7 @@ function actionFor(action: 'pause' | 'resume', output: Output) {
       const stats = await admin.stats(queue);
       warnIfUnused(stats, output);
       await admin[action](queue, flags);
+      if (action === 'resume') warnIfStalled(await admin.stats(queue, flags), output);
 
       const { group = null } = flags;
       const subject = group === null ? `"${queue}"` : `the group "${group}" of "${queue}"`;

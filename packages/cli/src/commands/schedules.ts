@@ -8,6 +8,7 @@ import {
 import { withDatabase } from '../connect.js';
 import { table } from '../output/format.js';
 import type { Output } from '../output/output.js';
+import { warnIfStalled } from '../output/queue-warnings.js';
 
 const HEAD = ['NAME', 'QUEUE', 'TICKS', 'ZONE', 'LAST', 'NEXT', 'BOUNDS'];
 
@@ -40,7 +41,9 @@ export function addScheduleCommands(program: Command, output: Output): void {
       .description(description)
       .argument('<name>')
       .action(async (name: string, _flags: object, command: Command) => {
-        const changed = await withSchedules(command, (schedules) => schedules[action](name));
+        const changed = await withDatabase(command, ({ database }) =>
+          new ScheduleService(database)[action](name),
+        );
         output.data({ name, changed }, [`The schedule "${name}" ${done}.`]);
       });
   }
@@ -50,20 +53,18 @@ export function addScheduleCommands(program: Command, output: Output): void {
     .description('enqueue its job now, even if it is paused')
     .argument('<name>')
     .action(async (name: string, _flags: object, command: Command) => {
-      const job = await withSchedules(command, (schedules) => schedules.runNow(name));
+      const job = await withDatabase(command, async ({ admin, database }) => {
+        const enqueued = await new ScheduleService(database).runNow(name);
+        const { queue, group } = (await admin.getJob(enqueued.id)) ?? {};
+        if (queue) warnIfStalled(await admin.stats(queue, group ? { group } : {}), output);
+        return enqueued;
+      });
       output.data(job, [
         job.duplicate
           ? `Skipped, since job ${job.id} still waits or runs.`
           : `Enqueued job ${job.id}.`,
       ]);
     });
-}
-
-function withSchedules<T>(
-  command: Command,
-  work: (schedules: ScheduleService) => Promise<T>,
-): Promise<T> {
-  return withDatabase(command, ({ database }) => work(new ScheduleService(database)));
 }
 
 const UNITS = Object.entries({ d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 });
@@ -84,7 +85,11 @@ function firstCells({
 }
 
 function restingRowOf(schedule: RestingSchedule): string[] {
-  return [...firstCells(schedule), 'not firing: no live process declares it', '-'];
+  return [
+    ...firstCells(schedule),
+    schedule.paused ? 'paused' : 'not firing: no live process declares it',
+    '-',
+  ];
 }
 
 function rowOf(schedule: Schedule): string[] {

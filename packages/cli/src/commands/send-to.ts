@@ -4,7 +4,7 @@ import { engineSettings, MessageSender } from '@pg-queue/queue';
 import { withDatabase } from '../connect.js';
 import { badUsage } from '../exit-codes.js';
 import type { Output } from '../output/output.js';
-import { parseInput } from './enqueue/parse-input.js';
+import { parsePayload } from './enqueue/parse-input.js';
 import { type KeyFlags, namedJobs, withKey } from './jobs/find-job.js';
 
 interface Flags extends KeyFlags {
@@ -19,7 +19,7 @@ Examples:
 export function addSendToCommand(program: Command, output: Output): void {
   withKey(program.command('send-to'))
     .description('send a message to a job, for its job.receive')
-    .usage('[options] [id] <name> [payload]')
+    .usage('[options] [id] <name> <payload>')
     .argument(
       '<words...>',
       "the job's id unless --key names it, the message's name, and its payload as JSON",
@@ -29,10 +29,10 @@ export function addSendToCommand(program: Command, output: Output): void {
     .action(async (words: string[], { unique, ...keyFlags }: Flags, command: Command) => {
       const idCount = keyFlags.key === undefined ? 1 : 0;
       const job = namedJobs(words.slice(0, idCount), keyFlags)[0]!;
-      const [name, json = 'null', ...extra] = words.slice(idCount);
-      if (name === undefined || extra.length > 0)
-        throw badUsage("Give the message's name, and at most one payload.");
-      const payload = parseInput(json, 'The payload');
+      const [name, json, ...extra] = words.slice(idCount);
+      if (name === undefined || json === undefined || extra.length > 0)
+        throw badUsage("Give the message's name, and one payload. For none, write null.");
+      const payload = parsePayload(json);
       const sent = await withDatabase(command, ({ database }) =>
         new MessageSender(database, engineSettings({}).maxPayloadBytes).sendTo(job, name, payload, {
           unique,

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import {
   type ExplainedStats,
-  type GroupOption,
+  type JobFilter,
   QueueInsights,
   type QueueStats,
 } from '@pg-queue/queue';
@@ -19,15 +19,27 @@ export function addStatusCommand(program: Command, output: Output): void {
     .description("show each queue's counts and lag, and why it is behind")
     .argument('[queue]', 'only this queue')
     .option('--group <group>', "only this group's jobs in that queue")
-    .action(async (queue: string | undefined, flags: GroupOption, command: Command) => {
-      if (queue === undefined && flags.group !== undefined)
-        throw badUsage('--group needs a queue.');
-      const queues = await withDatabase(command, async ({ admin, database }) => {
-        const all = queue === undefined ? await admin.queues() : [await admin.stats(queue, flags)];
-        return flags.group === undefined ? new QueueInsights(database).explain(all) : all;
-      });
-      output.data(queues, queues.length > 0 ? table(HEAD, queues.map(rowOf)) : ['No queues yet.']);
-    });
+    .option('--kind <kind>', 'only the jobs of this kind in that queue')
+    .action(
+      async (
+        queue: string | undefined,
+        flags: Pick<JobFilter, 'group' | 'kind'>,
+        command: Command,
+      ) => {
+        const isWhole = (flags.group ?? flags.kind) === undefined;
+        if (queue === undefined && !isWhole)
+          throw badUsage(`--${Object.keys(flags)[0]} needs a queue.`);
+        const queues = await withDatabase(command, async ({ admin, database }) => {
+          const all =
+            queue === undefined ? await admin.queues() : [await admin.stats(queue, flags)];
+          return isWhole ? new QueueInsights(database).explain(all) : all;
+        });
+        output.data(
+          queues,
+          queues.length > 0 ? table(HEAD, queues.map(rowOf)) : ['No queues yet.'],
+        );
+      },
+    );
 }
 
 function rowOf(stats: QueueStats & Partial<ExplainedStats>): (string | number)[] {
@@ -36,12 +48,15 @@ function rowOf(stats: QueueStats & Partial<ExplainedStats>): (string | number)[]
     !stats.served && 'no live handler',
     stats.served && !stats.paused && stats.whyBehind && `behind: ${stats.whyBehind}`,
     stats.orphaned && `${count(stats.orphaned)} running with no process`,
+    stats.held && `${count(stats.held)} held`,
     !stats.exact && 'large counts are estimates',
   ];
   return [
     stats.queue,
     ...COUNTS.map((name) => stats[name]),
-    stats.ready > 0 ? span(stats.lagMs) : '-',
+    stats.ready > 0 || stats.slowestLine
+      ? span(Math.max(stats.lagMs, stats.slowestLine?.lagMs ?? 0))
+      : '-',
     notes.filter(Boolean).join(', '),
   ];
 }

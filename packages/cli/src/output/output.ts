@@ -6,21 +6,31 @@ const REDRAW_MS = 100;
 const LOG_EVERY_MS = 2000;
 const ERASE_LINE = '\r\x1b[K';
 
+/** Where a command prints. */
+export type Streams = Record<
+  'stdout' | 'stderr',
+  { write(text: string): unknown; isTTY?: boolean }
+>;
+
 /** All that commands print goes through here: data to stdout, the rest to stderr. */
 export class Output {
+  exitCode = 0;
   private progressAt?: number;
   private isProgressShown = false;
 
-  constructor(private readonly wantsJson: () => boolean) {}
+  constructor(
+    readonly streams: Streams,
+    private readonly wantsJson: () => boolean,
+  ) {}
 
   /** A command's result: `value` with `--json`, and otherwise `lines`. */
   data(value: unknown, lines: readonly string[]): void {
     const shown = this.wantsJson() ? JSON.stringify(value, null, 2).split('\n') : lines;
-    this.write(process.stdout, shown);
+    this.write(this.streams.stdout, shown);
   }
 
   note(...lines: string[]): void {
-    this.write(process.stderr, lines.map(withoutCredentials));
+    this.write(this.streams.stderr, lines.map(withoutCredentials));
   }
 
   error(error: unknown): void {
@@ -30,16 +40,16 @@ export class Output {
 
   /** Says how far long work has got. Quick work prints nothing. */
   progress(text: string): void {
-    const { isTTY } = process.stderr;
+    const { isTTY = false } = this.streams.stderr;
     const now = performance.now();
     if (now - (this.progressAt ??= now) < (isTTY ? REDRAW_MS : LOG_EVERY_MS)) return;
     this.progressAt = now;
     this.isProgressShown = isTTY;
-    process.stderr.write(isTTY ? ERASE_LINE + safeLine(text) : `${safeLine(text)}\n`);
+    this.streams.stderr.write(isTTY ? ERASE_LINE + safeLine(text) : `${safeLine(text)}\n`);
   }
 
-  private write(stream: NodeJS.WriteStream, lines: readonly string[]): void {
-    if (this.isProgressShown) process.stderr.write(ERASE_LINE);
+  private write(stream: Streams['stdout'], lines: readonly string[]): void {
+    if (this.isProgressShown) this.streams.stderr.write(ERASE_LINE);
     this.isProgressShown = false;
     stream.write(lines.map((line) => `${safeLine(line)}\n`).join(''));
   }

@@ -11,7 +11,7 @@ import type { DashboardSources } from './sources.js';
 
 /** A job as one row of a list. */
 export type JobRow = Omit<JobRecord, 'payload' | 'result' | 'progress' | 'meta' | 'errors'> & {
-  /** The start of the payload's JSON, and of the last error's message. */
+  /** The start of the payload's JSON, and of the last error. */
   preview: string;
   error: string | null;
 };
@@ -59,7 +59,7 @@ async function searchRedacted(
   do {
     const page = await redactedPage(sources, redactor, filter, cursor, 2 * PAGE);
     for (const job of page.jobs) {
-      const messages = job.errors.map((error) => error.message);
+      const messages = job.errors.flatMap(({ message, code, cause }) => [message, code, cause]);
       if (isEncoded(job.payload) || messages.some(isEncoded)) {
         const message = `Job ${job.id} is encoded, so its text and errors cannot be searched here.`;
         throw new PgQueueError('INVALID_OPTION', message);
@@ -104,7 +104,8 @@ function ownerOfSteps({ id, compensatesId }: JobRecord): string {
   return compensatesId ?? id;
 }
 
-export function rowOf({ payload, result, progress, meta, errors, ...job }: JobRecord): JobRow {
-  const error = errors.at(-1)?.message.slice(0, PREVIEW_CHARACTERS) ?? null;
+function rowOf({ payload, result, progress, meta, errors, ...job }: JobRecord): JobRow {
+  const { message, cause } = errors.at(-1) ?? {};
+  const error = [message, cause].filter(Boolean).join(' · ').slice(0, PREVIEW_CHARACTERS) || null;
   return { ...job, preview: preview(payload), error };
 }

@@ -1,15 +1,17 @@
-import { parseOptions, unchecked } from '@pg-queue/common';
+import { parseOptions, text, unchecked } from '@pg-queue/common';
 import type {
   Activity,
+  BrokenInvariant,
   BusiestGroups,
   DatabaseReport,
   DeadGroups,
+  DeathListener,
   ExplainedStats,
   FlowGraph,
   History,
   JobDetails,
-  JobKey,
   LiveProcess,
+  LockRecord,
   MatchCount,
   QueuePolicy,
   RestingSchedule,
@@ -17,9 +19,10 @@ import type {
   SurveyedStats,
   TopicSubscription,
 } from '@pg-queue/queue';
+import { HIDDEN } from '../redaction/hidden-keys.js';
 import type { Redactor } from '../redaction/redactor.js';
-import { type JobRows, listJobs, preview, redactedJob, rowOf } from './job-list.js';
-import { filterFor, filterToActOn, refusal, SELECTION_RULES } from './selection.js';
+import { type JobRows, listJobs, preview, redactedJob } from './job-list.js';
+import { Filters, refusal, SELECTION_RULES } from './selection.js';
 import type { DashboardSources } from './sources.js';
 
 /** What the page sends. It is an object, and whatever is called with its values checks them. */
@@ -34,8 +37,12 @@ export interface Replies {
   jobs: JobRows;
   groups: BusiestGroups;
   count: MatchCount;
+  effects: string[];
+  kinds: MatchCount;
   subscriptions: TopicSubscription[];
+  deathListeners: DeathListener[];
   job: JobDetails | null;
+  undone: JobDetails | null;
   flow: FlowGraph;
   dead: DeadGroups;
   schedules: {
@@ -44,16 +51,24 @@ export interface Replies {
     resting: RestingSchedule[];
   };
   processes: LiveProcess[];
+  locks: LockRecord[];
   health: DatabaseReport;
+  check: BrokenInvariant[];
 }
 
 type Reads = { [Name in keyof Replies]: (input: Input) => Promise<Replies[Name]> };
 
 const PAGED_RULES = { ...SELECTION_RULES, cursor: unchecked };
+const SCHEDULES_RULES = { after: unchecked, text: text(1000) };
 const SCHEDULES_PAGE = 100;
+const SCHEDULES_SEARCHED = 5000;
 
-export function createReads(sources: DashboardSources, redactor: Redactor): Reads {
-  const { admin, insights } = sources;
+export function createReads(
+  sources: DashboardSources,
+  redactor: Redactor,
+  filters = new Filters(sources.admin, redactor),
+): Reads {
+  const { admin, insights, selections } = sources;
   return {
     queues: () => insights.queues(),
     activity: () => insights.activity(),
@@ -64,28 +79,37 @@ export function createReads(sources: DashboardSources, redactor: Redactor): Read
     processes: () => insights.processes(),
     subscriptions: () => admin.listSubscriptions(),
     groups: ({ queue }) => insights.busiestGroups(queue as string),
+    kinds: ({ queue }) => selections.count({ queue: queue as string, state: 'unfinished' }, null),
+    deathListeners: () => insights.deathListeners(),
     health: () => sources.health.report(),
+    check: () => sources.health.check(),
 
-    async jobs({ key, ...input }) {
+    async locks(input) {
+      if (!redactor.isActive) return admin.locks(input);
+      if (input.prefix) throw refusal('With redaction on, keys are hidden and cannot be searched.');
+      return (await admin.locks()).map((lock) => ({ ...lock, key: HIDDEN }));
+    },
+
+    async undone({ id }) {
+      const undone = await insights.undoneBy(id as string);
+      return undone === null ? null : redactedJob(sources, redactor, undone);
+    },
+
+    async jobs(input) {
       const { cursor, ...selection } = parseOptions(input, PAGED_RULES, 'jobs');
-      if (key === undefined) {
-        return listJobs(sources, redactor, await filterFor(admin, redactor, selection), cursor);
-      }
-      if (redactor.isActive)
-        throw refusal('With redaction on, keys are hidden and cannot be searched.');
-      const { queue, group } = selection;
-      if (!queue) throw refusal('Choose the queue in which to look for this key.');
-      const job = await admin.getJob({
-        queue,
-        key,
-        ...(group !== undefined && { group }),
-      } as JobKey);
-      return { jobs: job ? [rowOf(job)] : [], cursor: null };
+      return listJobs(sources, redactor, await filters.toList(selection), cursor);
     },
 
     async count(input) {
       const { cursor, ...selection } = parseOptions(input, PAGED_RULES, 'count');
-      return sources.selections.count(await filterToActOn(admin, redactor, selection), cursor);
+      return selections.count(await filters.toActOn(selection), cursor);
+    },
+
+    async effects({ ids, ...input }) {
+      if (Array.isArray(ids)) return selections.effects(ids as string[]);
+      return selections.effects(
+        await filters.toActOn(parseOptions(input, SELECTION_RULES, 'effects')),
+      );
     },
 
     async dead(input) {
@@ -94,24 +118,33 @@ export function createReads(sources: DashboardSources, redactor: Redactor): Read
       for (const group of redactor.isActive ? found.groups : []) {
         if (group.encoded) continue;
         const job = await redactedJob(sources, redactor, group.sampleId);
-        group.message = job?.errors.at(-1)?.message ?? null;
+        const { message = null, code = null, cause = null } = job?.errors.at(-1) ?? {};
+        Object.assign(group, { message, code, cause });
       }
       return found;
     },
 
-    async schedules({ after }) {
-      const limit = SCHEDULES_PAGE + 1;
-      const found = await sources.schedules.list({ after: after as string | undefined, limit });
+    async schedules(input) {
+      const { after, text = '' } = parseOptions(input, SCHEDULES_RULES, 'schedules');
+      const isWanted = ({
+        name,
+        queue,
+        group,
+      }: {
+        name: string;
+        queue: string;
+        group?: string | null;
+      }): boolean => [name, queue, group].join('\n').toLowerCase().includes(text.toLowerCase());
+      const limit = text ? SCHEDULES_SEARCHED : SCHEDULES_PAGE + 1;
+      const read = await sources.schedules.list({ after: after as string | undefined, limit });
+      const found = read.filter(isWanted);
       const schedules = found.slice(0, SCHEDULES_PAGE).map((schedule) => ({
         ...schedule,
         payload: preview(redactor.payload(schedule.payload, schedule.queue)),
       }));
+      const last = found.length > SCHEDULES_PAGE ? schedules.at(-1) : read[limit - 1];
       const resting = after ? [] : await insights.restingSchedules();
-      return {
-        schedules,
-        resting,
-        after: (found.length === limit && schedules.at(-1)?.name) || null,
-      };
+      return { schedules, resting: resting.filter(isWanted), after: last?.name ?? null };
     },
   };
 }

@@ -1,5 +1,6 @@
+import { LRUCache } from 'lru-cache/raw';
 import { oneOf, type Parsed, PgQueueError, text, unchecked } from '@pg-queue/common';
-import type { JobSelection, QueueAdmin } from '@pg-queue/queue';
+import type { ErrorRecord, JobSelection, QueueAdmin } from '@pg-queue/queue';
 import type { Redactor } from '../redaction/redactor.js';
 
 /**
@@ -9,10 +10,13 @@ import type { Redactor } from '../redaction/redactor.js';
 export const SELECTION_RULES = {
   queue: unchecked,
   state: unchecked,
+  kind: unchecked,
   group: unchecked,
   tag: unchecked,
+  key: unchecked,
   parent: unchecked,
   lastId: unchecked,
+  asOf: unchecked,
   text: text(1000),
   errorOf: text(50),
   match: oneOf(['exact']),
@@ -29,35 +33,45 @@ function spellingsOf(typed: string): string[] {
   return [...new Set([trimmed, compact, trimmed.replace(/^#(?=\d+$)/, '')])];
 }
 
-/** Turns the page's selection into one for `JobSelections`. */
-export async function filterFor(
-  admin: QueueAdmin,
-  redactor: Redactor,
-  { errorOf, match, text, ...rest }: Parsed<typeof SELECTION_RULES>,
-): Promise<JobSelection> {
-  if (rest.tag !== undefined && redactor.isActive) {
-    throw refusal('With redaction on, tags are hidden and cannot be searched.');
-  }
-  const filter = { ...rest, ...(text && { anyText: spellingsOf(text) }) } as JobSelection;
-  if (errorOf === undefined) return filter;
-  const [id = '', at] = errorOf.split('@');
-  const error = (await admin.getJob(id))?.errors.findLast((one) => +one.at === Number(at));
-  if (error) return { ...filter, [match ? 'exactError' : 'similarError']: error.message };
-  throw new PgQueueError(
-    'JOB_NOT_FOUND',
-    'The job that stood for this error is gone. Choose the error again under Dead jobs.',
-  );
-}
+type Selection = Parsed<typeof SELECTION_RULES>;
 
-/** The same for a count or an action, where the database does the matching. */
-export async function filterToActOn(
-  admin: QueueAdmin,
-  redactor: Redactor,
-  selection: Parsed<typeof SELECTION_RULES>,
-): Promise<JobSelection> {
-  if (selection.text && redactor.isActive) {
-    // The database would match hidden values too, and the count would give them away.
-    throw refusal('With redaction on, a text search cannot select jobs to act on.');
+/** Turns the page's selections into those for `JobSelections`. */
+export class Filters {
+  /** A list of one error's jobs must outlast the job by which it was chosen. */
+  private readonly errors = new LRUCache<string, ErrorRecord>({ max: 200, ttl: 3_600_000 });
+
+  constructor(
+    private readonly admin: QueueAdmin,
+    private readonly redactor: Redactor,
+  ) {}
+
+  async toList({ errorOf, match, text, ...rest }: Selection): Promise<JobSelection> {
+    if ((rest.tag ?? rest.key) !== undefined && this.redactor.isActive) {
+      throw refusal('With redaction on, tags and keys are hidden and cannot be searched.');
+    }
+    const filter = { ...rest, ...(text && { anyText: spellingsOf(text) }) } as JobSelection;
+    if (errorOf === undefined) return filter;
+    const error = this.errors.get(errorOf) ?? (await this.errorAt(errorOf));
+    this.errors.set(errorOf, error);
+    return { ...filter, similarError: error, ...(match && { exactError: error.message }) };
   }
-  return filterFor(admin, redactor, selection);
+
+  /** For a count or an action, where the database does the matching. */
+  async toActOn(selection: Selection): Promise<JobSelection> {
+    if (selection.text && this.redactor.isActive) {
+      // The database would match hidden values too, and the count would give them away.
+      throw refusal('With redaction on, a text search cannot select jobs to act on.');
+    }
+    return this.toList(selection);
+  }
+
+  private async errorAt(errorOf: string): Promise<ErrorRecord> {
+    const [id = '', at] = errorOf.split('@');
+    const error = (await this.admin.getJob(id))?.errors.findLast((one) => +one.at === Number(at));
+    if (error) return { ...error, stack: undefined };
+    throw new PgQueueError(
+      'JOB_NOT_FOUND',
+      'The job that stood for this error is gone. Choose the error again under Dead jobs.',
+    );
+  }
 }

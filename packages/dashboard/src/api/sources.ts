@@ -35,7 +35,7 @@ export function dashboardSources(
     schedules: new ScheduleService(database),
     health: new DatabaseHealth(database),
     hasCodec: database.values.hasCodec,
-    selections: new JobSelections(database),
+    selections: new JobSelections(database, maxPayloadBytes),
     messages: new MessageSender(database, maxPayloadBytes),
     maxPayloadBytes,
     resetLimit: (given) => resetLimit(database, given),

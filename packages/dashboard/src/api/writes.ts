@@ -1,15 +1,31 @@
-import { messageOf, shape } from '@pg-queue/common';
-import type { BulkOptions, BulkReport, Enqueued, LimitOverrides } from '@pg-queue/queue';
+import { isDeepStrictEqual } from 'node:util';
+import { messageOf, PgQueueError, shape, text } from '@pg-queue/common';
+import {
+  type BulkOptions,
+  type BulkReport,
+  type Enqueued,
+  type LimitOverrides,
+  roundedNumbers,
+} from '@pg-queue/queue';
 import type { Redactor } from '../redaction/redactor.js';
 import type { Input } from './reads.js';
-import { filterToActOn, refusal, SELECTION_RULES } from './selection.js';
+import { type Filters, refusal, SELECTION_RULES } from './selection.js';
 import type { DashboardSources } from './sources.js';
 
 type Verb = 'retry' | 'cancel' | 'delete';
 
 /** What the page can do, and what each resolves to. */
 export type Outcomes = { runSchedule: Enqueued } & Record<`${Verb}Many`, BulkReport> &
-  Record<Verb | 'setPayload' | 'send' | 'pauseSchedule' | 'resumeSchedule', boolean> &
+  Record<
+    | Verb
+    | 'retryWith'
+    | 'send'
+    | 'unsubscribe'
+    | 'removeOnJobDead'
+    | 'pauseSchedule'
+    | 'resumeSchedule',
+    boolean
+  > &
   Record<'pause' | 'resume' | 'setLimits' | 'resetLimit', void>;
 
 export type WriteName = keyof Outcomes;
@@ -18,52 +34,93 @@ type Writes = { [Name in WriteName]: (input: Input, bulk: BulkOptions) => Promis
 
 const selectionShape = shape(SELECTION_RULES, ['state']);
 
-export function createWrites(sources: DashboardSources, redactor: Redactor): Writes {
+/** An action on one job carries the stamp that its viewer saw. */
+const stampIn = ({ stamp }: Input): string => text(20)(stamp, 'stamp');
+
+const conflict = (message: string): PgQueueError => new PgQueueError('INVALID_STATE', message);
+
+export function createWrites(
+  sources: DashboardSources,
+  redactor: Redactor,
+  filters: Filters,
+): Writes {
   const { admin, selections } = sources;
+  const one = (verb: Verb) => async (input: Input) =>
+    admin[verb](input.id as string, { stamp: stampIn(input) });
   const many = (verb: Verb) => async (input: Input, bulk: BulkOptions) => {
-    if ('ids' in input) return selections.changeChosen(verb, input.ids, input.states);
+    if ('stamps' in input) return selections.changeChosen(verb, input.stamps);
     const selection = selectionShape(input, 'selection');
     if (!selection.queue && !selection.tag) throw refusal('Choose a queue or a tag.');
     if (verb === 'retry' && selection.state !== 'dead') {
       throw refusal('Only dead jobs can be retried all at once.');
     }
-    return selections.change(verb, await filterToActOn(admin, redactor, selection), bulk);
+    return selections.change(verb, await filters.toActOn(selection), bulk);
+  };
+  /** `seen` is what the page showed as the limits in force, for the queue or the group. */
+  const assertLimits = async ({ queue, group, seen }: Input): Promise<void> => {
+    const { declared, overrides, groups } = await admin.getPolicy(queue as string);
+    const own = groups.find((one) => one.group === group)?.overrides;
+    if (isDeepStrictEqual(seen, { ...declared, ...overrides, ...own })) return;
+    throw conflict(
+      'The limits in force are not those that were shown. Nothing was changed: look at them again.',
+    );
   };
 
   return {
-    retry: ({ id }) => admin.retry(id as string),
-    cancel: ({ id }) => admin.cancel(id as string),
-    delete: ({ id }) => admin.delete(id as string),
+    retry: one('retry'),
+    cancel: one('cancel'),
+    delete: one('delete'),
     retryMany: many('retry'),
     cancelMany: many('cancel'),
     deleteMany: many('delete'),
-    async setPayload({ id, json }) {
+    async retryWith(input) {
       // The page has only the redacted payload, which would replace the real one.
       if (redactor.isActive) throw refusal('With redaction on, a payload cannot be edited.');
-      return admin.update(id as string, { payload: payloadIn(json) });
+      return selections.retryWith(input.id as string, stampIn(input), payloadIn(input.json));
     },
-    send: ({ id, name, json }) =>
-      sources.messages.sendTo(id as string, name as string, payloadIn(json)),
+    async send({ id, name, step, json }) {
+      const payload = payloadIn(json);
+      const job = await admin.getJob(id as string);
+      const wait = job?.waitingFor.find((one) => one.step === step && one.names?.includes(name as string));
+      if (job && wait) {
+        // Of two viewers who saw one wait, the key lets only one answer it, unless that answer is set aside.
+        const unique = `dashboard ${job.unreadMessages.filter((one) => one.misfit).length} ${wait.step.slice(-100)}`;
+        if (await sources.messages.sendTo(job.id, name as string, payload, { unique })) return true;
+      }
+      throw conflict('Nothing was sent: that wait has been answered, or has ended.');
+    },
+    unsubscribe: ({ queue, topic }) => admin.removeSubscription(queue as string, topic as string),
+    async removeOnJobDead({ queue }) {
+      if ((await admin.stats(queue as string)).served)
+        throw conflict('A running process has this method. Take it out of the code first.');
+      return admin.removeOnJobDead(queue as string);
+    },
     pause: ({ queue, ...options }) => admin.pause(queue as string, options),
     resume: ({ queue, ...options }) => admin.resume(queue as string, options),
-    setLimits: ({ queue, limits, ...options }) =>
-      admin.setLimits(queue as string, limits as LimitOverrides, options),
+    async setLimits(input) {
+      const { queue, limits, seen, ...options } = input;
+      await assertLimits(input);
+      return admin.setLimits(queue as string, limits as LimitOverrides, options);
+    },
     pauseSchedule: ({ name }) => sources.schedules.pause(name as string),
     resumeSchedule: ({ name }) => sources.schedules.resume(name as string),
     runSchedule: ({ name }) => sources.schedules.runNow(name as string),
-    resetLimit: (input) => sources.resetLimit(input),
+    async resetLimit({ seen, ...input }) {
+      await assertLimits({ seen, ...input });
+      return sources.resetLimit(input);
+    },
   };
 }
 
 function payloadIn(json: unknown): unknown {
-  if (typeof json !== 'string')
-    throw refusal('The payload is empty. Type JSON, such as {} or null.');
+  if (typeof json !== 'string') throw refusal('The payload is empty. Type it as JSON.');
+  let payload: unknown;
   try {
-    return JSON.parse(json, (_, value: unknown) => {
-      if (typeof value !== 'number' || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
-      throw new Error('A number in it is too large to keep its digits. Put it in quotes.');
-    });
+    payload = JSON.parse(json);
   } catch (error) {
     throw refusal(`The payload cannot be read as JSON. ${messageOf(error)}`);
   }
+  const [rounded] = roundedNumbers(json);
+  if (rounded) throw refusal(`The number ${rounded} would lose digits. Put it in quotes.`);
+  return payload;
 }

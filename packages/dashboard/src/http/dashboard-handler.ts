@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { callback, flag, type Logger, messageOf, shape, unchecked } from '@pg-queue/common';
 import { createReads, type Input } from '../api/reads.js';
+import { Filters } from '../api/selection.js';
 import type { DashboardSources } from '../api/sources.js';
 import { createWrites } from '../api/writes.js';
 import { type Redact, redactRule } from '../redaction/redact-option.js';
@@ -34,6 +35,9 @@ export const HANDLER_RULES = {
   redact: redactRule,
 };
 
+/** What a viewer is about to agree to is never taken from the cache. */
+const UNCACHED = ['count', 'effects'];
+
 const optionsShape = shape({ ...HANDLER_RULES, logger: unchecked }, ['authorize']);
 
 /**
@@ -48,8 +52,9 @@ export function createDashboardHandler(
   const { logger = console } = options;
   const redactor = new Redactor(redact);
   const page = renderPage({ readOnly, redacted: redactor.isActive });
-  const reads = new Map(Object.entries(createReads(sources, redactor)));
-  const writes = new Map(Object.entries(createWrites(sources, redactor)));
+  const filters = new Filters(sources.admin, redactor);
+  const reads = new Map(Object.entries(createReads(sources, redactor, filters)));
+  const writes = new Map(Object.entries(createWrites(sources, redactor, filters)));
   const cache = new ReadCache();
 
   /** Answers in lines of JSON, so that a long action shows progress and ends when its viewer leaves. */
@@ -69,10 +74,15 @@ export function createDashboardHandler(
   }
 
   async function answer(request: IncomingMessage, response: ServerResponse): Promise<string> {
-    if ((await authorize(request)) !== true) throw new Refusal(403, 'Access is denied.');
     const query = new URLSearchParams(request.url?.replace(/^[^?]*/, ''));
     const name = query.get('call');
     const isRead = request.method === 'GET' || request.method === 'HEAD';
+    if ((await authorize(request)) !== true) {
+      if (!isRead || name !== null) throw new Refusal(403, 'Access is denied.');
+      response.statusCode = 403;
+      response.setHeader('content-type', 'text/plain; charset=utf-8');
+      return 'Access is denied. Sign in, or open the whole address that you were given, with its token.';
+    }
     if (!isRead && request.method !== 'POST') throw new Refusal(405, 'Use GET or POST.');
     if (isRead && name === null) {
       response.setHeader('content-type', 'text/html; charset=utf-8');
@@ -88,14 +98,21 @@ export function createDashboardHandler(
       return write(name ?? '', json ? { ...input, json } : input, response);
     }
     const read = named(reads, name ?? '');
-    return cache.get(JSON.stringify([name, input]), () => read(input));
+    if (UNCACHED.includes(name ?? '')) return JSON.stringify(await read(input));
+    // A viewer who asks for a refresh is answered afresh.
+    const key = JSON.stringify([name, input]);
+    if (request.headers['x-pg-queue'] === 'fresh') cache.expire(key);
+    return cache.get(key, () => read(input));
   }
 
   return async (request, response) => {
     try {
       const headers = { ...SECURITY_HEADERS, 'content-type': 'application/json; charset=utf-8' };
       for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
-      response.end(await answer(request, response));
+      const body = await answer(request, response);
+      // The page tells times by this clock, since the viewer's may be wrong.
+      if (!response.headersSent) response.setHeader('x-pg-queue-now', Date.now());
+      response.end(body);
     } catch (error) {
       const refusal = refusalFor(error);
       if (!refusal) logger.error(`A dashboard request failed: ${messageOf(error)}`);

@@ -31,9 +31,19 @@ test('an answer is fresh for a hundred times as long as it took', async () => {
 test('the last answer stands in for a slow one, but not for a failure', async () => {
   await timed(after(1, 'first'));
   jest.advanceTimersByTime(2000);
-  await expect(cache.get('key', () => Promise.reject(new Error('away')))).rejects.toThrow('away');
   expect(await timed(after(900, 'second'))).toEqual(['first', 150]);
   expect(await timed(after(1, 'third'))).toEqual(['second', 0]);
+  jest.advanceTimersByTime(16_000);
+  await expect(cache.get('key', () => Promise.reject(new Error('away')))).rejects.toThrow('away');
+  expect(await timed(after(900, 'fourth'))).toEqual(['fourth', 900]);
+});
+
+test('nothing stands in for a read that hangs', async () => {
+  await timed(after(1, 'first'));
+  jest.advanceTimersByTime(2000);
+  void cache.get('key', after(12_000, 'late'));
+  await jest.advanceTimersByTimeAsync(2000);
+  expect(await timed(after(1, 'shared'))).toEqual(['late', 10_000]);
 });
 
 test('a read that began before a change is neither shared nor kept', async () => {

@@ -25,6 +25,20 @@ export const settings = {
   redacted: dataset.redacted === 'true',
 };
 
+/** How far the server's clock is ahead of the browser's. */
+let clockOffsetMs = 0;
+export const serverNow = (): number => Date.now() + clockOffsetMs;
+
+let isFresh = false;
+
+/** The reads that `start` begins pass the server's cache, which may be of a process that missed a change. */
+export function afresh<T>(start: () => T): T {
+  isFresh = true;
+  const started = start();
+  isFresh = false;
+  return started;
+}
+
 async function call(
   method: string,
   name: string,
@@ -39,7 +53,7 @@ async function call(
   // Not in the address, which access logs record: a search is often for a customer's data.
   const encoded = encodeURIComponent(JSON.stringify(input));
   if (encoded.length > MOST_INPUT) throw new Error('That is too long to send from this page.');
-  const headers = { 'x-pg-queue': '1', 'x-pg-queue-input': encoded };
+  const headers = { 'x-pg-queue': isFresh ? 'fresh' : '1', 'x-pg-queue-input': encoded };
   const init: RequestInit = {
     method,
     signal,
@@ -49,8 +63,11 @@ async function call(
     redirect: 'manual',
   };
   const response = await fetch(url, init).catch(() => {
-    throw new Error('The server cannot be reached.');
+    const doubt = method === 'POST' ? ' The change may or may not have been made.' : '';
+    throw new Error(`The server cannot be reached.${doubt}`);
   });
+  const now = response.headers.get('x-pg-queue-now');
+  if (now) clockOffsetMs = Number(now) - Date.now();
   if (response.ok) return response;
 
   const { error, message } = await response.json().catch(() => ({}));
@@ -76,7 +93,7 @@ export const REFRESH_EVENT = 'refresh';
 
 /** Reads all that is on screen again. */
 export function refreshAll(): void {
-  dispatchEvent(new Event(REFRESH_EVENT));
+  afresh(() => dispatchEvent(new Event(REFRESH_EVENT)));
 }
 
 interface WriteOptions {

@@ -1,3 +1,5 @@
+import { serverNow } from './api.js';
+
 const whole = new Intl.NumberFormat('en');
 const short = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
@@ -29,7 +31,7 @@ function scaled(value: number, units: [size: number, name: string][]): string {
   return `${Number(amount.toFixed(amount < 10 ? 1 : 0))} ${name}`;
 }
 
-const TIME_UNITS: [size: number, name: string][] = [
+export const TIME_UNITS: [size: number, name: string][] = [
   [1, 'ms'],
   [1000, 's'],
   [60_000, 'min'],
@@ -47,15 +49,19 @@ export function bytes(value: number): string {
 }
 
 export function relative(time: Date): string {
-  const ms = time.getTime() - Date.now();
+  const ms = time.getTime() - serverNow();
   if (Math.abs(ms) < 1000) return 'now';
   const span = duration(Math.round(Math.abs(ms) / 1000) * 1000);
   return ms > 0 ? `in ${span}` : `${span} ago`;
 }
 
-/** A span with nothing rounded away, in the largest unit that divides it. */
+/** The largest unit that divides a span. */
+export const unitOf = (ms: number): [size: number, name: string] =>
+  TIME_UNITS.findLast(([size]) => ms % size === 0) ?? TIME_UNITS[0]!;
+
+/** A span with nothing rounded away. */
 export function exactDuration(ms: number): string {
-  const [size, name] = TIME_UNITS.findLast(([size]) => ms % size === 0) ?? TIME_UNITS[0]!;
+  const [size, name] = unitOf(ms);
   return `${ms / size} ${name}`;
 }
 

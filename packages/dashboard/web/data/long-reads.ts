@@ -21,59 +21,50 @@ export function fullPage(input: Params): Load<JobList> {
         throw error;
       });
       if (!page) return { jobs: [], cursor: null, isGone: true };
+      // A full page of a search reads on until it knows whether a next one would have anything.
+      if (jobs.size >= PAGE && page.jobs.length > 0)
+        return { jobs: [...jobs.values()], cursor: cursor! };
       for (const job of page.jobs) jobs.set(job.id, job);
       const soFar = { jobs: [...jobs.values()], cursor: page.cursor };
-      if (!page.cursor || jobs.size >= PAGE || made === MOST_REQUESTS) return soFar;
+      const isSearch = input.text ?? input.errorOf ?? input.group ?? input.kind;
+      if (!page.cursor || (jobs.size >= PAGE && !isSearch) || made === MOST_REQUESTS) return soFar;
       onPart(soFar);
       cursor = page.cursor;
     }
   };
 }
 
+/** The jobs that an action would take. */
 export interface Tally {
-  total: number;
-  /** How many have an ordering key. */
-  ordered: number;
-  queues: Map<string, number>;
-  groups: Map<string, number>;
+  owners: Reply<'count'>['owners'];
+  /** What else would follow from cancelling or deleting them. */
+  effects: string[];
   /** False if there may be more. */
   isWhole: boolean;
-  lastId?: string;
+  /** Keep the action to the jobs that were counted. */
+  bounds?: { lastId: string; asOf: string };
 }
 
-export function tallyOf(owners: Reply<'count'>['owners'], before?: Tally): Tally {
-  const { total = 0, ordered = 0 } = before ?? {};
-  const tally = {
-    total,
-    ordered,
-    queues: new Map(before?.queues),
-    groups: new Map(before?.groups),
-    isWhole: true,
-  };
-  for (const { queue, group, count, ordered } of owners) {
-    tally.total += count;
-    tally.ordered += ordered;
-    tally.queues.set(queue, (tally.queues.get(queue) ?? 0) + count);
-    tally.groups.set(group ?? '', (tally.groups.get(group ?? '') ?? 0) + count);
-  }
-  return tally;
-}
-
-export function countAll(selection: Params): Load<Tally> {
+export function countAll(selection: Params, needsEffects: boolean): Load<Tally> {
   return async (signal, onPart) => {
-    let tally: Tally | undefined;
+    let tally: Tally = { owners: [], effects: [], isWhole: false };
+    let isLinked = false;
     let cursor: string | undefined;
-    for (let made = 1; ; made++) {
-      const part = await read('count', { ...selection, lastId: tally?.lastId, cursor }, signal);
+    for (let made = 0; !tally.isWhole && made < MOST_REQUESTS; made++) {
+      const part = await read('count', { ...selection, ...tally.bounds, cursor }, signal);
+      const { bounds = { lastId: part.lastId, asOf: part.asOf } } = tally;
       tally = {
-        ...tallyOf(part.owners, tally),
+        ...tally,
+        owners: [...tally.owners, ...part.owners],
         isWhole: !part.cursor,
-        lastId: tally?.lastId ?? part.lastId,
+        bounds,
       };
-      if (!part.cursor || made === MOST_REQUESTS) return tally;
+      isLinked ||= part.linked.length > 0;
+      cursor = part.cursor ?? undefined;
       onPart(tally);
-      cursor = part.cursor;
     }
+    if (!needsEffects || (tally.isWhole && !isLinked)) return tally;
+    return { ...tally, effects: await read('effects', { ...selection, ...tally.bounds }, signal) };
   };
 }
 

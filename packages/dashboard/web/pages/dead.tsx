@@ -53,7 +53,8 @@ export function Dead({ route, queues }: PageProps): JSX.Element {
 }
 
 function Group(props: { group: Reply<'dead'>['groups'][number]; complete: boolean }): JSX.Element {
-  const { queue, message, encoded, sampleId, sampleAt, firstAt, lastAt } = props.group;
+  const { queue, message, code, cause, encoded, sampleId, sampleAt, firstAt, lastAt } = props.group;
+  const detail = [code, cause].filter(Boolean).join(' · ');
   const selection = {
     queue,
     state: 'dead',
@@ -69,6 +70,7 @@ function Group(props: { group: Reply<'dead'>['groups'][number]; complete: boolea
         <a class="message" href={link('jobs', selection)}>
           {message || 'No message'}
         </a>
+        {detail && <p class="message muted">{detail}</p>}
         <p class="muted">
           {props.group.varies && 'and others like it · '}
           <QueueLink queue={queue} /> · last <Time at={lastAt} /> · first <Time at={firstAt} /> ·{' '}
@@ -81,7 +83,14 @@ function Group(props: { group: Reply<'dead'>['groups'][number]; complete: boolea
           )}
         </p>
       </div>
-      <div class="actions">{!encoded && <BulkActions selection={selection} error={message} />}</div>
+      <div class="actions">
+        {!encoded && (
+          <BulkActions
+            selection={selection}
+            error={[message, detail].filter(Boolean).join(' · ')}
+          />
+        )}
+      </div>
     </li>
   );
 }

@@ -1,9 +1,10 @@
 import type { JSX } from 'preact';
-import type { Reply } from '../data/api.js';
+import { useState } from 'preact/hooks';
+import { afresh, read, type Reply } from '../data/api.js';
 import { bytes, compact, count, duration, sum } from '../data/format.js';
-import { useRead } from '../data/use-read.js';
+import { type Loaded, useRead } from '../data/use-read.js';
 import { Await, Card, Empty, Facts, Header, Table } from '../parts/layout.js';
-import { Pill, Time } from '../parts/values.js';
+import { JobLink, Pill, Time } from '../parts/values.js';
 
 type Report = Reply<'health'>;
 
@@ -31,6 +32,7 @@ export function Health(): JSX.Element {
                 }}
               />
             </Card>
+            <Check />
             {data.openTransactions.length > 0 && <Transactions open={data.openTransactions} />}
             {data.tables && <Tables tables={data.tables} />}
           </>
@@ -55,6 +57,59 @@ function Findings({ findings }: Pick<Report, 'findings'>): JSX.Element {
           </li>
         ))}
       </ul>
+    </Card>
+  );
+}
+
+/** It reads every job, so it runs only when asked. */
+function Check(): JSX.Element {
+  const [checked, setChecked] = useState<Loaded<Reply<'check'>>>();
+  const run = async (): Promise<void> => {
+    setChecked({});
+    setChecked(
+      await afresh(() => read('check', {})).then(
+        (data) => ({ data }),
+        (error: Error) => ({ error: `${error.message} “npx pg-queue doctor” waits for longer.` }),
+      ),
+    );
+  };
+  return (
+    <Card
+      title="Stored jobs"
+      aside={
+        <button type="button" onClick={() => void run()}>
+          Check now
+        </button>
+      }
+    >
+      {!checked && <p class="card-note muted">The check reads every job, and changes nothing.</p>}
+      {checked && (
+        <Await read={checked}>
+          {(broken) => (
+            <>
+              {broken.length === 0 && <Empty icon="check" title="The stored jobs are consistent" />}
+              <ul class="groups">
+                {broken.map(({ invariant, cases, examples, advice }) => (
+                  <li>
+                    <span class="count" data-tone="dead">
+                      {count(cases)}
+                    </span>
+                    <div>
+                      <strong>The invariant {invariant} is broken.</strong>
+                      {examples.map(({ jobId, detail }) => (
+                        <p>
+                          {jobId && <JobLink id={jobId} />} {detail}
+                        </p>
+                      ))}
+                      <p class="muted">{advice}</p>
+                    </div>
+                  </li>
+                ))}
+              </ul>
+            </>
+          )}
+        </Await>
+      )}
     </Card>
   );
 }

@@ -8,7 +8,7 @@ import { JobActions } from '../parts/job-actions.js';
 import { Json } from '../parts/json.js';
 import { Await, Card, Empty, Facts, Header } from '../parts/layout.js';
 import { Timeline } from '../parts/timeline.js';
-import { JobLink, JobState, Pill, QueueLink } from '../parts/values.js';
+import { JobLink, JobState, Pill, QueueLink, Time } from '../parts/values.js';
 import { Workflow } from '../parts/workflow.js';
 import type { PageProps } from './page.js';
 
@@ -20,27 +20,39 @@ export function JobPage({ route }: PageProps): JSX.Element {
       <Header title={`Job ${id}`} badge={job.data && <JobState job={job.data} />}>
         {job.data && <JobActions job={job.data} />}
       </Header>
-      <Await read={job}>
-        {(data) =>
-          data ? (
-            <Details job={data} />
-          ) : (
-            <Card>
-              <Empty icon="jobs" title="There is no such job">
-                It may have been deleted, or have outlived its keepFor.
-              </Empty>
-            </Card>
-          )
-        }
-      </Await>
+      <Await read={job}>{(data) => (data ? <Details job={data} /> : <Gone id={id} />)}</Await>
     </>
   );
 }
 
+/** A job that undoes another's steps is not kept once it has completed. */
+function Gone({ id }: { id: string }): JSX.Element {
+  const undone = useRead('undone', { id });
+  return (
+    <Await read={undone}>
+      {(job) => (
+        <Card>
+          {job?.compensation?.state === 'completed' ? (
+            <Empty icon="check" title="The undo is done">
+              It has undone the steps of <JobLink id={job.id} />.
+            </Empty>
+          ) : (
+            <Empty icon="jobs" title="There is no such job">
+              It may have been deleted, or have outlived its keepFor.
+            </Empty>
+          )}
+        </Card>
+      )}
+    </Await>
+  );
+}
+
 const MOST_BLOCKERS = 10;
+/** How many lines of a log are kept. */
+const MOST_LINES = 500;
 
 function Details({ job }: { job: Job }): JSX.Element {
-  const { queue, group, startedAt, endedAt } = job;
+  const { queue, kind, group, startedAt, endedAt } = job;
   const meta = Object.keys(job.meta).length > 0 ? job.meta : null;
   const parts = { Progress: job.progress, Result: job.result, Meta: meta };
   const blockers = job.blockedBy.toSorted(
@@ -49,6 +61,8 @@ function Details({ job }: { job: Job }): JSX.Element {
   const lastError = job.state === 'dead' && job.errors.at(-1);
   const facts = {
     Queue: <QueueLink queue={queue} />,
+    Kind: kind && <a href={link('jobs', { queue, kind })}>{kind}</a>,
+    Deadline: job.deadline && <Time at={job.deadline} />,
     Attempt: job.maxAttempts ? `${job.attempt} of ${job.maxAttempts}` : job.attempt,
     Priority: job.priority,
     Group: group && <a href={link('jobs', { queue, group })}>{group}</a>,
@@ -102,7 +116,14 @@ function Details({ job }: { job: Job }): JSX.Element {
             <Json value={job.payload} />
           </Card>
           {job.log.length > 0 && (
-            <Card title="Log">
+            <Card
+              title="Log"
+              aside={
+                job.log.length >= MOST_LINES && (
+                  <span class="muted">only the last {MOST_LINES} lines are kept</span>
+                )
+              }
+            >
               <pre class="json" tabIndex={0}>
                 {job.log.map(({ attempt, at, message }) => (
                   <div>

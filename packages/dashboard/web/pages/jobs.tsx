@@ -5,7 +5,7 @@ import { fullPage } from '../data/long-reads.js';
 import { go, link, type Params } from '../data/route.js';
 import { useLoad } from '../data/use-read.js';
 import { BulkActions, ChosenActions } from '../parts/bulk-actions.js';
-import { JobResults } from '../parts/job-results.js';
+import { JobResults, NamedJobs } from '../parts/job-results.js';
 import { Await, Choices, Header } from '../parts/layout.js';
 import { QueueSelect } from '../parts/queue-summary.js';
 import type { PageProps } from './page.js';
@@ -16,11 +16,23 @@ const STATES = [
   'running',
   'scheduled',
   'blocked',
+  'held',
   'completed',
   'dead',
   'cancelled',
 ];
-const FILTERS = ['queue', 'state', 'group', 'tag', 'key', 'parent', 'text', 'errorOf', 'match'];
+const FILTERS = [
+  'queue',
+  'state',
+  'kind',
+  'group',
+  'tag',
+  'key',
+  'parent',
+  'text',
+  'errorOf',
+  'match',
+];
 
 /** State that belongs to one address, and starts afresh at another. */
 function useStateAt<T>(address: string, initial: T): [T, (value: T) => void] {
@@ -33,8 +45,7 @@ function useStateAt<T>(address: string, initial: T): [T, (value: T) => void] {
 }
 
 /** Why the matches cannot be acted on all at once, if they cannot. */
-function obstacleTo({ queue, tag, state, text, key }: Params): string | undefined {
-  if (key) return 'A key names one job, whatever the other filters say.';
+function obstacleTo({ queue, tag, state, text }: Params): string | undefined {
   if (text && settings.redacted)
     return 'With redaction on, a search cannot select jobs. Tick rows instead.';
   if (!state || !(queue || tag))
@@ -60,7 +71,7 @@ export function Jobs({ route, queues }: PageProps): JSX.Element {
   const obstacle = isApplied ? obstacleTo(selection) : 'Press Search to apply what you have typed.';
   const first = page.data?.jobs[0];
   const chosen = page.data?.jobs.filter((job) => ticked.includes(job.id)) ?? [];
-  const { state, errorOf, match, parent } = selection;
+  const { state, errorOf, match, parent, key, text } = selection;
   const jobId = /^#?(\d+)$/.exec(selection.text ?? '')?.[1];
 
   const onSubmit = (event: Event): void => {
@@ -102,10 +113,14 @@ export function Jobs({ route, queues }: PageProps): JSX.Element {
           value={selection.queue}
           onChange={(queue) => go('jobs', { ...wanted, queue })}
         />
+        {box('kind', 'Kind')}
         {box('group', 'Group')}
         {!settings.redacted && box('tag', 'Tag')}
-        {!settings.redacted && box('key', 'Key', 'Unique key')}
-        {box('text', 'Search', 'Search by id, payload, meta or error')}
+        {box(
+          'text',
+          'Search',
+          `Search by id, ${settings.redacted ? '' : 'key, tag, '}payload, meta or error`,
+        )}
         <button>Search</button>
       </form>
       <div class="section-header">
@@ -123,6 +138,8 @@ export function Jobs({ route, queues }: PageProps): JSX.Element {
               Open job {jobId}
             </a>
           )}
+          {key && change(`Key ${key} ✕`, { key: undefined })}
+          {state === 'unfinished' && change('Unfinished ✕', { state: undefined })}
           {parent && change(`Children of #${parent} ✕`, { parent: undefined })}
           {errorOf &&
             (match
@@ -131,6 +148,18 @@ export function Jobs({ route, queues }: PageProps): JSX.Element {
           {errorOf && change('One error only ✕', { errorOf: undefined, match: undefined })}
         </div>
       </div>
+      {text && !cursor && !settings.redacted && (
+        <>
+          <NamedJobs
+            title="Jobs with this key"
+            selection={{ ...selection, text: undefined, key: text }}
+          />
+          <NamedJobs
+            title="Jobs with this tag"
+            selection={{ ...selection, text: undefined, tag: text }}
+          />
+        </>
+      )}
       <Await read={page}>
         {(data) => (
           <JobResults

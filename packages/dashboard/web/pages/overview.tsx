@@ -11,6 +11,7 @@ import {
   COUNTED,
   jobsLink,
   Lag,
+  lagOf,
   QueueStatus,
   QueueTiles,
   StatusNote,
@@ -42,7 +43,7 @@ export function Overview({ route, queues }: PageProps): JSX.Element {
     COUNTED.every((state) => jobCount([stats], state) === '0');
   const sort = ORDERS.find((one) => one === route.params.sort);
   const weightOf = (stats: QueueStats): number =>
-    sort ? stats[sort === 'lag' ? 'lagMs' : sort] : Number(!isIdle(stats));
+    sort === 'lag' ? lagOf(stats) : sort ? stats[sort] : Number(!isIdle(stats));
   return (
     <>
       <Header title="Overview" />
@@ -112,7 +113,7 @@ function Row(props: { stats: QueueStats; activity?: Reply<'activity'>[number] })
         </td>
       ))}
       <td class="number">
-        <Lag ms={stats.lagMs} />
+        <Lag ms={lagOf(stats)} />
       </td>
       <td class="number">
         <PauseButton queue={stats.queue} paused={stats.paused} />

@@ -1,12 +1,12 @@
 import type { JSX } from 'preact';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
-import { BusiestGroups } from '../parts/backlog.js';
+import { BusiestGroups, Kinds } from '../parts/backlog.js';
 import { History } from '../parts/history.js';
 import { Await, Card, Empty, Header } from '../parts/layout.js';
 import { PauseButton } from '../parts/pause.js';
 import { PolicyCards } from '../parts/policy.js';
-import { orphansOf, QueueStatus, QueueTiles } from '../parts/queue-summary.js';
+import { heldOf, orphansOf, QueueStatus, QueueTiles } from '../parts/queue-summary.js';
 import { Time } from '../parts/values.js';
 import type { PageProps } from './page.js';
 
@@ -44,11 +44,18 @@ export function Queue({ route, queues }: PageProps): JSX.Element {
         {stats && policy.data && <PauseButton queue={queue} paused={policy.data.paused} />}
       </Header>
       {orphans && <p class="notice">{orphans}. Any live process puts such jobs back.</p>}
+      {stats && heldOf(stats) && (
+        <p class="notice">
+          Held: {heldOf(stats)}.{' '}
+          <a href={link('jobs', { queue, state: 'held' })}>List the held jobs</a>
+        </p>
+      )}
       {stats?.whyBehind && <p class="notice">Its jobs wait because {stats.whyBehind}.</p>}
       <Await read={queues}>
         {() => <QueueTiles queues={stats ? [stats] : []} queue={queue} />}
       </Await>
       <History route={route} />
+      <Kinds queue={queue} />
       {busiest && policy.data && (
         <BusiestGroups queue={queue} policy={policy.data} busiest={busiest} />
       )}

@@ -3,24 +3,31 @@ import { type Reply, write } from '../data/api.js';
 import { count, dateTime, exactDuration } from '../data/format.js';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
-import { act, Action } from '../parts/action.js';
-import { Await, Card, Empty, Header, Table } from '../parts/layout.js';
+import { Action, change, report, withObstacle } from '../parts/action.js';
+import { Await, Card, Empty, Header, Search, Table } from '../parts/layout.js';
 import { Dialog, openDialog, type Report } from '../parts/overlays.js';
 import { Clipped, Pill, QueueLink, Time } from '../parts/values.js';
 import type { PageProps } from './page.js';
 
 export function Schedules({ route }: PageProps): JSX.Element {
-  const list = useRead('schedules', { after: route.params.after }, 5000);
+  // `earlier` has the starts of the pages between the first and this one, a line each.
+  const { text, after: start, earlier = '' } = route.params;
+  const starts = earlier.split('\n').filter(Boolean);
+  const list = useRead('schedules', { after: start, text }, 5000);
   const isStopped = useRead('processes', {}, 5000).data?.length === 0;
   const after = list.data?.after;
   return (
     <>
       <Header title="Schedules" about="Each tick enqueues one job for the whole cluster." />
+      <Search page="schedules" text={text} placeholder="Search by name, queue or group" />
       <Await read={list}>
         {({ schedules, resting }) => (
           <Card>
             {schedules.length + resting.length === 0 ? (
-              <Empty icon="schedules" title="No schedules">
+              <Empty
+                icon="schedules"
+                title={text ? `No schedules match${after ? ' so far' : ''}` : 'No schedules'}
+              >
                 Add one with @JobSchedule or ScheduleService.upsert.
               </Empty>
             ) : (
@@ -36,13 +43,28 @@ export function Schedules({ route }: PageProps): JSX.Element {
           </Card>
         )}
       </Await>
-      {after && (
-        <div class="actions">
-          <a class="button" href={link('schedules', { after })}>
+      <div class="actions">
+        {start && (
+          <a
+            class="button"
+            href={link('schedules', {
+              text,
+              after: starts.at(-1),
+              earlier: starts.slice(0, -1).join('\n'),
+            })}
+          >
+            Previous page
+          </a>
+        )}
+        {after && (
+          <a
+            class="button"
+            href={link('schedules', { text, after, earlier: [...starts, start].join('\n') })}
+          >
             Next page
           </a>
-        </div>
-      )}
+        )}
+      </div>
     </>
   );
 }
@@ -56,6 +78,7 @@ function Row({ schedule, isStopped }: { schedule: Shown; isStopped: boolean }): 
     nextRunAt = null,
     error,
     declared = true,
+    kind = null,
     group = null,
     payload,
     paused,
@@ -81,6 +104,7 @@ function Row({ schedule, isStopped }: { schedule: Shown; isStopped: boolean }): 
       </td>
       <td>
         <QueueLink queue={schedule.queue} />
+        <Clipped text={kind && `kind ${kind}`} />
         <Clipped text={group} />
       </td>
       <td>
@@ -116,16 +140,23 @@ function Row({ schedule, isStopped }: { schedule: Shown; isStopped: boolean }): 
           </>
         )}
       </td>
-      <td>{'paused' in schedule && <Controls schedule={schedule} />}</td>
+      <td>
+        <Controls
+          name={schedule.name}
+          queue={schedule.queue}
+          {...{ group, paused, ended, isStopped }}
+        />
+      </td>
     </tr>
   );
 }
 
-function Controls({ schedule: { name, queue, paused, ended } }: { schedule: Listed }): JSX.Element {
+function Controls(props: Partial<Listed> & { isStopped: boolean }): JSX.Element {
+  const { name, queue, paused, ended, isStopped } = props;
   const onConfirm = async (): Promise<Report> => {
     const { id, duplicate } = await write('runSchedule', { name });
     return !duplicate
-      ? `Enqueued job ${id} in ${queue}.`
+      ? withObstacle(`Enqueued job ${id} in ${queue}.`, props)
       : { warning: `Nothing was enqueued: job ${id} has not ended, and ${name} skips overlaps.` };
   };
   const ask = (): void =>
@@ -134,15 +165,18 @@ function Controls({ schedule: { name, queue, paused, ended } }: { schedule: List
         <p class="muted">This enqueues one job in {queue}. The schedule’s ticks do not move.</p>
       </Dialog>,
     );
-  const toggle = (): void =>
-    paused
-      ? act('resumeSchedule', { name }, `Resumed ${name}.`)
-      : act('pauseSchedule', { name }, `Paused ${name}.`);
+  const toggle = async (): Promise<Report> => {
+    if (!paused) return change('pauseSchedule', { name }, `Paused ${name}.`);
+    const done = await change('resumeSchedule', { name }, `Resumed ${name}.`);
+    if (isStopped && typeof done === 'string')
+      return { warning: `${done} But it fires only once its app runs.` };
+    return withObstacle(done, props);
+  };
   return (
     <div class="actions">
       <Action onClick={ask}>Run now</Action>
       {(paused || !ended) && (
-        <Action kind={paused ? 'primary' : undefined} onClick={toggle}>
+        <Action kind={paused ? 'primary' : undefined} onClick={() => report(toggle())}>
           {paused ? 'Resume' : 'Pause'}
         </Action>
       )}

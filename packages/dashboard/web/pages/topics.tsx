@@ -3,15 +3,20 @@ import type { QueueStats, Reply } from '../data/api.js';
 import { compact, jobCount } from '../data/format.js';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
+import { Action, change } from '../parts/action.js';
 import { Await, Card, Empty, Header, Table } from '../parts/layout.js';
-import { jobsLink, Lag, QueueStatus, StatusNote } from '../parts/queue-summary.js';
+import { Dialog, openDialog } from '../parts/overlays.js';
+import { jobsLink, Lag, lagOf, QueueStatus, StatusNote } from '../parts/queue-summary.js';
 import { Pill, QueueLink, Time } from '../parts/values.js';
 import type { PageProps } from './page.js';
 
-const COLUMNS = ['Topic', 'Subscriber', 'Status', '#Backlog', '#Lag', '#Dead', '#Subscribed'];
+const COLUMNS = ['Topic', 'Subscriber', 'Status', '#Backlog', '#Lag', '#Dead', '#Subscribed', ''];
 
 export function Topics({ queues }: PageProps): JSX.Element {
   const subscriptions = useRead('subscriptions', {}, 5000);
+  const listeners = useRead('deathListeners', {}, 5000).data ?? [];
+  const statsOf = (name: string): QueueStats | undefined =>
+    queues.data?.find(({ queue }) => queue === name);
   return (
     <>
       <Header title="Topics" about="Each subscriber’s backlog is all that waits in its queue." />
@@ -25,23 +30,62 @@ export function Topics({ queues }: PageProps): JSX.Element {
             ) : (
               <Table columns={COLUMNS}>
                 {all.map((one) => (
-                  <Row
-                    key={`${one.topic} ${one.queue}`}
-                    {...one}
-                    stats={queues.data?.find(({ queue }) => queue === one.queue)}
-                  />
+                  <Row key={`${one.topic} ${one.queue}`} {...one} stats={statsOf(one.queue)} />
                 ))}
               </Table>
             )}
           </Card>
         )}
       </Await>
+      {listeners.length > 0 && (
+        <Card title="@OnJobDead methods">
+          <Table columns={['Deaths in', ...COLUMNS.slice(1)]}>
+            {listeners.map((one) => (
+              <Row key={one.queue} {...one} topic={one.deathsOf} stats={statsOf(one.queue)} />
+            ))}
+          </Table>
+        </Card>
+      )}
     </>
   );
 }
 
-function Row(props: Reply<'subscriptions'>[number] & { stats?: QueueStats }): JSX.Element {
-  const { topic, queue, live, backlog, createdAt, stats } = props;
+type RowProps = Partial<Reply<'subscriptions'>[number] & Reply<'deathListeners'>[number]> & {
+  topic: string;
+  queue: string;
+  stats?: QueueStats;
+};
+
+function Row({
+  topic,
+  queue,
+  deathsOf,
+  live,
+  paused,
+  backlog = 0,
+  createdAt,
+  stats,
+}: RowProps): JSX.Element {
+  const ask = (): void =>
+    openDialog(
+      <Dialog
+        title={`Remove ${queue} from ${topic}?`}
+        confirm="Remove it"
+        isDangerous
+        onConfirm={() =>
+          change(
+            deathsOf ? 'removeOnJobDead' : 'unsubscribe',
+            { queue, topic },
+            `Removed ${queue} from ${topic}.`,
+          )
+        }
+      >
+        <p class="notice">
+          It gets no job for any {deathsOf ? 'death' : 'event'} from now on, until its service
+          starts again. Do this only if that is gone for good. The jobs that wait in it stay.
+        </p>
+      </Dialog>,
+    );
   return (
     <tr>
       <td>
@@ -53,7 +97,8 @@ function Row(props: Reply<'subscriptions'>[number] & { stats?: QueueStats }): JS
         <QueueLink queue={queue} />
       </td>
       <td>
-        {!live && <Pill tone="critical">no worker</Pill>}
+        {!live && <Pill tone="critical">no worker</Pill>}{' '}
+        {!live && (paused ?? stats?.paused) && <Pill tone="warning">paused</Pill>}
         {live && stats && <QueueStatus stats={stats} />}
         {stats && <StatusNote stats={stats} />}
       </td>
@@ -62,7 +107,7 @@ function Row(props: Reply<'subscriptions'>[number] & { stats?: QueueStats }): JS
           {stats ? jobCount([stats], 'ready', 'scheduled', 'blocked') : compact(backlog)}
         </a>
       </td>
-      <td class="number">{stats && <Lag ms={stats.lagMs} />}</td>
+      <td class="number">{stats && <Lag ms={lagOf(stats)} />}</td>
       <td class="number">
         {stats && (
           <a href={jobsLink('dead', queue)} class={stats.dead ? 'bad' : 'faint'}>
@@ -71,7 +116,14 @@ function Row(props: Reply<'subscriptions'>[number] & { stats?: QueueStats }): JS
         )}
       </td>
       <td class="number muted">
-        <Time at={createdAt} />
+        <Time at={createdAt ?? null} />
+      </td>
+      <td class="number">
+        {!live && (
+          <Action kind="danger" onClick={ask}>
+            Remove
+          </Action>
+        )}
       </td>
     </tr>
   );

@@ -1,7 +1,8 @@
 import type { ComponentChildren } from 'preact';
 import type { Reply } from '../data/api.js';
-import { compact, count } from '../data/format.js';
+import { compact, count, sum } from '../data/format.js';
 import { link } from '../data/route.js';
+import { useRead } from '../data/use-read.js';
 import { Card, Table } from './layout.js';
 import { PauseButton } from './pause.js';
 import { Lag } from './queue-summary.js';
@@ -29,7 +30,7 @@ export function BusiestGroups({ queue, policy, busiest }: Props): ComponentChild
       <Table columns={['Group', '#Ready', '#Lag', '']}>
         {busiest.groups.map(({ group, ready, lagMs }) => (
           <tr key={group}>
-            <td>
+            <td class="wide">
               <a class="name" title={group} href={link('jobs', { queue, group, state: 'ready' })}>
                 {group}
               </a>
@@ -45,5 +46,26 @@ export function BusiestGroups({ queue, policy, busiest }: Props): ComponentChild
         ))}
       </Table>
     </Card>
+  );
+}
+
+export function Kinds({ queue }: { queue: string }): ComponentChildren {
+  const { owners = [], cursor } = useRead('kinds', { queue }, 10_000).data ?? {};
+  const kinds = [...new Set(owners.flatMap(({ kind }) => kind ?? []))].sort();
+  const note = cursor && (
+    <span class="muted">of the first {count(sum(owners, (one) => one.count))}</span>
+  );
+  return (
+    kinds.length > 0 && (
+      <Card title="Unfinished jobs by kind" aside={note}>
+        <div class="chips card-note">
+          {kinds.map((kind) => (
+            <a key={kind} href={link('jobs', { queue, kind, state: 'unfinished' })}>
+              {kind} <b>{count(sum(owners, (one) => (one.kind === kind ? one.count : 0)))}</b>
+            </a>
+          ))}
+        </div>
+      </Card>
+    )
   );
 }

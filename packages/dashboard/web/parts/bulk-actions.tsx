@@ -1,12 +1,12 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Outcomes } from '../../src/api/writes.js';
-import { type JobRow, write } from '../data/api.js';
+import { type JobRow, read, write } from '../data/api.js';
 import { count, plural, sum } from '../data/format.js';
-import { countAll, type Tally, tallyOf } from '../data/long-reads.js';
+import { countAll, type Tally } from '../data/long-reads.js';
 import type { Params } from '../data/route.js';
-import { useLoad } from '../data/use-read.js';
-import { Action } from './action.js';
+import { type Load, type Loaded, useLoad } from '../data/use-read.js';
+import { Action, change, withObstacle } from './action.js';
 import { Await, Facts } from './layout.js';
 import { Dialog, openDialog, type Report } from './overlays.js';
 import { kindOf, type Verb, VERBS, verbsFor } from './verbs.js';
@@ -36,35 +36,16 @@ export function BulkActions(props: BulkProps): JSX.Element {
 
 /** Acts on the rows that are ticked, with what all of them allow. */
 export function ChosenActions({ jobs }: { jobs: JobRow[] }): JSX.Element {
-  const ask = (verb: Verb): void => {
-    const { label, effect } = VERBS[verb];
-    const tally = tallyOf(
-      jobs.map((job) => ({ ...job, count: 1, ordered: job.orderingKey ? 1 : 0 })),
-    );
-    const input = {
-      ids: jobs.map((job) => job.id),
-      states: [...new Set(jobs.map((job) => job.state))],
-    };
-    const onConfirm = async (): Promise<Report> =>
-      reportOf(verb, await write(`${verb}Many`, input), tally);
-    openDialog(
-      <Dialog
-        title={`${label} the chosen jobs?`}
-        confirm={`${label} jobs`}
-        isDangerous={verb !== 'retry'}
-        onConfirm={onConfirm}
-      >
-        <Owners tally={tally} startsOthers={verb !== 'retry'} />
-        <p class="muted">{effect}</p>
-      </Dialog>,
-    );
-  };
   return (
     <>
       {verbsFor('dead')
         .filter((verb) => jobs.every((job) => verbsFor(job.state).includes(verb)))
         .map((verb) => (
-          <Action key={verb} kind={kindOf(verb)} onClick={() => ask(verb)}>
+          <Action
+            key={verb}
+            kind={kindOf(verb)}
+            onClick={() => openDialog(<ChosenDialog verb={verb} jobs={jobs} />)}
+          >
             {`${VERBS[verb].label} ${jobs.length} chosen`}
           </Action>
         ))}
@@ -72,41 +53,87 @@ export function ChosenActions({ jobs }: { jobs: JobRow[] }): JSX.Element {
   );
 }
 
-function reportOf(
+type Chosen = Pick<JobRow, 'id' | 'stamp' | 'queue' | 'kind' | 'group' | 'orderingKey'>;
+
+/** Acts on these jobs as they were when it opened. */
+export function ChosenDialog({ verb, jobs }: { verb: Verb; jobs: Chosen[] }): JSX.Element {
+  const { label, done, effect } = VERBS[verb];
+  const { id, stamp } = jobs[0]!;
+  const isOne = jobs.length === 1;
+  const { counted, onAgree } = useTally(async (signal) => ({
+    owners: jobs.map((job) => ({ ...job, count: 1, ordered: job.orderingKey ? 1 : 0 })),
+    effects:
+      verb === 'retry' ? [] : await read('effects', { ids: jobs.map((job) => job.id) }, signal),
+    isWhole: true,
+  }));
+  const onConfirm = async (): Promise<Report> => {
+    const tally = onAgree();
+    const stamps = Object.fromEntries(jobs.map((job) => [job.id, job.stamp]));
+    if (!isOne || verb === 'retry')
+      return reportOf(verb, await write(`${verb}Many`, { stamps }), tally);
+    return change(verb, { id, stamp }, `${done} job ${id}.`);
+  };
+  return (
+    <Dialog
+      title={isOne ? `${label} job ${id}?` : `${label} the chosen jobs?`}
+      confirm={`${label} ${isOne ? 'job' : 'jobs'}`}
+      isDangerous={verb !== 'retry'}
+      isWaiting={!counted.data}
+      onConfirm={onConfirm}
+    >
+      <Await read={counted}>
+        {(tally) => <Owners tally={tally} startsOthers={verb !== 'retry'} />}
+      </Await>
+      <p class="muted">{effect}</p>
+    </Dialog>
+  );
+}
+
+/** Counts what an action would take. Once that is agreed to, it stays as it is. */
+function useTally(load: Load<Tally>): { counted: Loaded<Tally>; onAgree(): Tally } {
+  const [agreed, setAgreed] = useState<Tally>();
+  const loaded = useLoad(String(!agreed), agreed ? async () => agreed : load, null);
+  const counted = agreed ? { data: agreed } : loaded;
+  return { counted, onAgree: () => (setAgreed(counted.data), counted.data!) };
+}
+
+const totalOf = ({ owners }: Tally): number => sum(owners, (owner) => owner.count);
+
+async function reportOf(
   verb: Verb,
   { changed, passedOver }: Outcomes['retryMany'],
   tally: Tally,
-): Report {
+): Promise<Report> {
   const reasons = Object.entries(passedOver);
-  const missing = tally.total - changed - sum(reasons, ([, jobs]) => jobs);
-  if (missing > 0) reasons.push(['it had moved on to another state', missing]);
+  const missing = totalOf(tally) - changed - sum(reasons, ([, jobs]) => jobs);
+  if (missing > 0) reasons.push(['it had moved on', missing]);
   const text = [
     `${VERBS[verb].done} ${plural(changed, 'job')}.`,
     ...reasons.map(([reason, jobs]) => `Passed over ${count(jobs)}, each because ${reason}.`),
   ].join(' ');
-  return reasons.length > 0 || changed === 0 ? { warning: text } : text;
+  if (reasons.length > 0 || changed === 0) return { warning: text };
+  const shared = (name: 'queue' | 'group'): string | undefined =>
+    new Set(tally.owners.map((owner) => owner[name])).size === 1
+      ? (tally.owners[0]![name] ?? undefined)
+      : undefined;
+  return verb === 'retry'
+    ? withObstacle(text, { queue: shared('queue'), group: shared('group') })
+    : text;
 }
 
 function BulkDialog({ verb, selection, error }: BulkProps & { verb: Verb }): JSX.Element {
   const { label, done, effect } = VERBS[verb];
-  const { state, tag, parent, text, match } = selection;
+  const { state, tag, key, parent, text, match } = selection;
   const [changed, setChanged] = useState<number>();
-  const [confirmed, setConfirmed] = useState<Tally>();
-  // Once confirmed, the count stays as it was agreed to.
-  const counted = useLoad(
-    String(!confirmed),
-    confirmed ? async () => confirmed : countAll(selection),
-    null,
-  );
-  const tally = confirmed ?? counted.data;
+  const { counted, onAgree } = useTally(countAll(selection, verb !== 'retry'));
 
   const onConfirm = async (_: unknown, signal: AbortSignal): Promise<Report> => {
     let soFar = 0;
     const onProgress = (total: number): void => setChanged((soFar = total));
-    setConfirmed(tally);
+    const tally = onAgree();
     try {
-      const input = { ...selection, lastId: tally!.lastId };
-      return reportOf(verb, await write(`${verb}Many`, input, { onProgress, signal }), tally!);
+      const input = { ...selection, ...tally.bounds };
+      return await reportOf(verb, await write(`${verb}Many`, input, { onProgress, signal }), tally);
     } catch (failure) {
       const progress = `${done} ${plural(soFar, 'job')}, and perhaps the chunk of up to 500 that was under way.`;
       if (signal.aborted) return { warning: `Stopped. ${progress} The rest are as they were.` };
@@ -114,21 +141,24 @@ function BulkDialog({ verb, selection, error }: BulkProps & { verb: Verb }): JSX
     }
   };
   const errorLabel = match ? 'Exactly this error' : 'Errors like';
+  const startsOthers = verb !== 'retry' && state !== 'waiting' && state !== 'unfinished';
   return (
     <Dialog
       title={`${label} all matching jobs?`}
       confirm={`${label} jobs`}
       isDangerous={verb !== 'retry'}
-      isWaiting={!tally?.total}
+      isWaiting={!counted.data?.owners.length || counted.isPartial}
+      canStop
       onConfirm={onConfirm}
     >
-      <Await read={{ ...counted, data: tally }}>
-        {(data) => <Owners tally={data} startsOthers={verb !== 'retry' && state !== 'waiting'} />}
+      <Await read={counted}>
+        {(tally) => <Owners tally={tally} startsOthers={startsOthers} />}
       </Await>
       <Facts
         of={{
           State: state,
           Tag: tag,
+          Key: key,
           'Children of': parent,
           Text: text,
           [errorLabel]: error && <span class="message">{error}</span>,
@@ -140,19 +170,31 @@ function BulkDialog({ verb, selection, error }: BulkProps & { verb: Verb }): JSX
   );
 }
 
-function largest(counts: Map<string, number>): string | null {
+/** The commonest queues, kinds or groups, with their counts. */
+function largest({ owners }: Tally, by: 'queue' | 'kind' | 'group'): string | false {
+  const counts = new Map<string | null, number>();
+  for (const owner of owners) counts.set(owner[by], (counts.get(owner[by]) ?? 0) + owner.count);
   const sorted = [...counts].sort((a, b) => b[1] - a[1]);
-  const named = sorted.slice(0, 5).map(([name, jobs]) => `${name || 'no group'} (${count(jobs)})`);
+  const named = sorted.slice(0, 5).map(([name, jobs]) => `${name ?? `no ${by}`} (${count(jobs)})`);
   if (sorted.length > 5) named.push(`and ${count(sorted.length - 5)} more`);
-  return named.join(', ') || null;
+  return sorted.some(([name]) => name !== null) && named.join(', ');
 }
 
 function Owners({ tally, startsOthers }: { tally: Tally; startsOthers: boolean }): JSX.Element {
-  const jobs = `${tally.isWhole ? '' : 'at least '}${count(tally.total)}`;
   return (
     <>
-      <Facts of={{ Jobs: jobs, Queues: largest(tally.queues), Groups: largest(tally.groups) }} />
-      {startsOthers && tally.ordered > 0 && (
+      <Facts
+        of={{
+          Jobs: `${tally.isWhole ? '' : 'at least '}${count(totalOf(tally))}`,
+          Queues: largest(tally, 'queue'),
+          Kinds: largest(tally, 'kind'),
+          Groups: largest(tally, 'group'),
+        }}
+      />
+      {tally.effects.map((effect) => (
+        <p class="notice">{effect}</p>
+      ))}
+      {startsOthers && tally.owners.some(({ ordered }) => ordered > 0) && (
         <p class="notice">
           Jobs that wait behind these on an ordering key may start at once. To start none, act on
           the state “waiting”.

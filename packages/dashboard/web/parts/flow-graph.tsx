@@ -1,14 +1,17 @@
 import type { JSX } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { Reply } from '../data/api.js';
 import { count } from '../data/format.js';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
 import { Await, Card, Empty } from './layout.js';
+import { Pill } from './values.js';
 
 type Node = Reply<'flow'>['nodes'][number];
 type Places = Map<string, { x: number; y: number }>;
 
 const NODE = { width: 176, height: 54 };
+const MOST_BLOCKERS = 5;
 const STEP = { x: 232, y: 70 };
 
 /** A flow from left to right, each job in the column after the last of those it waits for. */
@@ -16,25 +19,31 @@ export function FlowGraph({ id, current }: { id: string; current: string }): JSX
   const flow = useRead('flow', { id });
   return (
     <Await read={flow}>
-      {({ size, nodes }) => {
-        const dead = nodes.filter((node) => node.state === 'dead');
+      {({ size, nodes, blockers }) => {
+        const named = blockers
+          .slice(0, MOST_BLOCKERS)
+          .flatMap((one) => nodes.filter((node) => node.id === one));
         const shown = nodes.length < size ? `, ${nodes.length} shown` : '';
         return (
           <Card title="Flow" aside={<span class="muted">{`${count(size)} jobs${shown}`}</span>}>
-            {dead.length > 0 && (
+            {named.length > 0 && (
               <p class="card-note">
-                Dead:{' '}
-                {dead.map((node) => (
-                  <a key={node.id} href={link('job', { id: node.id })}>
-                    {node.name}{' '}
-                  </a>
+                It waits for{' '}
+                {named.map((node) => (
+                  <>
+                    <a class="id" href={link('job', { id: node.id })}>
+                      {node.name}
+                    </a>{' '}
+                    <Pill tone={node.state} />{' '}
+                  </>
                 ))}
+                {blockers.length > named.length && 'and others'}
               </p>
             )}
             {size === 0 ? (
               <Empty icon="jobs" title="This flow is no longer kept" />
             ) : (
-              <Graph nodes={nodes} current={current} />
+              <Graph nodes={nodes} current={current} first={blockers[0] ?? current} />
             )}
           </Card>
         );
@@ -43,12 +52,26 @@ export function FlowGraph({ id, current }: { id: string; current: string }): JSX
   );
 }
 
-function Graph({ nodes, current }: { nodes: Node[]; current: string }): JSX.Element {
+/** It opens on the job `first`. */
+function Graph({
+  nodes,
+  current,
+  first,
+}: {
+  nodes: Node[];
+  current: string;
+  first: string;
+}): JSX.Element {
   const places = place(nodes);
+  const box = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    const { x = 0, y = 0 } = places.get(first) ?? {};
+    box.current?.scrollTo(x - STEP.x, y - STEP.y);
+  }, []);
   const width = Math.max(...[...places.values()].map(({ x }) => x)) + NODE.width;
   const height = Math.max(...[...places.values()].map(({ y }) => y)) + NODE.height;
   return (
-    <div class="scroll flow" tabIndex={0}>
+    <div ref={box} class="scroll flow" tabIndex={0}>
       <div style={{ width: `${width}px`, height: `${height}px` }}>
         <svg width={width} height={height} aria-hidden="true">
           <path d={nodes.flatMap((node) => edgesTo(node, places)).join('')} />

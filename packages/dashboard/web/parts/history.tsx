@@ -26,7 +26,7 @@ export function History({ route: { page, params } }: { route: Route }): JSX.Elem
         </p>
         <Choices
           label="Time range"
-          choices={RANGES.map((one) => [one, link(page, { queue, range: one }), one === range])}
+          choices={RANGES.map((one) => [one, link(page, { ...params, range: one }), one === range])}
         />
       </div>
       <Await read={history}>{(data) => <Charts {...data} />}</Await>

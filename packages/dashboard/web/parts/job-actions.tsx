@@ -1,24 +1,17 @@
 import type { JSX } from 'preact';
-import { isStopping, type Job, read, settings, write } from '../data/api.js';
-import { Action } from './action.js';
-import { Dialog, openDialog, type Report, toast } from './overlays.js';
-import { kindOf, type Verb, VERBS, verbsFor } from './verbs.js';
+import { isStopping, type Job, settings, write } from '../data/api.js';
+import { Action, report, withObstacle } from './action.js';
+import { ChosenDialog } from './bulk-actions.js';
+import { Dialog, openDialog, type Report } from './overlays.js';
+import { kindOf, VERBS, verbsFor } from './verbs.js';
 
-/** Says that a job is due, and what keeps it from starting. */
-async function dueReport({ id, queue, group, orderingKey }: Job): Promise<Report> {
-  const due = `Job ${id} is due now`;
-  const [queues, policy] = await Promise.all([read('queues', {}), read('policy', { queue })]);
-  const obstacle =
-    (policy.paused && 'its queue is paused') ||
-    (policy.groups.some((one) => one.group === group && one.paused) && 'its group is paused') ||
-    (!queues.some((one) => one.queue === queue && one.served) && 'its queue has no worker');
-  if (obstacle) return { warning: `${due}, but ${obstacle}.` };
-  return orderingKey ? `${due}, after the jobs ahead of it on its ordering key.` : `${due}.`;
-}
-
-async function retry(job: Job): Promise<Report> {
-  if (!(await write('retry', { id: job.id }))) return { warning: 'Nothing changed.' };
-  return dueReport(job).catch(() => `Job ${job.id} is due now.`);
+/** With `json`, that becomes the job's payload. */
+async function retry(job: Job, json?: string): Promise<Report> {
+  const { id, stamp, orderingKey } = job;
+  if (!(await write(json === undefined ? 'retry' : 'retryWith', { id, stamp }, { json })))
+    return { warning: 'Nothing changed.' };
+  const after = orderingKey ? ', after the jobs ahead of it on its ordering key' : '';
+  return withObstacle(`Job ${id} is due now${after}.`, job);
 }
 
 function canRetry(job: Job): boolean {
@@ -27,26 +20,26 @@ function canRetry(job: Job): boolean {
 }
 
 export function JobActions({ job }: { job: Job }): JSX.Element {
-  const { id, state } = job;
-  const ask = (verb: Verb): void => {
-    const { label, done, effect } = VERBS[verb];
-    const onConfirm = async (): Promise<Report> =>
-      (await write(verb, { id })) ? `${done} job ${id}.` : { warning: 'Nothing changed.' };
-    openDialog(
-      <Dialog
-        title={`${label} job ${id}?`}
-        confirm={`${label} job`}
-        isDangerous
-        onConfirm={onConfirm}
-      >
-        <p class="muted">
-          {effect} {job.orderingKey && 'The next job on its ordering key may then start.'}
-        </p>
-      </Dialog>,
-    );
-  };
+  const { state } = job;
+  const sleeps = job.waitingFor.filter(({ kind }) => kind === 'sleep');
+  const isReadable =
+    !settings.redacted && !JSON.stringify(job.payload).includes('pg-queue:encoded:\\u001f');
   const onRetry = (): void =>
-    void retry(job).then(toast, (error: Error) => toast({ error: error.message }));
+    sleeps.length === 0
+      ? report(retry(job))
+      : openDialog(
+          <Dialog
+            title={`Run job ${job.id} now?`}
+            confirm="End the sleep"
+            isDangerous
+            onConfirm={() => retry(job)}
+          >
+            <p class="notice">
+              If it is waiting out the sleep “{sleeps[0]!.step}”, that ends early, and all that
+              comes after it runs now.
+            </p>
+          </Dialog>,
+        );
   return (
     <>
       {canRetry(job) && (
@@ -54,13 +47,17 @@ export function JobActions({ job }: { job: Job }): JSX.Element {
           {state === 'scheduled' ? 'Run now' : 'Retry'}
         </Action>
       )}
-      {state === 'dead' && canRetry(job) && !settings.redacted && (
+      {state === 'dead' && canRetry(job) && isReadable && (
         <Action onClick={() => openDialog(<PayloadDialog job={job} />)}>Edit and retry</Action>
       )}
       {verbsFor(state)
         .filter((verb) => verb !== 'retry' && !isStopping(job))
         .map((verb) => (
-          <Action key={verb} kind={kindOf(verb)} onClick={() => ask(verb)}>
+          <Action
+            key={verb}
+            kind={kindOf(verb)}
+            onClick={() => openDialog(<ChosenDialog verb={verb} jobs={[job]} />)}
+          >
             {VERBS[verb].label}
           </Action>
         ))}
@@ -69,14 +66,12 @@ export function JobActions({ job }: { job: Job }): JSX.Element {
 }
 
 function PayloadDialog({ job }: { job: Job }): JSX.Element {
-  const onConfirm = async ({ json }: Record<string, string>): Promise<Report> => {
-    if (!(await write('setPayload', { id: job.id }, { json }))) throw new Error('The job is gone.');
-    return retry(job).catch((error: Error) => ({
-      warning: `The payload is saved. ${error.message}`,
-    }));
-  };
   return (
-    <Dialog title={`Edit job ${job.id}`} confirm="Save and retry" onConfirm={onConfirm}>
+    <Dialog
+      title={`Edit job ${job.id}`}
+      confirm="Save and retry"
+      onConfirm={({ json }) => retry(job, json)}
+    >
       <p class="muted">The old payload is not kept. Steps that have finished do not run again.</p>
       <textarea
         name="json"

@@ -2,8 +2,12 @@ import type { ComponentChildren, JSX } from 'preact';
 import { type JobRow, settings } from '../data/api.js';
 import type { JobList } from '../data/long-reads.js';
 import { link, type Params } from '../data/route.js';
+import { useRead } from '../data/use-read.js';
 import { Card, Empty, Table } from './layout.js';
 import { Clipped, JobLink, JobState, QueueLink, Time } from './values.js';
+
+const COLUMNS = ['Job', 'State', 'Queue', 'Payload', '#Attempt', '#When'];
+const MOST_NAMED = 5;
 
 interface Props {
   page: JobList;
@@ -33,7 +37,7 @@ export function JobResults({
         {jobs.length === 0 ? (
           <NoJobs page={page} isLaterPage={Boolean(cursor)} selection={selection} />
         ) : (
-          <Table columns={['Job', 'State', 'Queue', 'Payload', '#Attempt', '#When']}>
+          <Table columns={COLUMNS}>
             {jobs.map((job) => (
               <Row key={job.id} job={job}>
                 {!settings.readOnly && (
@@ -65,6 +69,28 @@ export function JobResults({
   );
 }
 
+/** The first few jobs of a selection, if it has any, and a link to them all. */
+export function NamedJobs({
+  title,
+  selection,
+}: {
+  title: string;
+  selection: Params;
+}): ComponentChildren {
+  const jobs = useRead('jobs', selection, 3000).data?.jobs ?? [];
+  return (
+    jobs.length > 0 && (
+      <Card title={title} aside={<a href={link('jobs', selection)}>List them all</a>}>
+        <Table columns={COLUMNS}>
+          {jobs.slice(0, MOST_NAMED).map((job) => (
+            <Row key={job.id} job={job} />
+          ))}
+        </Table>
+      </Card>
+    )
+  );
+}
+
 function NoJobs(props: { page: JobList; isLaterPage: boolean; selection: Params }): JSX.Element {
   const { page, isLaterPage, selection } = props;
   if (page.isGone) {
@@ -74,20 +100,17 @@ function NoJobs(props: { page: JobList; isLaterPage: boolean; selection: Params 
       </Empty>
     );
   }
-  const none = isLaterPage ? 'No more jobs match' : 'No jobs match';
+  const none = `No ${isLaterPage ? 'more ' : ''}jobs ${selection.text ? 'contain this text' : 'match'}`;
   return (
     <Empty icon="jobs" title={page.cursor ? 'No match so far' : none}>
       {page.cursor
         ? 'There are more jobs to search.'
         : 'Finished jobs stay only for their keepFor.'}
-      {selection.key &&
-        !selection.group &&
-        ' A job in a group is found by its key only with that group.'}
     </Empty>
   );
 }
 
-function Row({ job, children }: { job: JobRow; children: ComponentChildren }): JSX.Element {
+function Row({ job, children }: { job: JobRow; children?: ComponentChildren }): JSX.Element {
   return (
     <tr>
       <td>
@@ -100,6 +123,7 @@ function Row({ job, children }: { job: JobRow; children: ComponentChildren }): J
       </td>
       <td>
         <QueueLink queue={job.queue} />
+        <Clipped text={job.kind && `kind ${job.kind}`} />
         <Clipped text={job.group} />
       </td>
       <td class="wide">
@@ -114,6 +138,11 @@ function Row({ job, children }: { job: JobRow; children: ComponentChildren }): J
       </td>
       <td class="number muted">
         <Time at={job.endedAt ?? (job.state === 'running' ? job.startedAt : job.runAt)} />
+        {job.deadline && !job.endedAt && (
+          <small>
+            deadline <Time at={job.deadline} />
+          </small>
+        )}
       </td>
     </tr>
   );

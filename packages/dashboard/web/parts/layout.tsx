@@ -1,5 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
+import { go } from '../data/route.js';
 import type { Loaded } from '../data/use-read.js';
 import { Icon, type IconName } from './icon.js';
 
@@ -112,6 +113,29 @@ export function Facts({ of }: { of: Record<string, ComponentChildren> }): JSX.El
           </div>
         ))}
     </dl>
+  );
+}
+
+/** One box, whose text goes into the address. */
+export function Search(props: { page: string; text?: string; placeholder: string }): JSX.Element {
+  const onSubmit = (event: Event): void => {
+    event.preventDefault();
+    go(props.page, {
+      text: (new FormData(event.target as HTMLFormElement).get('text') as string).trim(),
+    });
+  };
+  return (
+    <form class="filters" role="search" onSubmit={onSubmit}>
+      <input
+        key={props.text}
+        type="search"
+        name="text"
+        aria-label="Search"
+        placeholder={props.placeholder}
+        defaultValue={props.text}
+      />
+      <button>Search</button>
+    </form>
   );
 }
 

@@ -1,7 +1,8 @@
 import type { ComponentChildren, JSX } from 'preact';
+import { useState } from 'preact/hooks';
 import { type Reply, write } from '../data/api.js';
-import { count, exactDuration } from '../data/format.js';
-import { act, Action } from './action.js';
+import { count, exactDuration, TIME_UNITS, unitOf } from '../data/format.js';
+import { Action, change, report } from './action.js';
 import { Dialog, openDialog } from './overlays.js';
 import { nameOf } from './pause.js';
 import { GroupField, type Scope, useScope } from './scope.js';
@@ -30,26 +31,76 @@ function describeLimit(limit: Limits[keyof Limits]): string {
 
 type LimitName = keyof Limits;
 
-/** Reads "20", "none", "100/1m", "none per 1 d", or limits as `describeLimit` writes them. */
-function parseLimit(name: LimitName, text: string): unknown {
-  if (/^(none|no limit)$/i.test(text)) return null;
-  const wrong = (problem: string): Error => new Error(`“${LIMIT_LABELS[name]}” ${problem}.`);
-  const amountIn = (digits: string): number => {
-    if (/^[1-9]\d{0,8}$|^[1-9]\d{0,2}(,\d{3}){1,2}$/.test(digits))
-      return Number(digits.replaceAll(',', ''));
-    throw wrong('must be a whole number from 1 up, or “none”');
-  };
-  if (!name.endsWith('Limit')) return amountIn(text);
-  const rates = text.split(';').map((rate) => {
-    const [, max, per, shared] =
-      /^\s*(\S+?)\s*(?:\/|per )\s*(.+?)(?:, shared as “(.+)”)?\s*$/i.exec(rate) ?? [];
-    if (!max || !per) throw wrong('needs a number and a time, such as 100 per 1 min');
-    // The server would read "100/60" as 100 in 60 milliseconds.
-    if (Number(per) > 0) throw wrong(`needs a unit for its time, such as ${max} per ${per} s`);
-    const most = /^none$/i.test(max) ? null : amountIn(max);
-    return { max: most, per: /^[a-z]/i.test(per) ? `1${per}` : per, name: shared };
-  });
-  return rates.length === 1 ? rates[0] : rates;
+type Fields = Record<string, string>;
+type Window = { max: number | null; per: number; name?: string };
+
+const isRate = (name: LimitName): boolean => name.endsWith('Limit');
+const windowsOf = (limit: unknown): Window[] => [(limit ?? []) as Window].flat();
+
+/** What the form's rows for one rate limit change, as `setLimits` takes it. A row keeps its shared name. */
+function changedWindows(name: LimitName, before: Window[], fields: Fields): Window[] {
+  const changes: Window[] = [];
+  const after: Window[] = [];
+  for (let row = 0; `${name}.${row}.max` in fields; row++) {
+    const [max, span, unit] = ['max', 'span', 'unit'].map((part) =>
+      Number(fields[`${name}.${row}.${part}`]),
+    );
+    const old = before[row];
+    const now = { max: max || null, per: span! * unit!, name: old?.name };
+    if (old && (!now.max || old.per !== now.per)) changes.push({ ...old, max: null });
+    if (now.max) after.push(now);
+  }
+  const isSame = changes.length === 0 && after.every(({ max }, row) => max === before[row]?.max);
+  return isSame ? [] : [...changes, ...after];
+}
+
+function WindowRows({ name, windows }: { name: LimitName; windows: Window[] }): JSX.Element {
+  const [rows, setRows] = useState(Math.max(1, windows.length));
+  return (
+    <fieldset>
+      <legend>{LIMIT_LABELS[name]}</legend>
+      {Array.from({ length: rows }, (_, row) => {
+        const { max, per = 1000, name: shared } = windows[row] ?? {};
+        const [unit] = unitOf(per);
+        const field = `${name}.${row}`;
+        return (
+          <div class="window">
+            <input
+              type="number"
+              min={1}
+              name={`${field}.max`}
+              aria-label="At most"
+              placeholder="no limit"
+              defaultValue={String(max ?? '')}
+            />
+            per
+            <input
+              type="number"
+              min={1}
+              required
+              name={`${field}.span`}
+              aria-label="Span"
+              defaultValue={String(per / unit)}
+            />
+            <select name={`${field}.unit`} aria-label="Unit">
+              {TIME_UNITS.map(([size, label]) => (
+                <option
+                  value={size}
+                  ref={(option) => void (option && (option.defaultSelected = size === unit))}
+                >
+                  {label}
+                </option>
+              ))}
+            </select>
+            {shared && <small class="muted">counts the starts of all that share “{shared}”</small>}
+          </div>
+        );
+      })}
+      <button type="button" onClick={() => setRows(rows + 1)}>
+        Add a window
+      </button>
+    </fieldset>
+  );
 }
 
 /** The server names a field by its path, such as `setLimits.rateLimit.per`. */
@@ -66,17 +117,23 @@ type LimitProps = Scope & { current: Limits };
 
 function LimitsDialog({ queue, group, current }: LimitProps): JSX.Element {
   const scopeOf = useScope({ queue, group });
-  const onConfirm = async (fields: Record<string, string>): Promise<string> => {
-    const given = LIMIT_NAMES.filter((name) => fields[name]?.trim());
-    if (given.length === 0) throw new Error('Fill in the limits that should change.');
-    const limits = Object.fromEntries(
-      given.map((name) => [name, parseLimit(name, fields[name]!.trim())]),
-    );
+  const names = LIMIT_NAMES.filter((name) => !group || name.startsWith('group'));
+  const onConfirm = async (fields: Fields): Promise<string> => {
+    const limits: Record<string, unknown> = {};
+    for (const name of names) {
+      const value = isRate(name)
+        ? changedWindows(name, windowsOf(current[name]), fields)
+        : Number(fields[name]) || null;
+      if (Array.isArray(value) ? value.length > 0 : value !== (current[name] ?? null))
+        limits[name] = value;
+    }
+    const given = Object.keys(limits);
+    if (given.length === 0) throw new Error('These are the limits in force. Change one.');
     const scope = await scopeOf(fields.group);
     if (scope.group && given.some((name) => !name.startsWith('group'))) {
       throw new Error('One group takes only the limits that are per group.');
     }
-    await write('setLimits', { ...scope, limits }).catch(inFormWords);
+    await write('setLimits', { ...scope, limits, seen: current }).catch(inFormWords);
     return `The limits of ${nameOf(scope)} are in force.`;
   };
   return (
@@ -86,15 +143,25 @@ function LimitsDialog({ queue, group, current }: LimitProps): JSX.Element {
       onConfirm={onConfirm}
     >
       <p class="muted">
-        They hold over all processes. Write 20, or 100 per 1 min. Empty keeps a limit; “none” lifts
-        it. Of several rates, those left out stay; “none per 1 min” removes that one.
+        They hold over all processes. A job starts only if every window has room. Empty a box to
+        lift its limit.
       </p>
-      {LIMIT_NAMES.filter((name) => !group || name.startsWith('group')).map((name) => (
-        <label>
-          {LIMIT_LABELS[name]}
-          <input name={name} placeholder={`now: ${describeLimit(current[name])}`} />
-        </label>
-      ))}
+      {names.map((name) =>
+        isRate(name) ? (
+          <WindowRows name={name} windows={windowsOf(current[name])} />
+        ) : (
+          <label>
+            {LIMIT_LABELS[name]}
+            <input
+              type="number"
+              min={1}
+              name={name}
+              placeholder="no limit"
+              defaultValue={String((current[name] as number | null) ?? '')}
+            />
+          </label>
+        ),
+      )}
       <GroupField queue={queue} group={group} />
     </Dialog>
   );
@@ -114,14 +181,15 @@ export function Limit(props: {
   const { scope, name, own } = props;
   const inherited = describeLimit(props.inherited[name]);
   if (!(name in own)) return inherited;
-  const report = `“${LIMIT_LABELS[name]}” of ${nameOf(scope)} is back to ${inherited}.`;
+  const input = { ...scope, limit: name, seen: { ...props.inherited, ...own } };
+  const done = `“${LIMIT_LABELS[name]}” of ${nameOf(scope)} is back to ${inherited}.`;
   return (
     <>
       {describeLimit(own[name])}{' '}
       <span class="muted">
         ({scope.group ? 'queue' : 'handler'}: {inherited})
       </span>{' '}
-      <Action onClick={() => act('resetLimit', { ...scope, limit: name }, report)}>Reset</Action>
+      <Action onClick={() => report(change('resetLimit', input, done))}>Reset</Action>
     </>
   );
 }

@@ -7,6 +7,8 @@ const TOAST_MS = 6000;
 /** How an action went. Plain text means that it did all that was asked. */
 export type Report = string | { warning: string } | { error: string };
 
+export const STILL_UNDER_WAY = { warning: 'There is no answer yet. The change may still be made.' };
+
 interface Shown {
   toast?: { text: string; tone: string };
   dialog?: JSX.Element;
@@ -58,6 +60,8 @@ interface DialogProps {
   isDangerous?: boolean;
   /** Keeps it from being confirmed yet. */
   isWaiting?: boolean;
+  /** Whether `onConfirm` stops at its signal. Any other change goes on once it is sent. */
+  canStop?: boolean;
   children?: ComponentChildren;
   /** Resolves to what to report. Closing the dialog aborts the signal. */
   onConfirm(fields: Record<string, string>, signal: AbortSignal): Promise<Report>;
@@ -67,6 +71,7 @@ export function Dialog(props: DialogProps): JSX.Element {
   const element = useRef<HTMLDialogElement>(null);
   const [closed] = useState(() => new AbortController());
   const [state, setState] = useState<{ isBusy?: boolean; error?: string }>({});
+  const isBusy = useRef(false);
   useLayoutEffect(() => element.current?.showModal(), []);
 
   const close = (): void => element.current?.close();
@@ -75,6 +80,7 @@ export function Dialog(props: DialogProps): JSX.Element {
     return () => removeEventListener('hashchange', close);
   }, []);
   const onClose = (): void => {
+    if (isBusy.current && !props.canStop) toast(STILL_UNDER_WAY);
     closed.abort();
     show({ dialog: undefined });
   };
@@ -82,13 +88,17 @@ export function Dialog(props: DialogProps): JSX.Element {
     event.preventDefault();
     const fields = Object.fromEntries(new FormData(event.target as HTMLFormElement));
     setState({ isBusy: true });
-    props.onConfirm(fields as Record<string, string>, closed.signal).then(
-      (report) => (toast(report), close()),
-      (error: Error) =>
-        closed.signal.aborted
-          ? toast({ error: error.message })
-          : setState({ error: error.message }),
-    );
+    isBusy.current = true;
+    props
+      .onConfirm(fields as Record<string, string>, closed.signal)
+      .finally(() => (isBusy.current = false))
+      .then(
+        (report) => (toast(report), close()),
+        (error: Error) =>
+          closed.signal.aborted
+            ? toast({ error: error.message })
+            : setState({ error: error.message }),
+      );
   };
 
   return (
@@ -99,7 +109,7 @@ export function Dialog(props: DialogProps): JSX.Element {
         {state.error && <Alert>{state.error}</Alert>}
         <div class="actions">
           <button type="button" onClick={close}>
-            {state.isBusy ? 'Stop' : 'Close'}
+            {state.isBusy && props.canStop ? 'Stop' : 'Close'}
           </button>
           <button
             class={props.isDangerous ? 'primary danger' : 'primary'}

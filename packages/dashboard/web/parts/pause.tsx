@@ -1,14 +1,16 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { write } from '../data/api.js';
-import { act, Action } from './action.js';
-import { Dialog, openDialog } from './overlays.js';
+import { Action, change, report, withObstacle } from './action.js';
+import { Dialog, openDialog, type Report } from './overlays.js';
 import { GroupField, type Scope, useScope } from './scope.js';
 
 export const nameOf = ({ queue, group }: Scope): string => (group ? `${group} in ${queue}` : queue);
 
 export function PauseButton({ paused, ...scope }: Scope & { paused: boolean }): ComponentChildren {
+  const resume = async (): Promise<Report> =>
+    withObstacle(await change('resume', scope, `Resumed ${nameOf(scope)}.`), scope);
   return paused ? (
-    <Action kind="primary" onClick={() => act('resume', scope, `Resumed ${nameOf(scope)}.`)}>
+    <Action kind="primary" onClick={() => report(resume())}>
       Resume
     </Action>
   ) : (

@@ -25,7 +25,7 @@ export function PolicyCards({ queue, policy }: { queue: string; policy: Policy }
           <Table columns={['Group', 'Status', 'Resumes', 'Jobs at once', 'Starts', '']}>
             {groups.map(({ group, paused, pausedUntil, overrides: own }) => (
               <tr key={group}>
-                <td>
+                <td class="wide">
                   <span class="name" title={group}>
                     {group}
                   </span>

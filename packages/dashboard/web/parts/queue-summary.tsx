@@ -10,6 +10,10 @@ export function jobsLink(state: string, queue?: string): string {
   return state === 'dead' ? link('dead', { queue }) : link('jobs', { queue, state });
 }
 
+/** How long the oldest due job has waited, for a worker or behind its ordering key. */
+export const lagOf = ({ lagMs, slowestLine }: QueueStats): number =>
+  Math.max(lagMs, slowestLine?.lagMs ?? 0);
+
 /** The totals of `queues`, each linked to its jobs. */
 export function QueueTiles({
   queues,
@@ -18,7 +22,7 @@ export function QueueTiles({
   queues: QueueStats[];
   queue?: string;
 }): JSX.Element {
-  const lagMs = Math.max(0, ...queues.map((stats) => stats.lagMs));
+  const lagMs = Math.max(0, ...queues.map(lagOf));
   return (
     <div class="tiles">
       {COUNTED.map((state) => (
@@ -55,6 +59,7 @@ export function QueueStatus({ stats }: { stats: QueueStats }): JSX.Element {
   if (stats.paused) return <Pill tone="warning">paused</Pill>;
   if (!stats.served)
     return <Pill tone={stats.ready > 0 ? 'critical' : 'cancelled'}>no worker</Pill>;
+  if (stats.held > 0) return <Pill tone="critical">jobs held</Pill>;
   if (stats.whyBehind) return <Pill tone="warning">behind</Pill>;
   return <Pill tone="good">active</Pill>;
 }
@@ -66,9 +71,13 @@ export function orphansOf({ orphaned }: QueueStats): string | false {
   );
 }
 
+export const heldOf = ({ held }: QueueStats): string | false =>
+  held > 0 && `the code does not fit the stored steps of ${plural(held, 'job')}`;
+
 /** The line below a `QueueStatus`, with what that does not say. */
 export function StatusNote({ stats }: { stats: QueueStats }): ComponentChildren {
-  const note = orphansOf(stats) || (stats.served && !stats.paused && stats.whyBehind);
+  const note =
+    orphansOf(stats) || heldOf(stats) || (stats.served && !stats.paused && stats.whyBehind);
   return (
     note && (
       <small class="reason muted" title={note}>

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact';
 import type { Job } from '../data/api.js';
-import { dateTime, relative } from '../data/format.js';
+import { dateTime, plural, relative } from '../data/format.js';
 import { Json } from './json.js';
 
 interface Moment {
@@ -9,6 +9,9 @@ interface Moment {
   title: string;
   detail?: ComponentChildren;
 }
+
+/** How many errors of a job are kept. */
+const MOST_ERRORS = 20;
 
 /** All that has happened to a job, and when it is due next. */
 export function Timeline({ job }: { job: Job }): JSX.Element {
@@ -32,33 +35,64 @@ export function Timeline({ job }: { job: Job }): JSX.Element {
 function momentsOf(job: Job): Moment[] {
   const isWaiting = job.state === 'scheduled' || job.state === 'ready';
   const endings: Record<string, string> = { completed: 'Completed', dead: 'Died' };
-  const moments: Moment[] = [
-    { at: job.createdAt, tone: 'ready', title: 'Enqueued' },
+  const others: Moment[] = [
     { at: job.startedAt, tone: 'running', title: 'Latest attempt started' },
-    ...job.steps.map(({ name, result, savedAt, wakeAt }) => ({
-      at: savedAt,
-      tone: wakeAt ? 'scheduled' : 'completed',
-      title: wakeAt ? `Sleep “${name}” until ${dateTime(new Date(wakeAt))}` : `Step “${name}”`,
-      detail: result !== null && <Json value={result} />,
-    })),
     ...job.errors.map((error, index) => ({
       at: error.at,
       tone: 'dead',
       title: `Attempt ${error.attempt} failed${roundOf(job.errors, index)}`,
-      detail: <Failure error={error} />,
-    })),
-    ...job.stepFailures.map(({ step, attempts, at, error }) => ({
-      at,
-      tone: 'dead',
-      title: `Step “${step}” failed on its attempt ${attempts}`,
-      detail: <Failure error={error} />,
+      detail: (
+        <>
+          <Failure error={error} />
+          {index === 0 && job.errors.length >= MOST_ERRORS && (
+            <p class="muted">Only this first error and the last {MOST_ERRORS - 1} are kept.</p>
+          )}
+        </>
+      ),
     })),
     { at: isWaiting ? job.runAt : null, tone: 'scheduled', title: 'Due' },
-  ];
-  return [
-    ...moments.sort((a, b) => (a.at ?? '').localeCompare(b.at ?? '')),
-    { at: job.endedAt, tone: job.state, title: endings[job.state] ?? 'Cancelled' },
-  ].filter(({ at }) => at !== null);
+    { at: job.endedAt ? null : job.deadline, tone: 'warning', title: 'Deadline' },
+  ]
+    .filter(({ at }) => at !== null)
+    .sort((a, b) => a.at!.localeCompare(b.at!));
+
+  // The history keeps the order in which the handler was told, whatever its times say.
+  const results = new Map(job.steps.map(({ name, result }) => [name, result]));
+  const moments: Moment[] = [{ at: job.createdAt, tone: 'ready', title: 'Enqueued' }];
+  for (const entry of job.history) {
+    while (others[0] && others[0].at! < entry.at) moments.push(others.shift()!);
+    moments.push(momentOf(entry, results.get(entry.name) ?? null));
+  }
+  const end = { at: job.endedAt, tone: job.state, title: endings[job.state] ?? 'Cancelled' };
+  return [...moments, ...others, ...(end.at ? [end] : [])];
+}
+
+function momentOf(entry: Job['history'][number], result: unknown): Moment {
+  const { name, kind, state, at, message, failures, error } = entry;
+  const tries =
+    failures > 0
+      ? `${state === 'done' ? ', after' : ':'} ${plural(failures, 'failed attempt')}`
+      : '';
+  const title = {
+    step: `Step “${name}”${state === 'done' ? '' : ' failed'}${tries}`,
+    sleep: `Sleep “${name}” ended`,
+    receive: message
+      ? `Received “${message}”${message === name ? '' : ` at “${name}”`}`
+      : `The wait “${name}” timed out`,
+    children: `Children “${name}” ended`,
+  }[kind];
+  const detail = (
+    <>
+      {result !== null && <Json value={result} />}
+      {error && <Failure error={error} />}
+    </>
+  );
+  return {
+    at,
+    title,
+    detail,
+    tone: state === 'failed' ? 'dead' : kind === 'step' ? 'completed' : 'scheduled',
+  };
 }
 
 /** A retry by hand, or the end of a wait, starts the count of attempts again. */

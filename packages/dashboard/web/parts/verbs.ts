@@ -4,12 +4,12 @@ export const VERBS = {
     label: 'Cancel',
     done: 'Cancelled',
     effect:
-      'A cancelled job, even one that was dead, is removed for good once its keepFor has passed. Jobs that come later in a flow are cancelled too.',
+      'A cancelled job, even one that was dead, is removed for good once its keepFor has passed.',
   },
   delete: {
     label: 'Delete',
     done: 'Deleted',
-    effect: 'This cannot be undone. Jobs that come later in a flow are cancelled.',
+    effect: 'This cannot be undone.',
   },
 };
 
@@ -17,7 +17,7 @@ export type Verb = keyof typeof VERBS;
 
 export function verbsFor(state: string): Verb[] {
   if (state === 'dead') return ['retry', 'cancel', 'delete'];
-  if (state === 'running') return ['cancel'];
+  if (['running', 'unfinished', 'held'].includes(state)) return ['cancel'];
   return state === 'completed' || state === 'cancelled' ? ['delete'] : ['cancel', 'delete'];
 }
 

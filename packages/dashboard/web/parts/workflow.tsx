@@ -1,8 +1,9 @@
 import type { JSX } from 'preact';
-import { type Job, write } from '../data/api.js';
+import { afresh, type Job, read, write } from '../data/api.js';
 import { count } from '../data/format.js';
 import { link } from '../data/route.js';
-import { Action } from './action.js';
+import { Action, withObstacle } from './action.js';
+import { NamedJobs } from './job-results.js';
 import { Json } from './json.js';
 import { Card, Facts, Table } from './layout.js';
 import { Dialog, openDialog, type Report } from './overlays.js';
@@ -33,18 +34,41 @@ export function Workflow({ job }: { job: Job }): JSX.Element {
       )}
       {job.waitingFor.length > 0 && <Waits job={job} />}
       {job.children && <Children parent={job.id} counts={job.children} />}
-      {job.compensation && <Compensation of={job.compensation} />}
-      {job.unreadCount > 0 && (
-        <Card title="Unread messages" aside={<span class="muted">{count(job.unreadCount)}</span>}>
-          {job.unreadMessages.map(({ name, payload, sentAt, misfit }) => (
-            <>
-              <Facts of={{ Name: name, Sent: <Time at={sentAt} />, 'Set aside': misfit }} />
-              {payload !== null && <Json value={payload} />}
-            </>
-          ))}
-        </Card>
+      {job.children && (
+        <NamedJobs
+          title="Unfinished children"
+          selection={{ parent: job.id, state: 'unfinished' }}
+        />
       )}
+      {job.compensation && <Compensation of={job.compensation} />}
+      {job.unreadCount > 0 && <Unread job={job} />}
     </>
+  );
+}
+
+function Unread({ job: { unreadCount, unreadMessages } }: { job: Job }): JSX.Element {
+  const shown =
+    unreadMessages.length < unreadCount ? `the oldest ${unreadMessages.length} of ` : '';
+  return (
+    <Card title="Unread messages" aside={<span class="muted">{shown + count(unreadCount)}</span>}>
+      {unreadMessages.map(({ name, payload, sentAt, misfit }) => (
+        <>
+          <Facts
+            of={{
+              Name: name,
+              Sent: <Time at={sentAt} />,
+              State: (
+                <Pill tone={misfit ? 'critical' : 'scheduled'}>
+                  {misfit ? 'set aside' : 'unread'}
+                </Pill>
+              ),
+              'It is never received, because': misfit,
+            }}
+          />
+          {payload !== null && <Json value={payload} />}
+        </>
+      ))}
+    </Card>
   );
 }
 
@@ -64,7 +88,7 @@ function Waits({ job }: { job: Job }): JSX.Element {
                 {names?.map((name) => (
                   <Action
                     key={name}
-                    onClick={() => openDialog(<SendDialog id={job.id} name={name} />)}
+                    onClick={() => openDialog(<SendDialog job={job} step={step} name={name} />)}
                   >
                     {`Send ${name}`}
                   </Action>
@@ -78,15 +102,35 @@ function Waits({ job }: { job: Job }): JSX.Element {
   );
 }
 
-function SendDialog({ id, name }: { id: string; name: string }): JSX.Element {
-  const onConfirm = async ({ json }: Record<string, string>): Promise<Report> =>
-    (await write('send', { id, name }, { json }))
-      ? `Sent “${name}” to job ${id}.`
-      : { warning: 'Nothing was sent: the job has ended.' };
+const VERDICT = { looks: 10, everyMs: 200 };
+
+/** Only the handler knows a message's schema, so this waits a moment to say why it has set one aside. */
+async function misfitOf(id: string, name: string, step: string): Promise<string | undefined> {
+  for (let look = 0; look < VERDICT.looks; look++) {
+    await new Promise((resolve) => setTimeout(resolve, VERDICT.everyMs));
+    const job = await afresh(() => read('job', { id })).catch(() => null);
+    if (!job?.waitingFor.some((wait) => wait.step === step)) break;
+    const misfit = job.unreadMessages.findLast((one) => one.name === name)?.misfit;
+    if (misfit) return misfit;
+  }
+  return undefined;
+}
+
+function SendDialog({ job, step, name }: { job: Job; step: string; name: string }): JSX.Element {
+  const { id } = job;
+  const onConfirm = async ({ json }: Record<string, string>): Promise<Report> => {
+    await write('send', { id, name, step }, { json });
+    const misfit = await misfitOf(id, name, step);
+    if (misfit) throw new Error(`The job has set it aside, and goes on waiting. ${misfit}`);
+    return withObstacle(`Sent “${name}” to job ${id}.`, job);
+  };
   return (
     <Dialog title={`Send “${name}” to job ${id}`} confirm="Send" onConfirm={onConfirm}>
-      <p class="muted">Its payload, as JSON. A message cannot be taken back.</p>
-      <textarea name="json" aria-label="Payload" defaultValue="{}" />
+      <p class="muted">
+        Its payload, as JSON. If the handler has a schema for it, one that does not fit is set
+        aside. If not, the handler gets whatever you type, and that cannot be taken back.
+      </p>
+      <textarea name="json" aria-label="Payload" />
     </Dialog>
   );
 }
@@ -111,7 +155,7 @@ function Children({
       <Facts
         of={{
           All: listed(total),
-          Unfinished: count(total - ended),
+          Unfinished: listed(total - ended, 'unfinished'),
           Completed: listed(completed, 'completed'),
           Dead: listed(dead, 'dead'),
           Cancelled: listed(cancelled, 'cancelled'),

@@ -39,7 +39,7 @@ export function addDoctorCommand(program: Command, output: Output): void {
         ...tablesOf(diagnosis),
       ]);
       if (diagnosis.level === 'critical' || (flags.strict && diagnosis.level === 'warning')) {
-        process.exitCode = EXIT.unhealthy;
+        output.exitCode = EXIT.unhealthy;
       }
     });
 }

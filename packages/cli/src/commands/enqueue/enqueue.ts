@@ -16,7 +16,7 @@ import { count, jobCount } from '../../output/format.js';
 import type { Output } from '../../output/output.js';
 import { allOrNothing } from './all-or-nothing.js';
 import { type Load, loadLines } from './load-lines.js';
-import { parseInput } from './parse-input.js';
+import { parseInput, parsePayload } from './parse-input.js';
 
 interface Flags extends JobOptions {
   file?: string;
@@ -39,6 +39,8 @@ export function addEnqueueCommand(program: Command, output: Output): void {
     .argument('[payload]', 'JSON')
     .option('-f, --file <path>', 'JSON Lines: one payload a line; - is stdin')
     .option('--with-options', 'each line is {"payload": …} with options of its own')
+    .option('--kind <kind>', "which of the queue's handlers runs it")
+    .option('--deadline <duration>', 'it is dead unless it has ended by then', withUnit)
     .option('--delay <duration>', 'start no earlier than this from now, such as 30s', withUnit)
     .option('--run-at <time>', 'start no earlier than this, such as 2030-01-31T09:00:00Z')
     .option('--priority <number>', 'lower runs first', wholeNumber)
@@ -75,7 +77,7 @@ async function enqueueOne(
 ): Promise<void> {
   const sent: Enqueued[] = [];
   await withLoader(command, load, output, {
-    fill: (loader) => loader.add(load.queue, parseInput(json, 'The payload'), load.options),
+    fill: (loader) => loader.add(load.queue, parsePayload(json), load.options),
     onSent: (jobs) => sent.push(...jobs),
   });
   const job = sent[0]!;

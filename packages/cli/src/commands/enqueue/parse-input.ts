@@ -1,4 +1,5 @@
 import { parseJson, PgQueueError } from '@pg-queue/common';
+import { roundedNumbers } from '@pg-queue/queue';
 
 /** Parses JSON as a handler would get it. An error gives the place, and quotes no values. */
 export function parseInput(text: string, subject: string, advice = ''): unknown {
@@ -10,6 +11,16 @@ export function parseInput(text: string, subject: string, advice = ''): unknown 
       `${subject} is not valid JSON${placeIn(text)}.${advice}`,
     );
   }
+}
+
+/** A payload that someone has typed is stored with the same digits, or refused. */
+export function parsePayload(text: string): unknown {
+  const payload = parseInput(text, 'The payload');
+  if (roundedNumbers(text).every((number) => typeof parseJson(number) === 'string')) return payload;
+  throw new PgQueueError(
+    'INVALID_PAYLOAD',
+    'A number in the payload would lose digits. Put it in quotes.',
+  );
 }
 
 /** `parseJson` puts long numbers in quotes first, so its own error may point too far. */

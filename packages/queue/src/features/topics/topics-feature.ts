@@ -48,7 +48,7 @@ export class TopicsFeature<Via extends { manager?: unknown }> implements Feature
       // A service that has scaled to zero needs nothing until a job comes.
       level: backlog > 0 ? 'warning' : 'info',
       message: `The queue "${queue}" subscribes to "${topic}" and has no live process. Jobs waiting: ${backlog}.`,
-      advice: 'Start its service. If that is gone for good, run "npx pg-queue unsubscribe".',
+      advice: `Start its service. If that is gone for good, run: npx pg-queue unsubscribe ${quoted(queue)} ${quoted(topic)}`,
     }));
   }
 
@@ -114,4 +114,9 @@ function findSubscriptions(methods: AppMethods): StoredSubscription[] {
     const message = `@JobSubscription on ${label} needs a handler without a kind, since an event's job has none.`;
     throw new PgQueueError('INVALID_OPTION', message);
   });
+}
+
+/** One word for a shell, which would otherwise expand a pattern's `*`. */
+function quoted(name: string): string {
+  return `'${name.replaceAll("'", "'\\''")}'`;
 }

@@ -1,11 +1,12 @@
 import {
-  type Executor,
   lastOptions,
   parseOptions,
   PgQueueError,
   record,
   refuseExtra,
   shape,
+  text,
+  unchecked,
 } from '@pg-queue/common';
 import {
   listLocks,
@@ -24,7 +25,7 @@ import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { findJobId } from '../../store/job/find-job.js';
 import { withDates } from '../../store/time/with-dates.js';
 import { setDeathListener } from './actions/calls.js';
-import { BULK_RULES, type BulkOptions, JobActions } from './actions/job-actions.js';
+import { BULK_RULES, type BulkOptions, JobActions, type OneChange } from './actions/job-actions.js';
 import { checkChanges, type JobChanges } from './actions/job-changes.js';
 import { awaitClaims, getPolicy, type PolicyChange, setPolicy } from './policy/calls.js';
 import {
@@ -48,7 +49,7 @@ import {
   refuseUndefinedFilters,
 } from './search/job-filter.js';
 import { type JobDetails, jobDetails, jobWithDates } from './search/job-record.js';
-import { readGroupStats, readStats } from './stats/calls.js';
+import { readGroupStats, readKindStats, readStats } from './stats/calls.js';
 import type { QueueStats } from './stats/queue-stats.js';
 
 /** Options of `redrive`. */
@@ -59,9 +60,16 @@ type Selection<Key extends keyof JobFilter> = JobFilter &
   BulkOptions &
   (Required<Pick<JobFilter, Key>> | { tag: string });
 
-/** Names the transaction that a call joins, as for `enqueue`. */
-type Joining = { manager?: unknown };
+/** Options of a call that changes one job. */
+export interface ChangeOptions {
+  /** Names the transaction that the call joins, as for `enqueue`. */
+  manager?: unknown;
+  /** The job's `stamp` when it was read. If it has changed since, the call is refused. */
+  stamp?: string;
+}
 
+const STATS_RULES = { group: MATCH_RULES.group, kind: MATCH_RULES.kind };
+const CHANGE_RULES = { manager: unchecked, stamp: text(20) };
 const UNFINISHED: readonly JobState[] = ['blocked', 'scheduled', 'ready', 'running'];
 const SELECTION_RULES = { ...FILTER_RULES, ...BULK_RULES };
 
@@ -90,9 +98,20 @@ export class QueueAdmin {
     this.actions = new JobActions(database);
   }
 
-  /** A queue's current counts and lag, or one group's share of them. A queue that was never used has zeros. */
-  async stats(queue: QueueRef, ...rest: [options?: GroupOption]): Promise<QueueStats> {
-    const group = groupOf(lastOptions(rest, 'stats', 'a queue and options'), 'stats');
+  /** A queue's current counts and lag, or the share of one group or kind. A queue that was never used has zeros. */
+  async stats(
+    queue: QueueRef,
+    ...rest: [options?: Pick<JobFilter, 'group' | 'kind'>]
+  ): Promise<QueueStats> {
+    const options = lastOptions(rest, 'stats', 'a queue and options');
+    const { group, kind } = parseOptions(options, STATS_RULES, 'stats');
+    refuseUndefinedFilters(options, 'stats');
+    if (kind !== undefined)
+      return this.database.call(readKindStats, {
+        queue: queueName(queue),
+        kind,
+        group: group ?? null,
+      });
     if (group !== undefined)
       return this.database.call(readGroupStats, { queue: queueName(queue), group });
     const [stats] = await this.database.call(readStats, { queue: queueName(queue) });
@@ -137,55 +156,40 @@ export class QueueAdmin {
    */
   async update(
     job: JobRef,
-    changes: JobChanges & Joining,
-    options?: Joining,
+    changes: JobChanges & ChangeOptions,
+    options?: ChangeOptions,
     ...extra: []
   ): Promise<boolean> {
     refuseExtra(extra, 'update', 'a job, changes and options');
     const named = await this.withGroup(job);
-    const { manager, ...rest } = record(changes, 'The changes of update');
-    const transaction = this.transactionFor(options ?? { manager }, 'update');
+    const { manager, stamp, ...rest } = record(changes, 'The changes of update');
+    const change = this.changeFor({ manager, stamp, ...record(options ?? {}, 'update') }, 'update');
     const maxBytes = this.core?.settings.maxPayloadBytes ?? DEFAULT_MAX_PAYLOAD_BYTES;
-    return this.actions.update(named, await checkChanges(job, rest, maxBytes), transaction);
+    return this.actions.update(named, await checkChanges(job, rest, maxBytes), change);
   }
 
   /**
    * Gives a dead or cancelled job fresh attempts, or runs a scheduled one now. Resolves to whether
    * that changed anything, and rejects with `INVALID_STATE` for a job that cannot run again.
    */
-  async retry(job: JobRef, ...rest: [options?: Joining]): Promise<boolean> {
-    const options = lastOptions(rest, 'retry', 'a job and options');
-    return this.actions.one(
-      'retry',
-      await this.withGroup(job),
-      this.transactionFor(options, 'retry'),
-    );
+  retry(job: JobRef, ...rest: [options?: ChangeOptions]): Promise<boolean> {
+    return this.changeOne('retry', job, rest);
   }
 
   /**
    * Cancels a waiting, running or dead job, and the jobs after it in its flow. A running job's
    * signal aborts. Resolves to whether that changed anything.
    */
-  async cancel(job: JobRef, ...rest: [options?: Joining]): Promise<boolean> {
-    const options = lastOptions(rest, 'cancel', 'a job and options');
-    return this.actions.one(
-      'cancel',
-      await this.withGroup(job),
-      this.transactionFor(options, 'cancel'),
-    );
+  cancel(job: JobRef, ...rest: [options?: ChangeOptions]): Promise<boolean> {
+    return this.changeOne('cancel', job, rest);
   }
 
   /**
    * Deletes a job, and cancels the jobs after it in its flow. Resolves to whether there was one,
    * and rejects with `INVALID_STATE` while it runs.
    */
-  async delete(job: JobRef, ...rest: [options?: Joining]): Promise<boolean> {
-    const options = lastOptions(rest, 'delete', 'a job and options');
-    return this.actions.one(
-      'delete',
-      await this.withGroup(job),
-      this.transactionFor(options, 'delete'),
-    );
+  delete(job: JobRef, ...rest: [options?: ChangeOptions]): Promise<boolean> {
+    return this.changeOne('delete', job, rest);
   }
 
   /** Retries a queue's dead jobs, each once, and resolves to how many. */
@@ -304,8 +308,18 @@ export class QueueAdmin {
     return (await this.core?.enqueuer?.withGroup(job)) ?? job;
   }
 
-  private transactionFor(options: Joining | undefined, call: string): Executor | undefined {
-    return this.core?.enqueuer?.transactionFor(options, call);
+  private async changeOne(
+    action: 'retry' | 'cancel' | 'delete',
+    job: JobRef,
+    rest: [options?: ChangeOptions],
+  ): Promise<boolean> {
+    const options = lastOptions(rest, action, 'a job and options');
+    return this.actions.one(action, await this.withGroup(job), this.changeFor(options, action));
+  }
+
+  private changeFor(options: object | undefined, call: string): OneChange {
+    const { manager, stamp } = parseOptions(options, CHANGE_RULES, call);
+    return { stamp, via: this.core?.enqueuer?.transactionFor({ manager }, call) };
   }
 
   private async setPolicy(

@@ -1,11 +1,28 @@
 -- Retries, cancels, deletes or erases those of `p_ids` that are, once locked, in one of `p_states`.
 -- Returns {changed: a count, refused: {id: reason}, busy: ids to ask for again, one at a time}.
-create or replace function pgqueue.change_jobs(p_action text, p_ids bigint[], p_states text[])
+--
+-- `p_stamps` maps an id to the stamp that its job must still have. `p_is_later_chunk` says that an earlier
+-- chunk of this action may have cancelled some of the jobs, which still count. `p_payload` is for the retry
+-- of one job, and is stored only if that happens.
+create or replace function pgqueue.change_jobs(
+  p_action text, p_ids bigint[], p_states text[],
+  p_stamps jsonb default '{}', p_is_later_chunk boolean default false, p_payload json default null
+)
 returns json
 language plpgsql :pinned_plans as $$
 declare
   v_locked bigint[] := pgqueue.lock_jobs(p_ids);
-  v_ids bigint[] := array(select id from pgqueue.jobs where id = any (v_locked) and state = any (p_states));
+  v_stale jsonb := (
+    select coalesce(jsonb_object_agg(key, 'changed'), '{}') from jsonb_each_text(p_stamps)
+    where key::bigint = any (v_locked) and value <> pgqueue.stamp_of(key::bigint)
+  );
+  v_ids bigint[] := array(
+    select id from pgqueue.jobs where id = any (v_locked) and state = any (p_states) and not v_stale ? id::text
+  );
+  v_swept bigint[] := array(
+    select id from pgqueue.jobs
+    where p_is_later_chunk and id = any (v_locked) and state = 'cancelled' and state <> all (p_states)
+  );
   v_busy text[] := array(
     select id::text from pgqueue.jobs where id = any (array(select unnest(p_ids) except select unnest(v_locked)))
   );
@@ -14,16 +31,62 @@ declare
 begin
   case p_action
     when 'retry' then select * into v_changed, v_refused from pgqueue.retry_jobs(v_ids);
-    when 'delete' then select * into v_changed, v_refused from pgqueue.delete_jobs(v_ids);
+    when 'delete' then select * into v_changed, v_refused from pgqueue.delete_jobs(v_ids || v_swept);
     when 'erase' then select * into v_changed, v_refused from pgqueue.erase_jobs(v_ids);
-    when 'cancel' then v_changed := pgqueue.cancel_jobs(v_ids);
+    when 'cancel' then v_changed := pgqueue.cancel_jobs(v_ids) + cardinality(v_swept);
   end case;
+  perform pgqueue.update_job(v_ids[1], p_payload, '{}') where p_payload is not null and v_changed > 0;
 
   -- A claim may have skipped the jobs that were locked here and still wait.
   perform pgqueue.wake(queue, min(run_at))
   from pgqueue.job where id = any (v_locked) and process_id is null
   group by queue;
-  return json_build_object('changed', v_changed, 'refused', coalesce(v_refused, '{}'), 'busy', v_busy);
+  return json_build_object('changed', v_changed, 'refused', coalesce(v_refused, '{}') || v_stale, 'busy', v_busy);
+end $$;
+
+-- What else would follow if these jobs were cancelled or deleted, as Effects.
+create or replace function pgqueue.effects_of(p_ids bigint[]) returns json
+language plpgsql stable :pinned_plans as $$
+begin
+  return (
+    with recursive reached (id) as (
+      select id from pgqueue.jobs where id = any (p_ids) and state not in ('completed', 'cancelled')
+      union
+      select unnest(pgqueue.children_of(array[id]) || (
+        select child_ids from pgqueue.flow_node where job_id = reached.id and outcome is null
+      ))
+      from reached
+    ), stopped as materialized (
+      select id, queue, compensates_id from pgqueue.job
+      where id = any (array(select id from reached)) and cancelling is not true and completion is null
+    ), owed as (
+      select true as will_run, id as job_id from stopped where compensates_id is null
+      union
+      select false, job_id from pgqueue.compensation where runner_id = any (p_ids)
+      union
+      -- Its undo has failed or was given up, and whoever removes the job should know.
+      select false, job_id from pgqueue.compensation c
+      where job_id = any (p_ids) and not exists (select from pgqueue.job where id = c.runner_id offset 0)
+    ), steps as materialized (
+      select will_run, name, count(*) from owed
+      -- `offset 0` keeps this a look-up by id for each job.
+      cross join lateral (select name from pgqueue.step where job_id = owed.job_id and compensation = 'pending' offset 0) s
+      group by will_run, name
+    )
+    select json_build_object(
+      'undone', array(select json_build_array(name, count) from steps where will_run order by count desc, name),
+      'neverUndone', array(select json_build_array(name, count) from steps where not will_run order by count desc, name),
+      'cancelled', array(
+        select json_build_array(queue, count(*))
+        from (select id, queue from stopped except select id, queue from pgqueue.job where id = any (p_ids)) others
+        group by queue order by count(*) desc, queue
+      ),
+      'unread', array(
+        select json_build_array(name, count(*)) from pgqueue.message
+        where job_id = any (array(select id from reached)) group by name order by count(*) desc, name
+      )
+    )
+  );
 end $$;
 
 -- Locks jobs wherever they are, and returns the ids that it holds. It waits only for a single job:
@@ -48,7 +111,8 @@ end $$;
 
 -- Changes a job that waits, or that could be retried. `p_changes` is {priority?, delay_ms?, run_at?},
 -- and a null payload stays as it is. Returns 'updated', why it stays as it is, or null if there is none.
-create or replace function pgqueue.update_job(p_id bigint, p_payload json, p_changes jsonb) returns text
+create or replace function pgqueue.update_job(p_id bigint, p_payload json, p_changes jsonb, p_stamp text default null)
+returns text
 language plpgsql :pinned_plans as $$
 declare
   v_locked bigint[] := pgqueue.lock_jobs(array[p_id]);
@@ -59,7 +123,9 @@ declare
   end;
   v_tid tid;
 begin
-  if v_run_at is not null and exists (select from pgqueue.job where id = p_id and compensates_id is not null and parked) then
+  if p_stamp is not null and p_stamp <> pgqueue.stamp_of(p_id) then
+    return 'changed';
+  elsif v_run_at is not null and exists (select from pgqueue.job where id = p_id and compensates_id is not null and parked) then
     return 'children';
   end if;
   perform pgqueue.keep_payload(p_id) where p_payload is not null and v_locked <> '{}';

@@ -3,7 +3,7 @@ import type { JobRef } from '../../../model/job-ref.js';
 import { JOB_STATES, type JobState } from '../../../model/job.js';
 import { type QueueDatabase, timeoutFor } from '../../../store/calls/queue-database.js';
 import { findJobId } from '../../../store/job/find-job.js';
-import { type Matches, matchJobs } from '../search/calls.js';
+import { type Matches, matchJobs, type Search } from '../search/calls.js';
 import type { JobFilter } from '../search/job-filter.js';
 import { changeJobs, type Changes, eraseResults, type Refusal, updateJob } from './calls.js';
 import type { CheckedChanges } from './job-changes.js';
@@ -30,7 +30,19 @@ export interface BulkReport {
 
 type Action = 'retry' | 'cancel' | 'delete' | 'erase';
 
+/** What must hold for a change, beyond the jobs' states. See change_jobs. */
+interface Conditions {
+  stamps?: Record<string, string>;
+  isLaterChunk?: boolean;
+  payload?: string | null;
+  via?: Executor;
+}
+
+/** The same for one job. */
+export type OneChange = Pick<Conditions, 'payload' | 'via'> & { stamp?: string };
+
 const REFUSALS: Record<Refusal, string> = {
+  changed: 'it has changed since it was read. Look at it again',
   completed: 'it has completed. Enqueue a new job to do the work again',
   compensated:
     'its steps are compensated, or those of a job that it is a child of. Enqueue a new job to do the work again',
@@ -63,20 +75,25 @@ const CHUNK_TIMEOUT_MS = 120_000;
 export class JobActions {
   constructor(private readonly database: QueueDatabase) {}
 
-  async one(action: Action, job: JobRef, via?: Executor): Promise<boolean> {
-    const id = await findJobId(this.database, job, via);
+  async one(action: Action, job: JobRef, { stamp, ...rest }: OneChange): Promise<boolean> {
+    const id = await findJobId(this.database, job, rest.via);
     if (id === null) return false;
-    const { changed, refused } = await this.change(action, [id], JOB_STATES, via);
+    const stamps = stamp === undefined ? {} : { [id]: stamp };
+    const { changed, refused } = await this.change(action, [id], JOB_STATES, { stamps, ...rest });
     const reason = refused[id];
     if (reason === undefined) return changed > 0;
     throw refusal(action, id, reason);
   }
 
-  async update(job: JobRef, checked: CheckedChanges, via?: Executor): Promise<boolean> {
+  async update(job: JobRef, checked: CheckedChanges, { stamp, via }: OneChange): Promise<boolean> {
     const id = await findJobId(this.database, job, via);
     if (id === null) return false;
     const timeoutMs = timeoutFor(checked.payload?.length ?? 0);
-    const reply = await this.database.call(updateJob, { id, ...checked }, { via, timeoutMs });
+    const reply = await this.database.call(
+      updateJob,
+      { id, ...checked, stamp },
+      { via, timeoutMs },
+    );
     if (reply === null || reply === 'updated') return reply !== null;
     throw refusal('update', id, reply);
   }
@@ -89,12 +106,9 @@ export class JobActions {
     return (await this.report(action, states, options)).changed;
   }
 
-  async chosen(
-    action: Action,
-    ids: readonly string[],
-    states: readonly JobState[],
-  ): Promise<BulkReport> {
-    return addTo({ changed: 0, passedOver: {} }, await this.change(action, ids, states));
+  async chosen(action: Action, stamps: Record<string, string>): Promise<BulkReport> {
+    const changes = await this.change(action, Object.keys(stamps), JOB_STATES, { stamps });
+    return addTo({ changed: 0, passedOver: {} }, changes);
   }
 
   /**
@@ -104,9 +118,11 @@ export class JobActions {
   async report(
     action: Action,
     states: readonly JobState[],
-    { onProgress, signal, lastId, ...filter }: JobFilter & BulkOptions & { lastId?: string },
+    { onProgress, signal, lastId, ...filter }: Omit<Search['filter'], 'states'> & BulkOptions,
   ): Promise<BulkReport> {
     const report: BulkReport = { changed: 0, passedOver: {} };
+    const chunks: string[][] = [];
+    let hasDependents = false;
     let last: Matches | undefined;
     while (last?.next !== null && !signal?.aborted) {
       last = await this.database.call(matchJobs, {
@@ -116,7 +132,15 @@ export class JobActions {
         limit: CHUNK,
       });
       lastId ??= last.lastId;
-      if (last.ids.length > 0) addTo(report, await this.change(action, last.ids, states));
+      if (last.ids.length > 0) chunks.push(last.ids);
+      // Stopping a job cancels those that depend on it, which would then no longer match. So find all first.
+      hasDependents ||= action !== 'retry' && last.linked.length > 0;
+      if (hasDependents && last.next !== null) continue;
+      for (const [index, ids] of chunks.splice(0).entries()) {
+        if (index > 0) onProgress?.(report.changed);
+        if (index > 0 && signal?.aborted) return report;
+        addTo(report, await this.change(action, ids, states, { isLaterChunk: index > 0 }));
+      }
       onProgress?.(report.changed);
     }
     // The results of jobs that are gone keep only their tags, so no other filter could select them.
@@ -130,15 +154,16 @@ export class JobActions {
     action: Action,
     ids: readonly string[],
     states: readonly JobState[],
-    via?: Executor,
+    conditions: Conditions,
   ): Promise<Changes> {
+    const { stamps = {}, isLaterChunk = false, payload = null, via } = conditions;
     const changes = await this.database.call(
       changeJobs,
-      { action, ids, states },
-      { via, timeoutMs: ids.length > 1 ? CHUNK_TIMEOUT_MS : undefined },
+      { action, ids, states, stamps, isLaterChunk, payload },
+      { via, timeoutMs: ids.length > 1 ? CHUNK_TIMEOUT_MS : timeoutFor(payload?.length ?? 0) },
     );
     for (const id of changes.busy) {
-      const again = await this.change(action, [id], states, via);
+      const again = await this.change(action, [id], states, conditions);
       changes.changed += again.changed;
       Object.assign(changes.refused, again.refused);
     }

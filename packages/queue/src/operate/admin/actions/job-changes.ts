@@ -42,3 +42,15 @@ export async function checkChanges(
   }
   return { payload: json, changes: changes ?? {} };
 }
+
+/** The numbers in typed JSON that JavaScript would read with other digits. */
+export function roundedNumbers(json: string): string[] {
+  const digitsOf = (number: string): string =>
+    number.replace(/e.*|[-.]/gi, '').replace(/^0+|0+$/g, '');
+  const numbers =
+    json
+      .replace(/\\./g, '')
+      .replace(/"[^"]*"/g, '')
+      .match(/-?\d[\d.e+-]*/gi) ?? [];
+  return numbers.filter((number) => digitsOf(number) !== digitsOf(String(Number(number))));
+}

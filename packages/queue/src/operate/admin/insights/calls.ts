@@ -3,13 +3,14 @@ import type { Search } from '../search/calls.js';
 import type {
   BusiestGroups,
   DeadGroups,
+  DeathListener,
   FlowGraph,
   LiveProcess,
   MatchCount,
   RestingSchedule,
   SurveyedStats,
 } from './insights.js';
-import type { Restraints } from './why-behind.js';
+import type { Restraints, Troubles } from './why-behind.js';
 
 export const surveyQueues = sqlFunction('survey_queues', { outlastsRoleTimeout: true }).typed<
   SurveyedStats[]
@@ -37,6 +38,10 @@ export const listRestingSchedules =
 export const listRestraints = sqlFunction('list_restraints').typed<Record<string, Restraints>>();
 
 /** Replies by queue. */
-export const countOrphans = sqlFunction('count_orphans').typed<Record<string, number>>();
+export const listTroubles = sqlFunction('list_troubles').typed<Record<string, Troubles>>();
+
+export const undoneBy = sqlFunction('undone_by').typed<string | null>();
+
+export const listDeathListeners = sqlFunction('list_death_listeners').typed<DeathListener[]>();
 
 export const busiestGroups = sqlFunction('busiest_groups').typed<BusiestGroups>();

@@ -9,12 +9,14 @@ export interface SurveyedStats extends QueueStats {
   isBlockedSampled: boolean;
 }
 
-/** A queue's dead jobs whose last errors match as `similarError` does. Times are epoch milliseconds. */
+/** A queue's dead jobs whose last errors have like messages, codes and causes. Times are epoch milliseconds. */
 export interface DeadGroup {
   queue: string;
-  /** That of the newest job. */
+  /** Those of the newest job. */
   message: string | null;
-  /** Whether others differ from it. */
+  code: string | null;
+  cause: string | null;
+  /** Whether others' messages differ from it. */
   varies: boolean;
   /** It holds all of the queue's jobs whose errors are encoded, and its message says so. */
   encoded: boolean;
@@ -51,7 +53,9 @@ export interface FlowNode {
 export interface FlowGraph {
   /** How many jobs the flow has, or 0 if it is no longer kept. */
   size: number;
-  /** At most 300: the dead and the running ones, then the first of the others. */
+  /** The unfinished jobs that wait for no other in the flow: the dead first, then those that have failed. */
+  blockers: string[];
+  /** At most 300: those, then the other unfinished ones, then the rest. */
   nodes: FlowNode[];
 }
 
@@ -75,7 +79,17 @@ export interface LiveProcess {
 /** The matches that one call has counted. */
 export interface MatchCount {
   /** `ordered` is how many of them have an ordering key. */
-  owners: { queue: string; group: string | null; count: number; ordered: number }[];
+  owners: {
+    queue: string;
+    kind: string | null;
+    group: string | null;
+    count: number;
+    ordered: number;
+  }[];
+  /** The ids of those whose end may concern others. */
+  linked: string[];
+  /** When they were counted. */
+  asOf: string;
   /** The newest id that any job had. */
   lastId: string;
   cursor: string | null;
@@ -90,6 +104,14 @@ export interface RestingSchedule {
   timeZone: string;
   /** Epoch milliseconds. */
   lastRunAt: number | null;
+  paused: boolean;
+}
+
+/** An `@OnJobDead` method, which gets jobs whether or not a `live` process has it. */
+export interface DeathListener {
+  queue: string;
+  deathsOf: string;
+  live: boolean;
 }
 
 /** A queue's ten groups with the most ready jobs, and the five that have waited longest. */

@@ -5,10 +5,11 @@ declare
   v_matches json := pgqueue.match_jobs(p_filter, p_cursor, 2000);
   v_ids bigint[] := array(select json_array_elements_text(v_matches -> 'ids')::bigint);
 begin
-  return json_build_object('next', v_matches -> 'next', 'lastId', v_matches -> 'lastId', 'owners', array(
-    select json_build_object('queue', queue, 'group', "group", 'count', count(*), 'ordered', count(ordering_key))
+  return json_build_object('next', v_matches -> 'next', 'lastId', v_matches -> 'lastId', 'linked', v_matches -> 'linked',
+    'asOf', pgqueue.to_micros(statement_timestamp())::text, 'owners', array(
+    select json_build_object('queue', queue, 'kind', kind, 'group', "group", 'count', count(*), 'ordered', count(ordering_key))
     from pgqueue.jobs where id = any (v_ids)
-    group by queue, "group"
+    group by queue, kind, "group"
   ));
 end $$;
 
@@ -30,7 +31,7 @@ begin
   return (
     with looked_at as materialized (
       select queue, id, ended_at, position, (errors -> -1 ->> 'message') collate "C" as message,
-        coalesce(pgqueue.error_pattern(errors -> -1 ->> 'message'), '') as pattern
+        pgqueue.cause_pattern(errors -> -1) as pattern
       from (
         select queue, id, ended_at, errors, row_number() over (order by queue desc, id desc) as position
         from pgqueue.dead_job
@@ -41,7 +42,7 @@ begin
       where position <= 20 or clock_timestamp() < c_deadline
     ), known as materialized (
       select queue, id, (errors -> -1 ->> 'message') collate "C" as message,
-        coalesce(pgqueue.error_pattern(errors -> -1 ->> 'message'), '') as pattern
+        pgqueue.cause_pattern(errors -> -1) as pattern
       from pgqueue.dead_job where id = any (p_known)
     ), largest as (
       select queue, pattern, count(*), min(message) as least, max(message) as greatest, max(id) as sample,
@@ -68,6 +69,8 @@ begin
           'message', case
             when pgqueue.is_encoded(g.pattern) then '"Encoded errors, which cannot be grouped"' else s.error -> 'message'
           end,
+          'code', case when not pgqueue.is_encoded(g.pattern) then s.error -> 'code' end,
+          'cause', case when not pgqueue.is_encoded(g.pattern) then s.error -> 'cause' end,
           'sampleAt', s.error -> 'at'
         )
         from largest g
@@ -86,19 +89,22 @@ language plpgsql stable :pinned_plans as $$
 declare
   -- Without `+ 0`, the planner could get the order by reading every flow's nodes from the primary key.
   v_ids bigint[] := array(select job_id from pgqueue.flow_node where flow_id = p_id order by job_id + 0);
-  v_shown bigint[] := array(
+  v_blockers bigint[] := array(
     select id from (
       select id, 0 as rank from pgqueue.dead_job where id = any (v_ids)
       union all
-      select id, 1 from pgqueue.job where id = any (v_ids) and process_id is not null
-      union all
-      select unnest(v_ids[:p_limit]), 2
-    ) candidate
-    group by id order by min(rank), id limit p_limit
+      select id, case when errors is null then 2 else 1 end from pgqueue.job
+      where id = any (v_ids) and gate is distinct from 'flow'
+    ) unfinished
+    order by rank, id limit p_limit
+  );
+  v_shown bigint[] := array(
+    select job_id from pgqueue.flow_node where job_id = any (v_ids)
+    order by job_id <> all (v_blockers), outcome is not null, job_id + 0 limit p_limit
   );
 begin
   return json_build_object(
-    'size', cardinality(v_ids),
+    'size', cardinality(v_ids), 'blockers', v_blockers::text[],
     'nodes', array(
       select json_build_object(
         'id', node.job_id::text, 'name', node.name, 'queue', node.queue,
@@ -111,6 +117,12 @@ begin
     )
   );
 end $$;
+
+-- The job whose steps this one undid, which may be kept for longer than it is.
+create or replace function pgqueue.undone_by(p_id bigint) returns text
+language sql stable as $$
+  select job_id::text from pgqueue.compensation where runner_id = p_id
+$$;
 
 -- The results of these jobs' steps, as {job id: [result, ...]}. Jobs without steps are left out.
 create or replace function pgqueue.list_step_results(p_ids bigint[]) returns json

@@ -27,3 +27,15 @@ language sql stable as $$
     'unservedSubscriptions', case when p_locked then '[]' else pgqueue.list_subscriptions(true) end
   )
 $$;
+
+-- The stored @OnJobDead methods, as a JSON array of DeathListener.
+create or replace function pgqueue.list_death_listeners() returns json
+language sql stable as $$
+  select to_json(array(
+    select json_build_object(
+      'queue', queue, 'deathsOf', deaths_of,
+      'live', queue in (select name from pgqueue.leased_declaration where kind = 'handler')
+    )
+    from pgqueue.death_listener order by queue
+  ))
+$$;

@@ -19,21 +19,6 @@ begin
   ));
 end $$;
 
--- How many running jobs belong to a process whose lease is over, as {queue: jobs}. Only a live process
--- rescues them, so they stay running for as long as there is none.
-create or replace function pgqueue.count_orphans() returns json
-language plpgsql stable :pinned_plans as $$
-begin
-  return (
-    select coalesce(json_object_agg(queue, jobs), '{}')
-    from (
-      select j.queue, count(*) as jobs from pgqueue.process p, pgqueue.owned_jobs(p.id) j
-      where not pgqueue.holds_lease(p) and j.cancelling is not true
-      group by j.queue
-    ) counted
-  );
-end $$;
-
 -- The jobs that a process is running. `offset 0` keeps this a look-up by id for each claim.
 create or replace function pgqueue.owned_jobs(p_process integer) returns setof pgqueue.job
 language sql stable as $$
@@ -50,7 +35,8 @@ language plpgsql stable :pinned_plans as $$
 begin
   return to_json(array(
     select json_build_object(
-      'name', name, 'queue', queue, 'cron', cron, 'timeZone', time_zone, 'lastRunAt', pgqueue.epoch_ms(last_tick)
+      'name', name, 'queue', queue, 'cron', cron, 'timeZone', time_zone, 'lastRunAt', pgqueue.epoch_ms(last_tick),
+      'paused', due_at is not distinct from 'infinity'
     )
     from pgqueue.schedule
     where declaration is not null

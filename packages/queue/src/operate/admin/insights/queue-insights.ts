@@ -14,18 +14,21 @@ import { FILTER_RULES } from '../search/job-filter.js';
 import type { QueueStats } from '../stats/queue-stats.js';
 import {
   busiestGroups,
-  countOrphans,
   getFlow,
   groupDeadJobs,
+  listDeathListeners,
   listProcesses,
   listRestingSchedules,
   listRestraints,
   listStepResults,
+  listTroubles,
   surveyQueues,
+  undoneBy,
 } from './calls.js';
 import type {
   BusiestGroups,
   DeadGroups,
+  DeathListener,
   FlowGraph,
   LiveProcess,
   RestingSchedule,
@@ -88,7 +91,16 @@ export class QueueInsights {
   async flow(id: string): Promise<FlowGraph> {
     return isJobId(id)
       ? this.database.call(getFlow, { id, limit: MOST_NODES })
-      : { size: 0, nodes: [] };
+      : { size: 0, blockers: [], nodes: [] };
+  }
+
+  /** The id of the job whose steps this one undid. A compensating job is not kept once it has completed. */
+  async undoneBy(id: string): Promise<string | null> {
+    return isJobId(id) ? this.database.call(undoneBy, { id }) : null;
+  }
+
+  deathListeners(): Promise<DeathListener[]> {
+    return this.database.call(listDeathListeners, {});
   }
 
   /** The results of these jobs' steps, by job id. */
@@ -101,20 +113,18 @@ export class QueueInsights {
     return this.explain(await this.database.call(surveyQueues, {}));
   }
 
-  /** Adds to whole queues' stats why each is behind, and which running jobs have no process. */
+  /** Adds to whole queues' stats why each is behind, and what else the counts do not show. */
   async explain<Stats extends QueueStats>(all: readonly Stats[]): Promise<ExplainedStats<Stats>[]> {
     const queues = all.filter(needsRestraints).map(({ queue }) => queue);
     const found = queues.length > 0 ? await this.database.call(listRestraints, { queues }) : {};
     const restraints = new Map(Object.entries(found));
-    const isRunning = all.some(({ running }) => running > 0);
-    const orphans = new Map(
-      Object.entries(isRunning ? await this.database.call(countOrphans, {}) : {}),
-    );
-    return all.map((stats) => ({
-      ...stats,
-      orphaned: orphans.get(stats.queue) ?? 0,
-      whyBehind: whyBehind(stats, restraints.get(stats.queue)),
-    }));
+    const troubles = await this.database.call(listTroubles, {
+      queues: all.map(({ queue }) => queue),
+    });
+    return all.map((counts) => {
+      const stats = { ...counts, ...troubles[counts.queue]! };
+      return { ...stats, whyBehind: whyBehind(stats, restraints.get(stats.queue)) };
+    });
   }
 
   async busiestGroups(queue: QueueRef): Promise<BusiestGroups> {

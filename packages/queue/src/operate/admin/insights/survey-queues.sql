@@ -13,7 +13,44 @@ begin
   );
 end $$;
 
--- The limits and groups' pauses that keep each of these queues from starting jobs, as {queue: Restraints}.
+-- What these queues' counts do not show, as {queue: Troubles}.
+create or replace function pgqueue.list_troubles(p_queues text[]) returns json
+language plpgsql stable :pinned_plans as $$
+declare
+  c_most constant integer := 10000;
+  c_now constant timestamptz := statement_timestamp();
+begin
+  return (
+    with held as materialized (
+      select queue, count(*) from (select queue from pgqueue.held_jobs() limit c_most) some_held group by queue
+    ), orphans as materialized (
+      -- Only a live process rescues them, so they stay running for as long as there is none.
+      select j.queue, count(*) from pgqueue.process p, pgqueue.owned_jobs(p.id) j
+      where not pgqueue.holds_lease(p) and j.cancelling is not true
+      group by j.queue
+    )
+    select coalesce(json_object_agg(q.queue, json_build_object(
+      'held', coalesce((select count from held where queue = q.queue), 0),
+      'orphaned', coalesce((select count from orphans where queue = q.queue), 0),
+      'slowestLine', (
+        select json_build_object(
+          'orderingKey', ordering_key, 'group', nullif(group_key, ''),
+          'lagMs', pgqueue.epoch_ms(c_now) - pgqueue.epoch_ms(run_at),
+          'jobs', (select count(*) - 1 from (select from pgqueue.job where line = oldest.line limit c_most) in_line)
+        )
+        from (
+          select ordering_key, group_key, run_at, line, line_place from pgqueue.job
+          where queue = q.queue and gate = 'order' and run_at <= c_now order by run_at limit 100
+        ) oldest
+        where ordering_key is not null and line_place > pgqueue.first_place(line)
+        limit 1
+      )
+    )), '{}')
+    from unnest(p_queues) q (queue)
+  );
+end $$;
+
+-- The locks, limits and groups' pauses that keep each of these queues from starting jobs, as {queue: Restraints}.
 -- It looks at the first few hundred groups that run jobs, have rules of their own or wait for a rate limit.
 create or replace function pgqueue.list_restraints(p_queues text[]) returns json
 language plpgsql stable :pinned_plans as $$
@@ -25,6 +62,35 @@ declare
 begin
   return (
     select coalesce(json_object_agg(q.queue, json_build_object(
+      -- A process that is killed loses its session's lock at once, and its lease only later.
+      'areWorkersSilent', not exists (
+        select from pgqueue.process p join pgqueue.declaration d on d.id = any (p.declaration_ids)
+        where d.kind = 'handler' and d.name = q.queue and not p.lost and p.renewed_at > c_now - p.lease_ms * interval '0.5 ms' and (
+          p.lock_server is distinct from pg_postmaster_start_time() or p.id::oid in (
+            select objid from pg_locks
+            where locktype = 'advisory' and (classid, objsubid) = (hashtext('pgqueue:session')::oid, 2)
+              and database = (select oid from pg_database where datname = current_database())
+          )
+        )
+      ),
+      'unservedKinds', array(
+        select distinct kind from pgqueue.scan_lanes(q.queue, '{ready}', null, null, 200) j
+        where not exists (
+          select from pgqueue.declaration d join pgqueue.process p on d.id = any (p.declaration_ids)
+          where d.kind = 'handler' and d.name = q.queue and pgqueue.holds_lease(p) and pgqueue.has_kind(d.definition -> 'kinds', j.kind)
+        )
+        order by kind
+      ),
+      -- A row's `xmax` is the transaction that has locked it. A claim's own lock is over in a moment.
+      'lockedBy', (
+        select locks.pid from pg_locks locks left join pg_stat_activity session using (pid)
+        where locks.locktype = 'transactionid' and locks.granted
+          and (session.xact_start < c_now - interval '1 s' or session.state = 'idle in transaction' or session.state is null)
+          and locks.transactionid = any (array(
+            select xmax from pgqueue.job where id = any (array(select id from pgqueue.scan_lanes(q.queue, '{ready}', null, null, 1)))
+          ))
+        limit 1
+      ),
       'concurrency', case when busy.total >= l.concurrency then l.concurrency end,
       'isRateUsedUp', l.rate is not null and whole.retry_at is not null,
       'groups', array(

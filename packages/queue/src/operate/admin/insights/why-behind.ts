@@ -1,7 +1,13 @@
+import ms from 'ms';
 import type { QueueStats } from '../stats/queue-stats.js';
 
 /** What keeps a queue that has a worker and no pause from starting more jobs. */
 export interface Restraints {
+  areWorkersSilent: boolean;
+  /** The kinds among its first ready jobs that no live process takes. Null stands for jobs with none. */
+  unservedKinds: (string | null)[];
+  /** The pid of the session that has locked its first ready job. */
+  lockedBy: number | null;
   /** Its limit on jobs at once, if it has reached that. */
   concurrency: number | null;
   isRateUsedUp: boolean;
@@ -9,13 +15,22 @@ export interface Restraints {
   groups: { group: string; paused: boolean; lagMs: number }[];
 }
 
-/** A queue's stats, with what they do not say by themselves. */
-export type ExplainedStats<Stats = QueueStats> = Stats & {
-  /** The reason in a few words, if its ready jobs are not starting. */
-  whyBehind: string | null;
+/** What a queue's counts do not show. */
+export interface Troubles {
   /** How many of the running jobs belong to a process whose lease is over. */
   orphaned: number;
-};
+  /** How many jobs wait for code that fits their stored steps. */
+  held: number;
+  /** The ordering key behind which a due job has waited longest. Such jobs are blocked, so they add no lag. */
+  slowestLine: { orderingKey: string; group: string | null; lagMs: number; jobs: number } | null;
+}
+
+/** A queue's stats, with what they do not say by themselves. */
+export type ExplainedStats<Stats = QueueStats> = Stats &
+  Troubles & {
+    /** The reason in a few words, if its due jobs are not starting. */
+    whyBehind: string | null;
+  };
 
 const BEHIND_MS = 10_000;
 const MOST_NAMED = 3;
@@ -25,12 +40,25 @@ export function needsRestraints({ paused, served, lagMs }: QueueStats): boolean 
   return !paused && served && lagMs >= BEHIND_MS;
 }
 
-export function whyBehind(stats: QueueStats, restraints: Restraints | undefined): string | null {
+export function whyBehind(stats: QueueStats & Troubles, restraints?: Restraints): string | null {
+  const reason = whyReadyJobsWait(stats, restraints);
+  if (reason || !stats.slowestLine || stats.slowestLine.lagMs < BEHIND_MS) return reason;
+  const { orderingKey, group, lagMs, jobs } = stats.slowestLine;
+  const line = `the ordering key ${orderingKey}${group ? ` of the group ${group}` : ''}`;
+  return `${line} has ${jobs.toLocaleString('en')} in line, the oldest for ${ms(lagMs, { long: true })}`;
+}
+
+function whyReadyJobsWait(stats: QueueStats, restraints?: Restraints): string | null {
   if (stats.ready === 0) return null;
   if (stats.paused) return 'the queue is paused';
   if (!stats.served) return 'no live process has a handler for it';
   if (!needsRestraints(stats)) return null;
-  const { concurrency, isRateUsedUp, groups = [] } = restraints ?? {};
+  const { areWorkersSilent, lockedBy, concurrency, isRateUsedUp, groups = [] } = restraints ?? {};
+  if (areWorkersSilent) return 'its workers have stopped answering, and may have crashed';
+  const kind = restraints?.unservedKinds[0];
+  if (kind !== undefined)
+    return `no live process has a handler for ${kind ? `the kind ${kind}` : 'jobs with no kind'}`;
+  if (lockedBy) return `an open transaction, of Postgres pid ${lockedBy}, has locked its jobs`;
   if (concurrency) return `it is at its limit of ${concurrency.toLocaleString('en')} at once`;
   if (isRateUsedUp) return 'it is at its limit on starts';
 

@@ -26,8 +26,9 @@ begin
   return json_build_object('jobs', v_jobs, 'next', v_next);
 end $$;
 
--- The next chunk of a bulk action, as {ids, next: a cursor or null, lastId}; see find_jobs.
+-- The next chunk of a bulk action, as Matches; see find_jobs.
 -- Later chunks pass the first one's `lastId` in their filter, to leave out jobs enqueued since.
+-- With `asOf`, in microseconds, it also leaves out those that have started or ended since then.
 -- It leaves out compensations that are under way, since they have the tags of the job that they undo.
 create or replace function pgqueue.match_jobs(p_filter jsonb, p_cursor jsonb, p_limit integer)
 returns json
@@ -45,21 +46,30 @@ begin
       v_next := v_found.next;
     end if;
   end loop;
-  return json_build_object(
-    'ids', array(
-      select given.id from unnest(v_ids) with ordinality given (id, position)
-      -- `offset 0` keeps this a look-up by id for each job.
-      where not exists (select from pgqueue.job where id = given.id::bigint and compensates_id is not null offset 0)
-      order by position
-    ),
-    'next', v_next, 'lastId', greatest(pgqueue.last_job_id(), 1)::text
+  return (
+    select json_build_object(
+      'ids', coalesce(json_agg(given.id order by position), '[]'),
+      'linked', coalesce(json_agg(given.id) filter (where is_linked), '[]'),
+      'next', v_next, 'lastId', greatest(pgqueue.last_job_id(), 1)::text
+    )
+    from unnest(v_ids) with ordinality given (id, position)
+    -- `offset 0` keeps this a look-up by id for each job.
+    cross join lateral (
+      select has_steps or flow_id is not null, started_at from pgqueue.job
+      where id = given.id::bigint and compensates_id is null
+      union all
+      select has_steps or flow_id is not null, ended_at from pgqueue.ended_job where id = given.id::bigint
+      offset 0
+    ) job (is_linked, moved_at)
+    where (moved_at > pgqueue.from_micros((p_filter ->> 'asOf')::bigint)) is not true
   );
 end $$;
 
 -- Finds up to `p_limit` jobs that match {states, queue?, parent?, tag?, group?, kind?, text?, error?, exactError?,
--- similarError?, anyText?, oldestFirst?, lastId?}. It reads queue by queue, and each queue in parts that have
--- an index of their own. The parts follow a job's life, so a job that moves on meanwhile is still found.
--- With a parent or a tag it reads one part instead, which has those jobs of all queues.
+-- similarError?, anyText?, key?, held?, oldestFirst?, lastId?}. It reads queue by queue, and each queue in parts
+-- that have an index of their own. The parts follow a job's life, so a job that moves on meanwhile is still found.
+-- With a parent, a tag, a key or `held` it reads one part instead, which has those jobs of all queues.
+-- `similarError` is a message, or a whole error whose code and causes must be alike too.
 --
 -- Each job comes with the cursor that goes on after it: {queue, part, after?: sort key}. A call that
 -- runs out of time ends with a row that has a cursor and no id.
@@ -75,13 +85,21 @@ declare
   v_any_text text[] := array(select lower(jsonb_array_elements_text(p_filter -> 'anyText')));
   v_error text := lower(p_filter ->> 'error');
   v_exact_error text := p_filter ->> 'exactError';
-  v_pattern text := pgqueue.error_pattern(p_filter ->> 'similarError');
+  v_is_whole_error boolean := jsonb_typeof(p_filter -> 'similarError') = 'object';
+  v_pattern text := case
+    when v_is_whole_error then pgqueue.cause_pattern(p_filter -> 'similarError')
+    else pgqueue.error_pattern(p_filter ->> 'similarError')
+  end;
+  v_only_ids bigint[] := case
+    when p_filter ? 'key' then array(select pgqueue.jobs_with_key(p_filter ->> 'key') limit 10000)
+    when p_filter ? 'held' then array(select held.id from pgqueue.held_jobs() held limit 10000)
+  end;
   v_reads_payloads boolean := v_text is not null or v_any_text <> '{}';
   v_is_search boolean := v_reads_payloads or p_filter ?| '{error,exactError,similarError}';
   v_last_id bigint := p_filter ->> 'lastId';
   v_chunk integer := greatest(p_limit, 200);
   v_left integer := p_limit;
-  v_only_part text := case when p_filter ? 'parent' then 'children' when p_filter ? 'tag' then 'tagged' end;
+  v_only_part text := case when p_filter ? 'parent' then 'children' when p_filter ?| '{tag,key,held}' then 'tagged' end;
   v_part record;
   v_job record;
   v_after jsonb;
@@ -128,7 +146,9 @@ begin
         select * from pgqueue.scan_jobs(v_part.queue, v_part.name, v_states, v_group, v_after, v_chunk)
         where v_only_part is null
         union all
-        select * from pgqueue.scan_tagged(p_filter ->> 'tag', p_filter ->> 'queue', p_filter ? 'oldestFirst', v_after, v_chunk)
+        select * from pgqueue.scan_tagged(
+          p_filter ->> 'tag', v_only_ids, p_filter ->> 'queue', p_filter ? 'oldestFirst', v_after, v_chunk
+        )
         where v_only_part = 'tagged'
         union all
         select * from pgqueue.scan_children((p_filter ->> 'parent')::bigint, p_filter ->> 'queue', p_filter ->> 'tag', v_after, v_chunk)
@@ -157,16 +177,20 @@ begin
           and (v_last_id is null or v_job.id <= v_last_id)
           and (v_group is null or v_job.group_key = v_group)
           and (v_kind is null or v_job.kind = v_kind)
+          and (v_only_ids is null or v_job.id = any (v_only_ids))
           and (v_exact_error is null or v_job.errors -> -1 ->> 'message' = v_exact_error)
-          and (v_pattern is null or pgqueue.error_pattern(v_job.errors -> -1 ->> 'message') = v_pattern)
-          and (v_error is null or strpos(lower(v_job.errors -> -1 ->> 'message'), v_error) > 0)
+          and (v_pattern is null or v_pattern = case
+            when v_is_whole_error then pgqueue.cause_pattern(v_job.errors -> -1)
+            else pgqueue.error_pattern(v_job.errors -> -1 ->> 'message')
+          end)
+          and (v_error is null or strpos(lower(pgqueue.error_text(v_job.errors -> -1)), v_error) > 0)
           and (v_text is null or v_job.id::text = v_text or strpos(
-            lower(concat_ws(e'\n', v_job.payload, v_job.meta, v_job.errors -> -1 ->> 'message')), v_text
+            lower(concat_ws(e'\n', pgqueue.payload_text(v_job.payload), v_job.meta, pgqueue.error_text(v_job.errors -> -1))), v_text
           ) > 0)
           and (v_any_text = '{}' or v_job.id::text = any (v_any_text) or exists (
             select from unnest(v_any_text) wanted
-            where strpos(lower(concat_ws(e'\n', v_job.payload, v_job.meta, (
-              select string_agg(error ->> 'message', e'\n') from jsonb_array_elements(v_job.errors) error
+            where strpos(lower(concat_ws(e'\n', pgqueue.payload_text(v_job.payload), v_job.meta, (
+              select string_agg(pgqueue.error_text(error), e'\n') from jsonb_array_elements(v_job.errors) error
             ))), wanted) > 0
           ))
         then
@@ -188,6 +212,55 @@ begin
   end loop;
 end $$;
 
+-- The jobs of any queue and group that have a unique key, or had it. See job_by_key for how keys are stored.
+create or replace function pgqueue.jobs_with_key(p_key text) returns setof bigint
+language sql stable as $$
+  select keyed.id
+  -- The key itself, and then those of events, which end in their topic.
+  from (values ('u' || p_key, 'u' || p_key), ('u' || p_key || e'\x1f*', 'u' || p_key || e'\x1f+')) stored (low, high)
+  cross join lateral (
+    select id from pgqueue.job where dedupe_key between low and high
+    union all
+    select id from pgqueue.job where former_key between low and high
+    union all
+    select id from pgqueue.ended_job where dedupe_key is not null and ltrim(dedupe_key, 'c0123456789') between low and high
+    offset 0
+  ) keyed
+$$;
+
+-- A payload as a search reads it. Other languages' serializers escape letters and slashes, so such a
+-- payload is read both as it is stored and without those escapes.
+create or replace function pgqueue.payload_text(p_payload json) returns text
+language sql stable as $$
+  select case
+    when strpos(p_payload::text, e'\\u') + strpos(p_payload::text, e'\\/') = 0 then p_payload::text
+    else concat(p_payload, e'\n', pgqueue.without_escapes(p_payload))
+  end
+$$;
+
+create or replace function pgqueue.without_escapes(p_payload json) returns text
+language plpgsql stable as $$
+begin
+  return p_payload::jsonb::text;
+exception when data_exception or feature_not_supported then
+  -- It holds NUL, half an emoji, or a letter that the database's encoding lacks.
+  return null;
+end $$;
+
+create or replace function pgqueue.error_text(p_error jsonb) returns text
+language sql stable as $$
+  select concat_ws(e'\n', p_error ->> 'message', p_error ->> 'code', p_error ->> 'cause')
+$$;
+
+-- What errors of one cause have in common. Every failed `fetch` has the same message, and differs in its cause.
+create or replace function pgqueue.cause_pattern(p_error jsonb) returns text
+language sql stable as $$
+  select concat(
+    pgqueue.error_pattern(concat_ws(e'\n', p_error ->> 'message', p_error ->> 'cause')),
+    case when not pgqueue.is_encoded(p_error ->> 'message') then p_error ->> 'code' end
+  )
+$$;
+
 -- An error's message without what usually differs from job to job: UUIDs, email addresses, words with
 -- a digit (but for names like s3), and ids with a prefix. The numbers that tell causes apart are then
 -- added at its end. One expression with a capturing group could do both, but it takes longer.
@@ -197,20 +270,22 @@ language plpgsql immutable as $$
 declare
   c_varying constant text :=
     '[[:xdigit:]]+(?:-[[:xdigit:]]+){4}|[\w.+-]+@[\w.-]+|\m\d|\w*\d\w+|\w{4,}\d|\w*_\d|\m[a-z]+_[a-z]*[A-Z]\w*[A-Z]\w*';
-  -- "Order 404" names no HTTP status.
-  c_named_id constant text := '(?:rder|nvoice|ser|ustomer|ccount|tem|[Rr]ow|[Jj]ob| id| ID):? \d+';
+  -- "Shipment 404" names no HTTP status, so a number counts as one only where the words around it say so.
   c_telling constant text := '(?x)
     (?:\.\w+ | localhost | ::1 | \]) :\d+\M                                     # a port
     | (?:[Cc]ode | [Ee]rrno | [Ee]rror | ERROR | SQLSTATE) [ :=("]+ \d\w{0,4}\M # a named code
     | \m(?:ORA-\d+ | E\d{4,5} | P[12]0\d\d)\M                                   # a vendor code
-    | (?:^ | [ (\[=]) [45]\d\d\M (?![ ]ms)                                      # an HTTP status
+    | Error[ ]\(\w+\):                                                          # the code of a cause
+    | (?:^ | [(\[] | (?:HTTP\S* | [Ss]tatus | return(?:ed|s) | respon[ds]ed? | answered | replied | received | got | with | failed)[ :=]+)
+      [45]\d\d\M (?![ ]ms)                                                      # an HTTP status
+    | \m[45]\d\d [ ](?:Bad | Unauthorized | Forbidden | Conflict | Unprocessable | Too | Internal | Service | Gateway)
+    | \m404[ ]Not[ ]Found
   ';
 begin
   if pgqueue.is_encoded(p_message) then
     return e'pg-queue:encoded:\x1f';
   end if;
   return regexp_replace(p_message collate "C", c_varying, '#', 'g') || array(
-    select telling[1]
-    from regexp_matches(regexp_replace(p_message collate "C", c_named_id, '', 'g'), c_telling, 'g') telling
+    select telling[1] from regexp_matches(p_message collate "C", c_telling, 'g') telling
   )::text;
 end $$;

@@ -29,10 +29,26 @@ begin
         pgqueue.epoch_ms(coalesce(
           (select deadline from pgqueue.job where id = p_id), (select deadline from pgqueue.ended_job where id = p_id)
         )) as deadline,
-        (select pgqueue.epoch_ms(replaced_at) from pgqueue.replaced_payload where job_id = p_id) as "payloadReplacedAt"
+        (select pgqueue.epoch_ms(replaced_at) from pgqueue.replaced_payload where job_id = p_id) as "payloadReplacedAt",
+        pgqueue.stamp_of(p_id) as stamp
       from pgqueue.jobs
       where jobs.id = p_id
     ) job
+  );
+end $$;
+
+-- A short text that changes with all that decides what an action on the job would do. Progress, and steps
+-- with nothing to undo, leave it as it is: a running job could otherwise never be cancelled by it.
+create or replace function pgqueue.stamp_of(p_id bigint) returns text
+language plpgsql stable as $$
+begin
+  return (
+    select to_hex(hashtextextended(row(
+      state, attempt, priority, extract(epoch from run_at), extract(epoch from started_at), extract(epoch from ended_at),
+      (select extract(epoch from replaced_at) from pgqueue.replaced_payload where job_id = p_id),
+      (select count(compensation) + count(child_ids) from pgqueue.step where job_id = p_id)
+    )::text, 0))
+    from pgqueue.jobs where id = p_id
   );
 end $$;
 

@@ -15,9 +15,9 @@ export interface JobFilter {
   tag?: string;
   /** The id of the job whose children they are. They are listed in the order in which it made them. */
   parent?: string;
-  /** The job's id, or part of its payload's JSON, its meta or its last error's message, in any case. */
+  /** The job's id, or part of its payload's JSON, its meta or its last error, in any case. */
   text?: string;
-  /** Part of the last error's message, in any case. */
+  /** Part of the last error's message, code or causes, in any case. */
   error?: string;
   /** The whole of the last error's message. */
   exactError?: string;

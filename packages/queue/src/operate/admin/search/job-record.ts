@@ -47,6 +47,8 @@ export interface JobRecord {
   endedAt: Date | null;
   /** When its payload was last replaced: by `update`, or by `unique.replace` once it had run. */
   payloadReplacedAt: Date | null;
+  /** Changes whenever the job moves on or is edited. Give it to a call that must act on just what was read. */
+  stamp: string;
 }
 
 /** One line of `job.log`. */

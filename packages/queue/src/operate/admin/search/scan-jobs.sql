@@ -138,10 +138,10 @@ begin
   end if;
 end $$;
 
--- The next jobs that have a tag, by id, as scan_jobs gives those of a queue. A job that is not in
--- `p_queue` comes with no state, so that the cursor moves past it.
+-- The next jobs that have a tag, or without one of `p_ids`, by id, as scan_jobs gives those of a queue. A job
+-- that is not in `p_queue` comes with no state, so that the cursor moves past it.
 create or replace function pgqueue.scan_tagged(
-  p_tag text, p_queue text, p_oldest_first boolean, p_after jsonb, p_limit integer
+  p_tag text, p_ids bigint[], p_queue text, p_oldest_first boolean, p_after jsonb, p_limit integer
 ) returns table (
   id bigint, state text, group_key text, payload json, errors jsonb, meta jsonb, kind text, sort_key jsonb
 )
@@ -151,9 +151,11 @@ declare
   v_id bigint := p_after ->> 'id';
   v_ids bigint[];
 begin
-  -- The tag is given as a range of (tag, job_id). With `tag =`, the planner could get the order from
-  -- job_tag_job, and read every other tag's jobs on the way.
-  if p_oldest_first then
+  if p_tag is null then
+    v_ids := array(select distinct id from unnest(p_ids) id where id > coalesce(v_id, 0) order by id limit p_limit);
+  elsif p_oldest_first then
+    -- The tag is given as a range of (tag, job_id). With `tag =`, the planner could get the order from
+    -- job_tag_job, and read every other tag's jobs on the way.
     v_ids := array(
       select job_id from pgqueue.job_tag where (tag, job_id) > (p_tag, coalesce(v_id, 0)) and tag <= p_tag
       order by tag, job_id limit p_limit

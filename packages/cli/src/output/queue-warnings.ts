@@ -7,3 +7,10 @@ export function warnIfUnused(stats: QueueStats, output: Output): void {
   if (served || paused || ready + scheduled + blocked + running + dead > 0) return;
   output.note(`warning: "${queue}" has no jobs and no live handler. Is the name right?`);
 }
+
+/** For a command that is meant to start jobs. `stats` are those of the jobs' group, if they have one. */
+export function warnIfStalled({ queue, paused, served }: QueueStats, output: Output): void {
+  const obstacle =
+    (paused && 'is paused, as a whole or for this group') || (!served && 'has no live handler');
+  if (obstacle) output.note(`warning: Nothing will run: "${queue}" ${obstacle}.`);
+}
