@@ -247,7 +247,13 @@ begin
     continue when v_change.kind not in ('receive', 'children');
     if v_change.state <> 'open' or v_change.error is not null then
       delete from pgqueue.wait where job_id = v_change.job_id and name = v_change.name;
-      if v_change.takes is not null then
+      if v_change.kind = 'children' and v_change.state = 'done' then
+        -- It has taken its answer, and needs no further look.
+        update pgqueue.child_count set has_news = false where ctid = any (array(
+          select ctid from pgqueue.child_count where parent_id = v_change.job_id and step = v_change.name
+          for no key update skip locked
+        ));
+      elsif v_change.takes is not null then
         delete from pgqueue.message where job_id = v_change.job_id and name = v_change.message and id = v_change.takes;
         -- Since the run read it, it may have moved to a job that replaces this one.
         if not found then

@@ -59,9 +59,11 @@ export class Waits extends Set<Call> {
     for (const { entry } of live)
       if ((entry.dueAt ?? Infinity) <= now)
         this.staleBefore = Math.max(this.staleBefore, entry.dueAt!);
+    // Children that have ended since an answer was found come after it.
+    const hasOffer = live.some(({ offer }) => offer);
     const stale = live.filter(
       ({ request, offer, lookedAt }) =>
-        'look' in request && !offer && (lookedAt < this.staleBefore || lookedAt + POLL_MS <= now),
+        (request.kind === 'receive' || (request.kind === 'children' && !hasOffer)) && !offer && (lookedAt < this.staleBefore || lookedAt + POLL_MS <= now),
     ) as Call<WaitRequest>[];
     if (stale.length === 0) return false;
     const looks = stale.map(async (call) => {

@@ -78,13 +78,7 @@ declare
   v_job record;
   v_answered bigint[];
 begin
-  -- Steps that have taken their answer need no further look. Each `offset 0` keeps a look-up by key.
-  update pgqueue.child_count set has_news = false where ctid = any (array(
-    select ctid from pgqueue.child_count c
-    where parent_id = any (p_ids) and has_news
-      and exists (select from pgqueue.step where job_id = c.parent_id and name = c.step and state = 'done' offset 0)
-    for no key update skip locked
-  ));
+  -- Each `offset 0` keeps a look-up by key.
   for v_job in
     select id, compensates_id from pgqueue.job j
     where id = any (p_ids) and (
