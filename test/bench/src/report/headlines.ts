@@ -2,7 +2,8 @@ import { JOBS_PER_SECOND, RATE, type Line } from '../rows/row.js';
 import { slowName } from '../rows/slow-disk.js';
 import {
   PG_BOSS,
-  POSTGRES_PRODUCERS,
+  GENERIC_GRAPHILE,
+  UNTUNED_PRODUCERS,
   REDIS,
   SLOW_PEERS,
   TUNED_GRAPHILE,
@@ -17,8 +18,11 @@ interface Headline extends Pick<Line, 'work' | 'figure' | 'unit' | 'side'> {
   tuned: string[];
 }
 
-const WORKERS = { untuned: [...SLOW_PEERS, REDIS], tuned: [...TUNED_GRAPHILE, ...PG_BOSS] };
-const PRODUCERS = { untuned: [...POSTGRES_PRODUCERS, REDIS], tuned: [] };
+const WORKERS = {
+  untuned: [...SLOW_PEERS, REDIS],
+  tuned: [...TUNED_GRAPHILE, GENERIC_GRAPHILE, ...PG_BOSS],
+};
+const PRODUCERS = { untuned: [...UNTUNED_PRODUCERS, REDIS], tuned: [GENERIC_GRAPHILE] };
 const DRAIN = { ...JOBS_PER_SECOND, ...WORKERS };
 
 /** Our default options come first. */

@@ -10,6 +10,8 @@ import { readResults, writeFormatted, type Results } from './results.js';
 import { formatNumber, judge } from './verdict.js';
 
 const CHART = 'performance-snapshot.svg';
+/** The sections that help a user choose. The others are on the contributors' page. */
+const FOR_USERS = ['throughput', 'slow-disk', 'writes', 'workflows', 'shared-state'];
 const HEADINGS = ['Row', 'Work', 'Ours', 'Against', 'Ratio', 'Rounds'];
 
 function markdownTable(headings: string[], body: (string | number)[][]): string {
@@ -54,11 +56,14 @@ function headlines(results: Results): string {
 }
 
 function environments(results: Results): string {
-  const all = [...new Set(Object.values(results).map((row) => row.environment))];
-  const rowsOn = (environment?: string): string[] =>
-    Object.keys(results).filter((name) => results[name]!.environment === environment);
-  return all
-    .map((each) => `${all.length > 1 ? rowsOn(each).join(', ') : 'Every row'}: ${each}.`)
+  const all = Map.groupBy(Object.keys(results), (name) => results[name]!.environment);
+  // The commonest needs no list of its rows.
+  return [...all]
+    .sort(([, a], [, b]) => a.length - b.length)
+    .map(([environment, rows], index) => {
+      const rest = index === 0 ? 'Every row' : 'Every other row';
+      return `${index < all.size - 1 ? rows.join(', ') : rest}: ${environment}.`;
+    })
     .join('\n\n');
 }
 
@@ -84,16 +89,22 @@ async function fillIn(file: string, parts: Record<string, string>): Promise<void
   await writeFormatted(`../../${file}`, page);
 }
 
-/** Rewrites the marked parts of the performance page and the README from the committed results. */
+/** Rewrites the marked parts of the two pages and the README from the committed results. */
 export async function render(): Promise<void> {
   const results = readResults();
-  const tables = Object.entries(SECTIONS).map(
-    ([name, rows]) => [name, table(rows, results)] as const,
-  );
-  await fillIn('docs/performance.md', {
-    ...Object.fromEntries(tables),
-    chart: chart(results),
+  const tables = (areForUsers: boolean): Record<string, string> =>
+    Object.fromEntries(
+      Object.entries(SECTIONS)
+        .filter(([name]) => FOR_USERS.includes(name) === areForUsers)
+        .map(([name, rows]) => [name, table(rows, results)]),
+    );
+  await fillIn('docs/internals/benchmark.md', {
+    ...tables(false),
     environment: `${environments(results)} The servers' files are on ${ownDisk(results)}.`,
+  });
+  await fillIn('docs/performance.md', {
+    ...tables(true),
+    chart: chart(results),
   });
   await fillIn('README.md', { headlines: headlines(results) });
 }

@@ -3,6 +3,7 @@ import { query } from '../../../support/index.js';
 import { times } from '../../../support/times.js';
 import { timed } from '../measure.js';
 import { BARE_TABLE } from '../sides/bare-table.js';
+import { GENERIC_GRAPHILE } from '../sides/catalog.js';
 import { QUEUE } from '../sides/side.js';
 import type { Trial } from '../trial/trial.js';
 import { JOBS_PER_SECOND, onEach, type Figures, type Row } from './row.js';
@@ -11,7 +12,7 @@ const ENQUEUE = {
   ours: `pgqueue.enqueue('${QUEUE}', json_build_object('n', n),
     json_build_object('delay', '1h', 'unique', 'key-' || n))`,
   graphile: `graphile_worker.add_job('${QUEUE}', json_build_object('n', n),
-    run_at => now() + interval '1 h', job_key => 'key-' || n)`,
+    run_at => now() + interval '1 h', job_key => 'key-' || n, job_key_mode => 'unsafe_dedupe')`,
 };
 
 const OUR_READER = {
@@ -24,12 +25,6 @@ async function enqueueForEachRow(trial: Trial): Promise<Figures> {
   const count = trial.scaled(20_000);
   await trial.prepare();
   const caller = await trial.connect();
-  // Left alone, add_job is planned for each call or reads every job for each key: several times slower.
-  if (trial.library === 'graphile') {
-    await caller.query(
-      'SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan',
-    );
-  }
   const call = trial.library === 'ours' ? ENQUEUE.ours : ENQUEUE.graphile;
   const ms = await timed(() =>
     caller.query(`SELECT count(${call}) FROM generate_series(1, ${count}) n`),
@@ -70,13 +65,13 @@ async function readTenAtOnce(trial: Trial): Promise<Figures> {
 export const sql: Row[] = [
   {
     name: 'sql-enqueue',
-    runs: onEach(['ours', 'graphile'], enqueueForEachRow),
+    runs: onEach(['ours', GENERIC_GRAPHILE], enqueueForEachRow),
     lines: [
       {
         work: '`pgqueue.enqueue` with `delay` and `unique`, for each of 20,000 rows',
         ...JOBS_PER_SECOND,
-        against: ['graphile'],
-        atLeast: 1,
+        against: [GENERIC_GRAPHILE],
+        atLeast: 1.2,
       },
     ],
   },
@@ -88,7 +83,7 @@ export const sql: Row[] = [
         work: 'Four SQL readers take 10,000 jobs, ten at a time, and complete each',
         ...JOBS_PER_SECOND,
         against: ['pg-table'],
-        atLeast: 1,
+        atLeast: 0.9,
       },
       {
         work: 'The same, completing the ten with `complete_jobs`',

@@ -1,6 +1,12 @@
 import { times } from '../../../support/times.js';
 import { now } from '../measure.js';
-import { POSTGRES_PRODUCERS, POSTGRES_WORKERS, REDIS, SLOW_PEERS } from '../sides/catalog.js';
+import {
+  GENERIC_GRAPHILE,
+  POSTGRES_PRODUCERS,
+  POSTGRES_WORKERS,
+  REDIS,
+  SLOW_PEERS,
+} from '../sides/catalog.js';
 import type { Agent } from '../trial/agent-process.js';
 import { awaitCalls } from '../trial/drain.js';
 import { serverCpuClock } from '../trial/server-cpu.js';
@@ -18,8 +24,8 @@ import { summarise, timeWaits } from './waiting.js';
 
 const WORKERS = [...POSTGRES_WORKERS, REDIS];
 const PRODUCERS = [...POSTGRES_PRODUCERS, REDIS];
-const IN_TRANSACTIONS = ['graphile', 'pg-boss'];
-const QUICK_TO_WAKE = ['graphile', 'graphile-500', 'pg-boss', 'bullmq-pg'];
+const IN_TRANSACTIONS = ['graphile', GENERIC_GRAPHILE, 'pg-boss'];
+const QUICK_TO_WAKE = ['graphile', 'graphile-500', GENERIC_GRAPHILE, 'pg-boss', 'bullmq-pg'];
 // Only the faster setting of pg-boss, since each takes most of a minute.
 const UNDER_SNAPSHOT = WORKERS.filter((side) => side !== 'pg-boss');
 

@@ -2,7 +2,13 @@ import pg from 'pg';
 import { query } from '../../../support/index.js';
 import type { Backlog } from '../agent/jobs.js';
 import type { Work } from '../agent/working.js';
-import { libraryOf, UNFINISHED_SQL, type Library } from '../sides/catalog.js';
+import {
+  GENERIC_GRAPHILE,
+  GENERIC_PLANS,
+  libraryOf,
+  UNFINISHED_SQL,
+  type Library,
+} from '../sides/catalog.js';
 import type { Setup } from '../sides/side.js';
 import { forkAgent, type Agent } from './agent-process.js';
 import { startRedis, type RedisServer } from './redis.js';
@@ -71,6 +77,10 @@ export class Trial {
     this.onClose(() => server.dropDatabase(database));
     this.setup.url = this.directUrl = server.urlOf(database);
     this.observer = await this.connect();
+    if (this.side !== GENERIC_GRAPHILE) return;
+    for (const setting of GENERIC_PLANS) {
+      await this.observer.query(`ALTER DATABASE ${database} SET ${setting}`);
+    }
   }
 
   private async fill(url: string, backlogs: Backlog[]): Promise<number> {
