@@ -222,7 +222,7 @@ describe('a replay', () => {
       job.step('card', failing('card', new Unlisted())).catch(() => step(job, 'wallet'));
     await Promise.all([run(), run()]);
     expect(
-      logs.filter((line) => /"card" threw an error of the class Unlisted/.test(line)),
+      logs.filter((line) => /"work" has gone on after .* the class Unlisted/.test(line)),
     ).toHaveLength(1);
     expect(logs.filter((line) => /of the class (Error|SoldOut|NotFound)/.test(line))).toEqual([]);
   });

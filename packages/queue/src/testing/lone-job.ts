@@ -5,6 +5,7 @@ import { peekMessages, setMessageAside } from '../features/messages/calls.js';
 import { appendSteps, loadStepsOf } from '../features/steps/calls.js';
 import { engineSettings } from '../model/engine-options.js';
 import { HANDLER_DEFAULTS } from '../model/handler-options.js';
+import { jobsLackingSteps } from '../run/finish/calls.js';
 import { Attempt, type ClaimedJob } from '../run/ownership/attempt.js';
 import { Claim } from '../run/ownership/claim.js';
 import { LeaseTerm } from '../run/ownership/lease-term.js';
@@ -61,6 +62,7 @@ export function loneJob({
   };
 
   answer(completeOwned, () => (attempt.hasOutcome = true));
+  answer(jobsLackingSteps, () => []);
   answer(readFlowInputs, () =>
     Object.entries(inputs ?? {}).map(([name, result]): [string, string] => [
       name,
@@ -82,7 +84,7 @@ export function loneJob({
         name,
         kind: 'step',
         state: 'done',
-        isLoose: true,
+        isOptional: true,
         json: encodeRichJson(result, limits),
       };
     });

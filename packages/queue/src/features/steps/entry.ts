@@ -22,7 +22,7 @@ export interface Entry extends Answer {
   /** Its place in the order of telling. */
   position?: number;
   /** A replay need not make its call. */
-  isLoose?: boolean;
+  isOptional?: boolean;
   /** How far into its run it was called, if the handler was awaiting something plain until then. */
   lagMs?: number;
   /** The JSON of its last error. */
@@ -37,7 +37,7 @@ export interface Entry extends Answer {
   savedAt?: number;
 }
 
-export type Place = Pick<Entry, 'position' | 'isLoose'>;
+export type Place = Pick<Entry, 'position' | 'isOptional'>;
 
 export const isSettled = ({ state }: Entry): boolean => state === 'done' || state === 'failed';
 
@@ -56,12 +56,12 @@ export interface Change extends Entry {
 
 /** Every copy has the same members in the same order, which makes all code that reads them much quicker. */
 export function copyOf(entry: Entry): Change {
-  const { name, kind, state, position, isLoose, lagMs, result, message, isRaw, isProvisional } =
+  const { name, kind, state, position, isOptional, lagMs, result, message, isRaw, isProvisional } =
     entry;
   const { error, failures, dueAt, names, compensation } = entry;
   // prettier-ignore
   return {
-    name, kind, state, position, isLoose, lagMs, result, message, isRaw, isProvisional, error, failures, dueAt,
+    name, kind, state, position, isOptional, lagMs, result, message, isRaw, isProvisional, error, failures, dueAt,
     names, compensation, isMoved: undefined, outlastsCancel: undefined, takes: undefined,
   };
 }

@@ -46,14 +46,15 @@ export class Failures {
     const first = Math.min(...reopened.map(({ position }) => position ?? Infinity));
     const stored = [...entries.values()].filter((one) => isSettled(one) || this.isStored(one));
     const later = stored.filter(
-      (one) => one.kind !== 'note' && !one.isLoose && (!isSettled(one) || one.position! >= first),
+      (one) =>
+        one.kind !== 'note' && !one.isOptional && (!isSettled(one) || one.position! >= first),
     );
     if (later.some(({ compensation }) => compensation === 'pending'))
       writer.note(noteOfWay(stored));
-    for (const entry of later) entry.isLoose = true;
+    for (const entry of later) entry.isOptional = true;
     // The first is sure to be called again.
     for (const entry of reopened)
-      Object.assign(entry, { state: 'open', isLoose: entry.position !== first });
+      Object.assign(entry, { state: 'open', isOptional: entry.position !== first });
     for (const entry of [...reopened, ...later]) writer.mark(entry, { isMoved: true });
   }
 
@@ -79,7 +80,7 @@ function causesOf(thrown: unknown): Set<unknown> {
 
 const WAY = '\x1fway ';
 
-type Kept = Pick<Entry, 'name' | 'state' | 'position' | 'isLoose' | 'error' | 'failures'>;
+type Kept = Pick<Entry, 'name' | 'state' | 'position' | 'isOptional' | 'error' | 'failures'>;
 
 const waysOf = (entries: Entry[]): Entry[] =>
   entries.filter(({ name, kind }) => kind === 'note' && name.startsWith(WAY));
@@ -87,11 +88,18 @@ const waysOf = (entries: Entry[]): Entry[] =>
 /** The note that keeps the way which these entries stand for. */
 function noteOfWay(entries: Entry[]): Entry {
   const kept = entries.flatMap(
-    ({ name, kind, state, position, isLoose, error, failures }): Kept[] => {
+    ({ name, kind, state, position, isOptional, error, failures }): Kept[] => {
       // It is left over from an earlier way.
-      if (kind === 'note' || (isLoose && position !== undefined && state !== 'open')) return [];
+      if (kind === 'note' || (isOptional && position !== undefined && state !== 'open')) return [];
       return [
-        { name, state, position, isLoose, failures, error: state === 'failed' ? error : undefined },
+        {
+          name,
+          state,
+          position,
+          isOptional,
+          failures,
+          error: state === 'failed' ? error : undefined,
+        },
       ];
     },
   );
@@ -119,7 +127,9 @@ export function wayToUndo(entries: Entry[]): { owed: Owing; entries: Entry[] } {
     .sort((a, b) => b.savedAt! - a.savedAt!)
     .map(({ result }) => new Map((JSON.parse(result!) as Kept[]).map((kept) => [kept.name, kept])));
   const wayOf = (entry?: Entry): Map<string, Kept> | undefined =>
-    ways.find((way) => entry?.isLoose && way.has(entry.name) && !way.get(entry.name)?.isLoose);
+    ways.find(
+      (way) => entry?.isOptional && way.has(entry.name) && !way.get(entry.name)?.isOptional,
+    );
 
   const way = wayOf(owed[0]);
   const others = owed.findIndex((entry) => wayOf(entry) !== way);
@@ -128,7 +138,7 @@ export function wayToUndo(entries: Entry[]): { owed: Owing; entries: Entry[] } {
     entries: entries.flatMap((entry) => {
       if (!way || entry.kind === 'note') return { ...entry };
       const kept = way.get(entry.name);
-      return kept ? { ...entry, isLoose: undefined, position: undefined, ...kept } : [];
+      return kept ? { ...entry, isOptional: undefined, position: undefined, ...kept } : [];
     }),
   };
 }

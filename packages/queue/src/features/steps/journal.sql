@@ -10,7 +10,7 @@ language sql stable as $$
       job_id, name, saved_at, result, wake_at, coalesce(kind, case when wake_at is null then 'step' else 'sleep' end),
       message_name, child_ids, compensation,
       coalesce(state, case when wake_at is not null or kind = 'children' then 'open' else 'done' end), position,
-      state is null or is_loose as is_loose, state is null or is_raw as is_raw, is_provisional, lag_ms,
+      state is null or is_optional as is_optional, state is null or is_raw as is_raw, is_provisional, lag_ms,
       case when state is not null then failures else (
         select attempts from pgqueue.step_failure f where f.job_id = p_id and f.name = s.name
       ) end,
@@ -41,7 +41,7 @@ $$;
 create or replace function pgqueue.entry_json(e pgqueue.step) returns text
 language sql stable as $$
   select json_strip_nulls(json_build_object(
-    'name', e.name, 'kind', e.kind, 'state', e.state, 'position', e.position, 'isLoose', e.is_loose, 'isRaw', e.is_raw,
+    'name', e.name, 'kind', e.kind, 'state', e.state, 'position', e.position, 'isOptional', e.is_optional, 'isRaw', e.is_raw,
     'isProvisional', e.is_provisional, 'lagMs', e.lag_ms, 'failures', e.failures, 'json', e.result::text,
     'error', e.error::text, 'message', e.message_name, 'compensation', e.compensation,
     'dueAt', 1000 * date_part('epoch', e.wake_at), 'savedAt', 1000 * date_part('epoch', e.saved_at)
@@ -108,13 +108,13 @@ end $$;
 -- The changes that append_steps is given, as rows.
 create or replace function pgqueue.step_changes(p_steps jsonb)
 returns table (
-  job integer, name text, kind text, state text, "position" integer, "isLoose" boolean, "isRaw" boolean,
+  job integer, name text, kind text, state text, "position" integer, "isOptional" boolean, "isRaw" boolean,
   "isProvisional" boolean, "lagMs" integer, failures integer, result text, error text, message text,
   compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
 )
 language sql immutable as $$
   select * from jsonb_to_recordset(p_steps) as (
-    job integer, name text, kind text, state text, "position" integer, "isLoose" boolean, "isRaw" boolean,
+    job integer, name text, kind text, state text, "position" integer, "isOptional" boolean, "isRaw" boolean,
     "isProvisional" boolean, "lagMs" integer, failures integer, result text, error text, message text,
     compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
   )
@@ -175,21 +175,21 @@ begin
     where not v_jobs.are_cancelled[job] or v_jobs.are_cancelled[job] and "outlastsCancel"
   ), stored as (
     insert into pgqueue.step as old (
-      job_id, name, kind, state, position, is_loose, is_raw, is_provisional, lag_ms, failures, result, error,
+      job_id, name, kind, state, position, is_optional, is_raw, is_provisional, lag_ms, failures, result, error,
       message_name, compensation, wake_at
     )
     select
-      job_id, name, kind, state, position, "isLoose", "isRaw", "isProvisional", "lagMs", failures, result::json,
+      job_id, name, kind, state, position, "isOptional", "isRaw", "isProvisional", "lagMs", failures, result::json,
       error::json, message, compensation, clock_timestamp() + "waitMs" * interval '1 ms'
     from changes c
     -- `offset 0` keeps this a look-up by key.
     where "isMoved" is not true or not exists (select from pgqueue.step where job_id = c.job_id and name = c.name offset 0)
     on conflict (job_id, name) do update set
       (
-        kind, state, position, is_loose, is_raw, is_provisional, lag_ms, failures, result, error, message_name,
+        kind, state, position, is_optional, is_raw, is_provisional, lag_ms, failures, result, error, message_name,
         compensation, saved_at
       ) = (
-        excluded.kind, excluded.state, excluded.position, excluded.is_loose, excluded.is_raw, excluded.is_provisional,
+        excluded.kind, excluded.state, excluded.position, excluded.is_optional, excluded.is_raw, excluded.is_provisional,
         excluded.lag_ms, excluded.failures, excluded.result, excluded.error, excluded.message_name,
         excluded.compensation, excluded.saved_at
       ),
@@ -238,8 +238,8 @@ begin
     where p_replies[job] = 'stored' or p_replies[job] = 'cancelled' and "outlastsCancel"
   loop
     if v_change."isMoved" then
-      update pgqueue.step set (kind, state, position, is_loose, is_raw, is_provisional, failures, compensation) = (
-        v_change.kind, v_change.state, v_change.position, v_change."isLoose", v_change."isRaw",
+      update pgqueue.step set (kind, state, position, is_optional, is_raw, is_provisional, failures, compensation) = (
+        v_change.kind, v_change.state, v_change.position, v_change."isOptional", v_change."isRaw",
         v_change."isProvisional", v_change.failures, v_change.compensation
       )
       where job_id = v_change.job_id and name = v_change.name;

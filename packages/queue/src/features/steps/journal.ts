@@ -113,12 +113,7 @@ export class Journal {
     private readonly startedAt = host.now(),
   ) {
     const fail = (error: unknown): void => host.abort(error);
-    this.writer = new JournalWriter(
-      store,
-      this.entries,
-      fail,
-      () => this.abortReason !== undefined,
-    );
+    this.writer = new JournalWriter(store, this.entries, fail, () => !!this.abortReason);
     this.failures = new Failures(this.entries, this.calls, this.writer);
     this.waits = new Waits(host, () => [...this.unstarted, ...this.running.keys()]);
     this.loaded = store.load().then(
@@ -262,7 +257,7 @@ export class Journal {
     if (this.options.isUndoing) ({ entries, owed: this.owed } = wayToUndo(entries));
     for (const entry of entries) {
       this.entries.set(entry.name, entry);
-      entry.isLoose ||= this.options.isUnordered;
+      entry.isOptional ||= this.options.isUnordered;
     }
     this.script.read();
     this.lastPosition = this.script.outcomes[0]?.position ?? 0;
@@ -301,10 +296,10 @@ export class Journal {
     this.search?.missing.delete(name);
 
     // It is about to get a place in the order, after the failures that led to it.
-    if (entry.isLoose && !request.within && !this.options.isUndoing) this.pass();
+    if (entry.isOptional && !request.within && !this.options.isUndoing) this.pass();
     if (!isSettled(entry)) this.enter(this.unstarted, call);
-    else if (call.isAside && entry.isLoose) this.tellStored(call);
-    else if (entry.isLoose) this.unplaced.add(call);
+    else if (call.isAside && entry.isOptional) this.tellStored(call);
+    else if (entry.isOptional) this.unplaced.add(call);
     // The handler first gets to put the promise in a race. A step need not wait for that.
     this.beginTurn();
     const isFree = request.kind === 'step' && this.unstarted.has(call) && this.mayStart(call);
@@ -468,7 +463,7 @@ export class Journal {
     const skipped = this.script.giveUp(called?.request, this.unstarted, this.search);
     if ('reason' in skipped) return this.hold(skipped);
     for (const entry of skipped) {
-      entry.isLoose = true;
+      entry.isOptional = true;
       if (!this.options.isUndoing) this.writer.mark(entry, { isMoved: true });
     }
     this.quietSince = undefined;
@@ -554,7 +549,7 @@ export class Journal {
     const begun = await request.begin(entry);
     if ('error' in begun) return this.fail(call, begun);
     const dueAt = begun.waitMs === undefined ? undefined : this.host.now() + begun.waitMs;
-    Object.assign(entry, { dueAt, error: undefined, isLoose: call.isAside || undefined });
+    Object.assign(entry, { dueAt, error: undefined, isOptional: call.isAside || undefined });
     call.isNew = false;
     if (request.undo) entry.compensation = 'pending';
     // A receive is stored once it has found no message.
@@ -579,7 +574,7 @@ export class Journal {
     const isMarked = request.undo && !request.isTransactional && entry.compensation !== 'pending';
     if (isMarked) {
       entry.compensation = 'pending';
-      entry.isLoose = call.isAside || undefined;
+      entry.isOptional = call.isAside || undefined;
       this.writer.mark(entry);
     }
     if (!request.within) this.pass(isMarked);
@@ -646,15 +641,15 @@ export class Journal {
   // Settling
 
   private nextPlace({ isAside }: Call): Place {
-    return isAside ? { isLoose: true } : { position: ++this.lastPosition, isLoose: undefined };
+    return isAside
+      ? { position: undefined, isOptional: true }
+      : { position: ++this.lastPosition, isOptional: undefined };
   }
 
   /** Writes an answer into the call's entry, with the next position. */
   private answer(call: Call, answer: Answer, entry = call.entry): Entry {
-    const { position, isLoose } = this.nextPlace(call);
+    Object.assign(entry, this.nextPlace(call));
     entry.state = 'done';
-    entry.position = position;
-    entry.isLoose = isLoose;
     entry.result = answer.result;
     entry.message = answer.message;
     entry.isRaw = answer.isRaw;
@@ -692,11 +687,13 @@ export class Journal {
     Object.assign(entry, { error: failure.json, dueAt });
     call.isNew = false;
     if (dueAt === undefined) {
-      const place = this.nextPlace(call);
-      Object.assign(entry, { state: 'failed', isProvisional: !request.within }, place);
+      Object.assign(entry, this.nextPlace(call), {
+        state: 'failed',
+        isProvisional: !request.within,
+      });
       return this.settle(call);
     }
-    entry.isLoose = call.isAside || undefined;
+    entry.isOptional = call.isAside || undefined;
     this.post(call);
     await this.writer.flush();
     this.enter(this.waits, call);
@@ -705,8 +702,8 @@ export class Journal {
   /** Until the failure stands, its entry is stored as open, and a later run tries again. */
   private fail(call: Call, { error, json }: Failure): void {
     const { entry, request } = call;
-    const isLoose = call.isAside || entry.compensation !== 'pending';
-    Object.assign(entry, { error: json, dueAt: undefined, isLoose });
+    const isOptional = call.isAside || entry.compensation !== 'pending';
+    Object.assign(entry, { error: json, dueAt: undefined, isOptional });
     this.writer.mark(entry);
     const place = this.nextPlace(call);
     const tell = (): void => {
@@ -762,15 +759,11 @@ export class Journal {
   private rest(): void {
     const { now } = this;
     const waits = this.search ? [] : this.waits.live();
-    const dueAt = waits.reduce(
-      (first, { entry }) => Math.min(first, entry.dueAt ?? first),
-      Infinity,
-    );
+    let dueAt = Infinity;
+    for (const { entry } of waits) dueAt = Math.min(dueAt, entry.dueAt ?? dueAt);
     const awaited = waits.filter(({ request }) => 'look' in request);
-    const wakeAt = Math.min(
-      dueAt > now ? dueAt : Infinity,
-      awaited.length ? now + POLL_MS : Infinity,
-    );
+    const pollAt = awaited.length > 0 ? now + POLL_MS : Infinity;
+    const wakeAt = dueAt > now ? Math.min(dueAt, pollAt) : pollAt;
     if (this.isWorking) return void this.waitUntil(wakeAt);
     if (this.host.isBusy()) return void this.waitUntil(now + POLL_MS);
 

@@ -94,7 +94,7 @@ end $$;
 create or replace function pgqueue.renew_failed_steps(p_ids bigint[]) returns void
 language plpgsql as $$
 begin
-  update pgqueue.step set state = 'open', is_loose = true, is_provisional = null, result = null
+  update pgqueue.step set state = 'open', is_optional = true, is_provisional = null, result = null
   where job_id = any (p_ids) and is_provisional;
   delete from pgqueue.step_failure f
   where job_id = any (p_ids)

@@ -36,7 +36,7 @@ export class Script {
   read(): void {
     for (const entry of this.entries.values()) {
       if (entry.kind === 'note') continue;
-      if (entry.isLoose) {
+      if (entry.isOptional) {
         const hadPlace = entry.position === undefined ? isOld(entry) : entry.state === 'done';
         if (entry.kind === 'step' && hadPlace && entry.savedAt! > (this.unplaced?.savedAt ?? 0))
           this.unplaced = entry;

@@ -19,6 +19,7 @@ import {
   settlesWithin,
   shape,
   text,
+  warnOnce,
   withDeadline,
 } from '@pg-queue/common';
 import { type Backoff, backoff, retryDelay } from '../../model/backoff.js';
@@ -26,7 +27,6 @@ import { maxAttemptsCheck } from '../../model/handler-options.js';
 import { PermanentError } from '../../model/permanent-error.js';
 import type { IsMethod } from '../../model/queue-definition.js';
 import { isInTransaction, scopes } from '../../run/worker/scope.js';
-import { isUnanswered } from '../../store/pool/database-errors.js';
 import type { Answer, Entry } from './entry.js';
 import type {
   DeployOptions,
@@ -124,9 +124,6 @@ const ROWS_WRITTEN = `select coalesce(sum(n_tup_ins + n_tup_upd + n_tup_del), 0)
 
 const UNSET_VARIABLE = /^ReferenceError|^TypeError: Cannot .*undefined/;
 
-/** Each queue and class is logged once. */
-const warnedOf = new Set<string>();
-
 /** One call of `job.step`. */
 export class Step implements StepRequest {
   readonly kind = 'step';
@@ -185,12 +182,11 @@ export class Step implements StepRequest {
   }
 
   onStand(): void {
-    const { unlistedClass: name, workflow } = this;
-    const { queue } = workflow.context.job;
-    if (!name || warnedOf.has(`${queue} ${name}`)) return;
-    warnedOf.add(`${queue} ${name}`);
-    workflow.logger.warn(
-      `A job of "${queue}" has gone on after the step "${this.name}" threw an error of the class ${name}. Unless the step lists that class in its errors, a replay in another process gets an error that is no instanceof it.`,
+    const { logger, context } = this.workflow;
+    if (!this.unlistedClass) return;
+    warnOnce(
+      logger,
+      `A job of "${context.job.queue}" has gone on after a step threw an error of the class ${this.unlistedClass}, which does not extend Error. Unless the step lists it in its errors, a replay in another process gets no instanceof it.`,
     );
   }
 
@@ -228,7 +224,6 @@ export class Step implements StepRequest {
     const trouble: Trouble = {};
     const check = (): void => owner.assertActive();
     const { reliedOn } = owner;
-    let isCommitting = false;
     const work = async (manager: unknown, sql: Executor): Promise<Answer> => {
       const answer = this.encode(await this.callWork(attempt, trouble, manager));
       check();
@@ -237,7 +232,6 @@ export class Step implements StepRequest {
         reliedOn,
         readsApart: services.transactions.readsApart,
       });
-      isCommitting = true;
       return answer;
     };
     try {
@@ -247,7 +241,7 @@ export class Step implements StepRequest {
       return answer;
     } catch (error) {
       // Its entry may have committed, which only the next attempt can see.
-      if (hasCode(error, 'OUTCOME_UNKNOWN') || (isCommitting && isUnanswered(error))) throw error;
+      if (hasCode(error, 'OUTCOME_UNKNOWN')) throw error;
       return this.failure(error, trouble);
     }
   }

@@ -162,17 +162,15 @@ export class Workflow implements JournalHost, AttemptWorkflow {
     return this.shared.table.append(this.attempt, changes, via);
   }
 
-  async markUndone(entries: Entry[], sql?: Executor): Promise<void> {
+  markUndone(entries: Entry[], sql?: Executor): Promise<void> {
     const done = {
       compensation: 'done',
       result: null,
       isMoved: true,
       outlastsCancel: true,
     } as const;
-    await this.append(
-      entries.map((entry) => ({ ...entry, ...done })),
-      sql && { sql },
-    );
+    const changes = entries.map((entry) => ({ ...entry, ...done }));
+    return this.append(changes, sql && { sql });
   }
 
   private open(before?: Promise<void>): Journal {

@@ -101,7 +101,7 @@ language sql stable as $$
   select distinct job_id, 'An outcome in its journal has no position, or that of another.',
     'A replay may take another way than the first run did. Check its history before you let it go on.'
   from pgqueue.step
-  where state in ('done', 'failed') and kind <> 'note' and is_loose is not true
+  where state in ('done', 'failed') and kind <> 'note' and is_optional is not true
   group by job_id, position having position is null or count(*) > 1
 $$;
 

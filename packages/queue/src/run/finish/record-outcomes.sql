@@ -118,7 +118,9 @@ language plpgsql :index_plans as $$
 begin
   return (
     select coalesce(json_agg(distinct job.key), '[]')
-    from jsonb_each(p_relied_on) job cross join lateral jsonb_array_elements_text(job.value) relied (name)
+    from jsonb_each(p_relied_on) job,
+      -- jsonb_array_elements_text would cost more than the look-up does.
+      lateral (select job.value ->> generate_series(0, jsonb_array_length(job.value) - 1)) relied (name)
     where case
       when starts_with(relied.name, E'\x1fwait ')
       then (select true from pgqueue.wait where job_id = job.key::bigint and name = substr(relied.name, 7))

@@ -125,12 +125,11 @@ export class Attempt {
   /** One of those waits is for a message or for children. */
   isParked?: boolean;
   /**
-   * The transactional steps and the parking waits that it has committed. Postgres can lose a commit
-   * and keep the claim, so these must still be there when the job completes or waits.
+   * The last outcomes that it has stored in its journal, and the waits that it has parked in. Postgres can lose a
+   * commit and keep the claim, so these must still be there when it stores more, completes or waits. A change
+   * makes a new list.
    */
   reliedOn?: string[];
-  /** The entry of the last outcome that it has stored in its journal, or empty. */
-  lastOutcome = '';
   /**
    * Set by `completeWith`, whose failure fails the attempt even if the handler catches it. The attempt
    * is blameless if its batch was refused because of another job.

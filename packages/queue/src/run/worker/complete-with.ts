@@ -102,11 +102,14 @@ class Completion {
   }
 
   private async commit<T>(work: Work<T>): Promise<T> {
+    // The transaction's snapshot may lack a step that is stored after this.
+    let reliedOn: ReliedOn | undefined;
+    for (const { id, reliedOn: names } of this.open) if (names) (reliedOn ??= {})[id] = names;
     try {
       const value = await this.services.transactions.run(this.attempts, {
         check: () => this.assertActive(),
         work: async (manager, sql) => {
-          if (this.open.some(({ reliedOn }) => reliedOn)) await this.assertStepsKept(sql);
+          if (reliedOn) await this.assertStepsKept(reliedOn, sql);
           return work(manager);
         },
         finish: (value, sql) => this.mark(value, sql),
@@ -166,10 +169,8 @@ class Completion {
   }
 
   /** It reads once the transaction is open, which a later crash would end. */
-  private async assertStepsKept(sql: Executor): Promise<void> {
+  private async assertStepsKept(reliedOn: ReliedOn, sql: Executor): Promise<void> {
     const via = this.services.transactions.readsApart ? undefined : sql;
-    const reliedOn: ReliedOn = {};
-    for (const { id, reliedOn: names = [] } of this.open) reliedOn[id] = names;
     const lacking = await this.services.database.call(jobsLackingSteps, { reliedOn }, { via });
     if (lacking.length === 0) return;
     this.wasRefused = true;

@@ -64,12 +64,6 @@ export function isMissingRoutine(error: unknown): boolean {
   return state === '42883' || state === '3F000';
 }
 
-/** Whether a data layer's error leaves open what became of its statement. Some layers wrap the driver's. */
-export function isUnanswered(error: unknown): boolean {
-  if (!(error instanceof Error) || error instanceof PgQueueError) return false;
-  return spoilsConnection(error) && spoilsConnection(error.cause ?? error);
-}
-
 /** Whether the connection that gave this error of the driver's is of no further use. */
 export function spoilsConnection(cause: unknown): boolean {
   const { severity, code } = cause as { severity?: unknown; code?: unknown };

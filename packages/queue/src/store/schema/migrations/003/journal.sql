@@ -3,7 +3,7 @@ alter table pgqueue.step
   -- 'open', 'lost', 'done' or 'failed'. Null in a row from before the journal, which journal_of reads.
   add column state text,
   add column position integer,
-  add column is_loose boolean,
+  add column is_optional boolean,
   add column is_raw boolean,
   add column is_provisional boolean,
   add column lag_ms integer,
