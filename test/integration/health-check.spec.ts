@@ -58,6 +58,11 @@ const BREAKS: [invariant: string, jobId: unknown, sql: string][] = [
   ['running_job_has_claim', running, 'delete from claim'],
   ['running_job_has_lease', running, 'delete from process'],
   ['running_job_has_lease', read, 'delete from receipt'],
+  [
+    'stopped_worker_is_gone',
+    null,
+    `insert into policy (queue, group_key, declared) values ('made', '', '{"isTransient": true}')`,
+  ],
   ['line_has_head', second, `${remove(running)}; delete from order_hint`],
   ['only_head_may_run', second, `update job set gate = null, line_place = 0 where id = ${second}`],
   ['gate_fits', ready, `update job set gate = 'order' where id = ${ready}`],

@@ -62,9 +62,17 @@ export function handlerEntry(queue: QueueRef, options: unknown, subject: string)
 /** What each kind has for itself. Every other option is the queue's. */
 const KIND_OPTIONS = new Set(['maxAttempts', 'backoff', 'timeout', 'abortGrace', 'version']);
 
-/** The options that the handlers of one queue share. It throws if they cannot work side by side. */
+/**
+ * The options that the handlers of one queue share, with the others as the handler of the rest has them.
+ * It throws if they cannot work side by side.
+ */
 export function queueSettings(handlers: readonly Handler[]): HandlerSettings {
-  const { queue, options } = handlers[0] as Handler;
+  // Failing that, the one with the fewest options of its own is the likeliest to be like most.
+  const weigh = ({ kind, own }: Handler): number =>
+    kind === undefined ? -1 : Object.keys(own).length;
+  const { queue, options } = handlers.reduce((least, one) =>
+    weigh(one) < weigh(least) ? one : least,
+  );
   const shared: Record<string, unknown> = { ...options };
   const byKind = new Map<string | undefined, Handler>();
   const setBy = new Map<string, Handler>();
@@ -103,25 +111,37 @@ export function queueSettings(handlers: readonly Handler[]): HandlerSettings {
   return shared as HandlerSettings;
 }
 
-/** For each kind that a worker has, with `''` for the rest: what a claim stamps on its jobs. */
-export type Kinds = Record<string, [maxAttempts: number, version: number]>;
+/** What a claim must know of a worker's handlers. */
+export interface Kinds {
+  /** Those that it takes. Unset if a handler takes the rest. */
+  kinds?: Record<string, true>;
+  /** Those whose `maxAttempts` or `version` is not the queue's. The fewer, the cheaper a claim. */
+  byKind?: Record<string, [maxAttempts: number, version: number]>;
+}
+
+export function kindsOf(handlers: readonly Handler[], shared: HandlerSettings): Kinds {
+  const differing = handlers
+    .filter(
+      ({ options }) =>
+        options.maxAttempts !== shared.maxAttempts || options.version !== shared.version,
+    )
+    .map(({ kind = '', options }) => [kind, [options.maxAttempts, options.version]]);
+  const takesAll = handlers.some(({ kind }) => kind === undefined);
+  return {
+    kinds: takesAll ? undefined : Object.fromEntries(handlers.map(({ kind = '' }) => [kind, true])),
+    byKind: differing.length > 0 ? (Object.fromEntries(differing) as Kinds['byKind']) : undefined,
+  };
+}
 
 /** What the database needs to know of a queue's handlers, for processes that do not have their code. */
-export function declarationOf(
-  handlers: readonly Handler[],
-  shared: HandlerSettings,
-): Declaration & { definition: { kinds?: Kinds } } {
+export function declarationOf(handlers: readonly Handler[], shared: HandlerSettings): Declaration {
   const { globalConcurrency, groupConcurrency, rateLimit, groupRateLimit } = shared;
-  const kinds = handlers.map(({ kind = '', options }) => [
-    kind,
-    [options.maxAttempts, options.version],
-  ]);
   const definition = {
-    maxAttempts: (handlers.find(({ kind }) => !kind)?.options ?? shared).maxAttempts,
+    maxAttempts: shared.maxAttempts,
     keepMs: shared.keepFor,
     keepDeadMs: shared.keepDeadFor,
     limits: { globalConcurrency, groupConcurrency, rateLimit, groupRateLimit },
-    kinds: handlers.some(({ kind }) => kind) ? (Object.fromEntries(kinds) as Kinds) : undefined,
+    ...kindsOf(handlers, shared),
     isTransient: handlers.every(({ isTransient }) => isTransient) || undefined,
   };
   return { kind: 'handler', name: (handlers[0] as Handler).queue, definition };

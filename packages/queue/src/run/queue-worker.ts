@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Declaration } from '../model/declaration.js';
-import { declarationOf, type Handler, queueSettings } from '../model/handler.js';
+import { declarationOf, type Handler, kindsOf, queueSettings } from '../model/handler.js';
 import { Claimer, type ClaimerDependencies, type Roster } from './claim/claimer.js';
 import type { RunContext } from './worker/run.js';
 import { Runner } from './worker/runner.js';
@@ -50,19 +50,14 @@ export class QueueWorker {
     if (handlers.length === 0) return (this.roster = this.concurrency = undefined);
 
     const shared = queueSettings(handlers);
-    const declaration = declarationOf(handlers, shared);
-    const byKind = new Map(
-      Array.from(this.contexts, ([{ kind = '' }, context]) => [kind, context]),
-    );
-    const { maxAttempts, version } = byKind.get('')?.options ?? shared;
-    const lacksKinds = !byKind.has('');
-    const digest = createHash('sha256').update([...byKind.keys()].sort().join('\0'));
+    const { kinds, byKind } = kindsOf(handlers, shared);
+    const names = kinds && createHash('sha256').update(Object.keys(kinds).sort().join('\0'));
     this.roster = {
-      ...{ declaration, lacksKinds },
-      handlers: byKind,
-      options: { ...shared, maxAttempts, version },
-      kinds: declaration.definition.kinds,
-      offer: lacksKinds ? `${this.queue} ${digest.digest('base64').slice(0, 8)}` : this.queue,
+      ...{ kinds, byKind },
+      handlers: new Map(Array.from(this.contexts, ([{ kind = '' }, context]) => [kind, context])),
+      options: shared,
+      offer: names ? `${this.queue} ${names.digest('base64').slice(0, 8)}` : this.queue,
+      declaration: declarationOf(handlers, shared),
     };
     this.runner.configure({ ...shared, concurrency: this.concurrency ?? shared.concurrency });
   }

@@ -92,7 +92,13 @@ async function providersOf(work: WorkOptions, handler: Handler): Promise<Type[]>
     : {};
   if (enhanced) return [(await import('./ours-around.js')).enhancedProvider(options, handler)];
   if (kinds)
-    return times(kinds, (n) => providerOf(QUEUE, { ...options, kind: `kind-${n}` }, handler));
+    return times(kinds, (n) =>
+      providerOf(
+        QUEUE,
+        { ...options, kind: `kind-${n}`, ...(n % 10 === 0 && { maxAttempts: 5 }) },
+        handler,
+      ),
+    );
   const queue = validated ? await validatedQueue() : QUEUE;
   return [
     providerOf(queue, options, handler, requestScoped ? Scope.REQUEST : Scope.DEFAULT),

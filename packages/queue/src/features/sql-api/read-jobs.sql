@@ -33,6 +33,7 @@ declare
   v_state record;
   v_cursors jsonb := '{}';
   v_declared jsonb;
+  -- On a list, `?` works as on an object's keys.
   v_kinds jsonb := pgqueue.checked_text_list(to_jsonb(kinds), 'read_jobs.kinds', 1000, 200);
   v_suspect boolean := false;
   v_claim record;
@@ -195,10 +196,7 @@ begin
     p_max_attempts => coalesce((p_declared -> 'maxAttempts')::integer, :default_max_attempts),
     p_keep_ms => coalesce((p_declared -> 'keepMs')::bigint, :default_keep_ms),
     p_cursors => cursors, p_suspect => p_suspect, p_start_window_ms => 0,
-    p_kinds => case when p_kinds is null then (p_declared -> 'kinds') || '{"": []}' else (
-      select coalesce(jsonb_object_agg(kind, coalesce(p_declared -> 'kinds' -> kind, '[]')), '{}')
-      from jsonb_array_elements_text(p_kinds) kind
-    ) end
+    p_kinds => p_kinds, p_by_kind => p_declared -> 'byKind'
   )
   where large_payload is null;
   -- This is the ClaimReply. The operator -> would fail on a payload with NUL in the jobs after it.

@@ -31,11 +31,11 @@ export interface ClaimReply {
  */
 export const claimJobs = sqlFunction('claim_jobs_for', { outlastsRoleTimeout: true }).typed<
   TextRow[],
-  { cursors: CursorState; kinds: Kinds | undefined }
+  { cursors: CursorState; kinds: Kinds['kinds'] | null; byKind: Kinds['byKind'] | null }
 >();
 
 /** Replies with the queues that have waiting jobs, and the first ungrouped job of each priority. */
 export const poll = sqlFunction('poll', { outlastsRoleTimeout: true }).typed<
   [queue: string, dueInMs: number, fronts: Record<string, Cursor> | null][],
-  { queues: string[]; kinds: Record<string, Kinds> }
+  { queues: string[]; kinds: Record<string, Kinds['kinds']> }
 >();

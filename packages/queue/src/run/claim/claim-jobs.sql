@@ -1,14 +1,14 @@
 -- Claims up to `p_limit` jobs of one queue for a process, of which `p_free` will start at once.
 -- With `p_suspect` it claims the suspects of one run instead. Under a rate limit, the process promises
 -- to start the jobs within `p_start_window_ms` of asking, or to hand them back. Jobs that start for the
--- first time keep the handler's `p_version`. With `p_kinds` it passes over the kinds that the worker lacks.
+-- first time keep the handler's `p_version`. See Kinds for `p_kinds` and `p_by_kind`.
 --
 -- The first row's `reply` is JSON text, put together by hand so that payloads are not parsed again;
 -- see ClaimReply. Each further row is a job's id and its large payload. A lost process gets no rows.
 create or replace function pgqueue.claim_jobs_for(
   p_process integer, p_ticket bigint, p_queue text, p_limit integer, p_free integer,
   p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb, p_suspect boolean, p_start_window_ms integer,
-  p_version integer default 1, p_kinds jsonb default null
+  p_version integer default 1, p_kinds jsonb default null, p_by_kind jsonb default null
 ) returns table (reply text, large_payload json)
 language plpgsql :pinned_plans as $$
 declare
@@ -41,9 +41,9 @@ begin
   -- retire_process takes this lock exclusively, so a process cannot claim while its jobs are being
   -- rescued.
   perform pg_advisory_xact_lock_shared(hashtext('pgqueue:process'), p_process);
-  if not p_suspect then
+  if not p_suspect and p_kinds is null and p_by_kind is null then
     v_plain := pgqueue.claim_plain(
-      p_process, p_ticket, p_queue, p_limit, p_free, c_most_bytes, p_max_attempts, p_kinds, p_keep_ms, p_cursors, p_version
+      p_process, p_ticket, p_queue, p_limit, p_free, c_most_bytes, p_max_attempts, p_keep_ms, p_cursors, p_version
     );
     reply := v_plain.reply;
     if reply is not null then
@@ -114,7 +114,7 @@ begin
 
   if v_limit > 0 and p_suspect then
     v_step := pgqueue.lock_suspects(
-      p_queue, v_state.limits, v_state.running, v_now, v_limit, c_most_bytes, p_max_attempts, p_kinds
+      p_queue, v_state.limits, v_state.running, v_now, v_limit, c_most_bytes, p_max_attempts, p_by_kind, p_kinds
     );
     v_tids := v_step.tids;
     v_doubt := v_step.doubt;
@@ -125,8 +125,8 @@ begin
     end if;
   elsif v_limit > 0 then
     v_step := pgqueue.lock_ready(
-      p_queue, v_now, v_limit, p_free, c_most_bytes, p_max_attempts, p_kinds, v_queue.has_group_rules, v_start_by,
-      v_state, p_cursors
+      p_queue, v_now, v_limit, p_free, c_most_bytes, p_max_attempts, p_by_kind, p_kinds,
+      v_queue.has_group_rules, v_start_by, v_state, p_cursors
     );
     v_state := v_step.state;
     v_tids := v_step.tids;
@@ -143,8 +143,8 @@ begin
     end if;
     v_state.running_total := v_state.running_total + cardinality(v_tids);
     select * into v_jobs, v_large from pgqueue.take_jobs(
-      v_tids, p_process, p_ticket, p_queue, v_now, case when v_is_rated then v_start_by end, p_max_attempts, p_kinds,
-      p_keep_ms, p_version, p_counted => v_state.running_total is not null
+      v_tids, p_process, p_ticket, p_queue, v_now, case when v_is_rated then v_start_by end, p_max_attempts,
+      p_keep_ms, p_version, v_state.running_total is not null, p_by_kind
     );
   end if;
 
@@ -192,8 +192,8 @@ end $$;
 -- on its way into that text, so the text has null instead, and `large` has the tids of those jobs.
 create or replace function pgqueue.take_jobs(
   p_tids tid[], p_process integer, p_ticket bigint, p_queue text, p_now timestamptz,
-  p_start_by timestamptz, p_max_attempts integer, p_kinds jsonb, p_keep_ms bigint, p_version integer,
-  p_counted boolean default false, out jobs text, out large tid[]
+  p_start_by timestamptz, p_max_attempts integer, p_keep_ms bigint, p_version integer,
+  p_counted boolean default false, p_by_kind jsonb default null, out jobs text, out large tid[]
 )
 language plpgsql as $$
 declare
@@ -208,10 +208,10 @@ begin
       ticket = p_ticket,
       started_at = p_now,
       attempt = j.attempt + 1,
-      handler_max_attempts = pgqueue.attempts_for(p_kinds, j.kind, p_max_attempts),
+      handler_max_attempts = pgqueue.attempts_for(p_by_kind, j.kind, p_max_attempts),
       handler_keep_ms = p_keep_ms,
       version = coalesce(j.version, case
-        when j.started_at is null then nullif(coalesce((p_kinds -> j.kind -> 1)::integer, p_version), 1)
+        when j.started_at is null then nullif(coalesce((p_by_kind -> j.kind -> 1)::integer, p_version), 1)
       end),
       counted = nullif(p_counted, false),
       -- A debounced job that has started can no longer be replaced: the next call makes a new one.
@@ -220,32 +220,33 @@ begin
     -- starting.
     from unnest(p_tids) t (tid)
     where j.ctid = t.tid
-    returning j.id, j.watched, j.ctid as tid, j.payload_bytes, concat(
-      '[', pgqueue.id_json(j.id), ',', j.attempt, ',',
-      (date_part('epoch', p_now - j.created_at) * 1000000)::bigint, ',',
-      case when j.run_at = j.created_at then 0 else (date_part('epoch', j.run_at) * 1000)::bigint end, ',',
+    -- Each argument of concat_ws costs a copy, so the brackets are added below. It leaves out a null.
+    returning j.id, j.watched, j.ctid as tid, j.payload_bytes, concat_ws(
+      ',', pgqueue.id_json(j.id), j.attempt, (date_part('epoch', p_now - j.created_at) * 1000000)::bigint,
+      case when j.run_at = j.created_at then 0 else (date_part('epoch', j.run_at) * 1000)::bigint end,
       case when j.payload_bytes > c_most_inline_bytes then 'null' else j.payload end,
       case
         when j.has_steps or j.max_attempts is not null or j.meta is not null or j.flow_id is not null or j.version > 1
           or j.deadline is not null or j.backoff is not null
-        then concat(',', to_json(j.group_key), ',', coalesce(to_json(j.ordering_key), 'null'), ',', json_build_object(
-          'maxAttempts', j.max_attempts, 'backoff', j.backoff, 'meta', j.meta, 'inFlow', j.flow_id is not null, 'hasSteps', j.has_steps,
+        then concat_ws(',', to_json(j.group_key), coalesce(to_json(j.ordering_key), 'null'), json_build_object(
+          'maxAttempts', j.max_attempts, 'backoff', j.backoff, 'meta', j.meta, 'inFlow', j.flow_id is not null,
+          'hasSteps', j.has_steps,
           -- This spares a resumed job a round trip. The jobs of a larger claim share one instead.
           'steps', case when j.has_steps and cardinality(p_tids) <= c_most_with_steps
             then :on_claim(j.id, j.compensates_id)
           end,
           'version', j.version, 'compensatesId', j.compensates_id::text, 'deadline', 1000 * date_part('epoch', j.deadline)
-        ), ',' || to_json(j.kind)::text, ']')
-        when j.kind is not null
-        then concat(',', to_json(j.group_key), ',', coalesce(to_json(j.ordering_key), 'null'), ',null,', to_json(j.kind), ']')
-        when j.group_key <> '' or j.ordering_key is not null
-        then concat(',', to_json(j.group_key), ',', coalesce(to_json(j.ordering_key), 'null'), ']')
-        else ']'
-      end
+        ))
+        when j.group_key <> '' or j.ordering_key is not null then concat_ws(
+          ',', to_json(j.group_key), coalesce(to_json(j.ordering_key), 'null'), case when j.kind is not null then 'null' end
+        )
+        when j.kind is not null then 'null,null,null'
+      end,
+      to_json(j.kind)
     ) as encoded
   )
   select
-    string_agg(encoded, ','), array_agg(tid) filter (where payload_bytes > c_most_inline_bytes),
+    concat('[', string_agg(encoded, '],['), ']'), array_agg(tid) filter (where payload_bytes > c_most_inline_bytes),
     array_agg(id), array_agg(id) filter (where watched)
   into jobs, large, v_ids, v_watched
   from taken;

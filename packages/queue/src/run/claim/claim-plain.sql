@@ -1,9 +1,9 @@
 -- The short way through claim_jobs_for, for a plain queue: one with no rules, no groups and no gates to
--- lift, whose jobs all have the one priority that the worker has a cursor for. For any other queue
--- `reply` is null, and nothing has changed.
+-- lift, whose jobs all have the one priority that the worker has a cursor for, and whose worker treats all
+-- kinds alike. For any other queue `reply` is null, and nothing has changed.
 create or replace function pgqueue.claim_plain(
   p_process integer, p_ticket bigint, p_queue text, p_limit integer, p_free integer, p_bytes bigint,
-  p_max_attempts integer, p_kinds jsonb, p_keep_ms bigint, p_cursors jsonb, p_version integer default 1,
+  p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb, p_version integer default 1,
   out reply text, out large tid[]
 )
 language plpgsql as $$
@@ -84,20 +84,20 @@ begin
 
   select
     array_agg(ctid) as tids, sum(payload_bytes) as bytes, max(run_at) as last_at, array_agg(id) as ids,
-    bool_or(attempt + 1 >= coalesce(max_attempts, pgqueue.attempts_for(p_kinds, kind, p_max_attempts))) as has_last_attempt
+    bool_or(attempt + 1 >= coalesce(max_attempts, p_max_attempts)) as has_last_attempt
   into v_due
   from (
-    select ctid, id, run_at, payload_bytes, attempt, max_attempts, kind from pgqueue.job
+    select ctid, id, run_at, payload_bytes, attempt, max_attempts from pgqueue.job
     where queue_hash = c_hash and queue = p_queue and priority = v_priority and group_key = ''
       and (run_at, id) > (v_after_time, v_after_id) and run_at <= c_now
-      and gate is null and process_id is null and pgqueue.has_kind(p_kinds, kind)
+      and gate is null and process_id is null
     order by run_at, id
     limit p_limit
     for update skip locked
   ) due;
 
   if v_due.bytes > p_bytes or (v_due.has_last_attempt and cardinality(v_due.tids) > p_free) then
-    v_fitting := pgqueue.fitting_jobs(v_due.tids, p_free, p_bytes, p_max_attempts, p_kinds);
+    v_fitting := pgqueue.fitting_jobs(v_due.tids, p_free, p_bytes, p_max_attempts, null);
     v_due.tids := coalesce(v_due.tids[:v_fitting], v_due.tids);
   end if;
   v_more := v_fitting is not null or cardinality(v_due.tids) is not distinct from p_limit;
@@ -108,7 +108,7 @@ begin
       else jsonb_build_array(pgqueue.to_micros(v_due.last_at), v_due.ids[cardinality(v_due.ids)]::text)
     end;
     v_taken := pgqueue.take_jobs(
-      v_due.tids, p_process, p_ticket, p_queue, c_now, null, p_max_attempts, p_kinds, p_keep_ms, p_version
+      v_due.tids, p_process, p_ticket, p_queue, c_now, null, p_max_attempts, p_keep_ms, p_version
     );
     v_jobs := v_taken.jobs;
     large := v_taken.large;

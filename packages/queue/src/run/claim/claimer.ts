@@ -39,14 +39,10 @@ export interface ClaimerDependencies {
 }
 
 /** The handlers that a queue has at one time. */
-export interface Roster {
+export interface Roster extends Kinds {
   /** By kind, with `''` for the rest. */
   handlers: ReadonlyMap<string, AttemptHandler>;
-  /** The queue's options, with those of the handler that takes the rest. */
   options: HandlerSettings;
-  kinds: Kinds | undefined;
-  /** No handler takes the rest. */
-  lacksKinds: boolean;
   /** Under this name its worker is ranked, among those that can take the same jobs. */
   offer: string;
 }
@@ -202,7 +198,7 @@ export class Claimer {
 
   private async send(claim: Claim, limit: number): Promise<void> {
     const { queue } = this;
-    const { handlers, options, kinds } = this.roster as Roster;
+    const { handlers, options, kinds, byKind } = this.roster as Roster;
     const { free } = this.runner;
     const permit = this.suspectPacer.isDue ? this.suspectPacer.usePermit() : undefined;
     if (permit) claim.onClose = () => permit.ended();
@@ -223,7 +219,8 @@ export class Claimer {
         suspect: permit !== undefined,
         startWindowMs: windowMs,
         version: options.version,
-        kinds,
+        kinds: kinds ?? null,
+        byKind: byKind ?? null,
       },
       { onSend },
     );

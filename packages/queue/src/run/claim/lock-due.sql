@@ -9,7 +9,7 @@
 -- new ones.
 create or replace function pgqueue.lock_ready(
   p_queue text, p_now timestamptz, p_limit integer, p_free integer, p_bytes bigint,
-  p_max_attempts integer, p_kinds jsonb, p_has_group_rules boolean, p_start_by timestamptz,
+  p_max_attempts integer, p_by_kind jsonb, p_kinds jsonb, p_has_group_rules boolean, p_start_by timestamptz,
   inout state pgqueue.queue_state, inout cursors jsonb,
   out tids tid[], out more boolean, out cut boolean, out rated boolean, out next_at timestamptz
 )
@@ -61,12 +61,12 @@ begin
     if (v_turns ? v_priority::text) is not true then
       v_locked := pgqueue.lock_ungrouped(
         p_queue, v_priority, p_now, p_limit - cardinality(tids), p_free - cardinality(tids), p_bytes,
-        p_max_attempts, p_kinds, v_next.priority_cursors
+        p_max_attempts, p_by_kind, p_kinds, v_next.priority_cursors
       );
     else
       v_locked := pgqueue.lock_in_turns(
         state, v_priority, p_now, p_limit - cardinality(tids), p_free - cardinality(tids), p_bytes,
-        p_max_attempts, p_kinds, p_has_group_rules, p_start_by, v_next.priority_cursors
+        p_max_attempts, p_by_kind, p_kinds, p_has_group_rules, p_start_by, v_next.priority_cursors
       );
       state := v_locked.state;
       rated := rated or v_locked.rated;
@@ -89,7 +89,7 @@ end $$;
 -- Locks up to `p_limit` due jobs of a priority that are in no group. See lock_ready.
 create or replace function pgqueue.lock_ungrouped(
   p_queue text, p_priority integer, p_now timestamptz, p_limit integer, p_free integer,
-  p_bytes bigint, p_max_attempts integer, p_kinds jsonb, inout priority_cursors jsonb,
+  p_bytes bigint, p_max_attempts integer, p_by_kind jsonb, p_kinds jsonb, inout priority_cursors jsonb,
   out tids tid[], out bytes bigint, out cut boolean, out more boolean
 )
 language plpgsql as $$
@@ -100,7 +100,9 @@ declare
   v_has_last_attempt boolean;
   v_fitting integer;
 begin
-  select array_agg(ctid), coalesce(sum(payload_bytes), 0), bool_or(attempt + 1 >= coalesce(max_attempts, pgqueue.attempts_for(p_kinds, kind, p_max_attempts)))
+  select
+    array_agg(ctid), coalesce(sum(payload_bytes), 0),
+    bool_or(attempt + 1 >= coalesce(max_attempts, pgqueue.attempts_for(p_by_kind, kind, p_max_attempts)))
   into tids, bytes, v_has_last_attempt
   from (
     select ctid, payload_bytes, attempt, max_attempts, kind from pgqueue.job
@@ -113,7 +115,7 @@ begin
   ) due;
 
   if bytes > p_bytes or (v_has_last_attempt and cardinality(tids) > p_free) then
-    v_fitting := pgqueue.fitting_jobs(tids, p_free, p_bytes, p_max_attempts, p_kinds);
+    v_fitting := pgqueue.fitting_jobs(tids, p_free, p_bytes, p_max_attempts, p_by_kind);
     tids := coalesce(tids[:v_fitting], tids);
   end if;
   cut := v_fitting is not null;
@@ -137,7 +139,7 @@ end $$;
 -- smaller, so that the guilty job soon runs alone. SuspectPacer spaces out the runs by the same number.
 create or replace function pgqueue.lock_suspects(
   p_queue text, p_limits jsonb, p_running jsonb, p_now timestamptz, p_limit integer, p_bytes bigint,
-  p_max_attempts integer, p_kinds jsonb, out tids tid[], out groups text[], out doubt integer
+  p_max_attempts integer, p_by_kind jsonb, p_kinds jsonb, out tids tid[], out groups text[], out doubt integer
 )
 language plpgsql as $$
 declare
@@ -147,7 +149,9 @@ begin
     select
       j.ctid as tid, j.id, j.run_at, j.group_key, j.payload_bytes, room.allowance,
       case
-        when j.crashes > 2 and j.attempt + 1 >= coalesce(j.max_attempts, pgqueue.attempts_for(p_kinds, j.kind, p_max_attempts)) then c_most_doubt
+        when j.crashes > 2
+          and j.attempt + 1 >= coalesce(j.max_attempts, pgqueue.attempts_for(p_by_kind, j.kind, p_max_attempts))
+        then c_most_doubt
         else least(greatest(j.crashes - 2, 0), c_most_doubt)
       end as own_doubt
     from pgqueue.job j
@@ -184,7 +188,7 @@ end $$;
 -- `p_bytes`, or before a job on its last attempt that would not get one of the `p_free` slots: a
 -- crash must not spend a last attempt in a buffer.
 create or replace function pgqueue.fitting_jobs(
-  p_tids tid[], p_free integer, p_bytes bigint, p_max_attempts integer, p_kinds jsonb
+  p_tids tid[], p_free integer, p_bytes bigint, p_max_attempts integer, p_by_kind jsonb
 ) returns integer
 language plpgsql as $$
 begin
@@ -193,7 +197,7 @@ begin
     from (
       select
         t.position,
-        j.attempt + 1 >= coalesce(j.max_attempts, pgqueue.attempts_for(p_kinds, j.kind, p_max_attempts)) as is_last_attempt,
+        j.attempt + 1 >= coalesce(j.max_attempts, pgqueue.attempts_for(p_by_kind, j.kind, p_max_attempts)) as is_last_attempt,
         sum(j.payload_bytes) over (order by t.position) - j.payload_bytes as bytes_before
       from unnest(p_tids) with ordinality t (tid, position)
       join pgqueue.job j on j.ctid = t.tid
@@ -204,10 +208,10 @@ begin
   );
 end $$;
 
--- The `maxAttempts` of a kind's handler, or `p_rest` if the handler without a kind takes it.
-create or replace function pgqueue.attempts_for(p_kinds jsonb, p_kind text, p_rest integer) returns integer
+-- The `maxAttempts` of a kind's handler, which is `p_rest` unless `p_by_kind` has another.
+create or replace function pgqueue.attempts_for(p_by_kind jsonb, p_kind text, p_rest integer) returns integer
 language sql immutable as $$
-  select coalesce((p_kinds -> p_kind -> 0)::integer, p_rest)
+  select coalesce((p_by_kind -> p_kind -> 0)::integer, p_rest)
 $$;
 
 -- A lane's cursor just after one of its jobs.

@@ -41,14 +41,11 @@ export function createPoller(
     if (!term) return Math.min(signals.pollMs, 250);
     await endStuck(term);
     const startedAt = performance.now();
-    const lacking = [...workers].filter(([, { claimer }]) => claimer.roster?.lacksKinds);
-    const found = await database.call(poll, {
-      queues: [...workers.keys()],
-      kinds: Object.fromEntries(
-        lacking.map(([queue, { claimer }]) => [queue, claimer.roster!.kinds!]),
-      ),
-      ...term.knownClaims(),
-    });
+    const queues = [...workers.keys()];
+    const kinds = Object.fromEntries(
+      queues.map((queue) => [queue, workers.get(queue)?.claimer.roster?.kinds]),
+    );
+    const found = await database.call(poll, { queues, kinds, ...term.knownClaims() });
     for (const [queue, dueInMs, fronts] of found) {
       workers.get(queue)?.claimer.cursors.rewindToFronts(fronts ?? {});
       workers.get(queue)?.claimer.wakeIn(dueInMs);

@@ -2,8 +2,8 @@
 -- one turn. With `more`, lower priorities must wait. `rated` says that a group's rate limit counted jobs.
 create or replace function pgqueue.lock_in_turns(
   inout state pgqueue.queue_state, p_priority integer, p_now timestamptz, p_limit integer, p_free integer,
-  p_bytes bigint, p_max_attempts integer, p_kinds jsonb, p_has_group_rules boolean, p_start_by timestamptz,
-  inout priority_cursors jsonb,
+  p_bytes bigint, p_max_attempts integer, p_by_kind jsonb, p_kinds jsonb, p_has_group_rules boolean,
+  p_start_by timestamptz, inout priority_cursors jsonb,
   out tids tid[], out bytes bigint, out cut boolean, out more boolean, out rated boolean, out missed boolean
 )
 language plpgsql as $$
@@ -40,8 +40,8 @@ begin
 
     if v_has_ungrouped and (v_lanes = 0 or (state.turns -> c_key ->> 1)::bigint < v_last_turn) then
       v_ungrouped := pgqueue.lock_ungrouped(
-        state.queue, p_priority, p_now, v_share, p_free - cardinality(tids), p_bytes - bytes, p_max_attempts, p_kinds,
-        priority_cursors
+        state.queue, p_priority, p_now, v_share, p_free - cardinality(tids), p_bytes - bytes, p_max_attempts,
+        p_by_kind, p_kinds, priority_cursors
       );
       tids := tids || v_ungrouped.tids;
       bytes := bytes + v_ungrouped.bytes;
@@ -61,7 +61,7 @@ begin
     end if;
     v_visit := pgqueue.visit_lanes(
       state, p_priority, p_now, p_limit - cardinality(tids), v_share, v_spare, p_free - cardinality(tids),
-      p_bytes - bytes, p_max_attempts, p_kinds, c_are_alike
+      p_bytes - bytes, p_max_attempts, p_by_kind, p_kinds, c_are_alike
     );
     -- Lanes that give nothing come in crowds, as when thousands of groups have been paused.
     v_spare := least(4 * v_spare + 2, 2000);
@@ -89,8 +89,8 @@ end $$;
 -- with only such jobs waits for a claim with other kinds.
 create or replace function pgqueue.visit_lanes(
   inout state pgqueue.queue_state, p_priority integer, p_now timestamptz, p_limit integer, p_share integer,
-  p_spare integer, p_free integer, p_bytes bigint, p_max_attempts integer, p_kinds jsonb, p_are_alike boolean,
-  out tids tid[], out groups text[], out bytes bigint, out cut boolean, out missed boolean
+  p_spare integer, p_free integer, p_bytes bigint, p_max_attempts integer, p_by_kind jsonb, p_kinds jsonb,
+  p_are_alike boolean, out tids tid[], out groups text[], out bytes bigint, out cut boolean, out missed boolean
 )
 language plpgsql as $$
 declare
@@ -101,7 +101,6 @@ declare
   c_running constant jsonb := state.running;
   c_concurrency constant integer := c_limits ->> 'groupConcurrency';
   c_served constant bigint := state.turns -> p_priority::text ->> 0;
-  c_may_pass constant boolean := not p_kinds ? '';
   -- In parallel: an entry for each job that a lane offers, and one for each lane that offers none.
   v_lanes tid[];
   v_shares integer[];
@@ -144,7 +143,7 @@ begin
     left join lateral (
       select
         ctid as tid, run_at, id, payload_bytes,
-        attempt + 1 >= coalesce(max_attempts, pgqueue.attempts_for(p_kinds, kind, p_max_attempts)) as is_last_attempt
+        attempt + 1 >= coalesce(max_attempts, pgqueue.attempts_for(p_by_kind, kind, p_max_attempts)) as is_last_attempt
       from pgqueue.job
       -- `group_key > ''` repeats the predicate of job_grouped, which a cached plan cannot infer.
       where queue_hash = c_hash and queue = c_queue and priority = p_priority
@@ -159,7 +158,7 @@ begin
 
   tids := (array_remove(v_tids, null))[:p_limit];
   if bytes > p_bytes or (v_has_last_attempt and cardinality(tids) > p_free) then
-    v_fitting := pgqueue.fitting_jobs(tids, p_free, p_bytes, p_max_attempts, p_kinds);
+    v_fitting := pgqueue.fitting_jobs(tids, p_free, p_bytes, p_max_attempts, p_by_kind);
     tids := coalesce(tids[:v_fitting], tids);
   end if;
   cut := v_fitting is not null;
@@ -201,7 +200,7 @@ begin
         order by run_at, id
         limit 1
       ) j
-      where c_may_pass and v_shares[i] > 0 and own.ctid = v_lanes[i]
+      where p_kinds is not null and v_shares[i] > 0 and own.ctid = v_lanes[i]
       offset 0
     ) passed on true
     where l.ctid = v_lanes[i]

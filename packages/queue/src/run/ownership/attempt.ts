@@ -24,7 +24,7 @@ export type ClaimedJob = [
   dueAt: number,
   /** A large payload is null here, and arrives in a row of its own. */
   payload: unknown,
-  group?: string,
+  group?: string | null,
   orderingKey?: string | null,
   /** Fields that most jobs do not have. */
   rest?: {

@@ -24,3 +24,15 @@ language sql stable as $$
     and not exists (select from pgqueue.process p where p.id = j.process_id)
     and not exists (select from pgqueue.receipt r where (r.job_id, r.ticket) = (j.id, j.ticket))
 $$;
+
+create or replace function pgqueue.broken_stopped_worker_is_gone()
+returns table (job_id bigint, detail text, advice text)
+language sql stable as $$
+  select null::bigint, format('The queue "%s" keeps the options of a worker that was made in code and has stopped.', name),
+    'Its limits still hold for SQL readers. Make a worker for it, and stop that again.'
+  from (
+    select name from pgqueue.declaration where definition ? 'isTransient'
+    union select queue from pgqueue.policy where declared ? 'isTransient'
+    except select name from pgqueue.declaration where id in (select unnest(declaration_ids) from pgqueue.process)
+  ) left_behind
+$$;

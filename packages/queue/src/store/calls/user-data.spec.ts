@@ -4,6 +4,7 @@ import { USER_DATA } from './user-data.js';
 
 /** JSON that holds only names, keys, settings and the engine's own state. */
 const READABLE = [
+  'byKind jsonb',
   'change jsonb',
   'changes jsonb',
   'cursor jsonb',

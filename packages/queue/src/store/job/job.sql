@@ -5,11 +5,11 @@ language sql immutable as $$
   select hashtextextended(p_queue, 0)
 $$;
 
--- Whether a worker takes jobs of a kind. `p_kinds` is its Kinds, or null if its one handler takes all.
+-- Whether a worker takes jobs of a kind. `p_kinds` has its kinds as keys, or is null if it takes all.
 -- As a `case`, this does not make the planner expect few rows.
 create or replace function pgqueue.has_kind(p_kinds jsonb, p_kind text) returns boolean
 language sql immutable as $$
-  select case when p_kinds is null then true else p_kinds ? p_kind or p_kinds ? '' end
+  select case when p_kinds is null then true else p_kinds ? p_kind end
 $$;
 
 -- A job's id as JSON, for replies that hold many. It is a number while JavaScript can read that exactly,
