@@ -117,7 +117,8 @@ begin
       ),
       'served', exists (
         select from pgqueue.declaration d join pgqueue.process p on d.id = any (p.declaration_ids)
-        where d.kind = 'handler' and d.name = p_queue and pgqueue.holds_lease(p) and pgqueue.has_kind(d.definition -> 'kinds', p_kind)
+        where d.kind = 'handler' and d.name = p_queue and pgqueue.holds_lease(p)
+          and pgqueue.has_kind(d.definition -> 'kinds', p_kind)
       ),
       'exact', true
     )
