@@ -49,15 +49,6 @@ test("pg's pool makes its connections in another way", async () => {
   expect(await warningsOf('untimed', {}, ignoreClient)).toEqual(once(/connectTimeoutMS/));
 });
 
-test('a query of pg writes its messages in another way', async () => {
-  const { submit } = pg.Query.prototype;
-  jest.spyOn(pg.Query.prototype, 'submit').mockImplementation(function (connection) {
-    const isOurs = Object.hasOwn(connection, 'execute');
-    return submit.call(this, isOurs ? Object.getPrototypeOf(connection) : connection);
-  });
-  expect(await warningsOf('uncommitted')).toEqual(once(/one more round trip/));
-});
-
 test("a client's class has no Query of its own", async () => {
   const Client = Object.assign(class extends pg.Client {}, { Query: undefined });
   expect(await warningsOf('queryless', { extra: { Client } })).toEqual([]);

@@ -1,23 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { Logger } from '@nestjs/common';
-import pg, { type Client, type ClientBase, type Connection, type QueryConfig } from 'pg';
+import pg, { type Client, type ClientBase, type Connection } from 'pg';
 import {
   announcedPid,
   type CallerTransaction,
   PgQueueError,
-  RAW_TEXT,
   type SqlValue,
   type TextRow,
   untraced,
   warnOnce,
 } from '@pg-queue/common';
 import { statementError } from '@pg-queue/queue';
-
-interface Reply {
-  value: string | null;
-  /** Set if the statement succeeded and the COMMIT behind it did not. */
-  commitError?: Error;
-}
 
 interface Joining {
   /** The module's database, if the client may be on another. */
@@ -43,10 +36,11 @@ export class PgSession {
   private lastReply?: string;
   private onCommit: (() => void)[] = [];
   /** Statements go one at a time, as pg requires. */
-  private last: Promise<unknown> = Promise.resolve();
+  private last?: Promise<unknown>;
   private database?: string;
   /** A prepared statement that has gone missing would fail the app's transaction. */
   private keepsStatements?: boolean;
+  private readonly prepared = new Set<string>();
 
   static of(client: ClientBase): PgSession {
     if (!sessions.has(client)) sessions.set(client, new PgSession(client));
@@ -76,20 +70,17 @@ export class PgSession {
     const wasOpen = this.isInTransaction();
     const isOpen = (): boolean =>
       wasOpen && this.ends === ends && (outlastsSavepoints || this.rollbacks === rollbacks);
-    const query = async (sql: string, values: readonly SqlValue[]): Promise<string | null> => {
-      this.database ??= await this.learn(isOpen);
-      if (database && database !== this.database) throw onOtherDatabase();
-      const reply = await this.send(sql, values, isOpen, onCommitError !== undefined);
-      if (reply.commitError) onCommitError?.(reply.commitError);
-      else if (onCommitError && this.isInTransaction()) await this.commitApart(onCommitError);
-      return reply.value;
+    const query = (sql: string, values: readonly SqlValue[]): Promise<string | null> => {
+      if (!this.database) return this.learn(isOpen).then(() => query(sql, values));
+      if (database && database !== this.database) return Promise.reject(onOtherDatabase());
+      return this.send(sql, values, isOpen, onCommitError);
     };
     return {
       // So a prepared statement's types stay the same when a migration changes its function's.
       bindsText: true,
       query: (sql, values = []) => {
-        const send = (): Promise<string | null> => query(sql, values).catch(rethrow);
-        return (this.last = this.last.then(send, send));
+        const send = (): Promise<string | null> => query(sql, values);
+        return (this.last = this.last?.then(send, send) ?? send());
       },
       afterCommit: (action) => {
         if (this.ends === ends && this.lastReply) this.onCommit.push(action);
@@ -102,77 +93,67 @@ export class PgSession {
     return this.client.getTransactionStatus() !== 'I';
   }
 
-  /** Gives the database's name. */
-  private async learn(isOpen: () => boolean): Promise<string> {
+  private async learn(isOpen: () => boolean): Promise<void> {
     const sql = 'select json_build_array(current_database(), pg_backend_pid())';
-    const { value } = await this.send(sql, [], isOpen);
-    const [database, pid] = JSON.parse(value!) as [string, number];
+    const [database, pid] = JSON.parse((await this.send(sql, [], isOpen))!) as [string, number];
+    this.database = database;
     // A pooler announces an id of its own, and may give each transaction another session.
     this.keepsStatements ??= pid === announcedPid(this.client) && this.lastReply !== undefined;
-    if (this.lastReply) return database;
+    if (this.lastReply) return;
     warnOnce(
       logger,
       "This version of pg does not show us Postgres's replies. A job that is enqueued in a transaction " +
         "may wait for the next poll, and a call that is not awaited may join the connection's next one.",
     );
-    return database;
   }
 
   private send(
     text: string,
-    values: readonly SqlValue[],
+    given: readonly SqlValue[],
     isOpen: () => boolean,
-    commits = false,
-  ): Promise<Reply> {
+    onCommitError?: (error: Error) => void,
+  ): Promise<string | null> {
+    const values = given.map((value) => value?.toString() ?? null);
+    let statement = '';
+    let row: TextRow | undefined;
+    // pg calls this once all has been answered that was ahead of it, such as a ROLLBACK.
+    const submit = (connection: Connection): Error | void => {
+      if (!isOpen() || !this.isInTransaction()) return notOpen();
+      connection.stream.cork();
+      if (this.keepsStatements) statement = nameOf(text);
+      if (!this.prepared.has(statement)) {
+        // One that failed may have been prepared all the same.
+        connection.close({ type: 'S', name: statement }, true);
+        connection.parse({ name: statement, text, types: [] }, true);
+      }
+      connection.bind({ statement, values }, true);
+      connection.execute({}, true);
+      if (onCommitError) {
+        connection.parse({ name: '', text: 'COMMIT', types: [] }, true);
+        connection.bind({}, true);
+        connection.execute({}, true);
+      }
+      connection.sync();
+      connection.stream.uncork();
+    };
+    const handleDataRow = ({ fields }: { fields: TextRow }): void => void (row ??= fields);
     // The pool may be of another copy of pg than ours, and a query of one version fails on another.
     const { Query = pg.Query } = this.client.constructor as { Query?: typeof pg.Query };
-    const config = { text, values, rowMode: 'array', types: RAW_TEXT, queryMode: 'extended' };
     return new Promise((resolve, reject) => {
-      let row: TextRow | undefined;
-      const query = new Query<TextRow>(config as unknown as QueryConfig, (error) => {
-        if (error && !(commits && row)) reject(error);
-        else resolve({ value: row?.[0] ?? null, commitError: error ?? undefined });
+      const query = new Query(text, (error) => {
+        if (error && row && onCommitError) onCommitError(error);
+        else if (error) return reject(statementError(error, { inTransaction: true }));
+        if (statement) this.prepared.add(statement);
+        resolve(row?.[0] ?? null);
       });
-      query.on('row', (first) => (row ??= first));
-      const submit = query.submit.bind(query);
-      // Only now has all been answered that was ahead of it, such as a ROLLBACK.
-      query.submit = (connection) => {
-        if (!isOpen() || !this.isInTransaction()) return notOpen();
-        if (this.keepsStatements) Object.assign(query, { name: nameOf(text) });
-        return submit(commits ? committingAfterExecute(connection) : connection);
-      };
-      untraced(() => this.client.query(query));
+      untraced(() => this.client.query(Object.assign(query, { submit, handleDataRow })));
     });
-  }
-
-  private async commitApart(onError: (error: Error) => void): Promise<void> {
-    warnOnce(
-      logger,
-      'This version of pg does not let a COMMIT go with the statement before it. completeWith and ' +
-        'transactional steps still commit, with one more round trip.',
-    );
-    await this.send('COMMIT', [], () => true).catch(onError);
   }
 }
 
 function nameOf(sql: string): string {
   if (!statementNames.has(sql)) statementNames.set(sql, `pgqueue ${randomUUID()}`);
   return statementNames.get(sql)!;
-}
-
-/** pg writes a query's messages through this, so the COMMIT lands before the query's closing Sync. */
-function committingAfterExecute(connection: Connection): Connection {
-  const execute: Connection['execute'] = (...args) => {
-    connection.execute(...args);
-    connection.parse({ name: '', text: 'COMMIT', types: [] }, true);
-    connection.bind({}, true);
-    connection.execute({}, true);
-  };
-  return Object.create(connection, { execute: { value: execute } }) as Connection;
-}
-
-function rethrow(error: unknown): never {
-  throw statementError(error, { inTransaction: true });
 }
 
 export function refusal(problem: string): PgQueueError {
