@@ -463,6 +463,17 @@ describe.each(NAMES)('%s', (name) => {
     expect(await notes()).toEqual(['booked', 'undid seat']);
   });
 
+  test("a refusal at a step's commit reaches its catch", async () => {
+    const twice = (tx) =>
+      note(tx, 'same')
+        .then(() => note(tx, 'same'))
+        .then(() => 'stored');
+    const job = await run((job) =>
+      job.step('book', twice, { transaction: true }).catch(() => 'refused'),
+    );
+    expect([job.result, await notes()]).toEqual(['refused', []]);
+  });
+
   test('a codec encodes what its transactions store', async () => {
     const codec = aesGcmCodec([randomBytes(32)]);
     const pay = (job) => job.completeWith((tx) => note(tx, job.payload).then(() => 'a-result'));

@@ -122,13 +122,10 @@ export class Children {
         compensate &&
         (async ({ name }, mark) => {
           const { outcomes } = await this.read(name, { latest: true });
+          const { number } = this.context.attempt;
           await compensate(
             outcomes,
-            new LazyContext(
-              this.workflow,
-              rest.renamedFrom ?? this.step,
-              this.context.attempt.number,
-            ),
+            new LazyContext(this.workflow, rest.renamedFrom ?? this.step, number),
           );
           await mark();
         }),

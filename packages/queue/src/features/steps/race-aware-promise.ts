@@ -131,12 +131,12 @@ export class RaceAwarePromise<T> extends Promise<T> {
   }
 
   #enter(resolve: Race['resolve'], reject: Callback): void {
-    // eslint-disable-next-line @typescript-eslint/unbound-method
     const race = races.get(resolve) ?? {
       entrants: [],
       resolve,
       reject,
       isAny: false,
+      // eslint-disable-next-line @typescript-eslint/unbound-method -- It is not called.
       isSure: isCalledByRace(this.then),
     };
     races.set(resolve, race);

@@ -95,24 +95,25 @@ type Work = (...args: unknown[]) => unknown;
 
 export const stepName = text(500, 'INVALID_NAME');
 
-const besides: Rule<string[]> = (value, name) => {
-  if (Array.isArray(value)) return value.map((one) => stepName(one, name));
-  throw invalidOption(name, 'a list of names', value);
-};
+/** A list of what `rule` accepts. */
+const listOf =
+  <T>(what: string, rule: Rule<T>): Rule<T[]> =>
+  (value, name) => {
+    if (Array.isArray(value)) return value.map((one) => rule(one, name));
+    throw invalidOption(name, `a list of ${what}`, value);
+  };
 
-export const DEPLOY_RULES = { added: flag, besides, renamedFrom: stepName };
-
-const errors: Rule<ErrorClass[]> = (value, name) => {
-  if (Array.isArray(value) && value.every((one) => typeof one === 'function'))
-    return value as ErrorClass[];
-  throw invalidOption(name, 'a list of classes', value);
+export const DEPLOY_RULES = {
+  added: flag,
+  besides: listOf('names', stepName),
+  renamedFrom: stepName,
 };
 
 const stepOptions = shape({
   ...DEPLOY_RULES,
   transaction: flag,
   compensate: callback<Work>(),
-  errors,
+  errors: listOf('classes', callback() as Rule<unknown>) as Rule<ErrorClass[]>,
   maxAttempts: maxAttemptsCheck.rule,
   backoff,
   timeout: duration(1, MAX_TIMER_MS),

@@ -72,22 +72,23 @@ const prototypesLike = (classes: string[], listed: readonly ErrorClass[]): objec
     .filter((one) => classesOf(one).join() === classes.join());
 
 /** The stored classes of replayed errors whose prototype was not at hand. */
-const classless = new WeakMap<object, string[]>();
+let classless: WeakMap<object, string[]> | undefined;
 
 /**
  * Nothing finds a class by its name. But a subclass of `Error` inherits its `Symbol.hasInstance`, and so shows
  * itself when a `catch` tests for it. The error then gets its prototype back. Other values are tested as ever.
  */
 function restoreClassWhenTested(error: object, classes: string[]): void {
-  classless.set(error, classes);
-  if (Object.hasOwn(Error, Symbol.hasInstance)) return;
+  if (classless) return void classless.set(error, classes);
+  classless = new WeakMap([[error, classes]]);
+  const usual = Error[Symbol.hasInstance];
   function hasInstance(this: { prototype: object }, value: object): boolean {
-    const stored = classless.get(value);
+    const stored = classless?.get(value);
     const tested = stored ? classesOf(this.prototype) : [];
     const isIts = stored?.slice(-tested.length).join() === tested.join();
     if (isIts && tested.length > classesOf(Object.getPrototypeOf(value) as object).length)
-      Object.setPrototypeOf(value, this.prototype);
-    return Function.prototype[Symbol.hasInstance].call(this, value);
+      Reflect.setPrototypeOf(value, this.prototype);
+    return usual.call(this, value);
   }
   Reflect.defineProperty(Error, Symbol.hasInstance, { value: hasInstance, configurable: true });
 }

@@ -154,13 +154,8 @@ export class WorkflowsFeature<Via extends object> implements Feature {
     options?: MessageOptions<InputOf<Queue>> & Via,
     ...extra: []
   ): Promise<boolean> {
-    return this.messages.sendTo(
-      await this.core.enqueuer.withGroup(job),
-      message,
-      payload,
-      options,
-      ...extra,
-    );
+    const ref = await this.core.enqueuer.withGroup(job);
+    return this.messages.sendTo(ref, message, payload, options, ...extra);
   }
 
   /**
