@@ -676,6 +676,13 @@ describe('the page claims only what it knows', () => {
     await open('jobs?queue=fail&state=dead&text=first+cause');
     await link(`#${id}`).click();
     await sees('Attempt 1 failed, in round 2');
+
+    await database.query(
+      `update pgqueue.ended_job set errors = to_jsonb(array_fill(errors -> 0, '{20}')) where id = $1`,
+      [id],
+    );
+    await refresh();
+    await sees('Only this first error and the last 19 are kept.');
   });
 
   test('schedules have a way back a page', async () => {

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { get } from 'node:http';
-import { createDatabase, freePort, session, startPooler, until } from '../support/index.js';
+import { createDatabase, freePort, session, startPooler, times, until } from '../support/index.js';
 import { bundleCli, cliFor } from './cli-harness.js';
 
 const db = await createDatabase();
@@ -43,6 +43,27 @@ test('job prints the log', async () => {
   const line = { id, process: 1, ticket: 1, position: 1, attempt: 2, ageMs: 0, message: '"a\\nb"' };
   await db.query('select pgqueue.save_log_lines($1, 10)', [JSON.stringify([line])]);
   expect((await cli.run('job', id)).stdout).toMatch(/\nLog\n {2}\S+Z {2}attempt 2 {2}a\n {4}b\n/);
+});
+
+test('job says that earlier errors and log lines are not kept', async () => {
+  const [id] = await deadJobs('wordy', 1);
+  const line = (position) => ({
+    id,
+    process: 1,
+    ticket: 1,
+    position,
+    attempt: 1,
+    ageMs: 0,
+    message: '"a"',
+  });
+  await db.query('select pgqueue.save_log_lines($1, 500)', [JSON.stringify(times(501, line))]);
+  await db.query(
+    `update pgqueue.ended_job set errors = to_jsonb(array_fill(errors -> 0, '{20}')) where id = $1`,
+    [id],
+  );
+  expect((await cli.run('job', id)).stdout).toMatch(
+    /last 500 lines are kept[^]*the last 19 are kept/,
+  );
 });
 
 test('a key names a job, and a tag many', async () => {

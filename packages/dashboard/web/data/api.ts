@@ -1,5 +1,6 @@
 import type { Replies } from '../../src/api/reads.js';
 import type { Outcomes, WriteName } from '../../src/api/writes.js';
+import { serverClock } from './format.js';
 
 /** A value as it arrives in JSON. */
 type Wire<T> = T extends Date ? string : T extends object ? { [K in keyof T]: Wire<T[K]> } : T;
@@ -24,10 +25,6 @@ export const settings = {
   readOnly: dataset.readOnly === 'true',
   redacted: dataset.redacted === 'true',
 };
-
-/** How far the server's clock is ahead of the browser's. */
-let clockOffsetMs = 0;
-export const serverNow = (): number => Date.now() + clockOffsetMs;
 
 let isFresh = false;
 
@@ -67,7 +64,7 @@ async function call(
     throw new Error(`The server cannot be reached.${doubt}`);
   });
   const now = response.headers.get('x-pg-queue-now');
-  if (now) clockOffsetMs = Number(now) - Date.now();
+  if (now) serverClock.aheadMs = Number(now) - Date.now();
   if (response.ok) return response;
 
   const { error, message } = await response.json().catch(() => ({}));

@@ -1,5 +1,3 @@
-import { serverNow } from './api.js';
-
 const whole = new Intl.NumberFormat('en');
 const short = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
@@ -48,8 +46,11 @@ export function bytes(value: number): string {
   );
 }
 
+/** How far the server's clock is ahead of the browser's. */
+export const serverClock = { aheadMs: 0 };
+
 export function relative(time: Date): string {
-  const ms = time.getTime() - serverNow();
+  const ms = time.getTime() - Date.now() - serverClock.aheadMs;
   if (Math.abs(ms) < 1000) return 'now';
   const span = duration(Math.round(Math.abs(ms) / 1000) * 1000);
   return ms > 0 ? `in ${span}` : `${span} ago`;

@@ -80,7 +80,14 @@ export function NamedJobs({
   const jobs = useRead('jobs', selection, 3000).data?.jobs ?? [];
   return (
     jobs.length > 0 && (
-      <Card title={title} aside={<a href={link('jobs', selection)}>List them all</a>}>
+      <Card
+        title={title}
+        aside={
+          <a class="button" href={link('jobs', selection)}>
+            List them all
+          </a>
+        }
+      >
         <Table columns={COLUMNS}>
           {jobs.slice(0, MOST_NAMED).map((job) => (
             <Row key={job.id} job={job} />

@@ -53,13 +53,12 @@ begin
       'next', v_next, 'lastId', greatest(pgqueue.last_job_id(), 1)::text
     )
     from unnest(v_ids) with ordinality given (id, position)
-    -- `offset 0` keeps this a look-up by id for each job.
     cross join lateral (
       select has_steps or flow_id is not null, started_at from pgqueue.job
       where id = given.id::bigint and compensates_id is null
       union all
       select has_steps or flow_id is not null, ended_at from pgqueue.ended_job where id = given.id::bigint
-      offset 0
+      limit 1
     ) job (is_linked, moved_at)
     where (moved_at > pgqueue.from_micros((p_filter ->> 'asOf')::bigint)) is not true
   );
@@ -231,35 +230,37 @@ $$;
 -- A payload as a search reads it. Other languages' serializers escape letters and slashes, so such a
 -- payload is read both as it is stored and without those escapes.
 create or replace function pgqueue.payload_text(p_payload json) returns text
-language sql stable as $$
-  select case
-    when strpos(p_payload::text, e'\\u') + strpos(p_payload::text, e'\\/') = 0 then p_payload::text
-    else concat(p_payload, e'\n', pgqueue.without_escapes(p_payload))
-  end
-$$;
-
-create or replace function pgqueue.without_escapes(p_payload json) returns text
 language plpgsql stable as $$
+declare
+  v_text text := p_payload;
 begin
-  return p_payload::jsonb::text;
-exception when data_exception or feature_not_supported then
-  -- It holds NUL, half an emoji, or a letter that the database's encoding lacks.
-  return null;
+  if strpos(v_text, e'\\u') + strpos(v_text, e'\\/') = 0 then
+    return v_text;
+  end if;
+  begin
+    return v_text || e'\n' || p_payload::jsonb::text;
+  exception when data_exception or feature_not_supported then
+    -- It holds NUL, half an emoji, or a letter that the database's encoding lacks.
+    return v_text;
+  end;
 end $$;
 
+-- This and the next are not inlined, which would unpack a job's errors once for each member.
 create or replace function pgqueue.error_text(p_error jsonb) returns text
-language sql stable as $$
-  select concat_ws(e'\n', p_error ->> 'message', p_error ->> 'code', p_error ->> 'cause')
-$$;
+language plpgsql stable as $$
+begin
+  return concat_ws(e'\n', p_error ->> 'message', p_error ->> 'code', p_error ->> 'cause');
+end $$;
 
 -- What errors of one cause have in common. Every failed `fetch` has the same message, and differs in its cause.
 create or replace function pgqueue.cause_pattern(p_error jsonb) returns text
-language sql stable as $$
-  select concat(
+language plpgsql stable as $$
+begin
+  return concat(
     pgqueue.error_pattern(concat_ws(e'\n', p_error ->> 'message', p_error ->> 'cause')),
     case when not pgqueue.is_encoded(p_error ->> 'message') then p_error ->> 'code' end
-  )
-$$;
+  );
+end $$;
 
 -- An error's message without what usually differs from job to job: UUIDs, email addresses, words with
 -- a digit (but for names like s3), and ids with a prefix. The numbers that tell causes apart are then
