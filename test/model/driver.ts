@@ -149,8 +149,10 @@ export class Driver {
 
   /** Reads all jobs by name, and learns the ids of those that the queue has made by itself. */
   async read(): Promise<Map<string, Row>> {
+    // A job that only shows the messages of one that is gone never runs, so the model has none.
     const rows = await this.sql<Row>(
-      `select id, state, payload, attempt, compensates_id from pgqueue.jobs where queue <> 'bystander' order by id`,
+      `select id, state, payload, attempt, compensates_id from pgqueue.jobs
+       where queue <> 'bystander' and (state = 'cancelled' and meta ? 'unreadOf') is not true order by id`,
     );
     return new Map(
       rows.map((row) => {
