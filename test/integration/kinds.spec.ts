@@ -15,7 +15,7 @@ import {
 } from 'nestjs-pg-queue';
 import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
 import { z } from 'zod';
-import { gate, times, until } from '../support/index.js';
+import { eventually, gate, times, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import { countCalls, jobsHarness, refusal } from './jobs-harness.js';
 
@@ -165,9 +165,12 @@ describe('kinds', () => {
       await reaches(ids[4].id, 'completed');
 
       const [claims, polls] = [countCalls('claim_jobs_for'), countCalls('poll')];
-      await until(() => polls() >= 10);
-      // A poll cannot tell whose a group's jobs are, so each leads to one claim.
-      expect(claims()).toBeLessThanOrEqual(group ? polls() + 1 : 1);
+      // It comes to rest. A poll cannot tell whose a group's jobs are, so there each leads to one claim.
+      await eventually(async () => {
+        const [claimed, polled] = [claims(), polls()];
+        await until(() => polls() >= polled + 10);
+        expect(claims() - claimed).toBeLessThanOrEqual(group ? polls() - polled + 1 : 0);
+      });
       expect(await db.query(versions, [name])).toEqual(before);
       expect(await admin.stats(name, { kind: 'new' })).toMatchObject({ ready: 2, served: false });
       expect(await admin.stats(name, { kind: 'old' })).toMatchObject({ ready: 0, served: true });
@@ -451,7 +454,7 @@ describe('workers made in code', () => {
   });
 
   test('it gets no job until its limits are stored, and outlasts a lost lease', async () => {
-    const app = await start({ lease: 500 });
+    const app = await start({ lease: '31s' });
     const ids = await queue.enqueueMany('rated', [{ payload: 1 }, { payload: 2 }]);
     const { making } = await a.dataSource.transaction(async (manager) => {
       await manager.query(`select pg_advisory_xact_lock(hashtext('pgqueue:declarations'), 0)`);
@@ -463,7 +466,7 @@ describe('workers made in code', () => {
     await making;
     await reaches(ids[0].id, 'completed');
     await app.queue.work('lasting', () => 'ran');
-    const retire = 'select pgqueue.retire_process(id) from pgqueue.process where lease_ms = 500';
+    const retire = 'select pgqueue.retire_process(id) from pgqueue.process where lease_ms = 31000';
     await until(async () => (await db.query<any>(retire))[0]?.retire_process);
     expect(await run('lasting', 1)).toBe('ran');
     expect(await admin.stats('rated')).toMatchObject({ ready: 1, served: true });

@@ -236,18 +236,24 @@ begin
   return v_more;
 end $$;
 
--- Removes the state of a queue that has lost its last worker, unless its jobs need it. Should one commit
--- meanwhile, the first sweep of the next state finds it.
-create or replace function pgqueue.forget_queue(p_queue text) returns void
+-- Removes the states of queues that have lost their last worker, unless their jobs need them. Should such a
+-- job commit meanwhile, the first sweep of the next state finds it.
+create or replace function pgqueue.forget_queues(p_queues text[]) returns void
 language plpgsql as $$
+declare
+  v_idle text[] := array(
+    select queue from (select queue from pgqueue.queue_state where queue = any (p_queues) offset 0) stored
+    where case when pg_try_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(queue))
+      then not pgqueue.awaits_state(queue) and pgqueue.first_gated(queue, 'order') is null
+    end
+    -- Postgres has room for only a few thousand locks.
+    limit 1000
+  );
 begin
-  if exists (select from pgqueue.queue_state where queue = p_queue)
-    and pg_try_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(p_queue))
-    and not pgqueue.awaits_state(p_queue) and pgqueue.first_gated(p_queue, 'order') is null
-  then
-    delete from pgqueue.queue_state where queue = p_queue;
-    delete from pgqueue.lane_hint where queue = p_queue;
-    delete from pgqueue.lane where queue = p_queue;
+  if v_idle <> '{}' then
+    delete from pgqueue.queue_state where queue = any (v_idle);
+    delete from pgqueue.lane_hint where queue = any (v_idle);
+    delete from pgqueue.lane where queue in (select unnest(v_idle));
   end if;
 end $$;
 

@@ -79,6 +79,7 @@ language plpgsql as $$
 declare
   v_queue text;
   v_limits jsonb;
+  v_left text[];
 begin
   perform pg_advisory_xact_lock(hashtext('pgqueue:declarations'), 0);
   for v_queue, v_limits in
@@ -92,18 +93,20 @@ begin
     perform pgqueue.share_windows(v_queue, v_limits), pgqueue.wake(v_queue, clock_timestamp());
   end loop;
 
-  for v_queue in
+  with deleted as (
     delete from pgqueue.declaration
     where (p_queues is null or name = any (p_queues)) and definition ? 'isTransient'
       and id not in (select unnest(declaration_ids) from pgqueue.process)
     returning name
-  loop
-    continue when exists (select from pgqueue.live_declaration where kind = 'handler' and name = v_queue);
-    update pgqueue.policy set declared = '{}' where queue = v_queue and group_key = '' and declared ? 'isTransient';
+  )
+  select array_agg(name) into v_left from deleted;
+  if v_left is not null then
+    v_left := array(select unnest(v_left) except select name from pgqueue.live_declaration where kind = 'handler');
+    update pgqueue.policy set declared = '{}' where queue = any (v_left) and group_key = '' and declared ? 'isTransient';
     delete from pgqueue.policy
-    where queue = v_queue and group_key = '' and declared = '{}' and overrides = '{}' and paused_until is null;
-    perform pgqueue.forget_queue(v_queue);
-  end loop;
+    where queue = any (v_left) and group_key = '' and declared = '{}' and overrides = '{}' and paused_until is null;
+    perform pgqueue.forget_queues(v_left);
+  end if;
   perform :on_declare();
 end $$;
 
