@@ -50,9 +50,9 @@ const ELSEWHERE = 'elsewhere';
  * library converts.
  */
 const guarded = (sql: string): string => `select case
-  when current_database() <> $1::text then '${ELSEWHERE}'
-  when pg_current_xact_id_if_assigned() is null then '${UNPROVEN}' || left(pg_current_xact_id()::text, 0)
-  else pg_current_xact_id()::text || coalesce(' ' || (${sql.replace(/\$(\d+)/g, (_, n) => `$${Number(n) + 1}`)})::text, '')
+  when current_database() <> $1::name then '${ELSEWHERE}'
+  when pg_current_xact_id_if_assigned() is null then concat('${UNPROVEN}', pg_current_xact_id())
+  else concat(pg_current_xact_id(), ' ' || (${sql.replace(/\$(\d+)/g, (_, n) => `$${Number(n) + 1}`)}))
   end as reply`;
 
 /** Joins the app's transactions of one data layer, and opens ours on it. */
@@ -166,7 +166,7 @@ export class LayerTransactions {
       const texts = [this.around.database, ...values].map((one) => one?.toString() ?? null);
       for (let tries = 0; tries < 2 && !known.isOver; tries++) {
         const [{ reply }] = (await this.send(known.tx, guarded(sql), texts)) as [{ reply: string }];
-        if (reply === UNPROVEN) continue;
+        if (reply.startsWith(UNPROVEN)) continue;
         if (reply === ELSEWHERE) throw onOtherDatabase();
         const space = reply.indexOf(' ');
         id = space < 0 ? reply : reply.slice(0, space);
