@@ -390,6 +390,7 @@ describe.each(NAMES)('%s', (name) => {
   const troubles: [string, (tx: any) => Promise<unknown>][] = [
     ['throws', () => Promise.reject(DECLINED)],
     ['swallows an SQL error', (tx) => layer.run(tx, 'select 1 / 0').catch(() => undefined)],
+    ['rolls back by hand', (tx) => layer.run(tx, 'rollback')],
     ['breaks a deferred constraint', (tx) => note(tx, 'dropped')],
     ['loses its connection', () => rows(kill, 'notes')],
     [
@@ -559,6 +560,32 @@ if (!isPooled)
         await Promise.all([here.close(), there.close()]);
       },
     );
+
+    test('a layer that uses the pool before it opens its transaction still completes once', async () => {
+      const { root, options, transaction, close } = await LAYERS['Kysely on pg'](db.url);
+      const { connection, dataLayer } = options as any;
+      let other;
+      const after = async (work) => {
+        await connection.query('select 1');
+        // It takes the connection that has just been given back.
+        const [begun, done] = [gate(), gate()];
+        other = transaction(() => (begun.open(), done));
+        await begun;
+        return root.transaction().execute(work).finally(done.open);
+      };
+      const pay = (job) => job.completeWith(() => 'paid');
+      const { app, queue } = await boot(
+        { connection, dataLayer: { ...dataLayer, transaction: after } },
+        { providers: [handler('roundabout', pay, { maxAttempts: 1 })] },
+      );
+      for (let n = 0; n < 3; n++) {
+        const { id } = await queue.enqueue('roundabout', null);
+        expect(await queue.result(id)).toBe('paid');
+        await other;
+      }
+      await app.close();
+      await close();
+    });
 
     test('Kysely on postgres.js is told to pass its driver', async () => {
       const [{ Kysely }, { PostgresJSDialect }] = [

@@ -101,7 +101,7 @@ export class LayerTransactions {
     let tap: TappedTransaction | undefined;
     let [isCommitting, hasFailed] = [false, false];
     const run = async (tx: object): Promise<T> => {
-      if (tap && !tap.hasBegun) tap = void tap.remove();
+      if (tap && !tap.isOpen) tap = void tap.remove();
       const own: Known = (known = { tx, onCommit, session: tap?.session });
       const manager = fenced(tx, () => own.isOver && notOpen());
       this.known.set(manager, own);
@@ -111,7 +111,7 @@ export class LayerTransactions {
         const sql = this.join(own, true);
         const value = await work(manager, sql);
         await tap?.settle();
-        if (tap && this.seesCommits) tap.finish = (last) => finish(value, last);
+        if (tap?.isOpen && this.seesCommits) tap.finish = (last) => finish(value, last);
         else await finish(value, sql);
         isCommitting = true;
         return value;

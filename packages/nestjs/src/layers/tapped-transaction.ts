@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { ClientBase, Pool, PoolClient } from 'pg';
+import type { Pool, PoolClient } from 'pg';
 import { type Executor, hasSqlState, IN_FAILED_TRANSACTION } from '@pg-queue/common';
 import { notOpen, PgSession } from './pg-session.js';
 
@@ -16,7 +16,6 @@ type Send = (...args: unknown[]) => Promise<unknown>;
  */
 export class TappedTransaction {
   readonly session: PgSession;
-  hasBegun = false;
   hasSeenCommit = false;
   /** Sends the last statement, once the library commits. */
   finish?: (sql: Executor) => Promise<unknown>;
@@ -25,25 +24,34 @@ export class TappedTransaction {
   commitError?: Error;
   /** The error that has spoilt the transaction. */
   lastFailure?: unknown;
+  private hasBegun = false;
   private isEnding = false;
   private readonly underWay = new Set<Promise<unknown>>();
   private readonly send: Send;
   readonly remove: () => void;
 
   constructor(
-    client: ClientBase,
+    client: PoolClient,
     private readonly setUp: string,
   ) {
     this.session = PgSession.of(client);
-    const { query } = client as { query: Send };
+    const { query, release } = client as { query: Send; release: unknown };
     this.send = query.bind(client);
     let isOn = true;
-    const tap: Send = (...args) => (isOn ? this.query(args) : this.send(...args));
+    const tap: Send = (...args) => {
+      // Each taker of a client gets a `release` of its own. A later taker's BEGIN is not ours.
+      if (!this.hasBegun && client.release !== release) this.remove();
+      return isOn ? this.query(args) : this.send(...args);
+    };
     Object.assign(client, { query: tap });
     this.remove = () => {
       isOn = false;
       if (client.query === (tap as unknown)) Object.assign(client, { query });
     };
+  }
+
+  get isOpen(): boolean {
+    return this.hasBegun && !this.isEnding;
   }
 
   /** Waits for the statements that the callback has left running, and for any that follow them. */

@@ -67,7 +67,7 @@ export function typeOrmHost(
   const currentManager = (): unknown => {
     // typeorm-transactional makes `dataSource.manager` follow its ambient transaction.
     const manager = ambient?.() ?? (settings.currentManager ? undefined : dataSource.manager);
-    if (typeof (manager as { query?: unknown } | undefined)?.query !== 'function') return manager;
+    if (typeof (Object(manager) as { query?: unknown }).query !== 'function') return manager;
     // An ambient transaction on another DataSource belongs to another module, or to none.
     return layer.accepts(manager as object) ? runnerOf(manager) : undefined;
   };
