@@ -142,7 +142,7 @@ describe('values', () => {
     await values.set('large', large);
     const reads = countCalls('read_values');
     const read = await values.getMany<string>(['large', 'large', 'none', 'large']);
-    expect([read.map((text) => text?.length), reads()]).toEqual([[9e6, 9e6, undefined, 9e6], 2]);
+    expect([read.map((text) => text?.length), reads()]).toEqual([[9e6, 9e6, undefined, 9e6], 5]);
     await values.delete('large');
   });
 

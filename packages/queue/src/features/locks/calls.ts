@@ -5,7 +5,7 @@ export type RequestState = [call: number, token: string, holds: boolean, key?: s
 
 /** Replies with null if the lease is lost. */
 export const changeLocks = sqlFunction('change_locks').typed<{
-  removed: number[];
+  removed: string[];
   states: RequestState[];
 } | null>();
 

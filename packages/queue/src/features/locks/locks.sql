@@ -1,13 +1,13 @@
 -- A key's requests stand in the order of their tokens, and the first holds the lock. Whoever adds or
 -- removes one has the key's turn, so a token is drawn only after all lower ones of its key have committed.
 
--- Takes the turns of these keys, until the commit. Keys share 1,024 advisory locks, so that no number
--- of them can fill the server's table of locks.
+-- Takes the turns of these keys, until the commit. Keys share 16 advisory locks, so that many of them
+-- cost little and cannot fill the server's table of locks.
 create or replace function pgqueue.take_lock_turns(p_keys text[]) returns void
 language plpgsql as $$
 begin
-  perform pg_advisory_xact_lock(hashtext('pgqueue:lock'), turn)
-  from (select distinct hashtext(key) & 1023 as turn from unnest(p_keys) key order by 1) turns;
+  perform pg_advisory_xact_lock(hashtext('pgqueue:lock'), turn) from generate_series(0, 15) turn
+  where (select bit_or(1 << (hashtext(key) & 15)) from unnest(p_keys) key) & (1 << turn) <> 0;
 end $$;
 
 -- A failover may lose the last tokens that were drawn, and a restore many more. So the sequence is kept
@@ -18,11 +18,9 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
   v_now bigint := pgqueue.to_micros(clock_timestamp());
 begin
-  -- Far fewer than 100,000 are drawn between this look and the setval, which therefore never lowers it.
-  if (select last_value from pgqueue.lock_token) < v_now - 100000 then
-    perform pg_advisory_xact_lock(hashtext('pgqueue:lock'), -1);
-    perform setval('pgqueue.lock_token'::regclass, v_now) from pgqueue.lock_token where last_value < v_now - 100000;
-  end if;
+  perform pg_advisory_xact_lock(hashtext('pgqueue:lock'), -1);
+  -- Far fewer than 100,000 are drawn between the look and the setval, which therefore never lowers it.
+  perform setval('pgqueue.lock_token'::regclass, v_now) from pgqueue.lock_token where last_value < v_now - 100000;
 end $$;
 
 -- Gives each of these keys to its first request, and tells the processes that wait for that, except
@@ -49,16 +47,16 @@ begin
   return array_to_string(v_own, ',');
 end $$;
 
--- Removes the requests of a process's calls `p_ended`, and then adds one for each of `p_calls`, unless
+-- Removes a process's requests with the tokens `p_ended`, and then adds one for each of `p_calls`, unless
 -- its key already has more than its `p_most_ahead`. It returns null if the lease is lost. Otherwise it
--- gives {removed: calls, states: [[call, token, holds], ...]}, with the state of each request that it has
--- added or that now holds.
+-- gives {removed: tokens, states: [[call, token, holds], ...]}, with the state of each request
+-- that it has added or that now holds.
 create or replace function pgqueue.change_locks(
   p_process integer, p_ended bigint[], p_ended_keys text[], p_calls bigint[], p_keys text[], p_most_ahead integer[]
 ) returns json
 language plpgsql :pinned_plans as $$
 declare
-  v_removed bigint[];
+  v_removed text[];
   v_passed text;
   v_added text;
 begin
@@ -71,9 +69,13 @@ begin
 
   if p_ended <> '{}' then
     with removed as (
-      delete from pgqueue.lock_request where process_id = p_process and call = any (p_ended) returning call
+      delete from pgqueue.lock_request where process_id = p_process and ctid = any (array(
+        select (select ctid from pgqueue.lock_request r where r.key = ended.key and r.token = ended.token)
+        from unnest(p_ended_keys, p_ended) ended (key, token)
+      ))
+      returning token
     )
-    select array_agg(call) into v_removed from removed;
+    select array_agg(token::text) into v_removed from removed;
     v_passed := pgqueue.pass_locks(p_ended_keys, p_process);
   end if;
 
@@ -81,7 +83,9 @@ begin
     -- If a crash of Postgres brings a removed request back, its process removes it again.
     perform set_config('synchronous_commit', 'off', true);
   else
-    perform pgqueue.advance_lock_tokens();
+    if nextval('pgqueue.lock_token') < pgqueue.to_micros(clock_timestamp()) - 100000 then
+      perform pgqueue.advance_lock_tokens();
+    end if;
     with added as (
       insert into pgqueue.lock_request (key, token, process_id, call, holds, since)
       select key, nextval('pgqueue.lock_token'), p_process, call, ahead = 0, clock_timestamp()
@@ -94,16 +98,14 @@ begin
         order by key, call offset 0
       ) counted
       where ahead <= most_ahead
-      returning format('[%s,"%s",%s]', call, token, holds::text) as state
+      returning '[' || call || ',"' || token || '",' || holds || ']' as state
     )
     select string_agg(state, ',') into v_added from added;
   end if;
-  return format(
-    '{"removed":[%s],"states":[%s]}', array_to_string(v_removed, ','), concat_ws(',', v_passed, v_added)
-  );
+  return format('{"removed":%s,"states":[%s]}', coalesce(to_json(v_removed), '[]'), concat_ws(',', v_passed, v_added));
 end $$;
 
--- [call, token, holds, key] for each request of a process.
+-- [call, token, holds, key] for each request of a process. An index for this would cost each lock more.
 create or replace function pgqueue.own_locks(p_process integer) returns text
 language plpgsql stable :pinned_plans as $$
 begin

@@ -82,7 +82,7 @@ export class Locks {
     this.feature.enter();
     try {
       for (;;) {
-        const locks = await this.feature.currentTerm(deadline);
+        const locks = this.feature.current() ?? (await this.feature.next(deadline));
         const request = locks.request(key, wait > 0 ? deadline : undefined);
         let result: Result;
         try {
@@ -132,6 +132,7 @@ export class LocksFeature implements Feature, BackgroundService {
   private readonly terms = new Map<LeaseTerm, TermLocks>();
   /** The process has no lease until it has booted, and none at all in the test helpers. This stands in. */
   private spare?: { lease: Lease; starting: Promise<void>; timer?: NodeJS.Timeout };
+  private pause?: Promise<void>;
   private calls = 0;
   private onIdle?: () => void;
   private isClosed = false;
@@ -156,22 +157,28 @@ export class LocksFeature implements Feature, BackgroundService {
     }, SPARE_LINGER_MS);
   }
 
-  /** The locks of the lease's term. Between two terms, it waits for the next. */
-  async currentTerm(deadline: number): Promise<TermLocks> {
+  /** The locks of the lease's term, if there is one now. */
+  current(): TermLocks | undefined {
+    if (this.isClosed)
+      throw new PgQueueError('SHUTTING_DOWN', 'The app is closing, and takes no more locks.');
+    const { lease } = this;
+    const locks = lease?.term && (this.terms.get(lease.term) ?? this.begin(lease, lease.term));
+    return locks?.hasEnded ? undefined : locks;
+  }
+
+  /** Waits for a term to begin. Its callers go on in the order in which they came. */
+  async next(deadline: number): Promise<TermLocks> {
     const giveUpAt = Math.max(deadline, performance.now() + NEW_TERM_MS);
-    for (;;) {
-      if (this.isClosed)
-        throw new PgQueueError('SHUTTING_DOWN', 'The app is closing, and takes no more locks.');
-      const lease = this.core.lease.loop.isRunning ? this.core.lease : await this.spareLease();
-      const locks = lease?.term && (this.terms.get(lease.term) ?? this.begin(lease, lease.term));
-      if (locks && !locks.hasEnded) return locks;
-      if (performance.now() > giveUpAt) {
-        const message =
-          'This process has lost its lease and has no new one yet, so it cannot take a lock.';
-        throw new PgQueueError('DATABASE_UNAVAILABLE', message);
-      }
-      await sleep(20);
-    }
+    do {
+      await (this.lease
+        ? (this.pause ??= sleep(20).then(() => (this.pause = undefined)))
+        : this.startSpareLease());
+      const locks = this.current();
+      if (locks) return locks;
+    } while (performance.now() < giveUpAt);
+    const message =
+      'This process has lost its lease and has no new one yet, so it cannot take a lock.';
+    throw new PgQueueError('DATABASE_UNAVAILABLE', message);
   }
 
   start(): void {}
@@ -203,17 +210,17 @@ export class LocksFeature implements Feature, BackgroundService {
     return locks;
   }
 
-  private async spareLease(): Promise<Lease | undefined> {
-    const spare = (this.spare ??= this.context.runInAsyncScope(() => {
+  private get lease(): Lease | undefined {
+    return [this.core.lease, this.spare?.lease].find((lease) => lease?.loop.isRunning);
+  }
+
+  private startSpareLease(): Promise<void> {
+    this.spare ??= this.context.runInAsyncScope(() => {
       const lease = new Lease(this.core);
-      return { lease, starting: lease.start([]) };
-    }));
-    try {
-      await spare.starting;
-    } catch (error) {
-      if (this.spare === spare) this.spare = undefined;
-      throw error;
-    }
-    return this.spare?.lease;
+      const starting = lease.start([]);
+      starting.catch(() => (this.spare = undefined));
+      return { lease, starting };
+    });
+    return this.spare.starting;
   }
 }

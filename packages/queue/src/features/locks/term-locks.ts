@@ -7,7 +7,6 @@ import {
   performance,
   PgQueueError,
   setTimeout,
-  settlesWithin,
 } from '@pg-queue/common';
 import type { Core } from '../../run/feature.js';
 import type { LeaseTerm } from '../../run/ownership/lease-term.js';
@@ -63,8 +62,8 @@ export class Request {
 
 type Change = { add: Request } | Removal;
 interface Removal {
-  call: number;
   key: string;
+  token: string;
   done?: (wasMissing: boolean) => void;
 }
 
@@ -111,14 +110,20 @@ export class TermLocks {
     return request;
   }
 
-  async remove(request: Request): Promise<void> {
-    const { call, key } = request;
+  remove(request: Request): Promise<void> | void {
+    const { call, key, token } = request;
     clearTimeout(request.timer);
     this.open.delete(call);
-    if (this.hasEnded || request.token === undefined) return;
-    const removing = new Promise<boolean>((done) => this.changes.add({ call, key, done }));
-    if ((await settlesWithin(removing, REMOVAL_MS)) && (await removing))
-      request.lose('the database no longer had it');
+    if (this.hasEnded || token === undefined) return;
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, REMOVAL_MS);
+      const done = (wasMissing: boolean): void => {
+        clearTimeout(timer);
+        if (wasMissing) request.lose('the database no longer had it');
+        resolve();
+      };
+      this.changes.add({ key, token, done });
+    });
   }
 
   /** The database removes the requests with the lease. */
@@ -140,14 +145,14 @@ export class TermLocks {
     try {
       const reply = await this.core.database.call(changeLocks, {
         process: this.term.processId,
-        ended: removals.map(({ call }) => call),
+        ended: removals.map(({ token }) => token),
         endedKeys: removals.map(({ key }) => key),
         calls: added.map(({ call }) => call),
         keys: added.map(({ key }) => key),
         mostAhead: added.map(({ deadline }) => (deadline === undefined ? 0 : MAX_WAITERS)),
       });
       const removed = new Set(reply?.removed);
-      for (const { call, done } of removals) done?.(!removed.has(call));
+      for (const { token, done } of removals) done?.(!removed.has(token));
       if (!reply) {
         this.lease.loop.trigger();
         return void this.end();
@@ -214,10 +219,10 @@ export class TermLocks {
     const unseen = new Set([...this.open.values()].filter(({ token }) => token !== undefined));
     const json = await database.call(ownLocks, { process: this.term.processId });
     for (const state of JSON.parse(json) as Required<RequestState>[]) {
-      const [call, , , key] = state;
+      const [call, token, , key] = state;
       const request = this.open.get(call);
       if (request) unseen.delete(request);
-      else this.changes.add({ call, key });
+      else this.changes.add({ key, token });
       this.learn(state);
     }
     for (const request of unseen) {

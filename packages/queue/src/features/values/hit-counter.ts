@@ -71,11 +71,16 @@ export class HitCounter {
   }
 
   private async send(hits: Hit[]): Promise<void> {
-    if (this.probeAt !== undefined) {
-      if (performance.now() > this.probeAt) this.probeAfter(this.call([]));
-      return this.countHere(hits);
+    while (hits.length > 0 && this.probeAt === undefined) {
+      const { sets, rest } = toSets(hits);
+      await this.sendSets(sets);
+      hits = rest;
     }
-    const sets = toSets(hits);
+    if (performance.now() > (this.probeAt ?? Infinity)) this.probeAfter(this.call([]));
+    this.countHere(hits);
+  }
+
+  private async sendSets(sets: Hit[][]): Promise<void> {
     const reply = this.call(sets);
     try {
       const tallies = await withDeadline(
@@ -90,7 +95,7 @@ export class HitCounter {
       });
     } catch (error) {
       this.probeAfter(reply);
-      this.countHere(hits, messageOf(error));
+      this.countHere(sets.flat(), messageOf(error));
     }
   }
 
@@ -154,17 +159,20 @@ export class HitCounter {
   }
 }
 
-/** Gathers the hits that have the same key and rule, which the database counts in one go. */
-function toSets(hits: Hit[]): Hit[][] {
-  const sets: Hit[][] = [];
-  const latest = new Map<number, Hit[]>();
+/** Gathers each key's hits, as far as they have one rule. A statement takes one such set for a key. */
+function toSets(hits: Hit[]): { sets: Hit[][]; rest: Hit[] } {
+  const sets = new Map<number, Hit[]>();
+  const ended = new Set<number>();
+  const rest: Hit[] = [];
   for (const hit of hits) {
-    const set = latest.get(hit.key);
-    const { limit, ttlMs, blockMs } = set?.[0] ?? {};
-    if (limit === hit.limit && ttlMs === hit.ttlMs && blockMs === hit.blockMs) set!.push(hit);
-    else latest.set(hit.key, sets[sets.push([hit]) - 1]!);
+    const set = sets.get(hit.key);
+    const { limit, ttlMs, blockMs } = set?.[0] ?? hit;
+    if (limit !== hit.limit || ttlMs !== hit.ttlMs || blockMs !== hit.blockMs) ended.add(hit.key);
+    if (ended.has(hit.key)) rest.push(hit);
+    else if (set) set.push(hit);
+    else sets.set(hit.key, [hit]);
   }
-  return sets;
+  return { sets: [...sets.values()], rest };
 }
 
 function toRecord(totalHits: number, resetMs: number, blockMs: number | undefined): HitRecord {

@@ -32,7 +32,7 @@ type Waits = 'briefly' | 'never';
 const KEY_WEIGHT = 500;
 const BATCH_WEIGHT = 256 * 1024;
 const MAX_BACKLOG_WEIGHT = 64 * 1024 * 1024;
-const NOT_MADE = '!';
+const ASK_AGAIN = '!';
 const HELD_RETRY_MS = 20;
 const LONGEST_HOLD_MS = 10_000;
 
@@ -104,16 +104,13 @@ export class ValueTable {
   }
 
   private async readLines(keys: readonly string[], via?: Executor): Promise<string[]> {
-    let lines: string[] = [];
-    while (lines.length < keys.length) {
-      const reply = await this.database.call(
-        readValues,
-        { keys: keys.slice(lines.length) },
-        { via },
-      );
-      lines = lines.concat(reply.split('\n'));
-    }
-    return lines;
+    if (keys.length === 0) return [];
+    const lines = (await this.database.call(readValues, { keys }, { via })).split('\n');
+    if (!lines.includes(ASK_AGAIN)) return lines;
+    const large = keys.filter((_, index) => lines[index] === ASK_AGAIN);
+    const first = await this.readLines(large.splice(0, large.length >> 1), via);
+    const found = first.concat(await this.readLines(large, via)).reverse();
+    return lines.map((line) => (line === ASK_AGAIN ? found.pop()! : line));
   }
 
   private async sendWrites(calls: WriteCall[]): Promise<void> {
@@ -129,8 +126,8 @@ export class ValueTable {
     try {
       const writes = calls.map(({ request }) => request);
       const lines = await this.writeLines(writes, waits);
-      calls.forEach((call, index) => lines[index] === NOT_MADE || call.resolve(lines[index]!));
-      return calls.filter((_, index) => lines[index] === NOT_MADE);
+      calls.forEach((call, index) => lines[index] === ASK_AGAIN || call.resolve(lines[index]!));
+      return calls.filter((_, index) => lines[index] === ASK_AGAIN);
     } catch (error) {
       if (waits === 'briefly' && isLockTimeout(error)) return this.settle(calls, 'never');
       rejectAll(calls, error);

@@ -1,20 +1,18 @@
--- A line for each key: its value, or nothing. The reply may end early, once it has 16 MB.
+-- A line for each key: its value, or nothing. So that a reply stays within 16 MB, a value that is larger
+-- than its share of that gives '!', and is to be asked for with fewer others.
+-- It has only the planner settings that it needs, since each costs as much as reading a value.
 create or replace function pgqueue.read_values(p_keys text[]) returns text
-language plpgsql stable :index_plans as $$
+language plpgsql stable set enable_seqscan = off set plan_cache_mode = force_generic_plan as $$
+declare
+  v_share integer := case when cardinality(p_keys) > 1 then 16 * 1024 * 1024 / cardinality(p_keys) end;
 begin
-  return (
-    select string_agg(value, e'\n') from (
-      select value, sum(octet_length(value)) over (rows between unbounded preceding and 1 preceding) as bytes_before
-      from (
-        select coalesce((
-          select v.value from pgqueue.shared_value v
-          where v.key = wanted and (v.expires_at > statement_timestamp()) is not false
-        ), '') as value
-        from unnest(p_keys) wanted offset 0
-      ) stored
-    ) summed
-    where (bytes_before < 16 * 1024 * 1024) is not false
-  );
+  return array_to_string(array(
+    select (
+      select case when octet_length(v.value) > v_share then '!' else v.value end from pgqueue.shared_value v
+      where v.key = wanted and (v.expires_at > statement_timestamp()) is not false
+    )
+    from unnest(p_keys) wanted
+  ), e'\n', '');
 end $$;
 
 -- A JSON array of the next thousand keys that have a prefix, in order. Some may have expired.
@@ -84,6 +82,15 @@ declare
 begin
   if p_waits is not null then
     perform set_config('lock_timeout', case p_waits when 'briefly' then '50ms' else '1ms' end, true);
+  end if;
+  -- Sets of distinct keys, as a cache makes them, take half the time in one statement.
+  if p_waits = 'briefly' and 'set' = all (p_kinds) and (select count(distinct key collate "C") from unnest(p_keys) key) = cardinality(p_keys) then
+    insert into pgqueue.shared_value (key, value, expires_at)
+    select key, stored, statement_timestamp() + nullif(ttl_ms, 0) * interval '1 ms'
+    from unnest(p_keys, string_to_array(p_stored, e'\n'), p_ttl_ms) given (key, stored, ttl_ms)
+    order by key collate "C"
+    on conflict (key) do update set value = excluded.value, expires_at = excluded.expires_at;
+    return repeat(e'=\n', cardinality(p_keys));
   end if;
   for w in
     select * from unnest(p_kinds, p_keys, string_to_array(p_stored, e'\n'), p_numbers, p_ttl_ms)

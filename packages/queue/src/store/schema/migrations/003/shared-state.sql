@@ -49,6 +49,5 @@ create table pgqueue.lock_request (
   autovacuum_vacuum_cost_delay = 0,
   vacuum_truncate = off
 );
-create index lock_request_call on pgqueue.lock_request (process_id, call);
 
 create sequence pgqueue.lock_token;
