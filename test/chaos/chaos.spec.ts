@@ -45,6 +45,11 @@ test.each([
     entries((e) => (e.topic === 'stored' ? { ...e, value: { ...e.value, after: '' } } : e)),
   ],
   ['a stored channel has', entries((e) => (e.topic === 'stored' ? [] : e))],
+  [
+    'no two holders of a lock',
+    entries((e) => (e.topic === 'lock' ? { ...e, value: { ...e.value, token: 1 } } : e)),
+  ],
+  ['a lock passes on', entries((e) => (e.topic === 'unlock' || e.type === 'fault' ? [] : e))],
   ['a snoozed job', early('snooze')],
   ['a batch keeps', starts('batch', (start) => ({ ...start, batch: 'one' }))],
   ['each tick', jobs('tick', (job) => [job, { ...job, id: `${job.id}'` }])],

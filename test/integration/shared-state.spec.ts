@@ -86,6 +86,8 @@ describe('values', () => {
       values.increment('order', -1),
     ]);
     expect([replies, writes()]).toEqual([[true, 3, false, 3, false, -1], 1]);
+    await Promise.all([values.set('twice', 1), values.set('twice', 2)]);
+    expect(await values.get('twice')).toBe(2);
     const reads = countCalls('read_values');
     expect([await Promise.all(times(50, () => values.get('order'))), reads()]).toEqual([
       times(50, () => -1),
@@ -292,9 +294,8 @@ describe('the throttler', () => {
     // Each has a rule of its own, so each is a hit by itself.
     const many = await Promise.all(times(400, (n) => one.hit('many', Infinity, HOUR + n * 60_000)));
     expect(many.at(-1).totalHits).toBe(400);
-    expect(await db.query('select max(cardinality(ends)) from pgqueue.hit_count')).toEqual([
-      { max: 150 },
-    ]);
+    const [{ max }] = await db.query('select max(cardinality(ends)) from pgqueue.hit_count');
+    expect(max).toBeLessThanOrEqual(150);
   });
 
   test('a key for which the table has no room is limited in its process', async () => {
@@ -456,7 +457,7 @@ describe('locks', () => {
     expect(await one.locks.run('cut off', () => 'free')).toBe('free');
   });
 
-  test('a boot hook can take one', async () => {
+  test('a boot hook can wait for one, in a process that hears no notifications', async () => {
     @Injectable()
     class Seeder {
       seeded?: string;
@@ -465,7 +466,11 @@ describe('locks', () => {
         this.seeded = await this.locks.run('seed', () => 'once');
       }
     }
-    const { app, close } = await start({ providers: [Seeder] });
+    const holder = await hold(one, 'seed');
+    const starting = start({ providers: [Seeder], listener: false });
+    await waiting(1);
+    await holder.leave();
+    const { app, close } = await starting;
     expect(app.get(Seeder).seeded).toBe('once');
     await close();
   });

@@ -4,6 +4,7 @@ import { cleanUp, disposable, startCluster } from '../support/index.js';
 import type { Operation } from './operations.js';
 import { startRig } from './rig.js';
 import { replay, sequenceOf, shrink } from './search.js';
+import { searchSharedState } from './shared-state.js';
 
 const options = new Command('npm run model --')
   .option('--minutes <number>', 'how long to try sequences', Number, 1)
@@ -38,6 +39,7 @@ try {
     for (; searchedMs < options.minutes * 60_000; seed++) {
       const startedAt = performance.now();
       const failure = await replay(rig, sequenceOf(seed), { tally });
+      if (seed % 4 === 0) await searchSharedState(rig, seed, 1);
       searchedMs += performance.now() - startedAt;
       if (!failure) continue;
       tally.faults++;

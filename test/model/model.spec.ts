@@ -2,6 +2,7 @@ import { times } from '../support/index.js';
 import { REGRESSIONS } from './regressions.js';
 import { startRig } from './rig.js';
 import { replay, sequenceOf, shrink } from './search.js';
+import { searchSharedState } from './shared-state.js';
 
 const rig = await startRig();
 afterAll(() => rig.reset());
@@ -16,6 +17,9 @@ test.each(times(8, (index) => index + 1))('the queue agrees with the model for s
 );
 
 test.each(Object.entries(REGRESSIONS))('%s', (_, operations) => expectToPass(operations));
+
+test('shared values, the throttler and locks agree with their model', () =>
+  searchSharedState(rig, 1, 4));
 
 /** Runs `work` while one of the schema's functions has another body. */
 async function withBody(name, body, work) {

@@ -225,7 +225,7 @@ export async function startRig(server?: { url: string }) {
   const made = new Map<string, JobWorker>();
 
   const rig = {
-    ...{ db, queue, dataSource, logs, puppets, sql, admin: app.get(QueueAdmin) },
+    ...{ app, db, queue, dataSource, logs, puppets, sql, admin: app.get(QueueAdmin) },
 
     /** Lets each worker that wants to claim do so once, after all wake-ups sent so far have arrived. */
     async claim(): Promise<void> {

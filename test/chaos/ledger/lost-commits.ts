@@ -18,6 +18,7 @@ export const DESPITE_LOST_COMMITS = [
   'each transactional step writes exactly once',
   'no flow is left blocked without a dead parent',
   'each death has one @OnJobDead job',
+  'no two holders of a lock have one token, and a later call has a greater one',
   'no write is refused for want of a replica identity',
 ];
 

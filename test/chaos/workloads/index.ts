@@ -2,6 +2,7 @@ import * as channels from './channels.js';
 import * as control from './control.js';
 import * as deaths from './deaths.js';
 import * as keys from './keys.js';
+import * as locks from './locks.js';
 import * as multiStep from './multi-step.js';
 import * as plain from './plain.js';
 import * as topics from './topics.js';
@@ -14,6 +15,7 @@ export const WORKLOADS: Workload[] = [
   channels,
   control,
   deaths,
+  locks,
   multiStep,
   topics,
   workflows,

@@ -24,17 +24,19 @@ export class PgKeyvStore extends EventEmitter {
     this.values = values.apartFromTransactions();
   }
 
+  /** What was set, until it expires. */
   async get<Value>(key: string): Promise<Value | undefined> {
     const name = this.nameOf(key);
     const stored = await this.values.get<Value>(name);
     return stored !== undefined && this.isHashed(name) ? (stored as [string, Value])[1] : stored;
   }
 
-  /** Keyv's own leaves a failed read unseen. These calls share a statement. */
+  /** In the order of the keys, which share a statement. */
   getMany<Value>(keys: string[]): Promise<(Value | undefined)[]> {
     return Promise.all(keys.map((key) => this.get<Value>(key)));
   }
 
+  /** `ttl` is in milliseconds. With none, or 0, the entry stays. */
   async set(key: string, value: unknown, ttl?: number): Promise<boolean> {
     if (ttl !== undefined && ttl < 0) return this.delete(key).then(() => true);
     const name = this.nameOf(key);
@@ -42,10 +44,12 @@ export class PgKeyvStore extends EventEmitter {
     return this.values.set(name, this.isHashed(name) ? [key, value] : value, options);
   }
 
+  /** Whether the key has a value. */
   async has(key: string): Promise<boolean> {
     return (await this.get(key)) !== undefined;
   }
 
+  /** Resolves to whether the key had a value. */
   delete(key: string): Promise<boolean> {
     return this.values.delete(this.nameOf(key));
   }
@@ -60,6 +64,7 @@ export class PgKeyvStore extends EventEmitter {
     await this.values.deleteByPrefix(this.prefix);
   }
 
+  /** The keys and values of this namespace. */
   async *iterator<Value>(): AsyncGenerator<[string, Awaited<Value>], void> {
     for await (const names of this.values.keys(this.prefix)) {
       const page = await this.values.getMany<Awaited<Value>>(names);

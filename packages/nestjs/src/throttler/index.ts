@@ -17,6 +17,7 @@ export class PgThrottlerStorage {
       );
   }
 
+  /** Counts one hit. The throttler's guard calls it. */
   async increment(
     key: string,
     ttl: number,
