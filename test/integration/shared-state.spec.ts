@@ -37,7 +37,15 @@ async function start(options = {}, through: { url: string; directUrl: string } =
   };
 }
 
-const one = await start({ providers: [handler('plain', () => 'done')], typeorm: { poolSize: 4 } });
+const locking = (job) =>
+  job.payload === 'inside'
+    ? job.step('work', () => one.locks.run('step', () => 'stepped'))
+    : one.locks.run('step', () => job.sleep('nap', '1h')).catch(({ code }) => code);
+
+const one = await start({
+  providers: [handler('plain', () => 'done'), handler('locking', locking)],
+  typeorm: { poolSize: 4 },
+});
 const two = await start();
 const proxy = await startProxy(db.directUrl);
 const far = await start(
@@ -400,6 +408,13 @@ describe('locks', () => {
     over.open();
     expect(await later).toBe(2);
     await expect(locks.run('', () => 1)).rejects.toMatchObject(refusal('INVALID_NAME'));
+  });
+
+  test('a workflow may lock inside a step but not around one, whoever enqueued it', async () => {
+    const { locks, queue } = one;
+    const run = async (how: string) => queue.result((await queue.enqueue('locking', how)).id);
+    expect(await locks.run('enqueuer', () => run('inside'))).toBe('stepped');
+    expect(await run('around')).toBe('INVALID_STATE');
   });
 
   test('waiters are limited, and closing refuses them and tells the holder', async () => {

@@ -124,7 +124,8 @@ declare
   v_keys text[] := array(select distinct key from pgqueue.lock_request where process_id = any (v_gone));
 begin
   if v_keys <> '{}' then
-    perform pgqueue.take_lock_turns(v_keys);
+    -- All turns, since one rescue may come here for several processes, and must keep their order.
+    perform pg_advisory_xact_lock(hashtext('pgqueue:lock'), turn) from generate_series(0, 15) turn;
     delete from pgqueue.lock_request where process_id = any (v_gone) and key = any (v_keys);
     perform pgqueue.pass_locks(v_keys, null);
   end if;

@@ -40,10 +40,13 @@ const MAX_OPEN_CALLS = 10_000;
 const NEW_TERM_MS = 2000;
 const SPARE_LINGER_MS = 1000;
 
-/** The calls whose work the running code is inside. */
-const enclosing = new AsyncLocalStorage<
-  readonly { locks: TermLocks; request: Request; owner: Locks }[]
->();
+type Held = { locks: TermLocks; request: Request; owner: Locks };
+const enclosing = new AsyncLocalStorage<Held[]>();
+
+/** The calls whose work the running code is inside. What an ended call has left running is not inside it. */
+export function enclosingLocks(): Held[] {
+  return enclosing.getStore()?.filter(({ locks, request }) => locks.open.has(request.call)) ?? [];
+}
 
 /** Lets one piece of work at a time run in the whole cluster. A lock holds no connection. */
 export class Locks {
@@ -68,10 +71,7 @@ export class Locks {
     );
     callback()(work, 'The work of run');
     const { wait = DEFAULT_WAIT_MS } = parseOptions(options, RULES, 'run');
-    // What an ended call has left running inherits its context, and is not inside it.
-    const outer = (enclosing.getStore() ?? []).filter(({ locks, request }) =>
-      locks.open.has(request.call),
-    );
+    const outer = enclosingLocks();
     if (outer.some(({ owner, request }) => owner === this && request.key === key)) {
       const message =
         'This code already holds the lock that it asks for, and would wait for itself.';

@@ -18,6 +18,7 @@ import { type Attempt, type AttemptWorkflow, describe } from '../../run/ownershi
 import { repeatsOf } from '../../run/worker/repeated-calls.js';
 import type { JobContext } from '../../run/worker/running-job.js';
 import { isInTransaction, scopes } from '../../run/worker/scope.js';
+import { enclosingLocks } from '../locks/locks.js';
 import { rouseJob, type Unread } from './calls.js';
 import type { Change, Entry } from './entry.js';
 import { HOLD, type HeldJobs } from './held-jobs.js';
@@ -94,6 +95,10 @@ export class Workflow implements JournalHost, AttemptWorkflow {
       const request = make();
       if (this.isInsideUndo?.()) {
         const message = `job.${request.kind} cannot be called inside compensate.`;
+        throw new PgQueueError('INVALID_STATE', message);
+      }
+      if (enclosingLocks().length > 0) {
+        const message = `job.${request.kind} cannot be called inside locks.run, since a run that parks would keep the lock. Take it inside a step.`;
         throw new PgQueueError('INVALID_STATE', message);
       }
       if (this.attempt.sleepMs === undefined || request.within) this.attempt.assertActive();

@@ -1,5 +1,4 @@
 import { hash } from 'node:crypto';
-import { LRUCache } from 'lru-cache';
 import { Batcher, messageOf, performance, RetryLog, withDeadline } from '@pg-queue/common';
 import type { Core } from '../../run/feature.js';
 import { countHits, type Tally } from './calls.js';
@@ -33,7 +32,7 @@ interface OwnCount {
 
 const BATCH_HITS = 500;
 const MOST_WAITING_HITS = 50_000;
-const MOST_OWN_COUNTS = 100_000;
+const MOST_OWN_COUNTS = 50_000;
 /** How long a request waits for a database that may be away. */
 const PATIENCE_MS = 3000;
 const PROBE_MS = 1000;
@@ -50,8 +49,9 @@ export class HitCounter {
     maxWeight: BATCH_HITS,
   });
   private readonly failures: RetryLog;
-  /** Made at first use, since it takes its memory at once. */
-  private ownCounts?: LRUCache<number, OwnCount>;
+  /** Once the recent counts are many they become the older ones, which bounds the memory. */
+  private recentCounts = new Map<number, OwnCount>();
+  private olderCounts = new Map<number, OwnCount>();
   /** Set while the database is away: when to ask whether it is back. */
   private probeAt?: number;
 
@@ -152,9 +152,12 @@ export class HitCounter {
   }
 
   private ownCountOf(key: number): OwnCount {
-    this.ownCounts ??= new LRUCache({ max: MOST_OWN_COUNTS });
-    let own = this.ownCounts.get(key);
-    if (!own) this.ownCounts.set(key, (own = { total: 0, resetsAt: 0, blockedUntil: 0 }));
+    let own = this.recentCounts.get(key);
+    if (own) return own;
+    own = this.olderCounts.get(key) ?? { total: 0, resetsAt: 0, blockedUntil: 0 };
+    if (this.recentCounts.size >= MOST_OWN_COUNTS)
+      [this.olderCounts, this.recentCounts] = [this.recentCounts, new Map<number, OwnCount>()];
+    this.recentCounts.set(key, own);
     return own;
   }
 }

@@ -28,7 +28,8 @@ create table pgqueue.hit_count (
   fillfactor = 70,
   autovacuum_vacuum_scale_factor = 0.05,
   autovacuum_vacuum_cost_delay = 0,
-  vacuum_truncate = off
+  vacuum_truncate = off,
+  toast.vacuum_truncate = off
 );
 create index hit_count_expiry on pgqueue.hit_count (expires_at);
 
@@ -47,7 +48,8 @@ create table pgqueue.lock_request (
   autovacuum_vacuum_scale_factor = 0,
   autovacuum_vacuum_threshold = 2000,
   autovacuum_vacuum_cost_delay = 0,
-  vacuum_truncate = off
+  vacuum_truncate = off,
+  toast.vacuum_truncate = off
 );
 
 create sequence pgqueue.lock_token;
