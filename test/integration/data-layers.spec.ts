@@ -10,12 +10,14 @@ import {
   aesGcmCodec,
   defineChannel,
   defineQueue,
+  Locks,
   Notifier,
   PermanentError,
   PgQueueModule,
   QueueAdmin,
   QueueService,
   ScheduleService,
+  SharedValues,
 } from 'nestjs-pg-queue';
 import { kyselyLayer } from 'nestjs-pg-queue/kysely';
 import { prismaLayer } from 'nestjs-pg-queue/prisma';
@@ -151,6 +153,23 @@ describe.each(NAMES)('%s', (name) => {
     expect([await notes(), await waiting()]).toEqual([['kept'], ['after', 'before', 'beside']]);
     const { jobs } = await admin.listJobs({ queue: 'idle' });
     expect(jobs.map((job) => job.meta)).toEqual(times(3, () => ({ layer: name })));
+  });
+
+  test('shared values commit and roll back with the transaction', async () => {
+    const values = app.get(SharedValues);
+    const [text, count] = [`${name} "text"`, `${name} count`];
+    await layer.transaction(async (manager) => {
+      await values.set(text, 'kept', { manager, ttl: '1h' });
+      expect(await values.increment(count, 2, { manager })).toBe(2);
+    });
+    await declining(async (manager) => {
+      expect(await values.take(text, { manager })).toBe('kept');
+      expect(await values.deleteByPrefix(count, { manager })).toBe(1);
+      expect(await values.getMany([text, count], { manager })).toEqual([undefined, undefined]);
+      expect(await values.get(text, { manager })).toBeUndefined();
+    });
+    const read = () => values.getMany([text, count]);
+    expect(await app.get(Locks).run(name, read)).toEqual(['kept', 2]);
   });
 
   test('a savepoint takes only its own jobs with it', async () => {
