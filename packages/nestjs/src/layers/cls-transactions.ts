@@ -52,9 +52,8 @@ export class ClsTransactions {
       if (!instance.isTransactionActive()) this.roots.set(instance, instance.tx);
     }
     if (this.isOverridden) return;
-    const isNamedSo = ({ metatype }: { metatype: { name: string } | null }): boolean =>
-      metatype?.name === 'TransactionHost' && !isHost(metatype);
-    if (this.discovery.getProviders().some(isNamedSo)) {
+    const types = this.discovery.getProviders().map(({ metatype }) => metatype);
+    if (types.some((type) => type?.name === 'TransactionHost' && !isHost(type))) {
       throw unjoinable(
         `has a TransactionHost that lacks one of ${HOST_MEMBERS.join(', ')}`,
         'Set currentManager to a function that gives its open transaction',
@@ -83,10 +82,8 @@ export class ClsTransactions {
   }
 }
 
-function isHost(type: unknown): boolean {
-  const { prototype } = Object(type) as { prototype?: object };
-  return HOST_MEMBERS.every((name) => name in Object(prototype));
-}
+const isHost = (type: { prototype?: unknown } | null): boolean =>
+  HOST_MEMBERS.every((name) => name in Object(type?.prototype));
 
 function unjoinable(problem: string, advice: string): PgQueueError {
   return new PgQueueError(

@@ -51,27 +51,9 @@ export function surviveLostConnections(pool: Pool): void {
   if (!pool.listeners('acquire').includes(listenForLoss)) pool.on('acquire', listenForLoss);
 }
 
-/** Values that pg and postgres.js send as their text, and that a library's query log cannot print. */
-export function unlogged(values: (string | null)[], onPg?: () => void): unknown[] {
-  return values.map((text) => text && new Unlogged(text, onPg));
-}
-
-class Unlogged {
-  readonly #text: string;
-  readonly #onPg?: () => void;
-
-  constructor(text: string, onPg?: () => void) {
-    this.#text = text;
-    this.#onPg = onPg;
-  }
-
-  toPostgres(): string {
-    this.#onPg?.();
-    return this.#text;
-  }
-
-  /** postgres.js adds a value to a string, which asks this first. A template or `String` does not. */
-  valueOf(): string {
-    return this.#text;
-  }
-}
+/**
+ * Values that a library's query log cannot print. pg asks each for `toPostgres`. postgres.js adds it
+ * to a string, which asks for `valueOf`, as a template or `String` does not.
+ */
+export const unlogged = (values: (string | null)[], onPg?: () => void): unknown[] =>
+  values.map((text) => text && { toPostgres: () => (onPg?.(), text), valueOf: () => text });
