@@ -3,6 +3,8 @@
 
 create sequence pgqueue.job_id;
 
+create sequence pgqueue.lock_token;
+
 create sequence pgqueue.read_ticket;
 
 create table pgqueue.archive_batch (
@@ -154,7 +156,9 @@ create table pgqueue.ended_job (
   must_compensate boolean,
   compensates_id bigint,
   deadline timestamp with time zone,
-  has_side_rows boolean
+  has_side_rows boolean,
+  kind text collate "C",
+  backoff jsonb
 ) partition by LIST (state);
 
 create table pgqueue.archived_job partition of pgqueue.ended_job (
@@ -232,6 +236,24 @@ create table pgqueue.history (
   fillfactor=70
 );
 
+create table pgqueue.hit_count (
+  key bigint not null,
+  resets_at timestamp with time zone not null,
+  blocked_until timestamp with time zone,
+  expires_at timestamp with time zone not null,
+  total integer not null,
+  hits integer[] not null,
+  ends timestamp with time zone[] not null,
+  constraint hit_count_pkey PRIMARY KEY (key)
+) with (
+  autovacuum_vacuum_cost_delay=0,
+  autovacuum_vacuum_scale_factor=0.05,
+  fillfactor=70,
+  toast.vacuum_truncate=off,
+  vacuum_truncate=off
+);
+CREATE INDEX hit_count_expiry ON pgqueue.hit_count (expires_at);
+
 create table pgqueue.installed (
   migrations integer not null,
   revision integer not null,
@@ -286,6 +308,8 @@ create table pgqueue.job (
   deadline timestamp with time zone,
   former_key text collate "C",
   has_side_rows boolean,
+  kind text collate "C",
+  backoff jsonb,
   constraint job_pkey PRIMARY KEY (id)
 ) with (
   autovacuum_vacuum_cost_delay=0,
@@ -440,6 +464,22 @@ create table pgqueue.line_cursor (
 );
 CREATE INDEX line_cursor_expiry ON pgqueue.line_cursor (expires_at);
 
+create table pgqueue.lock_request (
+  token bigint not null,
+  call bigint not null,
+  since timestamp with time zone not null,
+  process_id integer not null,
+  holds boolean not null,
+  key text collate "C" not null,
+  constraint lock_request_pkey PRIMARY KEY (key, token)
+) with (
+  autovacuum_vacuum_cost_delay=0,
+  autovacuum_vacuum_scale_factor=0,
+  autovacuum_vacuum_threshold=2000,
+  toast.vacuum_truncate=off,
+  vacuum_truncate=off
+);
+
 create table pgqueue.maintainer (
   process_id integer,
   owns_tables boolean not null default false,
@@ -569,6 +609,7 @@ create table pgqueue.queue_state (
   sweep_at timestamp with time zone not null,
   swept_priority integer,
   swept_group text collate "C",
+  passed_by bigint,
   constraint queue_state_pkey PRIMARY KEY (queue, version)
 ) with (
   autovacuum_vacuum_scale_factor=0,
@@ -646,6 +687,21 @@ CREATE INDEX schedule_declared ON pgqueue.schedule (name)
 CREATE INDEX schedule_due ON pgqueue.schedule (due_at, cron, time_zone, missed)
   WHERE undeclared_at IS NULL;
 
+create table pgqueue.shared_value (
+  expires_at timestamp with time zone,
+  key text collate "C" not null,
+  value text not null,
+  constraint shared_value_pkey PRIMARY KEY (key)
+) with (
+  autovacuum_vacuum_cost_delay=0,
+  autovacuum_vacuum_scale_factor=0.05,
+  fillfactor=80,
+  toast.vacuum_truncate=off,
+  vacuum_truncate=off
+);
+CREATE INDEX shared_value_expiry ON pgqueue.shared_value (expires_at)
+  WHERE expires_at IS NOT NULL;
+
 create table pgqueue.shared_window (
   name text collate "C" not null,
   per_ms bigint not null,
@@ -665,14 +721,13 @@ create table pgqueue.step (
   child_ids bigint[],
   compensation text,
   state text,
-  "position" double precision,
-  is_loose boolean,
+  "position" integer,
+  is_optional boolean,
   is_raw boolean,
   is_provisional boolean,
   lag_ms integer,
   failures integer,
   error json,
-  follows double precision,
   constraint step_pkey PRIMARY KEY (job_id, name)
 );
 CREATE INDEX step_hold ON pgqueue.step (job_id)
