@@ -105,7 +105,11 @@ describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platfor
   );
 
   test('only true authorizes, and what authorize throws is the answer', async () => {
-    expect((await fetch(`${base}/truthy`)).status).toBe(403);
+    const refused = await fetch(`${base}/truthy`);
+    expect([refused.status, await refused.text()]).toEqual([
+      403,
+      expect.stringContaining('Sign in'),
+    ]);
     expect((await fetch(`${base}/throws`)).status).toBe(401);
   });
 

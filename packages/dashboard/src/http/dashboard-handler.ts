@@ -8,7 +8,7 @@ import { type Redact, redactRule } from '../redaction/redact-option.js';
 import { Redactor } from '../redaction/redactor.js';
 import { renderPage, SECURITY_HEADERS } from './page.js';
 import { ReadCache } from './read-cache.js';
-import { Refusal, refusalFor } from './refusal.js';
+import { DENIED, Refusal, refusalFor } from './refusal.js';
 import { bodyOf, inputOf } from './request-input.js';
 
 /** Options of `createDashboardHandler`. */
@@ -81,7 +81,7 @@ export function createDashboardHandler(
       if (!isRead || name !== null) throw new Refusal(403, 'Access is denied.');
       response.statusCode = 403;
       response.setHeader('content-type', 'text/plain; charset=utf-8');
-      return 'Access is denied. Sign in, or open the whole address that you were given, with its token.';
+      return DENIED;
     }
     if (!isRead && request.method !== 'POST') throw new Refusal(405, 'Use GET or POST.');
     if (isRead && name === null) {

@@ -10,6 +10,9 @@ export class Refusal extends Error {
   }
 }
 
+export const DENIED =
+  'Access is denied. Sign in, or open the whole address that you were given, with its token.';
+
 const STATUSES: Partial<Record<PgQueueErrorCode, number>> = {
   INVALID_NAME: 400,
   INVALID_OPTION: 400,

@@ -2,6 +2,7 @@ import {
   type CanActivate,
   ConfigurableModuleBuilder,
   type DynamicModule,
+  ForbiddenException,
   Logger,
   Module,
 } from '@nestjs/common';
@@ -10,6 +11,7 @@ import { DEFAULT_MODULE, getPgQueueToken, moduleName, PgQueueError } from '@pg-q
 import { QueueEngine } from '@pg-queue/queue';
 import { dashboardSources } from '../api/sources.js';
 import { createDashboardHandler, type DashboardHandler } from '../http/dashboard-handler.js';
+import { DENIED } from '../http/refusal.js';
 import {
   assertClosed,
   checkAsyncOptions,
@@ -94,7 +96,10 @@ async function lateGuards(
     guards.map(async (guard) => (typeof guard === 'function' ? moduleRef.create(guard) : guard)),
   );
   if (!authorize) return made;
-  const canActivate: CanActivate['canActivate'] = async (context) =>
-    (await authorize(context.switchToHttp().getRequest())) === true;
+  const canActivate: CanActivate['canActivate'] = async (context) => {
+    if ((await authorize(context.switchToHttp().getRequest())) === true) return true;
+    // Thrown as Nest's own refusal is, so that the app's filters can send a browser to its sign-in.
+    throw new ForbiddenException(DENIED);
+  };
   return [...made, { canActivate }];
 }
