@@ -96,6 +96,7 @@ const { app, origin, queue, admin } = await startDashboards(
           times(2, (payload) => ({ queue: 'leg', payload })),
         );
       }),
+      handler('convoy', (job: Job) => job.children('all', [{ queue: 'shipping', payload: 1 }])),
       handler('deployed', async (job: Job) => {
         await job.step(isDeployed ? 'bill' : 'charge', () => 1);
         await job.sleep('cooling off', '3d');
@@ -949,6 +950,35 @@ test('a workflow sets a misfit aside, tells its history in order, and says what 
   await admin.update(id, { priority: 1 });
   await button('Cancel job').click();
   await dialog().getByText('it has changed since it was read').waitFor();
+});
+
+test('a cancel is refused once a child has more to undo, and a message once its wait has one', async () => {
+  await admin.pause('shipping');
+  const { id } = await queue.enqueue('convoy', 1);
+  await jobReaches(admin, id, 'blocked');
+  const [child] = (await admin.listJobs({ parent: id })).jobs;
+  await open(`job?id=${id}`);
+  await button('Cancel').click();
+  await sees(/cancelled too.*shipping: 1/);
+  await admin.resume('shipping');
+  await jobReaches(admin, child.id, 'blocked');
+  await button('Cancel job').click();
+  await sees('What this sets off has changed');
+  await sees(/will be undone.*charge: 1/);
+  expect((await admin.getJob(id)).state).toBe('blocked');
+  await button('Cancel job').click();
+  await sees(`Cancelled job ${id}.`);
+
+  const waiting = await queue.enqueue('shipping', 1);
+  await jobReaches(admin, waiting.id, 'blocked');
+  await admin.pause('shipping');
+  await open(`job?id=${waiting.id}`);
+  await button('Send picked-up').click();
+  await queue.sendTo(waiting.id, PickedUp, { carrier: 'DHL' });
+  await dialog().getByLabel('Payload').fill('{"carrier":"UPS"}');
+  await button('Send').click();
+  await sees('that wait has been answered');
+  expect((await admin.getJob(waiting.id)).unreadCount).toBe(1);
 });
 
 test('ending a sleep is asked first, and a held job is found from its queue', async () => {

@@ -81,8 +81,14 @@ export function createWrites(
     async send({ id, name, step, json }) {
       const payload = payloadIn(json);
       const job = await admin.getJob(id as string);
-      const wait = job?.waitingFor.find((one) => one.step === step && one.names?.includes(name as string));
-      if (job && wait) {
+      const wait = job?.waitingFor.find(
+        (one) => one.step === step && one.names?.includes(name as string),
+      );
+      // A wait stays open until the job runs, although its message has come.
+      const isAnswered = job?.unreadMessages.some(
+        (one) => !one.misfit && wait?.names?.includes(one.name),
+      );
+      if (job && wait && !isAnswered) {
         // Of two viewers who saw one wait, the key lets only one answer it, unless that answer is set aside.
         const unique = `dashboard ${job.unreadMessages.filter((one) => one.misfit).length} ${wait.step.slice(-100)}`;
         if (await sources.messages.sendTo(job.id, name as string, payload, { unique })) return true;

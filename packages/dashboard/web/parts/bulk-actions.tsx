@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import type { Outcomes } from '../../src/api/writes.js';
 import { type JobRow, read, write } from '../data/api.js';
 import { count, plural, sum } from '../data/format.js';
@@ -60,14 +60,14 @@ export function ChosenDialog({ verb, jobs }: { verb: Verb; jobs: Chosen[] }): JS
   const { label, done, effect } = VERBS[verb];
   const { id, stamp } = jobs[0]!;
   const isOne = jobs.length === 1;
-  const { counted, onAgree } = useTally(async (signal) => ({
+  const ids = jobs.map((job) => job.id);
+  const { counted, onAgree } = useTally({ ids }, async (signal) => ({
     owners: jobs.map((job) => ({ ...job, count: 1, ordered: job.orderingKey ? 1 : 0 })),
-    effects:
-      verb === 'retry' ? [] : await read('effects', { ids: jobs.map((job) => job.id) }, signal),
+    effects: verb === 'retry' ? [] : await read('effects', { ids }, signal),
     isWhole: true,
   }));
   const onConfirm = async (): Promise<Report> => {
-    const tally = onAgree();
+    const tally = await onAgree();
     const stamps = Object.fromEntries(jobs.map((job) => [job.id, job.stamp]));
     if (!isOne || verb === 'retry')
       return reportOf(verb, await write(`${verb}Many`, { stamps }), tally);
@@ -89,12 +89,32 @@ export function ChosenDialog({ verb, jobs }: { verb: Verb; jobs: Chosen[] }): JS
   );
 }
 
-/** Counts what an action would take. Once that is agreed to, it stays as it is. */
-function useTally(load: Load<Tally>): { counted: Loaded<Tally>; onAgree(): Tally } {
+/**
+ * Counts what an action on `jobs` would take. Once that is agreed to, it stays as it is. Their children
+ * and flows move on while the dialog is open, which no stamp shows, so `onAgree` reads the effects again.
+ */
+function useTally(
+  jobs: object,
+  load: Load<Tally>,
+): { counted: Loaded<Tally>; onAgree(): Promise<Tally> } {
   const [agreed, setAgreed] = useState<Tally>();
+  const wasCorrected = useRef(false);
   const loaded = useLoad(String(!agreed), agreed ? async () => agreed : load, null);
   const counted = agreed ? { data: agreed } : loaded;
-  return { counted, onAgree: () => (setAgreed(counted.data), counted.data!) };
+  const onAgree = async (): Promise<Tally> => {
+    const tally = counted.data!;
+    setAgreed(tally);
+    if (tally.effects.length === 0) return tally;
+    const effects = await read('effects', { ...jobs, ...tally.bounds });
+    // Busy children change the numbers all the time, so after one correction only a new sentence counts.
+    const gist = (effect: string): string =>
+      wasCorrected.current ? effect.split(':')[0]! : effect;
+    if (effects.every((effect) => tally.effects.map(gist).includes(gist(effect)))) return tally;
+    wasCorrected.current = true;
+    setAgreed({ ...tally, effects });
+    throw new Error('What this sets off has changed, so nothing was done. Read it again.');
+  };
+  return { counted, onAgree };
 }
 
 const totalOf = ({ owners }: Tally): number => sum(owners, (owner) => owner.count);
@@ -125,12 +145,12 @@ function BulkDialog({ verb, selection, error }: BulkProps & { verb: Verb }): JSX
   const { label, done, effect } = VERBS[verb];
   const { state, tag, key, parent, text, match } = selection;
   const [changed, setChanged] = useState<number>();
-  const { counted, onAgree } = useTally(countAll(selection, verb !== 'retry'));
+  const { counted, onAgree } = useTally(selection, countAll(selection, verb !== 'retry'));
 
   const onConfirm = async (_: unknown, signal: AbortSignal): Promise<Report> => {
     let soFar = 0;
     const onProgress = (total: number): void => setChanged((soFar = total));
-    const tally = onAgree();
+    const tally = await onAgree();
     try {
       const input = { ...selection, ...tally.bounds };
       return await reportOf(verb, await write(`${verb}Many`, input, { onProgress, signal }), tally);
