@@ -620,6 +620,21 @@ if (!isPooled)
       await kysely.destroy();
     });
 
+    test('a connection whose statements were deallocated unseen fails one call at most', async () => {
+      const pool = new pg.Pool({ connectionString: db.url });
+      const { app, queue } = await boot({ connection: pool });
+      const manager = await pool.connect();
+      const enqueue = () => queue.enqueue('unseen', null, { manager });
+      await manager.query('begin');
+      await enqueue();
+      await manager.query(`do 'begin deallocate all; end'`);
+      await enqueue().catch(() => manager.query('rollback; begin'));
+      await expect(enqueue()).resolves.toHaveProperty('id');
+      manager.release(true);
+      await app.close();
+      await pool.end();
+    });
+
     test('a transaction that Prisma has timed out is no completion', async () => {
       const waitForTimeout = (job) =>
         job.completeWith(async (tx) => {

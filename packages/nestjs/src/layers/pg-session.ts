@@ -4,6 +4,7 @@ import pg, { type Client, type ClientBase, type Connection } from 'pg';
 import {
   announcedPid,
   type CallerTransaction,
+  hasSqlState,
   PgQueueError,
   type SqlValue,
   type TextRow,
@@ -20,6 +21,8 @@ interface Joining {
   /** Set to send the COMMIT with the statement. If the statement fails, Postgres skips it. */
   onCommitError?: (error: Error) => void;
 }
+
+const NO_SUCH_STATEMENT = '26000';
 
 const logger = new Logger('PgQueue');
 const sessions = new WeakMap<ClientBase, PgSession>();
@@ -141,6 +144,8 @@ export class PgSession {
     const { Query = pg.Query } = this.client.constructor as { Query?: typeof pg.Query };
     return new Promise((resolve, reject) => {
       const query = new Query(text, (error) => {
+        // A function can deallocate statements without our seeing it.
+        if (hasSqlState(error, NO_SUCH_STATEMENT)) this.keepsStatements = false;
         if (error && row && onCommitError) onCommitError(error);
         else if (error) return reject(statementError(error, { inTransaction: true }));
         if (statement) this.prepared.add(statement);
