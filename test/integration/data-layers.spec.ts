@@ -314,6 +314,22 @@ describe.each(NAMES)('%s', (name) => {
     expect(await waiting()).toEqual([]);
   });
 
+  if (name === 'Drizzle on pg') {
+    test("a savepoint that outlives its transaction stays out of the connection's next", async () => {
+      const [inside, next] = [gate<object>(), gate()];
+      let savepoint;
+      await declining((tx) => {
+        savepoint = layer.savepoint(tx, async (inner) => (inside.open(inner), next));
+        return Promise.resolve(inside);
+      });
+      await layer.transaction(async () => {
+        await expect(idle('late', await inside)).rejects.toMatchObject(REFUSED);
+      });
+      next.open();
+      await savepoint.catch(() => undefined);
+    });
+  }
+
   test("the app's DEALLOCATE ALL fails no later call", async () => {
     await layer.transaction(async (tx) => {
       await idle('before', tx);

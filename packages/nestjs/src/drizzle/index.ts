@@ -22,6 +22,8 @@ const SEEN = Symbol.for('nestjs-pg-queue.drizzle');
 interface Seen {
   client?: ClientBase;
   isOver?: boolean;
+  /** A savepoint's callback may outlive the transaction around it. */
+  outer?: Seen;
 }
 type Followed = DrizzleDatabase<object> & { [SEEN]?: Seen };
 
@@ -39,9 +41,9 @@ export function drizzleLayer<Tx extends Executes>(
   const pool = isPool(db.$client) ? db.$client : undefined;
   if (db.$client) follow(db, pool, {});
   const connectionOf = (tx: object): ClientBase | undefined => {
-    const { client, isOver } = (tx as Followed)[SEEN] ?? {};
-    if (isOver) throw notOpen();
-    return client;
+    const seen = (tx as Followed)[SEEN];
+    for (let one = seen; one; one = one.outer) if (one.isOver) throw notOpen();
+    return seen?.client;
   };
   return {
     name: 'Drizzle',
@@ -72,7 +74,7 @@ function follow(parent: Followed, pool: Pool | undefined, outer: Seen): void {
   parent[SEEN] = outer;
   const transaction = parent.transaction.bind(parent);
   parent.transaction = (work, config) => {
-    const seen: Seen = { client: outer.client };
+    const seen: Seen = { client: outer.client, outer };
     const run = async (tx: object): Promise<Awaited<ReturnType<typeof work>>> => {
       follow(tx as Followed, undefined, seen);
       try {
