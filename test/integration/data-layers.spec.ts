@@ -651,6 +651,22 @@ if (!isPooled)
       await pool.end();
     });
 
+    test("with pg's pipeline, a call behind a ROLLBACK is refused", async () => {
+      const pool = new pg.Pool({ connectionString: db.url, pipeline: true } as pg.PoolConfig);
+      const { app, queue } = await boot({ connection: pool });
+      const manager = await pool.connect();
+      const enqueue = () => queue.enqueue('piped', null, { manager });
+      await manager.query('begin');
+      await enqueue();
+      const rollback = manager.query('rollback');
+      await expect(enqueue()).rejects.toMatchObject(REFUSED);
+      await rollback;
+      expect(await rows(`select from pgqueue.jobs where queue = 'piped'`)).toEqual([]);
+      manager.release();
+      await app.close();
+      await pool.end();
+    });
+
     test('a transaction that Prisma has timed out is no completion', async () => {
       const waitForTimeout = (job) =>
         job.completeWith(async (tx) => {

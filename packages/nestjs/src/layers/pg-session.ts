@@ -151,8 +151,25 @@ export class PgSession {
         if (statement) this.prepared.add(statement);
         resolve(row?.[0] ?? null);
       });
-      untraced(() => this.client.query(Object.assign(query, { submit, handleDataRow })));
+      Object.assign(query, { submit, handleDataRow });
+      this.inTurn(() => untraced(() => this.client.query(query)));
     });
+  }
+
+  /** With its option `pipeline`, pg sends a statement before those ahead of it have been answered. */
+  private inTurn(send: () => void): void {
+    const client = this.client as Client & { pipeline?: boolean };
+    if (!client.pipeline) return send();
+    let isSent = false;
+    const sendOnce = (): void => {
+      client.off('drain', sendOnce).off('end', sendOnce);
+      if (isSent) return;
+      isSent = true;
+      send();
+    };
+    client.on('drain', sendOnce).on('end', sendOnce);
+    // So that one of these comes, even if the client is idle or has ended.
+    untraced(() => client.query('', (error) => error && sendOnce()));
   }
 }
 
