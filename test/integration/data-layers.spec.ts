@@ -405,6 +405,15 @@ describe.each(NAMES)('%s', (name) => {
       expect(await waiting()).toEqual([]);
     });
 
+    test('completeWith waits for what follows an enqueue that was not awaited', async () => {
+      const bill = async (tx) => {
+        for (const payload of ['a', 'b', 'c']) await idle(payload);
+        await note(tx, 'billed');
+      };
+      await run((job) => job.completeWith((tx) => void bill(tx).catch(() => undefined)));
+      expect([await waiting(), await notes()]).toEqual([['a', 'b', 'c'], ['billed']]);
+    });
+
     test('completeWith takes no more round trips than its bare transaction', async () => {
       const spies = ['query', 'parse'].map((one) => jest.spyOn(pg.Connection.prototype, one));
       await run((job) => job.completeWith(() => 'a-secret-result'));

@@ -34,12 +34,12 @@ const statementNames = new Map<string, string>();
  * log. Postgres's replies on the connection tell when a transaction ends, whoever ends it and however.
  */
 export class PgSession {
+  /** The last of our statements, until it is answered. They go one at a time, as pg requires. */
+  last?: Promise<unknown>;
   private ends = 0;
   private rollbacks = 0;
   private lastReply?: string;
   private onCommit: (() => void)[] = [];
-  /** Statements go one at a time, as pg requires. */
-  private last?: Promise<unknown>;
   private database?: string;
   /** A prepared statement that has gone missing would fail the app's transaction. */
   private keepsStatements?: boolean;
@@ -83,7 +83,10 @@ export class PgSession {
       bindsText: true,
       query: (sql, values = []) => {
         const send = (): Promise<string | null> => query(sql, values);
-        return (this.last = this.last?.then(send, send) ?? send());
+        const reply = (this.last = this.last?.then(send, send) ?? send());
+        const end = (): void => void (this.last === reply && (this.last = undefined));
+        reply.then(end, end);
+        return reply;
       },
       afterCommit: (action) => {
         if (this.ends === ends && this.lastReply) this.onCommit.push(action);

@@ -57,7 +57,10 @@ export class TappedTransaction {
   /** Waits for the statements that the callback has left running, and for any that follow them. */
   async settle(): Promise<void> {
     await nextTurn();
-    while (this.underWay.size > 0) await Promise.allSettled(this.underWay).then(() => nextTurn());
+    while (this.underWay.size > 0 || this.session.last) {
+      await Promise.allSettled([...this.underWay, this.session.last]);
+      await nextTurn();
+    }
   }
 
   private query(args: unknown[]): Promise<unknown> {
