@@ -442,6 +442,7 @@ describe.each(NAMES)('%s', (name) => {
       (tx) => layer.run(tx, 'select pg_terminate_backend(pg_backend_pid())'),
     ],
   ];
+  if (TAPPED.includes(name)) troubles.push(['commits by hand', (tx) => layer.run(tx, 'commit')]);
   test.each(troubles)('a completeWith that %s completes nothing', async (_, trouble) => {
     const job = await run((job) =>
       job.completeWith(async (tx) => {

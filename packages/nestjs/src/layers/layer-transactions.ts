@@ -55,6 +55,12 @@ const guarded = (sql: string): string => `select case
   else concat(pg_current_xact_id(), ' ' || (${sql.replace(/\$(\d+)/g, (_, n) => `$${Number(n) + 1}`)}))
   end as reply`;
 
+/** The callback's writes would commit without the job's outcome, and again in its next attempt. */
+function refuseCommit(): never {
+  const message = 'The callback sent a COMMIT of its own, so nothing was committed.';
+  throw new PgQueueError('INVALID_STATE', `${message} Return from it instead.`);
+}
+
 /** Joins the app's transactions of one data layer, and opens ours on it. */
 export class LayerTransactions {
   private readonly known = new WeakMap<object, Known>();
@@ -109,8 +115,10 @@ export class LayerTransactions {
         // A layer takes one statement at a time.
         if (!tap) await this.send(tx, `do 'begin ${setUp.replaceAll("'", "''")}; end'`, []);
         const sql = this.join(own, true);
+        if (tap) tap.finish = refuseCommit;
         const value = await work(manager, sql);
         await tap?.settle();
+        if (tap) tap.finish = undefined;
         if (tap?.isOpen && this.seesCommits) tap.finish = (last) => finish(value, last);
         else await finish(value, sql);
         isCommitting = true;
