@@ -51,7 +51,7 @@ export class PgQueueError extends Error {
   }
 
   static override [Symbol.hasInstance](value: unknown): boolean {
-    if (this !== PgQueueError) return Function.prototype[Symbol.hasInstance].call(this, value);
+    if (this !== PgQueueError) return super[Symbol.hasInstance](value);
     return typeof value === 'object' && value !== null && BRAND in value;
   }
 }

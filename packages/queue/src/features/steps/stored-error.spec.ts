@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { PermanentError } from '../../model/permanent-error.js';
 import { restoreError, storeError } from './stored-error.js';
 
 const replayed = (thrown, listed = []): any =>
@@ -54,6 +55,17 @@ describe('the error that a replay gets', () => {
       false,
       false,
       false,
+    ]);
+  });
+
+  test("is an instance of the app's own PermanentError in a process that has not thrown one", () => {
+    class ThrownElsewhere extends PermanentError {}
+    class ClosedAccount extends PermanentError {}
+    const json = storeError(new ThrownElsewhere('closed'));
+    const { error } = restoreError(json.replaceAll('ThrownElsewhere', 'ClosedAccount'));
+    expect([error instanceof ThrownElsewhere, error instanceof ClosedAccount]).toEqual([
+      false,
+      true,
     ]);
   });
 
