@@ -393,6 +393,13 @@ describe.each(NAMES)('%s', (name) => {
     expect(logs.join()).not.toContain('is not JSON');
   });
 
+  test("a step may return its library's result of a write", async () => {
+    const { state } = await run(async (job) => {
+      await job.step('write', (tx) => note(tx, 'kept'), { transaction: true });
+    });
+    expect([state, await notes()]).toEqual(['completed', ['kept']]);
+  });
+
   if (TAPPED.includes(name)) {
     test('a call after a ROLLBACK that is still on its way is refused', async () => {
       await declining(async (tx) => {

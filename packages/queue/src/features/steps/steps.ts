@@ -26,6 +26,7 @@ import { type Backoff, backoff, retryDelay } from '../../model/backoff.js';
 import { maxAttemptsCheck } from '../../model/handler-options.js';
 import { PermanentError } from '../../model/permanent-error.js';
 import type { IsMethod } from '../../model/queue-definition.js';
+import { isPgResult } from '../../model/stored-result.js';
 import { isInTransaction, scopes } from '../../run/worker/scope.js';
 import type { Answer, Entry } from './entry.js';
 import type {
@@ -280,6 +281,10 @@ export class Step implements StepRequest {
 
   /** Each retry would repeat the step's effects and fail the same way, so a refusal ends the job. */
   private encode(value: unknown): Answer {
+    if (isPgResult(value)) {
+      const { command, rowCount, oid, rows, fields } = value;
+      value = { command, rowCount, oid, rows, fields };
+    }
     try {
       return { result: this.workflow.encode(value, `The result of the step "${this.name}"`) };
     } catch (error) {

@@ -1,6 +1,6 @@
 import { callback, type Executor, PgQueueError } from '@pg-queue/common';
 import type { Batch } from '../../model/job.js';
-import type { StoredResult } from '../../model/stored-result.js';
+import { isPgResult, type StoredResult } from '../../model/stored-result.js';
 import { sqlStateOf } from '../../store/pool/database-errors.js';
 import { jobsLackingSteps, type ReliedOn } from '../finish/calls.js';
 import { type Attempt, notOwned } from '../ownership/attempt.js';
@@ -66,9 +66,7 @@ function rejecting<T>(start: () => Promise<T>): Promise<T> {
  */
 function asJson(value: unknown): unknown {
   if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
-  if ('rowCount' in value && 'rows' in value && 'fields' in value) {
-    return { rowCount: value.rowCount, rows: value.rows };
-  }
+  if (isPgResult(value)) return { rowCount: value.rowCount, rows: value.rows };
   if ('toJSON' in value || !Object.values(value).some(isBigInt)) return value;
   const members = Object.entries(value);
   return Object.fromEntries(members.map(([key, one]) => [key, isBigInt(one) ? String(one) : one]));
