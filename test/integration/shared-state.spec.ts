@@ -173,6 +173,20 @@ describe('values', () => {
     expect([message, await Promise.all(waiting)]).toEqual(['undo', times(31, (n) => n + 1)]);
   });
 
+  test('transactions that hold the whole pool can still use a cache', async () => {
+    const cache = new Keyv(new PgKeyvStore(values), { namespace: 'full', throwOnErrors: true });
+    let begun = 0;
+    const uses = times(6, (n) =>
+      one.dataSource.transaction(async () => {
+        begun++;
+        await until(() => begun >= 4);
+        await cache.set(`${n}`, n);
+        return cache.get(`${n}`);
+      }),
+    );
+    expect(await Promise.all(uses)).toEqual(times(6, (n) => n));
+  });
+
   test('bad input is refused by name, and leaves a transaction usable', async () => {
     await values.set('word', 'secret');
     await values.set('most', Number.MAX_SAFE_INTEGER);

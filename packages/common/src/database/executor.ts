@@ -19,6 +19,8 @@ export interface QueryOptions {
   outlastsRoleTimeout?: boolean;
   /** On the pool: called after the wait for a connection, each time the statement goes out. */
   onSend?: (client: object) => void;
+  /** On the pool: where to run the statement if every connection stays busy for a moment. */
+  spare?: Executor;
 }
 
 /** A transaction that the caller opened and will end. */

@@ -207,7 +207,7 @@ export class ValuesFeature implements Feature {
   readonly callerLoops: BackgroundService[];
 
   constructor(core: Core) {
-    const table = new ValueTable(core.database);
+    const table = new ValueTable(core.database, core.connection);
     this.services = [new SharedValues(core, table, new HitCounter(core))];
     // Writes that nobody awaits are made before the pool closes.
     this.callerLoops = [

@@ -7,7 +7,12 @@ import {
   rejectAll,
   Semaphore,
 } from '@pg-queue/common';
-import { type QueueDatabase, timeoutFor } from '../../store/calls/queue-database.js';
+import type { ListenerConnection } from '@pg-queue/notifier';
+import {
+  type CallOptions,
+  type QueueDatabase,
+  timeoutFor,
+} from '../../store/calls/queue-database.js';
 import { isLockTimeout } from '../../store/pool/database-errors.js';
 import { listValueKeys, readValues, writeValues } from './calls.js';
 
@@ -58,7 +63,10 @@ export class ValueTable {
   private heldWeight = 0;
   private readonly retries = new Semaphore(1);
 
-  constructor(private readonly database: QueueDatabase) {}
+  constructor(
+    private readonly database: QueueDatabase,
+    private readonly listener: ListenerConnection,
+  ) {}
 
   /** A missing key gives ''. */
   read(keys: readonly string[], via?: Executor): Promise<string[]> {
@@ -83,7 +91,7 @@ export class ValueTable {
   /** The keys with a prefix, a page at a time. Some may have expired. */
   async *keys(prefix: string, via?: Executor): AsyncGenerator<string[]> {
     for (let after = ''; ;) {
-      const json = await this.database.call(listValueKeys, { prefix, after }, { via });
+      const json = await this.database.call(listValueKeys, { prefix, after }, this.route(via));
       const keys = JSON.parse(json) as string[];
       if (keys.length === 0) return;
       after = keys.at(-1)!;
@@ -93,6 +101,14 @@ export class ValueTable {
 
   idle(): Promise<void> {
     return this.writes.idle();
+  }
+
+  /**
+   * Transactions that hold the whole pool may all be waiting for a cache, which cannot join them.
+   * The listener connection then takes the statement, or none of them would ever end.
+   */
+  private route(via?: Executor): CallOptions {
+    return { via, spare: this.listener.connected ? this.listener : undefined };
   }
 
   private async sendReads(calls: Call<readonly string[], string[]>[]): Promise<void> {
@@ -105,7 +121,7 @@ export class ValueTable {
 
   private async readLines(keys: readonly string[], via?: Executor): Promise<string[]> {
     if (keys.length === 0) return [];
-    const lines = (await this.database.call(readValues, { keys }, { via })).split('\n');
+    const lines = (await this.database.call(readValues, { keys }, this.route(via))).split('\n');
     if (!lines.includes(ASK_AGAIN)) return lines;
     const large = keys.filter((_, index) => lines[index] === ASK_AGAIN);
     const first = await this.readLines(large.splice(0, large.length >> 1), via);
@@ -150,7 +166,9 @@ export class ValueTable {
       waits,
     };
     const timeoutMs = timeoutFor(stored.length);
-    return (await this.database.call(writeValues, args, { via, timeoutMs })).split('\n');
+    return (await this.database.call(writeValues, args, { ...this.route(via), timeoutMs })).split(
+      '\n',
+    );
   }
 
   private hold(call: WriteCall): void {

@@ -15,12 +15,16 @@ const OPEN_TIMEOUT_MS = 15_000;
 const clientsOf = new WeakMap<Pool, Set<Client>>();
 
 /** Takes a connection from the app's pool, or says within a deadline why there is none. */
-export async function acquire(pool: Pool | undefined, logger?: Logger): Promise<PoolClient> {
+export async function acquire(
+  pool: Pool | undefined,
+  logger?: Logger,
+  timeoutMs = ACQUIRE_TIMEOUT_MS,
+): Promise<PoolClient> {
   if (!pool) throw new PgQueueError('CLOSED', 'The DataSource or pool is not connected.');
   const clients = clientsOf.get(pool) ?? guardNewConnections(pool, logger);
   const connecting = untraced(() => pool.connect());
   try {
-    return await withDeadline(connecting, ACQUIRE_TIMEOUT_MS, () => new Error('no answer'));
+    return await withDeadline(connecting, timeoutMs, () => new Error('no answer'));
   } catch (error) {
     connecting.then(
       (late) => late.release(),
@@ -30,6 +34,11 @@ export async function acquire(pool: Pool | undefined, logger?: Logger): Promise<
     const isOpening = [...clients].some((client) => client.getTransactionStatus() === null);
     throw isFull && !isOpening ? exhausted(pool) : unreachable(error);
   }
+}
+
+/** Whether one more taker would have to wait until a connection is given back. */
+export function mustWait(pool: Pool): boolean {
+  return pool.totalCount - pool.idleCount + pool.waitingCount >= pool.options?.max;
 }
 
 /**

@@ -5,9 +5,11 @@ import {
   Charset,
   type Executor,
   firstValue,
+  hasCode,
   hasSqlState,
   IN_FAILED_TRANSACTION,
   type Logger,
+  messageOf,
   PgQueueError,
   type QueryOptions,
   settlesWithin,
@@ -17,11 +19,12 @@ import {
   warnUnlessCancellable,
   withDeadline,
 } from '@pg-queue/common';
-import { acquire } from './acquire.js';
+import { acquire, mustWait } from './acquire.js';
 import {
   cancelledAtDeadline,
   isConflict,
   isStatementTimeout,
+  outcomeUnknown,
   spoilsConnection,
   statementError,
 } from './database-errors.js';
@@ -29,6 +32,8 @@ import { StatementNames } from './statement-names.js';
 
 export const REPLY_TIMEOUT_MS = 12_000;
 const CONFLICT_RETRIES = 3;
+/** How long a statement that has a spare connection waits for one of the pool. */
+const SPARE_AFTER_MS = 100;
 /** How long a cancelled statement gets to confirm that it rolled back. */
 export const CONFIRMATION_MS = 1000;
 
@@ -75,13 +80,18 @@ export class PoolExecutor implements Executor {
   async queryRows(
     sql: string,
     values: readonly SqlValue[] = [],
-    { timeoutMs = REPLY_TIMEOUT_MS, outlastsRoleTimeout = false, onSend }: QueryOptions = {},
+    { timeoutMs = REPLY_TIMEOUT_MS, outlastsRoleTimeout = false, onSend, spare }: QueryOptions = {},
   ): Promise<TextRow[]> {
     // Without parameters it may be a script, or a command that no transaction block allows.
     let inBlock = this.forceReadCommitted && values.length > 0;
     for (let retries = 0; ; retries++) {
       const pool = this.getPool();
-      const client = await acquire(pool, this.logger);
+      // The spare cannot be asked for another isolation level.
+      const client =
+        spare && !inBlock && pool && mustWait(pool)
+          ? await acquire(pool, this.logger, SPARE_AFTER_MS).catch(() => undefined)
+          : await acquire(pool, this.logger);
+      if (!client) return [[await spare!.query(sql, values, { timeoutMs }).catch(spareFailed)]];
       let spoiled = false;
       // The failing query rejects too; a client with no listener would crash the process.
       const noteLoss = (): void => void (spoiled = true);
@@ -113,6 +123,11 @@ export class PoolExecutor implements Executor {
       }
     }
   }
+}
+
+/** A connection that ends cannot say whether its statement has committed. */
+function spareFailed(error: unknown): never {
+  throw hasCode(error, 'DATABASE_UNAVAILABLE') ? outcomeUnknown(messageOf(error)) : error;
 }
 
 function assertSupported(client: PoolClient): void {
