@@ -258,6 +258,13 @@ test('a Keyv takes any key, and sees and clears only its own namespace', async (
   ]);
 });
 
+test('a Keyv does not go on serving a value whose successor was too large', async () => {
+  const cache = new Keyv(new PgKeyvStore(values), { namespace: 'large' });
+  await cache.set('report', 'old');
+  expect(await cache.set('report', 'x'.repeat(2 ** 24))).toBe(false);
+  expect(await cache.get('report')).toBeUndefined();
+});
+
 describe('the throttler', () => {
   const PASS = `
     update pgqueue.hit_count set resets_at = resets_at - $1::interval, blocked_until = blocked_until - $1,

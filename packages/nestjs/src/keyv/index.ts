@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { EventEmitter } from 'node:events';
-import { fitsIn, invalidOption, isStorable, MAX_DURATION_MS } from '@pg-queue/common';
+import { fitsIn, hasCode, invalidOption, isStorable, MAX_DURATION_MS } from '@pg-queue/common';
 import { MAX_VALUE_KEY_BYTES, type SharedValues } from '@pg-queue/queue';
 
 /** Begins the hash that stands for a key which cannot be stored. The key is then kept in the value. */
@@ -41,7 +41,13 @@ export class PgKeyvStore extends EventEmitter {
     if (ttl !== undefined && ttl < 0) return this.delete(key).then(() => true);
     const name = this.nameOf(key);
     const options = { ttl: ttl && ttl <= MAX_DURATION_MS ? Math.ceil(ttl) : undefined };
-    return this.values.set(name, this.isHashed(name) ? [key, value] : value, options);
+    try {
+      return await this.values.set(name, this.isHashed(name) ? [key, value] : value, options);
+    } catch (error) {
+      // Keyv swallows the error by default, and would go on serving the value that this one outdates.
+      if (hasCode(error, 'PAYLOAD_TOO_LARGE')) await this.values.delete(name);
+      throw error;
+    }
   }
 
   /** Whether the key has a value. */
