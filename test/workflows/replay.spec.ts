@@ -338,6 +338,31 @@ describe('a deploy', () => {
     expect([ran, (await health.measure()).heldJobs]).toEqual([['charge'], []]);
   });
 
+  test('of a worker made in code makes its held jobs due too', async () => {
+    const charging = (name, options?) => async (job) => {
+      await job.step(name, () => 1, options);
+      await job.sleep('nap', '1d');
+    };
+    let worker = await queue.work('tenant', charging('charge'));
+    const { id } = await queue.enqueue('tenant', null);
+    await reaches(id, 'scheduled');
+    await worker.stop();
+    worker = await queue.work('tenant', charging('pay'));
+    await admin.retry(id);
+    await shown(id, ({ held, state }) => held && state === 'scheduled');
+    await worker.stop();
+
+    await db.query(`update pgqueue.job set run_at = now() + '1 h' where id = $1`, [id]);
+    // As if the last worker's own try of it were long past.
+    await db.query(
+      `update pgqueue.step set wake_at = now() where job_id = $1 and kind = 'note' and state = 'open'`,
+      [id],
+    );
+    worker = await queue.work('tenant', charging('pay', { renamedFrom: 'charge' }));
+    await queue.result(id);
+    await worker.stop();
+  });
+
   test.each([
     [
       'adds a step',

@@ -46,21 +46,30 @@ export function explainHold({ stored, called, reason }: Mismatch): string {
 
 /** Jobs whose code does not fit their journals. They wait for other code, and use no attempt. */
 export class HeldJobs {
-  /** This process may be the one with that code, so once it has booted it tries them all. */
   readonly loop: Loop;
+  private readonly unroused = new Set<string>();
   private readonly loggedAt = new Map<string, number>();
 
   constructor(
     database: QueueDatabase,
     private readonly logger: Logger,
-    queues: () => string[],
+    isWorked: (queue: string) => boolean,
   ) {
     const run = async (): Promise<number> => {
-      const given = queues();
+      const queues = [...this.unroused];
+      const given = queues.filter(isWorked);
       const roused = given.length > 0 ? await database.call(rouseHeldJobs, { queues: given }) : 0;
-      return roused > 0 ? 0 : Infinity;
+      if (roused > 0) return 0;
+      for (const queue of queues) this.unroused.delete(queue);
+      return Infinity;
     };
     this.loop = new Loop({ name: 'Waking held jobs', logger, run });
+  }
+
+  /** A new handler may be the one with that code, so all of its queue's held jobs are tried. */
+  rouse(queue: string): void {
+    this.unroused.add(queue);
+    this.loop.trigger();
   }
 
   /** Notes the hold in the journal, and gives the wait until the job is tried again. */

@@ -34,7 +34,7 @@ language sql stable as $$
   where s.name = E'\x1fhold' and s.state = 'open'
 $$;
 
--- Makes some of these queues' held jobs due, for a process that has just booted. Returns how many.
+-- Makes some of these queues' held jobs due, for a handler that has just started. Returns how many.
 create or replace function pgqueue.rouse_held_jobs(p_queues text[]) returns integer
 language plpgsql :index_plans as $$
 declare

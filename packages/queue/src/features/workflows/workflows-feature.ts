@@ -122,7 +122,7 @@ export class WorkflowsFeature<Via extends object> implements Feature {
     const { database, enqueuer, logger, settings, signals } = core;
     this.messages = new MessageSender(database, settings.maxPayloadBytes, enqueuer);
     this.receiver = new MessageReceiver(database, settings.maxPayloadBytes);
-    const held = new HeldJobs(database, logger, () => core.workers.queues);
+    const held = new HeldJobs(database, logger, (queue) => core.workers.has(queue));
     const listening = new Map<string, Workflow>();
     this.shared = {
       settings,
@@ -164,6 +164,7 @@ export class WorkflowsFeature<Via extends object> implements Feature {
    */
   adapt(handler: Handler): Handler {
     if (handler.options.batch) return handler;
+    this.shared.held.rouse(handler.queue);
 
     const run = async (context: JobContext, edition?: number): Promise<unknown> => {
       const job = context.job as RunningJob;
