@@ -368,6 +368,18 @@ describe('locks', () => {
   const waiting = (count: number) =>
     until(async () => (await one.admin.locks())[0]?.waiting === count);
 
+  test('pass among transactions that hold the whole pool', async () => {
+    let begun = 0;
+    const runs = times(6, (n) =>
+      one.dataSource.transaction(async () => {
+        begun++;
+        await until(() => begun >= 4);
+        return one.locks.run('crowded', () => n);
+      }),
+    );
+    expect(await Promise.all(runs)).toEqual(times(6, (n) => n));
+  });
+
   test('work runs alone in the cluster, and each holder has a greater token', async () => {
     const tokens = times(3, () => []);
     const inside = new Set();

@@ -70,7 +70,7 @@ export const snooze: Workload = {
     producer.offer({
       queue: 'snooze',
       count: 3,
-      plan: () => ({ wakeAt: now() + producer.random.between(100, 1000) }),
+      plan: () => ({ wakeAt: now() + producer.random.between(100, 4000) }),
     }),
   invariants: {
     'a snoozed job waits out its time': (history, expect) => {

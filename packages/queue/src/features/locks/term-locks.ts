@@ -11,6 +11,7 @@ import {
 import type { Core } from '../../run/feature.js';
 import type { LeaseTerm } from '../../run/ownership/lease-term.js';
 import { type Lease, LONGEST_RENEWAL_INTERVAL_MS } from '../../run/ownership/lease.js';
+import type { CallOptions } from '../../store/calls/queue-database.js';
 import { changeLocks, ownLocks, type RequestState } from './calls.js';
 
 export const MAX_WAITERS = 1000;
@@ -134,6 +135,12 @@ export class TermLocks {
     await Promise.all([this.poll.stop(), this.watch.stop(), this.changes.idle()]);
   }
 
+  /** Transactions that wait for a lock may hold the whole pool. The listener connection then stands in. */
+  private get route(): CallOptions {
+    const { connection } = this.core;
+    return { spare: connection.connected ? connection : undefined };
+  }
+
   private async send(changes: Change[]): Promise<void> {
     const added: Request[] = [];
     const removals: Removal[] = [];
@@ -143,14 +150,15 @@ export class TermLocks {
     }
     if (!this.isWatching) this.watch.trigger();
     try {
-      const reply = await this.core.database.call(changeLocks, {
+      const args = {
         process: this.term.processId,
         ended: removals.map(({ token }) => token),
         endedKeys: removals.map(({ key }) => key),
         calls: added.map(({ call }) => call),
         keys: added.map(({ key }) => key),
         mostAhead: added.map(({ deadline }) => (deadline === undefined ? 0 : MAX_WAITERS)),
-      });
+      };
+      const reply = await this.core.database.call(changeLocks, args, this.route);
       const removed = new Set(reply?.removed);
       for (const { token, done } of removals) done?.(!removed.has(token));
       if (!reply) {
@@ -217,7 +225,7 @@ export class TermLocks {
   private async reconcile(): Promise<number> {
     const { database, signals, settings } = this.core;
     const unseen = new Set([...this.open.values()].filter(({ token }) => token !== undefined));
-    const json = await database.call(ownLocks, { process: this.term.processId });
+    const json = await database.call(ownLocks, { process: this.term.processId }, this.route);
     for (const state of JSON.parse(json) as Required<RequestState>[]) {
       const [call, token, , key] = state;
       const request = this.open.get(call);
