@@ -63,7 +63,9 @@ export class Waits extends Set<Call> {
     const hasOffer = live.some(({ offer }) => offer);
     const stale = live.filter(
       ({ request, offer, lookedAt }) =>
-        (request.kind === 'receive' || (request.kind === 'children' && !hasOffer)) && !offer && (lookedAt < this.staleBefore || lookedAt + POLL_MS <= now),
+        (request.kind === 'receive' || (request.kind === 'children' && !hasOffer)) &&
+        !offer &&
+        (lookedAt < this.staleBefore || lookedAt + POLL_MS <= now),
     ) as Call<WaitRequest>[];
     if (stale.length === 0) return false;
     const looks = stale.map(async (call) => {

@@ -17,6 +17,7 @@ const READABLE = [
   'queues jsonb',
   'receives jsonb',
   'reliedOn jsonb',
+  'stamps jsonb',
   'subscriptions jsonb',
   'tallies json',
   'unreadable jsonb',
