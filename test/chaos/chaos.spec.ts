@@ -55,7 +55,7 @@ test.each([
   ['each tick', jobs('tick', (job) => [job, { ...job, id: `${job.id}'` }])],
   ['a unique key', calls((call) => ({ ...call, key: 'one' }))],
   ['a debounced call', early('debounce')],
-  ['a throttle', calls((call) => ({ ...call, key: 'one' }))],
+  ['a throttle', jobs('throttle', () => [])],
   ['an ordering key', calls((call) => ({ ...call, key: 'one' }))],
   ['no more jobs run at once', twice('concurrency')],
   ['no window has more starts', twice('rate')],
