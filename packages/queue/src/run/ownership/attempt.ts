@@ -112,35 +112,36 @@ export class Attempt {
 
   /** Set once its handler has been called. */
   run?: AttemptRun;
+  // A field with `declare` takes no memory until it is set, and a plain job sets none.
   /** Set once it has steps or waits. */
-  workflow?: AttemptWorkflow;
-  abortReason?: PgQueueError;
+  declare workflow?: AttemptWorkflow;
+  declare abortReason?: PgQueueError;
   /** Set by `job.fail`, which a batch also calls for a payload that its schema rejects. */
-  failure?: { error: unknown };
+  declare failure?: { error: unknown };
   /** Hears of `job.fail` and of an abort. It must not throw. */
-  onFailure?: (error: unknown) => void;
-  snoozeMs?: number;
+  declare onFailure?: (error: unknown) => void;
+  declare snoozeMs?: number;
   /** Set when a wait ends the run. It is infinite if no wait has a timeout. */
-  sleepMs?: number;
+  declare sleepMs?: number;
   /** One of those waits is for a message or for children. */
-  isParked?: boolean;
+  declare isParked?: boolean;
   /**
    * The last outcomes that it has stored in its journal, and the waits that it has parked in. Postgres can lose a
    * commit and keep the claim, so these must still be there when it stores more, completes or waits. A change
    * makes a new list.
    */
-  reliedOn?: string[];
+  declare reliedOn?: string[];
   /**
    * Set by `completeWith`, whose failure fails the attempt even if the handler catches it. The attempt
    * is blameless if its batch was refused because of another job.
    */
-  completion?: 'pending' | 'committed' | { error: unknown; isBlameless: boolean };
+  declare completion?: 'pending' | 'committed' | { error: unknown; isBlameless: boolean };
   /** Writes that must end before the outcome is decided. It never rejects. */
-  pendingWrites?: Promise<unknown>;
+  declare pendingWrites?: Promise<unknown>;
   /**
    * The transactions that `completeWith` and steps have open, each with the way to roll it back.
    */
-  transactions?: Map<Executor, (reason: Error) => void>;
+  declare transactions?: Map<Executor, (reason: Error) => void>;
   hasUnsavedProgress = false;
   linesLogged = 0;
   /** It has had its one outcome. After `completeWith`, its handler may still be running. */
@@ -150,8 +151,8 @@ export class Attempt {
   payloadJson?: string;
 
   private payload: unknown;
-  private deadlineTimer?: NodeJS.Timeout;
-  private controller?: AbortController;
+  declare private deadlineTimer?: NodeJS.Timeout;
+  declare private controller?: AbortController;
 
   constructor(
     readonly claim: Claim,
