@@ -21,7 +21,7 @@ async function costOf(work) {
 }
 
 /** Compares the first 50 of 500 steps with the last 50. */
-async function expectSteadyCost(step) {
+async function expectSteadyCost(step, mostTimes = 2) {
   const costs = [0, 0];
   for (let done = 0; done < 500; done++) {
     // Autovacuum would do this at some point, and the plans that follow must be as good.
@@ -29,7 +29,7 @@ async function expectSteadyCost(step) {
     if (done >= 50 && done < 450) await step();
     else costs[done < 50 ? 0 : 1] += await costOf(step);
   }
-  expect(costs[1]).toBeLessThan(2 * costs[0]);
+  expect(costs[1]).toBeLessThan(mostTimes * costs[0]);
 }
 
 const readOne = (queue) => async () =>
@@ -145,10 +145,11 @@ describe('under an old snapshot', () => {
       `select pgqueue.record_outcomes(process_id, $1, '{}', null, $2, $1, null, '{500}') from pgqueue.job where id = $3`,
       [[ticket], Object.fromEntries(ids.map((id) => [id, { parked: true }])), ids[0]],
     );
+    // lane_front reads spans of time, so how many entries its last one holds depends on the machine's pace.
     await expectSteadyCost(async () => {
       await rig.value('select pgqueue.unpark_jobs($1)', [[ids.pop()]]);
       await rig.enqueue(1);
       await rig.work(2, 2);
-    });
+    }, 4);
   });
 });
