@@ -57,7 +57,7 @@ export default {
   globalSetup: '<rootDir>/test/support/jest/global-setup.js',
   globalTeardown: '<rootDir>/test/support/jest/global-teardown.js',
   testSequencer: '<rootDir>/test/support/jest/sequencer.js',
-  // Most specs wait for much of their time, so more workers than cores still pays.
-  maxWorkers: 6,
+  // Specs wait for part of their time, so a few more workers than a small machine's cores still pays.
+  maxWorkers: 4,
   testTimeout: 60_000,
 };
