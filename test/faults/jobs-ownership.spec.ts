@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { QueueAdmin } from 'nestjs-pg-queue';
+import { QueueEngine } from '@pg-queue/queue';
 import { session, until } from '../support/index.js';
-import { handler } from '../support/nest-app.js';
+import { handler, startApp } from '../support/nest-app.js';
 import { PATIENT, ranOnce, retried, scenario } from './job-scene.js';
 
 const lease = '3s';
@@ -231,4 +232,31 @@ scenario('a job that is cancelled while its batch gathers ends at once', async (
   const rest = [await enqueue(), await enqueue()];
   await until(() => batches.length > 0);
   expect(batches).toEqual([[first, ...rest]]);
+});
+
+scenario('a workflow whose journal loads after the lease has run out waits', async ({ db }) => {
+  const isSafe = () => app.get(QueueEngine).lease.term?.isSafeAt(performance.now());
+  const starts = [];
+  const work = async (job) => {
+    starts.push(isSafe());
+    await job.step('one', () => 1);
+  };
+  const providers = [handler('loading', work)];
+  const { app, queue } = await startApp(db, { lease, providers });
+  const loads = await session(db.directUrl, 'begin; lock table pgqueue.step');
+  // The journals of so many do not come with their claim.
+  const jobs = await db.query(`
+    begin; select pgqueue.enqueue('loading', '0') from generate_series(1, 3);
+    update pgqueue.job set has_steps = true; commit; select id from pgqueue.job`);
+  const loading = `select from pg_stat_activity
+    where datname = current_database() and state = 'active' and query like '%"pgqueue".load_' || 'steps%'`;
+  await until(async () => (await db.query(loading)).length > 0);
+  const renewals = await session(db.directUrl, 'begin; select from pgqueue.process for update');
+  await until(() => !isSafe());
+  await loads.end();
+  await until(async () => (await db.query(loading)).length === 0);
+  await renewals.end();
+  await Promise.all(jobs.map(({ id }) => queue.result(id)));
+  expect(new Set(starts)).toEqual(new Set([true]));
+  await app.close();
 });

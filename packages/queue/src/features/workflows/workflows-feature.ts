@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
-import { applySchema, type Duration } from '@pg-queue/common';
+import { setTimeout as pause } from 'node:timers/promises';
+import { applySchema, type Duration, performance } from '@pg-queue/common';
 import type { Handler } from '../../model/handler.js';
 import type { JobKey } from '../../model/job-ref.js';
 import type { InputOf, QueueRef } from '../../model/queue-definition.js';
@@ -170,6 +171,8 @@ export class WorkflowsFeature<Via extends object> implements Feature {
       const job = context.job as RunningJob;
       const { journal } = context.attempt.hasSteps ? this.workflowOf(context) : {};
       const payloads = journal && (await journal.loaded, new SeenPayloads(journal));
+      // The lease may have run out meanwhile, and no handler starts until it is renewed or lost.
+      while (payloads && isInDoubt(context.attempt)) await pause(20);
       if (payloads) context.attempt.assertActive();
       const seen = payloads?.payloadOf(edition ?? payloads.editionOf(), job.payload);
       if (seen) job.payload = seen.payload;
@@ -218,4 +221,9 @@ export class WorkflowsFeature<Via extends object> implements Feature {
     if (checked) new SeenPayloads(workflow.journal).noteChecked(checked());
     return workflow;
   }
+}
+
+/** Whether another process may have taken the job, though this one has not heard so. */
+function isInDoubt({ abortReason, claim: { term } }: JobContext['attempt']): boolean {
+  return !abortReason && !term.isLost && !term.isSafeAt(performance.now());
 }
