@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { jest } from '@jest/globals';
 import { CACHE_MANAGER, CacheModule } from '@nestjs/cache-manager';
 import { Controller, Get, Injectable } from '@nestjs/common';
@@ -9,7 +10,7 @@ import { aesGcmCodec, Locks, QueueAdmin, SharedValues } from 'nestjs-pg-queue';
 import { PgKeyvStore } from 'nestjs-pg-queue/keyv';
 import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
 import { PgThrottlerStorage } from 'nestjs-pg-queue/throttler';
-import { createDatabase, gate, startProxy, times, until } from '../support/index.js';
+import { createDatabase, gate, session, startProxy, times, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import { countCalls, refusal } from './jobs-harness.js';
 import { makeNestRequirable } from './requirable-nest.js';
@@ -38,9 +39,12 @@ async function start(options = {}, through: { url: string; directUrl: string } =
 }
 
 const locking = (job) =>
-  job.payload === 'inside'
-    ? job.step('work', () => one.locks.run('step', () => 'stepped'))
-    : one.locks.run('step', () => job.sleep('nap', '1h')).catch(({ code }) => code);
+  ({
+    inside: () => job.step('work', () => one.locks.run('step', () => 'stepped')),
+    around: () => one.locks.run('step', () => job.sleep('nap', '1h')).catch(({ code }) => code),
+    completing: () =>
+      job.completeWith(() => one.locks.run('step', () => 1).catch(({ message }) => message)),
+  })[job.payload]();
 
 const one = await start({
   providers: [handler('plain', () => 'done'), handler('locking', locking)],
@@ -258,6 +262,16 @@ test('a Keyv takes any key, and sees and clears only its own namespace', async (
   ]);
 });
 
+test('a store is refused to a Keyv of another namespace, and follows its only one', async () => {
+  const store = new PgKeyvStore(values);
+  const first = new Keyv(store);
+  first.namespace = 'first';
+  await first.set('k', 1);
+  expect(() => new Keyv(store, { namespace: 'second' })).toThrow(/new PgKeyvStore for each Keyv/);
+  expect(await new Keyv(new PgKeyvStore(values), { namespace: 'first' }).get('k')).toBe(1);
+  expect(await first.get('k')).toBe(1);
+});
+
 test('a Keyv does not go on serving a value whose successor was too large', async () => {
   const cache = new Keyv(new PgKeyvStore(values), { namespace: 'large' });
   await cache.set('report', 'old');
@@ -443,11 +457,38 @@ describe('locks', () => {
     await expect(locks.run('', () => 1)).rejects.toMatchObject(refusal('INVALID_NAME'));
   });
 
-  test('a workflow may lock inside a step but not around one, whoever enqueued it', async () => {
+  test('a workflow may lock inside a step, but not around one or in its transaction, whoever enqueued it', async () => {
     const { locks, queue } = one;
     const run = async (how: string) => queue.result((await queue.enqueue('locking', how)).id);
     expect(await locks.run('enqueuer', () => run('inside'))).toBe('stepped');
     expect(await run('around')).toBe('INVALID_STATE');
+    expect(await run('completing')).toMatch(/free before the commit/);
+  });
+
+  test('are refused in an ambient transaction, and pass a full pool at any isolation level', async () => {
+    const strict = await createDatabase();
+    await strict.query(
+      `alter database ${strict.name} set default_transaction_isolation = serializable`,
+    );
+    const ambient = new AsyncLocalStorage();
+    const currentManager = () => ambient.getStore();
+    const app = await start({ currentManager, typeorm: { poolSize: 1 } }, strict);
+    const cache = new Keyv(new PgKeyvStore(app.values), { throwOnErrors: true });
+    await app.values.set('held', 1);
+    await app.dataSource.transaction(async (manager) => {
+      await expect(ambient.run(manager, () => app.locks.run('k', () => 1))).rejects.toMatchObject(
+        refusal('INVALID_STATE', /inside a transaction/),
+      );
+      // This write first fails at its lock timeout, which must leave the listener usable.
+      const holder = await session(strict.directUrl, 'begin; delete from pgqueue.shared_value');
+      const waiting = app.values.set('held', 2);
+      expect(await app.locks.run('k', () => cache.set('k', 'v').then(() => cache.get('k')))).toBe(
+        'v',
+      );
+      await holder.end();
+      expect(await waiting).toBe(true);
+    });
+    await app.close();
   });
 
   test('waiters are limited, and closing refuses them and tells the holder', async () => {

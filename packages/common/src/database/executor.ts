@@ -19,8 +19,13 @@ export interface QueryOptions {
   outlastsRoleTimeout?: boolean;
   /** On the pool: called after the wait for a connection, each time the statement goes out. */
   onSend?: (client: object) => void;
-  /** On the pool: where to run the statement if every connection stays busy for a moment. */
-  spare?: Executor;
+  /**
+   * On the pool: where to run the statement if every connection stays busy for a moment. The app's
+   * transactions may hold them all while they wait for this statement, and would never end.
+   */
+  spare?: Executor & { readonly connected: boolean };
+  /** On the listener: runs the statement at READ COMMITTED, whatever the database's default is. */
+  inOwnTransaction?: boolean;
 }
 
 /** A transaction that the caller opened and will end. */

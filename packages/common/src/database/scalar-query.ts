@@ -38,3 +38,21 @@ export function scalarQuery(
 ): Promise<string | null> {
   return textQuery(client, sql, values).then(firstValue);
 }
+
+/** Runs a statement at READ COMMITTED and with our own timeouts, whatever the role's defaults are. */
+export async function queryInOwnTransaction(
+  client: ClientBase,
+  sql: string,
+  values: readonly SqlValue[],
+  name?: string,
+): Promise<TextRow[]> {
+  await textQuery(
+    client,
+    `begin isolation level read committed;
+     set local idle_in_transaction_session_timeout = '30s';
+     set local statement_timeout = '10min'`,
+  );
+  const reply = await textQuery(client, sql, values, name);
+  await textQuery(client, 'commit');
+  return reply;
+}

@@ -1,6 +1,13 @@
 import { hash } from 'node:crypto';
 import { EventEmitter } from 'node:events';
-import { fitsIn, hasCode, invalidOption, isStorable, MAX_DURATION_MS } from '@pg-queue/common';
+import {
+  fitsIn,
+  hasCode,
+  invalidOption,
+  isStorable,
+  MAX_DURATION_MS,
+  PgQueueError,
+} from '@pg-queue/common';
 import { MAX_VALUE_KEY_BYTES, type SharedValues } from '@pg-queue/queue';
 
 /** Begins the hash that stands for a key which cannot be stored. The key is then kept in the value. */
@@ -13,8 +20,7 @@ const HASHED = '#';
 export class PgKeyvStore extends EventEmitter {
   /** Keyv offers its `iterator` only for the dialects that it knows. */
   readonly opts = { dialect: 'postgres' };
-  /** Keyv sets it, so each Keyv needs a store of its own. */
-  namespace?: string;
+  private ownNamespace?: string;
   private readonly values: SharedValues;
 
   constructor(values: SharedValues) {
@@ -22,6 +28,23 @@ export class PgKeyvStore extends EventEmitter {
     if (typeof values?.apartFromTransactions !== 'function')
       throw invalidOption('The argument of PgKeyvStore', 'the injected SharedValues', values);
     this.values = values.apartFromTransactions();
+  }
+
+  /** Keyv sets it. */
+  get namespace(): string | undefined {
+    return this.ownNamespace;
+  }
+
+  set namespace(namespace: string | undefined) {
+    // Each Keyv listens to its store first. A store cannot tell which of two is calling it.
+    if (this.listenerCount('error') > 1 && namespace !== this.ownNamespace) {
+      throw new PgQueueError(
+        'INVALID_OPTION',
+        `This PgKeyvStore already serves a Keyv with the namespace "${this.ownNamespace}". ` +
+          'Make a new PgKeyvStore for each Keyv.',
+      );
+    }
+    this.ownNamespace = namespace;
   }
 
   /** What was set, until it expires. */

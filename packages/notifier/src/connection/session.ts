@@ -5,9 +5,11 @@ import {
   announcedPid,
   cancelStatement,
   clearTimeout,
+  firstValue,
   MAX_TIMER_MS,
   messageOf,
   PgQueueError,
+  queryInOwnTransaction,
   scalarQuery,
   setTimeout,
   settlesWithin,
@@ -95,7 +97,9 @@ export class Session implements Executor {
   query(sql: string, values?: readonly SqlValue[], options?: QueryOptions): Promise<string | null> {
     const result = this.lastInLine.then(() => {
       if (this.failure) throw this.failure;
-      const reply = scalarQuery(this.client, sql, values);
+      const reply = options?.inOwnTransaction
+        ? this.inOwnTransaction(sql, values)
+        : scalarQuery(this.client, sql, values);
       return this.awaitReply(reply, options?.timeoutMs ?? this.timing.replyMs);
     });
     this.lastInLine = result.then(
@@ -128,6 +132,18 @@ export class Session implements Executor {
     this.end('it was closed');
     await settlesWithin(this.client.end(), GOODBYE_MS);
     this.destroySocket();
+  }
+
+  private async inOwnTransaction(
+    sql: string,
+    values: readonly SqlValue[] = [],
+  ): Promise<string | null> {
+    try {
+      return firstValue(await queryInOwnTransaction(this.client, sql, values));
+    } catch (error) {
+      await scalarQuery(this.client, 'rollback').catch(() => this.drop('a rollback failed'));
+      throw error;
+    }
   }
 
   /** A backend that waits for a lock would outlive its socket, and keep the session's own locks. */

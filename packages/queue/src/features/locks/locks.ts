@@ -16,6 +16,7 @@ import {
 import type { BackgroundService, Core, Feature } from '../../run/feature.js';
 import type { LeaseTerm } from '../../run/ownership/lease-term.js';
 import { Lease } from '../../run/ownership/lease.js';
+import { isInTransaction } from '../../run/worker/scope.js';
 import { MAX_WAITERS, type Request, TermLocks } from './term-locks.js';
 
 /** What the work of `Locks.run` is given. */
@@ -71,6 +72,12 @@ export class Locks {
     );
     callback()(work, 'The work of run');
     const { wait = DEFAULT_WAIT_MS } = parseOptions(options, RULES, 'run');
+    if (isInTransaction() || this.feature.core.host.ambientTransaction() !== undefined) {
+      const message =
+        'Locks.run was called inside a transaction, so the lock would be free before the commit. ' +
+        'Open the transaction inside the work of run.';
+      throw new PgQueueError('INVALID_STATE', message);
+    }
     const outer = enclosingLocks();
     if (outer.some(({ owner, request }) => owner === this && request.key === key)) {
       const message =

@@ -11,7 +11,6 @@ import {
 import type { Core } from '../../run/feature.js';
 import type { LeaseTerm } from '../../run/ownership/lease-term.js';
 import { type Lease, LONGEST_RENEWAL_INTERVAL_MS } from '../../run/ownership/lease.js';
-import type { CallOptions } from '../../store/calls/queue-database.js';
 import { changeLocks, ownLocks, type RequestState } from './calls.js';
 
 export const MAX_WAITERS = 1000;
@@ -135,12 +134,6 @@ export class TermLocks {
     await Promise.all([this.poll.stop(), this.watch.stop(), this.changes.idle()]);
   }
 
-  /** Transactions that wait for a lock may hold the whole pool. The listener connection then stands in. */
-  private get route(): CallOptions {
-    const { connection } = this.core;
-    return { spare: connection.connected ? connection : undefined };
-  }
-
   private async send(changes: Change[]): Promise<void> {
     const added: Request[] = [];
     const removals: Removal[] = [];
@@ -158,7 +151,9 @@ export class TermLocks {
         keys: added.map(({ key }) => key),
         mostAhead: added.map(({ deadline }) => (deadline === undefined ? 0 : MAX_WAITERS)),
       };
-      const reply = await this.core.database.call(changeLocks, args, this.route);
+      const reply = await this.core.database.call(changeLocks, args, {
+        spare: this.core.connection,
+      });
       const removed = new Set(reply?.removed);
       for (const { token, done } of removals) done?.(!removed.has(token));
       if (!reply) {
@@ -223,9 +218,9 @@ export class TermLocks {
 
   /** It goes on while nothing is open, since a statement that was given up may yet commit. */
   private async reconcile(): Promise<number> {
-    const { database, signals, settings } = this.core;
+    const { database, connection: spare, signals, settings } = this.core;
     const unseen = new Set([...this.open.values()].filter(({ token }) => token !== undefined));
-    const json = await database.call(ownLocks, { process: this.term.processId }, this.route);
+    const json = await database.call(ownLocks, { process: this.term.processId }, { spare });
     for (const state of JSON.parse(json) as Required<RequestState>[]) {
       const [call, token, , key] = state;
       const request = this.open.get(call);

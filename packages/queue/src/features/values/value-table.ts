@@ -103,12 +103,8 @@ export class ValueTable {
     return this.writes.idle();
   }
 
-  /**
-   * Transactions that hold the whole pool may all be waiting for a cache, which cannot join them.
-   * The listener connection then takes the statement, or none of them would ever end.
-   */
   private route(via?: Executor): CallOptions {
-    return { via, spare: this.listener.connected ? this.listener : undefined };
+    return { via, spare: this.listener };
   }
 
   private async sendReads(calls: Call<readonly string[], string[]>[]): Promise<void> {

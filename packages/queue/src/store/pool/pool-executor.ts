@@ -11,6 +11,7 @@ import {
   type Logger,
   messageOf,
   PgQueueError,
+  queryInOwnTransaction,
   type QueryOptions,
   settlesWithin,
   type SqlValue,
@@ -86,12 +87,14 @@ export class PoolExecutor implements Executor {
     let inBlock = this.forceReadCommitted && values.length > 0;
     for (let retries = 0; ; retries++) {
       const pool = this.getPool();
-      // The spare cannot be asked for another isolation level.
       const client =
-        spare && !inBlock && pool && mustWait(pool)
+        spare?.connected && pool && mustWait(pool)
           ? await acquire(pool, this.logger, SPARE_AFTER_MS).catch(() => undefined)
           : await acquire(pool, this.logger);
-      if (!client) return [[await spare!.query(sql, values, { timeoutMs }).catch(spareFailed)]];
+      if (!client) {
+        const options = { timeoutMs, inOwnTransaction: inBlock };
+        return [[await spare!.query(sql, values, options).catch(spareFailed)]];
+      }
       let spoiled = false;
       // The failing query rejects too; a client with no listener would crash the process.
       const noteLoss = (): void => void (spoiled = true);
@@ -166,22 +169,4 @@ async function cancel(client: PoolClient, pool: Pool, reply: Promise<unknown>): 
   await cancelStatement(client, pool.options);
   await settlesWithin(ended, CONFIRMATION_MS);
   return isConfirmed;
-}
-
-/** Runs a statement at READ COMMITTED and with our own timeouts, whatever the role's defaults are. */
-async function queryInOwnTransaction(
-  client: PoolClient,
-  sql: string,
-  values: readonly SqlValue[],
-  name?: string,
-): Promise<TextRow[]> {
-  await textQuery(
-    client,
-    `begin isolation level read committed;
-     set local idle_in_transaction_session_timeout = '30s';
-     set local statement_timeout = '10min'`,
-  );
-  const reply = await textQuery(client, sql, values, name);
-  await textQuery(client, 'commit');
-  return reply;
 }
