@@ -2,9 +2,9 @@
 select
   p.*,
   (
-    select format('%s(%s)', p.proname, string_agg(t.typname, ',' order by argument.position))
+    -- As a join, this would read all of pg_type for each function.
+    select format('%s(%s)', p.proname, string_agg((select typname from pg_type where oid = type_id), ',' order by position))
     from unnest(p.proargtypes) with ordinality argument (type_id, position)
-    join pg_type t on t.oid = argument.type_id
   ) as signature,
   left(encode(sha256(convert_to(p.prosrc, 'UTF8')), 'hex'), 8) as body_hash
 from pg_proc p
