@@ -134,9 +134,14 @@ export {
   type ValueOptions,
 } from '@pg-queue/queue';
 export type { ModuleOption } from './discovery/module-option.js';
-export { CurrentJob, JobPayload } from './discovery/job-parameters.js';
-export type { JobEnded, JobEvent, JobEventSubject, JobStarted } from './events/job-event.js';
-export { QueueEvents } from './events/queue-events.js';
+export { CurrentJob, JobPayload } from './discovery/enhanced-method.js';
+export {
+  type JobEnded,
+  type JobEvent,
+  type JobEventSubject,
+  type JobStarted,
+  QueueEvents,
+} from './events/queue-events.js';
 export { JobHandler, type JobHandlerOptions } from './jobs/job-handler.decorator.js';
 export {
   Batch,

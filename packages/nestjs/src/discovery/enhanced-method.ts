@@ -3,19 +3,48 @@ import * as nest from '@nestjs/common';
 import {
   type ArgumentMetadata,
   type CanActivate,
+  createParamDecorator,
   type ExceptionFilter,
   type ExecutionContext,
   ForbiddenException,
   HttpException,
   type NestInterceptor,
   type PipeTransform,
+  type Type,
 } from '@nestjs/common';
 import { defer, isObservable, lastValueFrom, mergeAll, Observable } from 'rxjs';
 import { isThenable } from '@pg-queue/common';
-import { acceptedJobs, addErrorClasses, type BaseJob, untilWaiting } from '@pg-queue/queue';
-import { JOB, PAYLOAD } from './job-parameters.js';
+import {
+  acceptedJobs,
+  addErrorClasses,
+  type BaseJob,
+  type Job,
+  untilWaiting,
+} from '@pg-queue/queue';
 import type { Declared, Parameter } from './nest-decorators.js';
 import type { Instances } from './providers.js';
+
+/** These are text, so that the ES module and the CommonJS build agree on them. */
+export const PAYLOAD = 'nestjs-pg-queue.payload';
+export const JOB = 'nestjs-pg-queue.job';
+
+type Pipe = PipeTransform | Type<PipeTransform>;
+
+const jobParameter = createParamDecorator((wanted: string, context: ExecutionContext) => {
+  const input = context.getArgByIndex<Job | Job[]>(0);
+  if (wanted === JOB) return input;
+  return Array.isArray(input) ? input.map((job) => job.payload) : input.payload;
+});
+
+/** Gives a handler's parameter the payload, through these pipes. A batch gives a list of payloads. */
+export function JobPayload(...pipes: Pipe[]): ParameterDecorator {
+  return jobParameter(PAYLOAD, ...pipes);
+}
+
+/** Gives a handler's parameter the job, or a batch's list of jobs. */
+export function CurrentJob(): ParameterDecorator {
+  return jobParameter(JOB);
+}
 
 /** What a method is called for, as `context.getType()` gives it. */
 export type ContextType = 'job' | 'notification';

@@ -1,13 +1,9 @@
 import { constants } from 'node:os';
 import { type BeforeApplicationShutdown, Injectable, Logger } from '@nestjs/common';
 import { MethodExplorer } from '../discovery/method.explorer.js';
-import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
-import { NOTIFY_HANDLERS } from '../notifications/on-notify.decorator.js';
-import { AppHosts } from './app-hosts.js';
-import { appMethodsOf } from './app-methods.js';
+import { ClsTransactions } from '../layers/cls-transactions.js';
 import { HookOrder } from './hook-order.js';
 import { ModuleRegistry } from './module-registry.js';
-import type { ModuleRuntime } from './module-runtime.js';
 
 /**
  * Ties the engines to the app's life. They listen before any of the app's hooks, work after all, and
@@ -22,9 +18,8 @@ export class EngineLifecycle implements BeforeApplicationShutdown {
 
   constructor(
     private readonly registry: ModuleRegistry,
-    private readonly jobHandlers: JobHandlerExplorer,
     private readonly methods: MethodExplorer,
-    private readonly hosts: AppHosts,
+    private readonly cls: ClsTransactions,
     order: HookOrder,
   ) {
     const isBooted = (): boolean =>
@@ -45,7 +40,7 @@ export class EngineLifecycle implements BeforeApplicationShutdown {
         if (!this.closing) exitAsPid1On(signal);
         await this.close();
         // The app's own hooks, which come between ours, may still enqueue.
-        if (order.hasReached('onApplicationShutdown', 'first')) await hosts.close();
+        if (order.hasReached('onApplicationShutdown', 'first')) await this.closeHosts();
       },
     };
   }
@@ -67,45 +62,19 @@ export class EngineLifecycle implements BeforeApplicationShutdown {
     return (this.connecting ??= this.closingOnFailure(async () => {
       const { runtimes, bootChecks } = this.registry;
       for (const check of bootChecks) check();
-      this.hosts.cls.assertJoinable();
+      this.cls.assertJoinable();
       // Mistakes in handlers fail the boot before anything is opened.
-      for (const { name, engine } of runtimes) this.jobHandlers.find(name, engine.settings);
-      for (const runtime of runtimes) await this.connectOne(runtime);
+      for (const runtime of runtimes) runtime.handlers();
+      for (const runtime of runtimes) await runtime.connect();
     }));
-  }
-
-  private async connectOne(runtime: ModuleRuntime): Promise<void> {
-    const subscribers = this.methods.findFor(runtime.name, NOTIFY_HANDLERS);
-    await runtime.subscribe(appMethodsOf(runtime.name, this.methods));
-    await runtime.connect();
-    runtime.subscribers = await Promise.all(
-      subscribers.map((method) => {
-        const { channel, options } = method.entry;
-        const call = method.caller('notification');
-        // Each gets a copy, because to a request-scoped subscriber the event is its own request.
-        return runtime.notifier.subscribeHeld(channel, (event) => call({ ...event }), options);
-      }),
-    );
   }
 
   /** No module starts a job until the decorators of all have passed their checks. */
   private async start(): Promise<void> {
     process.off('beforeExit', warnOfUnfinishedBoot);
-    const plans = await Promise.all(
-      this.registry.runtimes.map(async (runtime) => ({
-        runtime,
-        discovered: await runtime.engine.discover(appMethodsOf(runtime.name, this.methods)),
-      })),
-    );
-    for (const { runtime, discovered } of plans) {
-      const { settings, workers } = runtime.engine;
-      const handlers = this.jobHandlers.find(runtime.name, settings);
-      this.jobHandlers.warnOfUnusedOptions(settings, [
-        ...handlers.map(({ queue }) => queue),
-        ...workers.queues,
-      ]);
-      await runtime.start(handlers, discovered);
-    }
+    const { runtimes } = this.registry;
+    const discovered = await Promise.all(runtimes.map((runtime) => runtime.discover()));
+    for (const [index, runtime] of runtimes.entries()) await runtime.start(discovered[index]!);
     this.methods.watchForLazyModules();
   }
 
@@ -118,9 +87,11 @@ export class EngineLifecycle implements BeforeApplicationShutdown {
 
   private close(): Promise<unknown> {
     process.off('beforeExit', warnOfUnfinishedBoot);
-    return (this.closing ??= this.hosts
-      .settle()
-      .then(() => Promise.all(this.registry.runtimes.map((one) => one.close()))));
+    return (this.closing ??= Promise.all(this.registry.runtimes.map((one) => one.close())));
+  }
+
+  private closeHosts(): Promise<unknown> {
+    return Promise.all(this.registry.runtimes.map(async ({ host }) => host.close?.()));
   }
 
   /** Nobody closes an app whose boot failed, and an open connection would keep its process alive. */
@@ -129,7 +100,7 @@ export class EngineLifecycle implements BeforeApplicationShutdown {
       await work();
     } catch (error) {
       await this.close();
-      await this.hosts.close();
+      await this.closeHosts();
       throw error;
     }
   }

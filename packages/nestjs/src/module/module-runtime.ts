@@ -10,8 +10,12 @@ import {
   type ServiceClass,
   TopicsFeature,
 } from '@pg-queue/queue';
+import type { MethodExplorer } from '../discovery/method.explorer.js';
 import { QueueEvents } from '../events/queue-events.js';
 import { QueueService } from '../jobs/queue.service.js';
+import type { AppHost } from '../layers/layer-host.js';
+import { NOTIFY_HANDLERS } from '../notifications/on-notify.decorator.js';
+import { appMethodsOf, findHandlers, warnOfUnusedOptions } from './app-methods.js';
 
 /** How long a notification's handler gets when jobs have used up `shutdownTimeout`. */
 const SHORTEST_WAIT_MS = 1000;
@@ -21,6 +25,7 @@ export class ModuleRuntime {
   readonly notifier: Notifier;
   readonly queue: QueueService;
   readonly events: QueueEvents;
+  protected readonly methods: AppMethods;
   /** The subscriptions of its `@OnNotify` methods. */
   subscribers: HeldSubscription[] = [];
   private waitsTimer?: NodeJS.Timeout;
@@ -29,10 +34,16 @@ export class ModuleRuntime {
   constructor(
     readonly name: string,
     readonly engine: QueueEngine,
+    private readonly explorer: MethodExplorer,
   ) {
+    this.methods = appMethodsOf(name, explorer);
     this.notifier = engine.notifier;
     this.queue = new QueueService(engine, (handler) => this.work(handler));
     this.events = new QueueEvents(engine.workers.outcomes$);
+  }
+
+  get host(): AppHost {
+    return this.engine.host;
   }
 
   /** The instance of a feature's service. */
@@ -40,20 +51,40 @@ export class ModuleRuntime {
     return this.engine.service(type);
   }
 
-  connect(): Promise<void> {
-    return this.engine.connect();
+  /** Its `@JobHandler` methods. It throws at a mistake in them. */
+  handlers(): Handler[] {
+    return findHandlers(this.name, this.explorer, this.engine.settings);
   }
 
-  /** Stores the subscriptions to topics. */
-  subscribe(methods: AppMethods): Promise<void> {
-    return this.engine.feature(TopicsFeature).subscribe(methods);
+  /** What the features find among its decorated methods. */
+  discover(): Promise<Required<Discovered>> {
+    return this.engine.discover(this.methods);
   }
 
-  start(own: readonly Handler[], { handlers, declarations }: Required<Discovered>): Promise<void> {
-    const announcing = [...own, ...handlers].map((handler) =>
-      this.events.announcingStarts(handler),
+  /** Stores the subscriptions to topics, and has the `@OnNotify` methods listen. They are not called yet. */
+  async connect(): Promise<void> {
+    const subscribers = this.explorer.findFor(this.name, NOTIFY_HANDLERS);
+    await this.engine.feature(TopicsFeature).subscribe(this.methods);
+    await this.engine.connect();
+    this.subscribers = await Promise.all(
+      subscribers.map((method) => {
+        const { channel, options } = method.entry;
+        const call = method.caller('notification');
+        // Each gets a copy, because to a request-scoped subscriber the event is its own request.
+        return this.notifier.subscribeHeld(channel, (event) => call({ ...event }), options);
+      }),
     );
-    return this.engine.startWorking(announcing, declarations);
+  }
+
+  start({ handlers, declarations }: Required<Discovered>): Promise<void> {
+    const { engine, events } = this;
+    const own = this.handlers();
+    warnOfUnusedOptions(engine.settings, [
+      ...own.map(({ queue }) => queue),
+      ...engine.workers.queues,
+    ]);
+    const announcing = [...own, ...handlers].map((handler) => events.announcingStarts(handler));
+    return engine.startWorking(announcing, declarations);
   }
 
   work(handler: Handler): Promise<JobWorker> {
@@ -81,6 +112,7 @@ export class ModuleRuntime {
 
   async close(): Promise<void> {
     try {
+      await this.host.settle?.();
       await this.withinShutdown(this.notifier.endSubscriptions());
       await this.engine.close();
     } finally {

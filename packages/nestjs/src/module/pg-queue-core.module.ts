@@ -2,9 +2,7 @@ import { Global, Module } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import { MethodExplorer } from '../discovery/method.explorer.js';
 import { ModuleNames } from '../discovery/module-option.js';
-import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import { ClsTransactions } from '../layers/cls-transactions.js';
-import { AppHosts } from './app-hosts.js';
 import { EngineLifecycle } from './engine.lifecycle.js';
 import { HookOrder, PgQueueLastModule, PlacedModule } from './hook-order.js';
 import { ModuleRegistry } from './module-registry.js';
@@ -21,16 +19,8 @@ class PgQueueWitnessModule extends PlacedModule {
 /** What an app has once, however many `PgQueueModule`s it imports. */
 @Module({
   imports: [DiscoveryModule, PgQueueLastModule, PgQueueWitnessModule],
-  providers: [
-    AppHosts,
-    ClsTransactions,
-    ModuleNames,
-    ModuleRegistry,
-    MethodExplorer,
-    JobHandlerExplorer,
-    EngineLifecycle,
-  ],
-  exports: [AppHosts, ModuleRegistry, MethodExplorer, JobHandlerExplorer, EngineLifecycle],
+  providers: [ClsTransactions, ModuleNames, ModuleRegistry, MethodExplorer, EngineLifecycle],
+  exports: [ModuleRegistry, MethodExplorer, EngineLifecycle],
 })
 export class PgQueueCoreModule extends PlacedModule {
   constructor(order: HookOrder) {

@@ -1,6 +1,6 @@
 import {
-  ConfigurableModuleBuilder,
   type ConfigurableModuleAsyncOptions,
+  ConfigurableModuleBuilder,
   type DynamicModule,
   Global,
   Module,
@@ -9,8 +9,7 @@ import { DEFAULT_MODULE, moduleName } from '@pg-queue/common';
 import { appDataSourceModule } from '../typeorm/app-data-source.js';
 import type { PgQueueOptions } from './module-options.js';
 import { PgQueueCoreModule } from './pg-queue-core.module.js';
-import { runtimeProvider } from './runtime-provider.js';
-import { serviceProviders } from './service-providers.js';
+import { runtimeProvider, serviceProviders } from './service-providers.js';
 
 /** A class for `useClass` or `useExisting` in `forRootAsync`. */
 export interface PgQueueOptionsFactory {

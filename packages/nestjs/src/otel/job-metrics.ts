@@ -6,7 +6,7 @@ import {
   type FannedOut,
   type Outcome,
 } from '@pg-queue/queue';
-import { endedEvents } from '../events/job-event.js';
+import { endedEvents } from '../events/queue-events.js';
 import { errorType, operationAttributes, queueAttributes } from './attributes.js';
 
 // The SDK's own buckets are meant for milliseconds. Jobs take from one of those to an hour.

@@ -25,8 +25,8 @@ import {
   PacketHistory,
   parseOffset,
   positionOf,
-} from './packet-history.js';
-import { Sessions } from './sessions.js';
+  Sessions,
+} from './recovery.js';
 
 /** How long a returning client waits for its session, which its last server may still be writing. */
 const SESSION_WAIT_MS = 1000;

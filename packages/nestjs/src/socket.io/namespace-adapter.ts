@@ -12,7 +12,7 @@ import {
 import { settlesWithin } from '@pg-queue/common';
 import type { ClusterLink, Member } from './cluster-link.js';
 import { EMITTER, encoded, eventPacket, isRecoverable, type Packet } from './entries.js';
-import { formatOffset, type Offset } from './packet-history.js';
+import { formatOffset, type Offset } from './recovery.js';
 import { Peers } from './peers.js';
 
 const LOCAL = Adapter.prototype;

@@ -1,24 +1,52 @@
 import { randomBytes } from 'node:crypto';
 import { type DynamicModule, type FactoryProvider, Global, Logger, Module } from '@nestjs/common';
-import { DEFAULT_MODULE, getPgQueueToken } from '@pg-queue/common';
+import {
+  DEFAULT_MODULE,
+  flag,
+  getPgQueueToken,
+  invalidOption,
+  moduleName,
+  parseOptions,
+  record,
+  type Rule,
+} from '@pg-queue/common';
 import { QueueEngine } from '@pg-queue/queue';
 import { openPglite, warmUpPglite } from '@pg-queue/queue/testing';
 import { MethodExplorer } from '../discovery/method.explorer.js';
-import { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
 import type { TypeOrmDataSource } from '../layers/transaction-type.js';
-import { AppHosts } from '../module/app-hosts.js';
-import { appMethodsOf } from '../module/app-methods.js';
 import { EngineLifecycle } from '../module/engine.lifecycle.js';
 import { moduleSettings } from '../module/module-options.js';
 import { ModuleRegistry } from '../module/module-registry.js';
 import { ModuleRuntime } from '../module/module-runtime.js';
 import { PgQueueCoreModule } from '../module/pg-queue-core.module.js';
-import { type RuntimeMaker, STAND_IN } from '../module/runtime-provider.js';
-import { serviceProviders } from '../module/service-providers.js';
+import { type RuntimeMaker, serviceProviders, STAND_IN } from '../module/service-providers.js';
 import { APP_DATA_SOURCE, appDataSourceModule } from '../typeorm/app-data-source.js';
 import { QueueTester } from './queue-tester.js';
 import { TestRuntime } from './test-runtime.js';
-import { type PgQueueTestingOptions, testingOptions } from './testing-options.js';
+
+/** The options of `PgQueueTestingModule`. It works with none. */
+export interface PgQueueTestingOptions {
+  /** Runs the real engine on the app's `DataSource`, in a schema that closing the app drops. */
+  database?: boolean;
+  /** Without a database, what `job.completeWith` and transactional steps get as their manager. */
+  manager?: object;
+  /** The modules to provide even if the test imports no `PgQueueModule` for them. Default `['default']`. */
+  modules?: readonly string[];
+}
+
+const modules: Rule<string[]> = (value, name) => {
+  if (!Array.isArray(value)) throw invalidOption(name, 'a list of names', value);
+  return value.map((item) => moduleName(item, name));
+};
+
+function testingOptions(options: unknown): PgQueueTestingOptions {
+  const rules = { database: flag, manager: record, modules };
+  const parsed = parseOptions(options, rules, 'PgQueueTestingModule');
+  if (parsed.database && parsed.manager) {
+    throw invalidOption('PgQueueTestingModule.manager', 'left out with a database', parsed.manager);
+  }
+  return parsed;
+}
 
 warmUpPglite();
 
@@ -48,16 +76,14 @@ export class PgQueueTestingModule {
 
 function standInProvider({ database, manager }: PgQueueTestingOptions): FactoryProvider {
   const useFactory =
-    (hosts: AppHosts, explorer: MethodExplorer): RuntimeMaker =>
+    (registry: ModuleRegistry, explorer: MethodExplorer): RuntimeMaker =>
     async (name, options, appDataSource) => {
-      const methods = appMethodsOf(name, explorer);
       if (database) {
         const given = moduleSettings(options, name);
         const schema = `pgqueue_test_${randomBytes(6).toString('hex')}`;
         const settings = { ...given, schema, migrate: true };
-        const engine = new QueueEngine(settings, await hosts.open(settings, appDataSource));
-        await engine.prepare();
-        return TestRuntime.open(name, engine, methods, (used) => used.drop());
+        const engine = await registry.openEngine(name, settings, appDataSource);
+        return TestRuntime.open(name, engine, explorer, (used) => used.drop());
       }
       // Here the app's client is a mock, and its URLs may be unset.
       const given = moduleSettings(
@@ -72,9 +98,9 @@ function standInProvider({ database, manager }: PgQueueTestingOptions): FactoryP
       );
       const pglite = openPglite(new Logger('PgQueue'), manager);
       const engine = new QueueEngine({ ...given, schema: pglite.schema }, pglite.host);
-      return TestRuntime.open(name, engine, methods, () => Promise.resolve(pglite.close()));
+      return TestRuntime.open(name, engine, explorer, () => Promise.resolve(pglite.close()));
     };
-  return { provide: STAND_IN, useFactory, inject: [AppHosts, MethodExplorer] };
+  return { provide: STAND_IN, useFactory, inject: [ModuleRegistry, MethodExplorer] };
 }
 
 /** The services of the app's module of this name or, if the test imports none, of one with no options. */
@@ -99,11 +125,7 @@ function ownServices(name: string): FactoryProvider[] {
 
 const TESTER: FactoryProvider = {
   provide: QueueTester,
-  useFactory: (
-    registry: ModuleRegistry,
-    handlers: JobHandlerExplorer,
-    lifecycle: EngineLifecycle,
-    methods: MethodExplorer,
-  ) => new QueueTester({ registry, handlers, lifecycle, methods }, DEFAULT_MODULE),
-  inject: [ModuleRegistry, JobHandlerExplorer, EngineLifecycle, MethodExplorer],
+  useFactory: (registry: ModuleRegistry, lifecycle: EngineLifecycle) =>
+    new QueueTester(registry, lifecycle, DEFAULT_MODULE),
+  inject: [ModuleRegistry, EngineLifecycle],
 };

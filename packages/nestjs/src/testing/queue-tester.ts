@@ -1,17 +1,6 @@
-import {
-  type Duration,
-  duration,
-  flag,
-  oneOf,
-  parseOptions,
-  PgQueueError,
-  suggest,
-} from '@pg-queue/common';
-import { type ChannelInput, type ChannelRef, type GapReason } from '@pg-queue/notifier';
+import { type Duration, duration, flag, oneOf, parseOptions } from '@pg-queue/common';
+import type { ChannelInput, ChannelRef, GapReason } from '@pg-queue/notifier';
 import { type InputOf, kindOf, queueName, queueOf, type QueueRef } from '@pg-queue/queue';
-import type { MethodExplorer } from '../discovery/method.explorer.js';
-import type { JobHandlerExplorer } from '../jobs/job-handler.explorer.js';
-import { appMethodsOf } from '../module/app-methods.js';
 import type { EngineLifecycle } from '../module/engine.lifecycle.js';
 import type { ModuleRegistry } from '../module/module-registry.js';
 import type { EnqueuedJob, JobRun, TestRuntime } from './test-runtime.js';
@@ -28,14 +17,6 @@ export interface AdvanceOptions {
   schedules?: boolean;
   /** Runs each job when its time comes, through any number of waits. Default `false`. */
   run?: boolean;
-}
-
-/** The parts of the app that a tester works with. */
-export interface TestedApp {
-  registry: ModuleRegistry;
-  handlers: JobHandlerExplorer;
-  lifecycle: EngineLifecycle;
-  methods: MethodExplorer;
 }
 
 const gapReason = oneOf<GapReason>([
@@ -56,14 +37,15 @@ function isOptions(given: QueueRef | RunJobsOptions | undefined): given is RunJo
 export class QueueTester {
   /** @internal Get the tester from the testing module instead of making one. */
   constructor(
-    private readonly app: TestedApp,
+    private readonly registry: ModuleRegistry,
+    private readonly lifecycle: EngineLifecycle,
     private readonly name: string,
   ) {}
 
   /** The tester of a named `PgQueueModule`. */
   module(name: string): QueueTester {
-    this.app.registry.assertKnown(name, 'QueueTester.module');
-    return new QueueTester(this.app, name);
+    this.registry.assertKnown(name, 'QueueTester.module');
+    return new QueueTester(this.registry, this.lifecycle, name);
   }
 
   /** The jobs of a queue or kind, or of all, in any state and oldest first. */
@@ -87,7 +69,7 @@ export class QueueTester {
     const { scheduled } = parseOptions(options, { scheduled: flag }, 'runJobs');
     const only = queue === undefined ? undefined : queueName(queue);
     await this.initialized();
-    return (await this.run(this.runtime, only, scheduled)).runs;
+    return (await this.runtime.run(only, scheduled)).runs;
   }
 
   /**
@@ -138,36 +120,12 @@ export class QueueTester {
   }
 
   private get runtimes(): TestRuntime[] {
-    return this.app.registry.runtimes as TestRuntime[];
+    return this.registry.runtimes as TestRuntime[];
   }
 
   private get runtime(): TestRuntime {
-    this.app.registry.assertKnown(this.name, 'QueueTester');
+    this.registry.assertKnown(this.name, 'QueueTester');
     return this.runtimes.find(({ name }) => name === this.name) as TestRuntime;
-  }
-
-  private async run(
-    runtime: TestRuntime,
-    only?: string,
-    hastens?: boolean,
-  ): ReturnType<TestRuntime['run']> {
-    const { name, engine } = runtime;
-    const discovered = await engine.discover(appMethodsOf(name, this.app.methods));
-    const all = [
-      ...this.app.handlers.find(name, engine.settings),
-      ...runtime.made,
-      ...discovered.handlers,
-    ];
-    const handlers = all.filter((handler) => handler.queue === (only ?? handler.queue));
-    if (only !== undefined && handlers.length === 0) {
-      const hint = suggest(
-        only,
-        all.map((handler) => handler.queue),
-      );
-      throw new PgQueueError('INVALID_NAME', `The queue "${only}" has no @JobHandler here.${hint}`);
-    }
-    if (hastens) await runtime.hasten(only);
-    return runtime.run(handlers, discovered.declarations);
   }
 
   /** Runs every module's jobs into `runs`, and gives the milliseconds until more may be due. */
@@ -175,7 +133,7 @@ export class QueueTester {
     const before = runs.length;
     const waits: number[] = [];
     for (const runtime of this.runtimes) {
-      const done = await this.run(runtime);
+      const done = await runtime.run();
       for (const run of done.runs) runs.push(run);
       waits.push(done.nextInMs, withTicks ? await runtime.schedules.nextTickInMs() : Infinity);
     }
@@ -186,7 +144,7 @@ export class QueueTester {
 
   /** A test that only compiled its module has not subscribed the `@OnNotify` methods yet. */
   private async initialized(): Promise<void> {
-    await this.app.lifecycle.listen();
+    await this.lifecycle.listen();
     for (const runtime of this.runtimes) await runtime.declare();
   }
 }

@@ -4,25 +4,24 @@ import type { ChildJob, ChildOutcome, StepOptions } from '@pg-queue/queue';
 import { loneJob } from '@pg-queue/queue/testing';
 import type { Job } from '../jobs/job.js';
 
-type JobFields = Pick<
-  Job,
-  | 'id'
-  | 'idempotencyKey'
-  | 'queue'
-  | 'kind'
-  | 'attempt'
-  | 'maxAttempts'
-  | 'createdAt'
-  | 'version'
-  | 'group'
-  | 'orderingKey'
-  | 'topic'
-  | 'meta'
-  | 'signal'
->;
+const FIELD_RULES = {
+  id: unchecked,
+  idempotencyKey: unchecked,
+  queue: unchecked,
+  kind: unchecked,
+  attempt: unchecked,
+  maxAttempts: unchecked,
+  createdAt: unchecked,
+  version: unchecked,
+  group: unchecked,
+  orderingKey: unchecked,
+  topic: unchecked,
+  meta: unchecked,
+  signal: unchecked,
+};
 
 /** What `createTestJob` may set: a job's fields, and what its methods work with. */
-export interface TestJobOverrides extends Partial<JobFields> {
+export interface TestJobOverrides extends Partial<Pick<Job, keyof typeof FIELD_RULES>> {
   /** What `completeWith` and transactional steps pass on. By default, using it throws. */
   manager?: object;
   /** What `job.inputs()` gives. */
@@ -57,19 +56,7 @@ export interface Recorded {
 export type TestJob<Payload = unknown> = Job<Payload> & { readonly recorded: Recorded };
 
 const OVERRIDE_RULES: Record<keyof TestJobOverrides, Rule<unknown>> = {
-  id: unchecked,
-  idempotencyKey: unchecked,
-  queue: unchecked,
-  kind: unchecked,
-  attempt: unchecked,
-  maxAttempts: unchecked,
-  createdAt: unchecked,
-  version: unchecked,
-  group: unchecked,
-  orderingKey: unchecked,
-  topic: unchecked,
-  meta: unchecked,
-  signal: unchecked,
+  ...FIELD_RULES,
   manager: unchecked,
   inputs: unchecked,
   steps: unchecked,

@@ -1,7 +1,6 @@
 import { Subject } from 'rxjs';
+import { PgQueueError, suggest } from '@pg-queue/common';
 import {
-  type AppMethods,
-  type Declaration,
   type ErrorRecord,
   type Handler,
   type JobRecord,
@@ -17,8 +16,8 @@ import {
   withoutTopic,
 } from '@pg-queue/queue';
 import { TestSchedules, TestSchema, TestWorker } from '@pg-queue/queue/testing';
-import { QueueEvents } from '../events/queue-events.js';
-import type { JobEnded } from '../events/job-event.js';
+import type { MethodExplorer } from '../discovery/method.explorer.js';
+import { type JobEnded, QueueEvents } from '../events/queue-events.js';
 import { ModuleRuntime } from '../module/module-runtime.js';
 
 const ENQUEUED_FIELDS = [
@@ -68,7 +67,7 @@ export class TestRuntime extends ModuleRuntime {
   override readonly events = new QueueEvents(this.outcomes$);
   readonly schedules = new TestSchedules(this.engine.database);
   /** The handlers that `QueueService.work` has made. */
-  readonly made = new Set<Handler>();
+  private readonly made = new Set<Handler>();
   private readonly workers = new Set<TestWorker>();
   private declaring?: Promise<void>;
   private closing?: Promise<void>;
@@ -76,11 +75,11 @@ export class TestRuntime extends ModuleRuntime {
   private constructor(
     name: string,
     engine: QueueEngine,
+    explorer: MethodExplorer,
     readonly schema: TestSchema,
-    private readonly methods: AppMethods,
     private readonly giveBack: (schema: TestSchema) => Promise<void>,
   ) {
-    super(name, engine);
+    super(name, engine, explorer);
     engine.feature(TopicsFeature).beforePublish = () => this.declare();
   }
 
@@ -88,7 +87,7 @@ export class TestRuntime extends ModuleRuntime {
   static async open(
     name: string,
     engine: QueueEngine,
-    methods: AppMethods,
+    explorer: MethodExplorer,
     giveBack: (schema: TestSchema) => Promise<void>,
   ): Promise<TestRuntime> {
     const schema = await TestSchema.of(engine.database);
@@ -97,14 +96,14 @@ export class TestRuntime extends ModuleRuntime {
       await giveBack(schema);
       throw error;
     });
-    return new TestRuntime(name, engine, schema, methods, giveBack);
+    return new TestRuntime(name, engine, explorer, schema, giveBack);
   }
 
   /** Stores what the app's decorators declare. Whatever needs that calls this, since a test may never initialize its app. */
   declare(): Promise<void> {
     return (this.declaring ??= (async () => {
-      await this.subscribe(this.methods);
-      await this.schedules.declare((await this.engine.discover(this.methods)).declarations);
+      await this.engine.feature(TopicsFeature).subscribe(this.methods);
+      await this.schedules.declare((await this.discover()).declarations);
     })());
   }
 
@@ -167,7 +166,7 @@ export class TestRuntime extends ModuleRuntime {
   }
 
   /** Makes the jobs that wait for their time due now. Unlike a retry, this ends no sleep. */
-  async hasten(queue: string | undefined): Promise<void> {
+  private async hasten(queue: string | undefined): Promise<void> {
     const admin = this.engine.service(QueueAdmin);
     for (const { id, state } of await this.enqueued(queue)) {
       // A job that waits for another may have a delay too.
@@ -176,11 +175,17 @@ export class TestRuntime extends ModuleRuntime {
     }
   }
 
-  /** Runs these handlers' jobs until none can start, and says how long it may be until one can. */
-  async run(
-    handlers: readonly Handler[],
-    declarations: readonly Declaration[],
-  ): Promise<{ runs: JobRun[]; nextInMs: number }> {
+  /** Runs the jobs of one queue or of all until none can start, and says how long it may be until one can. */
+  async run(only?: string, hastens?: boolean): Promise<{ runs: JobRun[]; nextInMs: number }> {
+    const { handlers: ofFeatures, declarations } = await this.discover();
+    const all = [...this.handlers(), ...this.made, ...ofFeatures];
+    const handlers = all.filter(({ queue }) => queue === (only ?? queue));
+    if (only !== undefined && handlers.length === 0) {
+      const known = all.map(({ queue }) => queue);
+      const message = `The queue "${only}" has no @JobHandler here.${suggest(only, known)}`;
+      throw new PgQueueError('INVALID_NAME', message);
+    }
+    if (hastens) await this.hasten(only);
     const worker = new TestWorker(this.engine.settings, this.engine.host);
     const runs: JobRun[] = [];
     worker.outcomes$.subscribe((outcomes) => {
