@@ -16,7 +16,7 @@ export function observeQueues(meter: Meter, { name, engine }: ModuleRuntime): ()
     unit: '{job}',
   });
   const lag = meter.createObservableGauge('pgqueue.queue.lag', {
-    description: 'How long the oldest ready job has been due.',
+    description: 'How long the oldest due job has waited.',
     unit: 's',
   });
   const current = meter.createObservableGauge('pgqueue.queue.stats.up', {

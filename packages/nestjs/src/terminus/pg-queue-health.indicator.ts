@@ -55,7 +55,7 @@ export class PgQueueHealthIndicator {
     return this.result(key, verdictOf(['The process is draining.'], []));
   }
 
-  /** Down when the oldest ready job has waited too long, or too many are dead. */
+  /** Down when a due job has waited too long, or too many are dead. */
   async queue<Key extends string>(
     key: Key,
     options: QueueHealthOptions,

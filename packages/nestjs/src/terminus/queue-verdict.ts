@@ -6,7 +6,7 @@ import { type Verdict, verdictOf } from './verdict.js';
 /** Options of the `queue` indicator. */
 export interface QueueHealthOptions {
   queue: QueueRef;
-  /** Down once the oldest ready job has waited longer than this. Default `'5m'`. */
+  /** Down once a due job has waited longer than this, for a worker or behind its ordering key. Default `'5m'`. */
   maxLag?: Duration;
   /** Down with more dead jobs than this. By default any number is fine. */
   maxDead?: number;
@@ -30,7 +30,9 @@ export function queueVerdict(
   if (stats.paused) warnings.push('The queue is paused.');
   // Jobs wait in a paused queue because someone wants them to.
   else if (stats.lagMs > maxLag) {
-    failures.push(`The oldest ready job has waited ${ms(stats.lagMs)}, over ${ms(maxLag)}.`);
+    failures.push(
+      `A due job has waited ${ms(stats.lagMs)}, over ${ms(maxLag)}. "npx pg-queue status" says why.`,
+    );
   }
   if (stats.dead > maxDead) failures.push(`${stats.dead} jobs are dead, over ${maxDead}.`);
   if (!stats.served)

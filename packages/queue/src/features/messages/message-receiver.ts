@@ -92,7 +92,7 @@ export class MessageReceiver {
         unread && isDeepStrictEqual(unread.names, names)
           ? (unread.message as Peeked)
           : await this.shared.add({ id: attempt.id, names });
-      if (!peeked) return undefined;
+      if (!peeked) return noteSchemas(workflow, wanted);
       const { id, name, json, sentAt } = peeked;
       assertDecoded(attempt, json, `The message "${name}"`);
       const offer = { takes: id, at: sentAt, message: name, result: json, isRaw: true };
@@ -130,6 +130,35 @@ export class MessageReceiver {
         );
       }
     }
+  }
+}
+
+/** Standard JSON Schema, which Zod and ArkType offer beside Standard Schema. */
+interface WithJsonSchema {
+  '~standard': { jsonSchema: { input(options: { target: string }): unknown } };
+}
+
+/** The JSON Schema that allows anything. */
+const ANYTHING = 'true';
+const jsonSchemas = new WeakMap<object, string>();
+
+function jsonSchemaOf(schema: object): string {
+  try {
+    const { input } = (schema as WithJsonSchema)['~standard'].jsonSchema;
+    return JSON.stringify(input({ target: 'draft-2020-12' }));
+  } catch {
+    // Its library gives none, or JSON Schema cannot express it.
+    return ANYTHING;
+  }
+}
+
+/** The dashboard and the CLI have none of the app's code, so a job that waits stores what it would accept. */
+function noteSchemas({ journal }: Workflow, wanted: MessageDefinition[]): undefined {
+  for (const { name: message, schema } of wanted) {
+    if (schema && !jsonSchemas.has(schema)) jsonSchemas.set(schema, jsonSchemaOf(schema));
+    const [name, result] = [`\x1fschema ${message}`, schema ? jsonSchemas.get(schema) : ANYTHING];
+    if (result !== (journal.entries.get(name)?.result ?? ANYTHING))
+      journal.writer.note({ name, kind: 'note', state: 'done', result });
   }
 }
 

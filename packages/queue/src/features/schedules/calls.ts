@@ -29,10 +29,10 @@ export const setSchedule = sqlFunction('set_schedule').typed<
 >();
 
 /** Replies with whether that changed anything, or null if there is no such schedule. */
-export const pauseSchedule = sqlFunction('pause_schedule').typed<boolean | null>();
+export const pauseSchedule = sqlFunction('pause_schedule').typed<boolean | 'changed' | null>();
 
 /** Replies with null if there is no such schedule. */
-export const runSchedule = sqlFunction('run_schedule').typed<EnqueueReply | null>();
+export const runSchedule = sqlFunction('run_schedule').typed<EnqueueReply | 'changed' | null>();
 
 export const listSchedules = sqlFunction('list_schedules').typed<{
   now: number;

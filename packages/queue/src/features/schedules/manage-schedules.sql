@@ -27,7 +27,7 @@ begin
         'startAt', pgqueue.epoch_ms(f.start_at), 'endAt', pgqueue.epoch_ms(f.end_at), 'limit', f.max_runs,
         'runsLeft', f.max_runs - least(coalesce(s.runs, 0), f.max_runs),
         'ended', s.name is not null and s.due_at is null,
-        'lastRunAt', pgqueue.epoch_ms(s.last_tick),
+        'lastRunAt', pgqueue.epoch_ms(s.last_tick), 'stamp', pgqueue.schedule_stamp(s),
         -- store_schedule dates a row a millisecond ahead; anything later is a tick, or its `start_at`.
         'nextRunAt', case
           when (s.cron, s.time_zone) = (f.cron, f.time_zone) and s.due_at > clock_timestamp() + interval '1 ms'
@@ -48,14 +48,17 @@ begin
 end $$;
 
 -- Pauses or resumes a schedule. Returns whether that changed anything, or null if there is none.
+-- With a `p_stamp` that it no longer has, this and run_schedule do nothing and return "changed".
 -- A paused one is due at infinity. A resumed one starts from now, so the ticks of its pause get no jobs.
-create or replace function pgqueue.pause_schedule(p_name text, p_paused boolean) returns json
+create or replace function pgqueue.pause_schedule(p_name text, p_paused boolean, p_stamp text default null) returns json
 language plpgsql :pinned_plans as $$
 declare
   v_schedule pgqueue.schedule := pgqueue.lock_schedule(p_name);
 begin
   if v_schedule.name is null then
     return null;
+  elsif p_stamp <> pgqueue.schedule_stamp(v_schedule) then
+    return '"changed"';
   end if;
   update pgqueue.schedule set due_at = case
     when p_paused then 'infinity'
@@ -71,7 +74,7 @@ end $$;
 
 -- Enqueues a schedule's job as if it had a tick now, and leaves its ticks as they are. Returns the
 -- reply of enqueue_many, or null if there is no such schedule.
-create or replace function pgqueue.run_schedule(p_name text) returns json
+create or replace function pgqueue.run_schedule(p_name text, p_stamp text default null) returns json
 language plpgsql :pinned_plans as $$
 declare
   -- While a caller's transaction holds the job's key, this lock makes fire_schedules pass the schedule
@@ -81,7 +84,10 @@ declare
 begin
   if v_schedule.name is null then
     return null;
+  elsif p_stamp <> pgqueue.schedule_stamp(v_schedule) then
+    return '"changed"';
   end if;
+  update pgqueue.schedule set runs_by_hand = runs_by_hand + 1 where name = p_name;
   return pgqueue.enqueue_many(
     null, json_build_array(v_schedule.payload),
     jsonb_build_array(pgqueue.tick_options(p_name, v_schedule.queue, v_schedule.options, v_tick)), ''
@@ -101,3 +107,13 @@ begin
   select * into v_schedule from pgqueue.schedule where name = p_name for update;
   return v_schedule;
 end $$;
+
+-- A short text that changes with all that decides what an action on a schedule would do. Its ticks leave it
+-- as it is: a schedule that ticks each second could otherwise never be paused by it.
+create or replace function pgqueue.schedule_stamp(p_row pgqueue.schedule) returns text
+language sql stable as $$
+  select to_hex(hashtext(row(
+    p_row.queue, p_row.cron, p_row.time_zone, p_row.payload, p_row.options, p_row.due_at = 'infinity', p_row.runs_by_hand,
+    pgqueue.epoch_ms(p_row.start_at), pgqueue.epoch_ms(p_row.end_at), p_row.max_runs
+  )::text))
+$$;

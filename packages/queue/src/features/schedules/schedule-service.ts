@@ -7,6 +7,7 @@ import {
   PgQueueError,
   refuseExtra,
   shape,
+  text,
   unchecked,
 } from '@pg-queue/common';
 import type { Enqueuer } from '../../enqueue/enqueuer.js';
@@ -47,6 +48,10 @@ export interface ScheduleListOptions {
 /** Names the transaction that a write joins, as for `enqueue`. */
 type Joining = { manager?: unknown };
 
+/** With the `stamp` that the schedule had when it was read, the call is refused if it has changed since. */
+type Control = Joining & { stamp?: string };
+
+const CONTROL_RULES = { manager: unchecked, stamp: text(20) };
 const definitionShape = shape(
   { ...SCHEDULE_RULES, queue: unchecked, cron: unchecked, manager: unchecked },
   ['queue'],
@@ -88,22 +93,19 @@ export class ScheduleService {
   }
 
   /** Gives a schedule's ticks no jobs until `resume`, through restarts and upserts. Resolves to whether it was running. */
-  pause(name: string, ...rest: [options?: Joining]): Promise<boolean> {
+  pause(name: string, ...rest: [options?: Control]): Promise<boolean> {
     return this.changePause('pause', name, rest);
   }
 
   /** Lets a schedule go on with its next tick. Resolves to whether it was paused. */
-  resume(name: string, ...rest: [options?: Joining]): Promise<boolean> {
+  resume(name: string, ...rest: [options?: Control]): Promise<boolean> {
     return this.changePause('resume', name, rest);
   }
 
   /** Enqueues a schedule's job now, even while it is paused. `overlap` applies, and its ticks do not move. */
-  async runNow(name: string, ...rest: [options?: Joining]): Promise<Enqueued> {
-    const options = lastOptions(rest, 'runNow', 'a name and options');
-    const transaction = this.enqueuer?.transactionFor(options, 'runNow');
-    const named = { name: scheduleName(name, 'A schedule name') };
-    const reply = await this.database.call(runSchedule, named, { via: transaction });
-    if (!reply) throw unknownSchedule(name);
+  async runNow(name: string, ...rest: [options?: Control]): Promise<Enqueued> {
+    const { via, ...named } = this.control('runNow', name, rest);
+    const reply = accepted(name, await this.database.call(runSchedule, named, { via }));
     return resultsOf(reply)[0] as Enqueued;
   }
 
@@ -137,15 +139,24 @@ export class ScheduleService {
   private async changePause(
     call: 'pause' | 'resume',
     name: string,
-    rest: [options?: Joining],
+    rest: [options?: Control],
   ): Promise<boolean> {
-    const options = lastOptions(rest, call, 'a name and options');
-    const transaction = this.enqueuer?.transactionFor(options, call);
-    const change = { name: scheduleName(name, 'A schedule name'), paused: call === 'pause' };
-    const changed = await this.database.call(pauseSchedule, change, { via: transaction });
-    if (changed === null) throw unknownSchedule(name);
-    this.tellScheduler(transaction);
+    const { via, ...named } = this.control(call, name, rest);
+    const change = { ...named, paused: call === 'pause' };
+    const changed = accepted(name, await this.database.call(pauseSchedule, change, { via }));
+    this.tellScheduler(via);
     return changed;
+  }
+
+  private control(
+    call: string,
+    name: string,
+    rest: [options?: Control],
+  ): { name: string; stamp?: string; via?: CallerTransaction } {
+    const options = lastOptions(rest, call, 'a name and options');
+    const { manager, stamp } = parseOptions(options, CONTROL_RULES, call);
+    const via = this.enqueuer?.transactionFor({ manager }, call);
+    return { name: scheduleName(name, 'A schedule name'), stamp, via };
   }
 
   private tellScheduler(transaction: CallerTransaction | undefined): void {
@@ -168,8 +179,14 @@ export class ScheduleService {
   }
 }
 
-function unknownSchedule(name: string): PgQueueError {
-  return new PgQueueError('INVALID_NAME', `There is no schedule named "${name}".`);
+function accepted<Reply>(name: string, reply: Reply | 'changed' | null): Reply {
+  if (reply === null)
+    throw new PgQueueError('INVALID_NAME', `There is no schedule named "${name}".`);
+  if (reply !== 'changed') return reply;
+  throw new PgQueueError(
+    'INVALID_STATE',
+    `The schedule "${name}" has been edited, paused, resumed or run by hand since it was read. Look at it again.`,
+  );
 }
 
 type Upcoming = Pick<Schedule, 'nextRunAt' | 'error'>;

@@ -28,6 +28,8 @@ export interface Schedule {
   lastRunAt: Date | null;
   /** The next tick, or null while it is paused, has ended or has an `error`. */
   nextRunAt: Date | null;
+  /** Changes when it is edited, paused, resumed or run by hand. Give it to a call that must act on just what was read. */
+  stamp: string;
   /** Why the stored expression or time zone cannot be read. */
   error?: string;
 }

@@ -36,9 +36,9 @@ begin
   return to_json(array(
     select json_build_object(
       'name', name, 'queue', queue, 'cron', cron, 'timeZone', time_zone, 'lastRunAt', pgqueue.epoch_ms(last_tick),
-      'paused', due_at is not distinct from 'infinity'
+      'paused', due_at is not distinct from 'infinity', 'stamp', pgqueue.schedule_stamp(s)
     )
-    from pgqueue.schedule
+    from pgqueue.schedule s
     where declaration is not null
       and name not in (select name from pgqueue.leased_declaration where kind = 'schedule')
     order by name limit 1000
