@@ -1,5 +1,5 @@
-// `node scripts/typescript/bundle.js ENTRY OUTPUT [CHECKOUT]` compiles a TypeScript program into one
-// file, with the packages of this checkout or of another. Libraries stay outside it.
+// `node scripts/typescript/bundle.js ENTRY FOLDER [CHECKOUT]` compiles a TypeScript program to
+// FOLDER/main.mjs, with its libraries and the packages of this checkout or of another.
 import { transformSync } from '@swc/core';
 import { build } from 'esbuild';
 import { readFileSync } from 'node:fs';
@@ -7,8 +7,8 @@ import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { sourceByName, swcOptions } from './settings.js';
 
-const [entry, outfile, checkout = fileURLToPath(new URL('../..', import.meta.url))] =
-  process.argv.slice(2);
+const root = fileURLToPath(new URL('../..', import.meta.url));
+const [entry, outdir, checkout = root] = process.argv.slice(2);
 
 function load({ path }) {
   const ownUrl = JSON.stringify(pathToFileURL(path).href);
@@ -20,12 +20,34 @@ function load({ path }) {
 }
 
 await build({
-  entryPoints: [entry],
-  outfile,
+  entryPoints: { main: entry },
+  outdir,
+  outExtension: { '.js': '.mjs' },
   bundle: true,
+  // What is imported only on demand is then not even parsed.
+  splitting: true,
   format: 'esm',
   platform: 'node',
-  packages: 'external',
+  nodePaths: [join(root, 'node_modules')],
+  // These read files of their own, or are not installed.
+  external: [
+    '@prisma/*',
+    'socket.io',
+    'pg-native',
+    'expo-sqlite',
+    '@grpc/*',
+    '@nats-io/*',
+    'ioredis',
+    'kafkajs',
+    'mqtt',
+    '@nestjs/axios',
+    '@nestjs/mongoose',
+    '@nestjs/sequelize',
+  ],
+  banner: {
+    js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);",
+  },
+  logLevel: 'error',
   keepNames: true,
   alias: Object.fromEntries(
     Object.entries(sourceByName).map(([name, source]) => [name, join(checkout, source)]),

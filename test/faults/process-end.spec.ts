@@ -1,8 +1,7 @@
 import { spawnSync } from 'node:child_process';
-import { fileURLToPath } from 'node:url';
-import { createDatabase, ROOT, startProcess, startProgram } from '../support/index.js';
+import { bundled, createDatabase, ROOT, startProcess, startProgram } from '../support/index.js';
 
-const fixture = new URL('fixtures/ends-by-itself.ts', import.meta.url);
+const fixture = bundled(new URL('fixtures/ends-by-itself.ts', import.meta.url));
 const db = await createDatabase();
 
 test.each(['onModuleInit', 'onApplicationBootstrap'])(
@@ -26,8 +25,7 @@ const AS_PID_1 = ['--user', '--map-root-user', '--pid', '--fork', '--kill-child'
 const canBePid1 = spawnSync('unshare', [...AS_PID_1, 'true']).status === 0;
 
 (canBePid1 ? test : test.skip)('as PID 1, the process ends though a handler works on', async () => {
-  const node = [process.execPath, '--import', './scripts/typescript/register.js'];
-  const args = [...AS_PID_1, ...node, fileURLToPath(fixture), db.directUrl, 'a handler'];
+  const args = [...AS_PID_1, process.execPath, fixture, db.directUrl, 'a handler'];
   const child = startProgram('unshare', { args, cwd: ROOT });
   const { code } = await child.exited;
   expect([code, child.output]).toEqual([0, 'shut down as pid 1\n']);

@@ -5,11 +5,11 @@ import {
   QueueInsights,
   ScheduleService,
 } from '@pg-queue/queue';
-import { createDatabase, eventually, openPool, startProcess } from '../support/index.js';
+import { bundled, createDatabase, eventually, openPool, startProcess } from '../support/index.js';
 
 test('the only process, once killed and past its lease, is gone in every reader', async () => {
   const db = await createDatabase();
-  const pod = startProcess(new URL('fixtures/scheduled-pod.ts', import.meta.url), {
+  const pod = startProcess(bundled(new URL('fixtures/scheduled-pod.ts', import.meta.url)), {
     env: { DATABASE_URL: db.url, DIRECT_URL: db.directUrl },
   });
   await pod.message('ready');

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createDatabase, startProcess, until } from '../support/index.js';
+import { bundled, createDatabase, startProcess, until } from '../support/index.js';
 
 it('gives each tick one job while processes race, freeze, stop and die', async () => {
   const db = await createDatabase();
   const startPod = async () => {
-    const pod = startProcess(new URL('fixtures/scheduled-pod.ts', import.meta.url), {
+    const pod = startProcess(bundled(new URL('fixtures/scheduled-pod.ts', import.meta.url)), {
       env: { DATABASE_URL: db.url, DIRECT_URL: db.directUrl },
     });
     await pod.message('ready');

@@ -1,5 +1,6 @@
 import { execFileSync, spawn, type ChildProcess, type Serializable } from 'node:child_process';
-import { symlinkSync } from 'node:fs';
+import { hash } from 'node:crypto';
+import { existsSync, mkdtempSync, renameSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { disposable } from './cleanup.js';
@@ -108,21 +109,23 @@ export function startProcess<Message = unknown>(
   return new TestProcess(launch(process.execPath, args, options, 'ipc'));
 }
 
-const bundles = new Map<string, string>();
-
-/** A TypeScript program as one file, which starts in half the time. `checkout` has its packages. */
-export function bundled(file: URL, checkout = ROOT): string {
-  const key = `${file.href} ${checkout}`;
-  if (!bundles.has(key)) {
-    const { path } = createScratch();
-    const output = join(path, 'main.mjs');
-    symlinkSync(join(ROOT, 'node_modules'), join(path, 'node_modules'));
+/**
+ * A TypeScript program compiled with its libraries, which then starts in a sixth of the time. The
+ * files of a run share it. `checkout` gives the folder with its packages, if `version` is not ours.
+ */
+export function bundled(file: URL, version = '', checkout = (): string => ROOT): string {
+  const bundles = (process.env.TEST_BUNDLES ??= createScratch().path);
+  const link = join(bundles, hash('sha1', file.href + version));
+  if (!existsSync(link)) {
+    const folder = mkdtempSync(`${link}-`);
+    symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
     const script = join(ROOT, 'scripts/typescript/bundle.js');
-    execFileSync(process.execPath, [script, fileURLToPath(file), output, checkout]);
-    bundles.set(key, output);
-    disposable(async () => bundles.delete(key));
+    execFileSync(process.execPath, [script, fileURLToPath(file), folder, checkout()]);
+    // Another file may be doing the same, and a rename replaces its link at once.
+    symlinkSync(folder, `${folder}-link`);
+    renameSync(`${folder}-link`, link);
   }
-  return bundles.get(key)!;
+  return join(link, 'main.mjs');
 }
 
 function launch(

@@ -35,15 +35,13 @@ export function readReleased({ commit }: Release, path: string): string {
   return git('show', `${commit}:${path}`).toString();
 }
 
-const built = new Map<Release, string>();
-
-/** fixtures/released-pod.ts and a release as one file, which runs on this checkout's dependencies. */
-function buildPod({ commit }: Release): string {
+/** A folder with a release's packages, which run on this checkout's dependencies. */
+function checkOut({ commit }: Release): string {
   const { path } = createScratch();
   const input = git('archive', commit, 'package.json', 'packages', 'scripts');
   execFileSync('tar', ['-x'], { cwd: path, input });
   execFileSync(process.execPath, ['scripts/embed-sql.js'], { cwd: path });
-  return bundled(new URL('fixtures/released-pod.ts', import.meta.url), path);
+  return path;
 }
 
 export interface Load {
@@ -90,12 +88,13 @@ export async function startReleasedPod(
   db: TestDatabase,
   { handlers = {}, ...options }: PodOptions = {},
 ) {
-  if (!built.has(release)) built.set(release, buildPod(release));
+  const fixture = new URL('fixtures/released-pod.ts', import.meta.url);
+  const program = bundled(fixture, release.commit, () => checkOut(release));
   const sources = Object.entries(handlers).map(([queue, given]) => {
     const [handle, handlerOptions = {}] = [given].flat();
     return [queue, String(handle), handlerOptions];
   });
-  const pod = startProcess<Reply>(built.get(release)!, {
+  const pod = startProcess<Reply>(program, {
     args: [db.directUrl, JSON.stringify(options), JSON.stringify(sources)],
   });
   pods.push(pod);
