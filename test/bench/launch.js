@@ -36,5 +36,5 @@ if (!existsSync('dist/prisma/generated')) {
   });
   run('../../node_modules/.bin/prisma', 'generate', '--schema', 'dist/prisma/schema.prisma');
 }
-run(process.execPath, '../../node_modules/typescript/bin/tsc', '--noCheck');
+run(process.execPath, '../../node_modules/@typescript/native/bin/tsc', '--noCheck');
 run('node_modules/.bin/node', 'dist/bench/src/main.js', ...args);

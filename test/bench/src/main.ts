@@ -1,17 +1,12 @@
 import { Command, InvalidArgumentError } from 'commander';
 import { now } from './measure.js';
 import { render } from './report/render.js';
-import {
-  describeEnvironment,
-  isSameEnvironment,
-  readResults,
-  saveResult,
-  type Results,
-} from './report/results.js';
-import { formatNumber, judge, medianOf } from './report/verdict.js';
+import { describeEnvironment, readResults, saveResults, type Results } from './report/results.js';
+import { judge } from './report/verdict.js';
+import { turnsOf } from './rounds.js';
 import { ROWS, SECTIONS } from './rows/index.js';
 import type { Row } from './rows/row.js';
-import { runRow, secondsSince, type RunOptions } from './run-row.js';
+import { runRound, secondsSince, type RunOptions } from './run-round.js';
 import { measureFlushMs, type Disk } from './trial/disk.js';
 import { Server } from './trial/server.js';
 
@@ -29,18 +24,19 @@ const rowList = Object.entries(SECTIONS).flatMap(([section, rows]) => [
 ]);
 
 const command: Command = new Command('npm run bench --')
-  .description('Measures the rows, saves them in test/bench/results.json and renders the docs.')
-  .argument('[rows...]', 'rows or sections; all by default')
-  .option('--sides <a,b>', 'only these sides; not saved', (text) => text.split(','))
-  .option('--rounds <n>', 'rounds for each row, whether or not they agree', positive)
-  .option('--all-peers', 'also runs the peers that are far behind in the saved results')
-  .option('--scale <share>', 'multiplies counts and times; not saved', positive, 1)
-  .option('--profile', 'writes CPU profiles of our side to test/bench/profiles; not saved')
+  .description('Measures the rows. Only a whole run writes test/bench/results.json and the docs.')
+  .argument('[rows...]', 'rows or sections; only prints')
+  .option('--sides <a,b>', 'only these sides; only prints', (text) => text.split(','))
+  .option('--rounds <n>', 'rounds for each row; only prints', positive)
+  .option('--scale <share>', 'multiplies counts and times; only prints', positive, 1)
+  .option('--profile', 'writes CPU profiles of our side to test/bench/profiles; only prints')
+  .option('--all-peers', 'also runs the peers that are always far behind the best')
+  .option('--minutes <n>', 'after this long, no row begins a further round', positive, 36)
   .option('--no-build', 'uses the package as it was last built')
-  .option('--render', 'only renders the docs from the saved results')
+  .option('--render', 'only renders the docs from the last whole run')
   .addHelpText('after', rowList.join('\n'))
   .parse();
-const options = command.opts<RunOptions & { render?: boolean; allPeers?: boolean }>();
+const options = command.opts<RunOptions & { render?: boolean; rounds?: number; minutes: number }>();
 
 function chosenRows(): Row[] {
   const named = command.args.flatMap(
@@ -55,62 +51,44 @@ function chosenRows(): Row[] {
   return rows.filter((row) => options.sides?.some((side) => side in row.runs) ?? true);
 }
 
-function printVerdicts({ name, lines }: Row, results: Results, saved: Results): void {
+function printVerdicts({ name, lines }: Row, results: Results): void {
+  const { seconds, failures } = results[name]!;
+  console.log(`${name} (${seconds} s)`);
   for (const line of lines) {
     const { ours, base, ratio, target, outcome } = judge(line, name, results);
-    if (!ours) continue;
-    const before = medianOf(saved[name], line.side ?? 'ours', line.figure);
-    const cells = [
-      before === undefined ? ours : `${ours} (saved: ${formatNumber(before)})`,
-      ratio && `${ratio} of ${base}`,
-      outcome && `${outcome} (${target})`,
-    ];
-    console.log(`  ${line.work}: ${cells.filter(Boolean).join('; ')}`);
+    const cells = [ours, ratio && `${ratio} of ${base}`, outcome && `${outcome} (${target})`];
+    if (ours) console.log(`  ${line.work}: ${cells.filter(Boolean).join('; ')}`);
   }
+  for (const failure of failures) console.log(`  FAILED: ${failure}`);
 }
 
 async function measure(rows: Row[]): Promise<void> {
-  const complete = options.scale === 1 && !options.sides && !options.profile;
-  // At full scale, saved figures stand in for the rows that this run leaves out.
-  const saved = options.scale === 1 ? readResults() : {};
-  const results = { ...saved };
-  const failed: string[] = [];
+  const { sides, rounds, scale, profile, minutes } = options;
+  const isWhole = command.args.length === 0 && !sides && !rounds && scale === 1 && !profile;
   const startedAt = now();
-  const flushMs = Number((await measureFlushMs()).toPrecision(2));
-  const servers: Partial<Record<Disk, Server>> = {};
+  const flushMs = await measureFlushMs();
+  const servers: Partial<Record<Disk, Promise<Server>>> = {};
+  const serverOf = (disk: Disk = 'own'): Promise<Server> => (servers[disk] ??= Server.start(disk));
+  const environment = isWhole ? await describeEnvironment(await serverOf(), flushMs) : undefined;
 
-  for (const row of rows) {
-    const rowStartedAt = now();
-    console.log(row.name);
-    try {
-      const { disk = 'own' } = row;
-      const server = (servers[disk] ??= await Server.start(disk));
-      const environment = complete ? await describeEnvironment(server) : undefined;
-      const isComparable =
-        environment && !options.allPeers && isSameEnvironment(saved[row.name], environment);
-      const { sides } = await runRow(
-        server,
-        row,
-        options,
-        isComparable ? saved[row.name] : undefined,
-      );
-      results[row.name] = { sides: complete ? sides : { ...saved[row.name]?.sides, ...sides } };
-      printVerdicts(row, results, saved);
-      if (complete) {
-        const date = new Date().toISOString().slice(0, 10);
-        await saveResult(row.name, { date, environment, flushMs, sides });
-        await render();
-      }
-    } catch (error) {
-      // The other rows are still worth their time.
-      console.error(error);
-      failed.push(row.name);
-    }
-    console.log(`  ${row.name} took ${secondsSince(rowStartedAt)}\n`);
+  const results: Results = {};
+  for (const [row, round] of turnsOf(rows, rounds)) {
+    if (round > 1 && now() - startedAt > minutes * 60_000) break;
+    console.log(`${row.name}, round ${round}, after ${secondsSince(startedAt)} s`);
+    const result = (results[row.name] ??= { sides: {}, failures: [], seconds: 0 });
+    await runRound(serverOf(row.disk), row, options, result);
   }
-  for (const { cluster } of Object.values(servers)) await cluster.destroy();
-  console.log(`All took ${secondsSince(startedAt)}.`);
-  if (failed.length > 0) command.error(`These rows failed: ${failed.join(', ')}`);
+
+  console.log();
+  for (const row of rows) printVerdicts(row, results);
+  console.log(`\nAll took ${secondsSince(startedAt)} s.`);
+  if (environment) {
+    await saveResults({ environment, rows: results });
+    await render(readResults());
+  }
+  await Promise.allSettled(Object.values(servers).map(async (up) => (await up).cluster.destroy()));
+  const failed = Object.keys(results).filter((name) => results[name]!.failures.length > 0);
+  if (failed.length > 0) command.error(`These rows had failures: ${failed.join(', ')}`);
 }
 
-await (options.render ? render() : measure(chosenRows()));
+await (options.render ? render(readResults()) : measure(chosenRows()));

@@ -1,18 +1,20 @@
-import pg from 'pg';
 import { inLoops, now } from '../measure.js';
 import { libraryOf } from '../sides/catalog.js';
-import { loadQueueSide } from '../sides/load.js';
 import type { Setup } from '../sides/side.js';
 import { WORKFLOWS, type Workflow, type WorkflowName } from '../sides/workflows.js';
-import { CONCURRENCY, INSERT_ONE, type Tally } from '../sides/writing.js';
+import type { Tally } from '../sides/writing.js';
 
-/** `done` resolves once `total` jobs are done, to when the first one began. */
-function tallyTo(total: number): { tally: Tally; done: Promise<number> } {
+/** `done` resolves to when the first job began: once `total` are done, or `windowMs` after it. */
+function tallyTo(total: number, windowMs?: number): { tally: Tally; done: Promise<number> } {
   let firstAt: number | undefined;
   let finish!: (firstAt: number) => void;
   const done = new Promise<number>((resolve) => (finish = resolve));
   const tally: Tally = async (count, work) => {
-    firstAt ??= now();
+    if (firstAt === undefined) {
+      firstAt = now();
+      // A timer may fire up to a millisecond early.
+      if (windowMs) setTimeout(finish, windowMs + 2, firstAt);
+    }
     await work();
     if ((total -= count) === 0) finish(firstAt);
   };
@@ -24,16 +26,13 @@ export function writing(setup: Setup) {
   const isOurs = libraryOf(setup.side) === 'ours';
 
   return {
-    async insertRows(count: number): Promise<number> {
-      const { tally, done } = tallyTo(count);
+    async insertRows(count: number, windowMs: number): Promise<number> {
+      const { tally, done } = tallyTo(count, windowMs);
       if (isOurs) {
-        await (await import('../sides/ours-writing.js')).write(setup, count, tally);
+        // With no queue, it resolves only after the last row.
+        void (await import('../sides/ours-writing.js')).write(setup, count, tally);
       } else {
-        const pool = new pg.Pool({ connectionString: setup.url, max: CONCURRENCY });
-        const side = await loadQueueSide(setup);
-        await side.work({ concurrency: CONCURRENCY }, ({ n }) =>
-          tally(1, () => pool.query(INSERT_ONE, [n])),
-        );
+        await (await import('../sides/pg-boss.js')).write(setup, tally);
       }
       return done;
     },

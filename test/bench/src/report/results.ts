@@ -1,8 +1,7 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism, arch, totalmem, type } from 'node:os';
 import { format, resolveConfig } from 'prettier';
 import { query, run } from '../../../support/index.js';
-import type { Timeline } from '../trial/drain.js';
 import { redisProgram } from '../trial/redis.js';
 import type { Server } from '../trial/server.js';
 
@@ -21,30 +20,29 @@ const PACKAGES = [
   'pg',
 ];
 
-export interface SideResult {
-  /** Each figure's value in each round. */
-  figures: Record<string, number[]>;
-  timeline?: Timeline;
-}
-
 export interface RowResult {
-  sides: Record<string, SideResult>;
-  /** The hardware and versions it was measured on. */
-  environment?: string;
-  /** How long the machine's own disk took to flush. */
-  flushMs?: number;
-  date?: string;
+  /** By side: each figure's value in each round. */
+  sides: Record<string, Record<string, number[]>>;
+  /** The sides that threw, each with its error. */
+  failures: string[];
+  /** How long its rounds took, with their set-up. */
+  seconds: number;
 }
 
 export type Results = Record<string, RowResult>;
 
-export function readResults(): Results {
-  return existsSync(FILE) ? (JSON.parse(readFileSync(FILE, 'utf8')) as Results) : {};
+export interface WholeRun {
+  /** The day, the hardware and the versions. */
+  environment: string;
+  rows: Results;
 }
 
-/** Replaces one row of the committed results. */
-export function saveResult(name: string, result: RowResult): Promise<void> {
-  return writeFormatted(FILE, JSON.stringify({ ...readResults(), [name]: result }));
+export function readResults(): WholeRun {
+  return JSON.parse(readFileSync(FILE, 'utf8')) as WholeRun;
+}
+
+export function saveResults(wholeRun: WholeRun): Promise<void> {
+  return writeFormatted(FILE, JSON.stringify(wholeRun));
 }
 
 /** Writes a file as the repository's format check wants it. */
@@ -52,15 +50,7 @@ export async function writeFormatted(filepath: string, text: string): Promise<vo
   writeFileSync(filepath, await format(text, { ...(await resolveConfig(filepath)), filepath }));
 }
 
-/** Whether the hardware, and every version but ours, are still those of a saved result. */
-export function isSameEnvironment(saved: RowResult | undefined, environment: string): boolean {
-  const current = environment.split(', ');
-  const isSame = (part: string): boolean =>
-    current.includes(part) || part.startsWith('nestjs-pg-queue ');
-  return saved?.environment?.split(', ').every(isSame) ?? false;
-}
-
-export async function describeEnvironment(server: Server): Promise<string> {
+export async function describeEnvironment(server: Server, flushMs: number): Promise<string> {
   const [postgres] = await query<{ server_version: string }>(
     server.cluster.url,
     'SHOW server_version',
@@ -70,13 +60,15 @@ export async function describeEnvironment(server: Server): Promise<string> {
     const manifest = readFileSync(`node_modules/${name}/package.json`, 'utf8');
     return `${name} ${(JSON.parse(manifest) as { version: string }).version}`;
   });
-  return [
+  const parts = [
     `${availableParallelism()} ${arch()} cores`,
     `${Math.round(totalmem() / 2 ** 30)} GB of memory`,
+    `a disk that flushes in ${Math.round(flushMs * 1000)} µs`,
     type(),
     `Node ${process.versions.node}`,
     `Postgres ${postgres!.server_version.split(' ')[0]}`,
     `Redis ${/v=(\S+)/.exec(redis.stdout)![1]}`,
     ...packages,
-  ].join(', ');
+  ];
+  return `Measured in one run on ${new Date().toISOString().slice(0, 10)}: ${parts.join(', ')}.`;
 }

@@ -1,21 +1,14 @@
 import { judge } from './verdict.js';
 
+const row = (sides) => ({ sides, failures: [], seconds: 0 });
 const results = {
-  drain: {
-    sides: {
-      ours: { figures: { rate: [90, 500, 100] } },
-      slow: { figures: { rate: [10] } },
-      fast: { figures: { rate: [50, 70] } },
-    },
-  },
-  latency: {
-    sides: {
-      ours: { figures: { median: [1], p99: [6] } },
-      quick: { figures: { median: [2], p99: [8] } },
-      even: { figures: { median: [3], p99: [4] } },
-    },
-  },
-  groups: { sides: { ours: { figures: { rate: [40] } } } },
+  drain: row({ ours: { rate: [90, 500, 100] }, slow: { rate: [10] }, fast: { rate: [50, 70] } }),
+  latency: row({
+    ours: { median: [1], p99: [6] },
+    quick: { median: [2], p99: [8] },
+    even: { median: [3], p99: [4] },
+  }),
+  groups: row({ ours: { rate: [40] }, fast: { rate: [32] } }),
 };
 const rate = { work: '', figure: 'rate', unit: 'jobs/s' };
 const p99 = { work: '', figure: 'p99', unit: 'ms' };
@@ -47,4 +40,12 @@ test('the base can be in another row', () => {
 test('a target is neither met nor missed while its base is unmeasured', () => {
   const line = { ...rate, against: ['absent'], atLeast: 2 };
   expect(judge(line, 'drain', results)).toMatchObject({ ratio: '', outcome: '' });
+});
+
+test("a target can be a difference, or a share of another row's ratio", () => {
+  const later = { ...p99, against: ['even'], asDifference: true };
+  expect(judge({ ...later, atMost: 2 }, 'latency', results).outcome).toBe('met');
+  expect(judge({ ...later, atMost: 1.9 }, 'latency', results).outcome).toBe('missed');
+  const share = { ...rate, against: ['fast'], atLeast: 0.8, ofRatioIn: 'drain' };
+  expect(judge(share, 'groups', results)).toMatchObject({ target: '≥ 1.33x', outcome: 'missed' });
 });

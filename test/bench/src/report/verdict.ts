@@ -14,7 +14,7 @@ export function medianOf(
   side: string,
   figure: string,
 ): number | undefined {
-  const values = row?.sides[side]?.figures[figure];
+  const values = row?.sides[side]?.[figure];
   return values && median(values);
 }
 
@@ -26,25 +26,34 @@ export function rank(row: RowResult | undefined, sides: string[], figure: string
     .sort((a, b) => score(a) - score(b));
 }
 
+/** Our figure in a line, and the best that it is compared with. */
+function compare(line: Line, rowName: string, results: Results) {
+  const { figure, against = [], inRow = rowName } = line;
+  const ours = medianOf(results[rowName], line.side ?? 'ours', figure) ?? NaN;
+  const [best] = rank(results[inRow], against, line.bestBy ?? figure);
+  const base = best === undefined ? NaN : medianOf(results[inRow], best, figure)!;
+  return { ours, best, base, ratio: ours / base };
+}
+
 export function judge(line: Line, rowName: string, results: Results): Verdict {
-  const { figure, unit, against, inRow, atLeast, atMost } = line;
-  const ours = medianOf(results[rowName], line.side ?? 'ours', figure);
-  const baseRow = results[inRow ?? rowName];
-  const [best] = rank(baseRow, against ?? [], line.bestBy ?? figure);
-  const base = best === undefined ? undefined : medianOf(baseRow, best, figure);
-  const ratio = ours === undefined || base === undefined ? undefined : ours / base;
+  const { unit, against, inRow, atLeast, atMost, ofRatioIn, asDifference } = line;
+  const { ours, best, base, ratio } = compare(line, rowName, results);
+  // Whatever follows from something unmeasured is NaN.
+  const known = (value: number, text: string): string => (Number.isNaN(value) ? '' : text);
 
-  const [judged, limit] = [against ? ratio : ours, atLeast ?? atMost];
-  const verdict = { target: '', ours: '', base: '', ratio: '', outcome: '' };
-  if (ours !== undefined) verdict.ours = `${formatNumber(ours)} ${unit}`;
-  if (base !== undefined)
-    verdict.base = `${best}${inRow ? ` in \`${inRow}\`` : ''}: ${formatNumber(base)}`;
-  if (ratio !== undefined) verdict.ratio = `${formatNumber(ratio)}x`;
-  if (limit === undefined) return verdict;
-
-  verdict.target = `${atLeast ? '≥' : '≤'} ${formatNumber(limit)}${against ? 'x' : ''}`;
-  if (judged !== undefined) {
-    verdict.outcome = (atLeast ? judged >= limit : judged <= limit) ? 'met' : 'missed';
-  }
-  return verdict;
+  const share = ofRatioIn ? compare(line, ofRatioIn, results).ratio : 1;
+  const limit = (atLeast ?? atMost ?? NaN) * share;
+  const [judged, suffix] = asDifference
+    ? [ours - base, ` ${unit} more`]
+    : against
+      ? [ratio, 'x']
+      : [ours, ''];
+  const isMet = atLeast ? judged >= limit : judged <= limit;
+  return {
+    ours: known(ours, `${formatNumber(ours)} ${unit}`),
+    base: known(base, `${best}${inRow ? ` in \`${inRow}\`` : ''}: ${formatNumber(base)}`),
+    ratio: known(ratio, `${formatNumber(ratio)}x`),
+    target: known(limit, `${atLeast ? '≥' : '≤'} ${formatNumber(limit)}${suffix}`),
+    outcome: known(judged + limit, isMet ? 'met' : 'missed'),
+  };
 }

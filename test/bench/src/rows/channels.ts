@@ -34,12 +34,14 @@ export const channels: Row[] = [
         ...MESSAGES_PER_SECOND,
         against: ['pg-adapter'],
         atLeast: 3,
+        batched: true,
       },
       {
         work: 'The same, against `@socket.io/redis-adapter`',
         ...MESSAGES_PER_SECOND,
         against: ['redis-adapter'],
         atLeast: 1,
+        batched: true,
       },
     ],
   },
@@ -55,12 +57,12 @@ export const channels: Row[] = [
         ...MESSAGES_PER_SECOND,
         against: ['pg'],
         atLeast: 20,
+        batched: true,
       },
     ],
   },
   {
     name: 'stored-replay',
-    rounds: 1,
     runs: onEach(['ours', 'pg'], async (trial) => {
       const count = trial.scaled(1_000_000);
       await trial.prepare();

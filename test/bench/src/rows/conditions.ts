@@ -1,32 +1,30 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { atPort, startPooler, startProxy } from '../../../support/index.js';
 import { times } from '../../../support/times.js';
-import { drain, type DrainPlan } from '../trial/drain.js';
+import { drain } from '../trial/drain.js';
 import type { Trial } from '../trial/trial.js';
-import { draining, JOBS_PER_SECOND, OF_PLAIN_DRAIN, onEach } from './row.js';
-import type { Figures, Row, Run } from './row.js';
+import { BACKLOG, draining, JOBS_PER_SECOND, OF_PLAIN_DRAIN, onEach, peersBacklog } from './row.js';
+import type { Figures, Plan, Row, Run } from './row.js';
 import { timeWaits } from './waiting.js';
 
 /** The fastest peer at the plain drain. */
 const PEER = 'graphile-2000';
-const count = 200_000;
 
-function againstPeer(name: string, work: string, run: Run): Row {
-  const lines = [{ work, ...JOBS_PER_SECOND, against: [PEER] }];
-  return { name, runs: onEach(['ours', PEER], run), lines };
-}
-
-function againstPlain(name: string, work: string, plan: Partial<DrainPlan>, atLeast?: number): Row {
+export function againstPlain(name: string, work: string, plan: Plan, atLeast?: number): Row {
   return {
     name,
-    runs: { ours: draining({ count, ...plan }) },
+    runs: { ours: draining(plan) },
     lines: [{ work, ...OF_PLAIN_DRAIN, atLeast }],
   };
 }
 
 /** A plain drain whose worker reaches the database by another route. */
 function drainThrough(reroute: (trial: Trial) => Promise<void>): Run {
-  return (trial) => drain(trial, { count: trial.scaled(count), before: () => reroute(trial) });
+  return (trial) =>
+    drain(trial, {
+      count: trial.enough(BACKLOG, peersBacklog(trial)),
+      before: () => reroute(trial),
+    });
 }
 
 async function slowNetwork(trial: Trial): Promise<void> {
@@ -68,10 +66,19 @@ async function wakeFifty(trial: Trial): Promise<Figures> {
 }
 
 export const conditions: Row[] = [
-  againstPeer('processes', 'Drain with 4 worker processes', draining({ count, processes: 4 })),
+  {
+    name: 'slow-handlers',
+    runs: { ours: draining({ work: { concurrency: 200, handlerMs: 10 } }) },
+    lines: [
+      {
+        work: '10 ms handlers, concurrency 200, which allow 20,000 a second',
+        ...JOBS_PER_SECOND,
+        atLeast: 18_000,
+      },
+    ],
+  },
   {
     name: 'wake-50',
-    rounds: 1,
     runs: { ours: wakeFifty },
     lines: [
       { work: '50 idle workers woken by one job: median wait', figure: 'median', unit: 'ms' },
@@ -88,39 +95,48 @@ export const conditions: Row[] = [
       },
     ],
   },
-  againstPeer('network', 'Drain with 2 ms added to each round trip', drainThrough(slowNetwork)),
+  {
+    name: 'network',
+    runs: onEach(['ours', PEER], drainThrough(slowNetwork)),
+    lines: [
+      { work: 'Drain with 2 ms added to each round trip', ...JOBS_PER_SECOND, against: [PEER] },
+    ],
+  },
   {
     name: 'pgbouncer',
     runs: { ours: drainThrough(pgBouncer) },
     lines: [{ work: 'Drain through PgBouncer in transaction mode', ...OF_PLAIN_DRAIN }],
   },
-  againstPeer(
-    'payload-10kb',
-    'Drain 20,000 payloads of 10 KB',
-    draining({ count: 20_000, shape: { bytes: 10_000 } }),
-  ),
   againstPlain('priorities', 'Drain with ten priorities mixed', {
     shape: { priorities: times(10, (priority) => priority) },
   }),
-  againstPlain(
-    'kinds',
-    'Drain with 60 kinds, each with its handler',
-    { shape: { kinds: 60 }, work: { kinds: 60 } },
-    0.9,
-  ),
-  againstPlain('failures', 'Drain with a tenth of the jobs failing', {
-    work: { failing: true, quiet: true },
-  }),
+  {
+    ...againstPlain(
+      'kinds',
+      'Drain with 60 kinds, each with its handler',
+      { shape: { kinds: 60 }, work: { kinds: 60 } },
+      0.9,
+    ),
+    rounds: 2,
+  },
+  {
+    ...againstPlain(
+      'failures',
+      'Drain with a tenth of the jobs failing',
+      { work: { failing: true, quiet: true } },
+      0.8,
+    ),
+    rounds: 2,
+  },
   againstPlain('request-scope', 'Drain with a request-scoped handler', {
     work: { requestScoped: true },
   }),
-  {
-    name: 'codec',
-    runs: { ours: draining({ count, feature: 'codec' }) },
-    lines: [
-      { work: 'Drain with payloads that aesGcmCodec encrypts', ...OF_PLAIN_DRAIN, atLeast: 0.5 },
-    ],
-  },
+  againstPlain(
+    'codec',
+    'Drain with payloads that aesGcmCodec encrypts',
+    { count: 700_000, feature: 'codec' },
+    0.5,
+  ),
   againstPlain('validation', 'Drain with a Zod schema', { work: { validated: true } }),
   againstPlain(
     'enhancers',

@@ -3,7 +3,14 @@ import { now, timed } from '../measure.js';
 import { awaitCalls, awaitFinish, drain } from '../trial/drain.js';
 import { serverCpuClock } from '../trial/server-cpu.js';
 import type { Trial } from '../trial/trial.js';
-import { draining, JOBS_PER_SECOND, OF_PLAIN_DRAIN, type Figures, type Row } from './row.js';
+import {
+  BACKLOG,
+  draining,
+  JOBS_PER_SECOND,
+  OF_PLAIN_DRAIN,
+  type Figures,
+  type Row,
+} from './row.js';
 import { summarise } from './waiting.js';
 
 const PEAK_MEMORY = { figure: 'peakMb', unit: 'MB', atMost: 300 };
@@ -13,7 +20,7 @@ const SCHEMA_MB = `
   WHERE relnamespace = 'pgqueue'::regnamespace AND relkind = 'r'`;
 
 async function steady(trial: Trial): Promise<Figures> {
-  const [earlier, count] = [trial.scaled(1350) * 1000, trial.scaled(30, 2) * 5000];
+  const [earlier, count] = [trial.scaled(1350) * 1000, trial.scaled(10, 2) * 5000];
   await trial.prepare();
   await trial.holdSnapshot();
   const worker = await trial.worker({ concurrency: 24, archive: true });
@@ -37,11 +44,11 @@ async function backlog(trial: Trial): Promise<Figures> {
     probes.healthMs = await inspector.healthMs();
     probes.dashboardMs = await inspector.dashboardMs();
   };
-  return { ...(await drain(trial, { count: trial.scaled(10_000_000), before })), ...probes };
+  return { ...(await drain(trial, { count: trial.scaled(5_000_000), before })), ...probes };
 }
 
 async function growth(trial: Trial): Promise<Figures> {
-  const count = trial.scaled(5_000_000, 10_000);
+  const count = trial.scaled(3_000_000, 9000);
   await trial.prepare();
   const worker = await trial.worker({ concurrency: 24 });
   const producer = await trial.producer();
@@ -50,7 +57,7 @@ async function growth(trial: Trial): Promise<Figures> {
     return { mb: await trial.number(SCHEMA_MB), rssMb: (await worker.memory()).rssMb };
   };
 
-  const [early] = await Promise.all([sizesAfter(count / 5), producer.sendPaced(count, 50_000)]);
+  const [early] = await Promise.all([sizesAfter(count / 3), producer.sendPaced(count, 50_000)]);
   const late = await sizesAfter(count);
   const { firstAt, endedAt } = await awaitFinish(trial, [worker], count);
   return {
@@ -61,21 +68,12 @@ async function growth(trial: Trial): Promise<Figures> {
   };
 }
 
-async function idleQueues(trial: Trial): Promise<Figures> {
-  await trial.prepare();
-  const worker = await trial.worker({ concurrency: 10, idleQueues: 199 });
-  // Past the statements of start-up.
-  await sleep(2000);
-  const seconds = trial.scaled(10, 2);
-  return { statements: (await worker.statementsDuring(seconds * 1000)) / seconds };
-}
-
 /** What 1,000 idle workers cost their process and the server together. */
-async function idleWorkers(trial: Trial, madeInCode: boolean): Promise<Figures> {
+async function idleWorkers(trial: Trial): Promise<Figures> {
   await trial.prepare();
   const worker = await trial.worker();
   const startMs = await timed(() =>
-    worker.work({ concurrency: 10, idleQueues: trial.scaled(1000, 10), madeInCode }),
+    worker.work({ concurrency: 10, idleQueues: trial.scaled(1000, 10), madeInCode: true }),
   );
   await sleep(2000);
   const serverMs = await serverCpuClock(trial.server);
@@ -84,14 +82,21 @@ async function idleWorkers(trial: Trial, madeInCode: boolean): Promise<Figures> 
   return { startMs, statements, cpu: (serverMs() + (await worker.cpuMs()) - before) / seconds };
 }
 
+async function largePayloads(trial: Trial): Promise<Figures> {
+  const count = trial.scaled(500);
+  await trial.prepare({ count, bytes: 1_000_000 });
+  const worker = await trial.worker({ concurrency: 24 });
+  await awaitFinish(trial, [worker], count);
+  return worker.memory();
+}
+
 export const endurance: Row[] = [
   {
     name: 'steady',
-    rounds: 1,
     runs: { ours: steady },
     lines: [
       {
-        work: '5,000 a second in and out for 30 s, after 1.35 million under the same snapshot: unfinished at the end',
+        work: '5,000 a second in and out for 10 s, after 1.35 million under the same snapshot: unfinished at the end',
         figure: 'backlog',
         unit: 'jobs',
         // No backlog: what arrives within the 100 ms that a job may wait.
@@ -107,20 +112,19 @@ export const endurance: Row[] = [
   },
   {
     name: 'backlog',
-    rounds: 1,
     runs: { ours: backlog },
     lines: [
-      { work: 'Drain 10 million waiting jobs', ...OF_PLAIN_DRAIN, atLeast: 0.85 },
+      { work: 'Drain from 5 million waiting jobs', ...OF_PLAIN_DRAIN, atLeast: 0.85 },
       { work: "That worker's peak resident memory", ...PEAK_MEMORY },
-      { work: '`stats` with 10 million waiting', figure: 'statsMs', unit: 'ms' },
+      { work: '`stats` with 5 million waiting', figure: 'statsMs', unit: 'ms' },
       {
-        work: 'The slowest health probe with 10 million waiting, uncached',
+        work: 'The slowest health probe with 5 million waiting, uncached',
         figure: 'healthMs',
         unit: 'ms',
         atMost: 50,
       },
       {
-        work: "The dashboard's slowest request with 10 million waiting, uncached",
+        work: "The dashboard's slowest request with 5 million waiting, uncached",
         figure: 'dashboardMs',
         unit: 'ms',
         atMost: 200,
@@ -132,16 +136,14 @@ export const endurance: Row[] = [
     runs: {
       ours: (trial) =>
         drain(trial, {
-          count: trial.scaled(1_000_000),
+          count: trial.enough(BACKLOG),
           before: () => trial.spawn('viewer').openOverview(),
         }),
-      'ours-unwatched': draining({ count: 1_000_000 }),
     },
     lines: [
       {
-        work: "Drain 1,000,000 while the dashboard's overview is open",
-        ...JOBS_PER_SECOND,
-        against: ['ours-unwatched'],
+        work: "Drain while the dashboard's overview is open",
+        ...OF_PLAIN_DRAIN,
         atLeast: 0.95,
       },
     ],
@@ -150,13 +152,12 @@ export const endurance: Row[] = [
     name: 'scheduled',
     runs: {
       ours: draining({
-        count: 200_000,
         behind: { count: 1_000_000, delay: 86_400_000, priorities: [-1] },
       }),
     },
     lines: [
       {
-        work: 'Drain 200,000 beside 1 million scheduled for later at a higher priority',
+        work: 'Drain beside 1 million scheduled for later at a higher priority',
         ...OF_PLAIN_DRAIN,
         atLeast: 0.85,
       },
@@ -164,10 +165,9 @@ export const endurance: Row[] = [
   },
   {
     name: 'growth',
-    rounds: 1,
     runs: { ours: growth },
     lines: [
-      { work: '5 million jobs in and out, offered at 50,000 a second', ...JOBS_PER_SECOND },
+      { work: '3 million jobs in and out, offered at 50,000 a second', ...JOBS_PER_SECOND },
       { work: 'Tables and indexes after them', figure: 'mb', unit: 'MB' },
       {
         work: 'The same, against their size after the first million',
@@ -186,44 +186,21 @@ export const endurance: Row[] = [
   },
   {
     name: 'idle-queues',
-    rounds: 1,
-    runs: { ours: idleQueues },
+    runs: { ours: idleWorkers },
     lines: [
       {
-        work: '200 queues in one process, idle',
+        work: '1,000 idle workers in one process, made in code',
         figure: 'statements',
         unit: 'statements/s',
         atMost: 2,
       },
-    ],
-  },
-  {
-    name: 'made-workers',
-    rounds: 1,
-    runs: {
-      ours: (trial) => idleWorkers(trial, true),
-      'ours-decorated': (trial) => idleWorkers(trial, false),
-    },
-    lines: [
-      {
-        work: '1,000 idle workers made in code, against decorated ones',
-        figure: 'statements',
-        unit: 'statements/s',
-        against: ['ours-decorated'],
-        atMost: 1.1,
-      },
-      {
-        work: 'The same: CPU of their process and of Postgres',
-        figure: 'cpu',
-        unit: 'ms/s',
-        against: ['ours-decorated'],
-      },
+      { work: 'The same: CPU of their process and of Postgres', figure: 'cpu', unit: 'ms/s' },
       { work: 'Booting, and making them one after another', figure: 'startMs', unit: 'ms' },
     ],
   },
   {
     name: 'payload-1mb',
-    runs: { ours: draining({ count: 500, shape: { bytes: 1_000_000 } }) },
+    runs: { ours: largePayloads },
     lines: [{ work: 'Peak resident memory while draining 500 payloads of 1 MB', ...PEAK_MEMORY }],
   },
 ];

@@ -1,36 +1,30 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Backlog } from '../agent/jobs.js';
-import { PG_BOSS, POSTGRES_PRODUCERS, TUNED_GRAPHILE } from '../sides/catalog.js';
+import { PG_BOSS, POSTGRES_PRODUCERS, REDIS, TUNED_GRAPHILE } from '../sides/catalog.js';
 import { awaitCalls, awaitFinish } from '../trial/drain.js';
 import type { Trial } from '../trial/trial.js';
+import { againstPlain } from './conditions.js';
 import { draining, JOBS_PER_SECOND, OF_PLAIN_DRAIN, onEach } from './row.js';
-import type { Figures, Row } from './row.js';
-import { enqueuing, NOISY_ROUNDS } from './throughput.js';
+import type { Figures, Plan, Row } from './row.js';
+import { enqueuing } from './throughput.js';
 import { timeWaits } from './waiting.js';
 
-type Plan = Parameters<typeof draining>[0];
-
-const count = 200_000;
-const ORDERED: Plan = { count, shape: { orderingKeys: 10_000 }, feature: 'ordering' };
-// pg-boss, the only peer with this limit, keeps its finished jobs.
-const GROUP_LIMITED: Plan = {
-  count,
-  shape: { groups: 10_000 },
-  work: { groupConcurrency: 2, archive: true },
-};
+const KEYED = { count: 450_000, peersCount: 200_000 };
+const ORDERED: Plan = { ...KEYED, shape: { orderingKeys: 10_000 }, feature: 'ordering' };
+const ORDERING_PEERS = [...TUNED_GRAPHILE, ...PG_BOSS];
 const MILLION: Backlog = { count: 1_000_000, background: true };
 
-function twiceThePeers(name: string, work: string, peers: string[], plan: Plan): Row {
+/** Of the peers, only BullMQ has these limits. It takes its jobs one by one. */
+function againstBullMq(name: string, work: string, plan: Plan): Row {
+  const line = { ...JOBS_PER_SECOND, batched: true };
   return {
     name,
-    runs: onEach(['ours', ...peers], draining({ ...plan, windowed: peers })),
-    lines: [{ work, ...JOBS_PER_SECOND, against: peers, atLeast: 2 }],
+    runs: onEach(['ours', 'bullmq-pg', REDIS], draining(plan)),
+    lines: [
+      { work, ...line, against: ['bullmq-pg'], atLeast: 2 },
+      { work: 'The same, against Redis', ...line, against: [REDIS] },
+    ],
   };
-}
-
-function besideHotspot(name: string, work: string, inRow: string, plan: Plan): Row {
-  const lines = [{ work, ...JOBS_PER_SECOND, against: ['ours'], inRow, atLeast: 0.8 }];
-  return { name, rounds: 1, runs: { ours: draining(plan) }, lines };
 }
 
 async function smallTenant(trial: Trial): Promise<Figures> {
@@ -56,33 +50,21 @@ async function schedules(trial: Trial): Promise<Figures> {
   return { lateMs };
 }
 
-const ordering = twiceThePeers(
-  'ordering',
-  'Drain 200,000 over 10,000 ordering keys',
-  [...TUNED_GRAPHILE, ...PG_BOSS],
-  ORDERED,
-);
-ordering.lines.push({ work: 'The same, against plain jobs', ...OF_PLAIN_DRAIN, atLeast: 1 / 3 });
-
 export const flowControl: Row[] = [
-  {
-    name: 'features-unused',
-    runs: { ours: draining({ count, work: { idleQueues: 10, limitIdleQueues: true } }) },
-    lines: [
-      {
-        work: 'The plain drain, in a process whose other queues have limits',
-        ...OF_PLAIN_DRAIN,
-        atLeast: 0.95,
-      },
-    ],
-  },
+  againstPlain(
+    'features-unused',
+    'The plain drain, in a process whose other queues have limits',
+    { work: { idleQueues: 10, limitIdleQueues: true } },
+    0.95,
+  ),
   {
     name: 'unique',
-    rounds: NOISY_ROUNDS,
+    rounds: 2,
     runs: onEach(
       ['ours', ...POSTGRES_PRODUCERS],
       enqueuing((producer, ms) => producer.bulkRate(1000, ms, { uniqueRun: 1000 }), 'unique'),
     ),
+    farBehind: ['bullmq-pg'],
     lines: [
       {
         work: '`enqueueMany` with unique keys, half of them duplicates',
@@ -92,50 +74,63 @@ export const flowControl: Row[] = [
       },
     ],
   },
-  ordering,
   {
-    name: 'groups',
-    runs: { ours: draining({ count, shape: { groups: 10_000 } }) },
-    lines: [{ work: 'Drain 200,000 over 10,000 groups', ...OF_PLAIN_DRAIN, atLeast: 1 / 3 }],
-  },
-  {
-    ...twiceThePeers('group-concurrency', 'The same, 2 at once per group', PG_BOSS, GROUP_LIMITED),
-    rounds: NOISY_ROUNDS,
-  },
-  twiceThePeers('global-concurrency', 'Drain 20,000, 12 at once in the cluster', ['bullmq-pg'], {
-    count: 20_000,
-    work: { globalConcurrency: 12 },
-  }),
-  twiceThePeers('rate-limit', 'Drain 100,000 under a rate limit never reached', ['bullmq-pg'], {
-    count: 100_000,
-    work: { rateLimit: { max: 1_000_000, per: 1000 } },
-  }),
-  {
-    name: 'shared-limit',
-    runs: {
-      ours: draining({ count, work: { rateLimit: { max: 1_000_000, per: 1000, name: 'api' } } }),
-    },
+    name: 'ordering',
+    rounds: 2,
+    runs: onEach(['ours', ...ORDERING_PEERS], draining(ORDERED)),
+    farBehind: ['pg-boss'],
     lines: [
       {
-        work: 'Drain 200,000 under a named rate limit never reached',
+        work: 'Drain over 10,000 ordering keys',
+        ...JOBS_PER_SECOND,
+        against: ORDERING_PEERS,
+        atLeast: 2,
+      },
+      { work: 'The same, against plain jobs', ...OF_PLAIN_DRAIN, atLeast: 1 / 3 },
+    ],
+  },
+  {
+    name: 'hot-key',
+    runs: { ours: draining({ ...ORDERED, behind: { ...MILLION, orderingKeys: 1 } }) },
+    lines: [
+      {
+        work: 'The same, behind a million jobs of one key',
         ...OF_PLAIN_DRAIN,
-        atLeast: 0.7,
+        inRow: 'ordering',
+        atLeast: 0.8,
       },
     ],
   },
-  besideHotspot('hot-key', 'The ordering keys, behind a million jobs of one key', 'ordering', {
-    ...ORDERED,
-    behind: { ...MILLION, orderingKeys: 1 },
+  {
+    name: 'group-concurrency',
+    rounds: 2,
+    // pg-boss, the only peer with this limit, keeps its finished jobs.
+    runs: onEach(
+      ['ours', ...PG_BOSS],
+      draining({
+        ...KEYED,
+        shape: { groups: 10_000 },
+        work: { groupConcurrency: 2, archive: true },
+      }),
+    ),
+    farBehind: ['pg-boss'],
+    lines: [
+      {
+        work: 'Drain over 10,000 groups, 2 at once in each',
+        ...JOBS_PER_SECOND,
+        against: PG_BOSS,
+        atLeast: 2,
+      },
+    ],
+  },
+  againstBullMq('global-concurrency', 'Drain with 12 at once in the cluster', {
+    work: { globalConcurrency: 12 },
   }),
-  besideHotspot(
-    'hot-group',
-    'The limited groups, behind a million jobs of one group',
-    'group-concurrency',
-    { ...GROUP_LIMITED, behind: { ...MILLION, groups: 1 } },
-  ),
+  againstBullMq('rate-limit', 'Drain under a rate limit never reached', {
+    work: { rateLimit: { max: 1_000_000, per: 1000, name: 'api' } },
+  }),
   {
     name: 'small-tenant',
-    rounds: 1,
     runs: { ours: smallTenant },
     lines: [
       {
@@ -148,7 +143,6 @@ export const flowControl: Row[] = [
   },
   {
     name: 'schedules',
-    rounds: 1,
     runs: { ours: schedules },
     lines: [
       {

@@ -17,7 +17,11 @@ function fanIn(size: number): Graph {
 }
 
 /** From the first enqueue to the last job finished, with the worker already running. */
-async function timeFlows(trial: Trial, graph: Graph, flows: number): Promise<Figures> {
+async function timeFlows(
+  trial: Trial,
+  graph: Graph,
+  flows: number,
+): Promise<[count: number, ms: number]> {
   const count = Object.keys(graph).length * flows;
   trial.setup.feature = 'flow';
   await trial.prepare();
@@ -25,35 +29,8 @@ async function timeFlows(trial: Trial, graph: Graph, flows: number): Promise<Fig
   const producer = await trial.producer();
   const startedAt = now();
   await producer.sendFlows(graph, flows);
-  // BullMQ is slow on one large flow, so its pace over three seconds is extended.
-  const windowMs = trial.side === 'bullmq-pg' && flows === 1 ? 3000 : undefined;
-  const { finished, firstAt, endedAt } = await awaitFinish(trial, [worker], count, windowMs);
-  const ms = firstAt - startedAt + ((endedAt - firstAt) * count) / finished;
-  return { rate: (count / ms) * 1000, ms };
-}
-
-function flowRow(
-  name: string,
-  work: string,
-  run: (trial: Trial, size: number) => Promise<Figures>,
-): Row {
-  return {
-    name,
-    runs: {
-      ...onEach(['ours', ...PEERS], (trial) => run(trial, 1)),
-      'ours-tenth': (trial) => run(trial, 0.1),
-    },
-    lines: [
-      { work, ...JOBS_PER_SECOND, against: PEERS, atLeast: 2 },
-      {
-        work: 'Its time, against a tenth of the size',
-        figure: 'ms',
-        unit: 'ms',
-        against: ['ours-tenth'],
-        atMost: 12,
-      },
-    ],
-  };
+  const { endedAt } = await awaitFinish(trial, [worker], count);
+  return [count, endedAt - startedAt];
 }
 
 async function results(trial: Trial): Promise<Figures> {
@@ -74,15 +51,42 @@ async function results(trial: Trial): Promise<Figures> {
 }
 
 export const flows: Row[] = [
-  flowRow('fan-in', 'Enqueue and run a fan-in of 10,000 jobs', (trial, size) =>
-    timeFlows(trial, fanIn(trial.scaled(10_000 * size, 2)), 1),
-  ),
-  flowRow('diamonds', 'Enqueue and run 1,000 diamonds of four jobs', (trial, size) =>
-    timeFlows(trial, DIAMOND, trial.scaled(1000 * size)),
-  ),
+  {
+    name: 'fan-in',
+    rounds: 2,
+    runs: onEach(['ours', ...PEERS], async (trial) => {
+      const [, ms] = await timeFlows(trial, fanIn(trial.scaled(10_000, 2)), 1);
+      return { ms };
+    }),
+    farBehind: ['bullmq-pg'],
+    lines: [
+      {
+        work: 'Enqueue and run one fan-in of 10,000 jobs',
+        figure: 'ms',
+        unit: 'ms',
+        against: PEERS,
+        atMost: 1 / 2,
+      },
+    ],
+  },
+  {
+    name: 'diamonds',
+    runs: onEach(['ours', ...PEERS], async (trial) =>
+      trial.drained(...(await timeFlows(trial, DIAMOND, trial.enough(25_000, 4000)))),
+    ),
+    farBehind: ['bullmq-pg'],
+    lines: [
+      {
+        work: 'Enqueue and run diamonds of four jobs, from 16 callers',
+        ...JOBS_PER_SECOND,
+        against: PEERS,
+        atLeast: 2,
+        batched: true,
+      },
+    ],
+  },
   {
     name: 'results',
-    rounds: 1,
     runs: { ours: results },
     lines: [
       {

@@ -13,11 +13,12 @@ function on(layer: LayerName, run: Run): Run {
 
 const fromCommit = (layer: LayerName): Row => ({
   name: `commit-${layer}`,
+  rounds: 2,
   runs: {
     ours: on(layer, async (trial) => {
       await trial.prepare();
       const worker = await trial.worker({ concurrency: 10, archive: true });
-      return timeWaits(trial, [worker], trial.scaled(200, 20));
+      return timeWaits(trial, [worker], trial.scaled(100, 20));
     }),
   },
   lines: [
@@ -25,7 +26,12 @@ const fromCommit = (layer: LayerName): Row => ({
       work: `From a commit with ${layer} to the handler in another process, idle: median`,
       figure: 'median',
       unit: 'ms',
-      ...(layer !== 'typeorm' && { against: ['ours'], inRow: 'commit-typeorm' }),
+      ...(layer !== 'typeorm' && {
+        against: ['ours'],
+        inRow: 'commit-typeorm',
+        atMost: 2,
+        asDifference: true,
+      }),
     },
   ],
 });
@@ -35,6 +41,7 @@ export const layers: Row[] = [
   ...LAYERS.flatMap((layer): Row[] => [
     {
       name: `transaction-${layer}`,
+      rounds: 2,
       runs: onEach(
         ['ours', 'pg-boss'],
         on(
@@ -55,14 +62,15 @@ export const layers: Row[] = [
     fromCommit(layer),
     {
       name: `complete-${layer}`,
+      rounds: 2,
       runs: onEach(['ours', 'ours-no-queue'], on(layer, insertRows)),
       lines: [
         {
-          work: `20,000 jobs that each insert a row in \`completeWith\` with ${layer}, against the transaction alone`,
+          work: `Jobs that each insert a row in \`completeWith\` with ${layer}, against the transaction alone`,
           ...JOBS_PER_SECOND,
           against: ['ours-no-queue'],
-          // Within a fifth of the target of `complete-with`.
-          atLeast: 0.48,
+          atLeast: 0.8,
+          ofRatioIn: 'complete-with',
         },
       ],
     },

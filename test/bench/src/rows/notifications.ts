@@ -6,7 +6,7 @@ export const notifications: Row[] = [
   {
     name: 'notify-receive',
     // A round lasts a tenth of a second, so it takes more of them.
-    rounds: 7,
+    rounds: 3,
     runs: onEach(['ours', 'pg', 'pg-listen'], async (trial) => {
       const count = trial.scaled(200_000);
       await trial.prepare();
@@ -40,6 +40,7 @@ export const notifications: Row[] = [
         ...MESSAGES_PER_SECOND,
         against: ['pg-listen'],
         atLeast: 3,
+        batched: true,
       },
     ],
   },

@@ -1,10 +1,10 @@
-import { SLOW_PEERS } from '../sides/catalog.js';
+import { SLOW_PEERS, type Library } from '../sides/catalog.js';
 import type { Disk } from '../trial/disk.js';
-import { drain, type DrainPlan, type Timeline } from '../trial/drain.js';
+import { drain, type DrainPlan } from '../trial/drain.js';
 import type { Trial } from '../trial/trial.js';
 
 /** What one run measured, by name. */
-export type Figures = Record<string, number | Timeline>;
+export type Figures = Record<string, number>;
 export type Run = (trial: Trial) => Promise<Figures>;
 
 /** A line of a table: one of our figures, what it is compared with, and its target. */
@@ -23,44 +23,62 @@ export interface Line {
   /** The target: of the ratio where there is one, else of the figure. */
   atLeast?: number;
   atMost?: number;
+  /** The target is of our figure less the base. */
+  asDifference?: boolean;
+  /** The target is a share of the ratio that this line has in another row. */
+  ofRatioIn?: string;
+  /** The ratio comes from sharing statements and commits among calls, which the peer does not do. */
+  batched?: boolean;
 }
 
 export interface Row {
   name: string;
-  /** The most rounds, 3 by default. The row ends sooner if its rounds agree. */
+  /** One by default, which is enough to show that something has become far slower. */
   rounds?: number;
   /** `own` by default. */
   disk?: Disk;
   /** By side. The names of our own variants start with `ours`. */
   runs: Record<string, Run>;
+  /** Sides that always reach far less than the best, and so run only with `--all-peers`. */
+  farBehind?: string[];
   lines: Line[];
 }
 
 /** More is better for rates; less is better for every other figure. */
 export const RATE = 'rate';
 export const JOBS_PER_SECOND = { figure: RATE, unit: 'jobs/s' };
-/** Compares a rate with our plain drain. */
+/** Compares a rate with our plain drain, which keeps no archive. */
 export const OF_PLAIN_DRAIN = { ...JOBS_PER_SECOND, against: ['ours'], inRow: 'drain' };
 
 export function onEach(sides: string[], run: Run): Record<string, Run> {
   return Object.fromEntries(sides.map((side) => [side, run]));
 }
 
-/**
- * A drain of `count` jobs at full scale. The `windowed` sides get 100,000 at most, and are timed
- * for three seconds. Any other side is stopped after a second for each 10,000 jobs, and 20 at least.
- */
-export function draining(
-  plan: DrainPlan & { windowed?: string[]; holdSnapshot?: boolean; feature?: 'ordering' | 'codec' },
-): Run {
+/** Enough for our plain drain. Rows that take this same backlog fill it only once. */
+export const BACKLOG = 1_000_000;
+const PEERS_BACKLOGS: Partial<Record<Library, number>> = { graphile: 500_000, 'pg-boss': 250_000 };
+
+/** Enough for the plain drain of the trial's peer. */
+export function peersBacklog({ side, library }: Trial): number {
+  return SLOW_PEERS.includes(side) ? 30_000 : (PEERS_BACKLOGS[library] ?? 160_000);
+}
+
+export interface Plan extends Partial<DrainPlan> {
+  /** A peer's backlog, where it differs from that of its plain drain. `count` is ours. */
+  peersCount?: number;
+  holdSnapshot?: boolean;
+  feature?: 'ordering' | 'codec';
+}
+
+/** A drain, with its counts and times given at full scale. */
+export function draining(plan: Plan = {}): Run {
   return (trial) => {
-    const windowed = (plan.windowed ?? SLOW_PEERS).includes(trial.side);
     trial.setup.feature = plan.feature;
     return drain(trial, {
       ...plan,
-      count: trial.scaled(windowed ? Math.min(plan.count, 100_000) : plan.count),
+      count: trial.enough(plan.count ?? BACKLOG, plan.peersCount ?? peersBacklog(trial)),
       behind: plan.behind && { ...plan.behind, count: trial.scaled(plan.behind.count) },
-      windowMs: windowed ? trial.scaled(3000, 500) : Math.max(20_000, plan.count / 10),
+      windowMs: plan.windowMs && trial.scaled(plan.windowMs),
       before: plan.holdSnapshot ? () => trial.holdSnapshot() : undefined,
     });
   };

@@ -21,6 +21,7 @@ const line = (work: string, against: string[], more?: Partial<Line>): Line => ({
   work,
   ...CALLS_PER_SECOND,
   against,
+  batched: true,
   ...more,
 });
 

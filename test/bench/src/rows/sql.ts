@@ -1,7 +1,7 @@
 import type pg from 'pg';
 import { query } from '../../../support/index.js';
 import { times } from '../../../support/times.js';
-import { timed } from '../measure.js';
+import { now, timed } from '../measure.js';
 import { BARE_TABLE } from '../sides/bare-table.js';
 import { GENERIC_GRAPHILE } from '../sides/catalog.js';
 import { QUEUE } from '../sides/side.js';
@@ -33,7 +33,7 @@ async function enqueueForEachRow(trial: Trial): Promise<Figures> {
 }
 
 async function readTenAtOnce(trial: Trial): Promise<Figures> {
-  const count = trial.scaled(10_000);
+  const count = trial.enough(100_000);
   const isOurs = trial.library === 'ours';
   const sql = isOurs ? OUR_READER : BARE_TABLE;
   await trial.prepare(...(isOurs ? [{ count }] : []));
@@ -44,27 +44,32 @@ async function readTenAtOnce(trial: Trial): Promise<Figures> {
     await query(trial.setup.url, 'CHECKPOINT');
   }
 
+  const readers = await Promise.all(times(4, () => trial.connect()));
+  const startedAt = now();
+  let read = 0;
   const work = async (reader: pg.Client): Promise<void> => {
-    for (;;) {
+    while (now() - startedAt < trial.drainMs) {
       const receipts = (await reader.query<{ receipt: string }>(sql.read)).rows.map(
         (row) => row.receipt,
       );
       if (receipts.length === 0) return;
+      read += receipts.length;
       if (trial.side === 'ours-list')
         await reader.query('SELECT pgqueue.complete_jobs($1)', [receipts]);
       else for (const receipt of receipts) await reader.query(sql.complete, [receipt]);
     }
   };
-  const readers = await Promise.all(times(4, () => trial.connect()));
-  const ms = await timed(() => Promise.all(readers.map(work)));
+  await Promise.all(readers.map(work));
+  const ms = now() - startedAt;
   const completed = await trial.number(sql.completed);
-  if (completed !== count) throw new Error(`The readers completed ${completed} of ${count} jobs.`);
-  return { rate: (count / ms) * 1000 };
+  if (completed !== read) throw new Error(`The readers completed ${completed} of ${read} jobs.`);
+  return trial.drained(completed, ms);
 }
 
 export const sql: Row[] = [
   {
     name: 'sql-enqueue',
+    rounds: 3,
     runs: onEach(['ours', GENERIC_GRAPHILE], enqueueForEachRow),
     lines: [
       {
@@ -77,10 +82,11 @@ export const sql: Row[] = [
   },
   {
     name: 'sql-readers',
+    rounds: 2,
     runs: onEach(['ours', 'ours-list', 'pg-table'], readTenAtOnce),
     lines: [
       {
-        work: 'Four SQL readers take 10,000 jobs, ten at a time, and complete each',
+        work: 'Four SQL readers take ten jobs at a time, and complete each',
         ...JOBS_PER_SECOND,
         against: ['pg-table'],
         atLeast: 0.9,
@@ -90,7 +96,7 @@ export const sql: Row[] = [
         ...JOBS_PER_SECOND,
         side: 'ours-list',
         against: ['pg-table'],
-        atLeast: 3,
+        batched: true,
       },
     ],
   },

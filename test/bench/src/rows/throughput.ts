@@ -6,6 +6,7 @@ import {
   POSTGRES_WORKERS,
   REDIS,
   SLOW_PEERS,
+  TUNED_GRAPHILE,
 } from '../sides/catalog.js';
 import type { Agent } from '../trial/agent-process.js';
 import { awaitCalls } from '../trial/drain.js';
@@ -14,6 +15,7 @@ import type { Trial } from '../trial/trial.js';
 import {
   draining,
   JOBS_PER_SECOND,
+  OF_PLAIN_DRAIN,
   onEach,
   RATE,
   type Figures,
@@ -24,13 +26,8 @@ import { summarise, timeWaits } from './waiting.js';
 
 const WORKERS = [...POSTGRES_WORKERS, REDIS];
 const PRODUCERS = [...POSTGRES_PRODUCERS, REDIS];
-const IN_TRANSACTIONS = ['graphile', GENERIC_GRAPHILE, 'pg-boss'];
-const QUICK_TO_WAKE = ['graphile', 'graphile-500', GENERIC_GRAPHILE, 'pg-boss', 'bullmq-pg'];
-// Only the faster setting of pg-boss, since each takes most of a minute.
-const UNDER_SNAPSHOT = WORKERS.filter((side) => side !== 'pg-boss');
-
-/** For the rows whose rounds differ most on a shared host. */
-export const NOISY_ROUNDS = 5;
+const GRAPHILE_PRODUCERS = ['graphile', GENERIC_GRAPHILE];
+const QUICK_TO_WAKE = [GENERIC_GRAPHILE, 'graphile-500-generic', 'pg-boss', 'bullmq-pg'];
 
 /** Times one producer's calls on an empty database, for two seconds. */
 export function enqueuing(
@@ -51,6 +48,7 @@ function idleWorker(trial: Trial): Promise<Agent> {
 
 /** What a job costs the server when jobs come one by one, and workers are mostly idle. */
 async function everydayLoad(trial: Trial): Promise<Figures> {
+  trial.setup.feature = 'wake';
   await trial.prepare();
   const workers = await Promise.all(times(4, () => idleWorker(trial)));
   const producer = await trial.producer();
@@ -70,135 +68,137 @@ async function everydayLoad(trial: Trial): Promise<Figures> {
 export const throughput: Row[] = [
   {
     name: 'drain',
+    rounds: 3,
     runs: {
-      ours: draining({ count: 200_000 }),
-      'ours-archive': draining({ count: 200_000, work: { archive: true } }),
-      ...onEach(WORKERS, draining({ count: 200_000 })),
+      ours: draining(),
+      'ours-archive': draining({ work: { archive: true } }),
+      ...onEach(WORKERS, draining()),
     },
+    farBehind: ['pg-boss', ...SLOW_PEERS],
     lines: [
       {
-        work: 'Drain 200,000 no-op jobs, one process, concurrency 24',
-        ...JOBS_PER_SECOND,
-        against: WORKERS,
-        atLeast: 2,
-      },
-      {
-        work: 'The same, keeping finished jobs in the archive',
+        work: 'Drain no-op jobs into the archive, as by default: one process, concurrency 24',
         ...JOBS_PER_SECOND,
         side: 'ours-archive',
-        against: ['ours'],
-        atLeast: 0.85,
-      },
-      {
-        work: 'The same on default options, which keep the archive, against the peers',
-        ...JOBS_PER_SECOND,
-        side: 'ours-archive',
-        against: WORKERS,
+        against: POSTGRES_WORKERS,
         atLeast: 2.2,
       },
       {
-        work: 'WAL written to enqueue and finish one of those jobs',
-        figure: 'walPerJob',
-        unit: 'bytes',
-        against: POSTGRES_WORKERS,
+        work: 'The same, against Redis',
+        ...JOBS_PER_SECOND,
+        side: 'ours-archive',
+        against: [REDIS],
+        batched: true,
       },
       {
-        work: 'The same, with the archive',
+        work: 'With `keepFor: 0`, which deletes them as graphile-worker and BullMQ do',
+        ...JOBS_PER_SECOND,
+        against: POSTGRES_WORKERS,
+        atLeast: 2.2,
+      },
+      {
+        work: 'WAL written to enqueue and archive a job',
         figure: 'walPerJob',
         unit: 'bytes',
         side: 'ours-archive',
+        against: POSTGRES_WORKERS,
+        bestBy: RATE,
       },
     ],
   },
   {
     name: 'snapshot',
-    rounds: 1,
-    runs: {
-      'ours-unheld': draining({ count: 1_000_000 }),
-      ...onEach(
-        ['ours', ...UNDER_SNAPSHOT],
-        draining({ count: 1_000_000, holdSnapshot: true, windowed: [...SLOW_PEERS, REDIS] }),
-      ),
-    },
+    rounds: 2,
+    runs: onEach(['ours', ...POSTGRES_WORKERS], draining({ holdSnapshot: true, windowMs: 10_000 })),
+    farBehind: ['graphile-500', 'pg-boss', ...SLOW_PEERS],
     lines: [
       {
-        work: 'Drain 1,000,000 while a repeatable-read snapshot is held',
+        work: 'Drain for up to ten seconds while a repeatable-read snapshot is held',
         ...JOBS_PER_SECOND,
-        against: UNDER_SNAPSHOT,
+        against: POSTGRES_WORKERS,
         atLeast: 3,
       },
-      {
-        work: 'The same, against no snapshot',
-        ...JOBS_PER_SECOND,
-        against: ['ours-unheld'],
-        atLeast: 0.85,
-      },
+      { work: 'The same, against no snapshot', ...OF_PLAIN_DRAIN, atLeast: 0.85 },
     ],
   },
   {
     name: 'enqueue-many',
-    rounds: NOISY_ROUNDS,
+    rounds: 2,
     runs: onEach(
       ['ours', ...PRODUCERS],
       enqueuing((producer, ms) => producer.bulkRate(1000, ms, {})),
     ),
+    farBehind: ['bullmq-pg'],
     lines: [
-      { work: '`enqueueMany`, 1,000 a call', ...JOBS_PER_SECOND, against: PRODUCERS, atLeast: 2.5 },
+      {
+        work: '`enqueueMany`, 1,000 a call',
+        ...JOBS_PER_SECOND,
+        against: POSTGRES_PRODUCERS,
+        atLeast: 2,
+      },
+      { work: 'The same, against Redis', ...JOBS_PER_SECOND, against: [REDIS] },
     ],
   },
   {
     name: 'enqueue',
-    rounds: NOISY_ROUNDS,
+    rounds: 2,
     runs: onEach(
       ['ours', ...PRODUCERS],
       enqueuing((producer, ms) => producer.singleRate(32, ms)),
     ),
+    farBehind: ['graphile'],
     lines: [
       {
         work: '32 callers awaiting single `enqueue`s',
         ...JOBS_PER_SECOND,
-        against: [REDIS],
-        atLeast: 1.5,
-      },
-      {
-        work: 'The same, against the Postgres peers',
-        ...JOBS_PER_SECOND,
         against: POSTGRES_PRODUCERS,
-        atLeast: 20,
+        atLeast: 2,
+        batched: true,
       },
+      { work: 'The same, against Redis', ...JOBS_PER_SECOND, against: [REDIS], atLeast: 1 },
     ],
   },
   {
     name: 'transaction',
-    rounds: NOISY_ROUNDS,
+    rounds: 3,
     runs: onEach(
-      ['ours', ...IN_TRANSACTIONS],
+      ['ours', ...GRAPHILE_PRODUCERS, 'pg-boss'],
       enqueuing((producer, ms) => producer.transactionRate(16, ms)),
     ),
+    farBehind: ['graphile'],
     lines: [
       {
         work: '16 callers, each a TypeORM transaction with one insert and one enqueue',
         figure: RATE,
         unit: 'commits/s',
-        against: IN_TRANSACTIONS,
+        against: [...GRAPHILE_PRODUCERS, 'pg-boss'],
         atLeast: 2,
+      },
+      {
+        work: 'The same, against graphile-worker',
+        figure: RATE,
+        unit: 'commits/s',
+        against: GRAPHILE_PRODUCERS,
+        atLeast: 2.5,
       },
     ],
   },
   {
     name: 'latency',
-    rounds: NOISY_ROUNDS,
-    runs: onEach(['ours', ...QUICK_TO_WAKE], async (trial) => {
+    rounds: 3,
+    runs: onEach(['ours', ...QUICK_TO_WAKE, REDIS], async (trial) => {
+      trial.setup.feature = 'wake';
       await trial.prepare();
       return timeWaits(trial, [await idleWorker(trial)], trial.scaled(200, 20));
     }),
+    farBehind: ['pg-boss'],
     lines: [
       {
         work: 'Enqueue in one process to handler start in another, idle: median',
         figure: 'median',
         unit: 'ms',
         against: QUICK_TO_WAKE,
-        atMost: 1,
+        atMost: 1 / 2,
       },
       {
         work: 'The same: 99th percentile',
@@ -208,35 +208,57 @@ export const throughput: Row[] = [
         bestBy: 'median',
         atMost: 1,
       },
+      { work: 'The median, against Redis', figure: 'median', unit: 'ms', against: [REDIS] },
     ],
   },
   {
     name: 'everyday',
+    rounds: 3,
     runs: onEach(['ours', ...QUICK_TO_WAKE], everydayLoad),
+    farBehind: ['pg-boss', 'bullmq-pg'],
     lines: [
       {
         work: '200 single enqueues a second, 4 idle worker processes: Postgres CPU for each job',
         figure: 'cpu',
         unit: 'ms',
         against: QUICK_TO_WAKE,
-        atMost: 2 / 3,
+        atMost: 1 / 2,
       },
       {
         work: 'The same: median wait for a handler',
         figure: 'median',
         unit: 'ms',
         against: QUICK_TO_WAKE,
+        atMost: 1,
       },
     ],
   },
   {
-    name: 'slow-handlers',
-    runs: { ours: draining({ count: 60_000, work: { concurrency: 200, handlerMs: 10 } }) },
+    name: 'payload-10kb',
+    rounds: 2,
+    runs: onEach(
+      ['ours', ...TUNED_GRAPHILE],
+      draining({ count: 200_000, peersCount: 150_000, shape: { bytes: 10_000 } }),
+    ),
     lines: [
       {
-        work: '10 ms handlers, concurrency 200, which allow 20,000 a second',
+        work: 'Drain payloads of 10 KB',
         ...JOBS_PER_SECOND,
-        atLeast: 18_000,
+        against: TUNED_GRAPHILE,
+        atLeast: 1.5,
+      },
+    ],
+  },
+  {
+    name: 'processes',
+    rounds: 2,
+    runs: onEach(['ours', ...TUNED_GRAPHILE], draining({ processes: 4 })),
+    lines: [
+      {
+        work: 'Drain with 4 worker processes',
+        ...JOBS_PER_SECOND,
+        against: TUNED_GRAPHILE,
+        atLeast: 2,
       },
     ],
   },

@@ -10,14 +10,14 @@ const UNFINISHED: Record<string, string> = {
 };
 
 async function publishAndRun(trial: Trial): Promise<Figures> {
-  const count = trial.scaled(10_000);
+  const count = trial.enough(40_000, 2500);
   await trial.prepare();
   const worker = trial.spawn('worker');
   await worker.subscribeToTopic(count * SUBSCRIBERS.length);
   const startedAt = await trial.spawn('producer').publishEvents(32, count);
   await worker.awaitSubscribers();
   await until(async () => (await trial.number(UNFINISHED[trial.side]!)) === 0, { interval: 2 });
-  return { rate: (count / (now() - startedAt)) * 1000 };
+  return trial.drained(count, now() - startedAt);
 }
 
 export const topics: Row[] = [
@@ -26,11 +26,12 @@ export const topics: Row[] = [
     runs: onEach(['ours', 'pg-boss'], publishAndRun),
     lines: [
       {
-        work: 'Publish 10,000 events to five subscribers, from 32 callers, until all have run',
+        work: 'Publish events to five subscribers, from 32 callers, until all have run',
         figure: RATE,
         unit: 'events/s',
         against: ['pg-boss'],
         atLeast: 5,
+        batched: true,
       },
     ],
   },

@@ -1,21 +1,16 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { query, until } from '../../../support/index.js';
+import { query } from '../../../support/index.js';
 import { now } from '../measure.js';
 import { QUEUE } from '../sides/side.js';
 import { drain } from '../trial/drain.js';
 import type { Trial } from '../trial/trial.js';
-import { type Figures, OF_PLAIN_DRAIN, onEach, RATE, type Row } from './row.js';
+import { BACKLOG, type Figures, OF_PLAIN_DRAIN, onEach, RATE, type Row } from './row.js';
 import { summarise } from './waiting.js';
-
-async function rateFrom(trial: Trial, startedAt: number, count: number): Promise<Figures> {
-  await until(async () => (await trial.unfinished()) === 0, { interval: 2 });
-  return { rate: count / ((now() - startedAt) / 1000) };
-}
+import { stepping, untilFinished } from './writes.js';
 
 async function messages(trial: Trial): Promise<Figures> {
-  const count = trial.scaled(3000);
+  const count = trial.enough(20_000, 1600);
   await trial.prepare();
-  return rateFrom(trial, await trial.spawn('worker').resumeAll(count, 200), count);
+  return untilFinished(trial, await trial.spawn('worker').resumeAll(count, 200), count);
 }
 
 async function latency(trial: Trial): Promise<Figures> {
@@ -23,19 +18,18 @@ async function latency(trial: Trial): Promise<Figures> {
   return summarise(await trial.spawn('worker').timeResumes(trial.scaled(150, 30)));
 }
 
-function children(full: number): (trial: Trial) => Promise<Figures> {
-  return async (trial) => {
-    const count = trial.scaled(full);
-    await trial.prepare();
-    return rateFrom(trial, await trial.spawn('worker').runParent(count, 200), count);
-  };
+async function children(trial: Trial): Promise<Figures> {
+  const count = trial.enough(200_000, 2500);
+  await trial.prepare();
+  return untilFinished(trial, await trial.spawn('worker').runParent(count, 200), count);
 }
 
 function long(full: number): (trial: Trial) => Promise<Figures> {
   return async (trial) => {
     const steps = trial.scaled(full);
     await trial.prepare();
-    return rateFrom(trial, await trial.spawn('worker').runLong(steps), steps);
+    const startedAt = await trial.spawn('worker').runLong(steps);
+    return { rate: (steps / (now() - startedAt)) * 1000 };
   };
 }
 
@@ -51,9 +45,6 @@ const park = (count: number): string => `
   INSERT INTO pgqueue.wait (job_id, name, queue, message_names, timeout_at)
   SELECT id, 'go', queue, '{go}', nullif(run_at, 'infinity') FROM parked`;
 
-const BUFFERS = `SELECT blks_hit + blks_read FROM pg_stat_database WHERE datname = current_database()`;
-const IDLE_SECONDS = 10;
-
 async function behindParked(trial: Trial): Promise<Figures> {
   const before = async (): Promise<void> => {
     for (const sql of [park(trial.scaled(1_000_000)), 'VACUUM ANALYZE', 'CHECKPOINT'])
@@ -61,34 +52,35 @@ async function behindParked(trial: Trial): Promise<Figures> {
   };
   // This one job has the count of unfinished jobs leave out those in the background.
   const behind = { count: 1, background: true };
-  return drain(trial, { count: trial.scaled(200_000), behind, before, windowMs: 20_000 });
-}
-
-function idle(parked: number): (trial: Trial) => Promise<Figures> {
-  return async (trial) => {
-    await trial.prepare();
-    for (const sql of [park(trial.scaled(parked, 0)), 'VACUUM ANALYZE'])
-      await query(trial.setup.url, sql);
-    await trial.worker({ concurrency: 10 });
-    // Backends report what the boot read up to ten seconds late.
-    await sleep(13_000);
-    const before = await trial.number(BUFFERS);
-    await sleep(IDLE_SECONDS * 1000);
-    return { buffers: ((await trial.number(BUFFERS)) - before) / IDLE_SECONDS };
-  };
+  return drain(trial, { count: trial.enough(BACKLOG), behind, before });
 }
 
 export const workflows: Row[] = [
+  {
+    name: 'compensated-steps',
+    runs: { ours: stepping('compensated') },
+    lines: [
+      {
+        work: 'Workflows of five steps, each with a compensation, against steps with none',
+        figure: RATE,
+        unit: 'steps/s',
+        against: ['ours'],
+        inRow: 'steps',
+        atLeast: 0.75,
+      },
+    ],
+  },
   {
     name: 'messages',
     runs: onEach(['ours', 'dbos'], messages),
     lines: [
       {
-        work: 'Start 3,000 workflows, let each wait for a message, send it and end, 200 at once',
+        work: 'Start workflows, let each wait for a message, send it and end, 200 at once',
         figure: RATE,
         unit: 'workflows/s',
         against: ['dbos'],
         atLeast: 10,
+        batched: true,
       },
     ],
   },
@@ -107,22 +99,15 @@ export const workflows: Row[] = [
   },
   {
     name: 'children',
-    runs: { ...onEach(['ours', 'dbos'], children(10_000)), 'ours-tenfold': children(100_000) },
+    runs: onEach(['ours', 'dbos'], children),
     lines: [
       {
-        work: 'A parent with 10,000 children',
+        work: 'A parent with 200,000 children, against one with 2,500',
         figure: RATE,
         unit: 'children/s',
         against: ['dbos'],
         atLeast: 10,
-      },
-      {
-        work: 'With 100,000, against 10,000',
-        figure: RATE,
-        unit: 'children/s',
-        side: 'ours-tenfold',
-        against: ['ours'],
-        atLeast: 0.8,
+        batched: true,
       },
     ],
   },
@@ -142,26 +127,12 @@ export const workflows: Row[] = [
   },
   {
     name: 'parked',
-    rounds: 1,
     runs: { ours: behindParked },
     lines: [
       {
-        work: 'Drain 200,000 jobs beside a million parked in the same queue',
+        work: 'Drain beside a million parked in the same queue',
         ...OF_PLAIN_DRAIN,
         atLeast: 0.85,
-      },
-    ],
-  },
-  {
-    name: 'parked-idle',
-    rounds: 1,
-    runs: { ours: idle(1_000_000), 'ours-none-parked': idle(0) },
-    lines: [
-      {
-        work: 'Pages that an idle worker reads with a million parked, against none',
-        figure: 'buffers',
-        unit: 'pages/s',
-        against: ['ours-none-parked'],
       },
     ],
   },

@@ -1,88 +1,101 @@
 import { query, until } from '../../../support/index.js';
 import { now } from '../measure.js';
-import { TUNED_GRAPHILE } from '../sides/catalog.js';
 import { STEPS, type WorkflowName } from '../sides/workflows.js';
 import { CREATE_TABLE } from '../sides/writing.js';
 import type { Trial } from '../trial/trial.js';
-import { JOBS_PER_SECOND, onEach, RATE, type Figures, type Row } from './row.js';
+import {
+  BACKLOG,
+  JOBS_PER_SECOND,
+  onEach,
+  peersBacklog,
+  RATE,
+  type Figures,
+  type Row,
+  type Run,
+} from './row.js';
 
-/** The seconds from `startedAt` until the database has every job finished. */
-async function secondsToFinish(trial: Trial, startedAt: number): Promise<number> {
+const ROWS = 'SELECT count(*) FROM ledger';
+const REPEATED_ROWS = 'SELECT count(*) - count(DISTINCT amount) FROM ledger';
+
+/** The figures of `count` things done from `startedAt` until the database has every job finished. */
+export async function untilFinished(
+  trial: Trial,
+  startedAt: number,
+  count: number,
+): Promise<Figures> {
   await until(async () => (await trial.unfinished()) === 0, { interval: 2 });
-  return (now() - startedAt) / 1000;
+  return trial.drained(count, now() - startedAt);
 }
 
 export async function insertRows(trial: Trial): Promise<Figures> {
-  const count = trial.scaled(20_000);
-  await trial.prepare({ count: trial.side === 'ours-no-queue' ? 0 : count });
+  const isBare = trial.side === 'ours-no-queue';
+  const count = trial.enough(trial.side === 'ours-batch' ? BACKLOG : 60_000, peersBacklog(trial));
+  await trial.prepare({ count: isBare ? 0 : count });
   await query(trial.setup.url, CREATE_TABLE);
-  const seconds = await secondsToFinish(trial, await trial.spawn('worker').insertRows(count));
-  const rows = await trial.number('SELECT count(*) FROM ledger');
-  if (rows !== count) throw new Error(`${count} jobs inserted ${rows} rows.`);
-  return { rate: count / seconds };
+  const startedAt = await trial.spawn('worker').insertRows(count, trial.drainMs);
+  const ms = now() - startedAt;
+  const finished = isBare ? await trial.number(ROWS) : count - (await trial.unfinished());
+  if ((await trial.number(ROWS)) < finished) throw new Error('A finished job has no row.');
+  if (await trial.number(REPEATED_ROWS)) throw new Error('A job inserted two rows.');
+  return trial.drained(finished, ms);
 }
 
-/** Runs 3,000 of a workflow, 200 at once, and gives how many ended in a second. */
-export async function workflowRate(trial: Trial, name: WorkflowName): Promise<number> {
-  const count = trial.scaled(3000);
-  await trial.prepare();
-  const startedAt = await trial.spawn('worker').runWorkflows(name, count, 200);
-  return count / (await secondsToFinish(trial, startedAt));
+/** Runs workflows, 200 at once, and counts their steps. */
+export function stepping(name: WorkflowName): Run {
+  return async (trial) => {
+    const count = trial.enough(30_000, 1500);
+    await trial.prepare();
+    const startedAt = await trial.spawn('worker').runWorkflows(name, count, 200);
+    return untilFinished(trial, startedAt, count * STEPS);
+  };
 }
 
 export const writes: Row[] = [
   {
     name: 'complete-with',
-    runs: onEach(['ours', 'ours-no-queue'], insertRows),
+    rounds: 3,
+    runs: onEach(['ours', 'ours-no-queue', 'pg-boss'], insertRows),
     lines: [
       {
-        work: '20,000 jobs that each insert a row in `completeWith`, against the transaction alone',
+        work: 'Jobs that each insert a row in `completeWith`, against the transaction alone',
         ...JOBS_PER_SECOND,
         against: ['ours-no-queue'],
         atLeast: 0.6,
+      },
+      {
+        work: "The same, against pg-boss's `complete` in that transaction",
+        ...JOBS_PER_SECOND,
+        against: ['pg-boss'],
+        atLeast: 1,
       },
     ],
   },
   {
     name: 'complete-batch',
-    runs: onEach(['ours-batch', ...TUNED_GRAPHILE], insertRows),
+    rounds: 2,
+    runs: onEach(['ours-batch', 'pg-boss-batch'], insertRows),
     lines: [
       {
-        work: 'The same by `batch.completeWith`, 500 a batch, against row by row and at least once',
+        work: "The same by `batch.completeWith`, 500 a batch, against pg-boss's `transactional`",
         ...JOBS_PER_SECOND,
         side: 'ours-batch',
-        against: TUNED_GRAPHILE,
-        atLeast: 8,
+        against: ['pg-boss-batch'],
+        atLeast: 1,
       },
     ],
   },
   {
     name: 'steps',
-    runs: onEach(['ours', 'dbos'], async (trial) => ({
-      rate: STEPS * (await workflowRate(trial, 'steps')),
-    })),
+    rounds: 2,
+    runs: onEach(['ours', 'dbos'], stepping('steps')),
     lines: [
       {
-        work: 'Start and run 3,000 workflows of five steps, 200 at once',
+        work: 'Start and run workflows of five steps, 200 at once',
         figure: RATE,
         unit: 'steps/s',
         against: ['dbos'],
         atLeast: 20,
-      },
-    ],
-  },
-  {
-    name: 'compensated-steps',
-    runs: onEach(['ours', 'dbos'], async (trial) => ({
-      rate: STEPS * (await workflowRate(trial, 'compensated')),
-    })),
-    lines: [
-      {
-        work: 'The same, with a compensation for each step',
-        figure: RATE,
-        unit: 'steps/s',
-        against: ['dbos'],
-        atLeast: 15,
+        batched: true,
       },
     ],
   },

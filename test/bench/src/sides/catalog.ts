@@ -31,17 +31,16 @@ export const UNFINISHED_SQL: Partial<Record<Library, string>> = {
 };
 
 export const TUNED_GRAPHILE = ['graphile-500', 'graphile-2000'];
-/** graphile-worker with the planner settings under which it enqueues fastest into a new table. */
-export const GENERIC_GRAPHILE = 'graphile-generic';
+/** For a side whose name ends in `-generic`. On a table that starts empty, they spare graphile-worker its planning. */
 export const GENERIC_PLANS = [
   'plan_cache_mode = force_generic_plan',
   'enable_seqscan = off',
   'jit = off',
 ];
+export const GENERIC_GRAPHILE = 'graphile-generic';
 export const PG_BOSS = ['pg-boss', 'pg-boss-4'];
-/** These work one job per statement, too slowly to be given a whole backlog. */
+/** These work one job per statement. */
 export const SLOW_PEERS = ['graphile', 'bullmq-pg'];
 export const POSTGRES_WORKERS = [...TUNED_GRAPHILE, ...PG_BOSS, ...SLOW_PEERS];
-export const UNTUNED_PRODUCERS = ['graphile', 'pg-boss', 'bullmq-pg'];
-export const POSTGRES_PRODUCERS = [...UNTUNED_PRODUCERS, GENERIC_GRAPHILE];
+export const POSTGRES_PRODUCERS = ['graphile', GENERIC_GRAPHILE, 'pg-boss', 'bullmq-pg'];
 export const REDIS = 'bullmq-redis';

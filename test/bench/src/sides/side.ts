@@ -63,7 +63,7 @@ export interface Setup {
   /** Set in the rows that compare data layers. */
   layer?: LayerName;
   /** What the queue is for, since pg-boss must know when it creates one. */
-  feature?: 'unique' | 'ordering' | 'flow' | 'codec';
+  feature?: 'unique' | 'ordering' | 'flow' | 'wake' | 'codec';
 }
 
 export interface Producer {

@@ -2,13 +2,7 @@ import pg from 'pg';
 import { query } from '../../../support/index.js';
 import type { Backlog } from '../agent/jobs.js';
 import type { Work } from '../agent/working.js';
-import {
-  GENERIC_GRAPHILE,
-  GENERIC_PLANS,
-  libraryOf,
-  UNFINISHED_SQL,
-  type Library,
-} from '../sides/catalog.js';
+import { GENERIC_PLANS, libraryOf, UNFINISHED_SQL, type Library } from '../sides/catalog.js';
 import type { Setup } from '../sides/side.js';
 import { forkAgent, type Agent } from './agent-process.js';
 import { startRedis, type RedisServer } from './redis.js';
@@ -17,12 +11,20 @@ import type { Server } from './server.js';
 export interface TrialOptions {
   side: string;
   scale: number;
+  /** Multiplies the jobs of a drain. */
+  stretch: number;
   /** The start of the file name for each of our processes' CPU profiles. */
   profile?: string;
 }
 
 /** A larger backlog is used once, where it was filled. */
 const LARGEST_TEMPLATE = 2_000_000;
+
+/** A shorter drain would mostly time its start, when code is cold and caches are empty. */
+const DRAIN_MS = 5000;
+
+/** The side ended its jobs before `DRAIN_MS`, and must be run again with more. */
+export class TooFewJobs extends Error {}
 
 /** One run of one side: its database and processes, all gone after `close`. */
 export class Trial {
@@ -53,6 +55,21 @@ export class Trial {
     return Math.max(least, Math.round(full * this.options.scale));
   }
 
+  /** The jobs for a drain: enough to keep this side busy for `drainMs`. */
+  enough(ours: number, peer = ours): number {
+    return this.scaled((this.library === 'ours' ? ours : peer) * this.options.stretch);
+  }
+
+  get drainMs(): number {
+    return this.scaled(DRAIN_MS);
+  }
+
+  /** The figures of a drain that finished `count` in `ms`. */
+  drained(count: number, ms: number): { rate: number; seconds: number } {
+    if (ms < this.drainMs) throw new TooFewJobs(`It ended after ${Math.round(ms)} ms.`);
+    return { rate: (count / ms) * 1000, seconds: ms / 1000 };
+  }
+
   /** Makes the run's database, with these jobs waiting in this order. */
   async prepare(...backlogs: Backlog[]): Promise<void> {
     const { server } = this;
@@ -77,7 +94,7 @@ export class Trial {
     this.onClose(() => server.dropDatabase(database));
     this.setup.url = this.directUrl = server.urlOf(database);
     this.observer = await this.connect();
-    if (this.side !== GENERIC_GRAPHILE) return;
+    if (!this.side.endsWith('-generic')) return;
     for (const setting of GENERIC_PLANS) {
       await this.observer.query(`ALTER DATABASE ${database} SET ${setting}`);
     }
@@ -93,7 +110,7 @@ export class Trial {
       for (const backlog of backlogs) await agent.fill(backlog);
       const walBytes = (await this.server.walBytes()) - before;
       await agent.disconnect();
-      if (backlogs.length > 0) {
+      if (backlogs.length > 0 && !this.redis) {
         // As autovacuum would have by the time such a backlog had built up.
         await query(url, 'VACUUM ANALYZE');
         await query(url, 'CHECKPOINT');
@@ -151,7 +168,8 @@ export class Trial {
   }
 
   async close(): Promise<void> {
-    for (const closer of this.closers.splice(0).reverse()) await closer();
+    // One that fails must not leave the others' processes running.
+    for (const closer of this.closers.splice(0).reverse()) await closer().catch(console.error);
   }
 
   /** A connection to the run's database, until the run ends. */
