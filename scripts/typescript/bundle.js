@@ -1,5 +1,5 @@
-// `node scripts/typescript/bundle.js ENTRY FOLDER [CHECKOUT]` compiles a TypeScript program to
-// FOLDER/main.mjs, with its libraries and the packages of this checkout or of another.
+// `node scripts/typescript/bundle.js ENTRY OUTPUT [CHECKOUT]` compiles a TypeScript program into one
+// file, with its libraries and the packages of this checkout or of another.
 import { transformSync } from '@swc/core';
 import { build } from 'esbuild';
 import { readFileSync } from 'node:fs';
@@ -8,7 +8,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { sourceByName, swcOptions } from './settings.js';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
-const [entry, outdir, checkout = root] = process.argv.slice(2);
+const [entry, outfile, checkout = root] = process.argv.slice(2);
 
 function load({ path }) {
   const ownUrl = JSON.stringify(pathToFileURL(path).href);
@@ -20,12 +20,9 @@ function load({ path }) {
 }
 
 await build({
-  entryPoints: { main: entry },
-  outdir,
-  outExtension: { '.js': '.mjs' },
+  entryPoints: [entry],
+  outfile,
   bundle: true,
-  // What is imported only on demand is then not even parsed.
-  splitting: true,
   format: 'esm',
   platform: 'node',
   nodePaths: [join(root, 'node_modules')],

@@ -1,13 +1,11 @@
 import { spawn } from 'node:child_process';
-import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildSync } from 'esbuild';
 import { run as runProgram } from '../../packages/cli/src/program.js';
-import { createScratch, type Exit, ROOT, TestProcess } from '../support/index.js';
+import { createModuleFolder, type Exit, ROOT, TestProcess } from '../support/index.js';
 
 /** A folder for the tests' files. */
-export const folder = createScratch().path;
-symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
+export const folder = createModuleFolder();
 const bin = join(folder, 'pg-queue.mjs');
 
 let packages: string[] | undefined;

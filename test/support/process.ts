@@ -1,13 +1,13 @@
 import { execFileSync, spawn, type ChildProcess, type Serializable } from 'node:child_process';
 import { hash } from 'node:crypto';
-import { existsSync, mkdtempSync, renameSync, symlinkSync } from 'node:fs';
+import { existsSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { disposable } from './cleanup.js';
 import { hireJanitor } from './janitor.js';
 import type { Account } from './programs.js';
 import { ROOT } from './repository.js';
-import { createScratch } from './scratch.js';
+import { createModuleFolder } from './scratch.js';
 import { until } from './until.js';
 
 const LOADER = new URL('../../scripts/typescript/register.js', import.meta.url).href;
@@ -110,22 +110,20 @@ export function startProcess<Message = unknown>(
 }
 
 /**
- * A TypeScript program compiled with its libraries, which then starts in a sixth of the time. The
+ * A TypeScript program compiled with its libraries, which then starts in a fifth of the time. The
  * files of a run share it. `checkout` gives the folder with its packages, if `version` is not ours.
  */
 export function bundled(file: URL, version = '', checkout = (): string => ROOT): string {
-  const bundles = (process.env.TEST_BUNDLES ??= createScratch().path);
-  const link = join(bundles, hash('sha1', file.href + version));
-  if (!existsSync(link)) {
-    const folder = mkdtempSync(`${link}-`);
-    symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
+  const bundles = (process.env.TEST_BUNDLES ??= createModuleFolder());
+  const program = join(bundles, `${hash('sha1', file.href + version)}.mjs`);
+  if (!existsSync(program)) {
+    // Another spec may be compiling the same program, and must not start half a file.
+    const output = `${program}.${process.pid}`;
     const script = join(ROOT, 'scripts/typescript/bundle.js');
-    execFileSync(process.execPath, [script, fileURLToPath(file), folder, checkout()]);
-    // Another file may be doing the same, and a rename replaces its link at once.
-    symlinkSync(folder, `${folder}-link`);
-    renameSync(`${folder}-link`, link);
+    execFileSync(process.execPath, [script, fileURLToPath(file), output, checkout()]);
+    renameSync(output, program);
   }
-  return join(link, 'main.mjs');
+  return program;
 }
 
 function launch(
