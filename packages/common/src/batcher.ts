@@ -1,11 +1,12 @@
 import { AsyncResource } from 'node:async_hooks';
+import { PgQueueError } from './error.js';
 import { nextTick } from './timers.js';
 
 interface BatcherOptions<Item> {
   /** Sends one batch and settles its items. It must not reject. */
   send(items: Item[]): Promise<void>;
   /** How much of `maxWeight` an item takes. */
-  weigh(item: Item): number;
+  weigh: (item: Item) => number;
   /** A batch ends at this weight. A heavier item goes alone. */
   maxWeight: number;
 }
@@ -85,4 +86,52 @@ export async function sendInHalves<Item>(
 /** The `fail` for items that each have a caller waiting. */
 export function rejectAll(calls: { reject(error: unknown): void }[], error: unknown): void {
   for (const call of calls) call.reject(error);
+}
+
+interface SharedCallsOptions<Request, Reply> extends Omit<BatcherOptions<Request>, 'send'> {
+  /** Gives the reply to each request, in order. */
+  send: (requests: Request[]) => Promise<Reply[]>;
+  /** By default an error fails its whole batch. */
+  blamesAnItem?: Halving<Request>['blamesAnItem'];
+}
+
+/** The most that may wait in one batcher, where weights are characters. */
+const MAX_BACKLOG_WEIGHT = 64 * 1024 * 1024;
+
+/** Refuses a call that would make a backlog this heavy. `what` names the calls in the error. */
+export function boundBacklog(weight: number, what: string): void {
+  if (weight <= MAX_BACKLOG_WEIGHT) return;
+  const message = `Too many ${what} are waiting for the database. Await some before making more.`;
+  throw new PgQueueError('BACKLOG_FULL', message);
+}
+
+/** A request whose caller waits for the reply. */
+export interface Call<Request, Reply> {
+  request: Request;
+  resolve(reply: Reply): void;
+  reject(error: unknown): void;
+}
+
+/** A batcher of calls that each get a reply or an error. */
+export class SharedCalls<Request, Reply> extends Batcher<Call<Request, Reply>> {
+  constructor({
+    send,
+    weigh,
+    maxWeight,
+    blamesAnItem = () => false,
+  }: SharedCallsOptions<Request, Reply>) {
+    const answer = async (calls: Call<Request, Reply>[]): Promise<void> => {
+      const replies = await send(calls.map(({ request }) => request));
+      calls.forEach((call, index) => call.resolve(replies[index]!));
+    };
+    super({
+      send: (calls) => sendInHalves(calls, { send: answer, blamesAnItem, fail: rejectAll }),
+      weigh: ({ request }) => weigh(request),
+      maxWeight,
+    });
+  }
+
+  call(request: Request): Promise<Reply> {
+    return new Promise((resolve, reject) => this.add({ request, resolve, reject }));
+  }
 }

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { encodeJson, MAX_JSON_DEPTH } from './json.js';
+import { encodeJson, MAX_JSON_DEPTH, parseJson } from './json.js';
 
 const encode = (value, maxBytes = 1_000_000) => encodeJson(value, { subject: 'It', maxBytes });
 const nested = (depth) => JSON.parse('['.repeat(depth) + ']'.repeat(depth));
@@ -79,4 +79,31 @@ test('a small graph that would expand without end is refused', () => {
   let graph = [];
   for (let level = 0; level < 100; level++) graph = [graph, graph];
   expect(() => encode(graph)).toThrow(failure('PAYLOAD_TOO_LARGE'));
+});
+
+test.each([
+  ['9007199254740993', '9007199254740993'],
+  ['[-9007199254740993]', ['-9007199254740993']],
+  ['{"id": 12345678901234567890123, "n": 1}', { id: '12345678901234567890123', n: 1 }],
+  ['[12345678901234567.89]', ['12345678901234567.89']],
+  ['[9007199254740991,0.33333333333333333333]', [9007199254740991, 1 / 3]],
+  ['["a\\" 9007199254740993", 9007199254740993]', ['a" 9007199254740993', '9007199254740993']],
+  ['["\\\\",9007199254740993]', ['\\', '9007199254740993']],
+])('%s keeps its digits', (json, expected) => {
+  expect(parseJson(json)).toEqual(expected);
+});
+
+test('what JavaScript wrote comes back unchanged', () => {
+  const large = fc.bigInt(-(10n ** 25n), 10n ** 25n).map(Number);
+  fc.assert(
+    fc.property(fc.tuple(large, fc.jsonValue(), large), (value) => {
+      const json = JSON.stringify(value);
+      expect(parseJson(json)).toEqual(JSON.parse(json));
+    }),
+    { seed: 1 },
+  );
+});
+
+test('text that is not JSON is still refused', () => {
+  expect(() => parseJson('[09007199254740993, 9007199254740993]')).toThrow();
 });

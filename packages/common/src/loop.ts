@@ -1,9 +1,8 @@
 import { messageOf } from './error.js';
-import { performance } from './index.js';
 import type { Logger } from './logger.js';
 import { MAX_TIMER_MS } from './options/duration.js';
 import { RetryLog } from './retry-log.js';
-import { clearTimeout, setTimeout } from './timers.js';
+import { clearTimeout, performance, setTimeout } from './timers.js';
 
 export interface LoopOptions {
   /** Says what failed in the log, as in "Polling for jobs". */

@@ -1,41 +1,53 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Observable, ReplaySubject, takeUntil } from 'rxjs';
-import type { CallerTransaction, Charset, Executor, Logger } from '@pg-queue/common';
 import {
   callback,
+  type CallerTransaction,
+  type Charset,
   describeFailure,
+  type Executor,
   integer,
+  type Logger,
   parseOptions,
   PgQueueError,
   refuseExtra,
   unchecked,
 } from '@pg-queue/common';
-import type { CacheKey, CacheOptions, NotifiedCache } from './cache/notified-cache.js';
-import { createCache } from './cache/notified-cache.js';
-import { type ChannelEvent, gap, type GapReason } from './channels/channel-event.js';
-import type {
-  ChannelInput,
-  ChannelRef,
-  CheckedChannel,
-  EventOf,
-  StoredChannel,
+import {
+  type CacheKey,
+  type CacheOptions,
+  createCache,
+  type NotifiedCache,
+} from './cache/notified-cache.js';
+import {
+  type ChannelEvent,
+  type ChannelInput,
+  type ChannelRef,
+  checkChannel,
+  type CheckedChannel,
+  checkEncoding,
+  type EventOf,
+  gap,
+  type GapReason,
+  isStored,
+  type StoredChannel,
 } from './channels/channel.js';
-import { checkChannel, checkEncoding, isStored } from './channels/channel.js';
-import { joinKey } from './channels/keyed-text.js';
-import { encodePayload } from './channels/payload.js';
-import { followListening } from './server-sent-events.js';
-import type { NotificationSource } from './connection/notification-source.js';
-import { createCounters, type NotifierCounters } from './counters.js';
+import { encodePayload, joinKey } from './channels/payload.js';
+import type { NotificationSource } from './connection/listener-connection.js';
 import { BatchSender } from './sending/batch-sender.js';
 import { Publisher } from './sending/publisher.js';
+import { followListening } from './server-sent-events.js';
 import type { Start } from './stored/channel-tail.js';
-import { afterRule } from './stored/message-id.js';
-import type { MessageStore } from './stored/message-store.js';
+import { afterRule, type MessageStore } from './stored/message-store.js';
 import { type Added, StoredChannels } from './stored/stored-channels.js';
 import { guarded } from './subscriptions/guarded-observable.js';
-import { HandlerFailures } from './subscriptions/handler-failures.js';
+import {
+  createCounters,
+  HandlerFailures,
+  type NotifierCounters,
+} from './subscriptions/handler-failures.js';
 import type { SubscriberOptions } from './subscriptions/subscriber.js';
-import { closedError, Subscriptions, type NotifierState } from './subscriptions/subscriptions.js';
+import { closedError, type NotifierState, Subscriptions } from './subscriptions/subscriptions.js';
 
 /** Options of `Notifier.listen`. */
 export interface ListenOptions {
@@ -276,11 +288,6 @@ export class Notifier {
     return createCache(checked, load, options, { subscriptions, logger, runLoad });
   }
 
-  /** @internal Hands an event to this process's subscribers, as if it had arrived. */
-  deliver(event: ChannelEvent): void {
-    this.subscriptions.inject(event);
-  }
-
   /** @internal Gives stored channels their tables. */
   useStore(store: MessageStore): void {
     this.stored = new StoredChannels(store, this.subscriptions, this.wiring.logger, this.totals);
@@ -291,11 +298,8 @@ export class Notifier {
     const checked = checkChannel(channel);
     const text = encodePayload(checked, payload);
     if (!isStored(checked)) {
-      return this.deliver({
-        type: 'message',
-        channel: checked.name,
-        payload: joinKey(checked.key, text),
-      });
+      const keyed = joinKey(checked.key, text);
+      return this.subscriptions.inject({ type: 'message', channel: checked.name, payload: keyed });
     }
     await this.stored!.caughtUp();
     await this.send(checked, text);
@@ -334,8 +338,7 @@ export class Notifier {
   /** @internal Ends all subscriptions and sends what `notify` holds. The connection stays open. */
   async close(): Promise<void> {
     this.closed = true;
-    this.stored?.close();
-    this.subscriptions.close();
+    void this.endSubscriptions();
     await this.publisher.passedOn();
     await Promise.all([this.sender.flush(), this.stored?.store.flush()]);
   }

@@ -1,6 +1,6 @@
 import { ignoreElements, interval, Observable, type OperatorFunction, tap } from 'rxjs';
-import { END_ID } from './stored/message-id.js';
-import type { ChannelEvent, GapReason } from './channels/channel-event.js';
+import { END_ID } from './stored/message-store.js';
+import type { ChannelEvent, GapReason } from './channels/channel.js';
 
 /** Well below the 30 or 60 seconds after which proxies close an idle response. */
 const HEARTBEAT_MS = 15_000;

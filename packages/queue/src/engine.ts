@@ -25,8 +25,7 @@ import { scopedManager } from './run/worker/scope.js';
 import { type JobWorker, Workers } from './run/workers.js';
 import { QueueDatabase } from './store/calls/queue-database.js';
 import { PoolExecutor } from './store/pool/pool-executor.js';
-import { checkSchema, migrate } from './store/schema/migrator.js';
-import { watchRevision } from './store/schema/revision-watch.js';
+import { checkSchema, migrate, watchRevision } from './store/schema/migrator.js';
 import { Signals } from './store/signals/signals.js';
 import { WakeUps } from './store/signals/wake-ups.js';
 
@@ -198,9 +197,9 @@ export class QueueEngine implements Core {
     await this.starting?.catch(() => undefined);
     await this.drain();
     this.enqueuer.nameCheck.stop();
-    for (const feature of this.features) feature.close?.();
+    const closing = this.features.map(async (feature) => feature.close?.());
     const loops = [...this.workLoops, ...this.callerLoops];
-    const stopping = [this.workers.close(), ...loops.map((loop) => loop.stop())];
+    const stopping = [...closing, this.workers.close(), ...loops.map((loop) => loop.stop())];
     await settlesWithin(Promise.all([...stopping, this.enqueuer.idle()]), CLOSE_STEP_MS);
     await settlesWithin(Promise.all([this.wakeUps.close(), this.lease.end()]), CLOSE_STEP_MS);
     this.signals.stop();

@@ -1,5 +1,5 @@
 import pg, { type Client, type ClientBase, type ClientConfig, type Connection } from 'pg';
-import { settlesWithin } from '../deadline.js';
+import { settlesWithin } from '../promises.js';
 import { type Logger, warnOnce } from '../logger.js';
 import { untraced } from './untraced.js';
 

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache/raw';
 import { filter, firstValueFrom, Subject, Subscription, takeUntil, timer } from 'rxjs';
 import type { Session } from 'socket.io-adapter';
@@ -31,7 +30,6 @@ import {
 /** How long a returning client waits for its session, which its last server may still be writing. */
 const SESSION_WAIT_MS = 1000;
 const CLOSE_MS = 2000;
-const RETRY_MS = 250;
 const TRIM_MS = 10_000;
 /** A server that is alive sends a heartbeat several times as often. */
 const LONGEST_QUIET_MS = 30_000;
@@ -180,20 +178,14 @@ export class ClusterLink {
     };
     subscription.add(notifier.state$.subscribe({ complete: end }));
     const failures = new RetryLog('Joining the other socket.io servers', this.logger);
-    while (!subscription.closed) {
-      try {
-        this.pastUntil = await notifier.lastId(channel);
-        const events = notifier.listenUntilClosed(channel, {
-          after: this.recovery ? 'start' : this.pastUntil,
-        });
-        subscription.add(events.subscribe((event) => this.receive(event)));
-        await notifier.ready(channel);
-        return failures.succeeded();
-      } catch (error) {
-        if (!subscription.closed) failures.failed(messageOf(error));
-        await sleep(RETRY_MS);
-      }
-    }
+    const join = async (): Promise<void> => {
+      this.pastUntil = await notifier.lastId(channel);
+      const after = this.recovery ? 'start' : this.pastUntil;
+      const events = notifier.listenUntilClosed(channel, { after });
+      subscription.add(events.subscribe((event) => this.receive(event)));
+      await notifier.ready(channel);
+    };
+    await failures.persist(join, () => !subscription.closed);
   }
 
   private receive(event: EventOf<LinkChannel>): void {

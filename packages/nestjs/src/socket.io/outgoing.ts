@@ -103,17 +103,12 @@ export class Outgoing {
   private async sendBatch(entries: Numbered[]): Promise<void> {
     const list = entries.map(({ json }) => json).join();
     const batch = `{"server":"${this.server}","first":${entries[0]!.number},"entries":[${list}]}`;
-    while (!this.isStopped) {
-      try {
-        await this.store(batch);
-        return this.failures.succeeded();
-      } catch (error) {
-        if (hasCode(error, 'CLOSED')) return this.stop();
-        if (isRefused(error)) throw error;
-        this.failures.failed(messageOf(error));
-        await sleep(RETRY_MS);
-      }
-    }
+    const store = (): Promise<void> =>
+      this.store(batch).catch((error) => {
+        if (hasCode(error, 'CLOSED')) this.stop();
+        throw error;
+      });
+    await this.failures.persist(store, () => !this.isStopped, isRefused);
   }
 }
 

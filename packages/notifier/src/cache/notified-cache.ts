@@ -1,10 +1,16 @@
 // Node 20.19 fails with ERR_REQUIRE_CYCLE_MODULE if we import the main entry and an earlier import,
 // such as Apollo, requires it.
 import { LRUCache } from 'lru-cache/raw';
-import type { Duration, Logger } from '@pg-queue/common';
-import { duration, integer, invalidOption, parseOptions, refuseExtra } from '@pg-queue/common';
-import type { ChannelEvent } from '../channels/channel-event.js';
-import type { CheckedChannel } from '../channels/channel.js';
+import {
+  type Duration,
+  duration,
+  integer,
+  invalidOption,
+  type Logger,
+  parseOptions,
+  refuseExtra,
+} from '@pg-queue/common';
+import type { ChannelEvent, CheckedChannel } from '../channels/channel.js';
 import type { Subscriptions } from '../subscriptions/subscriptions.js';
 
 /** Keys are compared as text, so the payload `'42'` drops the key `42`. */

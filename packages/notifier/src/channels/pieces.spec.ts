@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { MAX_KEY_PREFIX_BYTES } from './keyed-text.js';
+import { MAX_KEY_PREFIX_BYTES } from './payload.js';
 import { PieceJoiner, toPieces } from './pieces.js';
 
 function join(notifications) {

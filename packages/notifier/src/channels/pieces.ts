@@ -1,8 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { fitsIn } from '@pg-queue/common';
-import { gap, type ChannelEvent } from './channel-event.js';
-import { MAX_KEY_PREFIX_BYTES } from './keyed-text.js';
-import { MAX_NOTIFICATION_BYTES } from './payload.js';
+import { type ChannelEvent, gap } from './channel.js';
+import { MAX_KEY_PREFIX_BYTES, MAX_NOTIFICATION_BYTES } from './payload.js';
 
 /** The most that Postgres takes in one notification. */
 export const POSTGRES_PAYLOAD_BYTES = 7999;

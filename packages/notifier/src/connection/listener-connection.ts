@@ -1,15 +1,43 @@
 import { AsyncResource } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
+import pg from 'pg';
 import { BehaviorSubject, type Observable, Subject } from 'rxjs';
-import type { Executor, Logger, QueryOptions, SqlValue } from '@pg-queue/common';
-import { hasCode, messageOf, PgQueueError } from '@pg-queue/common';
-import type { ChannelEvent } from '../channels/channel-event.js';
+import {
+  type Executor,
+  hasCode,
+  hasSqlState,
+  type Logger,
+  messageOf,
+  PgQueueError,
+  type QueryOptions,
+  type SqlValue,
+  UNTRANSLATABLE_CHARACTER,
+} from '@pg-queue/common';
+import type { ChannelEvent } from '../channels/channel.js';
 import { PieceJoiner } from '../channels/pieces.js';
-import { changeChannels } from './change-channels.js';
 import { deliversNotifications, isDirect } from './delivery-probe.js';
-import type { ListenerConfig } from './listener-config.js';
-import type { NotificationSource, SourceStatus } from './notification-source.js';
-import { Session, type SessionTiming } from './session.js';
+import { type ListenerConfig, Session, type SessionTiming } from './session.js';
+
+/** `disabled` means that notifications cannot arrive; only `closed` follows it. */
+export type SourceStatus = 'connecting' | 'connected' | 'reconnecting' | 'disabled' | 'closed';
+
+/** All that subscriptions need of the connection. A test double can stand in for it. */
+export interface NotificationSource {
+  /** Starts with the current status. Each `connected` is a new session that listens to nothing. */
+  readonly status$: Observable<SourceStatus>;
+  /**
+   * Gets whole payloads as text, and gaps of one channel. Set it before the first connection. It is
+   * a callback because an Observable would cost about as much as the rest of a notification's way.
+   */
+  onEvent?: (event: ChannelEvent) => void;
+  /** Set before the status becomes `disabled`. */
+  readonly unavailableReason: string | undefined;
+  /**
+   * Starts and stops listening, and gives the names that the database refused. A rejection means
+   * that the session is lost, which `status$` reports.
+   */
+  changeChannels(listen: readonly string[], unlisten: readonly string[]): Promise<string[]>;
+}
 
 export interface ListenerConnectionOptions {
   /** A function is asked anew for each connection. */
@@ -211,15 +239,33 @@ export class ListenerConnection implements Executor, NotificationSource {
   }
 
   private async backOff(failures: number): Promise<void> {
-    const ms = longestBackoffMs(failures) * (0.5 + Math.random() / 2);
+    const ms = Math.min(MAX_BACKOFF_MS, 100 * 2 ** failures) * (0.5 + Math.random() / 2);
     await sleep(ms, undefined, { signal: this.closing.signal }).catch(() => {});
   }
 }
 
-function longestBackoffMs(failures: number): number {
-  return Math.min(MAX_BACKOFF_MS, 100 * 2 ** failures);
-}
-
 function closedError(): PgQueueError {
   return new PgQueueError('CLOSED', 'The listener was closed before it had connected.');
+}
+
+/** Applies all the changes in one round trip, and gives the names that the database refused. */
+export async function changeChannels(
+  session: Executor,
+  listen: readonly string[],
+  unlisten: readonly string[],
+): Promise<string[]> {
+  const statements = [
+    ...unlisten.map((name) => `UNLISTEN ${pg.escapeIdentifier(name)}`),
+    ...listen.map((name) => `LISTEN ${pg.escapeIdentifier(name)}`),
+  ];
+  try {
+    await session.query(statements.join('; '));
+    return [];
+  } catch (error) {
+    if (!hasSqlState(error, UNTRANSLATABLE_CHARACTER)) throw error;
+    if (statements.length === 1) return [...listen];
+  }
+  const refused = await changeChannels(session, [], unlisten);
+  for (const name of listen) refused.push(...(await changeChannels(session, [name], [])));
+  return refused;
 }

@@ -1,21 +1,30 @@
 import { Socket } from 'node:net';
-import pg from 'pg';
-import type { Executor, QueryOptions, SqlValue } from '@pg-queue/common';
+import pg, { type Client, type ClientConfig } from 'pg';
 import {
   announcedPid,
   cancelStatement,
   clearTimeout,
+  type Executor,
   firstValue,
   MAX_TIMER_MS,
   messageOf,
   PgQueueError,
   queryInOwnTransaction,
+  type QueryOptions,
   scalarQuery,
   setTimeout,
   settlesWithin,
+  type SqlValue,
   untraced,
 } from '@pg-queue/common';
-import type { ListenerConfig } from './listener-config.js';
+
+/** How to open the listener connection. */
+export interface ListenerConfig extends ClientConfig {
+  /** The driver's client class. Default: pg's. */
+  Client?: new (config: ClientConfig) => Client;
+  /** Runs on each new connection, before any statement of ours. A failure discards it. */
+  onConnect?: (client: Client) => unknown;
+}
 
 /** How quickly a silent connection is noticed, in milliseconds. */
 export interface SessionTiming {

@@ -1,19 +1,14 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import {
   clearTimeout,
   hasCode,
   type Logger,
-  messageOf,
   RetryLog,
   type Semaphore,
   setTimeout,
 } from '@pg-queue/common';
 import { ByKey } from '../subscriptions/by-key.js';
-import { END_ID, FIRST_ID } from './message-id.js';
-import type { MessageStore, Page } from './message-store.js';
+import { END_ID, FIRST_ID, type MessageStore, type Page } from './message-store.js';
 import type { Reader } from './reader.js';
-
-const RETRY_MS = 250;
 
 export interface TailWiring {
   store: MessageStore;
@@ -116,7 +111,7 @@ export class ChannelTail {
   private async readKey(reader: Reader, after: string): Promise<Page | undefined> {
     const leave = await this.wiring.ownReads.enter();
     try {
-      if (reader.stopped) return undefined;
+      if (reader.isStopped) return undefined;
       const page = await this.wiring.store.readKey(reader.channel, after);
       if (lastIdOf(page) > this.furthest) this.furthest = lastIdOf(page);
       return page;
@@ -166,23 +161,14 @@ export class ChannelTail {
   }
 
   /** Tries until it works or nobody wants it. With `mayFail`, an error that waiting cannot mend ends it. */
-  private async persist<T>(
+  private persist<T>(
     read: () => Promise<T>,
-    { reader, mayFail }: { reader?: Reader; mayFail?: boolean } = {},
+    { reader, mayFail = false }: { reader?: Reader; mayFail?: boolean } = {},
   ): Promise<T | undefined> {
-    while (!this.isStopped && !reader?.stopped) {
-      try {
-        const found = await read();
-        this.failures.succeeded();
-        return found;
-      } catch (error) {
-        if (mayFail && (hasCode(error, 'SCHEMA_MISMATCH') || hasCode(error, 'DATABASE_ERROR'))) {
-          throw error;
-        }
-        if (!this.isStopped) this.failures.failed(messageOf(error));
-        await sleep(RETRY_MS);
-      }
-    }
-    return undefined;
+    return this.failures.persist(
+      read,
+      () => !this.isStopped && !reader?.isStopped,
+      (error) => mayFail && (hasCode(error, 'SCHEMA_MISMATCH') || hasCode(error, 'DATABASE_ERROR')),
+    );
   }
 }

@@ -1,9 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { gap, type GapReason } from '../channels/channel-event.js';
-import type { CheckedChannel } from '../channels/channel.js';
+import { type CheckedChannel, gap, type GapReason } from '../channels/channel.js';
 import type { Subscriber } from '../subscriptions/subscriber.js';
-import { FIRST_ID, idAt, indexOf, stampOf } from './message-id.js';
-import type { Page, Segment } from './message-store.js';
+import { FIRST_ID, idAt, indexOf, type Page, type Segment, stampOf } from './message-store.js';
 
 /** A reader that is further behind than this lets go of what waits, and reads it again later. */
 const MAX_WAITING_WEIGHT = 1024 * 1024;
@@ -16,6 +14,7 @@ const weightOf = ({ payloads }: Segment): number => SEGMENT_WEIGHT + (payloads?.
  * read for all subscribers. Otherwise it reads pages for itself, as fast as its handler takes them.
  */
 export class Reader {
+  isStopped = false;
   /** The id of the last event that was handed on. */
   private cursor = FIRST_ID;
   private waiting: Segment[] = [];
@@ -25,7 +24,6 @@ export class Reader {
   private gapReason?: GapReason;
   private isStarted = false;
   private isWorking = false;
-  private isStopped = false;
   private work: Promise<void> = Promise.resolve();
 
   constructor(
@@ -34,10 +32,6 @@ export class Reader {
     /** It tries until it has a page, and gives nothing if the reader has stopped. */
     private readonly read: (after: string) => Promise<Page | undefined>,
   ) {}
-
-  get stopped(): boolean {
-    return this.isStopped;
-  }
 
   /** `page` holds what follows `id`. A subscriber that has asked for another id is owed a gap. */
   start(id: string, page?: Page, asked = id): void {

@@ -5,14 +5,12 @@ import {
   type PgQueueError,
   Semaphore,
 } from '@pg-queue/common';
-import type { GapReason } from '../channels/channel-event.js';
-import { checkChannel, type CheckedChannel } from '../channels/channel.js';
-import type { NotifierCounters } from '../counters.js';
+import { checkChannel, type CheckedChannel, type GapReason } from '../channels/channel.js';
+import type { NotifierCounters } from '../subscriptions/handler-failures.js';
 import { Subscriber, type SubscriberOptions } from '../subscriptions/subscriber.js';
 import { closedError, noSubscriber, type Subscriptions } from '../subscriptions/subscriptions.js';
 import { ChannelTail, lastIdOf, type Start } from './channel-tail.js';
-import { END_ID } from './message-id.js';
-import type { MessageStore } from './message-store.js';
+import { END_ID, type MessageStore } from './message-store.js';
 import { Reader } from './reader.js';
 
 const MOST_OWN_READS = 3;

@@ -1,4 +1,4 @@
-import { gap, type ChannelEvent } from '../channels/channel-event.js';
+import { gap, type ChannelEvent } from '../channels/channel.js';
 
 // A count alone would let large payloads fill a gigabyte.
 const MAX_CHARACTERS = 32 * 1024 * 1024;

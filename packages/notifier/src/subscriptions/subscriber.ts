@@ -1,10 +1,8 @@
-import { type Logger, type PgQueueError, isThenable } from '@pg-queue/common';
-import { gap, type ChannelEvent } from '../channels/channel-event.js';
-import type { CheckedChannel } from '../channels/channel.js';
+import { isThenable, type Logger, type PgQueueError } from '@pg-queue/common';
+import { type ChannelEvent, type CheckedChannel, gap } from '../channels/channel.js';
 import { decodePayload } from '../channels/payload.js';
-import type { NotifierCounters } from '../counters.js';
 import { EventBuffer } from './event-buffer.js';
-import { HandlerFailures } from './handler-failures.js';
+import { HandlerFailures, type NotifierCounters } from './handler-failures.js';
 
 const DEFAULT_BUFFER_SIZE = 1000;
 // What arrives during a slow boot is no sign of a slow handler, so far more of it may wait.

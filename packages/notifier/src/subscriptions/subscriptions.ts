@@ -1,10 +1,11 @@
 import { AsyncResource } from 'node:async_hooks';
 import { BehaviorSubject, Subscription } from 'rxjs';
-import { PgQueueError, type Logger } from '@pg-queue/common';
-import type { ChannelEvent } from '../channels/channel-event.js';
-import type { NotificationSource, SourceStatus } from '../connection/notification-source.js';
-import type { NotifierCounters } from '../counters.js';
-import { Audience } from './audience.js';
+import { type Logger, PgQueueError } from '@pg-queue/common';
+import { type ChannelEvent, gap } from '../channels/channel.js';
+import { splitKey } from '../channels/payload.js';
+import type { NotificationSource, SourceStatus } from '../connection/listener-connection.js';
+import { ByKey } from './by-key.js';
+import type { NotifierCounters } from './handler-failures.js';
 import { Subscriber, type SubscriberOptions } from './subscriber.js';
 
 /** `listening` means that `LISTEN` is in force; `disabled`, that notifications cannot arrive. */
@@ -195,5 +196,84 @@ export class Subscriptions {
     if (this.state.value === 'reconnecting') this.counters.reconnects++;
     if (this.state.value !== 'listening' && !this.refusal) this.state.next('listening');
     for (const name of names) if (session.inForce.has(name)) this.audiences.get(name)?.resume();
+  }
+}
+
+function pushTo(subscribers: readonly Subscriber[], event: ChannelEvent): void {
+  for (let index = 0; index < subscribers.length; index++) subscribers[index]?.push(event);
+}
+
+/** The subscribers of one channel, and the callers who wait for its LISTEN. */
+class Audience {
+  private readonly members = new ByKey<Subscriber>();
+  private readonly waiting: { resolve(): void; reject(error: Error): void }[] = [];
+
+  constructor(
+    private readonly channel: string,
+    /** Whether a `reconnected` gap is owed. */
+    private interrupted: boolean,
+  ) {}
+
+  get subscribers(): readonly Subscriber[] {
+    return this.members.all;
+  }
+
+  get empty(): boolean {
+    return this.members.isEmpty;
+  }
+
+  add(subscriber: Subscriber): void {
+    this.members.add(subscriber.channel.key, subscriber);
+  }
+
+  remove(subscriber: Subscriber): void {
+    this.members.delete(subscriber.channel.key, subscriber);
+    // Nobody is left who could miss anything.
+    if (this.empty) this.release();
+  }
+
+  wait(): Promise<void> {
+    return new Promise((resolve, reject) => this.waiting.push({ resolve, reject }));
+  }
+
+  /** A notification can be read before the reply to its LISTEN is, but follows the gap. */
+  deliver(event: ChannelEvent): void {
+    if (event.type === 'gap') return pushTo(this.subscribers, event);
+    if (this.interrupted) this.resume();
+    const keyed = splitKey(event.payload);
+    if (!keyed) return pushTo(this.members.of(undefined), event);
+    this.deliverTo(keyed[0], { type: 'message', channel: event.channel, payload: keyed[1] });
+    // A subscriber by name gets any text as it came.
+    for (const one of this.members.of(undefined)) if (!one.channel.json) one.push(event);
+  }
+
+  deliverTo(key: string, event: ChannelEvent): void {
+    pushTo(this.members.of(key), event);
+  }
+
+  interrupt(): void {
+    if (this.interrupted) return;
+    this.interrupted = true;
+    this.deliver(gap(this.channel, 'disconnected'));
+  }
+
+  /** LISTEN is in force. */
+  resume(): void {
+    this.release();
+    if (!this.interrupted) return;
+    this.interrupted = false;
+    this.deliver(gap(this.channel, 'reconnected'));
+  }
+
+  /** Fails those who wait. Subscribers get the error too, unless this is an orderly close. */
+  end(error: PgQueueError): void {
+    for (const waiter of this.waiting.splice(0)) waiter.reject(error);
+    for (const subscriber of this.subscribers) {
+      subscriber.end(error.code === 'CLOSED' ? undefined : error);
+    }
+  }
+
+  private release(): void {
+    for (const waiter of this.waiting.splice(0)) waiter.resolve();
   }
 }

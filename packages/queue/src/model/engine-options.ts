@@ -20,7 +20,16 @@ import type { Around } from './handler.js';
 import type { BeforeEnqueue, OnError } from './hooks.js';
 import type { BaseJob } from './job.js';
 import { queueName, type QueueRef } from './queue-definition.js';
-import { DEFAULT_SCHEMA, schemaName } from './schema-name.js';
+
+export const DEFAULT_SCHEMA = 'pgqueue';
+
+/** The name goes into SQL text and prefixes channel names, so it is kept plain and short. */
+export const schemaName: Rule<string> = (value, name) => {
+  if (typeof value === 'string' && /^(?!pg_)[A-Za-z_][\w-]{0,49}$/.test(value)) return value;
+  const expected =
+    'up to 50 letters, digits, underscores or hyphens, not starting with a digit or pg_';
+  throw invalidOption(name, expected, value);
+};
 
 export interface EngineOptions<Job extends BaseJob = BaseJob> {
   /** Where the tables live. It also keeps two apps on one database apart. Default `'pgqueue'`. */

@@ -102,8 +102,8 @@ export interface Feature extends JobMembers {
   discover?(methods: AppMethods): Promise<Discovered>;
   /** Gives the handler that runs in place of one of this process's. */
   adapt?(handler: Handler): Handler;
-  /** Called when the process has drained, before its loops stop. */
-  close?(): void;
+  /** Called when the process has drained, as its loops stop. The pool is still open. */
+  close?(): Promise<void> | void;
 }
 
 export type ServiceClass<Service = object> = abstract new (...args: never[]) => Service;

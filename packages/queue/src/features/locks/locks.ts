@@ -13,7 +13,7 @@ import {
   setTimeout,
   text,
 } from '@pg-queue/common';
-import type { BackgroundService, Core, Feature } from '../../run/feature.js';
+import type { Core, Feature } from '../../run/feature.js';
 import type { LeaseTerm } from '../../run/ownership/lease-term.js';
 import { Lease } from '../../run/ownership/lease.js';
 import { isInTransaction } from '../../run/worker/scope.js';
@@ -128,12 +128,9 @@ function refusal(turn: 'busy' | 'full', waitMs: number): PgQueueError {
 }
 
 /** Ties locks to the process's lease, and ends them before it. */
-export class LocksFeature implements Feature, BackgroundService {
+export class LocksFeature implements Feature {
   static readonly provides = [Locks];
   readonly services = [new Locks(this)];
-  readonly callerLoops = [this];
-  readonly name = 'Locks';
-  readonly isStuck = false;
   // What is made for one call serves the later ones, so it must not keep that call's async context.
   private readonly context = new AsyncResource('PgQueueLocks');
   private readonly terms = new Map<LeaseTerm, TermLocks>();
@@ -188,10 +185,8 @@ export class LocksFeature implements Feature, BackgroundService {
     throw new PgQueueError('DATABASE_UNAVAILABLE', message);
   }
 
-  start(): void {}
-
   /** Holders are told to stop, and the lease outlasts them for as long as the close waits. */
-  async stop(): Promise<void> {
+  async close(): Promise<void> {
     this.isClosed = true;
     const ending = Array.from(this.terms.values(), (locks) => locks.end());
     if (this.calls > 0) await new Promise<void>((resolve) => (this.onIdle = resolve));

@@ -1,15 +1,10 @@
-import { Batcher, hasCode, performance, rejectAll, sendInHalves } from '@pg-queue/common';
+import { hasCode, performance, SharedCalls } from '@pg-queue/common';
 import { type CheckedChannel, FIRST_ID, MAX_SEGMENT_MESSAGES, toId } from '@pg-queue/notifier';
 import { type QueueDatabase, timeoutFor } from '../../store/calls/queue-database.js';
 import { appendMessages, SEGMENT_SEPARATOR } from './calls.js';
 
-interface Write {
-  /** Without one, the call only waits for the pending messages to get their ids. */
-  message?: { channel: CheckedChannel; json: string };
-  /** Gets the channel's last id before the statement. */
-  resolve(idBefore: string): void;
-  reject(error: unknown): void;
-}
+/** A message, or none for a call that only waits for the pending messages to get their ids. */
+type Write = { channel: CheckedChannel; json: string } | undefined;
 
 // Weights are characters, plus roughly what a waiting call costs in memory.
 const CALL_WEIGHT = 200;
@@ -24,14 +19,11 @@ export class ChannelWriter {
   /** The database's clock is at least this far ahead of `performance.now()`. */
   clockAheadMicros = -Infinity;
   private clockReadAt = 0;
-  private readonly batcher = new Batcher<Write>({
-    send: (writes) =>
-      sendInHalves(writes, {
-        send: (some) => this.send(some),
-        blamesAnItem: (error) => hasCode(error, 'ENCODE_FAILED'),
-        fail: rejectAll,
-      }),
-    weigh: ({ message }) => CALL_WEIGHT + (message?.json.length ?? 0),
+  /** The reply to each is the channel's last id before its statement. */
+  readonly writes = new SharedCalls<Write, string>({
+    send: (writes) => this.send(writes),
+    blamesAnItem: (error) => hasCode(error, 'ENCODE_FAILED'),
+    weigh: (message) => CALL_WEIGHT + (message?.json.length ?? 0),
     maxWeight: MAX_BATCH_WEIGHT,
   });
 
@@ -40,19 +32,7 @@ export class ChannelWriter {
     private readonly name: string,
   ) {}
 
-  get backlog(): number {
-    return this.batcher.backlog;
-  }
-
-  write(message?: Write['message']): Promise<string> {
-    return new Promise((resolve, reject) => this.batcher.add({ message, resolve, reject }));
-  }
-
-  idle(): Promise<void> {
-    return this.batcher.idle();
-  }
-
-  private async send(writes: Write[]): Promise<void> {
+  private async send(writes: Write[]): Promise<string[]> {
     const segments = toSegments(writes);
     const payloads = segments.map(({ lines }) => lines.join('\n')).join(SEGMENT_SEPARATOR);
     const args = {
@@ -71,7 +51,7 @@ export class ChannelWriter {
     this.readClock(reply.nowMicros, sentAt);
     this.lastId = toId(reply.idAfter);
     const idBefore = toId(reply.idBefore);
-    for (const write of writes) write.resolve(idBefore);
+    return writes.map(() => idBefore);
   }
 
   /** A reading is behind by its reply's delay, so the best one counts, until a clock is set back. */
@@ -87,7 +67,7 @@ export class ChannelWriter {
 /** Only neighbours share a segment, so that the order holds across keys too. */
 function toSegments(writes: Write[]): { channel: CheckedChannel; lines: string[] }[] {
   const segments: ReturnType<typeof toSegments> = [];
-  for (const { message } of writes) {
+  for (const message of writes) {
     if (!message) continue;
     const { channel, json } = message;
     const last = segments.at(-1);

@@ -1,9 +1,9 @@
 import { AsyncResource } from 'node:async_hooks';
 import {
+  boundBacklog,
   type CallerTransaction,
   messageOf,
   performance,
-  PgQueueError,
   RetryLog,
 } from '@pg-queue/common';
 import {
@@ -18,7 +18,6 @@ import type { Core, Feature } from '../../run/feature.js';
 import { holdMessage, readChannel, readKey } from './calls.js';
 import { ChannelWriter } from './channel-writer.js';
 
-const MAX_BACKLOG_WEIGHT = 64 * 1024 * 1024;
 /** Beyond this many, the writers of channels that are at rest are dropped. */
 const WRITERS_KEPT = 100;
 /** How often the database's clock is read, while a message may be from before a moment or after. */
@@ -46,19 +45,13 @@ export class StoredChannelsFeature implements Feature, MessageStore {
 
   append(channel: CheckedChannel, json: string, transaction?: CallerTransaction): Promise<unknown> {
     if (transaction) return this.hold(channel, json, transaction);
-    const writer = this.writerOf(channel.name);
-    if (writer.backlog + json.length <= MAX_BACKLOG_WEIGHT) return writer.write({ channel, json });
-    return Promise.reject(
-      new PgQueueError(
-        'BACKLOG_FULL',
-        `Too many messages of channel "${channel.name}" are waiting for the database. ` +
-          'Await notify() before sending more.',
-      ),
-    );
+    const { writes } = this.writerOf(channel.name);
+    boundBacklog(writes.backlog + json.length, `messages of channel "${channel.name}"`);
+    return writes.call({ channel, json });
   }
 
   settle(name: string): Promise<unknown> {
-    return this.writerOf(name).write();
+    return this.writerOf(name).writes.call(undefined);
   }
 
   /**
@@ -70,13 +63,13 @@ export class StoredChannelsFeature implements Feature, MessageStore {
     const writer = this.writerOf(name);
     const { lastId } = writer;
     return async () => {
-      const idBefore = await writer.write();
+      const idBefore = await writer.writes.call(undefined);
       for (let readings = 1; ; readings++) {
         const byClock = idBeforeTime(nowMicros + writer.clockAheadMicros);
         const earlier = byClock > lastId ? byClock : lastId;
         if (earlier >= idBefore) return idBefore;
         if (readings === CLOCK_READINGS) return earlier;
-        await writer.write();
+        await writer.writes.call(undefined);
       }
     };
   }
@@ -92,7 +85,7 @@ export class StoredChannelsFeature implements Feature, MessageStore {
   }
 
   async flush(): Promise<void> {
-    await Promise.all(Array.from(this.writers.values(), (writer) => writer.idle()));
+    await Promise.all(Array.from(this.writers.values(), ({ writes }) => writes.idle()));
   }
 
   private decoded(page: Page): Page {
@@ -136,8 +129,8 @@ export class StoredChannelsFeature implements Feature, MessageStore {
     let writer = this.writers.get(name);
     if (writer) return writer;
     if (this.writers.size >= WRITERS_KEPT) {
-      for (const [other, { backlog }] of this.writers)
-        if (backlog === 0) this.writers.delete(other);
+      for (const [other, { writes }] of this.writers)
+        if (writes.backlog === 0) this.writers.delete(other);
     }
     writer = this.context.runInAsyncScope(() => new ChannelWriter(this.core.database, name));
     this.writers.set(name, writer);

@@ -1,14 +1,18 @@
 import {
+  MethodMetadata,
   parseOptions,
   PgQueueError,
+  refuseExtra,
   standardSchema,
   type StandardSchemaV1,
   text,
 } from '@pg-queue/common';
+import type { PayloadDecorator } from '../../model/payload-decorator.js';
 import {
   type AsJson,
   MAX_QUEUE_NAME_BYTES,
   type QueueDefinition,
+  schemaOf,
 } from '../../model/queue-definition.js';
 
 /** A topic's name with its types. `PayloadOf` and `InputOf` read them, as they do a queue's. */
@@ -82,4 +86,25 @@ function nameOf(topic: unknown): string {
   const name = checkText((topic as QueueDefinition).name, 'A topic name');
   if ('isTopic' in topic) return name;
   throw new PgQueueError('INVALID_NAME', `"${name}" is not a topic. Define it with defineTopic.`);
+}
+
+interface JobSubscriptionEntry {
+  pattern: string;
+  schema: StandardSchemaV1 | undefined;
+}
+
+export const JOB_SUBSCRIPTIONS = new MethodMetadata<JobSubscriptionEntry>('JobSubscription');
+
+/**
+ * Beside a `@JobHandler`, gives its queue a job for each event that is published to the topic. In a
+ * pattern, `*` stands for one part of a name between dots, and `**` for any number of parts.
+ */
+export function JobSubscription<Payload = unknown>(
+  topic: string | TopicDefinition<Payload, unknown>,
+  ...extra: []
+): PayloadDecorator<Payload>;
+export function JobSubscription(topic: TopicRef, ...extra: []): MethodDecorator {
+  refuseExtra(extra, '@JobSubscription', 'one topic, and may be repeated');
+  const entry = { pattern: topicPattern(topic), schema: schemaOf(topic) };
+  return (target, key) => JOB_SUBSCRIPTIONS.add(target, key, entry);
 }

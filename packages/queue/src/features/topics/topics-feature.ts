@@ -9,9 +9,8 @@ import { type InputOf, type QueueDefinition, schemaOf } from '../../model/queue-
 import type { Core, Discovered, Feature, FeatureFacts, Finding } from '../../run/feature.js';
 import { storeSubscriptions } from './calls.js';
 import { EventSender } from './event-sender.js';
-import { JOB_SUBSCRIPTIONS } from './job-subscription.decorator.js';
 import type { StoredSubscription, TopicSubscription } from './subscription.js';
-import { regexOf, topicName, type TopicRef } from './topic-definition.js';
+import { JOB_SUBSCRIPTIONS, regexOf, topicName, type TopicRef } from './topic-definition.js';
 
 declare module '../../run/feature.js' {
   interface FeatureQueue<Via> extends Pick<TopicsFeature<Via>, 'publish' | 'publishMany'> {}

@@ -15,7 +15,7 @@ import {
   unchecked,
 } from '@pg-queue/common';
 import { isEncodedJson } from '../../model/codec.js';
-import type { BackgroundService, Core, Feature } from '../../run/feature.js';
+import type { Core, Feature } from '../../run/feature.js';
 import { HitCounter } from './hit-counter.js';
 import { ValueTable, type Write } from './value-table.js';
 
@@ -204,14 +204,15 @@ export class SharedValues {
 export class ValuesFeature implements Feature {
   static readonly provides = [SharedValues];
   readonly services: object[];
-  readonly callerLoops: BackgroundService[];
+  private readonly table: ValueTable;
 
   constructor(core: Core) {
-    const table = new ValueTable(core.database, core.connection);
-    this.services = [new SharedValues(core, table, new HitCounter(core))];
-    // Writes that nobody awaits are made before the pool closes.
-    this.callerLoops = [
-      { name: 'Shared values', isStuck: false, start() {}, stop: () => table.idle() },
-    ];
+    this.table = new ValueTable(core.database, core.connection);
+    this.services = [new SharedValues(core, this.table, new HitCounter(core))];
+  }
+
+  /** Writes that nobody awaits are made before the pool closes. */
+  close(): Promise<void> {
+    return this.table.idle();
   }
 }

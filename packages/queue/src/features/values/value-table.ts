@@ -1,18 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   Batcher,
+  boundBacklog,
+  type Call,
   type Executor,
   performance,
   PgQueueError,
   rejectAll,
   Semaphore,
+  SharedCalls,
 } from '@pg-queue/common';
 import type { ListenerConnection } from '@pg-queue/notifier';
-import {
-  type CallOptions,
-  type QueueDatabase,
-  timeoutFor,
-} from '../../store/calls/queue-database.js';
+import { type QueueDatabase, timeoutFor } from '../../store/calls/queue-database.js';
 import { isLockTimeout } from '../../store/pool/database-errors.js';
 import { listValueKeys, readValues, writeValues } from './calls.js';
 
@@ -25,18 +24,12 @@ export interface Write {
   ttlMs?: number;
 }
 
-interface Call<Request, Reply> {
-  request: Request;
-  resolve(reply: Reply): void;
-  reject(error: unknown): void;
-}
 type WriteCall = Call<Write, string> & { heldSince?: number };
 type Waits = 'briefly' | 'never';
 
 // Weights are characters, plus roughly what a waiting call costs in memory.
 const KEY_WEIGHT = 500;
 const BATCH_WEIGHT = 256 * 1024;
-const MAX_BACKLOG_WEIGHT = 64 * 1024 * 1024;
 const ASK_AGAIN = '!';
 const HELD_RETRY_MS = 20;
 const LONGEST_HOLD_MS = 10_000;
@@ -48,9 +41,9 @@ const weigh = ({ request }: WriteCall): number => KEY_WEIGHT + (request.stored?.
  * at a time, and all writes another. The writes of a key are made in the order of their calls.
  */
 export class ValueTable {
-  private readonly reads = new Batcher<Call<readonly string[], string[]>>({
-    send: (calls) => this.sendReads(calls).catch((error) => rejectAll(calls, error)),
-    weigh: ({ request }) => KEY_WEIGHT * request.length,
+  private readonly reads = new SharedCalls<readonly string[], string[]>({
+    send: (calls) => this.sendReads(calls),
+    weigh: (keys) => KEY_WEIGHT * keys.length,
     maxWeight: BATCH_WEIGHT,
   });
   private readonly writes = new Batcher<WriteCall>({
@@ -65,33 +58,37 @@ export class ValueTable {
 
   constructor(
     private readonly database: QueueDatabase,
-    private readonly listener: ListenerConnection,
+    private readonly spare: ListenerConnection,
   ) {}
 
   /** A missing key gives ''. */
   read(keys: readonly string[], via?: Executor): Promise<string[]> {
     if (via) return this.readLines(keys, via);
-    if (this.reads.backlog > MAX_BACKLOG_WEIGHT) return Promise.reject(backlogFull('reads'));
-    return new Promise((resolve, reject) => this.reads.add({ request: keys, resolve, reject }));
+    boundBacklog(this.reads.backlog, 'reads of shared values');
+    return this.reads.call(keys);
   }
 
   /** Resolves to the reply of write_value. */
   write(request: Write, via?: Executor): Promise<string> {
     if (via) return this.writeLines([request], null, via).then(([line]) => line!);
-    if (this.writes.backlog + this.heldWeight > MAX_BACKLOG_WEIGHT)
-      return Promise.reject(backlogFull('writes'));
+    boundBacklog(this.writes.backlog + this.heldWeight, 'writes of shared values');
     return new Promise((resolve, reject) => this.writes.add({ request, resolve, reject }));
   }
 
   /** The replies to writes that need not be made together. */
   writeEach(writes: Write[], via?: Executor): Promise<string[]> {
-    return via ? this.writeLines(writes, null, via) : Promise.all(writes.map((w) => this.write(w)));
+    if (via) return this.writeLines(writes, null, via);
+    return Promise.all(writes.map(async (write) => this.write(write)));
   }
 
   /** The keys with a prefix, a page at a time. Some may have expired. */
   async *keys(prefix: string, via?: Executor): AsyncGenerator<string[]> {
     for (let after = ''; ;) {
-      const json = await this.database.call(listValueKeys, { prefix, after }, this.route(via));
+      const json = await this.database.call(
+        listValueKeys,
+        { prefix, after },
+        { via, spare: this.spare },
+      );
       const keys = JSON.parse(json) as string[];
       if (keys.length === 0) return;
       after = keys.at(-1)!;
@@ -103,21 +100,19 @@ export class ValueTable {
     return this.writes.idle();
   }
 
-  private route(via?: Executor): CallOptions {
-    return { via, spare: this.listener };
-  }
-
-  private async sendReads(calls: Call<readonly string[], string[]>[]): Promise<void> {
+  private async sendReads(calls: (readonly string[])[]): Promise<string[][]> {
     const keys: string[] = [];
-    for (const { request } of calls) keys.push(...request);
+    for (const some of calls) keys.push(...some);
     const lines = await this.readLines(keys);
     let at = 0;
-    for (const call of calls) call.resolve(lines.slice(at, (at += call.request.length)));
+    return calls.map(({ length }) => lines.slice(at, (at += length)));
   }
 
   private async readLines(keys: readonly string[], via?: Executor): Promise<string[]> {
     if (keys.length === 0) return [];
-    const lines = (await this.database.call(readValues, { keys }, this.route(via))).split('\n');
+    const lines = (
+      await this.database.call(readValues, { keys }, { via, spare: this.spare })
+    ).split('\n');
     if (!lines.includes(ASK_AGAIN)) return lines;
     const large = keys.filter((_, index) => lines[index] === ASK_AGAIN);
     const first = await this.readLines(large.splice(0, large.length >> 1), via);
@@ -162,9 +157,8 @@ export class ValueTable {
       waits,
     };
     const timeoutMs = timeoutFor(stored.length);
-    return (await this.database.call(writeValues, args, { ...this.route(via), timeoutMs })).split(
-      '\n',
-    );
+    const options = { via, spare: this.spare, timeoutMs };
+    return (await this.database.call(writeValues, args, options)).split('\n');
   }
 
   private hold(call: WriteCall): void {
@@ -196,11 +190,6 @@ export class ValueTable {
     }
     this.held.delete(key);
   }
-}
-
-function backlogFull(what: string): PgQueueError {
-  const message = `Too many ${what} of shared values are waiting for the database. Await some before making more.`;
-  return new PgQueueError('BACKLOG_FULL', message);
 }
 
 function heldTooLong(): PgQueueError {

@@ -1,14 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf, PgQueueError } from '@pg-queue/common';
+import { type Logger, Loop, messageOf, PgQueueError } from '@pg-queue/common';
 import type { QueueDatabase } from '../calls/queue-database.js';
 import { sqlFunction } from '../calls/sql-function.js';
 import { isConflict, isLockTimeout, sqlStateOf } from '../pool/database-errors.js';
 import { type Index, INDEXES, TABLE_FILES } from './migration-files.js';
 import { MIGRATION_TIMEOUT_MS, MigrationScript } from './migration-script.js';
 import { REVISION } from './revision.js';
-import { readState, type SchemaState } from './schema-state.js';
 
-export interface MigrateOptions {
+interface MigrateOptions {
   /** Also puts back functions that someone has edited. A boot leaves such a hotfix in place. */
   restoreEdited?: boolean;
 }
@@ -131,4 +130,68 @@ function shortfallOf(state: SchemaState): string | undefined {
 
 function mismatch({ schema }: QueueDatabase, problem: string): PgQueueError {
   return new PgQueueError('SCHEMA_MISMATCH', `The queue schema "${schema}" ${problem}`);
+}
+
+/** How the catalog differs from this build. See read-state.part.sql. */
+interface SchemaState {
+  hasTables: boolean;
+  revision: number | null;
+  /** Why this version can neither work on the schema nor mend it, with advice. */
+  refusal: string | null;
+  pendingFiles: string[];
+  missingIndexes: string[];
+  lostRoutines: string[];
+  hasOtherRoutines: boolean;
+  hasEditedRoutines: boolean;
+  hasStaleRow: boolean;
+}
+
+const UNDEFINED_TABLE = '42P01';
+
+export async function readState(database: QueueDatabase): Promise<SchemaState> {
+  const sql = new MigrationScript(database.schema, 0).readState(await readInstalled(database));
+  const state = await database.pool.query(sql);
+  return JSON.parse(state!) as SchemaState;
+}
+
+/** The row of `installed`, as JSON. */
+async function readInstalled({ pool, schema }: QueueDatabase): Promise<string | null> {
+  try {
+    return await pool.query(`select to_json(i) from "${schema}".installed i limit 1`);
+  } catch (error) {
+    if (sqlStateOf(error) === UNDEFINED_TABLE) return null;
+    throw error;
+  }
+}
+
+interface RevisionWatchOptions {
+  database: QueueDatabase;
+  logger: Logger;
+  intervalMs: number;
+  /** Called once, when a newer version has migrated to a schema that this one must not work on. */
+  onUnsupported(): void;
+}
+
+/** Watches for an upgrade that leaves this process behind. It is apart from claims, to cost them nothing. */
+export function watchRevision(options: RevisionWatchOptions): Loop {
+  const { database, logger, intervalMs } = options;
+  const loop: Loop = new Loop({
+    name: "Checking the schema's revision",
+    logger,
+    retryMs: intervalMs,
+    run: async () => {
+      const row = JSON.parse((await readInstalled(database)) ?? '{}') as Record<string, number>;
+      if ((row.oldest_supported_revision ?? 0) > REVISION) {
+        logger.error(
+          `SCHEMA_MISMATCH: The queue schema "${database.schema}" is at revision ${row.revision}, ` +
+            `too new for this version (revision ${REVISION}). This process takes no more jobs. ` +
+            'Upgrade nestjs-pg-queue.',
+        );
+        void loop.stop();
+        options.onUnsupported();
+      }
+      return intervalMs;
+    },
+  });
+  return loop;
 }
