@@ -106,7 +106,7 @@ const ENDINGS = {
 const EACH_OPTION = [
   ...[{ delay: '2h' }, { runAt: '2100-01-01T00:00:00Z' }, { deadline: '2h' }, { priority: 1 }],
   ...[{ maxAttempts: 1 }, { keepFor: 0 }, { meta: { a: 'b' } }, { tags: ['t'] }],
-  ...[{ group: 'g' }, { orderingKey: 'k' }, { unique: { key: 'a', for: '1h' } }],
+  ...[{ group: 'g' }, { orderingKey: 'k' }, { unique: { key: 'a', for: '1h' } }, { kind: 'k' }],
   ...[{ debounce: { key: 'a', wait: '2h' } }, { throttle: { key: 'a', window: '2h' } }],
 ];
 const often = (usual, ...rare) =>
@@ -128,7 +128,7 @@ const check = (generator, numRuns, test, examples = []) =>
     { seed: 22, numRuns: numRuns + examples.length, examples: examples.map((one) => [one]) },
   );
 
-test('insert_simple stores what enqueue_many would, whatever had its key before', () =>
+test('insert_simple stores what the main way would, whatever had its key before', () =>
   check(
     fc.tuple(job, often('', 'run', 'end', 'cancel'), job),
     25,
@@ -141,6 +141,9 @@ test('insert_simple stores what enqueue_many would, whatever had its key before'
         await value(`select cancel_jobs(${ALL_IDS})`);
       }
       await bothWays(() => enqueue(next, '{"a": 1}'));
+      const stored = `jsonb_build_array(stored_options($1, 'test'))`;
+      const send = `select enqueue_many('r', '[{"a": 1}]', ${stored}, null)::jsonb - 'from'`;
+      for (const options of [earlier, next]) await bothWays(() => value(send, [options]));
     },
     [
       ...EACH_OPTION.map((options) => [{}, '', options]),

@@ -12,6 +12,7 @@ declare
   -- cursor.
   v_now timestamptz := clock_timestamp();
   v_hash bigint := pgqueue.hash_of(p_queue);
+  v_id bigint;
   v_ids text;
   v_inserted record;
 begin
@@ -27,6 +28,16 @@ begin
       perform pgqueue.wake(p_queue, v_now, p_sender);
     end if;
     return concat('{"ids":[', v_ids, '],"from":', pgqueue.to_micros(v_now), '}');
+  end if;
+
+  v_id := case when jsonb_array_length(p_options) = 1 then pgqueue.try_simple(p_queue, p_payloads, p_options -> 0, v_now) end;
+  if v_id is not null then
+    if p_sender is not null then
+      perform pgqueue.wake(p_queue, v_now, p_sender);
+    end if;
+    return concat(
+      '{"ids":[', pgqueue.id_json(abs(v_id)), '],"duplicates":[', case when v_id < 0 then 1 end, '],"from":', pgqueue.to_micros(v_now), '}'
+    );
   end if;
 
   v_inserted := pgqueue.insert_with_options(p_queue, p_payloads, p_options, v_now);
@@ -59,44 +70,63 @@ exception
     return null;
 end $$;
 
--- A short way in for one job that has no group, and no key but perhaps a unique one. Returns its id
--- or its duplicate's. Null means that nothing was done and the job must go through enqueue_many: it
--- has some other option, another transaction took its key just now, or an earlier job with that key
--- may hold it or have to be waited for.
-create or replace function pgqueue.insert_simple(p_queue text, p_payload json, p_options jsonb, p_now timestamptz)
+-- insert_simple for the one job of a call, or null if it has any other option.
+create or replace function pgqueue.try_simple(p_queue text, p_payloads json, p_options jsonb, p_now timestamptz)
 returns bigint
--- The table may have been empty when it was last analysed, and the plan is kept while it grows.
-language plpgsql set enable_seqscan = off set plan_cache_mode = force_generic_plan as $$
+language plpgsql as $$
 declare
-  v_key text := p_options ->> 'dedupe_key';
-  v_id bigint;
-  v_has_past boolean;
+  v_payload json;
 begin
-  if p_options - '{delay_ms,run_at,priority,max_attempts,keep_ms,meta,dedupe_key,kind}'::text[] <> '{}'
-    or not starts_with(v_key, 'u')
+  if p_options - '{dedupe_key,delay_ms,run_at,priority,max_attempts,keep_ms,meta,kind}'::text[] <> '{}'
+    or not starts_with(p_options ->> 'dedupe_key', 'u')
   then
     return null;
   end if;
+  -- The operator -> would fail on a payload with NUL.
+  v_payload := json_array_elements(p_payloads);
+  return pgqueue.insert_simple(
+    p_queue, v_payload, p_now, p_options ->> 'dedupe_key', (p_options -> 'delay_ms')::bigint,
+    (p_options ->> 'run_at')::timestamptz, (p_options -> 'priority')::integer, (p_options -> 'max_attempts')::integer,
+    (p_options -> 'keep_ms')::bigint, p_options -> 'meta', p_options ->> 'kind'
+  );
+end $$;
 
+-- A short way in for one job that has no group, and no key but perhaps a unique one. Returns its id, or
+-- its duplicate's negated. Null means that nothing was done and the job must go the main way:
+-- another transaction took its key just now, or an earlier job with that key may hold it or have to be
+-- waited for.
+create or replace function pgqueue.insert_simple(
+  p_queue text, p_payload json, p_now timestamptz, p_dedupe_key text default null, p_delay_ms bigint default null,
+  p_run_at timestamptz default null, p_priority integer default null, p_max_attempts integer default null,
+  p_keep_ms bigint default null, p_meta jsonb default null, p_kind text default null
+) returns bigint
+-- The table may have been empty when it was last analysed, and the plan is kept while it grows.
+language plpgsql set enable_seqscan = off set plan_cache_mode = force_generic_plan as $$
+declare
+  v_id bigint;
+  v_has_past boolean;
+  -- An expression is set up once for each transaction here, but for each call inside a statement.
+  v_hash bigint := pgqueue.hash_of(p_queue);
+  v_bytes integer := octet_length(p_payload::text);
+  v_run_at timestamptz := greatest(p_now, p_now + p_delay_ms * interval '1 ms', p_run_at);
+  v_priority smallint := coalesce(p_priority::smallint, 0::smallint);
+begin
   -- The key is looked up first, for the reason given in find_unique.
-  if v_key is not null then
+  if p_dedupe_key is not null then
     select
-      (select id from pgqueue.job where dedupe_key = v_key and queue = p_queue and group_key = ''),
-      exists (select from pgqueue.key_hold where dedupe_key = v_key)
-        or exists (select from pgqueue.job where former_key = v_key)
+      (select id from pgqueue.job where dedupe_key = p_dedupe_key and queue = p_queue and group_key = ''),
+      exists (select from pgqueue.key_hold where dedupe_key = p_dedupe_key)
+        or exists (select from pgqueue.job where former_key = p_dedupe_key)
     into v_id, v_has_past;
     if v_id is not null or v_has_past then
-      return v_id;
+      return -v_id;
     end if;
   end if;
 
   insert into pgqueue.job (
     queue, queue_hash, created_at, payload, payload_bytes, dedupe_key, run_at, priority, max_attempts, keep_ms, meta, kind
   ) values (
-    p_queue, pgqueue.hash_of(p_queue), p_now, p_payload, octet_length(p_payload::text), v_key,
-    greatest(p_now, p_now + (p_options -> 'delay_ms')::bigint * interval '1 ms', (p_options ->> 'run_at')::timestamptz),
-    coalesce((p_options -> 'priority')::smallint, 0), (p_options -> 'max_attempts')::integer,
-    (p_options -> 'keep_ms')::bigint, p_options -> 'meta', p_options ->> 'kind'
+    p_queue, v_hash, p_now, p_payload, v_bytes, p_dedupe_key, v_run_at, v_priority, p_max_attempts, p_keep_ms, p_meta, p_kind
   )
   on conflict (queue, group_key, dedupe_key) where dedupe_key is not null do nothing
   returning id into v_id;

@@ -181,3 +181,14 @@ export const CHECK_JOB_OPTIONS: string = [
     return `if v_given ?& '{${pair[0]},${pair[1]}}' then perform pgqueue.refuse('INVALID_OPTION', p_name || ${message}); end if;`;
   }),
 ].join('\n');
+
+const { delay, priority, maxAttempts, kind } = JOB_OPTIONS;
+const SIMPLE = Object.entries({ unique: uniqueKey, delay, priority, maxAttempts, kind });
+
+/** The options that the SQL function `enqueue` hands straight to insert_simple, and their checks as its arguments. */
+export const SIMPLE_OPTIONS = {
+  simple_options: `'{${SIMPLE.map(([key]) => key).join()}}'`,
+  simple_arguments: SIMPLE.map(([key, option]) =>
+    option.sqlArgument(`v_given -> '${key}'`, `.${key}`).replace(`p_name || '`, `'enqueue`),
+  ).join(', '),
+};

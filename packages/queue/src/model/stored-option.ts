@@ -27,16 +27,17 @@ export function storedAs<Field extends string, T>(
   field: Field,
   check: Check<T>,
   prefix?: string,
-): StoredOption<Partial<Record<Field, T>>, T> {
+): StoredOption<Partial<Record<Field, T>>, T> & { sqlArgument: Check<T>['sql'] } {
+  const checked: Check<T>['sql'] = (value, path) =>
+    (prefix ? `'${prefix}' || ` : '') + check.sql(value, path);
   return {
     rule: check.rule,
     store(value, stored) {
       stored[field] = prefix ? ((prefix + (value as string)) as T) : value;
     },
-    sql(value, path) {
-      const checked = (prefix ? `'${prefix}' || ` : '') + check.sql(value, path);
-      return `v_stored := v_stored || jsonb_build_object('${field}', ${checked});`;
-    },
+    sql: (value, path) =>
+      `v_stored := v_stored || jsonb_build_object('${field}', ${checked(value, path)});`,
+    sqlArgument: (value, path) => `p_${field} => ${checked(value, path)}`,
   };
 }
 

@@ -4,20 +4,30 @@
 create or replace function pgqueue.stored_options(p_options json, p_name text) returns jsonb
 language plpgsql as $$
 declare
-  v_given jsonb;
+  v_given jsonb := pgqueue.given_options(p_options, p_name);
   v_stored jsonb := '{}';
 begin
-  if (p_options::text <> '{}') is not true then
-    return v_stored;
+  if v_given <> '{}' then
+    :check_job_options
   end if;
-  begin
-    v_given := p_options;
-  exception when untranslatable_character or invalid_text_representation then
-    perform pgqueue.refuse('INVALID_OPTION', format('The options of %s hold NUL or half a surrogate pair.', p_name));
-  end;
-
-  :check_job_options
   return v_stored;
+end $$;
+
+-- Options as jsonb. Only a Unicode escape can fail the cast, and to catch its error costs a subtransaction.
+create or replace function pgqueue.given_options(p_options json, p_name text) returns jsonb
+language sql as $$
+  select case
+    when strpos(p_options::text, chr(92) || 'u') > 0 then pgqueue.escaped_options(p_options, p_name)
+    else coalesce(p_options::jsonb, '{}')
+  end
+$$;
+
+create or replace function pgqueue.escaped_options(p_options json, p_name text) returns jsonb
+language plpgsql as $$
+begin
+  return p_options::jsonb;
+exception when untranslatable_character or invalid_text_representation then
+  perform pgqueue.refuse('INVALID_OPTION', format('The options of %s hold NUL or half a surrogate pair.', p_name));
 end $$;
 
 -- Whether a value is an object with only known keys, and with all the required ones.
@@ -75,12 +85,12 @@ begin
 end $$;
 
 create or replace function pgqueue.checked_queue_name(p_queue text) returns text
-language plpgsql as $$
-begin
-  return pgqueue.checked_text(
-    coalesce(to_jsonb(p_queue), 'null'), 'A queue name', :max_queue_name_bytes, 'INVALID_NAME'
-  );
-end $$;
+language sql as $$
+  select case
+    when octet_length(p_queue) between 1 and :max_queue_name_bytes then p_queue
+    else pgqueue.checked_text(coalesce(to_jsonb(p_queue), 'null'), 'A queue name', :max_queue_name_bytes, 'INVALID_NAME')
+  end
+$$;
 
 create or replace function pgqueue.checked_choice(p_value jsonb, p_name text, p_words text[]) returns text
 language plpgsql strict as $$

@@ -3,12 +3,27 @@ create or replace function pgqueue.enqueue(queue text, payload json, options jso
 returns bigint
 language plpgsql as $$
 declare
-  v_queue text := pgqueue.checked_queue_name(queue);
-  v_options jsonb := pgqueue.stored_options(options, 'enqueue');
+  v_now timestamptz := clock_timestamp();
+  v_given jsonb;
+  v_id bigint;
 begin
-  return pgqueue.enqueue_checked(
-    v_queue, pgqueue.checked_json(payload, 'The payload for "' || queue || '"', 'INVALID_PAYLOAD'), v_options
-  );
+  queue := pgqueue.checked_queue_name(queue);
+  -- Text this short is within every limit.
+  if (octet_length(payload::text) <= 2 * :max_json_depth) is not true then
+    payload := pgqueue.checked_json(payload, 'The payload for "' || queue || '"', 'INVALID_PAYLOAD');
+  end if;
+
+  -- The commonest options go straight from their checks to the insert.
+  v_given := pgqueue.given_options(options, 'enqueue');
+  if pgqueue.has_keys(v_given, :simple_options, '{}') and jsonb_typeof(v_given -> 'unique') is distinct from 'object' then
+    v_id := abs(pgqueue.insert_simple(queue, payload, v_now, :simple_arguments));
+  end if;
+  if v_id is null then
+    return pgqueue.enqueue_checked(queue, payload, pgqueue.stored_options(options, 'enqueue'));
+  elsif not pgqueue.is_woken(queue) then
+    perform pgqueue.wake_once(queue, v_now);
+  end if;
+  return v_id;
 end $$;
 
 -- Postgres does not cast jsonb to json implicitly. With overloads for just those two types, a string
@@ -42,21 +57,29 @@ end $overloads$;
 create or replace function pgqueue.enqueue_checked(p_queue text, p_payload json, p_options jsonb)
 returns bigint
 language plpgsql as $$
-declare
-  v_now timestamptz := clock_timestamp();
-  v_woken text := coalesce(current_setting('nestjs_pg_queue.woken', true), '');
-  v_mark text := '<' || to_hex(hashtextextended('pgqueue:wake' || p_queue, 0)) || '>';
-  v_id bigint := pgqueue.insert_simple(p_queue, p_payload, p_options, v_now);
 begin
-  if v_id is null then
-    v_id := pgqueue.enqueue_many(p_queue, json_build_array(p_payload), jsonb_build_array(p_options), null)::json
-      #>> '{ids,0}';
+  if not pgqueue.is_woken(p_queue) then
+    perform pgqueue.wake_once(p_queue, clock_timestamp());
   end if;
-
-  -- A transaction's first wake-up for a queue covers its later jobs, so a trigger on a million rows
-  -- sends one. A rolled-back savepoint takes back the mark along with the notification.
-  if strpos(v_woken, v_mark) = 0 then
-    perform set_config('nestjs_pg_queue.woken', right(v_woken, 1024) || v_mark, true), pgqueue.wake(p_queue, v_now);
-  end if;
-  return v_id;
+  return pgqueue.enqueue_many(p_queue, json_build_array(p_payload), jsonb_build_array(p_options), null)::json #>> '{ids,0}';
 end $$;
+
+-- A transaction's first wake-up for a queue covers its later jobs, so a trigger on a million rows
+-- sends one. A rolled-back savepoint takes back the mark along with the notification.
+create or replace function pgqueue.wake_once(p_queue text, p_now timestamptz) returns void
+language plpgsql as $$
+declare
+  v_marks text := concat(right(current_setting('nestjs_pg_queue.woken', true), 1024), pgqueue.woken_mark(p_queue));
+begin
+  perform set_config('nestjs_pg_queue.woken', v_marks, true), pgqueue.wake(p_queue, p_now);
+end $$;
+
+create or replace function pgqueue.is_woken(p_queue text) returns boolean
+language sql stable as $$
+  select (strpos(current_setting('nestjs_pg_queue.woken', true), pgqueue.woken_mark(p_queue)) > 0) is true
+$$;
+
+create or replace function pgqueue.woken_mark(p_queue text) returns text
+language sql immutable as $$
+  select '<' || to_hex(hashtextextended('pgqueue:wake' || p_queue, 0)) || '>'
+$$;

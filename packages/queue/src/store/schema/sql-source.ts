@@ -3,7 +3,7 @@ import pg from 'pg';
 import { LONGEST_MESSAGE, MAX_DURATION_MS, MAX_JSON_DEPTH, MS_PER_UNIT } from '@pg-queue/common';
 import { DEFAULT_BACKOFF, JITTER } from '../../model/backoff.js';
 import { DEFAULT_MAX_PAYLOAD_BYTES } from '../../model/engine-options.js';
-import { CHECK_JOB_OPTIONS } from '../../model/enqueue-options.js';
+import { CHECK_JOB_OPTIONS, SIMPLE_OPTIONS } from '../../model/enqueue-options.js';
 import { HANDLER_DEFAULTS } from '../../model/handler-options.js';
 import { MAX_QUEUE_NAME_BYTES } from '../../model/queue-definition.js';
 import { JOB_COLUMNS } from '../job/job-columns.js';
@@ -35,6 +35,7 @@ const PLACEHOLDERS: Record<string, string | number> = {
   index_plans: `${INDEX_PLANS}\n`,
   pinned_plans: `${PINNED_PLANS}\n`,
   ...JOB_COLUMNS,
+  ...SIMPLE_OPTIONS,
   table_names: textArray(TABLES),
   invariant_names: textArray(INVARIANTS),
   check_job_options: CHECK_JOB_OPTIONS,
