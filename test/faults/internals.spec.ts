@@ -54,20 +54,16 @@ test("a client's class has no Query of its own", async () => {
   expect(await warningsOf('queryless', { extra: { Client } })).toEqual([]);
 });
 
-test("pg's connection names Postgres's replies in another way", async () => {
-  const { prependListener } = pg.Connection.prototype;
-  jest.spyOn(pg.Connection.prototype, 'prependListener').mockImplementation(function (name, hear) {
-    return prependListener.call(this, `former ${String(name)}`, hear);
-  });
-  expect(await warningsOf('deaf')).toEqual(once(/may wait for the next poll/));
-});
-
-test('TypeORM takes its connection where we do not see it', async () => {
-  const delay = ({ driver }) => {
-    const obtain = driver.obtainMasterConnection.bind(driver);
-    driver.obtainMasterConnection = () => Promise.resolve().then(obtain);
+test("TypeORM's runner does not send through what its connect gives", async () => {
+  const keepConnect = (dataSource) => {
+    const create = dataSource.createQueryRunner.bind(dataSource);
+    dataSource.createQueryRunner = (mode) => {
+      const runner = create(mode);
+      const { connect } = runner;
+      return Object.defineProperty(runner, 'connect', { get: () => connect, set() {} });
+    };
   };
-  expect(await warningsOf('unseen', {}, delay)).toEqual(once(/still atomic/));
+  expect(await warningsOf('unseen', {}, keepConnect)).toEqual(once(/still atomic/));
 });
 
 test('TypeORM no longer asks its DataSource where a read goes', async () => {

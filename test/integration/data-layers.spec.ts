@@ -19,7 +19,7 @@ import {
   ScheduleService,
   SharedValues,
 } from 'nestjs-pg-queue';
-import { kyselyLayer } from 'nestjs-pg-queue/kysely';
+import { kyselyLayer, postgresJsDialect } from 'nestjs-pg-queue/kysely';
 import { prismaLayer } from 'nestjs-pg-queue/prisma';
 import pg from 'pg';
 import { z } from 'zod';
@@ -100,12 +100,13 @@ function clsOn(name: string, { root, transaction }: Layer) {
 // To a pooler, the manual's recipes look the same as Kysely.
 const NAMES = Object.keys(LAYERS).filter((name) => !isPooled || !/MikroORM|Sequelize/.test(name));
 /** Those whose transactions we see on their connection. */
-const TAPPED = ['TypeORM', 'pg', 'Kysely on pg', 'Drizzle on pg'];
+const TAPPED = ['TypeORM', 'pg'];
 
 describe.each(NAMES)('%s', (name) => {
   let layer: Layer, app, logs: string[], queue: QueueService, admin: QueueAdmin;
   let handle: (job: any, batch?: any) => unknown;
-  const note = (tx, text: string) => layer.run(tx, `insert into notes values ('${text}')`);
+  const note = async (tx, text: string) =>
+    layer.insert?.(tx, text) ?? layer.run(tx, `insert into notes values ('${text}')`);
   const idle = (payload: unknown, manager?) => queue.enqueue('idle', payload, { manager });
   const declining = (work: (tx: any) => Promise<unknown>) =>
     expect(
@@ -366,7 +367,7 @@ describe.each(NAMES)('%s', (name) => {
       maxArrayLength: null,
     });
     expect(printed).not.toContain('a-secret-payload');
-    expect(printed.includes('enqueue_many')).toBe(/Kysely|postgres.js/.test(name));
+    expect(printed.includes('enqueue_many')).toBe(/Kysely|Drizzle/.test(name));
   });
 
   test("completeWith commits the writes, the calls inside and the job's result together", async () => {
@@ -412,15 +413,6 @@ describe.each(NAMES)('%s', (name) => {
       expect(await waiting()).toEqual([]);
     });
 
-    test('completeWith waits for what follows an enqueue that was not awaited', async () => {
-      const bill = async (tx) => {
-        for (const payload of ['a', 'b', 'c']) await idle(payload);
-        await note(tx, 'billed');
-      };
-      await run((job) => job.completeWith((tx) => void bill(tx).catch(() => undefined)));
-      expect([await waiting(), await notes()]).toEqual([['a', 'b', 'c'], ['billed']]);
-    });
-
     test('completeWith takes no more round trips than its bare transaction', async () => {
       const spies = ['query', 'parse'].map((one) => jest.spyOn(pg.Connection.prototype, one));
       await run((job) => job.completeWith(() => 'a-secret-result'));
@@ -436,11 +428,39 @@ describe.each(NAMES)('%s', (name) => {
     });
   }
 
+  // Sequelize's statements do not go through its transaction, so nothing shows them to us.
+  if (name !== 'Sequelize') {
+    test('completeWith waits for the writes and calls that were not awaited', async () => {
+      const bill = async (tx) => {
+        for (const payload of ['a', 'b', 'c']) await idle(payload);
+        for (const text of ['d', 'e', 'f']) await note(tx, text);
+        await idle('g');
+      };
+      await run((job) => job.completeWith((tx) => void bill(tx).catch(() => undefined)));
+      expect([await waiting(), await notes()].map(String)).toEqual(['a,b,c,g', 'd,e,f']);
+    });
+
+    test.each(['commit', 'rollback'])("nothing follows a callback's own %s", async (end) => {
+      const job = await run((job) =>
+        job.completeWith(async (tx) => {
+          await note(tx, 'before');
+          await layer.run(tx, end).catch(() => undefined);
+          await note(tx, 'after').catch(() => undefined);
+        }),
+      );
+      expect([job.errors[0].message, await notes()]).toEqual([
+        expect.stringContaining(`${end.toUpperCase()} of its own`),
+        [],
+      ]);
+    });
+  }
+
   const kill =
     'select pg_terminate_backend(pid, 9000) from pg_locks where relation = $1::regclass and database = (select oid from pg_database where datname = current_database())';
   const troubles: [string, (tx: any) => Promise<unknown>][] = [
     ['throws', () => Promise.reject(DECLINED)],
     ['swallows an SQL error', (tx) => layer.run(tx, 'select 1 / 0').catch(() => undefined)],
+    ['commits by hand', (tx) => layer.run(tx, 'commit')],
     ['rolls back by hand', (tx) => layer.run(tx, 'rollback')],
     ['breaks a deferred constraint', (tx) => note(tx, 'dropped')],
     ['loses its connection', () => rows(kill, 'notes')],
@@ -449,7 +469,9 @@ describe.each(NAMES)('%s', (name) => {
       (tx) => layer.run(tx, 'select pg_terminate_backend(pg_backend_pid())'),
     ],
   ];
-  if (TAPPED.includes(name)) troubles.push(['commits by hand', (tx) => layer.run(tx, 'commit')]);
+  if (!TAPPED.includes(name)) {
+    troubles.push(['hides a commit', (tx) => layer.run(tx, '/* done */ commit')]);
+  }
   test.each(troubles)('a completeWith that %s completes nothing', async (_, trouble) => {
     const job = await run((job) =>
       job.completeWith(async (tx) => {
@@ -613,59 +635,55 @@ if (!isPooled)
       },
     );
 
-    test('a layer that uses the pool before it opens its transaction still completes once', async () => {
-      const { root, options, transaction, close } = await LAYERS['Kysely on pg'](db.url);
-      const { connection, dataLayer } = options as any;
-      let other;
-      const after = async (work) => {
-        await connection.query('select 1');
-        // It takes the connection that has just been given back.
-        const [begun, done] = [gate(), gate()];
-        other = transaction(() => (begun.open(), done));
-        await begun;
-        return root.transaction().execute(work).finally(done.open);
-      };
-      const pay = (job) => job.completeWith(() => 'paid');
-      const { app, queue } = await boot(
-        { connection, dataLayer: { ...dataLayer, transaction: after } },
-        { providers: [handler('roundabout', pay, { maxAttempts: 1 })] },
-      );
-      for (let n = 0; n < 3; n++) {
-        const { id } = await queue.enqueue('roundabout', null);
-        expect(await queue.result(id)).toBe('paid');
-        await other;
-      }
-      await app.close();
-      await close();
+    test('Kysely on a pool that we cannot guard fails the boot by name', async () => {
+      const { Kysely, PostgresDialect } = await import('kysely');
+      const pool = new pg.Pool({ connectionString: db.url });
+      const kysely = new Kysely({ dialect: new PostgresDialect({ pool }) });
+      const on = (dataLayer) => boot({ connection: db.url, dataLayer });
+      await expect(on(kyselyLayer(kysely))).rejects.toThrow('kyselyLayer(db, pool)');
+      await (await on(kyselyLayer(kysely, pool))).app.close();
+      await kysely.destroy();
     });
 
-    test('Kysely on postgres.js is told to pass its driver', async () => {
-      const [{ Kysely }, { PostgresJSDialect }] = [
-        await import('kysely'),
-        await import('kysely-postgres-js'),
-      ];
-      const kysely = new Kysely({
-        dialect: new PostgresJSDialect({ postgres: await postgresJs(db.url) }),
+    test('our dialect for postgres.js counts, streams, pins and goes on after a savepoint', async () => {
+      const { Kysely, sql } = await import('kysely');
+      const kysely = new Kysely<any>({ dialect: postgresJsDialect(await postgresJs(db.url)) });
+      const fail = (tx) => sql`select 1 / 0`.execute(tx).catch(() => undefined);
+      const insert = (tx, text) => tx.insertInto('notes').values({ text }).executeTakeFirst();
+      await rows('delete from notes');
+      const tx = await kysely.startTransaction().setIsolationLevel('serializable').execute();
+      const saved = await tx.savepoint('one').execute();
+      await fail(saved);
+      await saved.rollbackToSavepoint('one').execute();
+      expect((await insert(tx, 'kept')).numInsertedOrUpdatedRows).toBe(1n);
+      await tx.commit().execute();
+      const spoilt = kysely.transaction().execute((tx) => insert(tx, 'lost').then(() => fail(tx)));
+      await expect(spoilt).rejects.toThrow('division by zero');
+      await kysely.connection().execute(async (one) => {
+        await sql`create temp view mine as table notes`.execute(one);
+        const streamed = [];
+        await one.transaction().execute(async (tx) => {
+          for await (const row of tx.selectFrom('mine').selectAll().stream()) streamed.push(row);
+        });
+        expect(streamed).toEqual([{ text: 'kept' }]);
       });
-      const { app, logs } = await boot({ connection: db.url, dataLayer: kyselyLayer(kysely) });
-      expect(logs.join()).toContain('kyselyLayer(db, sql)');
-      await app.close();
       await kysely.destroy();
     });
 
     test('a connection whose statements were deallocated unseen fails one call at most', async () => {
-      const pool = new pg.Pool({ connectionString: db.url });
-      const { app, queue } = await boot({ connection: pool });
-      const manager = await pool.connect();
-      const enqueue = () => queue.enqueue('unseen', null, { manager });
-      await manager.query('begin');
-      await enqueue();
-      await manager.query(`do 'begin deallocate all; end'`);
-      await enqueue().catch(() => manager.query('rollback; begin'));
-      await expect(enqueue()).resolves.toHaveProperty('id');
-      manager.release(true);
+      const { options, transaction, close } = await LAYERS.TypeORM(db.url);
+      const { app, queue } = await boot(options);
+      await transaction(async (manager) => {
+        const client = await manager.queryRunner.connect();
+        const enqueue = () => queue.enqueue('unseen', null, { manager });
+        await enqueue();
+        await client.query('savepoint one; deallocate all');
+        await expect(enqueue()).rejects.toThrow('26000');
+        await client.query('rollback to one');
+        await expect(enqueue()).resolves.toHaveProperty('id');
+      });
       await app.close();
-      await pool.end();
+      await close();
     });
 
     test("with pg's pipeline, a call behind a ROLLBACK is refused", async () => {

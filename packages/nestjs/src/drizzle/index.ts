@@ -1,11 +1,9 @@
 import { is, sql, type SQL } from 'drizzle-orm';
 import { PgTransaction, type PgTransactionConfig } from 'drizzle-orm/pg-core';
-import type { ClientBase, Pool } from 'pg';
 import { PgQueueError } from '@pg-queue/common';
 import type { DataLayer } from '../layers/data-layer.js';
 import { isClient, isPool, unlogged } from '../layers/pg-layer.js';
 import { notOpen } from '../layers/pg-session.js';
-import { watchConnect } from '../layers/tapped-transaction.js';
 
 interface Executes {
   execute(query: SQL): PromiseLike<unknown>;
@@ -20,7 +18,6 @@ export interface DrizzleDatabase<Tx> {
 /** What we have seen of a transaction, kept on it and on its savepoints. */
 const SEEN = Symbol.for('nestjs-pg-queue.drizzle');
 interface Seen {
-  client?: ClientBase;
   isOver?: boolean;
   /** A savepoint's callback may outlive the transaction around it. */
   outer?: Seen;
@@ -38,22 +35,18 @@ export function drizzleLayer<Tx extends Executes>(
       "drizzleLayer needs a database on a pg Pool. On one Client, transactions run into each other, so one job's commit would keep a failed job's writes.",
     );
   }
-  const pool = isPool(db.$client) ? db.$client : undefined;
-  if (db.$client) follow(db, pool, {});
-  const connectionOf = (tx: object): ClientBase | undefined => {
-    const seen = (tx as Followed)[SEEN];
-    for (let one = seen; one; one = one.outer) if (one.isOver) throw notOpen();
-    return seen?.client;
-  };
+  if (db.$client) follow(db, {});
   return {
     name: 'Drizzle',
     client: db,
-    pool,
-    connectionOf,
+    pool: isPool(db.$client) ? db.$client : undefined,
+    hasBuilders: true,
     accepts: (value) => is(value, PgTransaction),
     transaction: (work) => db.transaction(work, config),
     async query(tx, text, values) {
-      connectionOf(tx);
+      for (let seen = (tx as Partial<Followed>)[SEEN]; seen; seen = seen.outer) {
+        if (seen.isOver) throw notOpen();
+      }
       const hidden = unlogged(values);
       const parts = text
         .split(/\$\d+/)
@@ -69,14 +62,14 @@ export function drizzleLayer<Tx extends Executes>(
  * A transaction of Drizzle's does not know that it has ended, and goes on using a connection that may be
  * in another by then. So we note the end of each one that `parent` opens.
  */
-function follow(parent: Followed, pool: Pool | undefined, outer: Seen): void {
+function follow(parent: Followed, outer: Seen): void {
   if (parent[SEEN]) return;
   parent[SEEN] = outer;
   const transaction = parent.transaction.bind(parent);
   parent.transaction = (work, config) => {
-    const seen: Seen = { client: outer.client, outer };
+    const seen: Seen = { outer };
     const run = async (tx: object): Promise<Awaited<ReturnType<typeof work>>> => {
-      follow(tx as Followed, undefined, seen);
+      follow(tx as Followed, seen);
       try {
         return await work(tx);
       } finally {
@@ -84,10 +77,6 @@ function follow(parent: Followed, pool: Pool | undefined, outer: Seen): void {
       }
     };
     // postgres.js gives a transaction up while its callback runs, if the connection is lost.
-    return watchConnect(
-      pool,
-      () => transaction(run, config),
-      (client) => (seen.client = client),
-    ).finally(() => (seen.isOver = true));
+    return transaction(run, config).finally(() => (seen.isOver = true));
   };
 }

@@ -1,4 +1,4 @@
-import type { ClientBase, Pool } from 'pg';
+import type { ClientBase, Pool, PoolClient } from 'pg';
 
 /** The transactions of a library that the app reaches Postgres with. `Tx` is what stands for one. */
 export interface DataLayer<Tx extends object = object> {
@@ -18,8 +18,22 @@ export interface DataLayer<Tx extends object = object> {
    * refused the statement because its transaction has ended, give `{ code: '25P01' }`.
    */
   driverError?(error: unknown): unknown;
-  /** For speed: the `pg` pool that `transaction` takes from, if that is not the option `connection`. */
-  readonly pool?: Pool;
-  /** For speed: the `pg` client that `tx` runs on, if it is known. Our statements then go straight to it. */
-  connectionOf?(tx: Tx): ClientBase | Promise<ClientBase> | undefined;
+  /**
+   * Set if the methods of a transaction give query builders or promises, and never the app's data. We
+   * then follow the builders too, to wait for a write that a callback has not awaited.
+   */
+  readonly hasBuilders?: boolean;
+  /**
+   * Set if the library does not listen for errors on the `pg` clients that it takes, so that a lost
+   * connection would end the process. We then do. The boot fails if it takes from another pool.
+   */
+  readonly pool?: Pool | 'connection';
+}
+
+/** TypeORM and plain pg, where we can send our statements straight to the transaction's client. */
+export interface ClientLayer<Tx extends object = object> extends DataLayer<Tx> {
+  /** As `transaction`, on what `tap` makes of its client. */
+  tapped?<T>(work: (tx: Tx) => Promise<T>, tap: (client: PoolClient) => PoolClient): Promise<T>;
+  /** The client of a transaction of the app's. The layer tells its `PgSession` of each statement. */
+  connectionOf?(tx: Tx): Promise<ClientBase>;
 }

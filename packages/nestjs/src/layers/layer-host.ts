@@ -4,13 +4,14 @@ import { messageOf, PgQueueError, settlesWithin } from '@pg-queue/common';
 import { type EngineHost, PoolExecutor } from '@pg-queue/queue';
 import type { ClsTransactions } from './cls-transactions.js';
 import { CommitWatcher } from './commit-watcher.js';
-import type { DataLayer } from './data-layer.js';
+import type { ClientLayer, DataLayer } from './data-layer.js';
 import { LayerTransactions, type Surroundings } from './layer-transactions.js';
 import { listenerOf } from './listener-config.js';
 import { isPool, pgLayer, surviveLostConnections } from './pg-layer.js';
 
 /** The options of `PgQueueModule` for an app that does not give it a TypeORM `DataSource`. */
 export interface LayerSettings {
+  schema: string;
   connection: string | PoolConfig | Pool;
   dataLayer?: DataLayer;
   listener?: string | ClientConfig | false;
@@ -34,8 +35,8 @@ const PLACE = `json_build_array(
 
 /** Gives the engine a pool, and the transactions of a data layer. */
 export function layerHost(
-  layer: DataLayer,
-  around: Surroundings & Pick<LayerSettings, 'listener'> & Pick<AppHost, 'isolationLevel'>,
+  layer: ClientLayer,
+  around: Surroundings & Pick<LayerSettings, 'listener'> & Pick<AppHost, 'isolationLevel' | 'pool'>,
 ): AppHost {
   const { pool, listener, isolationLevel } = around;
   const logger = new Logger('PgQueue');
@@ -55,25 +56,28 @@ export function layerHost(
 
 /** The host for the options `connection` and `dataLayer`. */
 export async function connectionHost(
-  { connection, dataLayer, listener, ...settings }: LayerSettings,
+  { connection, dataLayer, listener, schema, ...settings }: LayerSettings,
   cls: ClsTransactions,
 ): Promise<AppHost> {
   const opened = isPool(connection) ? connection : openPool(connection);
   const layer = dataLayer ?? pgLayer(opened);
-  for (const one of [opened, layer.pool]) if (one) surviveLostConnections(one);
+  const itsPool = layer.pool === 'connection' ? opened : layer.pool;
+  for (const one of [opened, itsPool]) if (one) surviveLostConnections(one);
   const pool = (): Pool | undefined => (opened.ending ? undefined : opened);
   const close = async (): Promise<unknown> =>
     opened !== connection && pool() && settlesWithin(opened.end(), CLOSE_STEP_MS);
 
-  const [database, isolationLevel] = await sharedDatabase(new PoolExecutor(pool), layer).catch(
-    async (error) => {
-      await close();
-      throw error;
-    },
-  );
+  const [database, isolationLevel] = await sharedDatabase(
+    new PoolExecutor(pool),
+    layer,
+    itsPool,
+  ).catch(async (error) => {
+    await close();
+    throw error;
+  });
   const currentManager = cls.follow(settings.currentManager, layer);
   return {
-    ...layerHost(layer, { pool, listener, database, isolationLevel, currentManager }),
+    ...layerHost(layer, { pool, listener, schema, database, isolationLevel, currentManager }),
     close,
   };
 }
@@ -87,9 +91,15 @@ function openPool(connection: string | PoolConfig): Pool {
 }
 
 /** The name of the database that both reach, and the isolation level of the layer's transactions. */
-async function sharedDatabase(pool: PoolExecutor, layer: DataLayer): Promise<[string, string]> {
+async function sharedDatabase(
+  pool: PoolExecutor,
+  layer: DataLayer,
+  itsPool?: Pool,
+): Promise<[string, string]> {
   const read = (text: string | null): string[] => JSON.parse(text as string) as string[];
   const [database, server] = read(await pool.query(`select ${PLACE}`));
+  let isPoolUsed = !itsPool;
+  itsPool?.once('acquire', () => (isPoolUsed = true));
   const [row] = await layer
     // The space keeps a library from parsing it.
     .transaction((tx) => layer.query(tx, `select $1::text || ${PLACE} as reply`, [' ']))
@@ -97,6 +107,13 @@ async function sharedDatabase(pool: PoolExecutor, layer: DataLayer): Promise<[st
       const message = `The dataLayer (${layer.name}) could not run a transaction: ${messageOf(cause)}`;
       throw new PgQueueError('DATABASE_UNAVAILABLE', message, { cause });
     });
+  if (!isPoolUsed) {
+    throw new PgQueueError(
+      'INVALID_OPTION',
+      `The dataLayer (${layer.name}) is on a pool that we were not given, so a lost connection would end the process. ` +
+        'Pass its Pool as connection, or as in kyselyLayer(db, pool). On postgres.js, make Kysely with postgresJsDialect(sql).',
+    );
+  }
   const [itsDatabase, itsServer, isolation] = read((row as { reply: string }).reply);
   if (itsDatabase === database && itsServer === server) return [database!, isolation!];
   throw new PgQueueError(

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Pool } from 'pg';
+import type { ClientBase } from 'pg';
 import {
   type CallerTransaction,
   type Executor,
@@ -13,25 +13,29 @@ import {
   untraced,
 } from '@pg-queue/common';
 import { type Finish, statementError } from '@pg-queue/queue';
+import { fenced, ownEnd, Statements } from './callback-fence.js';
 import type { CommitWatcher } from './commit-watcher.js';
-import type { DataLayer } from './data-layer.js';
-import { notOpen, onOtherDatabase, PgSession, refusal } from './pg-session.js';
-import { TappedTransaction, watchConnect } from './tapped-transaction.js';
+import type { ClientLayer } from './data-layer.js';
+import { isClient } from './pg-layer.js';
+import { notOpen, PgSession, refusal } from './pg-session.js';
+import { TappedTransaction } from './tapped-transaction.js';
 
 /** What we keep about a transaction of the layer. */
 interface Known {
   tx: object;
-  /** Statements go one at a time, as pg requires. */
+  /** The last of our statements, until it is answered. They go one at a time, as pg requires. */
   last?: Promise<unknown>;
   /** These are set if we opened it, and so will see it end. */
   onCommit?: (() => void)[];
   isOver?: boolean;
+  /** One of these two: we send either straight to its client, or through the library. */
   session?: PgSession;
+  id?: string;
 }
 
 /** Where a layer's transactions stand in the module. */
 export interface Surroundings {
-  pool: () => Pool | undefined;
+  schema: string;
   /** The name of the module's database, if the layer may accept a transaction on another. */
   database?: string;
   currentManager?: () => unknown;
@@ -39,26 +43,25 @@ export interface Surroundings {
   onUntapped?: () => void;
 }
 
-const UNPROVEN = 'unproven';
-const ELSEWHERE = 'elsewhere';
+/** What commit-guard.sql raises. */
+const GUARDED_COMMIT = '2D000';
+
+/** The transaction has an id only after an earlier statement in it, so it is no statement's own. */
+const HAS_ID = `(current_database() <> $1::name) is not true and pg_current_xact_id_if_assigned() is not null`;
+const IS_SAME = `pg_current_xact_id_if_assigned()::text = $1::text`;
 
 /**
  * Most libraries run a statement of an ended transaction all the same, where it commits by itself. So
- * Postgres decides: `sql` runs only if the transaction already has an id, which takes an earlier
- * statement in it. Otherwise this one gives it an id, and only in a real transaction does a second try
- * find that. The reply is the id, then a space and the value if there is one, as text, which no
- * library converts.
+ * Postgres decides: `sql` runs only if `condition` holds. The reply is the transaction's id, which it gets
+ * now if it had none. Then comes `=` and the value if there is one, or `@` and the database if `sql` did
+ * not run. It is text, which no library converts.
  */
-const guarded = (sql: string): string => `select case
-  when current_database() <> $1::name then '${ELSEWHERE}'
-  when pg_current_xact_id_if_assigned() is null then concat('${UNPROVEN}', pg_current_xact_id())
-  else concat(pg_current_xact_id(), ' ' || (${sql.replace(/\$(\d+)/g, (_, n) => `$${Number(n) + 1}`)}))
-  end as reply`;
-
-/** The callback's writes would commit without the job's outcome, and again in its next attempt. */
-function refuseCommit(): never {
-  const message = 'The callback sent a COMMIT of its own, so nothing was committed.';
-  throw new PgQueueError('INVALID_STATE', `${message} Return from it instead.`);
+function guarded(sql: string, condition: string): string {
+  const shifted = sql.replace(/\$(\d+)/g, (_, n) => `$${Number(n) + 1}`);
+  // A call of one of our functions needs no subquery, which is slower to plan.
+  const value = /^select (".*::text)$/.exec(shifted)?.[1] ?? `(${shifted})::text`;
+  return `select case when ${condition} then concat(pg_current_xact_id(), '=' || ${value})
+  else concat(pg_current_xact_id(), '@', current_database()) end as reply`;
 }
 
 /** Joins the app's transactions of one data layer, and opens ours on it. */
@@ -68,7 +71,7 @@ export class LayerTransactions {
   private seesCommits = false;
 
   constructor(
-    private readonly layer: DataLayer,
+    private readonly layer: ClientLayer,
     private readonly watcher: CommitWatcher,
     private readonly around: Surroundings,
   ) {}
@@ -105,38 +108,60 @@ export class LayerTransactions {
     const onCommit: (() => void)[] = [];
     let known: Known | undefined;
     let tap: TappedTransaction | undefined;
+    /** The error that has spoilt the transaction. */
+    let lastFailure: unknown;
     let [isCommitting, hasFailed] = [false, false];
+    const statements = new Statements((error) => {
+      const cause = this.driverError(error);
+      if (hasSqlState(cause, GUARDED_COMMIT)) statements.refusal ??= ownEnd('COMMIT');
+      if (!hasSqlState(cause, IN_FAILED_TRANSACTION)) lastFailure = error;
+    });
     const run = async (tx: object): Promise<T> => {
-      if (tap && !tap.isOpen) tap = void tap.remove();
+      if (!tap?.isOpen) tap = undefined;
       const own: Known = (known = { tx, onCommit, session: tap?.session });
-      const manager = fenced(tx, () => own.isOver && notOpen());
-      this.known.set(manager, own);
+      const schema = `"${this.around.schema}"`;
       try {
-        // A layer takes one statement at a time.
-        if (!tap) await this.send(tx, `do 'begin ${setUp.replaceAll("'", "''")}; end'`, []);
+        const guard = `select ${schema}.guard_commit($1::text) as reply`;
+        if (!tap) own.id = await this.send(tx, guard, [setUp]);
         const sql = this.join(own, true);
-        if (tap) tap.finish = refuseCommit;
+        const manager = fenced(tx, {
+          isOver: () => own.isOver === true,
+          hasBuilders: this.layer.hasBuilders,
+          statements: tap ? undefined : statements,
+          // A savepoint's rollback gets the same reply as the transaction's.
+          onReply: (reply) =>
+            (reply as { command?: unknown } | undefined)?.command === 'ROLLBACK' &&
+            sql.query('select 1').catch(() => (statements.refusal ??= ownEnd('ROLLBACK'))),
+        });
+        this.known.set(manager, own);
+        statements.isCallbackRunning = true;
         const value = await work(manager, sql);
-        await tap?.settle();
-        if (tap) tap.finish = undefined;
-        if (tap?.isOpen && this.seesCommits) tap.finish = (last) => finish(value, last);
-        else await finish(value, sql);
+        await statements.settle(() => (own.session ?? own).last);
+        if (statements.refusal) throw statements.refusal;
+        own.isOver = true;
+        if (tap && this.seesCommits) tap.finish = (last) => finish(value, last);
+        else if (tap) await finish(value, sql);
+        else
+          await finish(
+            value,
+            this.throughLibrary({ tx, id: own.id }, `${schema}.allow_commit($1)`),
+          );
         isCommitting = true;
         return value;
       } finally {
         own.isOver = true;
+        statements.isCallbackRunning = false;
         // postgres.js gives a transaction up as soon as its connection is lost. If we then returned, it
         // would write a ROLLBACK to the closed socket, and that ends the process.
-        if (!isCommitting) await nextTurn();
+        if (!isCommitting && !tap) await nextTurn();
         if (hasFailed) await new Promise(() => undefined);
       }
     };
     try {
-      const value = await watchConnect(
-        this.layer.pool ?? this.around.pool(),
-        () => this.layer.transaction(run),
-        (client) => (tap = new TappedTransaction(client, setUp)),
-      );
+      const value = await (this.layer.tapped?.(
+        run,
+        (client) => (tap = new TappedTransaction(client, setUp, statements)).client,
+      ) ?? this.layer.transaction(run));
       if (tap) this.seesCommits = tap.hasSeenCommit;
       if (!tap?.hasSeenCommit) this.around.onUntapped?.();
       for (const action of onCommit) action();
@@ -145,49 +170,64 @@ export class LayerTransactions {
       hasFailed = true;
       if (known) known.isOver = true;
       const mayHaveCommitted = tap ? tap.commitError !== undefined : isCommitting;
-      throw this.explained(tap?.finishError ?? error, mayHaveCommitted, tap?.lastFailure);
-    } finally {
-      tap?.remove();
+      const thrown = statements.refusal ?? tap?.finishError ?? error;
+      throw this.explained(thrown, mayHaveCommitted, lastFailure);
     }
   }
 
   /** For one call: straight on the transaction's pg client if that is known, or else through the library. */
   private join(known: Known, outlastsSavepoints = false): CallerTransaction {
-    const how = { database: this.around.database, outlastsSavepoints };
-    if (known.session) return known.session.join(how);
-    const client = this.layer.connectionOf?.(known.tx);
+    if (known.session) return known.session.join({ outlastsSavepoints });
+    const client = known.id ? undefined : this.layer.connectionOf?.(known.tx);
     if (!client) return this.throughLibrary(known);
     let joined: CallerTransaction | undefined;
-    const joining = Promise.resolve(client).then((it) => (joined = PgSession.of(it).join(how)));
+    // With its option `pipeline`, pg sends a statement before it knows that the transaction has ended.
+    const joining = client.then(
+      (it: ClientBase & { pipeline?: boolean }) =>
+        (joined = it.pipeline ? this.throughLibrary(known) : PgSession.of(it).join()),
+    );
     // The call may be refused before it sends anything.
     joining.catch(() => undefined);
     return {
       bindsText: true,
-      query: async (sql, values) => (await joining).query(sql, values),
+      query: async (...args) => (await joining).query(...args),
       afterCommit: (action) => (joined ? joined.afterCommit(action) : action()),
     };
   }
 
-  private throughLibrary(known: Known): CallerTransaction {
-    let id: string | undefined;
-    const query = async (sql: string, values: readonly SqlValue[]): Promise<string | null> => {
-      const texts = [this.around.database, ...values].map((one) => one?.toString() ?? null);
-      for (let tries = 0; tries < 2 && !known.isOver; tries++) {
-        const [{ reply }] = (await this.send(known.tx, guarded(sql), texts)) as [{ reply: string }];
-        if (reply.startsWith(UNPROVEN)) continue;
-        if (reply === ELSEWHERE) throw onOtherDatabase();
-        const space = reply.indexOf(' ');
-        id = space < 0 ? reply : reply.slice(0, space);
-        return space < 0 ? null : reply.slice(space + 1);
+  private throughLibrary(known: Known, isSame = IS_SAME): CallerTransaction {
+    const { database = null } = this.around;
+    // The call's own, since a pg client goes on to other transactions.
+    let { id } = known;
+    let hasSent = false;
+    const run = async (sql: string, values: readonly SqlValue[]): Promise<string | null> => {
+      if (known.isOver) throw notOpen();
+      const texts = [id ?? database, ...values].map((one) => one?.toString() ?? null);
+      const reply = await this.send(known.tx, guarded(sql, id ? isSame : HAS_ID), texts);
+      const [found] = /^\d+/.exec(reply)!;
+      const [mark, rest] = [reply[found.length], reply.slice(found.length + 1)];
+      if (mark === '@' && id) throw notOpen();
+      if (mark === '@' && rest !== (database ?? rest)) {
+        throw refusal("is on another database than this module's");
       }
-      throw notOpen();
+      id = found;
+      // Only in a real transaction does a second try find the same id.
+      return mark === '@' ? run(sql, values) : mark ? rest : null;
     };
+    const query = (sql: string, values: readonly SqlValue[] = []): Promise<string | null> => {
+      hasSent = true;
+      const send = (): Promise<string | null> => run(sql, values);
+      const reply = (known.last = known.last?.then(send, send) ?? send());
+      const end = (): void => void (known.last === reply && (known.last = undefined));
+      reply.then(end, end);
+      return reply;
+    };
+    // A call that first waits for something, as for a slow schema, must learn now which transaction it is in.
+    const learnId = (): void => void (hasSent || query('select 1').catch(() => (id ??= '0')));
+    if (!id && isClient(known.tx)) queueMicrotask(() => process.nextTick(learnId));
     return {
       bindsText: true,
-      query: (sql, values = []) => {
-        const send = (): Promise<string | null> => query(sql, values);
-        return (known.last = known.last?.then(send, send) ?? send());
-      },
+      query,
       afterCommit: (action) => {
         if (known.onCommit && !known.isOver) known.onCommit.push(action);
         else if (id) this.watcher.afterCommit(id, action);
@@ -197,9 +237,10 @@ export class LayerTransactions {
   }
 
   /** A library's own error may quote the values, so it goes no further. */
-  private async send(tx: object, sql: string, values: (string | null)[]): Promise<unknown> {
+  private async send(tx: object, sql: string, values: (string | null)[]): Promise<string> {
     try {
-      return await untraced(() => this.layer.query(tx, sql, values));
+      const [row] = await untraced(() => this.layer.query(tx, sql, values));
+      return (row as { reply: string }).reply;
     } catch (error) {
       const cause = this.driverError(error);
       if (hasSqlState(cause, NO_ACTIVE_TRANSACTION)) throw notOpen();
@@ -231,43 +272,4 @@ export class LayerTransactions {
   private accepts(value: unknown): value is object {
     return Object(value) === value && this.layer.accepts(value as object);
   }
-}
-
-/**
- * `tx`, whose methods fail once `refusal` gives an error. A callback can outlive its job's timeout, and
- * its late writes would go to a connection that is back in the pool.
- */
-function fenced(tx: object, refusal: () => Error | false | undefined): object {
-  // A savepoint's callback gets a handle of its own.
-  const nested = (work: unknown): unknown =>
-    typeof work === 'function'
-      ? (inner: object): unknown => Reflect.apply(work, undefined, [fenced(inner, refusal)])
-      : work;
-  return new Proxy(tx, {
-    get(_, name): unknown {
-      const member: unknown = Reflect.get(tx, name);
-      if (typeof member !== 'function' || name in Object.prototype) return member;
-      return new Proxy(member, {
-        apply(_, __, args: unknown[]): unknown {
-          const error = refusal();
-          if (error) return failing(error);
-          return Reflect.apply(member, tx, name === 'transaction' ? args.map(nested) : args);
-        },
-      });
-    },
-  });
-}
-
-/** Stands for any query builder or promise: every call gives it again, and awaiting it rejects. */
-function failing(error: Error): unknown {
-  const chain: unknown = new Proxy(() => undefined, {
-    apply: () => chain,
-    get(_, name): unknown {
-      if (name !== 'then' && name !== 'catch' && name !== 'finally') return chain;
-      const rejected = Promise.reject(error);
-      rejected.catch(() => undefined);
-      return rejected[name].bind(rejected);
-    },
-  });
-  return chain;
 }

@@ -1,17 +1,19 @@
 import type { ClientBase, Pool, PoolClient } from 'pg';
 import { RAW_TEXT } from '@pg-queue/common';
-import type { DataLayer } from './data-layer.js';
+import type { ClientLayer, DataLayer } from './data-layer.js';
 
 /** Plain `pg`, where a transaction is a client that has sent BEGIN. */
-export function pgLayer(pool: Pool): DataLayer<ClientBase> {
+export function pgLayer(pool: Pool): ClientLayer<ClientBase> {
   return {
     name: 'pg',
     client: pool,
     accepts: isClient,
-    connectionOf: (tx) => tx,
     query: queryRows,
-    async transaction(work) {
-      const client = await pool.connect();
+    transaction(work) {
+      return this.tapped!(work, (client) => client);
+    },
+    async tapped(work, tap) {
+      const client = tap(await pool.connect());
       try {
         await client.query('BEGIN');
         const value = await work(client);
@@ -55,5 +57,5 @@ export function surviveLostConnections(pool: Pool): void {
  * Values that a library's query log cannot print. pg asks each for `toPostgres`. postgres.js adds it
  * to a string, which asks for `valueOf`, as a template or `String` does not.
  */
-export const unlogged = (values: (string | null)[], onPg?: () => void): unknown[] =>
-  values.map((text) => text && { toPostgres: () => (onPg?.(), text), valueOf: () => text });
+export const unlogged = (values: (string | null)[]): unknown[] =>
+  values.map((text) => text && { toPostgres: () => text, valueOf: () => text });

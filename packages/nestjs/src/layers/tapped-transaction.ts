@@ -1,94 +1,67 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Pool, PoolClient } from 'pg';
-import { type Executor, hasSqlState, IN_FAILED_TRANSACTION } from '@pg-queue/common';
+import type { PoolClient } from 'pg';
+import type { Executor } from '@pg-queue/common';
+import { END, type Statements } from './callback-fence.js';
 import { notOpen, PgSession } from './pg-session.js';
 
-// Postgres's own grammar, so that nothing depends on how a library spells these.
 const BEGIN = /^\s*(begin|start transaction)\b/i;
-const END = /^\s*(?:(commit|end)|rollback|abort)(?: work| transaction)?[\s;]*$/i;
 
 type Send = (...args: unknown[]) => Promise<unknown>;
 
 /**
- * A transaction that a library runs for us on a pg client, whose statements we see on their way. Our
- * first ones go with its BEGIN and our last with its COMMIT, so they cost no round trip. A write that
- * the callback did not await commits with the rest or not at all.
+ * A transaction of ours on a stand-in for its pg client, so that we see its statements on their way. Our
+ * first ones go with its BEGIN and our last with its COMMIT, and cost no round trip.
  */
 export class TappedTransaction {
   readonly session: PgSession;
+  readonly client: PoolClient;
   hasSeenCommit = false;
   /** Sends the last statement, once the library commits. */
   finish?: (sql: Executor) => Promise<unknown>;
   /** What `finish` threw, which the library may wrap. */
   finishError?: unknown;
   commitError?: Error;
-  /** The error that has spoilt the transaction. */
-  lastFailure?: unknown;
-  private hasBegun = false;
-  private isEnding = false;
-  private readonly underWay = new Set<Promise<unknown>>();
+  private state: 'new' | 'open' | 'ending' | 'ended' = 'new';
   private readonly send: Send;
-  readonly remove: () => void;
 
   constructor(
     client: PoolClient,
     private readonly setUp: string,
+    private readonly statements: Statements,
   ) {
+    this.send = client.query.bind(client) as Send;
     this.session = PgSession.of(client);
-    const { query, release } = client as { query: Send; release: unknown };
-    this.send = query.bind(client);
-    let isOn = true;
-    const tap: Send = (...args) => {
-      // Each taker of a client gets a `release` of its own. A later taker's BEGIN is not ours.
-      if (!this.hasBegun && client.release !== release) this.remove();
-      return isOn ? this.query(args) : this.send(...args);
-    };
-    Object.assign(client, { query: tap });
-    this.remove = () => {
-      isOn = false;
-      if (client.query === (tap as unknown)) Object.assign(client, { query });
-    };
+    const query: Send = (...args) => this.query(args);
+    const get = (_: object, name: keyof PoolClient): unknown =>
+      name === 'query' ? query : client[name];
+    this.client = this.session.adopt(new Proxy<PoolClient>(client, { get }));
   }
 
   get isOpen(): boolean {
-    return this.hasBegun && !this.isEnding;
-  }
-
-  /** Waits for the statements that the callback has left running, and for any that follow them. */
-  async settle(): Promise<void> {
-    await nextTurn();
-    while (this.underWay.size > 0 || this.session.last) {
-      await Promise.allSettled([...this.underWay, this.session.last]);
-      await nextTurn();
-    }
+    return this.state === 'open';
   }
 
   private query(args: unknown[]): Promise<unknown> {
     const { text = args[0], submit } = Object(args[0]) as { text?: unknown; submit?: unknown };
+    const sql = text as string;
     // These forms give no promise.
     if (submit || typeof args.at(-1) === 'function') return this.send(...args);
+    if (this.state === 'new' && BEGIN.test(sql)) {
+      this.state = 'open';
+      return this.send(`${sql}; ${this.setUp}`).then((all) => [all].flat()[0]);
+    }
+    const refusal = this.statements.refusalOf(sql);
+    if (refusal) return Promise.reject(refusal);
     // Behind the COMMIT or ROLLBACK, it would commit by itself.
-    if (this.isEnding) return Promise.reject(notOpen());
-    if (!this.hasBegun && BEGIN.test(text as string)) {
-      this.hasBegun = true;
-      return this.send(`${text as string}; ${this.setUp}`).then((all) => [all].flat()[0]);
-    }
-    const end = END.exec(text as string);
-    if (end) {
-      this.isEnding = true;
-      this.hasSeenCommit = end[1] !== undefined;
-      return (end[1] ? this.commit(args) : this.send(...args)).finally(this.remove);
-    }
-    const reply = this.send(...args);
-    this.underWay.add(reply);
-    reply.then(
-      () => this.underWay.delete(reply),
-      (error: unknown) => {
-        this.underWay.delete(reply);
-        if (!hasSqlState(error, IN_FAILED_TRANSACTION)) this.lastFailure = error;
-      },
-    );
-    return reply;
+    if (this.state === 'ending') return Promise.reject(notOpen());
+    if (!this.isOpen) return this.send(...args);
+    const end = END.exec(sql);
+    if (!end) return this.statements.track(this.send(...args), () => this.session.saw(sql));
+    this.state = 'ending';
+    this.hasSeenCommit = end[1] !== undefined;
+    return (end[1] ? this.commit(args) : this.send(...args)).finally(() => {
+      this.state = 'ended';
+      this.session.saw(this.finishError || this.commitError ? 'rollback' : sql);
+    });
   }
 
   private async commit(args: unknown[]): Promise<unknown> {
@@ -105,29 +78,5 @@ export class TappedTransaction {
     // A deferred constraint is the app's own, so its library gets to report it.
     if (this.commitError) throw this.commitError;
     return result;
-  }
-}
-
-/** Calls `open`. If that asks `pool` for a connection at once, `onClient` gets it before `open` does. */
-export function watchConnect<T>(
-  pool: Pool | undefined,
-  open: () => T,
-  onClient: (client: PoolClient) => void,
-): T {
-  if (!pool) return open();
-  const { connect } = pool as { connect: unknown };
-  const restore = (): Pool => Object.assign(pool, { connect });
-  const watched = (done?: (error: unknown, ...given: unknown[]) => void): unknown => {
-    const connecting = restore()
-      .connect()
-      .then((client) => (onClient(client), client));
-    if (!done) return connecting;
-    return connecting.then((client) => done(undefined, client, client.release.bind(client)), done);
-  };
-  Object.assign(pool, { connect: watched });
-  try {
-    return open();
-  } finally {
-    restore();
   }
 }

@@ -31,6 +31,7 @@ export function prismaLayer(
   return {
     name: 'Prisma',
     client: prisma,
+    hasBuilders: true,
     accepts: (value) => typeof (value as PrismaTransaction).$queryRawUnsafe === 'function',
     transaction: (work) => prisma.$transaction(work, { timeout, maxWait, ...options }),
     query: async (tx, sql, values) => (await tx.$queryRawUnsafe(sql, ...values)) as unknown[],

@@ -1,11 +1,11 @@
-import type { ClientBase, Pool } from 'pg';
-import type { DataSource, QueryRunner } from 'typeorm';
+import type { ClientBase, Pool, PoolClient } from 'pg';
+import type { DataSource, EntitySubscriberInterface, QueryRunner } from 'typeorm';
 import { PgQueueError, warnOnce } from '@pg-queue/common';
 import type { ClsTransactions } from '../layers/cls-transactions.js';
-import type { DataLayer } from '../layers/data-layer.js';
+import type { ClientLayer } from '../layers/data-layer.js';
 import { type AppHost, layerHost, type LayerSettings } from '../layers/layer-host.js';
 import { queryRows } from '../layers/pg-layer.js';
-import { refusal } from '../layers/pg-session.js';
+import { PgSession, refusal } from '../layers/pg-session.js';
 import { CommittedWrites } from './committed-writes.js';
 import { readFromPrimary } from './read-from-primary.js';
 
@@ -13,19 +13,48 @@ const UNTAPPED =
   "This version of TypeORM does not show us a transaction's statements. completeWith and " +
   'transactional steps are still atomic, but slower, and a write that they do not await may commit apart.';
 
+const DROPS_STATEMENTS = /\b(discard\s+all|deallocate)\b/i;
+
 /** TypeORM, where a transaction is a query runner. */
-function typeOrmLayer(dataSource: DataSource): DataLayer<QueryRunner> {
-  const connectionOf = (runner: QueryRunner): Promise<ClientBase> => runner.connect();
+function typeOrmLayer(dataSource: DataSource): ClientLayer<QueryRunner> {
+  /** Of the runners whose transactions we have joined. */
+  const sessions = new WeakMap<QueryRunner, PgSession>();
+  const connectionOf = async (runner: QueryRunner): Promise<ClientBase> => {
+    const client = (await runner.connect()) as ClientBase;
+    const session = PgSession.of(client);
+    session.keepsStatements ??= true;
+    sessions.set(runner, session);
+    // A DataSource that is initialized again has a new list.
+    if (!dataSource.subscribers.includes(subscriber)) dataSource.subscribers.push(subscriber);
+    return client;
+  };
+  const subscriber: EntitySubscriberInterface = {
+    // By the time of its reply, pg has sent whatever waited behind it.
+    beforeTransactionRollback: ({ queryRunner }) => sessions.get(queryRunner)?.saw('rollback'),
+    afterQuery({ queryRunner, query }) {
+      sessions.get(queryRunner)?.saw(query);
+      if (!DROPS_STATEMENTS.test(query)) return undefined;
+      return connectionOf(queryRunner).then(
+        (it) => void (PgSession.of(it).keepsStatements = false),
+      );
+    },
+  };
+  dataSource.subscribers.push(subscriber);
   return {
     name: 'TypeORM',
     client: dataSource.manager,
     accepts: (value) => isTransactionOf(dataSource, runnerOf(value)),
     connectionOf,
     query: async (runner, sql, values) => queryRows(await connectionOf(runner), sql, values),
-    async transaction(work) {
+    transaction(work) {
+      return this.tapped!(work, (client) => client);
+    },
+    async tapped(work, tap) {
       const runner = dataSource.createQueryRunner('master');
       try {
-        await runner.connect();
+        const client = Promise.resolve(tap((await connectionOf(runner)) as PoolClient));
+        // The runner is our own, and sends each statement to what this gives.
+        runner.connect = () => client;
         await runner.startTransaction();
         const value = await work(runner);
         await runner.commitTransaction();
@@ -50,7 +79,7 @@ async function rollBack(runner: QueryRunner): Promise<void> {
 /** The host for a `DataSource`, whose users give and get an `EntityManager` in place of its runner. */
 export function typeOrmHost(
   dataSource: DataSource,
-  { listener, ...settings }: Pick<LayerSettings, 'listener' | 'currentManager'>,
+  { listener, schema, ...settings }: Pick<LayerSettings, 'listener' | 'schema' | 'currentManager'>,
   cls: ClsTransactions,
 ): AppHost {
   // `master` is the pool on the primary, with or without replication.
@@ -73,7 +102,14 @@ export function typeOrmHost(
   };
   const { isolationLevel } = dataSource.options;
   const onUntapped = (): void => warnOnce(host.logger, UNTAPPED);
-  const host = layerHost(layer, { pool, listener, isolationLevel, currentManager, onUntapped });
+  const host = layerHost(layer, {
+    pool,
+    listener,
+    schema,
+    isolationLevel,
+    currentManager,
+    onUntapped,
+  });
   const committed = new CommittedWrites(dataSource);
 
   return {

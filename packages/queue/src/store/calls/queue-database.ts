@@ -51,6 +51,7 @@ export class QueueDatabase {
     );
     const invocation = `"${this.schema}".${called.name}(${places.join()})`;
     options.outlastsRoleTimeout = called.outlastsRoleTimeout;
+    options.mayPrepare = this.pool.names.areUsed;
     let text: string | null;
     try {
       if (called.returns === 'table') {

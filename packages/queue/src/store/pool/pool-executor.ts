@@ -51,7 +51,7 @@ class ForeignTransaction extends Error {}
  */
 export class PoolExecutor implements Executor {
   readonly charset = new Charset();
-  private readonly names = new StatementNames();
+  readonly names = new StatementNames();
   private forceReadCommitted = false;
 
   constructor(
