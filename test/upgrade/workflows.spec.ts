@@ -64,6 +64,10 @@ const SINCE_TWO: Record<string, PodHandler> = {
     await job.sleep('long', '1d');
     return paid;
   },
+  renamed: async (job: any, { say, library }) => {
+    await job.step(library.isNew ? 'pay' : 'charge', () => say('paid'), { compensate: () => 0 });
+    await job.sleep('long', '1d');
+  },
   saga: async (job: any, { say }) => {
     await job.step('a', () => 'A', { compensate: (result) => say(`undo ${result}`) });
     await job.sleep('short', 1);
@@ -137,6 +141,11 @@ test.each(RELEASES)('workflows in flight go on from format $format', async (rele
     'up',
     'wallet',
   ]);
+  await admin.retry(ids.renamed);
+  expect(await until(async () => (await admin.getJob(ids.renamed)).held)).toMatchObject({
+    stored: 'charge',
+    called: 'pay',
+  });
   await admin.cancel(ids.saga);
   await until(async () => (await admin.getJob(ids.saga)).compensation.state === 'completed');
   expect(said).toEqual(['undo B', 'undo A']);

@@ -19,7 +19,7 @@ export class QuickRandom extends Random {
 export interface StepNode {
   type: 'step';
   ms: number;
-  /** How many of its first executions throw. */
+  /** How many of its first executions throw. One that throws more than twice has the same error each time. */
   fails: number;
   transaction?: boolean;
   compensates?: boolean;
@@ -246,7 +246,7 @@ export class Ledger {
   end(execution: Execution): string {
     const throws = Number(execution.result.split('#')[1]) < execution.node.fails;
     execution.outcome = throws ? 'threw' : 'returned';
-    if (throws) throw new Planned(execution.result);
+    if (throws) throw new Planned(execution.node.fails > 2 ? execution.name : execution.result);
     return execution.result;
   }
 

@@ -43,6 +43,8 @@ const deployed = {
   },
 } as z.ZodType;
 
+const Checked = defineQueue('checked', { schema: deployed });
+
 @Injectable()
 class Guarded {
   @JobHandler('guarded')
@@ -60,7 +62,7 @@ const { app, queue, logs } = await startApp(db, {
   providers: [
     handler('work', (job) => work(job), options),
     handler('single', (job) => work(job), { concurrency: 1 }),
-    handler(defineQueue('checked', { schema: deployed }), (job) => work(job), options),
+    handler(Checked, (job) => work(job), options),
     handler(defineQueue('mostly plain', { schema: deployed }), (job) => work(job), options),
     handler('impatient', (job) => work(job), { ...options, maxAttempts: 20, timeout: 500 }),
     Guarded,
@@ -214,6 +216,40 @@ describe('a replay', () => {
     isValid = true;
   });
 
+  test('changes the global Error only while it has an error whose class it lacks', async () => {
+    class NoFunds extends Error {}
+    const isChanged = () => Object.hasOwn(Error, Symbol.hasInstance);
+    work = async (job) => {
+      const error = await job.step('card', failing('card', new NoFunds())).catch((one) => one);
+      await job.sleep('nap', '1d');
+      ran.push(isChanged(), job.payload && error instanceof NoFunds, isChanged());
+    };
+    for (const isTested of [false, true]) {
+      const id = await start('work', isTested);
+      await reaches(id, 'scheduled');
+      // As if another process had thrown it.
+      await db.query(
+        `update pgqueue.step set error = replace(error::text, $2, 'Unseen')::json where job_id = $1`,
+        [id, 'NoFunds'],
+      );
+      Object.defineProperty(NoFunds, 'name', { value: 'Unseen' });
+      await finish(id);
+      Object.defineProperty(NoFunds, 'name', { value: 'NoFunds' });
+      await until(() => !isChanged());
+    }
+    expect(ran).toEqual(['card', true, false, true, 'card', true, true, false]);
+  });
+
+  test('makes the children of a call that had failed', async () => {
+    schema = z.never();
+    work = async (job) => {
+      if (job.payload) return 'made';
+      const made = job.children('all', [{ queue: Checked, payload: true }]);
+      return (await made.finally(() => (schema = z.any())))[0].result;
+    };
+    expect(await run()).toBe('made');
+  });
+
   test('that could not give back the class of a caught error is warned of, once', async () => {
     // A class from before the keyword inherits no static member.
     function Unlisted() {}
@@ -284,19 +320,38 @@ test('a workflow that runs for ever hands its key and its unread messages to the
   expect(ran).toEqual([2]);
 });
 
-test('a step in a catch that has rethrown is not renamed in silence', async () => {
-  work = async (job) => {
+describe('a catch that has rethrown', () => {
+  const booking = (reply: (job) => unknown) => async (job) => {
     try {
       await job.step('book', failing('book'));
     } catch (error) {
-      await step(job, job.attempt === 1 ? 'apologize' : 'say sorry');
+      await reply(job);
       throw error;
     }
   };
-  await reaches(await start(), 'dead');
-  expect(
-    logs.filter((line) => /"say sorry" before the stored "apologize"/.test(line)),
-  ).toHaveLength(1);
+
+  test('holds the job if its step is renamed and the same error comes again', async () => {
+    work = booking(async (job) => {
+      await step(job, 'apologize');
+      work = booking((job) => step(job, 'say sorry'));
+    });
+    const id = await start();
+    const { held } = await shown(id, ({ held, state }) => held && state === 'scheduled');
+    expect(held).toMatchObject({ stored: 'apologize', called: 'say sorry' });
+    work = booking((job) => step(job, 'say sorry', { renamedFrom: 'apologize' }));
+    await admin.retry(id);
+    await reaches(id, 'dead');
+    expect(ran).toEqual(['book', 'apologize', 'book', 'book']);
+  });
+
+  test('may take another way in each attempt, which is logged', async () => {
+    work = booking((job) => step(job, `alert ${job.attempt}`));
+    await reaches(await start(), 'dead');
+    expect(ran).toEqual(['book', 'alert 1', 'book', 'alert 2', 'book', 'alert 3']);
+    expect(logs.filter((line) => /"alert 2" before the stored "alert 1"/.test(line))).toHaveLength(
+      1,
+    );
+  });
 });
 
 describe('a deploy', () => {
@@ -619,6 +674,35 @@ describe('compensation', () => {
       ['undo b', 20],
       ['undo a', 10],
     ]);
+  });
+
+  test('undoes children with the payload that made them, though it changed before they ended', async () => {
+    work = async (job) => {
+      if (job.payload === 'child') return job.sleep('nap', '1d');
+      await job.children('all', [{ queue: 'work', payload: 'child' }], refund(job, 'all'));
+      throw new PermanentError('no');
+    };
+    const id = await start('work', 10);
+    await reaches(id, 'blocked');
+    await admin.update(id, { payload: 500 });
+    await wake((await admin.listJobs({ parent: id })).jobs[0].id);
+    await undone(id);
+    expect(ran).toEqual([['undo all', 10]]);
+  });
+
+  test('undoes a step by the key that it had, once its renamedFrom is gone', async () => {
+    const paying = (more?: object) => async (job) => {
+      const compensate = (_, { idempotencyKey }) => ran.push(idempotencyKey);
+      await job.step('pay', (context) => compensate(null, context), { compensate, ...more });
+      await job.sleep('nap', '1d');
+    };
+    work = paying({ renamedFrom: 'charge' });
+    const id = await start();
+    await reaches(id, 'scheduled');
+    work = paying();
+    await admin.cancel(id);
+    await undone(id);
+    expect(ran).toEqual([ran[0], ran[0]]);
   });
 
   test("undoes a flow's deleted job with the inputs that it saw", async () => {

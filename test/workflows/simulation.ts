@@ -264,7 +264,6 @@ export class Simulation {
         ending || this.isCancelled || ledger.faults.push(`It was aborted: ${String(error)}`),
         abort(error)
       ),
-      onCaughtUp: () => undefined,
       warn: () => this.rethrows || ledger.faults.push('It was taken for an old job'),
       onLateCall: () => {
         this.isRoused = true;
@@ -347,7 +346,7 @@ export class Simulation {
     return {
       ...{ kind: 'step', name, isTransactional: node.transaction, resultOf },
       errorOf: ({ error: json, failures }) => {
-        const { error, message } = restoreError(json!);
+        const { error, message } = restoreError(json!, this);
         return {
           error: node.maxAttempts ? new StepFailedError(name, failures!, message, error) : error,
         };

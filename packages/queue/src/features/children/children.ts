@@ -120,13 +120,10 @@ export class Children {
       resultOf: (entry) => this.found ?? this.replay(entry),
       undo:
         compensate &&
-        (async ({ name }, mark) => {
-          const { outcomes } = await this.read(name, { latest: true });
+        (async (entry, mark) => {
+          const { outcomes } = await this.read(entry.name, { latest: true });
           const { number } = this.context.attempt;
-          await compensate(
-            outcomes,
-            new LazyContext(this.workflow, rest.renamedFrom ?? this.step, number),
-          );
+          await compensate(outcomes, new LazyContext(this.workflow, entry, number));
           await mark();
         }),
     });

@@ -42,6 +42,8 @@ begin
   end if;
 
   v_reply := pgqueue.enqueue_many(null, p_payloads, p_options, p_sender);
+  -- An earlier run may have stored why it could not make them.
+  delete from pgqueue.step where job_id = v_id and name = v_step and child_ids is null;
   insert into pgqueue.step (job_id, name, kind, state, compensation, child_ids) values (
     v_id, v_step, 'children', 'open', case when v_has_undo then 'pending' end,
     array(select json_array_elements_text(v_reply -> 'ids')::bigint)

@@ -56,7 +56,7 @@ export class Compensator {
       (this.handled = handle(edition).catch((error: unknown) => (this.replayError = error)));
     const found = await journal.find(now, replay);
     if (attempt.sleepMs !== undefined) return;
-    this.workflow.onCaughtUp();
+    journal.liftHold();
 
     const failures: unknown[] = [];
     for (const tries of found) {

@@ -108,12 +108,7 @@ export class MessageReceiver {
             result: workflow.encode(output, `The message "${name}"`),
             isRaw: undefined,
           };
-        workflow.journal.writer.note({
-          name: noteFor(entry),
-          kind: 'note',
-          state: 'done',
-          ...checked,
-        });
+        workflow.journal.writer.note(noteFor(entry), checked);
         return offer;
       } catch (error) {
         if (!hasCode(error, 'INVALID_PAYLOAD')) throw error;

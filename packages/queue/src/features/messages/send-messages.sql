@@ -6,9 +6,10 @@ create or replace function pgqueue.send_messages(p_messages jsonb, p_is_brief bo
 language plpgsql :index_plans as $$
 declare
   c_most_unread constant integer := 10000;
+  c_few constant integer := 64;
+  c_recount_every constant integer := 500;
   v_given record;
   v_is_new boolean;
-  v_counted_id bigint;
   v_unread integer;
   v_reply text;
   v_replies json[] := '{}';
@@ -52,9 +53,11 @@ begin
     end if;
 
     if v_given.is_dead is not null then
-      if v_counted_id is distinct from v_given.id then
-        v_counted_id := v_given.id;
-        select count(*) into v_unread from pgqueue.message where job_id = v_counted_id;
+      -- Counting a long backlog for each message would be quadratic, so the newest one carries the number. That
+      -- misses messages that were received, moved or sent at the same time, so now and then they are counted.
+      v_unread := (select backlog from pgqueue.message where job_id = v_given.id and backlog is not null order by id desc limit 1);
+      if v_unread is null or v_unread % c_recount_every = 0 or v_unread >= c_most_unread then
+        select count(*) into v_unread from pgqueue.message where job_id = v_given.id;
       end if;
       if v_unread >= c_most_unread then
         perform from pgqueue.message_key where job_id = v_given.id and key = v_given."unique";
@@ -68,12 +71,11 @@ begin
     end if;
 
     if v_reply = 'sent' then
-      insert into pgqueue.message (job_id, name, key, payload, queue, job_key, job_group, or_payload, or_options, is_left)
+      insert into pgqueue.message (job_id, name, key, payload, queue, job_key, job_group, or_payload, or_options, is_left, backlog)
       values (
         v_given.id, v_given.name, v_given."unique", v_given.payload::json, v_given.queue, v_given.key, v_given."group",
-        v_given.or_payload, v_given.or_options, nullif(v_given.is_dead, false)
+        v_given.or_payload, v_given.or_options, nullif(v_given.is_dead, false), case when v_unread >= c_few then v_unread + 1 end
       );
-      v_unread := v_unread + 1;
       v_ids := v_ids || v_given.id;
     end if;
     v_replies := v_replies || case when v_given.or_options is null then to_json(v_reply) else

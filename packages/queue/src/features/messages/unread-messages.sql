@@ -100,7 +100,7 @@ declare
   v_moved record;
 begin
   with moved as (
-    update pgqueue.message set job_id = p_to where job_id = p_from and (p_ids is null or id = any (p_ids))
+    update pgqueue.message set job_id = p_to, backlog = null where job_id = p_from and (p_ids is null or id = any (p_ids))
     returning id, key
   ), keyed as (
     insert into pgqueue.message_key (job_id, key) select p_to, key from moved where key is not null

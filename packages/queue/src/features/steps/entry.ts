@@ -34,8 +34,15 @@ export interface Entry extends Answer {
   /** The messages that an open receive waits for. */
   names?: string[];
   compensation?: 'pending' | 'done';
+  /** The name that its idempotency key is made from, if not its own. So the key outlasts every new name. */
+  keyName?: string;
   savedAt?: number;
+  /** When its children were made, if it has been saved since. */
+  begunAt?: number;
 }
+
+/** The name of the note that is open while a job is held. */
+export const HOLD = '\x1fhold';
 
 export type Place = Pick<Entry, 'position' | 'isOptional'>;
 
@@ -58,11 +65,11 @@ export interface Change extends Entry {
 export function copyOf(entry: Entry): Change {
   const { name, kind, state, position, isOptional, lagMs, result, message, isRaw, isProvisional } =
     entry;
-  const { error, failures, dueAt, names, compensation } = entry;
+  const { error, failures, dueAt, names, compensation, keyName } = entry;
   // prettier-ignore
   return {
     name, kind, state, position, isOptional, lagMs, result, message, isRaw, isProvisional, error, failures, dueAt,
-    names, compensation, isMoved: undefined, outlastsCancel: undefined, takes: undefined,
+    names, compensation, keyName, isMoved: undefined, outlastsCancel: undefined, takes: undefined,
   };
 }
 

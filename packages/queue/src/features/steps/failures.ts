@@ -1,6 +1,20 @@
+import { createHash } from 'node:crypto';
 import { type Entry, isSettled, type Place } from './entry.js';
 import type { Call, StepRequest } from './journal-calls.js';
 import type { JournalWriter } from './journal-writer.js';
+
+/** The name of the note about the last failure that was opened again: its error, and the outcomes that followed. */
+const REOPENED = '\x1freopened';
+
+type Reopened = [digest: string, followers: string[]];
+
+/** Equal for two failures of one call, in one place, that a `catch` cannot tell apart. */
+function digestOf({ name, error }: Entry, position: number): string {
+  const parts: unknown = JSON.parse(error!, (key, part: unknown) => (key === 'stack' ? 0 : part));
+  return createHash('sha256')
+    .update(JSON.stringify([name, position, parts]))
+    .digest('base64');
+}
 
 /**
  * Decides which of a run's failures stand. The handler is told of one at once, and it is stored as standing
@@ -13,6 +27,8 @@ export class Failures {
   readonly unpassed = new Map<Entry, Place | undefined>();
   /** The entry behind each error that the handler has been told. */
   readonly told = new Map<unknown, Entry>();
+  /** The handler has read `job.attempt`, so the same failure need not lead it the same way. */
+  knowsAttempt = false;
 
   constructor(
     private readonly entries: Map<string, Entry>,
@@ -50,12 +66,29 @@ export class Failures {
         one.kind !== 'note' && !one.isOptional && (!isSettled(one) || one.position! >= first),
     );
     if (later.some(({ compensation }) => compensation === 'pending'))
-      writer.note(noteOfWay(stored));
+      writer.note(WAY + waysOf(stored).length, { result: JSON.stringify(keptOf(stored)) });
+    const followers = later.filter((one) => isSettled(one) && one !== reopened[0]);
+    const names =
+      reopened.length === 1 && !this.knowsAttempt ? followers.map(({ name }) => name) : [];
+    const note: Reopened = [digestOf(reopened[0]!, first), names];
+    writer.note(REOPENED, { result: JSON.stringify(note) });
     for (const entry of later) entry.isOptional = true;
     // The first is sure to be called again.
     for (const entry of reopened)
       Object.assign(entry, { state: 'open', isOptional: entry.position !== first });
     for (const entry of [...reopened, ...later]) writer.mark(entry, { isMoved: true });
+  }
+
+  /** If this failure is just like the one that was opened again, the outcomes that followed that one, last first. */
+  followersOf(entry: Entry, position: number): Entry[] {
+    const json = this.entries.get(REOPENED)?.result;
+    if (!json || this.knowsAttempt) return [];
+    const [digest, names] = JSON.parse(json) as Reopened;
+    const followers = names.map((name) => this.entries.get(name)!);
+    const isLeft = (one: Entry): unknown =>
+      one.isOptional && isSettled(one) && !this.calls.has(one.name);
+    if (digest !== digestOf(entry, position) || !followers.every(isLeft)) return [];
+    return followers.sort((a, b) => b.position! - a.position!);
   }
 
   isStored({ name, compensation }: Entry): boolean {
@@ -85,30 +118,13 @@ type Kept = Pick<Entry, 'name' | 'state' | 'position' | 'isOptional' | 'error' |
 const waysOf = (entries: Entry[]): Entry[] =>
   entries.filter(({ name, kind }) => kind === 'note' && name.startsWith(WAY));
 
-/** The note that keeps the way which these entries stand for. */
-function noteOfWay(entries: Entry[]): Entry {
-  const kept = entries.flatMap(
-    ({ name, kind, state, position, isOptional, error, failures }): Kept[] => {
-      // It is left over from an earlier way.
-      if (kind === 'note' || (isOptional && position !== undefined && state !== 'open')) return [];
-      return [
-        {
-          name,
-          state,
-          position,
-          isOptional,
-          failures,
-          error: state === 'failed' ? error : undefined,
-        },
-      ];
-    },
-  );
-  return {
-    name: WAY + waysOf(entries).length,
-    kind: 'note',
-    state: 'done',
-    result: JSON.stringify(kept),
-  };
+/** The way that these entries stand for, without what is left over from earlier ones. */
+function keptOf(entries: Entry[]): Kept[] {
+  return entries.flatMap(({ name, kind, state, position, isOptional, error, failures }) => {
+    if (kind === 'note' || (isOptional && position !== undefined && state !== 'open')) return [];
+    if (state !== 'failed') error = undefined;
+    return { name, state, position, isOptional, failures, error };
+  });
 }
 
 /** The entries that have a compensation to run, last first. */

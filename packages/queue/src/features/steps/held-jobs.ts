@@ -3,6 +3,7 @@ import type { FeatureFacts, Finding } from '../../run/feature.js';
 import { type Attempt, describe } from '../../run/ownership/attempt.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { rouseHeldJobs } from './calls.js';
+import { HOLD } from './entry.js';
 import type { Mismatch } from './journal-calls.js';
 import type { Journal } from './journal.js';
 
@@ -25,9 +26,6 @@ export function heldFindings({ heldJobs }: FeatureFacts): Finding[] {
       'The log and "npx pg-queue job" name the steps. Roll back, or give the new step added or renamedFrom.',
   }));
 }
-
-/** The name of the note that is open while a job is held. */
-export const HOLD = '\x1fhold';
 
 /** A held job is tried again after a share of the time since it was held, or since the last boot. */
 const AGAIN = { leastMs: 3000, share: 0.5, mostMs: 600_000 };
@@ -78,8 +76,7 @@ export class HeldJobs {
     const result = JSON.stringify(mismatch);
     const before = journal.entries.get(HOLD);
     const isSame = before?.state === 'open' && before.result === result;
-    if (!isSame)
-      journal.writer.note({ name: HOLD, kind: 'note', state: 'open', result, dueAt: now });
+    if (!isSame) journal.writer.note(HOLD, { state: 'open', result, dueAt: now });
 
     // One deploy may hold a great many.
     const { queue } = attempt.claim;

@@ -50,7 +50,7 @@ export interface StepFailure extends Failure {
 export interface StepAttempt {
   /** Counts from 1. */
   number: number;
-  entryName: string;
+  entry: Entry;
   /** For a step that stores itself in its own transaction: gives the change to store there. */
   seal: (answer: Answer) => Change;
 }
@@ -158,6 +158,4 @@ export interface JournalHost {
   giveUp(): void;
   /** The handler has gone on after its run had parked or been held. */
   onLateCall(isReturn?: boolean): void;
-  /** The replay has reached the end of the stored entries. */
-  onCaughtUp(): void;
 }

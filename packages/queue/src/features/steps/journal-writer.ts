@@ -24,8 +24,9 @@ export class JournalWriter {
   }
 
   /** Adds an entry that no call asks for. */
-  note(entry: Entry): void {
-    this.entries.set(entry.name, entry);
+  note(name: string, more?: Partial<Entry>): void {
+    const entry: Entry = { name, kind: 'note', state: 'done', ...more };
+    this.entries.set(name, entry);
     this.mark(entry);
   }
 

@@ -14,14 +14,14 @@ language sql stable as $$
       case when state is not null then failures else (
         select attempts from pgqueue.step_failure f where f.job_id = p_id and f.name = s.name
       ) end,
-      error
+      error, key_name, begun_at
     from pgqueue.step s where job_id = p_id
     order by name
   ) union all (
     select
       job_id, name, since, null::json, timeout_at, case when message_names is null then 'children' else 'receive' end,
       null, null::bigint[], null, 'open', null::integer, true, null::boolean, null::boolean, null::integer,
-      null::integer, null::json
+      null::integer, null::json, null, null::timestamptz
     from pgqueue.wait w
     -- `offset 0` keeps this a look-up by key for each row.
     where job_id = p_id and not exists (select from pgqueue.step where job_id = p_id and name = w.name offset 0)
@@ -30,7 +30,7 @@ language sql stable as $$
     select
       job_id, name, failed_at, null::json, retry_at, 'step', null, null::bigint[], null,
       case when retry_at is null then 'failed' else 'open' end, null::integer, true, null::boolean,
-      null::boolean, null::integer, attempts, error
+      null::boolean, null::integer, attempts, error, null, null::timestamptz
     from pgqueue.step_failure f
     where job_id = p_id and not exists (select from pgqueue.step where job_id = p_id and name = f.name offset 0)
     order by name
@@ -43,7 +43,8 @@ language sql stable as $$
   select json_strip_nulls(json_build_object(
     'name', e.name, 'kind', e.kind, 'state', e.state, 'position', e.position, 'isOptional', e.is_optional, 'isRaw', e.is_raw,
     'isProvisional', e.is_provisional, 'lagMs', e.lag_ms, 'failures', e.failures, 'json', e.result::text,
-    'error', e.error::text, 'message', e.message_name, 'compensation', e.compensation,
+    'error', e.error::text, 'message', e.message_name, 'compensation', e.compensation, 'keyName', e.key_name,
+    'begunAt', 1000 * date_part('epoch', e.begun_at),
     'dueAt', 1000 * date_part('epoch', e.wake_at), 'savedAt', 1000 * date_part('epoch', e.saved_at)
   ))::text
 $$;
@@ -110,13 +111,13 @@ create or replace function pgqueue.step_changes(p_steps jsonb)
 returns table (
   job integer, name text, kind text, state text, "position" integer, "isOptional" boolean, "isRaw" boolean,
   "isProvisional" boolean, "lagMs" integer, failures integer, result text, error text, message text,
-  compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
+  compensation text, "keyName" text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
 )
 language sql immutable as $$
   select * from jsonb_to_recordset(p_steps) as (
     job integer, name text, kind text, state text, "position" integer, "isOptional" boolean, "isRaw" boolean,
     "isProvisional" boolean, "lagMs" integer, failures integer, result text, error text, message text,
-    compensation text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
+    compensation text, "keyName" text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
   )
 $$;
 
@@ -176,11 +177,11 @@ begin
   ), stored as (
     insert into pgqueue.step as old (
       job_id, name, kind, state, position, is_optional, is_raw, is_provisional, lag_ms, failures, result, error,
-      message_name, compensation, wake_at
+      message_name, compensation, key_name, wake_at
     )
     select
       job_id, name, kind, state, position, "isOptional", "isRaw", "isProvisional", "lagMs", failures, result::json,
-      error::json, message, compensation, clock_timestamp() + "waitMs" * interval '1 ms'
+      error::json, message, compensation, "keyName", clock_timestamp() + "waitMs" * interval '1 ms'
     from changes c
     -- `offset 0` keeps this a look-up by key.
     where "isMoved" is not true or not exists (select from pgqueue.step where job_id = c.job_id and name = c.name offset 0)
@@ -193,6 +194,7 @@ begin
         excluded.lag_ms, excluded.failures, excluded.result, excluded.error, excluded.message_name,
         excluded.compensation, excluded.saved_at
       ),
+      begun_at = case when old.child_ids is not null then coalesce(old.begun_at, old.saved_at) end,
       wake_at = coalesce(case when excluded.kind in ('sleep', 'receive') then old.wake_at end, excluded.wake_at)
     -- A step whose commit went unanswered looks failed to its run, and must not run again for that.
     where (old.kind = 'step' and old.state = 'done' and excluded.state <> 'done') is not true

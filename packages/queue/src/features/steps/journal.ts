@@ -4,6 +4,7 @@ import {
   type Answer,
   copyOf,
   type Entry,
+  HOLD,
   isOld,
   isSettled,
   type JournalStore,
@@ -22,7 +23,7 @@ import type {
 } from './journal-calls.js';
 import { JournalWriter, type Remarks } from './journal-writer.js';
 import { RaceAwarePromise } from './race-aware-promise.js';
-import { noteOfAdded, Script } from './script.js';
+import { ADDED, Script } from './script.js';
 import { forgetOffer, POLL_MS, Waits } from './waits.js';
 
 const MOST_ENTRIES = 100_000;
@@ -77,7 +78,7 @@ export class Journal {
 
   private readonly calls = new Map<string, Call>();
   private readonly script = new Script(this.entries, this.calls);
-  private readonly failures: Failures;
+  readonly failures: Failures;
   private readonly unstarted = new Set<Call>();
   /** Calls whose stored outcome is not in the script, and so needs a new position. */
   private readonly unplaced = new Set<Call>();
@@ -236,10 +237,8 @@ export class Journal {
       return this.search.end();
     }
     if (called) return this.takeTurn(() => this.script.outcomes.pop() && this.tellStored(called));
-    if (!this.isCaughtUp && !this.script.missing) {
-      this.isCaughtUp = true;
-      this.host.onCaughtUp();
-    }
+    this.isCaughtUp ||= !this.script.missing;
+    if (this.isCaughtUp && !this.script.unreached) this.liftHold();
     for (const call of this.unstarted) {
       if (this.mayStart(call) && (call.request.kind !== 'step' || this.host.takeSlot()))
         this.start(call);
@@ -251,6 +250,13 @@ export class Journal {
     if (!this.waits.look(this.now, post, () => this.advance()) && !this.answerFirst()) this.rest();
   }
 
+  /** The code fits the stored entries. */
+  liftHold(): void {
+    if (this.entries.get(HOLD)?.state !== 'open') return;
+    this.writer.note(HOLD);
+    void this.writer.flush();
+  }
+
   // Taking calls
 
   private open(entries: Entry[]): void {
@@ -259,7 +265,7 @@ export class Journal {
       this.entries.set(entry.name, entry);
       entry.isOptional ||= this.options.isUnordered;
     }
-    this.script.read();
+    this.script.read(this.options.isUnordered || this.options.isUndoing);
     this.lastPosition = this.script.outcomes[0]?.position ?? 0;
     this.isLoaded = true;
     for (const admit of this.beforeLoad.splice(0)) admit();
@@ -285,6 +291,9 @@ export class Journal {
     }
     const entry =
       stored ?? copyOf({ name, kind: request.kind, state: 'open', lagMs: lagMs || undefined });
+    // A crash may have cut it off under its old name, before anything was stored.
+    const keyName = request.renamedFrom ?? request.name;
+    if (!stored && keyName !== name) entry.keyName = keyName;
     call.entry = entry;
     call.parent = parent;
     call.isNew = !stored;
@@ -421,7 +430,28 @@ export class Journal {
     this.failures.told.set(error, entry);
     if (request.within) this.calls.delete(entry.name);
     else this.failures.tries.set(request.name, (this.failures.tries.get(request.name) ?? 0) + 1);
+    if (!request.within) this.expectSameWay(call);
     call.reject(error);
+  }
+
+  /**
+   * A step that was tried again has failed just as before, with nothing else under way. Unchanged code then makes
+   * the calls that it made before, so those are replayed like any others.
+   */
+  private expectSameWay(call: Call): void {
+    const others = [this.unstarted, this.unplaced, this.waits, this.running.keys(), this.line];
+    if (!this.isCaughtUp || this.options.isUnordered || this.options.isUndoing) return;
+    if (others.some((some) => [...some].some((other) => other !== call))) return;
+    const followers = this.failures.followersOf(call.entry, this.lastPosition);
+    if (followers.length === 0) return;
+    for (const entry of followers) {
+      entry.isOptional = undefined;
+      this.writer.mark(entry, { isMoved: true });
+      this.script.outcomes.push(entry);
+    }
+    this.lastPosition = followers[0]!.position!;
+    this.isCaughtUp = false;
+    this.pass(true);
   }
 
   private noteTold(call: Call): void {
@@ -460,7 +490,7 @@ export class Journal {
     const waitMs = PATIENCE.leastMs + lagMs + (lagMs > 0 && !called ? PATIENCE.beforeSkipMs : 0);
     if (this.waitUntil(Math.max(this.stayUntil, (this.quietSince as number) + waitMs))) return;
 
-    const skipped = this.script.giveUp(called?.request, this.unstarted, this.search);
+    const skipped = this.script.giveUp(stored.name, called?.request, this.unstarted, this.search);
     if ('reason' in skipped) return this.hold(skipped);
     for (const entry of skipped) {
       entry.isOptional = true;
@@ -484,7 +514,7 @@ export class Journal {
     // A stored wait may have ended before an unplaced outcome did. Anything else may yet lose to that.
     const mayLose = isNew || request.kind === 'step';
     if (mayLose && this.unplaced.size > 0 && this.dueUnplaced().length > 0) return false;
-    if (this.isCaughtUp) return true;
+    if (this.isCaughtUp) return !isNew || request.added === true || !this.script.unreached;
     return !this.isInTurn && isNew && request.added === true && !this.script.formerSelfOf(request);
   }
 
@@ -493,7 +523,7 @@ export class Journal {
     this.unstarted.delete(call);
     call.isAside ||= !this.isCaughtUp;
     if (isNew && request.added && !request.within && !this.options.isUndoing)
-      this.writer.note(noteOfAdded(call));
+      this.writer.note(ADDED + entry.name, { result: JSON.stringify(call.after ?? null) });
     const suspect = isNew && !call.isAside && !request.added && this.script.takeSuspect(call);
     // It may be called beside this one, later in the turn.
     if (suspect)
@@ -591,7 +621,7 @@ export class Journal {
     let sealed: { telling: Telling; change: Entry } | undefined;
     const attempt = {
       number: (entry.failures ?? 0) + 1,
-      entryName: entry.name,
+      entry,
       seal: (answer: Answer) => {
         const change = this.answer(call, answer, copyOf(entry));
         sealed = { telling: this.reserve(call), change };
@@ -776,7 +806,7 @@ export class Journal {
       // Otherwise the handler is in plain code.
       if (!isBlocked && !this.search?.isHandlerOver) return;
       this.quietSince ??= now;
-      const stored = this.script.missing;
+      const stored = this.script.missing ?? this.script.unreached;
       if (stored) this.stall(stored);
       else if (!this.waitUntil(this.quietSince + PATIENCE.beforeSkipMs)) this.search?.end();
       return;

@@ -5,16 +5,7 @@ import type { Call, CallRequest, Mismatch } from './journal-calls.js';
  * `added` lets a new call start before stored ones. If the option stays on while the call is renamed, it would
  * let the call be made twice. So a note keeps where each such call was made.
  */
-const ADDED = '\x1fadded ';
-
-export function noteOfAdded({ entry, after }: Call): Entry {
-  return {
-    name: ADDED + entry.name,
-    kind: 'note',
-    state: 'done',
-    result: JSON.stringify(after ?? null),
-  };
-}
+export const ADDED = '\x1fadded ';
 
 /** The calls that a replay expects of the handler, and what it means if they do not come. */
 export class Script {
@@ -26,6 +17,8 @@ export class Script {
   inexact?: Entry;
   /** The last step whose place is unknown: one from before the journal, or after a failure that is tried again. */
   private unplaced?: Entry;
+  /** The steps with a compensation from before the journal. */
+  private readonly oldOwed: Entry[] = [];
 
   constructor(
     private readonly entries: Map<string, Entry>,
@@ -33,13 +26,15 @@ export class Script {
   ) {}
 
   /** Takes in the entries, once they are loaded. */
-  read(): void {
+  read(mayBeSkipped?: boolean): void {
     for (const entry of this.entries.values()) {
       if (entry.kind === 'note') continue;
       if (entry.isOptional) {
         const hadPlace = entry.position === undefined ? isOld(entry) : entry.state === 'done';
         if (entry.kind === 'step' && hadPlace && entry.savedAt! > (this.unplaced?.savedAt ?? 0))
           this.unplaced = entry;
+        if (!mayBeSkipped && isOld(entry) && entry.compensation && entry.position === undefined)
+          this.oldOwed.push(entry);
       } else if (isSettled(entry)) this.outcomes.push(entry);
       else if (entry.state === 'open') this.begun.add(entry);
     }
@@ -58,6 +53,14 @@ export class Script {
       this.outcomes.findLast(({ name }) => !this.calls.has(name)) ??
       this.begun.values().next().value
     );
+  }
+
+  /**
+   * A step from before the journal that no new call may go ahead of. That engine stored a caught failure only on
+   * the way to a compensation. Ahead of any other step, a new call may be one that had failed.
+   */
+  get unreached(): Entry | undefined {
+    return this.oldOwed.find(({ name }) => !this.calls.has(name));
   }
 
   get isAnyCalled(): boolean {
@@ -94,12 +97,12 @@ export class Script {
    * longer has, and skips those. `unstarted` has the calls that wait for the replay's end.
    */
   giveUp(
+    stored: string,
     called: CallRequest | undefined,
     unstarted: Set<Call>,
     undo?: { isHandlerOver?: boolean },
   ): Mismatch | Entry[] {
     const { outcomes, begun, inexact } = this;
-    const { name: stored } = this.missing as Entry;
     if (inexact && (called || undo?.isHandlerOver))
       return { stored, called: inexact.name, reason: 'errorClass' };
     const former = called?.added && !undo && this.formerSelfOf(called);

@@ -90,7 +90,8 @@ export class SeenPayloads {
 
   /** The edition that an entry's step saw, or with no entry the present one. */
   editionOf(entry?: Entry): number {
-    return this.replaced.filter(({ savedAt = 0 }) => savedAt < (entry?.savedAt ?? Infinity)).length;
+    const at = entry?.begunAt ?? entry?.savedAt ?? Infinity;
+    return this.replaced.filter(({ savedAt = 0 }) => savedAt < at).length;
   }
 
   /** The payload of that edition, and the note of what its schema made of it. */
@@ -111,11 +112,6 @@ export class SeenPayloads {
   }
 
   noteChecked(checked: Checked): void {
-    this.journal.writer.note({
-      name: CHECKED + this.editionOf(),
-      kind: 'note',
-      state: 'done',
-      ...checked,
-    });
+    this.journal.writer.note(CHECKED + this.editionOf(), checked);
   }
 }

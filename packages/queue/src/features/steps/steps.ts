@@ -31,7 +31,6 @@ import { isInTransaction, scopes } from '../../run/worker/scope.js';
 import type { Answer, Entry } from './entry.js';
 import type {
   DeployOptions,
-  Failure,
   StepAnswer,
   StepAttempt,
   StepFailure,
@@ -172,7 +171,11 @@ export class Step implements StepRequest {
   }
 
   errorOf(entry: Entry): { error: unknown; isInexact: boolean } {
-    const { error, message, isInexact } = restoreError(entry.error as string, this.options.errors);
+    const { error, message, isInexact } = restoreError(
+      entry.error!,
+      this.workflow,
+      this.options.errors,
+    );
     if (!this.retryMs || !entry.failures) return { error, isInexact };
     return { error: new StepFailedError(this.name, entry.failures, message, error), isInexact };
   }
@@ -239,7 +242,7 @@ export class Step implements StepRequest {
     try {
       const answer = await services.transactions.run([owner], { check, work });
       // One inside a transaction may yet roll back with it.
-      if (!this.within) relyOn(owner, attempt.entryName, reliedOn);
+      if (!this.within) relyOn(owner, attempt.entry.name, reliedOn);
       return answer;
     } catch (error) {
       // Its entry may have committed, which only the next attempt can see.
@@ -249,12 +252,13 @@ export class Step implements StepRequest {
   }
 
   private failure(error: unknown, trouble: Trouble): StepFailure {
+    this.workflow.watchAttempt();
     this.unlistedClass = unlistedClassOf(error, this.options.errors);
     return { error, json: storeError(error, this.options.errors), ...trouble };
   }
 
   private callWork(step: StepAttempt, trouble: Trouble, ...manager: unknown[]): unknown {
-    const context = (this.context = this.contextFor(step.number));
+    const context = (this.context = new LazyContext(this.workflow, step.entry, step.number));
     const { attempt } = this.workflow.context;
     const transaction = scopes.getStore()?.transaction;
     const scope = { attempt, step, transaction, commitsApart: !this.isTransactional };
@@ -303,7 +307,7 @@ export class Step implements StepRequest {
 
   private async compensate(entry: Entry, mark: (via?: Executor) => Promise<void>): Promise<void> {
     const { workflow } = this;
-    const context = this.contextFor(workflow.context.attempt.number);
+    const context = new LazyContext(workflow, entry, workflow.context.attempt.number);
     const undo = async (...manager: unknown[]): Promise<void> => {
       try {
         await this.options.compensate?.(this.resultOf(entry), ...manager, context);
@@ -320,11 +324,6 @@ export class Step implements StepRequest {
       await mark(sql);
     };
     return services.transactions.run([attempt], { check: () => attempt.assertActive(), work });
-  }
-
-  /** The key outlasts a new name, so that work which a crash has cut off is known again. */
-  private contextFor(attempt: number): LazyContext {
-    return new LazyContext(this.workflow, this.renamedFrom ?? this.name, attempt);
   }
 }
 
@@ -357,25 +356,17 @@ export class LazyContext implements StepContext {
 
   constructor(
     workflow: Workflow,
-    name: string,
+    entry: Entry,
     readonly attempt: number,
   ) {
     this.#workflow = workflow;
-    this.#name = name;
+    this.#name = entry.keyName ?? entry.name;
     Object.defineProperties(this, LazyContext.#members);
   }
 
   abort(reason: PgQueueError): void {
     (this.#controller ??= new AbortController()).abort(reason);
   }
-}
-
-export function failureOf(error: unknown): Failure {
-  return { error, json: storeError(error) };
-}
-
-export function errorOf({ error }: Entry): { error: unknown } {
-  return restoreError(error as string);
 }
 
 const anyDuration = duration();

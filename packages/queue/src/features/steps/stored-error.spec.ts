@@ -3,7 +3,7 @@ import { PermanentError } from '../../model/permanent-error.js';
 import { restoreError, storeError } from './stored-error.js';
 
 const replayed = (thrown, listed = []): any =>
-  restoreError(storeError(thrown, listed), listed).error;
+  restoreError(storeError(thrown, listed), {}, listed).error;
 const failed = (members) => Object.assign(new Error('failed'), members);
 
 describe('the error that a replay gets', () => {
@@ -43,7 +43,8 @@ describe('the error that a replay gets', () => {
     }
     class Expired extends PayError {}
     const json = storeError(new (class NeverSeen extends PayError {})());
-    const unseen = (text) => restoreError(text.replaceAll('PayError', 'Elsewhere')).error as any;
+    const unseen = (text) =>
+      restoreError(text.replaceAll('PayError', 'Elsewhere'), {}).error as any;
     const stored = storeError(new NoFunds());
     Object.defineProperty(PayError, 'name', { value: 'Elsewhere' });
     const error = unseen(stored);
@@ -62,7 +63,7 @@ describe('the error that a replay gets', () => {
     class ThrownElsewhere extends PermanentError {}
     class ClosedAccount extends PermanentError {}
     const json = storeError(new ThrownElsewhere('closed'));
-    const { error } = restoreError(json.replaceAll('ThrownElsewhere', 'ClosedAccount'));
+    const { error } = restoreError(json.replaceAll('ThrownElsewhere', 'ClosedAccount'), {});
     expect([error instanceof ThrownElsewhere, error instanceof ClosedAccount]).toEqual([
       false,
       true,

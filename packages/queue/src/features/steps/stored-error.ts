@@ -71,26 +71,40 @@ const prototypesLike = (classes: string[], listed: readonly ErrorClass[]): objec
     .map(({ prototype }) => prototype as object)
     .filter((one) => classesOf(one).join() === classes.join());
 
-/** The stored classes of replayed errors whose prototype was not at hand. */
-let classless: WeakMap<object, string[]> | undefined;
+/** The replayed errors whose prototype was not at hand, while the runs that got them last. */
+const classless = new Map<unknown, { classes: string[]; run: object }>();
+let ownTest: PropertyDescriptor | undefined;
 
 /**
  * Nothing finds a class by its name. But a subclass of `Error` inherits its `Symbol.hasInstance`, and so shows
- * itself when a `catch` tests for it. The error then gets its prototype back. Other values are tested as ever.
+ * itself when a `catch` tests for it. So we define that for as long as an error lacks its class. Other values
+ * are tested as ever.
  */
-function restoreClassWhenTested(error: object, classes: string[]): void {
-  if (classless) return void classless.set(error, classes);
-  classless = new WeakMap([[error, classes]]);
+function restoreClassWhenTested(error: object, classes: string[], run: object): void {
+  if (classless.set(error, { classes, run }).size > 1) return;
   const usual = Error[Symbol.hasInstance];
   function hasInstance(this: { prototype: object }, value: object): boolean {
-    const stored = classless?.get(value);
+    const stored = classless.get(value)?.classes;
     const tested = stored ? classesOf(this.prototype) : [];
     const isIts = stored?.slice(-tested.length).join() === tested.join();
     if (isIts && tested.length > classesOf(Object.getPrototypeOf(value) as object).length)
       Reflect.setPrototypeOf(value, this.prototype);
+    if (isIts && tested.length === stored.length) forget(value);
     return usual.call(this, value);
   }
+  ownTest = Object.getOwnPropertyDescriptor(Error, Symbol.hasInstance);
   Reflect.defineProperty(Error, Symbol.hasInstance, { value: hasInstance, configurable: true });
+}
+
+function forget(error: unknown): void {
+  classless.delete(error);
+  if (classless.size > 0) return;
+  if (ownTest) Reflect.defineProperty(Error, Symbol.hasInstance, ownTest);
+  else Reflect.deleteProperty(Error, Symbol.hasInstance);
+}
+
+export function forgetErrorsOf(run: object): void {
+  for (const [error, one] of classless) if (one.run === run) forget(error);
 }
 
 /** The name of an error's class, if a replay in another process could not give it back. */
@@ -184,9 +198,10 @@ export function storeError(thrown: unknown, listed: readonly ErrorClass[] = []):
   }
 }
 
-/** The error as it was thrown. `isInexact` says that its class could not be found. */
+/** The error as it was thrown, for a run that ends with `forgetErrorsOf`. `isInexact` says that its class could not be found. */
 export function restoreError(
   json: string,
+  run: object,
   listed: readonly ErrorClass[] = [],
 ): { error: unknown; message: string; isInexact: boolean } {
   let isInexact = false;
@@ -217,7 +232,7 @@ export function restoreError(
         : {};
     const prototype = prototypeOf(classes, twin);
     Object.setPrototypeOf(made, prototype);
-    if (classesOf(prototype).length < classes.length) restoreClassWhenTested(made, classes);
+    if (classesOf(prototype).length < classes.length) restoreClassWhenTested(made, classes, run);
     for (const [key, member] of Object.entries(members)) {
       const traits = { enumerable: !hidden.includes(key), writable: true, configurable: true };
       Object.defineProperty(made, key, { value: thaw(member), ...traits });

@@ -21,11 +21,12 @@ import { isInTransaction, scopes } from '../../run/worker/scope.js';
 import { enclosingLocks } from '../locks/locks.js';
 import { rouseJob, type Unread } from './calls.js';
 import type { Change, Entry } from './entry.js';
-import { HOLD, type HeldJobs } from './held-jobs.js';
+import type { HeldJobs } from './held-jobs.js';
 import type { CallRequest, JournalHost, Mismatch, WaitRequest } from './journal-calls.js';
 import type { JournalTable, Via } from './journal-table.js';
 import { Journal } from './journal.js';
-import { errorOf, failureOf, stepName } from './steps.js';
+import { stepName } from './steps.js';
+import { forgetErrorsOf, restoreError, storeError } from './stored-error.js';
 
 /** The note of how long a run must stay before it parks; see rouse_job. */
 const PATIENCE = '\x1fpatience';
@@ -124,9 +125,10 @@ export class Workflow implements JournalHost, AttemptWorkflow {
       } catch (error) {
         const isOurs = error instanceof PgQueueError;
         if (isOurs && /^(DATABASE|POOL|OUTCOME|JOB)_/.test(error.code)) throw error;
-        return failureOf(error);
+        return { error, json: storeError(error) };
       }
     };
+    const errorOf: WaitRequest['errorOf'] = ({ error }) => restoreError(error!, this);
     return { ...request, within: this.within(), begin, errorOf };
   }
 
@@ -188,6 +190,7 @@ export class Workflow implements JournalHost, AttemptWorkflow {
         this.unread = unread;
         const patienceMs = entries.find(({ name }) => name === PATIENCE)?.lagMs;
         if (patienceMs) journal.stayUntil = this.startedAt + patienceMs;
+        if (entries.some(({ error }) => error)) this.watchAttempt();
         return entries;
       },
     };
@@ -197,6 +200,15 @@ export class Workflow implements JournalHost, AttemptWorkflow {
       () => new Journal(store, this, options, this.startedAt),
     );
     return journal;
+  }
+
+  /** For a job with a failed step. Other jobs are spared the getter. */
+  watchAttempt(): void {
+    const { job } = this.context;
+    if (Object.getOwnPropertyDescriptor(job, 'attempt')?.get) return;
+    const { attempt } = job;
+    const get = (): number => ((this.journal.failures.knowsAttempt = true), attempt);
+    Object.defineProperty(job, 'attempt', { get });
   }
 
   /** A wrapper calls the handler again. Its own steps, which came first, will not be called again. */
@@ -213,12 +225,15 @@ export class Workflow implements JournalHost, AttemptWorkflow {
     const isFinal = attempt.isLast || hasCode(failure?.error, 'PERMANENT_FAILURE');
     const isComplete = !failure && !attempt.abortReason && attempt.snoozeMs === undefined;
     await this.journal.close(failure && { ...failure, isFinal }, isComplete);
+    // The handler's `backoff` may yet test the error.
+    this.afterTurn(() => forgetErrorsOf(this));
     if (attempt.isParked)
       attempt.reliedOn = [...(attempt.reliedOn ?? []), ...this.awaited.map((wait) => WAIT + wait)];
   }
 
   onAbort(reason: PgQueueError): void {
     this.stopListening();
+    forgetErrorsOf(this);
     this.journal.abort(reason);
   }
 
@@ -327,13 +342,6 @@ export class Workflow implements JournalHost, AttemptWorkflow {
     this.logger.warn(
       `${what}, whose place is not known. If that is the same step, it runs twice: give it renamedFrom.`,
     );
-  }
-
-  onCaughtUp(): void {
-    const hold = this.journal.entries.get(HOLD);
-    if (hold?.state !== 'open') return;
-    this.journal.writer.note({ name: HOLD, kind: 'note', state: 'done' });
-    void this.journal.writer.flush();
   }
 
   abort(error: unknown): void {

@@ -8,7 +8,12 @@ alter table pgqueue.step
   add column is_provisional boolean,
   add column lag_ms integer,
   add column failures integer,
-  add column error json;
+  add column error json,
+  add column key_name text,
+  add column begun_at timestamptz;
 
 -- Why it was set aside, as a JSON string: it does not fit the schema of the receive that came to it.
 alter table pgqueue.message add column misfit json;
+
+-- Once its job has many unread messages: at most how many, with this one.
+alter table pgqueue.message add column backlog integer;
