@@ -9,7 +9,8 @@ export type { LockListOptions, LockRecord, LockRequest } from './features/locks/
 export { type HeldLock, type LockOptions, Locks, LocksFeature } from './features/locks/locks.js';
 export { type ResultOptions, ResultsFeature } from './features/results/results-feature.js';
 export type { JobUpdate } from './features/results/job-watcher.js';
-export * from './features/schedules/index.js';
+export * from './features/schedules/schedule-options.js';
+export * from './features/schedules/schedule-service.js';
 export type { TopicSubscription } from './features/topics/subscription.js';
 export * from './features/topics/topic-definition.js';
 export * from './features/topics/topics-feature.js';

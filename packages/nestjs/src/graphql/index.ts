@@ -114,11 +114,6 @@ export class PgPubSub<Events extends object = Record<string, unknown>> extends P
     return iterator as never;
   }
 
-  /** The name that version 2 of graphql-subscriptions and its Redis engine use. */
-  asyncIterator<Payload>(triggers: string | readonly string[]): AsyncIterableIterator<Payload> {
-    return this.asyncIterableIterator(triggers);
-  }
-
   private async follow<Payload>(
     trigger: string,
     onMessage: (payload: Payload, id: string) => unknown,

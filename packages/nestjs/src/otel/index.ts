@@ -1,2 +1,1 @@
-export { PgQueueTelemetryModule } from './pg-queue-telemetry.module.js';
-export type { PgQueueTelemetryOptions } from './telemetry-options.js';
+export { PgQueueTelemetryModule, type PgQueueTelemetryOptions } from './telemetry.js';

@@ -22,7 +22,7 @@ import {
   watchFailures,
 } from '@pg-queue/queue';
 import { errorType, operationAttributes } from './attributes.js';
-import type { TelemetrySettings } from './telemetry-options.js';
+import type { TelemetrySettings } from './telemetry.js';
 
 /** Makes a span for each enqueue call and each run, tied together through the job's `meta`. */
 export class JobTracer {

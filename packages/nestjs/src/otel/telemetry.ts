@@ -1,4 +1,12 @@
-import { Inject, Injectable, Logger, type OnApplicationShutdown, Optional } from '@nestjs/common';
+import {
+  type DynamicModule,
+  Inject,
+  Injectable,
+  Logger,
+  Module,
+  type OnApplicationShutdown,
+  Optional,
+} from '@nestjs/common';
 import {
   createNoopMeter,
   type Meter,
@@ -8,23 +16,60 @@ import {
   type Tracer,
 } from '@opentelemetry/api';
 import { Subscription } from 'rxjs';
-import { PgQueueError, untraced } from '@pg-queue/common';
+import { flag, moduleName, oneOf, parseOptions, PgQueueError, untraced } from '@pg-queue/common';
 import { ModuleRegistry } from '../module/module-registry.js';
 import type { ModuleRuntime } from '../module/module-runtime.js';
+import { PgQueueCoreModule } from '../module/pg-queue-core.module.js';
 import { SCOPE } from './attributes.js';
-import { JobMetrics } from './job-metrics.js';
 import { JobTracer } from './job-tracer.js';
-import { observeNotifier } from './notifier-metrics.js';
-import { observeQueues } from './queue-gauges.js';
-import { type TelemetrySettings, telemetrySettings } from './telemetry-options.js';
+import { JobMetrics, observeNotifier, observeQueues } from './metrics.js';
 
-export const TELEMETRY_OPTIONS = Symbol.for('nestjs-pg-queue.telemetry-options');
+/** The options of `PgQueueTelemetryModule`. It works with none. */
+export interface PgQueueTelemetryOptions {
+  /** Covers only the `PgQueueModule` of this name. Default: all of them. */
+  module?: string;
+  /** Whether enqueues and runs make spans. Default `true`. */
+  traces?: boolean;
+  /** Default `true`. */
+  metrics?: boolean;
+  /** Whether each collection asks the database for every queue's depth and lag. Default `true`. */
+  queueGauges?: boolean;
+  /** `'link'` gives each run a trace of its own; `'parent'` continues the enqueue's. Default `'link'`. */
+  relation?: 'link' | 'parent';
+  /** Puts errors' messages and stacks in spans, with the payload masked. Default `false`. */
+  errorMessages?: boolean;
+}
+
+export type TelemetrySettings = Pick<PgQueueTelemetryOptions, 'module'> &
+  Required<Omit<PgQueueTelemetryOptions, 'module'>>;
+
+const RULES = {
+  module: moduleName,
+  traces: flag,
+  metrics: flag,
+  queueGauges: flag,
+  relation: oneOf(['link', 'parent']),
+  errorMessages: flag,
+};
+
+function telemetrySettings(options: unknown): TelemetrySettings {
+  return {
+    traces: true,
+    metrics: true,
+    queueGauges: true,
+    relation: 'link',
+    errorMessages: false,
+    ...parseOptions(options, RULES, 'PgQueueTelemetryModule'),
+  };
+}
+
+const TELEMETRY_OPTIONS = Symbol.for('nestjs-pg-queue.telemetry-options');
 
 const covered = new WeakSet<ModuleRuntime>();
 
 /** Hooks into each module's engine, for those signals that are wanted and that an SDK takes. */
 @Injectable()
-export class Telemetry implements OnApplicationShutdown {
+class Telemetry implements OnApplicationShutdown {
   private readonly settings: TelemetrySettings;
   private readonly tracer: Tracer | undefined;
   private readonly meter: Meter | undefined;
@@ -108,4 +153,13 @@ function sdkTracer(): Tracer | undefined {
 function sdkMeter(): Meter | undefined {
   const meter = metrics.getMeter(SCOPE);
   return meter === createNoopMeter() ? undefined : meter;
+}
+
+/** OpenTelemetry spans and metrics for the queue. Start the SDK before creating the Nest app. */
+@Module({ imports: [PgQueueCoreModule], providers: [Telemetry] })
+export class PgQueueTelemetryModule {
+  /** A wrong option fails the boot, naming it. */
+  static forRoot(options: PgQueueTelemetryOptions = {}): DynamicModule {
+    return { module: this, providers: [{ provide: TELEMETRY_OPTIONS, useValue: options }] };
+  }
 }

@@ -1,6 +1,5 @@
-export { PgQueueHealthIndicator } from './pg-queue-health.indicator.js';
-export { PgQueueHealthModule } from './pg-queue-health.module.js';
-export type { QueueHealthOptions } from './queue-verdict.js';
+export { PgQueueHealthIndicator, PgQueueHealthModule } from './pg-queue-health.indicator.js';
+export type { QueueHealthOptions } from './verdict.js';
 export type {
   DatabaseReport,
   DatabaseThresholds,

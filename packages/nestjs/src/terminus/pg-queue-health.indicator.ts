@@ -1,7 +1,11 @@
-import { Injectable } from '@nestjs/common';
-import { type HealthIndicatorResult, HealthIndicatorService } from '@nestjs/terminus';
+import { type DynamicModule, Injectable, Module } from '@nestjs/common';
+import {
+  type HealthIndicatorResult,
+  HealthIndicatorService,
+  TerminusModule,
+} from '@nestjs/terminus';
 import { LRUCache } from 'lru-cache/raw';
-import { hasCode } from '@pg-queue/common';
+import { getPgQueueToken, hasCode } from '@pg-queue/common';
 import {
   type DatabaseFacts,
   DatabaseHealth,
@@ -11,9 +15,15 @@ import {
   type QueueStats,
 } from '@pg-queue/queue';
 import { Probe } from './probe.js';
-import { type QueueHealthOptions, queueHealthOptions, queueVerdict } from './queue-verdict.js';
 import { isDelay, Reachability } from './reachability.js';
-import { explain, type Verdict, verdictOf } from './verdict.js';
+import {
+  explain,
+  type QueueHealthOptions,
+  queueHealthOptions,
+  queueVerdict,
+  type Verdict,
+  verdictOf,
+} from './verdict.js';
 
 const TIMING = { cacheMs: 1000, patienceMs: 1500 };
 
@@ -36,10 +46,9 @@ export class PgQueueHealthIndicator {
     this.reachability = new Reachability(engine, listener === false);
     this.databaseHealth = new DatabaseHealth(engine.database);
     this.facts = new Probe(() => this.databaseHealth.measure(), TIMING);
-    const admin = new QueueAdmin(engine.database);
     this.stats = new LRUCache({
       max: 1000,
-      memoMethod: (queue) => new Probe(() => admin.stats(queue), TIMING),
+      memoMethod: (queue) => new Probe(() => engine.service(QueueAdmin).stats(queue), TIMING),
     });
   }
 
@@ -101,5 +110,30 @@ export class PgQueueHealthIndicator {
     // Terminus 11 has no `degraded`.
     if (status === 'degraded' && status in session) return session.degraded(details);
     return status === 'down' ? session.down(details) : session.up(details);
+  }
+}
+
+/** Apart from `PgQueueHealthModule`, whose own indicator needs a `PgQueueModule` without a name. */
+@Module({ imports: [TerminusModule] })
+class NamedPgQueueHealthModule {}
+
+/** Provides `PgQueueHealthIndicator`. Import it beside `TerminusModule`. */
+@Module({
+  imports: [TerminusModule],
+  providers: [PgQueueHealthIndicator],
+  exports: [PgQueueHealthIndicator],
+})
+export class PgQueueHealthModule {
+  /** The indicator of a named `PgQueueModule`, for `@InjectPgQueue(PgQueueHealthIndicator, name)`. */
+  static forModule(name: string): DynamicModule {
+    const provide = getPgQueueToken(PgQueueHealthIndicator, name);
+    const useFactory = (engine: QueueEngine, indicators: HealthIndicatorService): unknown =>
+      new PgQueueHealthIndicator(engine, indicators);
+    const inject = [getPgQueueToken(QueueEngine, name), HealthIndicatorService];
+    return {
+      module: NamedPgQueueHealthModule,
+      providers: [{ provide, useFactory, inject }],
+      exports: [provide],
+    };
   }
 }

@@ -1,4 +1,13 @@
-import { PgQueueError, type PgQueueErrorCode } from '@pg-queue/common';
+import ms from 'ms';
+import {
+  type Duration,
+  duration,
+  integer,
+  PgQueueError,
+  type PgQueueErrorCode,
+  shape,
+} from '@pg-queue/common';
+import { queueName, type QueueRef, type QueueStats } from '@pg-queue/queue';
 
 /** An indicator's answer, before it is put in the terms of one Terminus version. */
 export interface Verdict {
@@ -30,4 +39,41 @@ export function explain(error: unknown): string {
   if (!(error instanceof PgQueueError)) return 'The check failed.';
   const sqlState = (error.cause as { code?: string } | undefined)?.code;
   return EXPLANATIONS[error.code] ?? `The check failed (${sqlState ?? error.code}).`;
+}
+
+/** Options of the `queue` indicator. */
+export interface QueueHealthOptions {
+  queue: QueueRef;
+  /** Down once a due job has waited longer than this, for a worker or behind its ordering key. Default `'5m'`. */
+  maxLag?: Duration;
+  /** Down with more dead jobs than this. By default any number is fine. */
+  maxDead?: number;
+}
+
+export const queueHealthOptions = shape(
+  {
+    queue: queueName,
+    maxLag: duration(),
+    maxDead: integer(0, Number.MAX_SAFE_INTEGER),
+  },
+  ['queue'],
+);
+
+export function queueVerdict(
+  stats: QueueStats,
+  { maxLag = 300_000, maxDead = Infinity }: { maxLag?: number; maxDead?: number },
+): Verdict {
+  const failures: string[] = [];
+  const warnings: string[] = [];
+  if (stats.paused) warnings.push('The queue is paused.');
+  // Jobs wait in a paused queue because someone wants them to.
+  else if (stats.lagMs > maxLag) {
+    failures.push(
+      `A due job has waited ${ms(stats.lagMs)}, over ${ms(maxLag)}. "npx pg-queue status" says why.`,
+    );
+  }
+  if (stats.dead > maxDead) failures.push(`${stats.dead} jobs are dead, over ${maxDead}.`);
+  if (!stats.served)
+    warnings.push('The queue is unserved: no running process has a handler for it.');
+  return verdictOf(failures, warnings, { ...stats });
 }

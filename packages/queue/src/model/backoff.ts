@@ -6,8 +6,7 @@ import {
   type Logger,
   type Rule,
 } from '@pg-queue/common';
-import { choiceCheck, durationCheck } from './option-checks.js';
-import { objectOf, storedAs } from './stored-option.js';
+import { choiceCheck, durationCheck, objectOf, storedAs } from './option-checks.js';
 
 /**
  * The wait before a retry: by a formula, or by a function of the attempt that failed and its error.

@@ -5,21 +5,19 @@ import { maxAttemptsCheck } from './handler-options.js';
 import { jobKeyCheck } from './limits.js';
 import {
   durationCheck,
+  durationOrTime,
   flagCheck,
   integerCheck,
   metaCheck,
-  textListCheck,
-  timeCheck,
-} from './option-checks.js';
-import { kindCheck } from './queue-definition.js';
-import {
-  durationOrTime,
   nestedAs,
   objectOf,
   rulesOf,
   storedAs,
+  textListCheck,
+  timeCheck,
   valueOrObject,
-} from './stored-option.js';
+} from './option-checks.js';
+import { kindCheck } from './queue-definition.js';
 
 /** A `unique` key, with what happens while it is taken. */
 export interface UniqueOptions {

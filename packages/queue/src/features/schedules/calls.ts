@@ -1,7 +1,6 @@
 import type { EnqueueReply } from '../../enqueue/calls.js';
 import { sqlFunction } from '../../store/calls/sql-function.js';
-import type { StoredSchedule } from './schedule-options.js';
-import type { Schedule } from './schedule.js';
+import type { Schedule, StoredSchedule } from './schedule-options.js';
 import type { TickPlan, Timing } from './tick-plan.js';
 
 /** The timings that are due, by the database's clock. */

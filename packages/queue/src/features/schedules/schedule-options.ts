@@ -4,9 +4,11 @@ import {
   duration,
   encodeJson,
   integer,
+  MethodMetadata,
   oneOf,
   parseOptions,
   PgQueueError,
+  record,
   text,
   unchecked,
 } from '@pg-queue/common';
@@ -77,7 +79,7 @@ export interface StoredSchedule {
 }
 
 /** A schedule whose name and queue are not yet known. */
-export type CheckedSchedule = Omit<StoredSchedule, 'queue'> & { overlap: Overlap };
+type CheckedSchedule = Omit<StoredSchedule, 'queue'> & { overlap: Overlap };
 
 /** One statement enqueues the jobs of thousands of schedules. */
 const MAX_PAYLOAD_BYTES = 64 * 1024;
@@ -179,4 +181,69 @@ export async function scheduleFor(
   if (overlap === 'allow') return { ...schedule, queue, options };
   // A unique key is taken for just as long as its job waits or runs.
   return { ...schedule, queue, options: { ...options, dedupe_key: `u$schedule:${name}` } };
+}
+
+/** A schedule that is in force. */
+export interface Schedule {
+  name: string;
+  queue: string;
+  kind: string | null;
+  /** Null if it has `every`. */
+  cron: string | null;
+  /** In milliseconds. Null if it has `cron`. */
+  every: number | null;
+  timeZone: string;
+  startAt: Date | null;
+  endAt: Date | null;
+  limit: number | null;
+  /** How many more jobs its `limit` allows. */
+  runsLeft: number | null;
+  /** Its `endAt` or `limit` leaves it no tick. */
+  ended: boolean;
+  missed: MissedTicks;
+  overlap: Overlap;
+  paused: boolean;
+  payload: unknown;
+  group: string | null;
+  /** Whether it comes from a `@JobSchedule`. */
+  declared: boolean;
+  /** The last tick that got a job. */
+  lastRunAt: Date | null;
+  /** The next tick, or null while it is paused, has ended or has an `error`. */
+  nextRunAt: Date | null;
+  /** Changes when it is edited, paused, resumed or run by hand. Give it to a call that must act on just what was read. */
+  stamp: string;
+  /** Why the stored expression or time zone cannot be read. */
+  error?: string;
+}
+
+/** Options of `@JobSchedule`. */
+export interface JobScheduleOptions extends ScheduleOptions {
+  /** Identifies the schedule across deployments. Default: `queue` or `queue:kind`, then `queue#2` and so on. */
+  name?: string;
+}
+
+interface JobScheduleEntry {
+  name: string | undefined;
+  schedule: CheckedSchedule;
+}
+
+export const JOB_SCHEDULES = new MethodMetadata<JobScheduleEntry>('JobSchedule');
+
+/**
+ * Beside a `@JobHandler`, enqueues one job for each tick of `cron`, for the whole cluster.
+ * It takes five fields, or six with seconds first.
+ */
+export function JobSchedule(cron: string, options?: JobScheduleOptions): MethodDecorator;
+/** The same for an interval: `@JobSchedule({ every: '90m' })`. */
+export function JobSchedule(options: JobScheduleOptions & { every: Duration }): MethodDecorator;
+export function JobSchedule(first: unknown, second?: unknown): MethodDecorator {
+  const hasNoCron = typeof first === 'object' && second === undefined;
+  const [cron, options = {}] = hasNoCron ? [undefined, first] : [first, second];
+  const { name, ...rest } = record(options, 'The options of @JobSchedule');
+  const entry = {
+    name: name === undefined ? undefined : scheduleName(name, '@JobSchedule.name'),
+    schedule: checkSchedule(cron, rest, '@JobSchedule'),
+  };
+  return (target, key) => JOB_SCHEDULES.add(target, key, entry);
 }

@@ -18,6 +18,7 @@ import { withDates } from '../../store/time/with-dates.js';
 import { listSchedules, pauseSchedule, runSchedule, setSchedule } from './calls.js';
 import {
   checkSchedule,
+  type Schedule,
   SCHEDULE_RULES,
   scheduleFor,
   scheduleName,
@@ -25,7 +26,6 @@ import {
   type StoredSchedule,
   withEscapedPayload,
 } from './schedule-options.js';
-import type { Schedule } from './schedule.js';
 import { cronOrEvery, Timetable } from './timetable.js';
 
 /** A schedule made at run time. */
