@@ -12,6 +12,7 @@ for (const [name, decline] of [
   ['insert_simple', 'return null'],
   ['claim_plain', 'return'],
   ['end_plain_jobs', `ids := '{}'; return`],
+  ['end_plain_job', 'return false'],
 ]) {
   const source = await value('select pg_get_functiondef($1::regproc)', [name]);
   const guard = `if current_setting('test.way', true) = 'main' then ${decline}; end if;`;
@@ -223,6 +224,24 @@ test.each(Object.keys(ENDINGS))('end_plain_jobs leaves what end_jobs would: %s',
     COLUMNS.map((column) => [[{}], 3_600_000, column]),
   ),
 );
+
+test("end_plain_job leaves what end_jobs would, and a read's last job takes its claim along", () =>
+  check(
+    fc.tuple(jobs, often(undefined, ...COLUMNS), often('"paid"', null), fc.boolean()),
+    10,
+    async ([given, column, result, isReversed]) => {
+      for (const options of given) await enqueue(options);
+      const receipts = await value(`select array(select receipt from read_jobs('q', '1 h', 3))`);
+      if (column && column[0] !== 'cancelling') await setColumn(column);
+      for (const receipt of isReversed ? receipts.reverse() : receipts)
+        await bothWays(() => value('select complete_job($1, $2::json)', [receipt, result]));
+      expect(await value('select count(*) from claim')).toBe('0');
+    },
+    [
+      ...COLUMNS.map((column) => [[{}], column, '"paid"', false]),
+      [[{}, {}, {}], ['handler_keep_ms', 'bigint'], null, true],
+    ],
+  ));
 
 test('the short way out takes a plain job, and no column that the archive has is lost', () =>
   rolledBack(async () => {

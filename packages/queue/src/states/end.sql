@@ -191,6 +191,35 @@ begin
   end loop;
 end $$;
 
+-- end_plain_jobs for one job that makes no room, in one statement. False if it passes over the job.
+create or replace function pgqueue.end_plain_job(p_id bigint, p_process integer, p_ticket bigint, p_result json)
+returns boolean
+language plpgsql as $$
+declare
+  v_now timestamptz := clock_timestamp();
+  v_id bigint;
+begin
+  with removed as (
+    delete from pgqueue.job
+    where id = p_id and process_id = p_process and ticket = p_ticket and handler_keep_ms is not null
+      and num_nonnulls(:long_way_columns, has_side_rows, watched, cancelling, follower_id, line, counted, completion) = 0
+    returning
+      :plain_columns, run_at, started_at, attempt, handler_max_attempts, progress, version,
+      coalesce(dedupe_key, former_key), v_now + handler_keep_ms * interval '1 ms' as expires_at
+  ), stored as (
+    insert into pgqueue.archived_job (
+      :plain_columns, run_at, started_at, attempt, handler_max_attempts, progress, version,
+      dedupe_key, expires_at, state, ended_at, result
+    )
+    select *, 'completed', v_now, p_result from removed where expires_at > v_now
+  ), listed as (
+    insert into pgqueue.archive_batch (queue, expires_at, size, job_ids)
+    select queue, expires_at, 1, array[id] from removed where expires_at > v_now
+  )
+  select id into v_id from removed;
+  return found;
+end $$;
+
 -- How long to keep a job that ends before any claim has stamped its handler's options on it.
 create or replace function pgqueue.declared_keep_ms(p_queue text) returns bigint
 language plpgsql stable as $$

@@ -91,19 +91,25 @@ begin
       with taken as (
         select j.*, gen_random_uuid() as receipt_id
         from unnest(v_claim.job_ids) claimed (job_id)
-        -- `offset 0` keeps this a look-up by primary key, in the order of the claim.
-        cross join lateral (select * from pgqueue.job j where j.id = claimed.job_id offset 0) j
-        where j.compensates_id is null and (j.deadline <= j.started_at) is not true
+        cross join lateral (
+          select
+            j.id, j.ticket, j.payload, j.attempt, coalesce(j.max_attempts, j.handler_max_attempts) as max_attempts,
+            j.group_key, j.meta, j.created_at, j.kind, v_claim.is_limited or j.ordering_key is not null as makes_room
+          from pgqueue.job j
+          where j.id = claimed.job_id and j.compensates_id is null and (j.deadline <= j.started_at) is not true
+          -- This keeps it a look-up by primary key, in the order of the claim.
+          offset 0
+        ) j
       ), stored as (
-        insert into pgqueue.receipt (id, job_id, process_id, ticket, queue, expires_at, makes_room)
+        insert into pgqueue.receipt (id, job_id, process_id, ticket, queue, expires_at, makes_room, last_job_id)
         select
-          t.receipt_id, t.id, c_process, t.ticket, v_queue, v_expires_at,
-          v_claim.is_limited or t.ordering_key is not null
+          t.receipt_id, t.id, c_process, t.ticket, v_queue, v_expires_at, t.makes_room,
+          v_claim.job_ids[cardinality(v_claim.job_ids)]
         from taken t
       )
       select
-        t.id, t.receipt_id, t.payload, t.attempt, coalesce(t.max_attempts, t.handler_max_attempts),
-        nullif(t.group_key, '') collate "default", coalesce(t.meta, '{}'), t.created_at, v_expires_at, t.kind collate "default"
+        t.id, t.receipt_id, t.payload, t.attempt, t.max_attempts, nullif(t.group_key, '') collate "default",
+        coalesce(t.meta, '{}'), t.created_at, v_expires_at, t.kind collate "default"
       from taken t;
       get diagnostics v_taken = row_count;
       if v_taken < cardinality(v_claim.job_ids) then

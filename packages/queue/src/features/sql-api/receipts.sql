@@ -3,16 +3,36 @@ create or replace function pgqueue.complete_job(receipt uuid, result json defaul
 language plpgsql :index_plans as $$
 declare
   v_spent record;
-  v_results jsonb;
+  v_cancelling boolean;
 begin
-  v_spent := pgqueue.spend_receipts(array[receipt], false);
-  if result is not null then
-    v_results := jsonb_build_object(
-      v_spent.job_ids[1], pgqueue.checked_json(result, 'The result', 'INVALID_RESULT')::text
+  -- This is spend_receipts for one, which leaves the job's lock to the statement that ends it.
+  delete from pgqueue.receipt r where id = complete_job.receipt and expires_at > clock_timestamp()
+  returning job_id, process_id, ticket, case when makes_room then array[queue] end as queues_to_wake,
+    job_id <> last_job_id
+      and (select j.process_id = r.process_id and j.ticket = r.ticket from pgqueue.job j where j.id = r.last_job_id) as is_read_open
+  into v_spent;
+  if not found then
+    perform pgqueue.refuse_receipt(null);
+  elsif result is not null then
+    result := pgqueue.checked_json(result, 'The result', 'INVALID_RESULT');
+  end if;
+
+  if v_spent.queues_to_wake is null and pgqueue.end_plain_job(v_spent.job_id, v_spent.process_id, v_spent.ticket, result) then
+    if v_spent.is_read_open then
+      return;
+    end if;
+  else
+    select cancelling into v_cancelling from pgqueue.job
+    where id = v_spent.job_id and process_id = v_spent.process_id and ticket = v_spent.ticket
+    for update;
+    if not found or v_cancelling then
+      perform pgqueue.refuse_receipt(case when v_cancelling then v_spent.job_id end);
+    end if;
+    perform pgqueue.end_jobs(
+      array[v_spent.job_id], 'completed', p_results => jsonb_strip_nulls(jsonb_build_object(v_spent.job_id, result::text))
     );
   end if;
-  perform pgqueue.end_jobs(v_spent.job_ids, 'completed', p_results => v_results);
-  perform pgqueue.close_reads(v_spent.processes, v_spent.tickets, v_spent.queues_to_wake);
+  perform pgqueue.close_reads(array[v_spent.process_id], array[v_spent.ticket], v_spent.queues_to_wake);
 end $$;
 
 -- For jsonb and literals, as in enqueue.sql.
