@@ -45,7 +45,8 @@ test('a JSON logger gets fields', async () => {
     context: 'PgQueue',
     message: {
       ...{ queue: 'as-json', jobId: id, attempt: 1, group: 'acme', errorType: 'TypeError' },
-      stack: expect.stringContaining('chargeCard'),
+      // It ends at the handler.
+      stack: expect.stringMatching(/chargeCard(?![^]*runInAsyncScope)/),
     },
   });
   expect(text).not.toMatch(/ada@|42424242/);

@@ -93,6 +93,17 @@ test.each([
   expect(parseJson(json)).toEqual(expected);
 });
 
+test('a number is found wherever it stands among shorter ones', () => {
+  const short = fc.array(fc.maxSafeInteger(), { maxLength: 3 });
+  fc.assert(
+    fc.property(short, fc.nat(40), (before, spaces) => {
+      const json = `[${[...before, `${' '.repeat(spaces)}9007199254740993`].join()}]`;
+      expect(parseJson(json)).toEqual([...before, '9007199254740993']);
+    }),
+    { seed: 1 },
+  );
+});
+
 test('what JavaScript wrote comes back unchanged', () => {
   const large = fc.bigInt(-(10n ** 25n), 10n ** 25n).map(Number);
   fc.assert(

@@ -138,8 +138,8 @@ export function stringifyWithin(value: unknown, limits: JsonLimits, replace?: Re
   return json;
 }
 
-/** Finds where a number past 2^53 may start. Most text has none, and is parsed as it is. */
-const MAY_BE_UNSAFE = /(?:^|[:,[\s-])(?:9\d{15}|\d{17})/;
+/** The digits of 2^53. */
+const DIGITS = 16;
 /** An escape, a quote or a number. Matching whole strings would overflow the stack on a long one. */
 const TOKEN = /\\.|"|-?\d[\d.eE+-]*/g;
 
@@ -148,7 +148,7 @@ const TOKEN = /\\.|"|-?\d[\d.eE+-]*/g;
  * a `bigint`. Only other languages write those: what `JSON.stringify` wrote comes back unchanged.
  */
 export function parseJson(json: string): unknown {
-  if (!MAY_BE_UNSAFE.test(json)) return JSON.parse(json);
+  if (!mayBeUnsafe(json)) return JSON.parse(json);
   let isInString = false;
   return JSON.parse(
     json.replace(TOKEN, (token) => {
@@ -156,6 +156,27 @@ export function parseJson(json: string): unknown {
       return !isInString && losesDigits(token) ? `"${token}"` : token;
     }),
   );
+}
+
+/**
+ * Whether a number past 2^53 may be in the text. Most text has none, and only every sixteenth character
+ * must be read to see that. A regular expression would read them all, and take longer than the parse.
+ */
+function mayBeUnsafe(json: string): boolean {
+  for (let at = DIGITS - 1; at < json.length; at += DIGITS) {
+    if (!isDigitAt(json, at)) continue;
+    let start = at;
+    while (start > 0 && isDigitAt(json, start - 1)) start--;
+    while (at < json.length && isDigitAt(json, at)) at++;
+    const isLong = at - start > DIGITS || (at - start === DIGITS && json[start] === '9');
+    if (isLong && /[:,[\s-]/.test(json[start - 1] ?? ' ')) return true;
+  }
+  return false;
+}
+
+function isDigitAt(text: string, at: number): boolean {
+  const code = text.charCodeAt(at);
+  return code >= 48 && code <= 57;
 }
 
 function losesDigits(token: string): boolean {

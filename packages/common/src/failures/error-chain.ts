@@ -17,6 +17,8 @@ const MOST_FIELDS = 50;
 const DEEPEST_FIELD = 2;
 /** A thrown HTTP response holds its request, and with it the credentials. */
 const SECRET_KEY = /pass|secret|token|auth|cookie|credential|(api|access|private).?key|headers/i;
+/** Our files that call users' code. The frames from there on are always the same, and most of a stack. */
+const HANDLER_CALLER = /[\\/](?:discovery[\\/]method\.explorer|worker[\\/]invoker)\.[jt]s:/;
 
 export const clip = (text: string, length: number): string =>
   text.length > length ? `${text.slice(0, length)}…` : text;
@@ -76,8 +78,10 @@ function framesOf(stack: string, message: string): string | undefined {
   // A message may itself quote a stack, so the frames are looked for after it.
   const at = stack.indexOf(`: ${message}\n`);
   const rest = at < 0 ? stack.slice(-LONGEST_FRAMES) : stack.slice(at + message.length + 2);
+  const callerAt = rest.search(HANDLER_CALLER);
+  const end = callerAt < 0 ? Infinity : rest.lastIndexOf('\n', callerAt) + 1;
   return rest
-    .slice(0, LONGEST_FRAMES)
+    .slice(0, Math.min(end, LONGEST_FRAMES))
     .match(/^ +at .*/gm)
     ?.join('\n');
 }

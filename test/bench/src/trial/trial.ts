@@ -94,6 +94,8 @@ export class Trial {
     this.onClose(() => server.dropDatabase(database));
     this.setup.url = this.directUrl = server.urlOf(database);
     this.observer = await this.connect();
+    // A copy starts with no counts of live rows, so whatever plans vacuums would take it for empty.
+    if (reusable && jobs > 0) await this.observer.query('VACUUM');
     if (!this.side.endsWith('-generic')) return;
     for (const setting of GENERIC_PLANS) {
       await this.observer.query(`ALTER DATABASE ${database} SET ${setting}`);

@@ -51,7 +51,6 @@ export interface AttemptHandler {
 
 /** What an attempt tells the run that it is part of. */
 export interface AttemptRun {
-  readonly isBatch: boolean;
   /** The handler has returned or thrown, though wrappers around it may still run. */
   readonly hasReturned: boolean;
   /** The wrappers have too, and the run waits only for the writes that are under way. */

@@ -59,10 +59,6 @@ export class Run implements AttemptRun {
     return this.context.slots.isStopped || this.context.isStopped === true;
   }
 
-  get isBatch(): boolean {
-    return this.context.options.batch !== undefined;
-  }
-
   start(): void {
     const { invoke, services, Job } = this.context;
     this.context.starting?.(this.attempts);
@@ -78,8 +74,8 @@ export class Run implements AttemptRun {
       this.asyncContext = new AsyncResource('PgQueueJob');
       returned = this.asyncContext.runInAsyncScope(invoke, undefined, jobs, this);
     } catch (error) {
-      // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- as it was thrown
-      returned = Promise.reject(error);
+      // Node would track a rejected promise as unhandled, if only for a moment.
+      return void Promise.resolve({ error }).then((ending) => this.settle(ending));
     }
     Promise.resolve(returned).then(
       (value) => this.settle({ value }),
