@@ -492,7 +492,7 @@ describe('an action touches what the screen shows', () => {
     await lower();
     await admin.setLimits('tenants', { globalConcurrency: 5 });
     await button('Set limits').click();
-    await dialog().getByText('not those that were shown').waitFor();
+    await dialog().getByText('have changed since they were read').waitFor();
     await button('Close').click();
     await card('Limits').getByText(/^5 /).waitFor();
     await lower();
@@ -682,8 +682,12 @@ describe('the page claims only what it knows', () => {
       `update pgqueue.ended_job set errors = to_jsonb(array_fill(errors -> 0, '{20}')) where id = $1`,
       [id],
     );
+    const line = { id, process: 1, ticket: 1, attempt: 1, ageMs: 0, message: '"a"' };
+    const lines = times(501, (position) => ({ ...line, position }));
+    await database.query('select pgqueue.save_log_lines($1, 500)', [JSON.stringify(lines)]);
     await refresh();
     await sees('Only this first error and the last 19 are kept.');
+    await sees('only the last 500 lines are kept');
   });
 
   test('schedules have a way back a page', async () => {
@@ -884,15 +888,23 @@ test('edits a dead job’s payload, and sends a waiting job its message', async 
 });
 
 test('pauses a schedule, and runs it now', async () => {
-  await app.get(ScheduleService).upsert('leap', { queue: 'leap', cron: '0 0 29 2 *' });
+  await app
+    .get(ScheduleService)
+    .upsert('leap', { queue: 'leap', cron: '0 0 29 2 *', overlap: 'allow' });
   await open('schedules');
   const row = page.locator('tr', { hasText: 'leap' });
   await row.getByRole('button', { name: 'Pause' }).click();
   await row.getByText('paused').waitFor();
   await row.getByText('Run now').click();
+  await app.get(ScheduleService).runNow('leap');
+  await button('Enqueue job').click();
+  await dialog().getByText('run by hand since it was read').waitFor();
+  await button('Close').click();
+  await open('schedules');
+  await row.getByText('Run now').click();
   await button('Enqueue job').click();
   await sees(/Enqueued job \d+ in leap/);
-  expect((await admin.stats('leap')).ready).toBe(1);
+  expect((await admin.stats('leap')).ready).toBe(2);
 });
 
 test('an action that is stopped says what may still happen', async () => {
@@ -921,7 +933,12 @@ test('a workflow sets a misfit aside, tells its history in order, and says what 
   await open(`job?id=${id}`);
   await button('Send picked-up').click();
   expect(await dialog().getByLabel('Payload').inputValue()).toBe('');
+  await dialog().locator('.json').getByText('"carrier":').waitFor();
   await dialog().getByLabel('Payload').fill('{}');
+  await button('Send').click();
+  await sees(/does not fit its schema.*carrier/);
+  expect((await admin.getJob(id)).unreadCount).toBe(0);
+  await dialog().getByRole('checkbox').check();
   await button('Send').click();
   // On a slow machine the dialog closes before the verdict, which the page then shows.
   await until(async () => (await admin.getJob(id))?.unreadMessages[0]?.misfit);

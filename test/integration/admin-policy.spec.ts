@@ -23,7 +23,7 @@ it('pauses one group while the others run, until it is resumed', async () => {
   await admin.resume('quick');
   expect(await admin.stats('quick')).toMatchObject({ ready: 1, paused: false });
   expect((await admin.getPolicy('quick')).groups).toEqual([
-    { group: 'a', paused: true, pausedUntil: null, overrides: {} },
+    { group: 'a', paused: true, pausedUntil: null, overrides: {}, stamp: expect.any(String) },
   ]);
   await admin.resume('quick', { group: 'a' });
   expect(await queue.result(held.id)).toBe('ran');

@@ -1,4 +1,6 @@
-import { type Job, Locks, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
+import { defineMessage, type Job, Locks, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
+import { z } from 'zod';
+import { QueueEngine, QueueInsights } from '@pg-queue/queue';
 import { createDatabase, eventually, gate, session, times, until } from '../support/index.js';
 import { handler, jobReaches, startApp } from '../support/nest-app.js';
 import { cliFor } from './cli-harness.js';
@@ -21,6 +23,8 @@ const BEHIND = {
   ],
 } as const;
 
+const Approved = defineMessage('approved', { schema: z.object({ by: z.string() }) });
+
 const { app, queue } = await startApp(db, {
   providers: [
     ...Object.entries(BEHIND).map(([name, [options]]) =>
@@ -30,6 +34,7 @@ const { app, queue } = await startApp(db, {
     handler('lined up', () => released),
     handler('kinded', () => undefined, { kind: 'known' }),
     handler('locked', () => undefined),
+    handler('approval', (job: Job) => job.receive(Approved)),
     handler('child', () => undefined),
     handler('order', async (job: Job) => {
       if (job.payload === 'wrong') throw new PermanentError('wrong');
@@ -148,6 +153,25 @@ test('a workflow is edited, followed through its wait and children, and seen und
   expect((await admin.getJob(id))?.payload).toBe('right');
 });
 
+test('send-to holds a message to the schema that its job waits with, and fails once that has ended', async () => {
+  const { id } = await queue.enqueue('approval', null, { unique: 'k' });
+  await jobReaches(admin, id, 'blocked');
+  const send = ['send-to', '--queue', 'approval', '--key', 'k', 'approved'];
+  expect(await cli.run(...send, '{"by": 7}')).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/"required":\["by"\][^]*does not fit its schema at \/by/),
+  });
+  expect((await admin.getJob(id)).unreadCount).toBe(0);
+  await cli.json(...send, '{}', '--unchecked');
+  expect(await cli.json(...send, '{"by": "Zoë"}')).toEqual({ sent: true });
+  expect(await queue.result(id)).toEqual({ name: 'approved', payload: { by: 'Zoë' } });
+  expect(await cli.run('send-to', id, 'approved')).toMatchObject({ code: 2 });
+  expect(await cli.run('send-to', id, 'approved', '{"by": "Ada"}')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('has ended'),
+  });
+});
+
 test('schedules lists one that no process declares as not firing', async () => {
   await db.query(
     `insert into pgqueue.schedule (name, due_at, cron, time_zone, missed, queue, payload, options, declaration, undeclared_at)
@@ -169,6 +193,14 @@ test('status names the ordering key and the tenant behind which jobs wait', asyn
   expect(await whyBehind('lined up')).toBe(
     'the ordering key account 7 of the group acme has 199 in line, the oldest for 1 hour',
   );
+  for (const part of [{}, { group: 'acme' }])
+    expect((await admin.stats('lined up', part)).lagMs).toBeGreaterThanOrEqual(3_600_000);
+  expect((await admin.stats('lined up', { group: 'globex' })).lagMs).toBe(0);
+  const insights = new QueueInsights(app.get(QueueEngine).database);
+  await until(async () => {
+    const { points } = await insights.history({ queue: 'lined up' });
+    return points.some(({ longestWaitMs }) => longestWaitMs >= 3_600_000);
+  });
 });
 
 test('status names the transaction that has locked the ready jobs', async () => {
@@ -203,6 +235,16 @@ test('status names a kind that no process takes', async () => {
   await queue.enqueue('kinded', 1, { kind: 'invoice' });
   await backdate('kinded', '');
   expect(await whyBehind('kinded')).toBe('no live process has a handler for the kind invoice');
+  const { id } = await queue.enqueue('kinded', 1, { kind: 'invoice', delay: '1h' });
+  expect((await cli.run('retry', id, '--now')).stderr).toContain('no worker takes its kind');
+  await queue.enqueueMany(
+    'kinded',
+    times(2, (payload) => ({ payload, kind: 'late', orderingKey: 'k' })),
+  );
+  await db.query(
+    `update pgqueue.job set run_at = run_at - interval '1 day' where kind = 'late' and payload::text = '1'`,
+  );
+  expect((await admin.stats('kinded', { kind: 'late' })).lagMs).toBeGreaterThanOrEqual(86_400_000);
 });
 
 test('locks lists who holds each', async () => {

@@ -135,6 +135,31 @@ test('pause and resume, with a warning for a name that nothing uses', async () =
   expect(await paused()).toBeFalsy();
 });
 
+test('an action with a stamp is refused once what it was shown with has changed', async () => {
+  const { id } = await cli.json('enqueue', 'stamped', '1', '--delay', '1h');
+  await db.query(
+    `insert into pgqueue.schedule (name, due_at, cron, time_zone, missed, queue, payload, options)
+     values ('payday', now(), '0 3 * * *', 'UTC', 'skip', 'payday', 'null', '{}')`,
+  );
+  for (const [shows, ...acts] of [
+    [['job', id], 'retry', id, '--now'],
+    [['job', id], 'cancel', id, '--yes'],
+    [['status', 'stamped'], 'pause', 'stamped'],
+    [['status', 'stamped', '--group', 'g'], 'pause', 'stamped', '--group', 'g'],
+    [['status', 'stamped', '--group', 'g'], 'resume', 'stamped', '--group', 'g'],
+    [['schedules', 'payday'], 'schedule', 'run', 'payday'],
+  ]) {
+    const [{ stamp }] = [await cli.json(...shows)].flat();
+    expect((await cli.run(...shows)).stdout).toContain(` ${stamp}`);
+    await cli.json(...acts, '--stamp', stamp);
+    expect(await cli.run(...acts, '--stamp', stamp)).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/since (it was|they were) read/),
+    });
+  }
+  expect((await cli.run('schedule', 'resume', 'payday')).stderr).toContain('has no worker');
+});
+
 test('a bulk change points out a name that nothing uses', async () => {
   expect((await cli.run('redrive', 'mali')).stderr).toMatch(/"mali" has no jobs/);
   expect((await cli.run('cancel', '--queue', 'mali')).stderr).toMatch(/"mali" has no jobs/);
@@ -247,7 +272,7 @@ test("delete takes one group's jobs in a queue, and says that one still runs", a
   expect(await cli.json(...group, '--state', 'scheduled')).toMatchObject({ changed: 1 });
   expect(await cli.run(...group)).toMatchObject({
     stdout: 'Deleted 3 jobs.\n',
-    stderr: expect.stringContaining('1 job running'),
+    stderr: expect.stringContaining('Passed over 1, each because it is running'),
   });
   const left = await db.query(
     `select id from pgqueue.jobs where queue like 'tenants%' order by id`,
@@ -282,7 +307,7 @@ test('retry ends a wait only with --now, which revives nothing, and says that no
   });
   expect(await cli.run('retry', id, '--now')).toMatchObject({
     code: 0,
-    stderr: expect.stringContaining('Nothing will run: "later" has no live handler'),
+    stderr: expect.stringContaining('Nothing will run in "later": the queue has no worker'),
   });
   await cli.json('cancel', id);
   expect((await cli.run('retry', id, '--now')).code).toBe(1);

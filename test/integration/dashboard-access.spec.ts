@@ -78,6 +78,7 @@ describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platfor
     base = `${started.origin}/api`;
   });
 
+  const seen = async (queue: string) => ({ queue, stamp: (await admin.getPolicy(queue)).stamp });
   const isPaused = async (queue: string) => (await admin.getPolicy(queue)).paused;
 
   test.each(['queues', 'ops/guarded', 'scoped', 'sesame', 'early', 'both'])(
@@ -97,7 +98,7 @@ describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platfor
       );
       await page.text();
       expect((await callDashboard(url, 'GET queues', {}, KEY)).text).not.toContain(queue);
-      expect((await callDashboard(url, 'POST pause', { queue }, KEY)).status).toBe(200);
+      expect((await callDashboard(url, 'POST pause', await seen(queue), KEY)).status).toBe(200);
       expect((await callDashboard(url, 'GET queues', {}, KEY)).body).toContainEqual(
         expect.objectContaining({ queue, paused: true }),
       );
@@ -143,8 +144,8 @@ describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platfor
 
   test('a write from another site, a form or a link is refused, even with CORS wide open', async () => {
     const url = `${base}/queues`;
-    const pause = (headers) =>
-      callDashboard(url, 'POST pause', { queue: 'x' }, { ...KEY, ...headers });
+    const pause = async (headers) =>
+      callDashboard(url, 'POST pause', await seen('x'), { ...KEY, ...headers });
     for (const headers of [
       { 'sec-fetch-site': 'cross-site' },
       { 'sec-fetch-site': 'same-site' },
@@ -179,12 +180,11 @@ describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platfor
     ['POST deleteMany', { stamps: { x: '1' } }, 400],
     ['POST deleteMany', { queue: 'q' }, 400],
     ['POST retryMany', { queue: 'q', state: 'ready' }, 400],
-    ['POST setLimits', { queue: 'q', limits: { globalConcurrency: 0 }, seen: {} }, 400],
-    [
-      'POST setLimits',
-      { queue: 'q', limits: { globalConcurrency: 1 }, seen: { globalConcurrency: 2 } },
-      409,
-    ],
+    ['POST pause', { queue: 'q' }, 400],
+    ['POST runSchedule', { name: 's' }, 400],
+    ['GET obstacle', { queue: 'q', group: 7 }, 400],
+    ['POST setLimits', { queue: 'q', limits: { globalConcurrency: 0 }, stamp: 'old' }, 400],
+    ['POST setLimits', { queue: 'q', limits: { globalConcurrency: 1 }, stamp: 'old' }, 409],
   ] as const)('%s with %j answers %i', async (call, input, status) => {
     const answer = await callDashboard(`${base}/queues`, call, input, KEY);
     expect(answer).toMatchObject({ status, body: { error: expect.any(String) } });
@@ -223,7 +223,10 @@ test('shows the PgQueueModule that it names', async () => {
     PgQueueModule.forRoot({ name: 'billing', schema: 'billing', listener: db.directUrl }),
     Dashboard.forRoot({ authorize, module: 'billing' }),
   ]);
-  await callDashboard(`${origin}/queues`, 'POST pause', { queue: 'invoice' }, KEY);
+  const { stamp } = (
+    await callDashboard(`${origin}/queues`, 'GET policy', { queue: 'invoice' }, KEY)
+  ).body;
+  await callDashboard(`${origin}/queues`, 'POST pause', { queue: 'invoice', stamp }, KEY);
   expect(await db.query('SELECT queue, paused FROM billing.queue_stats')).toEqual([
     { queue: 'invoice', paused: true },
   ]);

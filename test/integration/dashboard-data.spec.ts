@@ -332,6 +332,48 @@ describe('on call', () => {
     expect((await call('POST retry', asleep)).body).toEqual(CHANGED);
   });
 
+  test('of the actions on one view of a pause, limits or a schedule, only the first is taken', async () => {
+    const stampOf = async (group?: string) => {
+      const policy = await admin.getPolicy('ruled');
+      return (policy.groups.find((one) => one.group === group) ?? policy).stamp;
+    };
+    const takesOne = async (name: string, input: object) => {
+      const answers = await Promise.all(times(3, () => call(`POST ${name}`, input)));
+      expect([name, answers.map(({ status }) => status).sort()]).toEqual([name, [200, 409, 409]]);
+    };
+    for (const scope of [{ queue: 'ruled' }, { queue: 'ruled', group: 'acme' }]) {
+      for (const [name, change] of Object.entries({
+        pause: { for: '1h' },
+        setLimits: { limits: { groupConcurrency: scope.group ? 1 : 2 } },
+        resume: {},
+        resetLimits: { limit: 'groupConcurrency' },
+      }))
+        await takesOne(name, { ...scope, ...change, stamp: await stampOf(scope.group) });
+    }
+
+    await admin.pause('ruled', { for: '1h' });
+    const stamp = await stampOf();
+    await admin.pause('ruled', { group: 'globex' });
+    expect(await stampOf()).toBe(stamp);
+    await admin.pause('ruled');
+    await expect(admin.resume('ruled', { stamp })).rejects.toThrow('have changed since');
+    await expect(admin.pause('ruled', { group: 'new', stamp })).rejects.toThrow(
+      'have changed since',
+    );
+    expect(await admin.getPolicy('ruled')).toMatchObject({
+      paused: true,
+      groups: [{ group: 'globex' }],
+    });
+
+    const schedules = app.get(ScheduleService);
+    await schedules.upsert('payday', { queue: 'payday', cron: '0 0 29 2 *', overlap: 'allow' });
+    for (const name of ['runSchedule', 'pauseSchedule', 'runSchedule', 'resumeSchedule']) {
+      const [{ stamp }] = await schedules.list({ queue: 'payday' });
+      await takesOne(name, { name: 'payday', stamp });
+    }
+    expect((await admin.stats('payday')).ready).toBe(2);
+  });
+
   test('a typed number keeps its digits, or is refused', async () => {
     const { id } = await queue.enqueue('typed', 1, { delay: '1h' });
     const job = await seen(id);

@@ -1,20 +1,16 @@
 import { Command, CommanderError, Option } from 'commander';
 import { DEFAULT_SCHEMA } from '@pg-queue/queue';
-import { addDashboardCommand } from './commands/dashboard/dashboard.js';
-import { addDoctorCommand } from './commands/doctor/doctor.js';
+import { Cli } from './cli.js';
+import { addChangeCommands } from './commands/change-jobs.js';
+import { addDashboardCommand } from './commands/dashboard.js';
+import { addDoctorCommand } from './commands/doctor.js';
 import { addEnqueueCommand } from './commands/enqueue/enqueue.js';
-import { addGroupsCommand } from './commands/groups.js';
-import { addChangeCommands } from './commands/jobs/change.js';
-import { addJobsCommand } from './commands/jobs/list.js';
-import { addJobCommand } from './commands/jobs/show.js';
-import { addLocksCommand } from './commands/locks.js';
 import { addMigrateCommand } from './commands/migrate.js';
-import { addPauseCommands } from './commands/pause.js';
-import { addSendToCommand } from './commands/send-to.js';
+import { addQueueCommands } from './commands/queues.js';
 import { addScheduleCommands } from './commands/schedules.js';
-import { addStatusCommand } from './commands/status.js';
-import { addTopicCommands } from './commands/topics.js';
-import { EXIT, exitCodeFor } from './exit-codes.js';
+import { addSendToCommand } from './commands/send-to.js';
+import { addJobCommands } from './commands/show-jobs.js';
+import { EXIT, exitCodeFor } from './input.js';
 import { Output, type Streams } from './output/output.js';
 
 const EXIT_HELP = `
@@ -48,24 +44,16 @@ export async function run(args: readonly string[], streams: Streams): Promise<nu
     })
     .exitOverride();
 
-  for (const add of [
-    addMigrateCommand,
-    addStatusCommand,
-    addGroupsCommand,
-    addJobsCommand,
-    addJobCommand,
-    addEnqueueCommand,
-    addSendToCommand,
-    addChangeCommands,
-    addPauseCommands,
-    addScheduleCommands,
-    addTopicCommands,
-    addLocksCommand,
-    addDoctorCommand,
-    addDashboardCommand,
-  ]) {
-    add(program, output);
-  }
+  const cli = new Cli(program, output);
+  addMigrateCommand(cli);
+  addQueueCommands(cli);
+  addJobCommands(cli);
+  addEnqueueCommand(cli);
+  addSendToCommand(cli);
+  addChangeCommands(cli);
+  addScheduleCommands(cli);
+  addDoctorCommand(cli);
+  addDashboardCommand(cli);
 
   try {
     await program.parseAsync(args, { from: 'user' });
@@ -74,5 +62,7 @@ export async function run(args: readonly string[], streams: Streams): Promise<nu
     // Commander has printed its own errors.
     if (!(error instanceof CommanderError)) output.error(error);
     return exitCodeFor(error);
+  } finally {
+    cli.close();
   }
 }

@@ -4,7 +4,7 @@ export type {
   PgQueueDashboardOptionsFactory,
 } from './nest/dashboard-options.js';
 export { PgQueueDashboardModule } from './nest/pg-queue-dashboard.module.js';
-export type { Redact, RedactContext, RedactedPart } from './redaction/redact-option.js';
+export type { Redact, RedactContext, RedactedPart } from './redaction/redactor.js';
 export {
   createDashboardHandler,
   type DashboardHandler,

@@ -1,5 +1,6 @@
 import { messageOf, PgQueueError } from '@pg-queue/common';
-import { safeLine, withoutCredentials } from './safe-text.js';
+import type { Destination, QueueInsights, QueueStats } from '@pg-queue/queue';
+import { safeLine, withoutCredentials } from './format.js';
 
 const REDRAW_MS = 100;
 /** In a log each report stays, so they are rarer. */
@@ -53,4 +54,21 @@ export class Output {
     this.isProgressShown = false;
     stream.write(lines.map((line) => `${safeLine(line)}\n`).join(''));
   }
+}
+
+/** Queues are not declared, so a mistyped name cannot be refused, only pointed out. */
+export function warnIfUnused(stats: QueueStats, output: Output): void {
+  const { queue, ready, scheduled, blocked, running, dead, served, paused } = stats;
+  if (served || paused || ready + scheduled + blocked + running + dead > 0) return;
+  output.note(`warning: "${queue}" has no jobs and no live handler. Is the name right?`);
+}
+
+/** For a command that is meant to start jobs. */
+export async function warnIfStalled(
+  jobs: Destination,
+  insights: QueueInsights,
+  output: Output,
+): Promise<void> {
+  const obstacle = await insights.obstacle(jobs);
+  if (obstacle) output.note(`warning: Nothing will run in "${jobs.queue}": ${obstacle}.`);
 }

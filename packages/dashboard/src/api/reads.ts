@@ -1,23 +1,13 @@
 import { parseOptions, text, unchecked } from '@pg-queue/common';
 import type {
-  Activity,
-  BrokenInvariant,
-  BusiestGroups,
   DatabaseReport,
-  DeadGroups,
-  DeathListener,
-  ExplainedStats,
-  FlowGraph,
-  History,
   JobDetails,
-  LiveProcess,
+  JobSelections,
   LockRecord,
-  MatchCount,
-  QueuePolicy,
+  QueueAdmin,
+  QueueInsights,
   RestingSchedule,
   Schedule,
-  SurveyedStats,
-  TopicSubscription,
 } from '@pg-queue/queue';
 import { HIDDEN } from '../redaction/hidden-keys.js';
 import type { Redactor } from '../redaction/redactor.js';
@@ -25,35 +15,46 @@ import { type JobRows, listJobs, preview, redactedJob } from './job-list.js';
 import { Filters, refusal, SELECTION_RULES } from './selection.js';
 import type { DashboardSources } from './sources.js';
 
+export type Destination = Parameters<QueueInsights['obstacle']>[0];
+
 /** What the page sends. It is an object, and whatever is called with its values checks them. */
 export type Input = Record<string, unknown>;
 
+type Answers<Source> = {
+  [Name in keyof Source]: Source[Name] extends (...args: never[]) => Promise<infer Answer>
+    ? Answer
+    : never;
+};
+type Insights = Answers<QueueInsights>;
+type Unchanged =
+  | 'queues'
+  | 'activity'
+  | 'history'
+  | 'flow'
+  | 'processes'
+  | 'deathListeners'
+  | 'obstacle'
+  | 'messageSchema';
+
 /** What the page can read, by name. Everything of a job's own is redacted here. */
-export interface Replies {
-  queues: ExplainedStats<SurveyedStats>[];
-  activity: Activity[];
-  history: History;
-  policy: QueuePolicy;
+export interface Replies
+  extends Pick<Insights, Unchanged>, Pick<Answers<JobSelections>, 'count' | 'effects'> {
+  policy: Answers<QueueAdmin>['getPolicy'];
+  subscriptions: Answers<QueueAdmin>['listSubscriptions'];
+  groups: Insights['busiestGroups'];
+  dead: Insights['deadGroups'];
+  kinds: Replies['count'];
   jobs: JobRows;
-  groups: BusiestGroups;
-  count: MatchCount;
-  effects: string[];
-  kinds: MatchCount;
-  subscriptions: TopicSubscription[];
-  deathListeners: DeathListener[];
   job: JobDetails | null;
   undone: JobDetails | null;
-  flow: FlowGraph;
-  dead: DeadGroups;
   schedules: {
     schedules: (Schedule & { payload: string })[];
     after: string | null;
     resting: RestingSchedule[];
   };
-  processes: LiveProcess[];
   locks: LockRecord[];
   health: DatabaseReport;
-  check: BrokenInvariant[];
+  check: Answers<DashboardSources['health']>['check'];
 }
 
 type Reads = { [Name in keyof Replies]: (input: Input) => Promise<Replies[Name]> };
@@ -81,6 +82,8 @@ export function createReads(
     groups: ({ queue }) => insights.busiestGroups(queue as string),
     kinds: ({ queue }) => selections.count({ queue: queue as string, state: 'unfinished' }, null),
     deathListeners: () => insights.deathListeners(),
+    obstacle: (input) => insights.obstacle(input as { queue: string }),
+    messageSchema: ({ id, name }) => insights.messageSchema(id as string, name as string),
     health: () => sources.health.report(),
     check: () => sources.health.check(),
 
@@ -107,9 +110,8 @@ export function createReads(
 
     async effects({ ids, ...input }) {
       if (Array.isArray(ids)) return selections.effects(ids as string[]);
-      return selections.effects(
-        await filters.toActOn(parseOptions(input, SELECTION_RULES, 'effects')),
-      );
+      const selection = parseOptions(input, SELECTION_RULES, 'effects');
+      return selections.effects(await filters.toActOn(selection));
     },
 
     async dead(input) {
@@ -130,11 +132,8 @@ export function createReads(
         name,
         queue,
         group,
-      }: {
-        name: string;
-        queue: string;
-        group?: string | null;
-      }): boolean => [name, queue, group].join('\n').toLowerCase().includes(text.toLowerCase());
+      }: Partial<Pick<Schedule, 'name' | 'queue' | 'group'>>): boolean =>
+        [name, queue, group].join('\n').toLowerCase().includes(text.toLowerCase());
       const limit = text ? SCHEDULES_SEARCHED : SCHEDULES_PAGE + 1;
       const read = await sources.schedules.list({ after: after as string | undefined, limit });
       const found = read.filter(isWanted);

@@ -6,7 +6,6 @@ import {
   QueueAdmin,
   type QueueDatabase,
   QueueInsights,
-  resetLimit,
   ScheduleService,
 } from '@pg-queue/queue';
 
@@ -21,7 +20,6 @@ export interface DashboardSources {
   selections: JobSelections;
   messages: MessageSender;
   maxPayloadBytes: number;
-  resetLimit(given: unknown): Promise<void>;
 }
 
 /** The admin objects of one schema. `maxPayloadBytes` limits what a viewer types. */
@@ -38,6 +36,5 @@ export function dashboardSources(
     selections: new JobSelections(database, maxPayloadBytes),
     messages: new MessageSender(database, maxPayloadBytes),
     maxPayloadBytes,
-    resetLimit: (given) => resetLimit(database, given),
   };
 }

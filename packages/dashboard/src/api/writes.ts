@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import { messageOf, PgQueueError, shape, text } from '@pg-queue/common';
 import {
   type BulkOptions,
@@ -8,25 +7,19 @@ import {
   roundedNumbers,
 } from '@pg-queue/queue';
 import type { Redactor } from '../redaction/redactor.js';
+import { checkMessage } from './message-check.js';
 import type { Input } from './reads.js';
 import { type Filters, refusal, SELECTION_RULES } from './selection.js';
 import type { DashboardSources } from './sources.js';
 
 type Verb = 'retry' | 'cancel' | 'delete';
 
+type Removal = 'unsubscribe' | 'removeOnJobDead';
+
 /** What the page can do, and what each resolves to. */
 export type Outcomes = { runSchedule: Enqueued } & Record<`${Verb}Many`, BulkReport> &
-  Record<
-    | Verb
-    | 'retryWith'
-    | 'send'
-    | 'unsubscribe'
-    | 'removeOnJobDead'
-    | 'pauseSchedule'
-    | 'resumeSchedule',
-    boolean
-  > &
-  Record<'pause' | 'resume' | 'setLimits' | 'resetLimit', void>;
+  Record<Verb | 'retryWith' | 'send' | Removal | `${'pause' | 'resume'}Schedule`, boolean> &
+  Record<'pause' | 'resume' | 'setLimits' | 'resetLimits', void>;
 
 export type WriteName = keyof Outcomes;
 
@@ -34,8 +27,11 @@ type Writes = { [Name in WriteName]: (input: Input, bulk: BulkOptions) => Promis
 
 const selectionShape = shape(SELECTION_RULES, ['state']);
 
-/** An action on one job carries the stamp that its viewer saw. */
-const stampIn = ({ stamp }: Input): string => text(20)(stamp, 'stamp');
+/** An action on a job, a queue's rules or a schedule must carry the stamp that its viewer saw. */
+const stamped = (options: Input): { stamp: string } => ({
+  ...options,
+  stamp: text(20)(options.stamp, 'stamp'),
+});
 
 const conflict = (message: string): PgQueueError => new PgQueueError('INVALID_STATE', message);
 
@@ -44,9 +40,11 @@ export function createWrites(
   redactor: Redactor,
   filters: Filters,
 ): Writes {
-  const { admin, selections } = sources;
-  const one = (verb: Verb) => async (input: Input) =>
-    admin[verb](input.id as string, { stamp: stampIn(input) });
+  const { admin, insights, schedules, selections } = sources;
+  const one =
+    (verb: Verb) =>
+    async ({ id, stamp }: Input) =>
+      admin[verb](id as string, stamped({ stamp }));
   const many = (verb: Verb) => async (input: Input, bulk: BulkOptions) => {
     if ('stamps' in input) return selections.changeChosen(verb, input.stamps);
     const selection = selectionShape(input, 'selection');
@@ -55,15 +53,6 @@ export function createWrites(
       throw refusal('Only dead jobs can be retried all at once.');
     }
     return selections.change(verb, await filters.toActOn(selection), bulk);
-  };
-  /** `seen` is what the page showed as the limits in force, for the queue or the group. */
-  const assertLimits = async ({ queue, group, seen }: Input): Promise<void> => {
-    const { declared, overrides, groups } = await admin.getPolicy(queue as string);
-    const own = groups.find((one) => one.group === group)?.overrides;
-    if (isDeepStrictEqual(seen, { ...declared, ...overrides, ...own })) return;
-    throw conflict(
-      'The limits in force are not those that were shown. Nothing was changed: look at them again.',
-    );
   };
 
   return {
@@ -76,9 +65,9 @@ export function createWrites(
     async retryWith(input) {
       // The page has only the redacted payload, which would replace the real one.
       if (redactor.isActive) throw refusal('With redaction on, a payload cannot be edited.');
-      return selections.retryWith(input.id as string, stampIn(input), payloadIn(input.json));
+      return selections.retryWith(input.id as string, stamped(input).stamp, payloadIn(input.json));
     },
-    async send({ id, name, step, json }) {
+    async send({ id, name, step, json, isUnchecked }) {
       const payload = payloadIn(json);
       const job = await admin.getJob(id as string);
       const wait = job?.waitingFor.find(
@@ -89,6 +78,8 @@ export function createWrites(
         (one) => !one.misfit && wait?.names?.includes(one.name),
       );
       if (job && wait && !isAnswered) {
+        if (isUnchecked !== true)
+          checkMessage(await insights.messageSchema(job.id, name as string), payload);
         // Of two viewers who saw one wait, the key lets only one answer it, unless that answer is set aside.
         const unique = `dashboard ${job.unreadMessages.filter((one) => one.misfit).length} ${wait.step.slice(-100)}`;
         if (await sources.messages.sendTo(job.id, name as string, payload, { unique })) return true;
@@ -101,20 +92,14 @@ export function createWrites(
         throw conflict('A running process has this method. Take it out of the code first.');
       return admin.removeOnJobDead(queue as string);
     },
-    pause: ({ queue, ...options }) => admin.pause(queue as string, options),
-    resume: ({ queue, ...options }) => admin.resume(queue as string, options),
-    async setLimits(input) {
-      const { queue, limits, seen, ...options } = input;
-      await assertLimits(input);
-      return admin.setLimits(queue as string, limits as LimitOverrides, options);
-    },
-    pauseSchedule: ({ name }) => sources.schedules.pause(name as string),
-    resumeSchedule: ({ name }) => sources.schedules.resume(name as string),
-    runSchedule: ({ name }) => sources.schedules.runNow(name as string),
-    async resetLimit({ seen, ...input }) {
-      await assertLimits({ seen, ...input });
-      return sources.resetLimit(input);
-    },
+    pause: ({ queue, ...rest }) => admin.pause(queue as string, stamped(rest)),
+    resume: ({ queue, ...rest }) => admin.resume(queue as string, stamped(rest)),
+    setLimits: ({ queue, limits, ...rest }) =>
+      admin.setLimits(queue as string, limits as LimitOverrides, stamped(rest)),
+    resetLimits: ({ queue, ...rest }) => admin.resetLimits(queue as string, stamped(rest)),
+    pauseSchedule: ({ name, stamp }) => schedules.pause(name as string, stamped({ stamp })),
+    resumeSchedule: ({ name, stamp }) => schedules.resume(name as string, stamped({ stamp })),
+    runSchedule: ({ name, stamp }) => schedules.runNow(name as string, stamped({ stamp })),
   };
 }
 

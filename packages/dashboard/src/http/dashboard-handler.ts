@@ -4,12 +4,10 @@ import { createReads, type Input } from '../api/reads.js';
 import { Filters } from '../api/selection.js';
 import type { DashboardSources } from '../api/sources.js';
 import { createWrites } from '../api/writes.js';
-import { type Redact, redactRule } from '../redaction/redact-option.js';
-import { Redactor } from '../redaction/redactor.js';
+import { type Redact, Redactor, redactRule } from '../redaction/redactor.js';
 import { renderPage, SECURITY_HEADERS } from './page.js';
 import { ReadCache } from './read-cache.js';
-import { DENIED, Refusal, refusalFor } from './refusal.js';
-import { bodyOf, inputOf } from './request-input.js';
+import { bodyOf, DENIED, inputOf, Refusal, refusalFor } from './request.js';
 
 /** Options of `createDashboardHandler`. */
 export interface DashboardHandlerOptions {
@@ -36,7 +34,7 @@ export const HANDLER_RULES = {
 };
 
 /** What a viewer is about to agree to is never taken from the cache. */
-const UNCACHED = ['count', 'effects'];
+const UNCACHED = ['count', 'effects', 'obstacle', 'messageSchema'];
 
 const optionsShape = shape({ ...HANDLER_RULES, logger: unchecked }, ['authorize']);
 

@@ -17,8 +17,7 @@ interface Answer {
 
 /** Shares each read, under way or recent, among all viewers, so that their number adds no load. */
 export class ReadCache {
-  private readonly underWay = new Map<string, Promise<string>>();
-  private readonly startedAt = new WeakMap<Promise<string>, number>();
+  private readonly underWay = new Map<string, { reading: Promise<string>; startedAt: number }>();
   private readonly recent = new LRUCache<string, Answer>({
     max: 200,
     maxSize: 8_000_000,
@@ -31,9 +30,8 @@ export class ReadCache {
     const last = this.recent.get(key);
     if (last && performance.now() < last.freshUntil) return last.json;
     const earlier = this.underWay.get(key);
-    const reading = earlier ?? this.load(key, read);
-    if (!last || (earlier && performance.now() - this.startedAt.get(earlier)! > OVERDUE_MS))
-      return reading;
+    const reading = earlier?.reading ?? this.load(key, read);
+    if (!last || (earlier && performance.now() - earlier.startedAt > OVERDUE_MS)) return reading;
     return new Promise((resolve, reject) => {
       const timer = setTimeout(resolve, PATIENCE_MS, last.json);
       void reading.then(resolve, reject).then(() => clearTimeout(timer));
@@ -52,10 +50,9 @@ export class ReadCache {
   private async load(key: string, read: () => Promise<unknown>): Promise<string> {
     const startedAt = performance.now();
     const reading = read().then((value) => JSON.stringify(value));
-    this.underWay.set(key, reading);
-    this.startedAt.set(reading, startedAt);
+    this.underWay.set(key, { reading, startedAt });
     // A read that began before a `clear` may be out of date, so it is not kept.
-    const isCurrent = (): boolean => this.underWay.get(key) === reading;
+    const isCurrent = (): boolean => this.underWay.get(key)?.reading === reading;
     try {
       const json = await reading;
       const now = performance.now();

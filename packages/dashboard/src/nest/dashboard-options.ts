@@ -6,7 +6,7 @@ import type {
 } from '@nestjs/common';
 import { invalidOption, parseOptions, PgQueueError, type Rule, unchecked } from '@pg-queue/common';
 import { HANDLER_RULES } from '../http/dashboard-handler.js';
-import type { Redact } from '../redaction/redact-option.js';
+import type { Redact } from '../redaction/redactor.js';
 
 export type Guard = Type<CanActivate> | CanActivate;
 

@@ -11,7 +11,7 @@ import { DEFAULT_MODULE, getPgQueueToken, moduleName, PgQueueError } from '@pg-q
 import { QueueEngine } from '@pg-queue/queue';
 import { dashboardSources } from '../api/sources.js';
 import { createDashboardHandler, type DashboardHandler } from '../http/dashboard-handler.js';
-import { DENIED } from '../http/refusal.js';
+import { DENIED } from '../http/request.js';
 import {
   assertClosed,
   checkAsyncOptions,

@@ -4,11 +4,10 @@ import { count } from '../data/format.js';
 import { allDeadGroups } from '../data/long-reads.js';
 import { go, link } from '../data/route.js';
 import { useLoad } from '../data/use-read.js';
-import { BulkActions } from '../parts/bulk-actions.js';
-import { Await, Card, Empty, Header } from '../parts/layout.js';
+import { BulkActions } from '../parts/job-actions.js';
+import { Await, Card, Empty, Header, type PageProps } from '../parts/layout.js';
 import { QueueSelect } from '../parts/queue-summary.js';
 import { QueueLink, Time } from '../parts/values.js';
-import type { PageProps } from './page.js';
 
 export function Dead({ route, queues }: PageProps): JSX.Element {
   const { queue } = route.params;

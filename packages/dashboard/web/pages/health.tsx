@@ -73,44 +73,40 @@ function Check(): JSX.Element {
       ),
     );
   };
+  const button = (
+    <button type="button" onClick={() => void run()}>
+      Check now
+    </button>
+  );
   return (
-    <Card
-      title="Stored jobs"
-      aside={
-        <button type="button" onClick={() => void run()}>
-          Check now
-        </button>
-      }
-    >
+    <Card title="Stored jobs" aside={button}>
       {!checked && <p class="card-note muted">The check reads every job, and changes nothing.</p>}
-      {checked && (
-        <Await read={checked}>
-          {(broken) => (
-            <>
-              {broken.length === 0 && <Empty icon="check" title="The stored jobs are consistent" />}
-              <ul class="groups">
-                {broken.map(({ invariant, cases, examples, advice }) => (
-                  <li>
-                    <span class="count" data-tone="dead">
-                      {count(cases)}
-                    </span>
-                    <div>
-                      <strong>The invariant {invariant} is broken.</strong>
-                      {examples.map(({ jobId, detail }) => (
-                        <p>
-                          {jobId && <JobLink id={jobId} />} {detail}
-                        </p>
-                      ))}
-                      <p class="muted">{advice}</p>
-                    </div>
-                  </li>
-                ))}
-              </ul>
-            </>
-          )}
-        </Await>
-      )}
+      {checked && <Await read={checked}>{brokenInvariants}</Await>}
     </Card>
+  );
+}
+
+function brokenInvariants(broken: Reply<'check'>): JSX.Element {
+  if (broken.length === 0) return <Empty icon="check" title="The stored jobs are consistent" />;
+  return (
+    <ul class="groups">
+      {broken.map(({ invariant, cases, examples, advice }) => (
+        <li>
+          <span class="count" data-tone="dead">
+            {count(cases)}
+          </span>
+          <div>
+            <strong>The invariant {invariant} is broken.</strong>
+            {examples.map(({ jobId, detail }) => (
+              <p>
+                {jobId && <JobLink id={jobId} />} {detail}
+              </p>
+            ))}
+            <p class="muted">{advice}</p>
+          </div>
+        </li>
+      ))}
+    </ul>
   );
 }
 

@@ -5,12 +5,10 @@ import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
 import { FlowGraph } from '../parts/flow-graph.js';
 import { JobActions } from '../parts/job-actions.js';
-import { Json } from '../parts/json.js';
-import { Await, Card, Empty, Facts, Header } from '../parts/layout.js';
+import { Await, Card, Empty, Facts, Header, type PageProps } from '../parts/layout.js';
 import { Timeline } from '../parts/timeline.js';
-import { JobLink, JobState, Pill, QueueLink, Time } from '../parts/values.js';
+import { JobLink, JobState, Json, Pill, QueueLink, Time } from '../parts/values.js';
 import { Workflow } from '../parts/workflow.js';
-import type { PageProps } from './page.js';
 
 export function JobPage({ route }: PageProps): JSX.Element {
   const { id = '' } = route.params;
@@ -59,6 +57,7 @@ function Details({ job }: { job: Job }): JSX.Element {
     (a, b) => Number(b.state === 'dead') - Number(a.state === 'dead'),
   );
   const lastError = job.state === 'dead' && job.errors.at(-1);
+  const errorOf = lastError && `${job.id}@${Date.parse(lastError.at)}`;
   const facts = {
     Queue: <QueueLink queue={queue} />,
     Kind: kind && <a href={link('jobs', { queue, kind })}>{kind}</a>,
@@ -78,16 +77,8 @@ function Details({ job }: { job: Job }): JSX.Element {
     ),
     Parent: job.parentId && <JobLink id={job.parentId} />,
     'Undoes the steps of': job.compensatesId && <JobLink id={job.compensatesId} />,
-    Cause: lastError && (
-      <a
-        href={link('jobs', {
-          queue,
-          state: 'dead',
-          errorOf: `${job.id}@${Date.parse(lastError.at)}`,
-        })}
-      >
-        Dead jobs like this one
-      </a>
+    Cause: errorOf && (
+      <a href={link('jobs', { queue, state: 'dead', errorOf })}>Dead jobs like this one</a>
     ),
     'Ordering key': job.orderingKey,
     'Ran for': startedAt && endedAt && duration(Date.parse(endedAt) - Date.parse(startedAt)),
@@ -115,27 +106,7 @@ function Details({ job }: { job: Job }): JSX.Element {
           <Card title="Payload">
             <Json value={job.payload} />
           </Card>
-          {job.log.length > 0 && (
-            <Card
-              title="Log"
-              aside={
-                job.log.length >= MOST_LINES && (
-                  <span class="muted">only the last {MOST_LINES} lines are kept</span>
-                )
-              }
-            >
-              <pre class="json" tabIndex={0}>
-                {job.log.map(({ attempt, at, message }) => (
-                  <div>
-                    <time dateTime={at} title={`${dateTime(new Date(at))}, attempt ${attempt}`}>
-                      {new Date(at).toLocaleTimeString()}
-                    </time>{' '}
-                    <span class="key">{message}</span>
-                  </div>
-                ))}
-              </pre>
-            </Card>
-          )}
+          {job.log.length > 0 && <Log log={job.log} />}
           {Object.entries(parts).map(
             ([title, value]) =>
               value !== null && (
@@ -147,5 +118,23 @@ function Details({ job }: { job: Job }): JSX.Element {
         </div>
       </div>
     </>
+  );
+}
+
+function Log({ log }: Pick<Job, 'log'>): JSX.Element {
+  const note = log.length >= MOST_LINES && `only the last ${MOST_LINES} lines are kept`;
+  return (
+    <Card title="Log" aside={note}>
+      <pre class="json" tabIndex={0}>
+        {log.map(({ attempt, at, message }) => (
+          <div>
+            <time dateTime={at} title={`${dateTime(new Date(at))}, attempt ${attempt}`}>
+              {new Date(at).toLocaleTimeString()}
+            </time>{' '}
+            <span class="key">{message}</span>
+          </div>
+        ))}
+      </pre>
+    </Card>
   );
 }

@@ -4,23 +4,13 @@ import { refreshAll, settings } from '../data/api.js';
 import { fullPage } from '../data/long-reads.js';
 import { go, link, type Params } from '../data/route.js';
 import { useLoad } from '../data/use-read.js';
-import { BulkActions, ChosenActions } from '../parts/bulk-actions.js';
+import { BulkActions, ChosenActions } from '../parts/job-actions.js';
 import { JobResults, NamedJobs } from '../parts/job-results.js';
-import { Await, Choices, Header } from '../parts/layout.js';
+import { Await, Choices, Header, type PageProps } from '../parts/layout.js';
 import { QueueSelect } from '../parts/queue-summary.js';
-import type { PageProps } from './page.js';
 
-const STATES = [
-  'waiting',
-  'ready',
-  'running',
-  'scheduled',
-  'blocked',
-  'held',
-  'completed',
-  'dead',
-  'cancelled',
-];
+const UNFINISHED = ['waiting', 'ready', 'running', 'scheduled', 'blocked', 'held'];
+const STATES = [...UNFINISHED, 'completed', 'dead', 'cancelled'];
 const FILTERS = [
   'queue',
   'state',
@@ -148,18 +138,15 @@ export function Jobs({ route, queues }: PageProps): JSX.Element {
           {errorOf && change('One error only ✕', { errorOf: undefined, match: undefined })}
         </div>
       </div>
-      {text && !cursor && !settings.redacted && (
-        <>
+      {text &&
+        !cursor &&
+        !settings.redacted &&
+        ['key', 'tag'].map((name) => (
           <NamedJobs
-            title="Jobs with this key"
-            selection={{ ...selection, text: undefined, key: text }}
+            title={`Jobs with this ${name}`}
+            selection={{ ...selection, text: undefined, [name]: text }}
           />
-          <NamedJobs
-            title="Jobs with this tag"
-            selection={{ ...selection, text: undefined, tag: text }}
-          />
-        </>
-      )}
+        ))}
       <Await read={page}>
         {(data) => (
           <JobResults

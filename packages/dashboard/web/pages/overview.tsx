@@ -3,36 +3,38 @@ import type { QueueStats, Reply } from '../data/api.js';
 import { compact, jobCount, sum } from '../data/format.js';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
-import { Sparkline } from '../parts/chart.js';
-import { History } from '../parts/history.js';
-import { Await, Card, Choices, Empty, Header, Table } from '../parts/layout.js';
+import { History, Sparkline } from '../parts/charts.js';
+import {
+  Await,
+  Card,
+  type Choice,
+  Choices,
+  Empty,
+  Header,
+  type PageProps,
+  Table,
+} from '../parts/layout.js';
 import { PauseButton } from '../parts/pause.js';
 import {
   COUNTED,
   jobsLink,
   Lag,
-  lagOf,
   QueueStatus,
   QueueTiles,
   StatusNote,
 } from '../parts/queue-summary.js';
 import { QueueLink } from '../parts/values.js';
-import type { PageProps } from './page.js';
 
-const COLUMNS = [
-  'Queue',
-  'Status',
-  'Completed in 5 min',
-  '#Ready',
-  '#Running',
-  '#Scheduled',
-  '#Blocked',
-  '#Dead',
-  '#Lag',
-  '',
-];
+const NUMBERS = ['#Ready', '#Running', '#Scheduled', '#Blocked', '#Dead', '#Lag'];
+const COLUMNS = ['Queue', 'Status', 'Completed in 5 min', ...NUMBERS, ''];
 const ORDERS = [undefined, 'lag', 'ready', 'dead'] as const;
 const NO_ACTIVITY = Array<number>(30).fill(0);
+
+const NO_QUEUES = (
+  <Empty icon="overview" title="No queues yet">
+    A queue appears once it has a handler or a job.
+  </Empty>
+);
 
 export function Overview({ route, queues }: PageProps): JSX.Element {
   const activity = useRead('activity', {}, 5000).data;
@@ -43,34 +45,20 @@ export function Overview({ route, queues }: PageProps): JSX.Element {
     COUNTED.every((state) => jobCount([stats], state) === '0');
   const sort = ORDERS.find((one) => one === route.params.sort);
   const weightOf = (stats: QueueStats): number =>
-    sort === 'lag' ? lagOf(stats) : sort ? stats[sort] : Number(!isIdle(stats));
+    sort === 'lag' ? stats.lagMs : sort ? stats[sort] : Number(!isIdle(stats));
+  const orders = ORDERS.map((one): Choice => [
+    `by ${one ?? 'name'}`,
+    link('overview', { ...route.params, sort: one }),
+    one === sort,
+  ]);
   return (
     <>
       <Header title="Overview" />
       <Await read={queues}>{(all) => <QueueTiles queues={all} />}</Await>
       <History route={route} />
-      {queues.data?.length === 0 && (
-        <Card>
-          <Empty icon="overview" title="No queues yet">
-            A queue appears once it has a handler or a job.
-          </Empty>
-        </Card>
-      )}
-      {queues.data?.[0] && (
-        <Card
-          title="Queues"
-          aside={
-            <Choices
-              label="Order"
-              choices={ORDERS.map((one) => [
-                `by ${one ?? 'name'}`,
-                link('overview', { ...route.params, sort: one }),
-                one === sort,
-              ])}
-            />
-          }
-        >
-          <Table columns={COLUMNS}>
+      {queues.data && (
+        <Card title="Queues" aside={<Choices label="Order" choices={orders} />}>
+          <Table columns={COLUMNS} empty={NO_QUEUES}>
             {queues.data
               .toSorted((a, b) => weightOf(b) - weightOf(a))
               .map((stats) => (
@@ -113,10 +101,10 @@ function Row(props: { stats: QueueStats; activity?: Reply<'activity'>[number] })
         </td>
       ))}
       <td class="number">
-        <Lag ms={lagOf(stats)} />
+        <Lag ms={stats.lagMs} />
       </td>
       <td class="number">
-        <PauseButton queue={stats.queue} paused={stats.paused} />
+        <PauseButton queue={stats.queue} stamp={stats.stamp} paused={stats.paused} />
       </td>
     </tr>
   );

@@ -1,22 +1,21 @@
-import type { JSX } from 'preact';
+import type { ComponentChildren, JSX } from 'preact';
+import type { Reply } from '../data/api.js';
+import { compact, count, sum } from '../data/format.js';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
-import { BusiestGroups, Kinds } from '../parts/backlog.js';
-import { History } from '../parts/history.js';
-import { Await, Card, Empty, Header } from '../parts/layout.js';
+import { History } from '../parts/charts.js';
+import { Await, Card, Empty, Header, type PageProps, Table } from '../parts/layout.js';
+import { PolicyCards } from '../parts/limits.js';
 import { PauseButton } from '../parts/pause.js';
-import { PolicyCards } from '../parts/policy.js';
-import { heldOf, orphansOf, QueueStatus, QueueTiles } from '../parts/queue-summary.js';
+import { heldOf, Lag, orphansOf, QueueStatus, QueueTiles } from '../parts/queue-summary.js';
 import { Time } from '../parts/values.js';
-import type { PageProps } from './page.js';
 
 export function Queue({ route, queues }: PageProps): JSX.Element {
   const { queue = '' } = route.params;
   const policy = useRead('policy', { queue }, 5000);
   const stats = queues.data?.find((one) => one.queue === queue);
-  const busiest = useRead('groups', { queue }, 5000).data;
   const orphans = stats && orphansOf(stats);
-  const until = policy.data?.pausedUntil;
+  const { stamp, paused = false, pausedUntil: until } = policy.data ?? {};
   const resumes = until && (
     <>
       Resumes <Time at={until} />
@@ -41,7 +40,7 @@ export function Queue({ route, queues }: PageProps): JSX.Element {
         <a class="button" href={link('jobs', { queue })}>
           Browse jobs
         </a>
-        {stats && policy.data && <PauseButton queue={queue} paused={policy.data.paused} />}
+        {stats && stamp && <PauseButton queue={queue} stamp={stamp} paused={paused} />}
       </Header>
       {orphans && <p class="notice">{orphans}. Any live process puts such jobs back.</p>}
       {stats && heldOf(stats) && (
@@ -56,10 +55,66 @@ export function Queue({ route, queues }: PageProps): JSX.Element {
       </Await>
       <History route={route} />
       <Kinds queue={queue} />
-      {busiest && policy.data && (
-        <BusiestGroups queue={queue} policy={policy.data} busiest={busiest} />
-      )}
+      {policy.data && <BusiestGroups queue={queue} policy={policy.data} />}
       <Await read={policy}>{(data) => <PolicyCards queue={queue} policy={data} />}</Await>
     </>
+  );
+}
+
+function BusiestGroups({
+  queue,
+  policy,
+}: {
+  queue: string;
+  policy: Reply<'policy'>;
+}): ComponentChildren {
+  const busiest = useRead('groups', { queue }, 5000).data;
+  if (!busiest?.groups.length) return null;
+  const doubt = busiest.hasEveryLag
+    ? 'counts are estimated'
+    : 'from a sample: another group may have waited longer';
+  const buttonFor = (group: string): JSX.Element => {
+    const { paused = false, stamp = policy.stamp } =
+      policy.groups.find((one) => one.group === group) ?? {};
+    return <PauseButton queue={queue} group={group} stamp={stamp} paused={paused} />;
+  };
+  return (
+    <Card title="Busiest and most delayed groups" aside={busiest.isSampled && doubt}>
+      <Table columns={['Group', '#Ready', '#Lag', '']}>
+        {busiest.groups.map(({ group, ready, lagMs }) => (
+          <tr key={group}>
+            <td class="wide">
+              <a class="name" title={group} href={link('jobs', { queue, group, state: 'ready' })}>
+                {group}
+              </a>
+            </td>
+            <td class="number">{busiest.isSampled ? `~${compact(ready)}` : count(ready)}</td>
+            <td class="number">
+              <Lag ms={lagMs} />
+            </td>
+            <td class="number">{buttonFor(group)}</td>
+          </tr>
+        ))}
+      </Table>
+    </Card>
+  );
+}
+
+function Kinds({ queue }: { queue: string }): ComponentChildren {
+  const { owners = [], cursor } = useRead('kinds', { queue }, 10_000).data ?? {};
+  const kinds = [...new Set(owners.flatMap(({ kind }) => kind ?? []))].sort();
+  const note = cursor && `of the first ${count(sum(owners, (one) => one.count))}`;
+  return (
+    kinds.length > 0 && (
+      <Card title="Unfinished jobs by kind" aside={note}>
+        <div class="chips card-note">
+          {kinds.map((kind) => (
+            <a key={kind} href={link('jobs', { queue, kind, state: 'unfinished' })}>
+              {kind} <b>{count(sum(owners, (one) => (one.kind === kind ? one.count : 0)))}</b>
+            </a>
+          ))}
+        </div>
+      </Card>
+    )
   );
 }

@@ -3,11 +3,11 @@ import { type Reply, write } from '../data/api.js';
 import { count, dateTime, exactDuration } from '../data/format.js';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
-import { Action, change, report, withObstacle } from '../parts/action.js';
-import { Await, Card, Empty, Header, Search, Table } from '../parts/layout.js';
-import { Dialog, openDialog, type Report } from '../parts/overlays.js';
-import { Clipped, Pill, QueueLink, Time } from '../parts/values.js';
-import type { PageProps } from './page.js';
+import { Action, change, Dialog, type Report, withObstacle } from '../parts/action.js';
+import { Await, Card, Empty, Header, type PageProps, Search, Table } from '../parts/layout.js';
+import { Name, Pill, QueueCell, Time } from '../parts/values.js';
+
+const COLUMNS = ['Name', 'Queue', 'Ticks', 'Payload', 'Last tick', 'Next tick', ''];
 
 export function Schedules({ route }: PageProps): JSX.Element {
   // `earlier` has the starts of the pages between the first and this one, a line each.
@@ -16,6 +16,19 @@ export function Schedules({ route }: PageProps): JSX.Element {
   const list = useRead('schedules', { after: start, text }, 5000);
   const isStopped = useRead('processes', {}, 5000).data?.length === 0;
   const after = list.data?.after;
+  const none = (
+    <Empty
+      icon="schedules"
+      title={text ? `No schedules match${after ? ' so far' : ''}` : 'No schedules'}
+    >
+      Add one with @JobSchedule or ScheduleService.upsert.
+    </Empty>
+  );
+  const turn = (label: string, after: string | undefined, before: unknown[]): JSX.Element => (
+    <a class="button" href={link('schedules', { text, after, earlier: before.join('\n') })}>
+      {label}
+    </a>
+  );
   return (
     <>
       <Header title="Schedules" about="Each tick enqueues one job for the whole cluster." />
@@ -23,92 +36,53 @@ export function Schedules({ route }: PageProps): JSX.Element {
       <Await read={list}>
         {({ schedules, resting }) => (
           <Card>
-            {schedules.length + resting.length === 0 ? (
-              <Empty
-                icon="schedules"
-                title={text ? `No schedules match${after ? ' so far' : ''}` : 'No schedules'}
-              >
-                Add one with @JobSchedule or ScheduleService.upsert.
-              </Empty>
-            ) : (
-              <Table columns={['Name', 'Queue', 'Ticks', 'Payload', 'Last tick', 'Next tick', '']}>
-                {schedules.map((schedule) => (
-                  <Row key={schedule.name} schedule={schedule} isStopped={isStopped} />
-                ))}
-                {resting.map((schedule) => (
-                  <Row key={schedule.name} schedule={schedule} isStopped />
-                ))}
-              </Table>
-            )}
+            <Table columns={COLUMNS} empty={none}>
+              {schedules.map((schedule) => (
+                <Row key={schedule.name} schedule={schedule} isStopped={isStopped} />
+              ))}
+              {resting.map((schedule) => (
+                <Row key={schedule.name} schedule={schedule} isStopped />
+              ))}
+            </Table>
           </Card>
         )}
       </Await>
       <div class="actions">
-        {start && (
-          <a
-            class="button"
-            href={link('schedules', {
-              text,
-              after: starts.at(-1),
-              earlier: starts.slice(0, -1).join('\n'),
-            })}
-          >
-            Previous page
-          </a>
-        )}
-        {after && (
-          <a
-            class="button"
-            href={link('schedules', { text, after, earlier: [...starts, start].join('\n') })}
-          >
-            Next page
-          </a>
-        )}
+        {start && turn('Previous page', starts.at(-1), starts.slice(0, -1))}
+        {after && turn('Next page', after, [...starts, start])}
       </div>
     </>
   );
 }
 
+type Resting = Reply<'schedules'>['resting'][number];
 type Listed = Reply<'schedules'>['schedules'][number];
-/** One that no live process declares has only some of the fields. */
-type Shown = Reply<'schedules'>['resting'][number] | Listed;
 
-function Row({ schedule, isStopped }: { schedule: Shown; isStopped: boolean }): JSX.Element {
-  const {
-    nextRunAt = null,
-    error,
-    declared = true,
-    kind = null,
-    group = null,
-    payload,
-    paused,
-    ended,
-    startAt,
-    endAt,
-    limit,
-    runsLeft,
-  } = schedule as Partial<Listed>;
+interface RowProps {
+  /** One that no live process declares has only some of the fields. */
+  schedule: Omit<Resting, 'lastRunAt'> &
+    Partial<Omit<Listed, 'lastRunAt'>> & { lastRunAt: string | number | null };
+  isStopped: boolean;
+}
+
+function Row(props: RowProps): JSX.Element {
+  const { schedule } = props;
+  const { name, declared = true, cron, timeZone, payload, startAt, endAt, limit } = schedule;
   const notes = [
-    schedule.cron && schedule.timeZone,
-    startAt && `from ${dateTime(new Date(startAt), schedule.timeZone)}`,
-    endAt && `until ${dateTime(new Date(endAt), schedule.timeZone)}`,
-    limit && `${count(runsLeft!)} of ${count(limit)} left`,
+    cron && timeZone,
+    startAt && `from ${dateTime(new Date(startAt), timeZone)}`,
+    endAt && `until ${dateTime(new Date(endAt), timeZone)}`,
+    limit && `${count(schedule.runsLeft!)} of ${count(limit)} left`,
   ];
   return (
     <tr>
       <td>
-        <span class="name" title={schedule.name}>
-          {schedule.name}
-        </span>
+        <Name text={name} />
         <small class="muted">{declared ? 'declared in code' : 'made at run time'}</small>
       </td>
+      <QueueCell {...schedule} />
       <td>
-        <QueueLink queue={schedule.queue} />
-        <Clipped text={kind && `kind ${kind}`} />
-        <Clipped text={group} />
-      </td>
-      <td>
-        <code>{schedule.cron ?? `every ${exactDuration(schedule.every!)}`}</code>
+        <code>{cron ?? `every ${exactDuration(schedule.every!)}`}</code>
         {notes.map((note) => note && <small class="moment muted">{note}</small>)}
       </td>
       <td class="wide">
@@ -119,64 +93,52 @@ function Row({ schedule, isStopped }: { schedule: Shown; isStopped: boolean }): 
       <td>
         <Time at={schedule.lastRunAt} />
       </td>
-      <td>
-        {ended ? (
-          <span class="muted">ended</span>
-        ) : paused ? (
-          <Pill tone="warning">paused</Pill>
-        ) : isStopped ? (
-          <>
-            <Pill tone="critical">not firing</Pill>
-            <small class="muted">
-              {declared ? 'no live process declares it' : 'no process is running'}
-            </small>
-          </>
-        ) : (
-          <>
-            {error ? <span class="bad message">{error}</span> : <Time at={nextRunAt} />}
-            {nextRunAt && (
-              <small class="moment muted">{dateTime(new Date(nextRunAt), schedule.timeZone)}</small>
-            )}
-          </>
-        )}
-      </td>
-      <td>
-        <Controls
-          name={schedule.name}
-          queue={schedule.queue}
-          {...{ group, paused, ended, isStopped }}
-        />
-      </td>
+      <td>{nextTick(props)}</td>
+      <td>{controls(props)}</td>
     </tr>
   );
 }
 
-function Controls(props: Partial<Listed> & { isStopped: boolean }): JSX.Element {
-  const { name, queue, paused, ended, isStopped } = props;
-  const onConfirm = async (): Promise<Report> => {
-    const { id, duplicate } = await write('runSchedule', { name });
+function nextTick({ schedule, isStopped }: RowProps): JSX.Element {
+  const { ended, paused, declared = true, error, nextRunAt = null, timeZone } = schedule;
+  if (ended) return <span class="muted">ended</span>;
+  if (paused) return <Pill tone="warning">paused</Pill>;
+  const whyStopped = declared ? 'no live process declares it' : 'no process is running';
+  const note = isStopped ? whyStopped : nextRunAt && dateTime(new Date(nextRunAt), timeZone);
+  return (
+    <>
+      {isStopped && <Pill tone="critical">not firing</Pill>}
+      {!isStopped && (error ? <span class="bad message">{error}</span> : <Time at={nextRunAt} />)}
+      <small class="moment muted">{note}</small>
+    </>
+  );
+}
+
+function controls({ schedule, isStopped }: RowProps): JSX.Element {
+  const { name, stamp, queue, paused, ended } = schedule;
+  const run = async (): Promise<Report> => {
+    const { id, duplicate } = await write('runSchedule', { name, stamp });
     return !duplicate
-      ? withObstacle(`Enqueued job ${id} in ${queue}.`, props)
+      ? withObstacle(`Enqueued job ${id} in ${queue}.`, schedule)
       : { warning: `Nothing was enqueued: job ${id} has not ended, and ${name} skips overlaps.` };
   };
-  const ask = (): void =>
-    openDialog(
-      <Dialog title={`Run ${name} now?`} confirm="Enqueue job" onConfirm={onConfirm}>
-        <p class="muted">This enqueues one job in {queue}. The schedule’s ticks do not move.</p>
-      </Dialog>,
-    );
+  const ask = (
+    <Dialog title={`Run ${name} now?`} confirm="Enqueue job" onConfirm={run}>
+      <p class="muted">This enqueues one job in {queue}. The schedule’s ticks do not move.</p>
+    </Dialog>
+  );
   const toggle = async (): Promise<Report> => {
-    if (!paused) return change('pauseSchedule', { name }, `Paused ${name}.`);
-    const done = await change('resumeSchedule', { name }, `Resumed ${name}.`);
+    if (!paused) return change('pauseSchedule', { name, stamp }, `Paused ${name}.`);
+    const done = await change('resumeSchedule', { name, stamp }, `Resumed ${name}.`);
     if (isStopped && typeof done === 'string')
       return { warning: `${done} But it fires only once its app runs.` };
-    return withObstacle(done, props);
+    return withObstacle(done, schedule);
   };
   return (
     <div class="actions">
-      <Action onClick={ask}>Run now</Action>
+      <Action dialog={ask}>Run now</Action>
       {(paused || !ended) && (
-        <Action kind={paused ? 'primary' : undefined} onClick={() => report(toggle())}>
+        <Action kind={paused && 'primary'} run={toggle}>
           {paused ? 'Resume' : 'Pause'}
         </Action>
       )}

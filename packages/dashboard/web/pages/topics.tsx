@@ -3,14 +3,18 @@ import type { QueueStats, Reply } from '../data/api.js';
 import { compact, jobCount } from '../data/format.js';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
-import { Action, change } from '../parts/action.js';
-import { Await, Card, Empty, Header, Table } from '../parts/layout.js';
-import { Dialog, openDialog } from '../parts/overlays.js';
-import { jobsLink, Lag, lagOf, QueueStatus, StatusNote } from '../parts/queue-summary.js';
-import { Pill, QueueLink, Time } from '../parts/values.js';
-import type { PageProps } from './page.js';
+import { Action, change, Dialog, type Report } from '../parts/action.js';
+import { Await, Card, Empty, Header, type PageProps, Table } from '../parts/layout.js';
+import { jobsLink, Lag, QueueStatus, StatusNote } from '../parts/queue-summary.js';
+import { Name, Pill, QueueLink, Time } from '../parts/values.js';
 
 const COLUMNS = ['Topic', 'Subscriber', 'Status', '#Backlog', '#Lag', '#Dead', '#Subscribed', ''];
+
+const NONE = (
+  <Empty icon="topics" title="No subscriptions">
+    Add one with @JobSubscription.
+  </Empty>
+);
 
 export function Topics({ queues }: PageProps): JSX.Element {
   const subscriptions = useRead('subscriptions', {}, 5000);
@@ -23,17 +27,11 @@ export function Topics({ queues }: PageProps): JSX.Element {
       <Await read={subscriptions}>
         {(all) => (
           <Card>
-            {all.length === 0 ? (
-              <Empty icon="topics" title="No subscriptions">
-                Add one with @JobSubscription.
-              </Empty>
-            ) : (
-              <Table columns={COLUMNS}>
-                {all.map((one) => (
-                  <Row key={`${one.topic} ${one.queue}`} {...one} stats={statsOf(one.queue)} />
-                ))}
-              </Table>
-            )}
+            <Table columns={COLUMNS} empty={NONE}>
+              {all.map((one) => (
+                <Row key={`${one.topic} ${one.queue}`} {...one} stats={statsOf(one.queue)} />
+              ))}
+            </Table>
           </Card>
         )}
       </Await>
@@ -56,42 +54,31 @@ type RowProps = Partial<Reply<'subscriptions'>[number] & Reply<'deathListeners'>
   stats?: QueueStats;
 };
 
-function Row({
-  topic,
-  queue,
-  deathsOf,
-  live,
-  paused,
-  backlog = 0,
-  createdAt,
-  stats,
-}: RowProps): JSX.Element {
-  const ask = (): void =>
-    openDialog(
-      <Dialog
-        title={`Remove ${queue} from ${topic}?`}
-        confirm="Remove it"
-        isDangerous
-        onConfirm={() =>
-          change(
-            deathsOf ? 'removeOnJobDead' : 'unsubscribe',
-            { queue, topic },
-            `Removed ${queue} from ${topic}.`,
-          )
-        }
-      >
-        <p class="notice">
-          It gets no job for any {deathsOf ? 'death' : 'event'} from now on, until its service
-          starts again. Do this only if that is gone for good. The jobs that wait in it stay.
-        </p>
-      </Dialog>,
+function Row(props: RowProps): JSX.Element {
+  const { topic, queue, deathsOf, live, paused, backlog = 0, createdAt, stats } = props;
+  const remove = (): Promise<Report> =>
+    change(
+      deathsOf ? 'removeOnJobDead' : 'unsubscribe',
+      { queue, topic },
+      `Removed ${queue} from ${topic}.`,
     );
+  const ask = (
+    <Dialog
+      title={`Remove ${queue} from ${topic}?`}
+      confirm="Remove it"
+      isDangerous
+      onConfirm={remove}
+    >
+      <p class="notice">
+        It gets no job for any {deathsOf ? 'death' : 'event'} from now on, until its service starts
+        again. Do this only if that is gone for good. The jobs that wait in it stay.
+      </p>
+    </Dialog>
+  );
   return (
     <tr>
       <td>
-        <span class="name" title={topic}>
-          {topic}
-        </span>
+        <Name text={topic} />
       </td>
       <td>
         <QueueLink queue={queue} />
@@ -107,7 +94,7 @@ function Row({
           {stats ? jobCount([stats], 'ready', 'scheduled', 'blocked') : compact(backlog)}
         </a>
       </td>
-      <td class="number">{stats && <Lag ms={lagOf(stats)} />}</td>
+      <td class="number">{stats && <Lag ms={stats.lagMs} />}</td>
       <td class="number">
         {stats && (
           <a href={jobsLink('dead', queue)} class={stats.dead ? 'bad' : 'faint'}>
@@ -120,7 +107,7 @@ function Row({
       </td>
       <td class="number">
         {!live && (
-          <Action kind="danger" onClick={ask}>
+          <Action kind="danger" dialog={ask}>
             Remove
           </Action>
         )}

@@ -25,7 +25,7 @@ export function FlowGraph({ id, current }: { id: string; current: string }): JSX
           .flatMap((one) => nodes.filter((node) => node.id === one));
         const shown = nodes.length < size ? `, ${nodes.length} shown` : '';
         return (
-          <Card title="Flow" aside={<span class="muted">{`${count(size)} jobs${shown}`}</span>}>
+          <Card title="Flow" aside={`${count(size)} jobs${shown}`}>
             {named.length > 0 && (
               <p class="card-note">
                 It waits for{' '}
@@ -53,15 +53,8 @@ export function FlowGraph({ id, current }: { id: string; current: string }): JSX
 }
 
 /** It opens on the job `first`. */
-function Graph({
-  nodes,
-  current,
-  first,
-}: {
-  nodes: Node[];
-  current: string;
-  first: string;
-}): JSX.Element {
+function Graph(props: { nodes: Node[]; current: string; first: string }): JSX.Element {
+  const { nodes, current, first } = props;
   const places = place(nodes);
   const box = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => {

@@ -4,7 +4,7 @@ import type { JobList } from '../data/long-reads.js';
 import { link, type Params } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
 import { Card, Empty, Table } from './layout.js';
-import { Clipped, JobLink, JobState, QueueLink, Time } from './values.js';
+import { Clipped, JobLink, JobState, QueueCell, Time } from './values.js';
 
 const COLUMNS = ['Job', 'State', 'Queue', 'Payload', '#Attempt', '#When'];
 const MOST_NAMED = 5;
@@ -19,14 +19,8 @@ interface Props {
 }
 
 /** One page of jobs, and the links to the others. */
-export function JobResults({
-  page,
-  isSearching,
-  selection,
-  cursor,
-  ticked,
-  onTick,
-}: Props): JSX.Element {
+export function JobResults(props: Props): JSX.Element {
+  const { page, isSearching, selection, cursor, ticked, onTick } = props;
   const { jobs, cursor: next } = page;
   const toggle = (id: string): void =>
     onTick(ticked.includes(id) ? ticked.filter((one) => one !== id) : [...ticked, id]);
@@ -34,24 +28,20 @@ export function JobResults({
     <>
       {isSearching && <p class="notice">Still searching…</p>}
       <Card>
-        {jobs.length === 0 ? (
-          <NoJobs page={page} isLaterPage={Boolean(cursor)} selection={selection} />
-        ) : (
-          <Table columns={COLUMNS}>
-            {jobs.map((job) => (
-              <Row key={job.id} job={job}>
-                {!settings.readOnly && (
-                  <input
-                    type="checkbox"
-                    aria-label={`Choose job ${job.id}`}
-                    checked={ticked.includes(job.id)}
-                    onChange={() => toggle(job.id)}
-                  />
-                )}
-              </Row>
-            ))}
-          </Table>
-        )}
+        <Table columns={COLUMNS} empty={<NoJobs {...props} />}>
+          {jobs.map((job) => (
+            <Row key={job.id} job={job}>
+              {!settings.readOnly && (
+                <input
+                  type="checkbox"
+                  aria-label={`Choose job ${job.id}`}
+                  checked={ticked.includes(job.id)}
+                  onChange={() => toggle(job.id)}
+                />
+              )}
+            </Row>
+          ))}
+        </Table>
       </Card>
       <div class="actions">
         {cursor && (
@@ -70,13 +60,8 @@ export function JobResults({
 }
 
 /** The first few jobs of a selection, if it has any, and a link to them all. */
-export function NamedJobs({
-  title,
-  selection,
-}: {
-  title: string;
-  selection: Params;
-}): ComponentChildren {
+export function NamedJobs(props: { title: string; selection: Params }): ComponentChildren {
+  const { title, selection } = props;
   const jobs = useRead('jobs', selection, 3000).data?.jobs ?? [];
   return (
     jobs.length > 0 && (
@@ -98,8 +83,7 @@ export function NamedJobs({
   );
 }
 
-function NoJobs(props: { page: JobList; isLaterPage: boolean; selection: Params }): JSX.Element {
-  const { page, isLaterPage, selection } = props;
+function NoJobs({ page, cursor, selection }: Props): JSX.Element {
   if (page.isGone) {
     return (
       <Empty icon="jobs" title="The job that stood for this error is gone">
@@ -107,7 +91,7 @@ function NoJobs(props: { page: JobList; isLaterPage: boolean; selection: Params 
       </Empty>
     );
   }
-  const none = `No ${isLaterPage ? 'more ' : ''}jobs ${selection.text ? 'contain this text' : 'match'}`;
+  const none = `No ${cursor ? 'more ' : ''}jobs ${selection.text ? 'contain this text' : 'match'}`;
   return (
     <Empty icon="jobs" title={page.cursor ? 'No match so far' : none}>
       {page.cursor
@@ -128,11 +112,7 @@ function Row({ job, children }: { job: JobRow; children?: ComponentChildren }): 
         <JobState job={job} />
         <Clipped text={job.compensatesId && `undoes #${job.compensatesId}`} />
       </td>
-      <td>
-        <QueueLink queue={job.queue} />
-        <Clipped text={job.kind && `kind ${job.kind}`} />
-        <Clipped text={job.group} />
-      </td>
+      <QueueCell {...job} />
       <td class="wide">
         <code class="clip" title={job.preview}>
           {job.preview}

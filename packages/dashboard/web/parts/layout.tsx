@@ -1,8 +1,14 @@
-import type { ComponentChildren, JSX } from 'preact';
+import { type ComponentChildren, type JSX, toChildArray } from 'preact';
 import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
-import { go } from '../data/route.js';
+import type { QueueStats } from '../data/api.js';
+import { go, type Route } from '../data/route.js';
 import type { Loaded } from '../data/use-read.js';
-import { Icon, type IconName } from './icon.js';
+
+/** What every page gets. The queues are read once, for the navigation and the page alike. */
+export interface PageProps {
+  route: Route;
+  queues: Loaded<QueueStats[]>;
+}
 
 interface Parent {
   children?: ComponentChildren;
@@ -26,13 +32,14 @@ export function Header(
   );
 }
 
+/** A text as the `aside` is a note beside the title. */
 export function Card(props: Parent & { title?: string; aside?: ComponentChildren }): JSX.Element {
   return (
     <section class="card" aria-label={props.title}>
       {props.title && (
         <header>
           <h2>{props.title}</h2>
-          {props.aside}
+          {typeof props.aside === 'string' ? <span class="muted">{props.aside}</span> : props.aside}
         </header>
       )}
       {props.children}
@@ -73,8 +80,12 @@ export function Await<T>(props: {
   );
 }
 
-/** A heading that starts with `#` is for a column of numbers. */
-export function Table({ columns, children }: Parent & { columns: string[] }): JSX.Element {
+/** A heading that starts with `#` is for a column of numbers. With no rows, `empty` stands in. */
+export function Table({
+  columns,
+  children,
+  empty,
+}: Parent & { columns: string[]; empty?: JSX.Element }): JSX.Element {
   const body = useRef<HTMLTableSectionElement>(null);
   // On a narrow screen there is no heading row, and each cell shows its own.
   useLayoutEffect(() => {
@@ -82,6 +93,7 @@ export function Table({ columns, children }: Parent & { columns: string[] }): JS
       cell.dataset.label = columns[cell.cellIndex]?.replace('#', '');
     }
   });
+  if (empty && toChildArray(children).length === 0) return empty;
   return (
     <div class="scroll" tabIndex={0}>
       <table>
@@ -139,11 +151,10 @@ export function Search(props: { page: string; text?: string; placeholder: string
   );
 }
 
+export type Choice = [label: string, href: string, isCurrent: boolean];
+
 /** Links of which one is the current choice. */
-export function Choices(props: {
-  label: string;
-  choices: [label: string, href: string, isCurrent: boolean][];
-}): JSX.Element {
+export function Choices(props: { label: string; choices: Choice[] }): JSX.Element {
   return (
     <nav class="choices" aria-label={props.label}>
       {props.choices.map(([label, href, isCurrent]) => (
@@ -152,5 +163,29 @@ export function Choices(props: {
         </a>
       ))}
     </nav>
+  );
+}
+
+const PATHS = {
+  logo: 'M6 7h12M6 12h8M6 17h4',
+  overview: 'M3 13h4l3-8 4 14 3-6h4',
+  jobs: 'M9 6h11M9 12h11M9 18h11M4 6h.01M4 12h.01M4 18h.01',
+  dead: 'M12 4 2.5 20h19zM12 10v4M12 17h.01',
+  schedules: 'M12 3a9 9 0 1 0 .01 0M12 7.5V12l3 2',
+  topics: 'M3 12h7M10 12l5-7h6M10 12h11M10 12l5 7h6',
+  processes: 'M4 4h16v6H4zM4 14h16v6H4zM8 7h.01M8 17h.01',
+  locks: 'M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3',
+  health: 'M4 6a8 3 0 1 0 16 0A8 3 0 1 0 4 6v12a8 3 0 0 0 16 0V6M4 12a8 3 0 0 0 16 0',
+  theme: 'M20 14.5A8.5 8.5 0 1 1 9.5 4 7 7 0 0 0 20 14.5',
+  check: 'm5 12.5 4.5 4.5L19 7.5',
+};
+
+export type IconName = keyof typeof PATHS;
+
+export function Icon({ name }: { name: IconName }): JSX.Element {
+  return (
+    <svg class="icon" viewBox="0 0 24 24" aria-hidden="true">
+      <path d={PATHS[name]} />
+    </svg>
   );
 }

@@ -2,20 +2,20 @@ import type { ComponentChildren, JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import { type Reply, write } from '../data/api.js';
 import { count, exactDuration, TIME_UNITS, unitOf } from '../data/format.js';
-import { Action, change, report } from './action.js';
-import { Dialog, openDialog } from './overlays.js';
-import { nameOf } from './pause.js';
-import { GroupField, type Scope, useScope } from './scope.js';
+import { Action, change, Dialog } from './action.js';
+import { Card, Facts, Table } from './layout.js';
+import { GroupField, nameOf, PauseButton, type Scope, useScope } from './pause.js';
+import { Name, Pill, Time } from './values.js';
 
 type Limits = Reply<'policy'>['overrides'];
 
-export const LIMIT_LABELS = {
+const LIMIT_LABELS = {
   globalConcurrency: 'Jobs at once',
   rateLimit: 'Starts',
   groupConcurrency: 'Jobs at once, per group',
   groupRateLimit: 'Starts, per group',
 };
-export const LIMIT_NAMES = Object.keys(LIMIT_LABELS) as (keyof Limits)[];
+const LIMIT_NAMES = Object.keys(LIMIT_LABELS) as (keyof Limits)[];
 
 function describeLimit(limit: Limits[keyof Limits]): string {
   if (limit == null) return 'no limit';
@@ -115,9 +115,9 @@ function inFormWords(error: Error): never {
 /** `current` is what holds for the scope, whether it is overridden or not. */
 type LimitProps = Scope & { current: Limits };
 
-function LimitsDialog({ queue, group, current }: LimitProps): JSX.Element {
-  const scopeOf = useScope({ queue, group });
-  const names = LIMIT_NAMES.filter((name) => !group || name.startsWith('group'));
+function LimitsDialog({ current, ...shown }: LimitProps): JSX.Element {
+  const scopeOf = useScope(shown);
+  const names = LIMIT_NAMES.filter((name) => !shown.group || name.startsWith('group'));
   const onConfirm = async (fields: Fields): Promise<string> => {
     const limits: Record<string, unknown> = {};
     for (const name of names) {
@@ -133,15 +133,11 @@ function LimitsDialog({ queue, group, current }: LimitProps): JSX.Element {
     if (scope.group && given.some((name) => !name.startsWith('group'))) {
       throw new Error('One group takes only the limits that are per group.');
     }
-    await write('setLimits', { ...scope, limits, seen: current }).catch(inFormWords);
+    await write('setLimits', { ...scope, limits }).catch(inFormWords);
     return `The limits of ${nameOf(scope)} are in force.`;
   };
   return (
-    <Dialog
-      title={`Limits of ${nameOf({ queue, group })}`}
-      confirm="Set limits"
-      onConfirm={onConfirm}
-    >
+    <Dialog title={`Limits of ${nameOf(shown)}`} confirm="Set limits" onConfirm={onConfirm}>
       <p class="muted">
         They hold over all processes. A job starts only if every window has room. Empty a box to
         lift its limit.
@@ -162,26 +158,20 @@ function LimitsDialog({ queue, group, current }: LimitProps): JSX.Element {
           </label>
         ),
       )}
-      <GroupField queue={queue} group={group} />
+      <GroupField {...shown} />
     </Dialog>
   );
 }
 
-export function ChangeLimits(props: LimitProps): JSX.Element {
-  return <Action onClick={() => openDialog(<LimitsDialog {...props} />)}>Change limits</Action>;
+function ChangeLimits(props: LimitProps): JSX.Element {
+  return <Action dialog={<LimitsDialog {...props} />}>Change limits</Action>;
 }
 
 /** One limit. If it is overridden, also what it would be otherwise, and a way back to that. */
-export function Limit(props: {
-  scope: Scope;
-  name: LimitName;
-  own: Limits;
-  inherited: Limits;
-}): ComponentChildren {
-  const { scope, name, own } = props;
-  const inherited = describeLimit(props.inherited[name]);
+function Limit(props: Scope & { name: LimitName; own: Limits; base: Limits }): ComponentChildren {
+  const { name, own, base, ...scope } = props;
+  const inherited = describeLimit(base[name]);
   if (!(name in own)) return inherited;
-  const input = { ...scope, limit: name, seen: { ...props.inherited, ...own } };
   const done = `“${LIMIT_LABELS[name]}” of ${nameOf(scope)} is back to ${inherited}.`;
   return (
     <>
@@ -189,7 +179,64 @@ export function Limit(props: {
       <span class="muted">
         ({scope.group ? 'queue' : 'handler'}: {inherited})
       </span>{' '}
-      <Action onClick={() => report(change('resetLimit', input, done))}>Reset</Action>
+      <Action run={() => change('resetLimits', { ...scope, limit: name }, done)}>Reset</Action>
+    </>
+  );
+}
+
+/** A queue's limits, and the groups that are paused or have their own. */
+export function PolicyCards({
+  queue,
+  policy,
+}: {
+  queue: string;
+  policy: Reply<'policy'>;
+}): JSX.Element {
+  const { declared, overrides, groups, stamp } = policy;
+  const current = { ...declared, ...overrides };
+  const limits = LIMIT_NAMES.map((name) => [
+    LIMIT_LABELS[name],
+    <Limit queue={queue} stamp={stamp} name={name} own={overrides} base={declared} />,
+  ]);
+  const rows = groups.map(({ group, stamp, paused, pausedUntil, overrides: own }) => (
+    <tr key={group}>
+      <td class="wide">
+        <Name text={group} />
+      </td>
+      <td>{paused ? <Pill tone="warning">paused</Pill> : <Pill tone="good">active</Pill>}</td>
+      <td>
+        <Time at={pausedUntil} />
+      </td>
+      {(['groupConcurrency', 'groupRateLimit'] as const).map((name) => (
+        <td>
+          <Limit queue={queue} group={group} stamp={stamp} name={name} own={own} base={current} />
+        </td>
+      ))}
+      <td>
+        <div class="actions">
+          <ChangeLimits
+            queue={queue}
+            group={group}
+            stamp={stamp}
+            current={{ ...current, ...own }}
+          />
+          <PauseButton queue={queue} group={group} stamp={stamp} paused={paused} />
+        </div>
+      </td>
+    </tr>
+  ));
+  return (
+    <>
+      <Card title="Limits" aside={<ChangeLimits queue={queue} stamp={stamp} current={current} />}>
+        <Facts of={Object.fromEntries(limits)} />
+      </Card>
+      {rows.length > 0 && (
+        <Card title="Groups with their own rules">
+          <Table columns={['Group', 'Status', 'Resumes', 'Jobs at once', 'Starts', '']}>
+            {rows}
+          </Table>
+        </Card>
+      )}
     </>
   );
 }

@@ -10,40 +10,20 @@ export function jobsLink(state: string, queue?: string): string {
   return state === 'dead' ? link('dead', { queue }) : link('jobs', { queue, state });
 }
 
-/** How long the oldest due job has waited, for a worker or behind its ordering key. */
-export const lagOf = ({ lagMs, slowestLine }: QueueStats): number =>
-  Math.max(lagMs, slowestLine?.lagMs ?? 0);
-
 /** The totals of `queues`, each linked to its jobs. */
-export function QueueTiles({
-  queues,
-  queue,
-}: {
-  queues: QueueStats[];
-  queue?: string;
-}): JSX.Element {
-  const lagMs = Math.max(0, ...queues.map(lagOf));
+export function QueueTiles(props: { queues: QueueStats[]; queue?: string }): JSX.Element {
+  const { queues, queue } = props;
+  const tile = (label: string, tone: string, value: string, href?: string): JSX.Element => (
+    <a class="tile" data-tone={tone} href={href}>
+      <span>{label}</span>
+      <strong>{value}</strong>
+    </a>
+  );
   return (
     <div class="tiles">
-      {COUNTED.map((state) => (
-        <Tile
-          label={state}
-          tone={state}
-          value={jobCount(queues, state)}
-          href={jobsLink(state, queue)}
-        />
-      ))}
-      <Tile label="lag" tone="warning" value={duration(lagMs)} />
+      {COUNTED.map((state) => tile(state, state, jobCount(queues, state), jobsLink(state, queue)))}
+      {tile('lag', 'warning', duration(Math.max(0, ...queues.map(({ lagMs }) => lagMs))))}
     </div>
-  );
-}
-
-function Tile(props: { label: string; value: string; tone: string; href?: string }): JSX.Element {
-  return (
-    <a class="tile" data-tone={props.tone} href={props.href}>
-      <span>{props.label}</span>
-      <strong>{props.value}</strong>
-    </a>
   );
 }
 

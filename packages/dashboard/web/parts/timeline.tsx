@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from 'preact';
 import type { Job } from '../data/api.js';
 import { dateTime, plural, relative } from '../data/format.js';
-import { Json } from './json.js';
+import { Json } from './values.js';
 
 interface Moment {
   at: string | null;

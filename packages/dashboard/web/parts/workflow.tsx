@@ -2,12 +2,11 @@ import type { JSX } from 'preact';
 import { afresh, type Job, read, write } from '../data/api.js';
 import { count } from '../data/format.js';
 import { link } from '../data/route.js';
-import { Action, withObstacle } from './action.js';
+import { useRead } from '../data/use-read.js';
+import { Action, Dialog, type Report, withObstacle } from './action.js';
 import { NamedJobs } from './job-results.js';
-import { Json } from './json.js';
 import { Card, Facts, Table } from './layout.js';
-import { Dialog, openDialog, type Report } from './overlays.js';
-import { JobLink, Pill, Time } from './values.js';
+import { JobLink, Json, Pill, Time } from './values.js';
 
 const WAITS = {
   sleep: 'the end of a sleep',
@@ -50,7 +49,7 @@ function Unread({ job: { unreadCount, unreadMessages } }: { job: Job }): JSX.Ele
   const shown =
     unreadMessages.length < unreadCount ? `the oldest ${unreadMessages.length} of ` : '';
   return (
-    <Card title="Unread messages" aside={<span class="muted">{shown + count(unreadCount)}</span>}>
+    <Card title="Unread messages" aside={shown + count(unreadCount)}>
       {unreadMessages.map(({ name, payload, sentAt, misfit }) => (
         <>
           <Facts
@@ -86,10 +85,7 @@ function Waits({ job }: { job: Job }): JSX.Element {
             <td>
               <div class="actions">
                 {names?.map((name) => (
-                  <Action
-                    key={name}
-                    onClick={() => openDialog(<SendDialog job={job} step={step} name={name} />)}
-                  >
+                  <Action key={name} dialog={<SendDialog job={job} step={step} name={name} />}>
                     {`Send ${name}`}
                   </Action>
                 ))}
@@ -104,7 +100,7 @@ function Waits({ job }: { job: Job }): JSX.Element {
 
 const VERDICT = { looks: 10, everyMs: 200 };
 
-/** Only the handler knows a message's schema, so this waits a moment to say why it has set one aside. */
+/** The handler's schema may ask for more than the stored one, so this waits a moment for its verdict. */
 async function misfitOf(id: string, name: string, step: string): Promise<string | undefined> {
   for (let look = 0; look < VERDICT.looks; look++) {
     await new Promise((resolve) => setTimeout(resolve, VERDICT.everyMs));
@@ -118,8 +114,9 @@ async function misfitOf(id: string, name: string, step: string): Promise<string 
 
 function SendDialog({ job, step, name }: { job: Job; step: string; name: string }): JSX.Element {
   const { id } = job;
-  const onConfirm = async ({ json }: Record<string, string>): Promise<Report> => {
-    await write('send', { id, name, step }, { json });
+  const schema = useRead('messageSchema', { id, name }).data;
+  const onConfirm = async ({ json, unchecked }: Record<string, string>): Promise<Report> => {
+    await write('send', { id, name, step, isUnchecked: Boolean(unchecked) }, { json });
     const misfit = await misfitOf(id, name, step);
     if (misfit) throw new Error(`The job has set it aside, and goes on waiting. ${misfit}`);
     return withObstacle(`Sent “${name}” to job ${id}.`, job);
@@ -127,21 +124,23 @@ function SendDialog({ job, step, name }: { job: Job; step: string; name: string 
   return (
     <Dialog title={`Send “${name}” to job ${id}`} confirm="Send" onConfirm={onConfirm}>
       <p class="muted">
-        Its payload, as JSON. If the handler has a schema for it, one that does not fit is set
-        aside. If not, the handler gets whatever you type, and that cannot be taken back.
+        Its payload, as JSON. A message cannot be taken back.{' '}
+        {schema ? 'It must fit this schema:' : schema === null && 'No schema is known for it.'}
       </p>
+      {schema && <Json value={schema} />}
       <textarea name="json" aria-label="Payload" />
+      {schema && (
+        <label class="muted check">
+          <input type="checkbox" name="unchecked" /> The schema has changed since the job last ran:
+          leave the check to its handler
+        </label>
+      )}
     </Dialog>
   );
 }
 
-function Children({
-  parent,
-  counts,
-}: {
-  parent: string;
-  counts: NonNullable<Job['children']>;
-}): JSX.Element {
+function Children(props: { parent: string; counts: NonNullable<Job['children']> }): JSX.Element {
+  const { parent, counts } = props;
   const { total, completed, dead, cancelled } = counts;
   const ended = completed + dead + cancelled;
   const listed = (jobs: number, state?: string): JSX.Element => (

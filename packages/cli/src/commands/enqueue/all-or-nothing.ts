@@ -6,7 +6,7 @@ import {
   withDeadline,
 } from '@pg-queue/common';
 import type { QueueDatabase } from '@pg-queue/queue';
-import type { Connection } from '../../connect.js';
+import type { Connection } from '../../cli.js';
 
 // An open transaction holds back vacuum, so input that has stalled must not keep it for ever.
 const BEGIN = `begin isolation level read committed;

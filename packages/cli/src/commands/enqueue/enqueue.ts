@@ -1,22 +1,18 @@
 import { createReadStream } from 'node:fs';
-import { type Command, Option } from 'commander';
 import { record } from '@pg-queue/common';
 import {
   ENGINE_RULES,
-  type Enqueued,
   engineSettings,
+  type Enqueued,
   JobLoader,
   type JobOptions,
   misspeltQueues,
 } from '@pg-queue/queue';
-import { withDatabase } from '../../connect.js';
-import { badUsage } from '../../exit-codes.js';
-import { wholeNumber, withUnit } from '../../flags.js';
+import type { Cli } from '../../cli.js';
+import { badUsage, parseInput, parsePayload, wholeNumber, withUnit } from '../../input.js';
 import { count, jobCount } from '../../output/format.js';
-import type { Output } from '../../output/output.js';
 import { allOrNothing } from './all-or-nothing.js';
 import { type Load, loadLines } from './load-lines.js';
-import { parseInput, parsePayload } from './parse-input.js';
 
 interface Flags extends JobOptions {
   file?: string;
@@ -31,11 +27,9 @@ Examples:
   pg-queue enqueue email --file payloads.jsonl
   jq -c '.[]' users.json | pg-queue enqueue email --file -`;
 
-export function addEnqueueCommand(program: Command, output: Output): void {
-  program
-    .command('enqueue')
-    .description('enqueue one job, or all the lines of a JSON Lines file or none')
-    .argument('<queue>')
+export function addEnqueueCommand(cli: Cli): void {
+  cli
+    .command('enqueue <queue>', 'enqueue one job, or all the lines of a JSON Lines file or none')
     .argument('[payload]', 'JSON')
     .option('-f, --file <path>', 'JSON Lines: one payload a line; - is stdin')
     .option('--with-options', 'each line is {"payload": …} with options of its own')
@@ -51,77 +45,46 @@ export function addEnqueueCommand(program: Command, output: Output): void {
     .option('--group <group>', 'the tenant')
     .option('--tags <tags...>', 'labels by which lists and bulk actions find the job')
     .option('--options <json>', 'any enqueue options, such as meta, debounce and throttle')
-    .addOption(
-      new Option('--max-payload-bytes <number>', 'the largest payload')
-        .argParser(wholeNumber)
-        .default(engineSettings({}).maxPayloadBytes),
+    .option(
+      '--max-payload-bytes <number>',
+      'the largest payload',
+      wholeNumber,
+      engineSettings({}).maxPayloadBytes,
     )
     .addHelpText('after', EXAMPLES)
-    .action((queue: string, payload: string | undefined, flags: Flags, command: Command) => {
-      const { file } = flags;
-      if (payload !== undefined && file === undefined) {
-        return enqueueOne(payload, loadOf(queue, flags), command, output);
-      }
-      if (file !== undefined && payload === undefined) {
-        return enqueueFile(file, loadOf(queue, flags), command, output);
-      }
-      throw badUsage('Give either a payload or --file; "--file -" reads stdin.');
+    .action((queue: string, payload: string | undefined, flags: Flags) => {
+      if ((payload === undefined) === (flags.file === undefined))
+        throw badUsage('Give either a payload or --file; "--file -" reads stdin.');
+      return enqueue(cli, loadOf(queue, flags), payload, flags.file);
     });
 }
 
-async function enqueueOne(
-  json: string,
-  load: Load,
-  command: Command,
-  output: Output,
-): Promise<void> {
-  const sent: Enqueued[] = [];
-  await withLoader(command, load, output, {
-    fill: (loader) => loader.add(load.queue, parsePayload(json), load.options),
-    onSent: (jobs) => sent.push(...jobs),
-  });
-  const job = sent[0]!;
-  output.data(job, [
-    job.duplicate ? `Job ${job.id} already has this key.` : `Enqueued job ${job.id}.`,
-  ]);
-}
-
-async function enqueueFile(
-  path: string,
-  load: Load,
-  command: Command,
-  output: Output,
-): Promise<void> {
+/** Commits the one payload, or all the lines of the file, or nothing. */
+async function enqueue(cli: Cli, load: Load, json?: string, path?: string): Promise<void> {
+  const { output } = cli;
   const totals = { enqueued: 0, duplicates: 0 };
-  await withLoader(command, load, output, {
-    fill: (loader) =>
-      loadLines(path === '-' ? process.stdin : createReadStream(path), loader, load),
-    onSent(jobs) {
-      for (const job of jobs) totals[job.duplicate ? 'duplicates' : 'enqueued']++;
-      output.progress(`Sent ${jobCount(totals.enqueued + totals.duplicates)}…`);
-    },
+  let last!: Enqueued;
+  const onSent = (jobs: Enqueued[]): void => {
+    for (last of jobs) totals[last.duplicate ? 'duplicates' : 'enqueued']++;
+    output.progress(`Sent ${jobCount(totals.enqueued + totals.duplicates)}…`);
+  };
+  const connection = await cli.connect();
+  const warnings = await misspeltQueues(connection.database, [load.queue]);
+  await allOrNothing(connection, async (database) => {
+    const loader = new JobLoader(database, load.maxPayloadBytes, onSent);
+    loader.check(load.queue, load.options);
+    if (path === undefined) loader.add(load.queue, parsePayload(json!), load.options);
+    else await loadLines(path === '-' ? process.stdin : createReadStream(path), loader, load);
+    await loader.finish();
   });
+  output.note(...warnings.map((warning) => `warning: ${warning}`));
+
+  if (path === undefined)
+    return output.data(last, [
+      last.duplicate ? `Job ${last.id} already has this key.` : `Enqueued job ${last.id}.`,
+    ]);
   const others = totals.duplicates ? `; duplicates: ${count(totals.duplicates)}` : '';
   output.data(totals, [`Enqueued ${jobCount(totals.enqueued)}${others}.`]);
-}
-
-/** Commits all the jobs that `fill` gives the loader, or none. */
-function withLoader(
-  command: Command,
-  load: Load,
-  output: Output,
-  { fill, onSent }: { fill: (loader: JobLoader) => unknown; onSent: (jobs: Enqueued[]) => void },
-): Promise<void> {
-  return withDatabase(command, async (connection) => {
-    const warnings = await misspeltQueues(connection.database, [load.queue]);
-    await allOrNothing(connection, async (database) => {
-      const loader = new JobLoader(database, load.maxPayloadBytes, onSent);
-      loader.check(load.queue, load.options);
-      await fill(loader);
-      await loader.finish();
-    });
-    output.note(...warnings.map((warning) => `warning: ${warning}`));
-  });
 }
 
 function loadOf(queue: string, flags: Flags): Load {

@@ -1,18 +1,15 @@
-export type { BulkOptions, BulkReport } from './actions/job-actions.js';
-export { type JobChanges, roundedNumbers } from './actions/job-changes.js';
-export type * from './insights/insights.js';
+export {
+  type BulkOptions,
+  type BulkReport,
+  type JobChanges,
+  roundedNumbers,
+} from './actions/job-actions.js';
+export type { RestingSchedule, SurveyedStats } from './insights/calls.js';
 export { type JobSelection, JobSelections } from './insights/job-selections.js';
-export { QueueInsights } from './insights/queue-insights.js';
-export type { ExplainedStats } from './insights/why-behind.js';
-export type {
-  GroupOption,
-  LimitOverrides,
-  PauseOptions,
-  Policy,
-  QueuePolicy,
-} from './policy/queue-policy.js';
-export { resetLimit } from './policy/reset-limit.js';
+export { type Destination, QueueInsights } from './insights/queue-insights.js';
+export type * from './policy/queue-policy.js';
 export { type ChangeOptions, QueueAdmin, type RedriveOptions } from './queue-admin.js';
-export type { JobFilter, JobPage, ListOptions } from './search/job-filter.js';
+export type { JobPage } from './search/calls.js';
+export type { JobFilter, ListOptions } from './search/job-filter.js';
 export type { Blocker, JobDetails, JobError, JobLogLine, JobRecord } from './search/job-record.js';
-export type { QueueStats } from './stats/queue-stats.js';
+export type { QueueStats } from './stats/calls.js';

@@ -18,39 +18,46 @@ import type { TopicSubscription } from '../../features/topics/subscription.js';
 import { topicPattern, type TopicRef } from '../../features/topics/topic-definition.js';
 import { DEFAULT_MAX_PAYLOAD_BYTES } from '../../model/engine-options.js';
 import { type JobRef, parseJobRef } from '../../model/job-ref.js';
-import { JOB_STATES, type JobState } from '../../model/job.js';
+import { JOB_STATES } from '../../model/job.js';
 import { queueName, type QueueRef } from '../../model/queue-definition.js';
 import type { Core } from '../../run/feature.js';
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { findJobId } from '../../store/job/find-job.js';
 import { withDates } from '../../store/time/with-dates.js';
 import { setDeathListener } from './actions/calls.js';
-import { BULK_RULES, type BulkOptions, JobActions, type OneChange } from './actions/job-actions.js';
-import { checkChanges, type JobChanges } from './actions/job-changes.js';
+import {
+  BULK_RULES,
+  type BulkOptions,
+  checkChanges,
+  JobActions,
+  type JobChanges,
+  type OneChange,
+} from './actions/job-actions.js';
 import { awaitClaims, getPolicy, type PolicyChange, setPolicy } from './policy/calls.js';
 import {
-  groupOf,
+  GROUP_RULES,
   type GroupOption,
   type LimitOverrides,
   limitOverrides,
   PAUSE_RULES,
   type PauseOptions,
   type QueuePolicy,
+  RESET_RULES,
+  type ResetOptions,
 } from './policy/queue-policy.js';
-import { getJob, listJobs } from './search/calls.js';
+import { getJob, type JobPage, listJobs, pageOfJobs } from './search/calls.js';
 import {
-  encodeCursor,
   FILTER_RULES,
   type JobFilter,
-  type JobPage,
   LIST_RULES,
   type ListOptions,
   MATCH_RULES,
+  parseFilters,
   refuseUndefinedFilters,
+  UNFINISHED,
 } from './search/job-filter.js';
-import { type JobDetails, jobDetails, jobWithDates } from './search/job-record.js';
-import { readGroupStats, readKindStats, readStats } from './stats/calls.js';
-import type { QueueStats } from './stats/queue-stats.js';
+import { type JobDetails, jobDetails } from './search/job-record.js';
+import { type QueueStats, readGroupStats, readKindStats, readStats } from './stats/calls.js';
 
 /** Options of `redrive`. */
 export type RedriveOptions = Omit<JobFilter, 'queue' | 'state'> & BulkOptions;
@@ -70,7 +77,6 @@ export interface ChangeOptions {
 
 const STATS_RULES = { group: MATCH_RULES.group, kind: MATCH_RULES.kind };
 const CHANGE_RULES = { manager: unchecked, stamp: text(20) };
-const UNFINISHED: readonly JobState[] = ['blocked', 'scheduled', 'ready', 'running'];
 const SELECTION_RULES = { ...FILTER_RULES, ...BULK_RULES };
 
 function selectionOf(
@@ -104,18 +110,11 @@ export class QueueAdmin {
     ...rest: [options?: Pick<JobFilter, 'group' | 'kind'>]
   ): Promise<QueueStats> {
     const options = lastOptions(rest, 'stats', 'a queue and options');
-    const { group, kind } = parseOptions(options, STATS_RULES, 'stats');
-    refuseUndefinedFilters(options, 'stats');
-    if (kind !== undefined)
-      return this.database.call(readKindStats, {
-        queue: queueName(queue),
-        kind,
-        group: group ?? null,
-      });
-    if (group !== undefined)
-      return this.database.call(readGroupStats, { queue: queueName(queue), group });
-    const [stats] = await this.database.call(readStats, { queue: queueName(queue) });
-    return stats as QueueStats;
+    const { group = null, kind } = parseFilters(options, STATS_RULES, 'stats');
+    const name = queueName(queue);
+    if (kind !== undefined) return this.database.call(readKindStats, { queue: name, kind, group });
+    if (group !== null) return this.database.call(readGroupStats, { queue: name, group });
+    return (await this.database.call(readStats, { queue: name }))[0]!;
   }
 
   /** The stats of every queue that has had a handler, has rules, or holds unfinished or dead jobs. */
@@ -142,12 +141,8 @@ export class QueueAdmin {
     refuseExtra(extra, 'listJobs', 'one object of options');
     const { state, limit, cursor, ...filter } = parseOptions(options, LIST_RULES, 'listJobs');
     refuseUndefinedFilters(options, 'listJobs', ['group', 'tag', 'parent']);
-    const { jobs, next } = await this.database.call(listJobs, {
-      filter: { ...filter, states: state ? [state] : JOB_STATES },
-      cursor: cursor ?? null,
-      limit: limit ?? 50,
-    });
-    return { jobs: jobs.map(jobWithDates), cursor: encodeCursor(next) };
+    const states = state ? [state] : JOB_STATES;
+    return pageOfJobs(this.database, { ...filter, states }, cursor, limit);
   }
 
   /**
@@ -205,16 +200,15 @@ export class QueueAdmin {
       typeof first === 'object' && first !== null && 'tag' in first && second === undefined;
     const [queue, options] = isByTag ? [undefined, first] : [queueName(first), second];
     refuseExtra(extra, 'redrive', 'a queue and options');
-    const filter = parseOptions(options, { ...MATCH_RULES, ...BULK_RULES }, 'redrive');
-    refuseUndefinedFilters(options, 'redrive');
-    return this.actions.many('retry', ['dead'], { ...filter, queue });
+    const filter = parseFilters(options, { ...MATCH_RULES, ...BULK_RULES }, 'redrive');
+    return (await this.actions.many('retry', ['dead'], { ...filter, queue })).changed;
   }
 
   /** Cancels the jobs that match, and resolves to how many. Dead jobs need `state: 'dead'`. */
   async cancelMany(options: Selection<'queue'>, ...extra: []): Promise<number> {
     refuseExtra(extra, 'cancelMany', 'one object of options');
     const { state, ...filter } = selectionOf(options, 'cancelMany', ['queue']);
-    return this.actions.many('cancel', state ? [state] : UNFINISHED, filter);
+    return (await this.actions.many('cancel', state ? [state] : UNFINISHED, filter)).changed;
   }
 
   /**
@@ -224,9 +218,8 @@ export class QueueAdmin {
   async deleteMany(options: Selection<'queue' | 'state'>, ...extra: []): Promise<number> {
     refuseExtra(extra, 'deleteMany', 'one object of options');
     const { state, ...filter } = selectionOf(options, 'deleteMany', ['queue', 'state']);
-    return state
-      ? this.actions.many('delete', [state], filter)
-      : this.actions.many('erase', JOB_STATES, filter);
+    const states = state ? [state] : JOB_STATES;
+    return (await this.actions.many(state ? 'delete' : 'erase', states, filter)).changed;
   }
 
   /**
@@ -244,15 +237,14 @@ export class QueueAdmin {
    */
   async pause(queue: QueueRef, options?: PauseOptions, ...extra: []): Promise<void> {
     refuseExtra(extra, 'pause', 'a queue and options');
-    const { group, for: pauseMs = null } = parseOptions(options, PAUSE_RULES, 'pause');
-    refuseUndefinedFilters(options, 'pause');
-    await this.setPolicy(queue, group, { pauseMs });
+    const { for: pauseMs = null, ...scope } = parseFilters(options, PAUSE_RULES, 'pause');
+    await this.setPolicy(queue, scope, { pauseMs });
   }
 
   /** Ends a pause. A queue's pause and those of its groups are separate. */
   async resume(queue: QueueRef, options?: GroupOption, ...extra: []): Promise<void> {
     refuseExtra(extra, 'resume', 'a queue and options');
-    await this.setPolicy(queue, groupOf(options, 'resume'), { pauseMs: 0 });
+    await this.setPolicy(queue, parseFilters(options, GROUP_RULES, 'resume'), { pauseMs: 0 });
   }
 
   /** Overrides the handler's limits on all processes. `null` lifts one; those left out stay. */
@@ -263,14 +255,15 @@ export class QueueAdmin {
     ...extra: []
   ): Promise<void> {
     refuseExtra(extra, 'setLimits', 'a queue, limits and options');
-    const group = groupOf(options, 'setLimits');
-    await this.setPolicy(queue, group, { limits: limitOverrides(limits, group) });
+    const scope = parseFilters(options, GROUP_RULES, 'setLimits');
+    await this.setPolicy(queue, scope, { limits: limitOverrides(limits, scope.group) });
   }
 
   /** Forgets what `setLimits` set, so that a queue has its handler's limits, or a group its queue's. */
-  async resetLimits(queue: QueueRef, options?: GroupOption, ...extra: []): Promise<void> {
+  async resetLimits(queue: QueueRef, options?: ResetOptions, ...extra: []): Promise<void> {
     refuseExtra(extra, 'resetLimits', 'a queue and options');
-    await this.setPolicy(queue, groupOf(options, 'resetLimits'), { limits: null });
+    const { limit, ...scope } = parseFilters(options, RESET_RULES, 'resetLimits');
+    await this.setPolicy(queue, scope, limit ? { forget: limit } : { limits: null });
   }
 
   /** A queue's pauses and limits. */
@@ -323,11 +316,17 @@ export class QueueAdmin {
   }
 
   private async setPolicy(
-    queue: QueueRef,
-    group: string | undefined,
+    ref: QueueRef,
+    { group = '', stamp }: GroupOption,
     change: PolicyChange,
   ): Promise<void> {
-    await this.database.call(setPolicy, { queue: queueName(queue), group: group ?? '', change });
+    const queue = queueName(ref);
+    if (!(await this.database.call(setPolicy, { queue, group, change, stamp }))) {
+      throw new PgQueueError(
+        'INVALID_STATE',
+        `The pause or the limits of "${queue}" have changed since they were read. Look at them again.`,
+      );
+    }
     await this.database.call(awaitClaims, {});
   }
 }

@@ -1,6 +1,5 @@
 import { sqlFunction } from '../../store/calls/sql-function.js';
-import type { BrokenInvariant, DatabaseFacts } from './database-report.js';
-import type { TableSize } from './table-size.js';
+import type { BrokenInvariant, DatabaseFacts, TableSize } from './database-report.js';
 
 export const databaseFacts = sqlFunction('database_facts', {
   outlastsRoleTimeout: true,

@@ -8,10 +8,7 @@ import type {
   DatabaseReport,
   FindingLevel,
 } from './database-report.js';
-import { horizonFindings } from './horizon-findings.js';
-import { maintenanceFindings } from './maintenance-findings.js';
-import { serverFindings } from './server-findings.js';
-import { tableFindings } from './table-findings.js';
+import { horizonFindings, maintenanceFindings, serverFindings, tableFindings } from './findings.js';
 import { type DatabaseThresholds, parseThresholds } from './thresholds.js';
 
 const WORST_FIRST: readonly FindingLevel[] = ['critical', 'warning', 'info'];

@@ -1,4 +1,3 @@
 export { DatabaseHealth } from './database-health.js';
 export type * from './database-report.js';
-export type { IndexSize, RelationSize, TableSize } from './table-size.js';
 export type { DatabaseThresholds, Threshold } from './thresholds.js';

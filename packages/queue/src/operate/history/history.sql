@@ -38,6 +38,21 @@ begin
   ));
 end $$;
 
+-- A job that becomes the head of its line counts as due from then on, so no attempt's tally has its wait
+-- in that line. This adds the wait of the oldest job that is still in one to its queue's longest wait.
+create or replace function pgqueue.record_line_waits() returns void
+language plpgsql as $$
+begin
+  perform pgqueue.record_history(json_agg(json_build_object(
+    'queue', served.name, 'second', pgqueue.epoch_ms(now()) / 1000, 'longestWaitMs', slowest.lag_ms,
+    'completed', 0, 'retried', 0, 'dead', 0, 'attempts', 0, 'waitMs', 0, 'runMs', 0
+  )))
+  from (select distinct name from pgqueue.leased_declaration where kind = 'handler') served,
+    pgqueue.slowest_line(served.name) slowest
+  where slowest.lag_ms >= 1000
+  having count(*) > 0;
+end $$;
+
 -- The last `p_points` spans of `p_step` seconds, as a History. An empty `p_queue` means all queues.
 create or replace function pgqueue.read_history(p_queue text, p_step integer, p_points integer)
 returns json
@@ -55,9 +70,9 @@ begin
         'completed', coalesce(sum(h.completed), 0),
         'retried', coalesce(sum(h.retried), 0),
         'dead', coalesce(sum(h.dead), 0),
-        'meanWaitMs', sum(h.wait_ms) / sum(h.attempts),
+        'meanWaitMs', sum(h.wait_ms) / nullif(sum(h.attempts), 0),
         'longestWaitMs', max(h.longest_wait_ms),
-        'meanRunMs', sum(h.run_ms) / sum(h.attempts)
+        'meanRunMs', sum(h.run_ms) / nullif(sum(h.attempts), 0)
       )
       from generate_series(c_last - (p_points - 1) * p_step, c_last + p_step - 1, c_seconds) bucket (second)
       left join lateral (

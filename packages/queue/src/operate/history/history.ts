@@ -19,6 +19,7 @@ export interface HistoryPoint {
   dead: number;
   /** From when a job was due until a worker took it. */
   meanWaitMs: number | null;
+  /** The same, or how long a job had by then been waiting behind its ordering key. */
   longestWaitMs: number | null;
   meanRunMs: number | null;
 }

@@ -26,7 +26,7 @@ begin
 
   foreach v_target in array array[
     'receipts', 'deadlines', 'hints', 'pauses', 'subscriptions', 'throttle', 'key_hold', 'line_cursor',
-    'rate_bucket', 'flow', 'messages', 'shared_value', 'hit_count', 'dead', 'archive'
+    'rate_bucket', 'flow', 'messages', 'shared_value', 'hit_count', 'dead', 'archive', 'line waits'
   ] loop
     begin
       v_pruned := pgqueue.prune(v_target, p_cursors -> v_target, v_deadline);

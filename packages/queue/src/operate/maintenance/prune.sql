@@ -22,6 +22,10 @@ begin
         perform pgqueue.prune_pauses(), pgqueue.prune_windows();
       end if;
       cursor := '0';
+    when 'line waits' then
+      -- This too reads from the front of an index.
+      perform pgqueue.record_line_waits() where p_cursor is null;
+      cursor := '0';
     when 'subscriptions' then
       perform pgqueue.prune_subscriptions();
     when 'dead' then

@@ -1,4 +1,4 @@
-import type { IndexSize, TableSize } from '../health/table-size.js';
+import type { IndexSize, TableSize } from '../health/database-report.js';
 import { type Round, type TableCounters, TUNING } from './round.js';
 import { ShrinkPlanner } from './shrink-planner.js';
 

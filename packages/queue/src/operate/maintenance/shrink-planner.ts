@@ -1,4 +1,4 @@
-import { type IndexSize, type TableSize, wastedBytes } from '../health/table-size.js';
+import { type IndexSize, type TableSize, wastedBytes } from '../health/database-report.js';
 import type { Round, TableCounters, Tuning } from './round.js';
 
 /** Something to do to a table or an index. */

@@ -1,12 +1,72 @@
-import { abortSignal, callback, type Executor, PgQueueError } from '@pg-queue/common';
+import {
+  abortSignal,
+  callback,
+  encodeJson,
+  type Executor,
+  invalidOption,
+  PgQueueError,
+  unchecked,
+} from '@pg-queue/common';
+import { checkSchemas } from '../../../enqueue/job-drafter.js';
+import {
+  JOB_RULES,
+  type JobOptions,
+  type StoredOptions,
+  storedOptions,
+} from '../../../model/enqueue-options.js';
 import type { JobRef } from '../../../model/job-ref.js';
 import { JOB_STATES, type JobState } from '../../../model/job.js';
+import { queueOf, schemaOf } from '../../../model/queue-definition.js';
 import { type QueueDatabase, timeoutFor } from '../../../store/calls/queue-database.js';
 import { findJobId } from '../../../store/job/find-job.js';
 import { type Matches, matchJobs, type Search } from '../search/calls.js';
-import type { JobFilter } from '../search/job-filter.js';
 import { changeJobs, type Changes, eraseResults, type Refusal, updateJob } from './calls.js';
-import type { CheckedChanges } from './job-changes.js';
+
+/** What `update` changes. Whatever is left out stays. */
+export interface JobChanges extends Pick<JobOptions, 'delay' | 'runAt' | 'priority'> {
+  payload?: unknown;
+}
+
+/** As update_job takes them. */
+export interface CheckedChanges {
+  payload: string | null;
+  changes: StoredOptions;
+}
+
+const { delay, runAt, priority } = JOB_RULES;
+const RULES = { delay, runAt, priority, payload: unchecked };
+
+/** A payload is held to a schema if the job is named by its queue's definition. */
+export async function checkChanges(
+  job: JobRef,
+  given: JobChanges,
+  maxBytes: number,
+): Promise<CheckedChanges> {
+  const changes = storedOptions(given, RULES as unknown as typeof JOB_RULES, 'update');
+  if (given.payload === undefined) {
+    if (changes) return { payload: null, changes };
+    throw invalidOption('The changes of update', 'a payload, delay, runAt or priority', undefined);
+  }
+  const json = encodeJson(given.payload, { subject: 'The payload of update', maxBytes });
+  if (typeof job !== 'string') {
+    await checkSchemas([
+      { json, queue: queueOf(job.queue), schema: schemaOf(job.queue), options: undefined },
+    ]);
+  }
+  return { payload: json, changes: changes ?? {} };
+}
+
+/** The numbers in typed JSON that JavaScript would read with other digits. */
+export function roundedNumbers(json: string): string[] {
+  const digitsOf = (number: string): string =>
+    number.replace(/e.*|[-.]/gi, '').replace(/^0+|0+$/g, '');
+  const numbers =
+    json
+      .replace(/\\./g, '')
+      .replace(/"[^"]*"/g, '')
+      .match(/-?\d[\d.e+-]*/gi) ?? [];
+  return numbers.filter((number) => digitsOf(number) !== digitsOf(String(Number(number))));
+}
 
 /** Options of an action on many jobs. */
 export interface BulkOptions {
@@ -98,14 +158,6 @@ export class JobActions {
     throw refusal('update', id, reply);
   }
 
-  async many(
-    action: Action,
-    states: readonly JobState[],
-    options: JobFilter & BulkOptions,
-  ): Promise<number> {
-    return (await this.report(action, states, options)).changed;
-  }
-
   async chosen(action: Action, stamps: Record<string, string>): Promise<BulkReport> {
     const changes = await this.change(action, Object.keys(stamps), JOB_STATES, { stamps });
     return addTo({ changed: 0, passedOver: {} }, changes);
@@ -115,7 +167,7 @@ export class JobActions {
    * Works in chunks that each commit, and passes over the jobs that `one` would refuse. It ends
    * because its cursor only moves on: a job that dies again keeps its id, which is then behind it.
    */
-  async report(
+  async many(
     action: Action,
     states: readonly JobState[],
     { onProgress, signal, lastId, ...filter }: Omit<Search['filter'], 'states'> & BulkOptions,

@@ -137,3 +137,9 @@ begin
     ) per_job
   );
 end $$;
+
+-- The JSON Schema that a job stored when it began to wait for this message; see noteSchemas.
+create or replace function pgqueue.message_schema(p_id bigint, p_name text) returns json
+language sql stable as $$
+  select json_build_object('result', (select result from pgqueue.step where job_id = p_id and name = E'\x1fschema ' || p_name))
+$$;

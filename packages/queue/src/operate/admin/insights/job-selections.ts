@@ -15,19 +15,22 @@ import { JOB_STATES, type JobState } from '../../../model/job.js';
 import { jobKey } from '../../../model/limits.js';
 import type { QueueDatabase } from '../../../store/calls/queue-database.js';
 import { type Counts, effectsOf } from '../actions/calls.js';
-import { type BulkOptions, type BulkReport, JobActions } from '../actions/job-actions.js';
-import { checkChanges } from '../actions/job-changes.js';
-import { getJob, listJobs, type Search } from '../search/calls.js';
+import {
+  type BulkOptions,
+  type BulkReport,
+  checkChanges,
+  JobActions,
+} from '../actions/job-actions.js';
+import { getJob, type JobPage, pageOfJobs, type Search } from '../search/calls.js';
 import {
   encodeCursor,
   FILTER_RULES,
   type JobFilter,
-  type JobPage,
   LIST_RULES,
+  UNFINISHED,
+  WAITING,
 } from '../search/job-filter.js';
-import { jobWithDates } from '../search/job-record.js';
-import { countMatches } from './calls.js';
-import type { MatchCount } from './insights.js';
+import { countMatches, type MatchCount } from './calls.js';
 
 /** Which jobs an operator means. */
 export interface JobSelection extends Omit<JobFilter, 'state' | 'similarError'> {
@@ -44,8 +47,6 @@ export interface JobSelection extends Omit<JobFilter, 'state' | 'similarError'> 
   asOf?: string;
 }
 
-const WAITING = ['blocked', 'scheduled', 'ready'] as const;
-const UNFINISHED = [...WAITING, 'running'] as const;
 const STATE_SETS = { waiting: WAITING, unfinished: UNFINISHED, held: UNFINISHED };
 
 type Verb = 'retry' | 'cancel' | 'delete';
@@ -85,9 +86,7 @@ export class JobSelections {
   }
 
   async list(selection: JobSelection, cursor: unknown, limit: number): Promise<JobPage> {
-    const search = { filter: filterOf(selection), cursor: cursorOf(cursor), limit };
-    const { jobs, next } = await this.database.call(listJobs, search);
-    return { jobs: jobs.map(jobWithDates), cursor: encodeCursor(next) };
+    return pageOfJobs(this.database, filterOf(selection), cursorOf(cursor), limit);
   }
 
   /** Counts for a bounded time. Follow `cursor` until it is null, and add up. */
@@ -99,7 +98,7 @@ export class JobSelections {
 
   async change(verb: Verb, selection: JobSelection, options: BulkOptions): Promise<BulkReport> {
     const { states, ...filter } = filterOf(selection);
-    return this.actions.report(verb, states, { ...filter, ...options });
+    return this.actions.many(verb, states, { ...filter, ...options });
   }
 
   /** Changes those of the jobs that still have these stamps, which are given by id. */

@@ -1,4 +1,4 @@
-import { oneOf, parseOptions, shape } from '@pg-queue/common';
+import { oneOf, parseOptions, shape, text } from '@pg-queue/common';
 import { cronOrEvery } from '../../../features/schedules/timetable.js';
 import { isJobId } from '../../../model/job-ref.js';
 import { queueName, type QueueRef } from '../../../model/queue-definition.js';
@@ -10,10 +10,13 @@ import {
   HISTORY_RANGES,
   type HistoryRange,
 } from '../../history/history.js';
-import { FILTER_RULES } from '../search/job-filter.js';
-import type { QueueStats } from '../stats/queue-stats.js';
+import { FILTER_RULES, MATCH_RULES } from '../search/job-filter.js';
 import {
   busiestGroups,
+  type BusiestGroups,
+  type DeadGroups,
+  type DeathListener,
+  type FlowGraph,
   getFlow,
   groupDeadJobs,
   listDeathListeners,
@@ -21,21 +24,23 @@ import {
   listRestingSchedules,
   listRestraints,
   listStepResults,
-  listTroubles,
+  type LiveProcess,
+  messageSchema,
+  obstacleTo,
+  type RestingSchedule,
+  type SurveyedStats,
   surveyQueues,
   undoneBy,
 } from './calls.js';
-import type {
-  BusiestGroups,
-  DeadGroups,
-  DeathListener,
-  FlowGraph,
-  LiveProcess,
-  RestingSchedule,
-  SurveyedStats,
-} from './insights.js';
 import { list } from './job-selections.js';
-import { type ExplainedStats, needsRestraints, whyBehind } from './why-behind.js';
+import { needsRestraints, whyBehind } from './why-behind.js';
+
+/** Where a job waits. */
+export interface Destination {
+  queue: string;
+  group?: string | null;
+  kind?: string | null;
+}
 
 const QUEUE_RULES = { queue: FILTER_RULES.queue };
 const HISTORY_RULES = {
@@ -108,23 +113,36 @@ export class QueueInsights {
     return this.database.call(listStepResults, { ids: ids.filter(isJobId) });
   }
 
-  /** Every queue's stats. Unlike `QueueAdmin.queues`, it estimates more rather than take long. */
-  async queues(): Promise<ExplainedStats<SurveyedStats>[]> {
-    return this.explain(await this.database.call(surveyQueues, {}));
-  }
-
-  /** Adds to whole queues' stats why each is behind, and what else the counts do not show. */
-  async explain<Stats extends QueueStats>(all: readonly Stats[]): Promise<ExplainedStats<Stats>[]> {
-    const queues = all.filter(needsRestraints).map(({ queue }) => queue);
+  /** The stats of one queue or of all. Unless `isQuick` is false, it estimates more rather than take long. */
+  async queues(only?: QueueRef, isQuick = true): Promise<SurveyedStats[]> {
+    const queue = only === undefined ? null : queueName(only);
+    const all = await this.database.call(surveyQueues, { queue, isQuick });
+    const queues = all.filter(needsRestraints).map((stats) => stats.queue);
     const found = queues.length > 0 ? await this.database.call(listRestraints, { queues }) : {};
     const restraints = new Map(Object.entries(found));
-    const troubles = await this.database.call(listTroubles, {
-      queues: all.map(({ queue }) => queue),
+    for (const stats of all) stats.whyBehind = whyBehind(stats, restraints.get(stats.queue));
+    return all;
+  }
+
+  /** For an action that is meant to start such jobs: what keeps them from starting, if anything. */
+  async obstacle({ queue, group, kind }: Destination): Promise<string | null> {
+    const checked = parseOptions(
+      { group: group ?? undefined, kind: kind ?? undefined },
+      MATCH_RULES,
+      'obstacle',
+    );
+    return this.database.call(obstacleTo, {
+      queue: queueName(queue),
+      group: checked.group ?? '',
+      kind: checked.kind ?? null,
     });
-    return all.map((counts) => {
-      const stats = { ...counts, ...troubles[counts.queue]! };
-      return { ...stats, whyBehind: whyBehind(stats, restraints.get(stats.queue)) };
-    });
+  }
+
+  /** The JSON Schema of a message that a job has waited for, or null if it is not known here. */
+  async messageSchema(id: string, name: string): Promise<object | null> {
+    const named = { id: FILTER_RULES.parent(id, 'id'), name: text(500)(name, 'name') };
+    const { result } = await this.database.call(messageSchema, named);
+    return typeof result === 'object' ? result : null;
   }
 
   async busiestGroups(queue: QueueRef): Promise<BusiestGroups> {

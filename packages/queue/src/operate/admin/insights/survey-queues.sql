@@ -1,24 +1,9 @@
--- Every queue's stats for a page that must answer at once, as a JSON array of SurveyedStats.
-create or replace function pgqueue.survey_queues() returns json
-language plpgsql stable :pinned_plans as $$
-begin
-  return (
-    select coalesce(json_agg(stats), '[]')
-    from (
-      select
-        queue, ready, scheduled, blocked, running, dead, lag_ms as "lagMs", paused, served, exact,
-        exact_up_to as "exactUpTo", is_blocked_sampled as "isBlockedSampled"
-      from pgqueue.count_queues(array(select pgqueue.queue_names()), clock_timestamp() + interval '50 ms')
-    ) stats
-  );
-end $$;
-
--- What these queues' counts do not show, as {queue: Troubles}.
-create or replace function pgqueue.list_troubles(p_queues text[]) returns json
+-- The stats of one queue, or with a null `p_queue` of all, with what their counts do not show, as a JSON
+-- array of SurveyedStats. With `p_is_quick`, for a page that must answer at once, it estimates more.
+create or replace function pgqueue.survey_queues(p_queue text default null, p_is_quick boolean default true) returns json
 language plpgsql stable :pinned_plans as $$
 declare
   c_most constant integer := 10000;
-  c_now constant timestamptz := statement_timestamp();
 begin
   return (
     with held as materialized (
@@ -29,24 +14,26 @@ begin
       where not pgqueue.holds_lease(p) and j.cancelling is not true
       group by j.queue
     )
-    select coalesce(json_object_agg(q.queue, json_build_object(
-      'held', coalesce((select count from held where queue = q.queue), 0),
-      'orphaned', coalesce((select count from orphans where queue = q.queue), 0),
-      'slowestLine', (
-        select json_build_object(
-          'orderingKey', ordering_key, 'group', nullif(group_key, ''),
-          'lagMs', pgqueue.epoch_ms(c_now) - pgqueue.epoch_ms(run_at),
-          'jobs', (select count(*) - 1 from (select from pgqueue.job where line = oldest.line limit c_most) in_line)
-        )
-        from (
-          select ordering_key, group_key, run_at, line, line_place from pgqueue.job
-          where queue = q.queue and gate = 'order' and run_at <= c_now order by run_at limit 100
-        ) oldest
-        where ordering_key is not null and line_place > pgqueue.first_place(line)
-        limit 1
-      )
-    )), '{}')
-    from unnest(p_queues) q (queue)
+    select coalesce(json_agg(stats), '[]')
+    from (
+      select
+        queue, ready, scheduled, blocked, running, dead, lag_ms as "lagMs", paused, served, exact,
+        exact_up_to as "exactUpTo", is_blocked_sampled as "isBlockedSampled", ready_lag_ms as "readyLagMs",
+        pgqueue.policy_stamp(queue, '') as stamp,
+        coalesce((select count from held where queue = q.queue), 0) as held,
+        coalesce((select count from orphans where queue = q.queue), 0) as orphaned,
+        (
+          select json_build_object(
+            'orderingKey', ordering_key, 'group', nullif(group_key, ''), 'lagMs', slowest.lag_ms,
+            'jobs', (select count(*) - 1 from (select from pgqueue.job where line = slowest.line limit c_most) in_line)
+          )
+          from pgqueue.slowest_line(q.queue) slowest
+        ) as "slowestLine"
+      from pgqueue.count_queues(
+        case when p_queue is null then array(select pgqueue.queue_names()) else array[p_queue] end,
+        case when p_is_quick then clock_timestamp() + interval '50 ms' else 'infinity' end
+      ) q
+    ) stats
   );
 end $$;
 
@@ -74,11 +61,8 @@ begin
         )
       ),
       'unservedKinds', array(
-        select distinct kind from pgqueue.scan_lanes(q.queue, '{ready}', null, null, 200) j
-        where not exists (
-          select from pgqueue.declaration d join pgqueue.process p on d.id = any (p.declaration_ids)
-          where d.kind = 'handler' and d.name = q.queue and pgqueue.holds_lease(p) and pgqueue.has_kind(d.definition -> 'kinds', j.kind)
-        )
+        select kind from (select distinct kind from pgqueue.scan_lanes(q.queue, '{ready}', null, null, 200) offset 0) first_kinds
+        where not pgqueue.is_kind_served(q.queue, kind)
         order by kind
       ),
       -- A row's `xmax` is the transaction that has locked it. A claim's own lock is over in a moment.

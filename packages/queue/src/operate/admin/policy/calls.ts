@@ -5,7 +5,7 @@ import type { QueuePolicy } from './queue-policy.js';
 export type PolicyChange =
   { pauseMs: number | null } | { limits: object | null } | { forget: string };
 
-export const setPolicy = sqlFunction('set_policy').typed<void, { change: PolicyChange }>();
+export const setPolicy = sqlFunction('set_policy').typed<boolean, { change: PolicyChange }>();
 
 export const getPolicy = sqlFunction('get_policy').typed<QueuePolicy>();
 

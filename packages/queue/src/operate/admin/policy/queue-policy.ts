@@ -1,11 +1,13 @@
 import {
   type Duration,
   duration,
+  oneOf,
   parseOptions,
   PgQueueError,
   record,
   type Rule,
   shape,
+  text,
 } from '@pg-queue/common';
 import {
   jobKey,
@@ -14,7 +16,6 @@ import {
   oneOrList,
   WINDOW_RULES,
 } from '../../../model/limits.js';
-import { refuseUndefinedFilters } from '../search/job-filter.js';
 
 /** A change to one window of a rate limit. `max: null` removes the window, and `name: null` its name. */
 interface WindowChange {
@@ -31,9 +32,18 @@ export interface LimitOverrides {
   groupRateLimit?: WindowChange | readonly WindowChange[] | null;
 }
 
-/** Narrows a call to one group of the queue. For the whole queue leave it out: `undefined` is refused. */
+/** Options of a change to a pause or to limits. */
 export interface GroupOption {
+  /** Narrows the call to one group of the queue. For the whole queue leave it out: `undefined` is refused. */
   group?: string;
+  /** The `stamp` that `getPolicy` gave. If the pause or the limits have changed since, the call is refused. */
+  stamp?: string;
+}
+
+/** Options of `resetLimits`. */
+export interface ResetOptions extends GroupOption {
+  /** Forgets only this one. */
+  limit?: keyof Limits;
 }
 
 /** Options of `pause`. */
@@ -49,6 +59,8 @@ export interface Policy {
   pausedUntil: Date | null;
   /** Each limit whole, or null if it is lifted. A rate limit's `per` is in milliseconds. */
   overrides: { [Name in keyof Limits]?: Limits[Name] | null };
+  /** Changes with the pause and the limits. A group that is not listed has the stamp of its queue. */
+  stamp: string;
 }
 
 /** A queue's pauses and limits. */
@@ -59,15 +71,9 @@ export interface QueuePolicy extends Policy {
   groups: (Policy & { group: string })[];
 }
 
-const GROUP_RULES = { group: jobKey };
+export const GROUP_RULES = { group: jobKey, stamp: text(20) };
 export const PAUSE_RULES = { ...GROUP_RULES, for: duration(1) };
-
-/** The group that a call's options name, or undefined if the call is for the whole queue. */
-export function groupOf(options: GroupOption | undefined, call: string): string | undefined {
-  const { group } = parseOptions(options, GROUP_RULES, call);
-  refuseUndefinedFilters(options, call);
-  return group;
-}
+export const RESET_RULES = { ...GROUP_RULES, limit: oneOf(Object.keys(LIMIT_RULES)) };
 
 function orNull<Value>(rule: Rule<Value>): Rule<Value | null> {
   return (value, name) => (value === null ? null : rule(value, name));

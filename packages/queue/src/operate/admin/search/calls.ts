@@ -1,8 +1,9 @@
 import type { ErrorRecord } from '../../../model/error-record.js';
 import type { JobState } from '../../../model/job.js';
+import type { QueueDatabase } from '../../../store/calls/queue-database.js';
 import { sqlFunction } from '../../../store/calls/sql-function.js';
-import type { JobFilter } from './job-filter.js';
-import type { DescribedJob, JobRecord } from './job-record.js';
+import { encodeCursor, type JobFilter } from './job-filter.js';
+import { type DescribedJob, type JobRecord, jobWithDates } from './job-record.js';
 
 /** The `jsonb` arguments of find-jobs.sql. */
 export interface Search {
@@ -37,3 +38,20 @@ export interface Matches {
 }
 
 export const matchJobs = sqlFunction('match_jobs').typed<Matches, Search>();
+
+/** One page of jobs. It may be short or empty and still have a `cursor`. */
+export interface JobPage {
+  jobs: JobRecord[];
+  /** Goes on to the next page. Null after the last. */
+  cursor: string | null;
+}
+
+export async function pageOfJobs(
+  database: QueueDatabase,
+  filter: Search['filter'],
+  cursor: object | null = null,
+  limit = 50,
+): Promise<JobPage> {
+  const { jobs, next } = await database.call(listJobs, { filter, cursor, limit });
+  return { jobs: jobs.map(jobWithDates), cursor: encodeCursor(next) };
+}

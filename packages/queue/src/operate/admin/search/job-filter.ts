@@ -1,9 +1,16 @@
-import { integer, invalidOption, oneOf, type Rule, shape, text } from '@pg-queue/common';
+import {
+  integer,
+  invalidOption,
+  oneOf,
+  parseOptions,
+  type Rule,
+  shape,
+  text,
+} from '@pg-queue/common';
 import { MAX_TAG_BYTES } from '../../../model/enqueue-options.js';
 import { JOB_STATES, type JobState } from '../../../model/job.js';
 import { jobKey } from '../../../model/limits.js';
 import { kindCheck, queueName, type QueueRef } from '../../../model/queue-definition.js';
-import type { JobRecord } from './job-record.js';
 
 /** Which jobs to list or act on. A job must match all that is set. */
 export interface JobFilter {
@@ -33,12 +40,8 @@ export interface ListOptions extends JobFilter {
   cursor?: string | null;
 }
 
-/** One page of jobs. It may be short or empty and still have a `cursor`. */
-export interface JobPage {
-  jobs: JobRecord[];
-  /** Goes on to the next page. Null after the last. */
-  cursor: string | null;
-}
+export const WAITING = ['blocked', 'scheduled', 'ready'] as const;
+export const UNFINISHED = [...WAITING, 'running'] as const;
 
 const searchText = text(8192);
 
@@ -77,6 +80,12 @@ export function refuseUndefinedFilters(
     }
   }
 }
+
+export const parseFilters: typeof parseOptions = (options, rules, call) => {
+  const parsed = parseOptions(options, rules, call);
+  refuseUndefinedFilters(options as JobFilter, call);
+  return parsed;
+};
 
 /** A cursor as find-jobs.sql makes it. */
 const cursorShape = shape(

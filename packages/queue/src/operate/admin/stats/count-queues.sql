@@ -3,11 +3,13 @@
 -- leaves no doubt that the state is above the cap, it is then counted up to the cap.
 -- That last count is the costly one, so it is left out after `p_deadline`, unless the tables are small.
 -- `exact_up_to` says which of a queue's counts are estimates: those above it. With
--- `is_blocked_sampled`, `blocked` is one too, whatever its size.
+-- `is_blocked_sampled`, `blocked` is one too, whatever its size. `ready_lag_ms` is the lag without the waits
+-- behind ordering keys.
 create or replace function pgqueue.count_queues(p_queues text[], p_deadline timestamptz default 'infinity')
 returns table (
   queue text, ready bigint, scheduled bigint, blocked bigint, running bigint, dead bigint,
-  lag_ms bigint, paused boolean, served boolean, exact boolean, exact_up_to integer, is_blocked_sampled boolean
+  lag_ms bigint, paused boolean, served boolean, exact boolean, exact_up_to integer, is_blocked_sampled boolean,
+  ready_lag_ms bigint
 )
 language plpgsql stable :index_plans as $$
 declare
@@ -118,10 +120,9 @@ begin
     -- A job that completeWith has marked counts: if its process dies, a scaler must start one to end it.
     running := (select count(*) from pgqueue.running_jobs(count_queues.queue) where cancelling is not true);
     exact := greatest(ready, scheduled, blocked, dead) <= exact_up_to and not is_blocked_sampled;
-    lag_ms := greatest(0, 1000 * (date_part('epoch', v_now) - date_part('epoch', v_since)));
-    paused := exists (
-      select from pgqueue.policy p where p.queue = count_queues.queue and group_key = '' and paused_until > v_now
-    );
+    ready_lag_ms := greatest(0, 1000 * (date_part('epoch', v_now) - date_part('epoch', v_since)));
+    lag_ms := greatest(ready_lag_ms, (select line.lag_ms from pgqueue.slowest_line(count_queues.queue) line));
+    paused := pgqueue.is_paused(queue);
     served := exists (select from pgqueue.leased_declaration where kind = 'handler' and name = count_queues.queue);
     return next;
   end loop;

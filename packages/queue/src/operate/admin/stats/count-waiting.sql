@@ -133,3 +133,20 @@ begin
   where front.gate = 'order' and front.queue = p_queue
   limit p_limit;
 end $$;
+
+-- The due job that has waited longest behind its ordering key, as one row or none. It reads only the front
+-- of one index. Debounced jobs are behind the same gate, so it looks past a few of those.
+create or replace function pgqueue.slowest_line(p_queue text)
+returns table (lag_ms bigint, ordering_key text, group_key text, line bigint)
+language plpgsql stable as $$
+#variable_conflict use_column
+begin
+  return query
+  select pgqueue.epoch_ms(statement_timestamp()) - pgqueue.epoch_ms(run_at), ordering_key::text, group_key::text, line
+  from (
+    select ordering_key, group_key, run_at, line, line_place from pgqueue.job
+    where queue = p_queue and gate = 'order' and run_at <= statement_timestamp() order by run_at limit 100
+  ) oldest
+  where ordering_key is not null and line_place > pgqueue.first_place(line)
+  limit 1;
+end $$;

@@ -51,10 +51,13 @@ begin
     count(*) filter (where state = 'scheduled') as scheduled,
     count(*) filter (where state = 'blocked') as blocked,
     count(*) filter (where state in ('running', 'completed')) as running,
-    min(run_at) filter (where state = 'ready') as since,
+    min(run_at) filter (where state = 'ready' or is_in_line) as since,
     true as exact
   into v
-  from (select (job).run_at, pgqueue.state_of(job) as state from found offset 0) states;
+  from (
+    select (job).run_at, pgqueue.state_of(job) as state, (job).gate = 'order' and (job).ordering_key is not null as is_in_line
+    from found offset 0
+  ) states;
 
   if v.ready + v.scheduled + v.blocked + v.running >= c_cap then
     v_percent := pgqueue.sample_percent('pgqueue.job');
@@ -91,9 +94,7 @@ begin
     'queue', p_queue, 'ready', v.ready, 'scheduled', v.scheduled, 'blocked', v.blocked,
     'running', v.running, 'dead', v_dead,
     'lagMs', greatest(0, 1000 * date_part('epoch', c_now - v.since))::bigint,
-    'paused', exists (
-      select from pgqueue.policy where queue = p_queue and group_key in ('', p_group) and paused_until > c_now
-    ),
+    'paused', pgqueue.is_paused(p_queue, p_group),
     'served', exists (select from pgqueue.leased_declaration where kind = 'handler' and name = p_queue),
     'exact', v.exact and v_dead < c_cap
   );
@@ -111,20 +112,14 @@ begin
       'queue', p_queue, 'ready', count(*) filter (where state = 'ready'),
       'scheduled', count(*) filter (where state = 'scheduled'), 'blocked', count(*) filter (where state = 'blocked'),
       'running', count(*) filter (where state in ('running', 'completed')), 'dead', count(*) filter (where state = 'dead'),
-      'lagMs', greatest(0, 1000 * date_part('epoch', c_now - min(run_at) filter (where state = 'ready')))::bigint,
-      'paused', exists (
-        select from pgqueue.policy where queue = p_queue and group_key in ('', p_group) and paused_until > c_now
-      ),
-      'served', exists (
-        select from pgqueue.declaration d join pgqueue.process p on d.id = any (p.declaration_ids)
-        where d.kind = 'handler' and d.name = p_queue and pgqueue.holds_lease(p)
-          and pgqueue.has_kind(d.definition -> 'kinds', p_kind)
-      ),
-      'exact', true
+      'lagMs', greatest(0, 1000 * date_part('epoch', c_now - min(run_at) filter (where state = 'ready' or is_in_line)))::bigint,
+      'paused', pgqueue.is_paused(p_queue, p_group), 'served', pgqueue.is_kind_served(p_queue, p_kind), 'exact', true
     )
     from (
       -- Each of the three reads one partial index.
-      select pgqueue.state_of(job) as state, run_at, group_key from (
+      select pgqueue.state_of(job) as state, run_at, group_key,
+        (job).gate = 'order' and (job).ordering_key is not null as is_in_line
+      from (
         select j as job, run_at, group_key, kind from pgqueue.job j
         where queue_hash = c_hash and queue = p_queue and gate is null and group_key = ''
         union all
@@ -135,7 +130,7 @@ begin
       ) live
       where kind = p_kind
       union all
-      select state, run_at, group_key from pgqueue.dead_job where queue = p_queue and kind = p_kind
+      select state, run_at, group_key, false from pgqueue.dead_job where queue = p_queue and kind = p_kind
       offset 0
     ) counted
     where p_group is null or group_key = p_group

@@ -1,33 +1,97 @@
-import type { Command } from 'commander';
-import { type JobDetails, type JobError, QueueInsights } from '@pg-queue/queue';
-import { withDatabase } from '../../connect.js';
-import { attemptsOf, count } from '../../output/format.js';
-import type { Output } from '../../output/output.js';
-import { findJob, type KeyFlags, namedJobs, withKey } from './find-job.js';
+import { Option } from 'commander';
+import { integer } from '@pg-queue/common';
+import {
+  JOB_STATES,
+  type JobDetails,
+  type JobError,
+  type JobPage,
+  type JobRecord,
+  type JobState,
+} from '@pg-queue/queue';
+import type { Cli } from '../cli.js';
+import {
+  type FilterFlags,
+  findJob,
+  type KeyFlags,
+  namedJobs,
+  wholeNumber,
+  withFilters,
+  withKey,
+} from '../input.js';
+import { attemptsOf, clip, count, jobCount, paragraph, table } from '../output/format.js';
 
-export function addJobCommand(program: Command, output: Output): void {
-  withKey(program.command('job'))
-    .description("show one job, with its payload, history, log and each attempt's error")
-    .argument('[id]')
-    .action(async (id: string | undefined, flags: KeyFlags, command: Command) => {
-      const [named] = namedJobs(id === undefined ? [] : [id], flags);
-      const job = await withDatabase(command, async ({ admin, database }) => {
-        const undone =
-          id && !(await admin.getJob(id)) && (await new QueueInsights(database).undoneBy(id));
-        if (undone)
-          output.note(
-            `Job ${id} was the undo of job ${undone}, and is no longer kept. This is job ${undone}.`,
-          );
-        return findJob(admin, undone || named!);
-      });
-      output.data(job, [
-        ...fieldsOf(job),
-        ...historyOf(job),
-        ...unreadOf(job),
-        ...logOf(job),
-        ...errorsOf(job),
+interface Flags extends FilterFlags {
+  state?: JobState;
+  parent?: string;
+  key?: string;
+  limit: number;
+  cursor?: string;
+}
+
+const STATES = [...JOB_STATES, 'waiting', 'unfinished', 'held'];
+const HEAD = ['ID', 'QUEUE', 'STATE', 'ATTEMPT', 'DUE', 'PAYLOAD', 'LAST ERROR'];
+
+export function addJobCommands(cli: Cli): void {
+  const { output } = cli;
+  withFilters(cli.command('jobs [queue]', 'list jobs'))
+    .addOption(new Option('--state <state>', 'only jobs in this state').choices(STATES))
+    .option('--key <key>', 'only jobs with this unique key, in any group')
+    .option('--parent <id>', "only this job's children")
+    .option('--limit <number>', 'how many, up to 1000', wholeNumber, 50)
+    .option('--cursor <cursor>', 'go on from an earlier list with the same filters')
+    .action(async (queue: string | undefined, { limit, cursor: from, ...filter }: Flags) => {
+      integer(1, 1000)(limit, '--limit');
+      const { selections } = await cli.connect();
+      const page: JobPage = { jobs: [], cursor: from ?? null };
+      // A search gives short pages while it works through a large queue.
+      do {
+        const more = await selections.list(
+          { ...filter, queue },
+          page.cursor,
+          limit - page.jobs.length,
+        );
+        page.jobs.push(...more.jobs);
+        page.cursor = more.cursor;
+        output.progress(`Searching: ${jobCount(page.jobs.length)} so far…`);
+      } while (page.cursor !== null && page.jobs.length < limit);
+      output.data(page, [
+        ...table(HEAD, page.jobs.map(rowOf), 'No jobs match.'),
+        ...paragraph(page.cursor && `For more, add --cursor ${page.cursor}`),
       ]);
     });
+
+  withKey(
+    cli.command(
+      'job [id]',
+      "show one job, with its payload, history, log and each attempt's error",
+    ),
+  ).action(async (id: string | undefined, flags: KeyFlags) => {
+    const [named] = namedJobs(id === undefined ? [] : [id], flags);
+    const { admin, insights } = await cli.connect();
+    const undone = id && !(await admin.getJob(id)) && (await insights.undoneBy(id));
+    if (undone)
+      output.note(
+        `Job ${id} was the undo of job ${undone}, and is no longer kept. This is job ${undone}.`,
+      );
+    const job = await findJob(admin, undone || named!);
+    output.data(
+      job,
+      [fieldsOf, historyOf, unreadOf, logOf, errorsOf].flatMap((part) => part(job)),
+    );
+  });
+}
+
+function rowOf(job: JobRecord): string[] {
+  const { message, cause } = job.errors.at(-1) ?? {};
+  return [
+    job.id,
+    job.kind ? `${job.queue} (${job.kind})` : job.queue,
+    job.state,
+    attemptsOf(job),
+    job.runAt.toISOString().replace(/\.\d+/, ''),
+    clip(JSON.stringify(job.payload), 40),
+    clip([message, cause].flatMap((text) => text?.split('\n')[0] ?? []).join(': '), 80),
+  ];
 }
 
 function fieldsOf(job: JobDetails): string[] {
@@ -60,6 +124,7 @@ function fieldsOf(job: JobDetails): string[] {
     progress: json(job.progress),
     payload: JSON.stringify(job.payload),
     result: json(job.result),
+    stamp: job.stamp,
   };
   return Object.entries(fields).flatMap(([name, text]) => (text ? name.padEnd(14) + text : []));
 }
@@ -90,7 +155,7 @@ function unreadOf({ unreadCount, unreadMessages }: JobDetails): string[] {
 }
 
 function errorsOf({ errors }: JobDetails): string[] {
-  const note = errors.length >= 20 ? ['', 'Only the first error and the last 19 are kept.'] : [];
+  const note = paragraph(errors.length >= 20 && 'Only the first error and the last 19 are kept.');
   return [...note, ...errors.flatMap(linesOf)];
 }
 
@@ -108,11 +173,10 @@ function linesOf({ attempt, at, name, message, cause, stack }: JobError): string
   const text = stack?.includes(message) ? stack : `${name}: ${message}\n${stack ?? ''}`;
   const lines = text.trimEnd().split('\n');
   if (cause && !text.includes('\nCaused by: ')) lines.push(...`Caused by: ${cause}`.split('\n'));
-  return [
-    '',
+  return section(
     `Attempt ${attempt} failed at ${at.toISOString()}`,
-    ...lines.map((line) => `  ${line}`),
-  ];
+    lines.map((line) => `  ${line}`),
+  );
 }
 
 function waitOf({ kind, step, names, until }: JobDetails['waitingFor'][number]): string {

@@ -1,7 +1,17 @@
 import type { Command } from 'commander';
 import pg from 'pg';
-import { checkSchema, PoolExecutor, QueueAdmin, QueueDatabase, schemaName } from '@pg-queue/queue';
-import { badUsage } from './exit-codes.js';
+import {
+  checkSchema,
+  JobSelections,
+  PoolExecutor,
+  QueueAdmin,
+  QueueDatabase,
+  QueueInsights,
+  ScheduleService,
+  schemaName,
+} from '@pg-queue/queue';
+import { badUsage } from './input.js';
+import type { Output } from './output/output.js';
 
 /** What a command works with. */
 export interface Connection {
@@ -9,10 +19,9 @@ export interface Connection {
   pool: pg.Pool;
   database: QueueDatabase;
   admin: QueueAdmin;
-}
-
-export function schemaOf(command: Command): string {
-  return schemaName(command.optsWithGlobals().schema, '--schema');
+  insights: QueueInsights;
+  selections: JobSelections;
+  schedules: ScheduleService;
 }
 
 const CLIENT_DEFAULTS = { application_name: 'pg-queue', connectionTimeoutMillis: 10_000 };
@@ -47,36 +56,47 @@ export function configFor(url: string, source: string): pg.ClientConfig {
   return { connectionString: url, ...CLIENT_DEFAULTS };
 }
 
-/** Runs `work` on the database that the global options name, whatever the state of its schema. */
-export async function withAnySchema<T>(
-  command: Command,
-  work: (connection: Connection) => Promise<T>,
-): Promise<T> {
-  const schema = schemaOf(command);
-  const config = mainConfig(command.optsWithGlobals<{ url?: string }>().url);
-  // An idle connection that breaks is replaced by the next statement.
-  const pool = new pg.Pool({ ...config, max: 4, allowExitOnIdle: true }).on(
-    'error',
-    () => undefined,
-  );
-  try {
+/** One run of the command line: where its commands are added, where they print, and their database. */
+export class Cli {
+  private pool?: pg.Pool;
+
+  constructor(
+    readonly program: Command,
+    readonly output: Output,
+  ) {}
+
+  get schema(): string {
+    return schemaName(this.program.opts().schema, '--schema');
+  }
+
+  command(usage: string, description: string): Command {
+    return this.program.command(usage).description(description);
+  }
+
+  /** Connects to the database that the global options name. Its schema must fit this version, unless it is to be migrated. */
+  async connect({ toMigrate = false } = {}): Promise<Connection> {
+    const { schema } = this;
+    const config = mainConfig(this.program.opts<{ url?: string }>().url);
+    const pool = (this.pool = new pg.Pool({ ...config, max: 4, allowExitOnIdle: true }));
+    // An idle connection that breaks is replaced by the next statement.
+    pool.on('error', () => undefined);
     const executor = new PoolExecutor(() => pool);
     await executor.adaptToServer();
     const database = new QueueDatabase(executor, schema);
-    return await work({ config, pool, database, admin: new QueueAdmin(database) });
-  } finally {
-    // Not awaited: it would wait for ever on a connection that has fallen silent.
-    void pool.end();
+    if (!toMigrate) await checkSchema(database);
+    return {
+      config,
+      pool,
+      database,
+      admin: new QueueAdmin(database),
+      insights: new QueueInsights(database),
+      selections: new JobSelections(database),
+      schedules: new ScheduleService(database),
+    };
   }
-}
 
-/** The same, once the schema is known to fit this version. */
-export function withDatabase<T>(
-  command: Command,
-  work: (connection: Connection) => Promise<T>,
-): Promise<T> {
-  return withAnySchema(command, async (connection) => {
-    await checkSchema(connection.database);
-    return work(connection);
-  });
+  close(): void {
+    // Not awaited: it would wait for ever on a connection that has fallen silent.
+    void this.pool?.end();
+  }
 }

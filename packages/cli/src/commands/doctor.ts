@@ -1,10 +1,10 @@
-import type { Command } from 'commander';
+import type { ClientConfig } from 'pg';
+import { type Executor, messageOf } from '@pg-queue/common';
+import { ListenerConnection } from '@pg-queue/notifier';
 import { type BrokenInvariant, DatabaseHealth, type DatabaseReport } from '@pg-queue/queue';
-import { configFor, withDatabase } from '../../connect.js';
-import { EXIT } from '../../exit-codes.js';
-import { count, megabytes, span, table } from '../../output/format.js';
-import type { Output } from '../../output/output.js';
-import { checkNotifications, type NotificationCheck } from './check-notifications.js';
+import { type Cli, configFor } from '../cli.js';
+import { EXIT } from '../input.js';
+import { count, megabytes, paragraph, span, table } from '../output/format.js';
 
 type Diagnosis = DatabaseReport & {
   notifications: NotificationCheck;
@@ -12,35 +12,31 @@ type Diagnosis = DatabaseReport & {
   brokenInvariants: BrokenInvariant[] | null;
 };
 
-export function addDoctorCommand(program: Command, output: Output): void {
-  program
-    .command('doctor')
-    .description("report on the database's health, check the stored jobs, and test notifications")
+export function addDoctorCommand(cli: Cli): void {
+  cli
+    .command(
+      'doctor',
+      "report on the database's health, check the stored jobs, and test notifications",
+    )
     .option('--listener <url>', "where to listen, as the module's listener option")
     .option('--strict', `exit with ${EXIT.unhealthy} on a warning too`)
-    .action(async (flags: { listener?: string; strict?: boolean }, command: Command) => {
+    .action(async (flags: { listener?: string; strict?: boolean }) => {
       const listener =
         flags.listener === undefined ? undefined : configFor(flags.listener, '--listener');
-      const diagnosis = await withDatabase(
-        command,
-        async ({ config, database }): Promise<Diagnosis> => {
-          const health = new DatabaseHealth(database);
-          const report = await health.report();
-          const brokenInvariants = report.tables && (await health.check());
-          const notifications = await checkNotifications(listener ?? config, database.pool);
-          const isWell = notifications.arrive && !brokenInvariants?.length;
-          const level = report.level === 'ok' && !isWell ? 'warning' : report.level;
-          return { ...report, level, notifications, brokenInvariants };
-        },
+      const { config, database } = await cli.connect();
+      const health = new DatabaseHealth(database);
+      const report = await health.report();
+      const brokenInvariants = report.tables && (await health.check());
+      const notifications = await checkNotifications(listener ?? config, database.pool);
+      const isWell = notifications.arrive && !brokenInvariants?.length;
+      const level = report.level === 'ok' && !isWell ? 'warning' : report.level;
+      const diagnosis: Diagnosis = { ...report, level, notifications, brokenInvariants };
+      cli.output.data(
+        diagnosis,
+        [verdictOf, sessionsOf, tablesOf].flatMap((part) => part(diagnosis)),
       );
-      output.data(diagnosis, [
-        ...verdictOf(diagnosis),
-        ...sessionsOf(diagnosis),
-        ...tablesOf(diagnosis),
-      ]);
-      if (diagnosis.level === 'critical' || (flags.strict && diagnosis.level === 'warning')) {
-        output.exitCode = EXIT.unhealthy;
-      }
+      if (level === 'critical' || (flags.strict && level === 'warning'))
+        cli.output.exitCode = EXIT.unhealthy;
     });
 }
 
@@ -48,12 +44,8 @@ function verdictOf(diagnosis: Diagnosis): string[] {
   const { level, findings, notifications, brokenInvariants, maintainer, ...facts } = diagnosis;
   return [
     `Health: ${level}`,
-    ...findings.flatMap(({ level, message, advice }) => [
-      '',
-      `${level}: ${message}`,
-      `  ${advice}`,
-    ]),
-    ...(notifications.arrive ? [] : ['', `warning: ${notifications.reason}`]),
+    ...findings.flatMap((one) => paragraph(`${one.level}: ${one.message}`, `  ${one.advice}`)),
+    ...paragraph(!notifications.arrive && `warning: ${notifications.reason}`),
     ...(brokenInvariants ?? []).flatMap(linesOf),
     '',
     `Stored jobs         ${brokenInvariants ? (brokenInvariants.length > 0 ? 'have faults' : 'are consistent') : 'are locked, and were not checked'}`,
@@ -82,11 +74,8 @@ function sessionsOf({ openTransactions }: Diagnosis): string[] {
     state ?? 'hidden',
     name ?? '',
   ]);
-  return [
-    '',
-    'Oldest open transactions',
-    ...table(['PID', 'OPEN FOR', 'STATE', 'APPLICATION'], rows),
-  ];
+  const head = ['PID', 'OPEN FOR', 'STATE', 'APPLICATION'];
+  return paragraph('Oldest open transactions', ...table(head, rows));
 }
 
 function tablesOf({ tables }: Diagnosis): string[] {
@@ -101,4 +90,24 @@ function tablesOf({ tables }: Diagnosis): string[] {
     ],
   );
   return ['', ...table(['TABLE', 'ROWS', 'DEAD ROWS', 'SIZE', 'LAST VACUUM'], rows)];
+}
+
+/** Whether a notification sent on one connection reached another, and if not, why. */
+interface NotificationCheck {
+  arrive: boolean;
+  reason: string | null;
+}
+
+const quiet = (): void => undefined;
+
+/** Connects as an app's listener would, which proves delivery by sending itself a notification. */
+async function checkNotifications(
+  config: ClientConfig,
+  pool: Executor,
+): Promise<NotificationCheck> {
+  const logger = { log: quiet, warn: quiet, error: quiet };
+  const listener = new ListenerConnection({ config, pool, logger, listen: true });
+  const reason = await listener.start().then(() => listener.unavailableReason ?? null, messageOf);
+  await listener.close();
+  return { arrive: reason === null, reason };
 }

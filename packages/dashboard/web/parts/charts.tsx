@@ -1,10 +1,82 @@
 import type { JSX } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
-import 'uplot/dist/uPlot.min.css';
-import { Card } from './layout.js';
+import type { Reply } from '../data/api.js';
+import { compact, count, duration, sum } from '../data/format.js';
+import { link, type Route } from '../data/route.js';
+import { useRead } from '../data/use-read.js';
+import { Await, Card, Choices } from './layout.js';
 
-export interface Line {
+const RANGES = ['10m', '1h', '6h', '24h'];
+/** Processes store their sums every few seconds, so on average this much is not there yet. */
+const UNSTORED_MS = 2000;
+const SHORTEST_SPAN_MS = 7000;
+
+/** The charts of the route's queue, or of all. */
+export function History({ route: { page, params } }: { route: Route }): JSX.Element {
+  const { queue, range = '10m' } = params;
+  const history = useRead('history', { queue, range }, range === '10m' ? 3000 : 15_000);
+  const total = (key: 'completed' | 'retried' | 'dead'): string =>
+    count(sum(history.data?.points ?? [], (point) => point[key]));
+  return (
+    <>
+      <div class="section-header">
+        <p class="muted">
+          {history.data &&
+            `Last ${range}: ${total('completed')} completed, ${total('retried')} retried, ${total('dead')} died`}
+        </p>
+        <Choices
+          label="Time range"
+          choices={RANGES.map((one) => [one, link(page, { ...params, range: one }), one === range])}
+        />
+      </div>
+      <Await read={history}>{(data) => <Charts {...data} />}</Await>
+    </>
+  );
+}
+
+function Charts({ now, stepMs, points: all }: Reply<'history'>): JSX.Element {
+  const spanOf = (at: number): number => Math.min(stepMs, now - UNSTORED_MS - at);
+  const points = all.filter(({ at }) => spanOf(at) >= SHORTEST_SPAN_MS);
+  const times = points.map(({ at }) => at / 1000);
+  const rate = (key: 'completed' | 'retried' | 'dead', perMs: number): number[] =>
+    points.map((point) => (point[key] * perMs) / spanOf(point.at));
+  const waits = (key: 'meanWaitMs' | 'longestWaitMs'): (number | null)[] =>
+    points.map((point) => point[key]);
+
+  return (
+    <div class="charts">
+      <Chart
+        title="Throughput"
+        times={times}
+        format={(value) => `${compact(value)}/s`}
+        lines={[{ label: 'completed', colour: '#14b889', values: rate('completed', 1000) }]}
+      />
+      <Chart
+        title="Failures"
+        times={times}
+        format={(value) => `${compact(value)}/min`}
+        lines={[
+          { label: 'retried', colour: '#eda012', values: rate('retried', 60_000) },
+          { label: 'died', colour: '#f0506e', values: rate('dead', 60_000) },
+        ]}
+      />
+      <Chart
+        title="Wait time"
+        times={times}
+        format={duration}
+        lines={[
+          { label: 'mean', colour: '#7a73f5', values: waits('meanWaitMs') },
+          { label: 'longest', colour: '#38aee8', values: waits('longestWaitMs') },
+        ]}
+      />
+    </div>
+  );
+}
+
+import 'uplot/dist/uPlot.min.css';
+
+interface Line {
   label: string;
   /** Six hex digits that suit both themes. */
   colour: string;
@@ -30,7 +102,7 @@ const clock = (seconds: number): string =>
   new Date(seconds * 1000).toLocaleTimeString(undefined, { timeStyle: 'short', hourCycle: 'h23' });
 
 /** Lines over time. The legend gives the newest values, or those under the pointer. */
-export function Chart({ title, times, lines, format }: ChartProps): JSX.Element {
+function Chart({ title, times, lines, format }: ChartProps): JSX.Element {
   const box = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot>(null);
   const [pointed, setPointed] = useState<number | null>(null);
@@ -53,10 +125,7 @@ export function Chart({ title, times, lines, format }: ChartProps): JSX.Element 
 
   const index = pointed ?? times.length - 1;
   return (
-    <Card
-      title={title}
-      aside={pointed !== null && <span class="muted">{clock(times[index]!)}</span>}
-    >
+    <Card title={title} aside={pointed !== null && clock(times[index]!)}>
       <ul class="legend">
         {lines.map(({ label, colour, values }) => (
           <li>
