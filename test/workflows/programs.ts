@@ -341,8 +341,12 @@ export class Ledger {
         if (type !== 'value' || index < 0) return;
         if (JSON.stringify(this.undone[index]!.result) !== told)
           fault(`${name} was undone with another result`);
-        for (const later of events.slice(at))
-          if (isFirstStart(later) && names.indexOf(later.name) > index)
+        // Steps that were called side by side have no order.
+        const since = events.slice(at);
+        const follows = (later: Event): boolean =>
+          since.some(({ type, name }) => type === 'call' && name === later.name);
+        for (const later of since)
+          if (isFirstStart(later) && follows(later) && names.indexOf(later.name) > index)
             fault(`${name} was undone before ${later.name}`);
       });
     }

@@ -452,6 +452,8 @@ export class Journal {
     this.lastPosition = followers[0]!.position!;
     this.isCaughtUp = false;
     this.pass(true);
+    const stored = this.reserve(call);
+    void this.barrier?.then(() => this.ready(stored, () => undefined));
   }
 
   private noteTold(call: Call): void {
