@@ -512,6 +512,23 @@ describe.each(NAMES)('%s', (name) => {
     expect(logs.join()).not.toContain('a-secret-payload');
   });
 
+  test("a job's history has the reason for a failed write, and not its values", async () => {
+    const value = randomBytes(8).toString('hex');
+    const refused = await run((job) =>
+      job.completeWith((tx) =>
+        layer.run(tx, 'set transaction read only').then(() => note(tx, value)),
+      ),
+    );
+    const stored = [JSON.stringify(refused.errors)];
+    expect(stored[0]).toContain('read-only transaction');
+    if (name === 'Prisma') {
+      const { errors } = await run(() => layer.root.note.create({ data: { txet: value } }));
+      expect(errors[0].message).toMatch(/note.create.*Argument `text` is missing/);
+      stored.push(JSON.stringify(errors));
+    }
+    expect([stored, logs].join()).not.toContain(value);
+  });
+
   test('a batch completes with its writes', async () => {
     handle = (jobs, batch) =>
       batch.completeWith(async (tx) => {

@@ -241,8 +241,6 @@ describe('with the SDK', () => {
 
     await dataSource.transaction((manager) =>
       trace.getTracer('app').startActiveSpan('request', async (request) => {
-        // The first call on a connection also asks what it is connected to.
-        await queue.enqueue('unserved', 1, { manager });
         exporter.reset();
         await queue.enqueue('unserved', 1, { manager });
         expect(spans('pg')).toMatchObject([{ parentSpanContext: request.spanContext() }]);
@@ -251,13 +249,6 @@ describe('with the SDK', () => {
     exporter.reset();
     await close();
     expect(spans('pg')).toEqual([]);
-  });
-
-  test('an SDK that traces those statements regardless is reported', async () => {
-    expect((await traced({})).logs.join()).not.toMatch(/requireParentSpan/);
-    const manager = globalThis[Symbol.for('opentelemetry.js.api.1')].context;
-    jest.spyOn(manager, 'with').mockImplementation((_, call) => call());
-    expect((await traced({})).logs.join()).toMatch(/requireParentSpan/);
   });
 
   test('a scrape survives stats that cannot be read, and says so', async () => {

@@ -1,3 +1,5 @@
+import { withoutQuotedValues } from './database/quoted-values.js';
+
 /** The stable reason carried by every {@link PgQueueError}. */
 export type PgQueueErrorCode =
   | 'INVALID_NAME'
@@ -67,5 +69,5 @@ export function messageOf(error: unknown): string {
   const { message, code } = error as { message?: unknown; code?: unknown };
   // Node reports a refused connection to a name with several addresses by its code only.
   const text = [message, code].find((part) => typeof part === 'string' && part !== '');
-  return (text as string | undefined) ?? 'an error without a message';
+  return text ? withoutQuotedValues(text as string, error) : 'an error without a message';
 }

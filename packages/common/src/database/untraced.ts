@@ -1,17 +1,4 @@
-/** The parts that we use of OpenTelemetry's `Context` and `ContextManager`. */
-interface Context {
-  getValue(key: symbol): unknown;
-  setValue(key: symbol, value: unknown): Context;
-}
-interface ContextManager {
-  active(): Context;
-  with<T>(context: Context, work: () => T): T;
-}
-
-// By these keys, the copies of OpenTelemetry in one process find each other. An app may have none.
-const API = Symbol.for('opentelemetry.js.api.1');
-const SPAN = Symbol.for('OpenTelemetry Context Key SPAN');
-const SUPPRESS_TRACING = Symbol.for('OpenTelemetry SDK Context Key SUPPRESS_TRACING');
+type Around = <T>(call: () => T) => T;
 
 /**
  * Calls pg so that OpenTelemetry's auto-instrumentation makes a span only inside one that is open.
@@ -19,11 +6,12 @@ const SUPPRESS_TRACING = Symbol.for('OpenTelemetry SDK Context Key SUPPRESS_TRAC
  * tracing is off for whatever `call` starts.
  */
 export function untraced<T>(call: () => T): T {
-  const manager = (globalThis as { [API]?: { context?: ContextManager } })[API]?.context;
-  if (!manager) return call();
-  const context = manager.active();
-  const span = context.getValue(SPAN) as { isRecording(): boolean } | undefined;
-  return span?.isRecording()
-    ? call()
-    : manager.with(context.setValue(SUPPRESS_TRACING, true), call);
+  return outsideTraces(call);
+}
+
+let outsideTraces: Around = (call) => call();
+
+/** For an app that has OpenTelemetry, which this package does not load. */
+export function untraceWith(around: Around): void {
+  outsideTraces = around;
 }

@@ -9,6 +9,7 @@ import type { TypeOrmDataSource } from '../layers/transaction-type.js';
 import { typeOrmHost } from '../typeorm/typeorm-layer.js';
 import type { ModuleSettings } from './module-options.js';
 import type { ModuleRuntime } from './module-runtime.js';
+import { untracePolls } from './untraced-polls.js';
 
 /** The app's `PgQueueModule`s, by name. It is complete before the first lifecycle hook. */
 @Injectable()
@@ -38,6 +39,7 @@ export class ModuleRegistry {
     settings: ModuleSettings,
     appDataSource?: TypeOrmDataSource,
   ): Promise<QueueEngine> {
+    await untracePolls();
     const { connection, dataSource = appDataSource } = settings;
     const host = connection
       ? await connectionHost({ ...settings, connection }, this.cls)

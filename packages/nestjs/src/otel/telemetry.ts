@@ -16,7 +16,7 @@ import {
   type Tracer,
 } from '@opentelemetry/api';
 import { Subscription } from 'rxjs';
-import { flag, moduleName, oneOf, parseOptions, PgQueueError, untraced } from '@pg-queue/common';
+import { flag, moduleName, oneOf, parseOptions, PgQueueError } from '@pg-queue/common';
 import { ModuleRegistry } from '../module/module-registry.js';
 import type { ModuleRuntime } from '../module/module-runtime.js';
 import { PgQueueCoreModule } from '../module/pg-queue-core.module.js';
@@ -101,13 +101,6 @@ class Telemetry implements OnApplicationShutdown {
     if (this.coveredTwice !== undefined) {
       const message = `PgQueueTelemetryModule is imported twice for the module "${this.coveredTwice}".`;
       throw new PgQueueError('INVALID_OPTION', message);
-    }
-    // A span that is never ended is never exported.
-    if (untraced(() => trace.getTracer(SCOPE).startSpan('check').isRecording())) {
-      new Logger('PgQueue').warn(
-        "This OpenTelemetry SDK does not let us keep the queue's polls out of your traces. Set " +
-          'requireParentSpan in its instrumentation of pg.',
-      );
     }
     if ((traces || metrics) && !this.tracer && !this.meter) {
       new Logger('PgQueue').warn(
