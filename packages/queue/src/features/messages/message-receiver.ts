@@ -153,7 +153,7 @@ function noteSchemas({ journal }: Workflow, wanted: MessageDefinition[]): undefi
     if (schema && !jsonSchemas.has(schema)) jsonSchemas.set(schema, jsonSchemaOf(schema));
     const [name, result] = [`\x1fschema ${message}`, schema ? jsonSchemas.get(schema) : ANYTHING];
     if (result !== (journal.entries.get(name)?.result ?? ANYTHING))
-      journal.writer.note({ name, kind: 'note', state: 'done', result });
+      journal.writer.note(name, { result });
   }
 }
 
