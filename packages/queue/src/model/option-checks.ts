@@ -105,7 +105,7 @@ export function metaCheck(maxBytes: number): Check<Record<string, string>> {
 }
 
 /** How an option is checked and where it is stored, for callers in TypeScript and in SQL. */
-interface StoredOption<Stored, T = unknown> {
+export interface StoredOption<Stored, T = unknown> {
   rule: Rule<T>;
   /** Writes what `rule` gave into the stored options. */
   store(value: T, stored: Stored): void;
