@@ -1,14 +1,14 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { fileURLToPath } from 'node:url';
 import { StandardSchemaValidationPipe } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import type { NestExpressApplication } from '@nestjs/platform-express';
 import { WsAdapter } from '@nestjs/platform-ws';
-import { once } from 'node:events';
-import { createServer } from 'node:net';
-import { fileURLToPath } from 'node:url';
 import pg from 'pg';
 import { AppModule } from './app.module.js';
 import { config } from './config.js';
-import { QuietLogger } from './traffic/quiet-logger.js';
+import { QuietLogger } from './traffic/traffic.module.js';
 
 function quit(advice: string): (error: NodeJS.ErrnoException) => never {
   return (error) => {

@@ -108,6 +108,7 @@ export {
   type ReceiveOptions,
   type RedriveOptions,
   type ResultOf,
+  type ResetOptions,
   type ResultOptions,
   type Schedule,
   type ScheduleDefinition,

@@ -18,10 +18,12 @@ export class CreateShop implements MigrationInterface {
       );
       CREATE TABLE orders (
         id serial PRIMARY KEY,
+        reference text NOT NULL UNIQUE DEFAULT gen_random_uuid(),
         tenant text NOT NULL,
         email text NOT NULL,
         sku text NOT NULL REFERENCES products,
         quantity integer NOT NULL,
+        shipping_cents integer NOT NULL DEFAULT 0,
         total_cents integer NOT NULL,
         status text NOT NULL,
         placed_at timestamptz NOT NULL DEFAULT now()
@@ -47,7 +49,7 @@ export class CreateShop implements MigrationInterface {
       CREATE TABLE daily_sales (day date PRIMARY KEY, orders integer NOT NULL, cents bigint NOT NULL);
 
       INSERT INTO products VALUES ('MUG', 'Mug', 1250, 100), ('KETTLE', 'Kettle', 4900, 2);
-      INSERT INTO flags VALUES ('free-shipping', false), ('mail-outage', false);
+      INSERT INTO flags VALUES ('free-shipping', false), ('mail-outage', false), ('carrier-strike', false);
     `);
     await runner.query(flagsTrigger.up);
   }

@@ -5,7 +5,6 @@ import { DataSource, type DataSourceOptions } from 'typeorm';
 import { config } from '../config.js';
 import { CreateShop } from './create-shop.migration.js';
 import { OutageFilter } from './outage.filter.js';
-import { TrackOrders } from './track-orders.migration.js';
 
 /** Pods start together, so they take turns at TypeORM's migrations. */
 async function connectAndMigrate(options?: DataSourceOptions): Promise<DataSource> {
@@ -25,7 +24,7 @@ async function connectAndMigrate(options?: DataSourceOptions): Promise<DataSourc
         url: config.DATABASE_URL,
         autoLoadEntities: true,
         installExtensions: false,
-        migrations: [CreateShop, TrackOrders],
+        migrations: [CreateShop],
       }),
       dataSourceFactory: connectAndMigrate,
     }),

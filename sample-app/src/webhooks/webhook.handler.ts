@@ -1,8 +1,17 @@
 import { Injectable } from '@nestjs/common';
-import { JobHandler, JobSubscription, type Job } from 'nestjs-pg-queue';
+import { defineQueue, type Job, JobHandler, JobSubscription } from 'nestjs-pg-queue';
+import { z } from 'zod';
 import { orderTopic } from '../orders/order.topics.js';
 import { postToSelf } from '../post-to-self.js';
-import { Webhook } from './webhook.queue.js';
+
+export const WebhookEvent = z.object({
+  event: z.string().regex(/^[a-z.]{1,40}$/),
+  orderId: z.int().optional(),
+});
+export type WebhookEvent = z.infer<typeof WebhookEvent>;
+
+/** Enqueue with the tenant as the `group`. */
+export const Webhook = defineQueue('webhook', { schema: WebhookEvent.pick({ orderId: true }) });
 
 @Injectable()
 export class WebhookHandler {

@@ -3,7 +3,7 @@ import { QueueService } from 'nestjs-pg-queue';
 import { DataSource } from 'typeorm';
 import { z } from 'zod';
 import { slug } from '../slug.js';
-import { Webhook, WebhookEvent } from './webhook.queue.js';
+import { Webhook, WebhookEvent } from './webhook.handler.js';
 
 const Pings = z.object({ count: z.int().min(1).max(1000) });
 

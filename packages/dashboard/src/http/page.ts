@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { SCRIPT, STYLE } from './assets.generated.js';
 
 /** What the page needs to know before its first request. */
-export interface PageSettings {
+interface PageSettings {
   readOnly: boolean;
   redacted: boolean;
 }

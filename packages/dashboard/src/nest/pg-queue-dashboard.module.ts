@@ -1,12 +1,24 @@
+import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import {
   type CanActivate,
   ConfigurableModuleBuilder,
+  Controller,
   type DynamicModule,
+  type ExecutionContext,
   ForbiddenException,
+  Get,
+  HttpCode,
+  Inject,
   Logger,
   Module,
+  Post,
+  Res,
+  type Type,
+  UseGuards,
+  VERSION_NEUTRAL,
 } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
+import { isObservable, lastValueFrom } from 'rxjs';
 import { DEFAULT_MODULE, getPgQueueToken, moduleName, PgQueueError } from '@pg-queue/common';
 import { QueueEngine } from '@pg-queue/queue';
 import { dashboardSources } from '../api/sources.js';
@@ -20,7 +32,6 @@ import {
   type PgQueueDashboardAsyncOptions,
   type PgQueueDashboardOptions,
 } from './dashboard-options.js';
-import { createController, HANDLER, LATE_GUARDS } from './dashboard.controller.js';
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<PgQueueDashboardOptions>({ alwaysTransient: true })
@@ -102,4 +113,63 @@ async function lateGuards(
     throw new ForbiddenException(DENIED);
   };
   return [...made, { canActivate }];
+}
+
+const HANDLER = Symbol('dashboard handler');
+const LATE_GUARDS = Symbol('dashboard guards');
+
+interface FastifyReply {
+  raw: ServerResponse;
+  request: { body?: unknown };
+  hijack(): void;
+  getHeaders(): OutgoingHttpHeaders;
+}
+
+/** Express hands out Node's own response; Fastify wraps it. */
+type Reply = ServerResponse | FastifyReply;
+
+/** Asks the guards that are known only once the options' factory has run. */
+class LateGuards implements CanActivate {
+  constructor(@Inject(LATE_GUARDS) private readonly guards: CanActivate[]) {}
+
+  async canActivate(context: ExecutionContext): Promise<boolean> {
+    for (const guard of this.guards) {
+      const answer = await guard.canActivate(context);
+      if (!(isObservable(answer) ? await lastValueFrom(answer) : answer)) return false;
+    }
+    return true;
+  }
+}
+
+/** A new class each time, because Nest keeps a controller's path and guards on its class. */
+function createController({ path = 'queues', guards = [] }: PgQueueDashboardOptions): Type {
+  @Controller({ path, version: VERSION_NEUTRAL })
+  @UseGuards(...guards, LateGuards)
+  class PgQueueDashboardController {
+    constructor(@Inject(HANDLER) private readonly handler: DashboardHandler) {}
+
+    @Get()
+    read(@Res() reply: Reply): Promise<void> {
+      const response = 'hijack' in reply ? takeOver(reply) : reply;
+      return this.handler(response.req, response);
+    }
+
+    @Post()
+    @HttpCode(200)
+    write(@Res() reply: Reply): Promise<void> {
+      return this.read(reply);
+    }
+  }
+  return PgQueueDashboardController;
+}
+
+/** Keeps the headers that the app's hooks and guards have set, such as a renewed session cookie. */
+function takeOver(reply: FastifyReply): ServerResponse {
+  reply.hijack();
+  // Fastify has read the body. The handler looks for it where Express's parsers put it.
+  Object.assign(reply.raw.req, { body: reply.request.body });
+  for (const [name, value] of Object.entries(reply.getHeaders())) {
+    if (value !== undefined) reply.raw.setHeader(name, value);
+  }
+  return reply.raw;
 }

@@ -13,7 +13,7 @@ import {
 import type { QueueDatabase } from '../../store/calls/queue-database.js';
 import { cancelCommand } from './calls.js';
 
-export interface CommandContext {
+interface CommandContext {
   database: QueueDatabase;
   pool: Pool;
   /** The listener connection, from which the command is watched. */

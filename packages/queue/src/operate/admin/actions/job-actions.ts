@@ -28,7 +28,7 @@ export interface JobChanges extends Pick<JobOptions, 'delay' | 'runAt' | 'priori
 }
 
 /** As update_job takes them. */
-export interface CheckedChanges {
+interface CheckedChanges {
   payload: string | null;
   changes: StoredOptions;
 }

@@ -1,5 +1,0 @@
-import { Module } from '@nestjs/common';
-import { BurstController } from './burst.controller.js';
-
-@Module({ controllers: [BurstController] })
-export class BurstModule {}
