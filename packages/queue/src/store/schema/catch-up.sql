@@ -17,7 +17,8 @@ begin
     select c.oid::regclass as relation, a.attname as name, counter::regclass
     from pg_class c
     join pg_attribute a on a.attrelid = c.oid
-    cross join coalesce(pg_get_serial_sequence(c.oid::regclass::text, a.attname), case
+    cross join coalesce(case
+      when a.attidentity <> '' then pg_get_serial_sequence(c.oid::regclass::text, a.attname)
       when a.attname in ('job_id', 'line_place') then 'pgqueue.job_id'
       when (c.relname, a.attname) = ('receipt', 'ticket') then 'pgqueue.read_ticket'
     end) counter
