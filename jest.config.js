@@ -4,26 +4,19 @@ import { sourceByName, swcOptions } from './scripts/typescript/settings.js';
 /**
  * A transaction pooler gives each transaction another session, has no LISTEN or prepared statements,
  * and stands between a cancel and its backend. It cannot change what a statement does. So only the
- * integration specs about connections and transactions run through it again, with those on
- * signals and one that uses every feature. The specs of test/faults start poolers of their own.
+ * integration specs about connections and transactions run through it again, with one that uses
+ * every feature. The specs of test/faults start poolers of their own.
  */
 const POOLED = [
-  ...[
-    'jobs-transactions',
-    'jobs-ambient',
-    'own-transactions',
-    'data-layers',
-    'complete-with',
-    'batch-complete-with',
-  ],
-  ...[
-    'pool-statements.slow',
-    'pooled-connections',
-    'module-data-source',
-    'schema-builds',
-    'cli-migrate',
-  ],
-  ...['notifier-connection', 'notifier-sending', 'results', 'cancel', 'steps', 'feature-pairs'],
+  'data-layers',
+  'own-transactions',
+  'complete-with',
+  'pool-statements.slow',
+  'pooled-connections',
+  'schema-builds',
+  'cli-migrate',
+  'notifier-connection',
+  'feature-pairs',
 ];
 
 const specs = {

@@ -67,7 +67,7 @@ const ES_MODULES = {
     compilerOptions: { module: 'NodeNext', types: ['node'] },
     exclude: ['src/*.check.ts'],
   },
-  tools: { typescript: lockedVersion('typescript') },
+  tools: { typescript: lockedVersion('@typescript/native') },
 };
 
 /** Which versions an app gets, and how it is set up. */
@@ -134,10 +134,11 @@ export async function installPrismaApp(source: string): Promise<string> {
       '@opentelemetry/api',
       '@opentelemetry/sdk-trace-node',
     ],
-    ...['pg', 'reflect-metadata', 'rxjs', 'typescript', '@types/node'],
+    ...['pg', 'reflect-metadata', 'rxjs', '@types/node'],
   ];
   const dependencies = {
     ...Object.fromEntries(names.map((name) => [name, lockedVersion(name)])),
+    ...ES_MODULES.tools,
     'nestjs-pg-queue': source,
   };
   write('package.json', JSON.stringify({ private: true, type: 'module', dependencies }));
@@ -172,5 +173,10 @@ export async function removeOptionalPeers(app: string): Promise<string[]> {
 
 /** Compiles an app, and gives the errors in its own files and in this package's declarations. */
 export async function compile(app: string): Promise<string[]> {
-  return JSON.parse(await run(app, ['node', join(ROOT, 'test/packaging/compile-app.js')]));
+  const output = await run(app, ['node_modules/.bin/tsc', '--pretty', 'false']).catch((error) => {
+    if (!/error TS/.test(error.message)) throw error;
+    return error.message as string;
+  });
+  const isOurs = (line: string): boolean => !/^node_modules\/(?!nestjs-pg-queue\/)/.test(line);
+  return output.split('\n').filter((line) => /error TS/.test(line) && isOurs(line));
 }
