@@ -1,11 +1,12 @@
 import { QueueEngine } from '@pg-queue/queue';
+import { QueueAdmin } from 'nestjs-pg-queue';
 import { HeldRuns } from '../integration/held-runs.js';
 import { countCalls, jobsHarness } from '../integration/jobs-harness.js';
-import { startProxy, times, until } from '../support/index.js';
+import { psql, session, startProxy, times, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 
 // No worker here polls, so a job that runs was woken for.
-const { db, start, jobs } = await jobsHarness();
+const { db, start, jobs, job, reaches } = await jobsHarness();
 const WORKERS = 7;
 const LEASE = '5s';
 
@@ -116,4 +117,117 @@ test('jobs in a trickle are all recorded, also by a worker that stops at once', 
   }
   await worker.close();
   expect((await jobs('trickle')).map(({ state }) => state)).toEqual(times(30, () => 'completed'));
+});
+
+describe('a hand-over', () => {
+  /** A producer, and a worker that has had enough single jobs to offer its slots. */
+  async function startOffering(queue: string, options = {}) {
+    const starts = [];
+    const handle = ({ id, payload, attempt }) => void starts.push({ id, payload, attempt });
+    const producer = await start();
+    const worker = await start({ providers: [handler(queue, handle, options)] });
+    const engine = worker.app.get(QueueEngine);
+    const heard: string[] = [];
+    engine.connection.secret$.subscribe((text) => heard.push(text));
+    const offered = () =>
+      until(async () => {
+        await reaches((await producer.queue.enqueue(queue, 'warm')).id, 'completed');
+        return (await db.query('select from pgqueue.offer where queue = $1', [queue]))[0];
+      });
+    /** An offer may be withdrawn at any moment, so this tries until one is taken. */
+    const handOver = (from, payload, how = {}) =>
+      until(async () => {
+        const before = heard.length;
+        const { id } = await from.queue.enqueue(queue, payload, how);
+        await reaches(id, 'completed');
+        return heard.length > before && id;
+      });
+    await offered();
+    return { producer, worker, engine, starts, heard, offered, handOver };
+  }
+
+  test('carries a job that fits, from this process or another, unless it has one attempt', async () => {
+    const { producer, worker, starts, heard, offered, handOver } = await startOffering('handed');
+    for (const from of [producer, worker]) {
+      for (const payload of [null, { text: 'é"\\\0😀' }, 'x'.repeat(6000)]) {
+        const id = await handOver(from, payload, { priority: 3, meta: { a: 'b' }, tags: ['t'] });
+        expect(starts.filter((one) => one.id === id)).toEqual([{ id, payload, attempt: 1 }]);
+      }
+    }
+    for (const [payload, how] of [['large'.repeat(2000)], ['last', { maxAttempts: 1 }]]) {
+      await offered();
+      await reaches((await producer.queue.enqueue('handed', payload, how)).id, 'completed');
+    }
+    expect(heard.join()).not.toMatch(/large|last/);
+  });
+
+  test('never passes a pause, or a job that waits', async () => {
+    const { producer, engine, starts, heard, offered } = await startOffering('passing');
+    const admin = producer.app.get(QueueAdmin);
+    await admin.pause('passing');
+    const { id } = await producer.queue.enqueue('passing', 'paused');
+    expect((await job(id)).state).toBe('ready');
+    await admin.resume('passing');
+    await reaches(id, 'completed');
+
+    for (const priority of [0, -1]) {
+      await offered();
+      // This wakes nobody.
+      const sql = `select pgqueue.enqueue_many('passing', '["first"]', $1, null)`;
+      await db.query(sql, [JSON.stringify([{ priority }])]);
+      const second = await producer.queue.enqueue('passing', 'second');
+      engine.workers.poller.trigger();
+      await reaches(second.id, 'completed');
+      expect(starts.slice(-2).map(({ payload }) => payload)).toEqual(['first', 'second']);
+    }
+    expect(heard.join()).not.toContain('second');
+  });
+
+  test.each(['goes on', 'stops'])(
+    'that is never heard costs no attempt if the worker %s',
+    async (then) => {
+      const queue = `unheard-${then[0]}`;
+      const { producer, worker, engine, starts } = await startOffering(queue);
+      const lost = [];
+      const { secret$ } = engine.connection;
+      const hear = secret$.next.bind(secret$);
+      secret$.next = (text) => void lost.push(text);
+      const id = await until(async () => {
+        const { id } = await producer.queue.enqueue(queue, 'lost');
+        await until(async () => lost[0] || (await job(id)).state === 'completed');
+        return lost[0] && id;
+      });
+      if (then === 'stops') {
+        await worker.close();
+        await start({ providers: [handler(queue, () => undefined)] });
+      }
+      expect(await reaches(id, 'completed')).toMatchObject({ attempt: 1, errors: [] });
+      hear(lost[0]);
+      await worker.close();
+      expect(starts.filter((one) => one.id === id).length).toBeLessThanOrEqual(1);
+    },
+  );
+
+  test('goes to no process whose listener has gone, and takes no notification without the secret', async () => {
+    const { producer, engine, starts, heard, handOver } = await startOffering('guarded');
+    const forged = `${'A'.repeat(16)}[1,[1,1,0,0,"forged"]]`;
+    await db.query('select pg_notify($1, $2)', [engine.connection.secretChannel, forged]);
+    await handOver(producer, 'real');
+    expect(heard).toContain(forged);
+    expect(starts.map(({ payload }) => payload)).not.toContain('forged');
+
+    const enqueueForOffer = () =>
+      psql(
+        db.directUrl,
+        `begin;
+         insert into pgqueue.offer values (1, now(), 0, 7, 2, 1, 'gone', '', 'channel', 'token');
+         select pgqueue.enqueue_many('gone', '[1]', null, 'me', true) like '%handOver%';
+         rollback`,
+      );
+    expect(String(await enqueueForOffer())).toBe('f');
+    const lock = `select pg_advisory_lock(hashtext('pgqueue:session'), 7)`;
+    const listener = await session(db.directUrl, lock);
+    expect(String(await enqueueForOffer())).toBe('t');
+    await listener.end();
+  });
 });

@@ -57,6 +57,11 @@ const BREAKS: [invariant: string, jobId: unknown, sql: string][] = [
   ['held_key_expires', done, `update key_hold set expires_at = 'infinity'`],
   ['running_job_has_claim', running, 'delete from claim'],
   ['running_job_has_lease', running, 'delete from process'],
+  [
+    'offer_is_unused',
+    running,
+    `insert into offer select ticket, now(), 0, process_id, 2, 1, queue, '', '', '' from claim where process_id > 0`,
+  ],
   ['running_job_has_lease', read, 'delete from receipt'],
   [
     'stopped_worker_is_gone',

@@ -61,9 +61,11 @@ export class Driver {
       case 'enqueue': {
         const jobs = operation.jobs.map(optionsOf) as { payload: string }[];
         const { payload, ...options } = jobs[0]!;
+        await this.rig.offer();
         const results = jobs[1]
           ? await service.enqueueMany(queue, jobs, { manager })
           : [await service.enqueue(queue, payload, { ...options, manager })];
+        await this.rig.offer();
         return results.map(({ id, duplicate }, index) => {
           if (!this.nameOf(id)) this.ids.set(operation.jobs[index]!.name, id);
           return { job: this.nameOf(id), duplicate };

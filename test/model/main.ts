@@ -49,7 +49,11 @@ try {
         console.log((await shrink(rig, failure, options.shrink)).report);
       kinds.add(failure.kind);
     }
-    console.log(`\nSeeds ${options.seed} to ${seed - 1}:`, { minutes: options.minutes, ...tally });
+    console.log(`\nSeeds ${options.seed} to ${seed - 1}:`, {
+      minutes: options.minutes,
+      ...tally,
+      handOvers: rig.handOvers,
+    });
   }
 } finally {
   await cleanUp();

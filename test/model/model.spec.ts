@@ -1,4 +1,4 @@
-import { times } from '../support/index.js';
+import { times, until } from '../support/index.js';
 import { REGRESSIONS } from './regressions.js';
 import { startRig } from './rig.js';
 import { replay, sequenceOf, shrink } from './search.js';
@@ -17,6 +17,15 @@ test.each(times(8, (index) => index + 1))('the queue agrees with the model for s
 );
 
 test.each(Object.entries(REGRESSIONS))('%s', (_, operations) => expectToPass(operations));
+
+test('it meets jobs that are handed over, heard or not', async () => {
+  const enqueue = (name) => ({ do: 'enqueue', jobs: [{ name }] });
+  const { heard, unheard } = rig.handOvers;
+  await until(async () => {
+    await expectToPass([enqueue('a'), { do: 'deafen' }, enqueue('b')]);
+    return rig.handOvers.heard > heard && rig.handOvers.unheard > unheard;
+  });
+});
 
 test('shared values, the throttler and locks agree with their model', () =>
   searchSharedState(rig, 1, 4));

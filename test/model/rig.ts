@@ -4,6 +4,7 @@ import { Semaphore, textQuery } from '@pg-queue/common';
 import { QueueEngine } from '@pg-queue/queue';
 import { type Job, type JobWorker, Notifier, PermanentError, QueueAdmin } from 'nestjs-pg-queue';
 import { PrefetchEstimator } from '../../packages/queue/src/run/worker/prefetch-estimator.js';
+import { Offers } from '../../packages/queue/src/run/claim/offers.js';
 import { SuspectPacer } from '../../packages/queue/src/run/claim/suspect-pacer.js';
 import type { QueueWorker } from '../../packages/queue/src/run/queue-worker.js';
 import { createDatabase, gate, openPool } from '../support/index.js';
@@ -160,6 +161,7 @@ class Puppets {
 function stopPacing(): void {
   Object.defineProperty(PrefetchEstimator.prototype, 'ahead', { get: () => 0 });
   Object.defineProperty(PrefetchEstimator.prototype, 'mostAtOnce', { get: () => Infinity });
+  Object.defineProperty(Offers.prototype, 'watchOldest', { value: () => undefined });
   Object.defineProperty(SuspectPacer.prototype, 'after', {
     value(this: { timer?: NodeJS.Timeout }, ms: number, action: () => void) {
       clearTimeout(this.timer);
@@ -210,6 +212,14 @@ export async function startRig(server?: { url: string }) {
   const hear = received$.next.bind(received$);
   received$.next = (wakeUp) => (isDeaf ? undefined : hear(wakeUp));
 
+  const offers = QUEUES.map((name) => workers.get(name)!.claimer.offers);
+  const withdrawOffers = (): void => workers.forEach(({ claimer }) => claimer.offers.withdraw());
+  engine.wakeUps.handOverHere = (text) => {
+    rig.handOvers[isDeaf ? 'unheard' : 'heard']++;
+    if (isDeaf) withdrawOffers();
+    else engine.connection.secret$.next(text);
+  };
+
   const executor = engine.database.pool;
   const queryRows = executor.queryRows.bind(executor);
   let slowClient: ClientBase | undefined;
@@ -226,6 +236,18 @@ export async function startRig(server?: { url: string }) {
 
   const rig = {
     ...{ app, db, queue, dataSource, logs, puppets, sql, admin: app.get(QueueAdmin) },
+
+    handOvers: { heard: 0, unheard: 0 },
+
+    /** Has the workers offer their free slots. By then a job that was handed over has started. */
+    async offer(): Promise<void> {
+      for (const some of offers) {
+        Object.assign(some, { singleClaims: Infinity, lastJobAt: Infinity });
+        some.update();
+      }
+      await Promise.all(offers.map((some) => some.idle()));
+      await new Promise(setImmediate);
+    },
 
     /** Lets each worker that wants to claim do so once, after all wake-ups sent so far have arrived. */
     async claim(): Promise<void> {
@@ -277,6 +299,7 @@ export async function startRig(server?: { url: string }) {
 
     async advance(): Promise<void> {
       await sql(`select nextval('clock.hours')`);
+      withdrawOffers();
       await rig.expire();
       await rig.poll();
     },

@@ -222,6 +222,10 @@ export class Trial {
     if (operation.slow) return this.performSlowly(operation);
     if (operation.open) await this.performInTransaction(operation);
     else await this.perform(operation);
+    // An enqueue may have handed its job over.
+    if (operation.do === 'enqueue')
+      for (const run of this.rig.puppets.started.splice(0))
+        this.expectNoneOvertaken(this.accept(run));
     if (this.transaction?.slow) await this.endTransaction();
     if (!operation.hurry || this.transaction) await this.settle();
     else await this.read();

@@ -24,6 +24,14 @@ export const plain: Workload = {
     ]),
 };
 
+/** Jobs that come one by one to idle workers, so that their enqueues hand them over. */
+export const single: Workload = {
+  queue: 'single',
+  options: { concurrency: 4 },
+  everyMs: () => 40,
+  produce: (producer) => producer.offer({ queue: 'single', plan: briefWork(producer.random) }),
+};
+
 /** Jobs that a fault finds running, and whose retry still runs when their first owner returns. */
 export const slow: Workload = {
   queue: 'slow',

@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { BehaviorSubject, type Observable, Subject } from 'rxjs';
@@ -87,6 +88,12 @@ export class ListenerConnection implements Executor, NotificationSource {
   readonly connects$: Observable<void> = this.connects.asObservable();
   readonly status$: Observable<SourceStatus> = this.status.asObservable();
   onEvent: (event: ChannelEvent) => void = () => {};
+  /**
+   * A channel whose name nobody can guess, and its texts. Its user listens from within a function, on
+   * each session, since monitoring roles can read the text of a `LISTEN`.
+   */
+  readonly secretChannel = `pgqueue:${randomBytes(16).toString('hex')}`;
+  readonly secret$ = new Subject<string>();
 
   constructor(private readonly options: ListenerConnectionOptions) {
     if (!options.listen) this.disable(SWITCHED_OFF);
@@ -197,7 +204,11 @@ export class ListenerConnection implements Executor, NotificationSource {
 
   /** Puts a session to use, and gives the reason why it ended. */
   private serve(session: Session): Promise<string> {
-    const joiner = new PieceJoiner(this.onEvent);
+    const joiner = new PieceJoiner((event) =>
+      event.type === 'message' && event.channel === this.secretChannel
+        ? this.secret$.next(event.payload)
+        : this.onEvent(event),
+    );
     session.onNotification = joiner.add.bind(joiner);
     session.startPinging();
     this.session = session;

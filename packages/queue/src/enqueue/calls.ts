@@ -9,6 +9,8 @@ export interface EnqueueReply {
   duplicates?: number[];
   /** When the jobs were stored, in epoch microseconds. */
   from: number;
+  /** Set if its one job was handed over: empty, or else what this process's own worker must be told. */
+  handOver?: string;
 }
 
 /** One object for each payload, or null if all are plain jobs of one queue. */

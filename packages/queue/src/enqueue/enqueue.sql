@@ -1,10 +1,10 @@
 -- The one way in. `p_payloads` is a JSON array; `p_options` is null, or one checked object for each
 -- payload, as insert_with_options reads them. With a `p_sender` it wakes workers on commit;
 -- without, the caller does so afterwards.
--- Returns {ids, duplicates?: positions from 1, from: microseconds} as JSON text. It is put together
--- by hand, which makes a small call noticeably cheaper.
+-- `p_may_hand_over` says that there is one job, and that the transaction commits with no more to store.
+-- Returns an EnqueueReply as JSON text. It is put together by hand, which makes a small call noticeably cheaper.
 create or replace function pgqueue.enqueue_many(
-  p_queue text, p_payloads json, p_options jsonb, p_sender text
+  p_queue text, p_payloads json, p_options jsonb, p_sender text, p_may_hand_over boolean default false
 ) returns text
 language plpgsql as $$
 declare
@@ -15,6 +15,8 @@ declare
   v_id bigint;
   v_ids text;
   v_inserted record;
+  v_duplicates integer[] := '{}';
+  v_hand_over text;
 begin
   if p_options is null then
     with inserted as (
@@ -24,32 +26,33 @@ begin
       returning id
     )
     select string_agg(pgqueue.id_json(id), ',') into v_ids from inserted;
-    if p_sender is not null then
-      perform pgqueue.wake(p_queue, v_now, p_sender);
-    end if;
-    return concat('{"ids":[', v_ids, '],"from":', pgqueue.to_micros(v_now), '}');
+  elsif jsonb_array_length(p_options) = 1 then
+    v_id := pgqueue.try_simple(p_queue, p_payloads, p_options -> 0, v_now);
+    v_ids := pgqueue.id_json(abs(v_id));
+    v_duplicates := case when v_id < 0 then '{1}' else v_duplicates end;
+  end if;
+  if v_ids is null and p_options is not null then
+    v_inserted := pgqueue.insert_with_options(p_queue, p_payloads, p_options, v_now);
+    v_duplicates := v_inserted.duplicates;
+    select string_agg(pgqueue.id_json(id), ',') into v_ids from unnest(v_inserted.ids) id;
   end if;
 
-  v_id := case when jsonb_array_length(p_options) = 1 then pgqueue.try_simple(p_queue, p_payloads, p_options -> 0, v_now) end;
-  if v_id is not null then
-    if p_sender is not null then
-      perform pgqueue.wake(p_queue, v_now, p_sender);
-    end if;
-    return concat(
-      '{"ids":[', pgqueue.id_json(abs(v_id)), '],"duplicates":[', case when v_id < 0 then 1 end, '],"from":', pgqueue.to_micros(v_now), '}'
-    );
+  if p_may_hand_over and v_duplicates = '{}' then
+    v_hand_over := :on_enqueue(p_queue, btrim(v_ids, '"')::bigint, p_sender);
   end if;
-
-  v_inserted := pgqueue.insert_with_options(p_queue, p_payloads, p_options, v_now);
-  if p_sender is not null then
+  if p_sender is null or v_hand_over is not null then
+    null;
+  elsif p_options is null or v_id is not null then
+    perform pgqueue.wake(p_queue, v_now, p_sender);
+  else
     perform pgqueue.wake(name, v_now, p_sender)
     from (
       select distinct coalesce(options ->> 'queue', p_queue) from jsonb_array_elements(p_options) options
     ) queues (name);
   end if;
-  select string_agg(pgqueue.id_json(id), ',') into v_ids from unnest(v_inserted.ids) id;
   return concat(
-    '{"ids":[', v_ids, '],"duplicates":', to_json(v_inserted.duplicates), ',"from":', pgqueue.to_micros(v_now), '}'
+    '{"ids":[', v_ids, '],"duplicates":', to_json(v_duplicates), ',"from":', pgqueue.to_micros(v_now),
+    ',"handOver":' || to_json(v_hand_over), '}'
   );
 end $$;
 
@@ -57,13 +60,14 @@ end $$;
 -- keys: after `p_wait_ms` this enqueues nothing and returns null, so that the process can send the
 -- other callers' jobs on their own.
 create or replace function pgqueue.enqueue_keyed(
-  p_queue text, p_payloads json, p_options jsonb, p_sender text, p_wait_ms integer
+  p_queue text, p_payloads json, p_options jsonb, p_sender text, p_wait_ms integer,
+  p_may_hand_over boolean default false
 ) returns text
 -- Naming the setting here restores it on return, so that the commit may wait as long as it needs.
 language plpgsql set lock_timeout = 0 as $$
 begin
   perform set_config('lock_timeout', p_wait_ms::text, true);
-  return pgqueue.enqueue_many(p_queue, p_payloads, p_options, p_sender);
+  return pgqueue.enqueue_many(p_queue, p_payloads, p_options, p_sender, p_may_hand_over);
 exception
   -- A timeout that fires just as its lock is granted can be reported as a cancellation.
   when lock_not_available or query_canceled then

@@ -11,6 +11,7 @@ const IN_STATEMENT: SenderWakeUps = {
   tryReserveNotify: () => 'loader',
   here: () => undefined,
   everywhere: () => undefined,
+  handOverHere: () => undefined,
 };
 
 /**

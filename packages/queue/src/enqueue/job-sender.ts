@@ -31,7 +31,10 @@ export interface SendOptions {
 export type SenderDatabase = Pick<QueueDatabase, 'call' | 'charset'>;
 
 /** What a sender needs in order to wake workers. */
-export type SenderWakeUps = Pick<WakeUps, 'tryReserveNotify' | 'here' | 'everywhere'>;
+export type SenderWakeUps = Pick<
+  WakeUps,
+  'tryReserveNotify' | 'here' | 'everywhere' | 'handOverHere'
+>;
 
 /** Another transaction holds one of the drafts' keys, and none of them was enqueued. */
 export class KeyHeld extends Error {}
@@ -61,22 +64,28 @@ export class JobSender {
 
     const args = { queue: drafts[0]?.queue ?? null, payloads: json, options, sender };
     const sending = { via: transaction, timeoutMs: timeoutFor(json.length, drafts.length) };
+    const mayHandOver = (sender !== null && drafts.length === 1) || undefined;
     const { database } = this;
     const reply = through
       ? await database.call(through, args, sending)
       : (JSON.parse(
           (keyWaitMs
-            ? await database.call(enqueueKeyed, { ...args, waitMs: keyWaitMs }, sending)
-            : await database.call(enqueueMany, args, sending)) ?? 'null',
+            ? await database.call(
+                enqueueKeyed,
+                { ...args, waitMs: keyWaitMs, mayHandOver },
+                sending,
+              )
+            : await database.call(enqueueMany, { ...args, mayHandOver }, sending)) ?? 'null',
         ) as EnqueueReply | null);
     if (!reply) throw new KeyHeld();
-    const { from } = reply;
+    const { from, handOver } = reply;
 
     const wake = (): void => {
       for (const queue of queues) this.wakeUps[sender ? 'here' : 'everywhere'](queue, from);
     };
     if (transaction) transaction.afterCommit(wake);
-    else wake();
+    else if (handOver === undefined) wake();
+    else if (handOver) this.wakeUps.handOverHere(handOver);
     for (const queue of queues) this.onSentTo?.(queue);
     return resultsOf(reply);
   }

@@ -108,7 +108,7 @@ export class Workers {
     signals.on('job').subscribe(() => recorder.noteWatchers());
     this.poller = createPoller(this.workers, { database, lease, signals, logger });
     this.claimerDeps = {
-      ...{ database, lease, recorder, wakeUps, logger },
+      ...{ database, connection, lease, recorder, wakeUps, logger },
       claimSlots: new Semaphore(CLAIMS_AT_ONCE),
       suspectSlot: new Semaphore(1),
       onUnheardClaim: () => this.poller.trigger(),
@@ -262,12 +262,18 @@ export class Workers {
   private listen(): void {
     if (this.isListening || this.workers.size === 0 || this.draining) return;
     this.isListening = true;
-    const { lease, signals, wakeUps } = this.deps;
+    const { connection, lease, signals, wakeUps } = this.deps;
 
     wakeUps.received$.subscribe((wakeUp) =>
       this.workers.get(wakeUp.queue)?.claimer.onWakeUp(wakeUp),
     );
-    merge(signals.gap$, lease.lost$).subscribe(() => this.poller.trigger());
+    connection.secret$.subscribe((text) =>
+      this.all.some(({ claimer }) => claimer.offers.receive(text)),
+    );
+    merge(signals.gap$, lease.lost$).subscribe(() => {
+      for (const { claimer } of this.workers.values()) claimer.offers.withdraw();
+      this.poller.trigger();
+    });
     merge(signals.cancel$, lease.cancelled$).subscribe((ids) => this.cancel(new Set(ids)));
     lease.lost$.subscribe((term) => this.abortLost(term));
     // The first renewal came before this start.

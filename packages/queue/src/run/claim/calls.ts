@@ -1,6 +1,7 @@
 import type { TextRow } from '@pg-queue/common';
 import type { Kinds } from '../../model/handler.js';
 import { sqlFunction } from '../../store/calls/sql-function.js';
+import type { ClaimedJob } from '../ownership/attempt.js';
 import type { Cursor, CursorState } from './cursors.js';
 
 /** What claim-jobs.sql says besides the jobs. */
@@ -32,6 +33,14 @@ export interface ClaimReply {
 export const claimJobs = sqlFunction('claim_jobs_for', { outlastsRoleTimeout: true }).typed<
   TextRow[],
   { cursors: CursorState; kinds: Kinds['kinds'] | null; byKind: Kinds['byKind'] | null }
+>();
+
+/** What follows the offer's token in the text of a hand-over. The clock is in epoch microseconds. */
+export type HandOver = [now: number, job: ClaimedJob, largePayload?: unknown];
+
+export const offerSlots = sqlFunction('offer_slots').typed<
+  number,
+  { kinds: Kinds['kinds'] | null; byKind: Kinds['byKind'] | null }
 >();
 
 /** Replies with the queues that have waiting jobs, and the first ungrouped job of each priority. */

@@ -1,6 +1,31 @@
--- The short way through claim_jobs_for, for a plain queue: one with no rules, no groups and no gates to
--- lift, whose jobs all have the one priority that the worker has a cursor for, and whose worker treats all
--- kinds alike. For any other queue `reply` is null, and nothing has changed.
+-- Gives one row if a queue is plain: it has no rules, no groups and no gates to lift. The planner folds this
+-- into its caller.
+create or replace function pgqueue.if_plain(p_queue text) returns table (is_plain boolean)
+language sql stable as $$
+  select true
+  where (select version from pgqueue.queue_state where queue = p_queue order by version desc limit 1) is null
+    and not exists (select from pgqueue.order_hint where queue = p_queue)
+    and not exists (select from pgqueue.job_hint where queue = p_queue)
+    -- A plan that is made for `gate in (...)` while the table is small reads all blocked jobs.
+    and (select run_at from pgqueue.job where queue = p_queue and gate = 'timer' order by run_at limit 1) is null
+    and (select run_at from pgqueue.job where queue = p_queue and gate = 'suspect' order by run_at limit 1) is null
+    and not exists (
+      select from pgqueue.policy
+      where queue = p_queue and group_key = ''
+        and (paused_until > now() or overrides <> '{}' or declared -> 'limits' <> '{}')
+    )
+    -- Each `order by` holds its search to the index that has that order.
+    and (
+      select priority from pgqueue.job
+      where queue_hash = pgqueue.hash_of(p_queue) and queue = p_queue and group_key > '' and gate is null and process_id is null
+      order by priority
+      limit 1
+    ) is null
+$$;
+
+-- The short way through claim_jobs_for, for a plain queue whose jobs all have the one priority that the
+-- worker has a cursor for, and whose worker treats all kinds alike. For any other queue `reply` is null,
+-- and nothing has changed.
 create or replace function pgqueue.claim_plain(
   p_process integer, p_ticket bigint, p_queue text, p_limit integer, p_free integer, p_bytes bigint,
   p_max_attempts integer, p_keep_ms bigint, p_cursors jsonb, p_version integer default 1,
@@ -33,7 +58,7 @@ begin
 
   -- If the queue is plain, this gives one row: the first job behind those that are due, or nulls.
   select later.priority, later.run_at into v_next
-  from (select) one_row
+  from pgqueue.if_plain(p_queue)
   left join (
     select priority, run_at from pgqueue.job
     where queue_hash = c_hash and queue = p_queue and group_key = '' and gate is null
@@ -42,24 +67,6 @@ begin
     limit 1
   ) later on true
   where (p_process < 0 or exists (select from pgqueue.process where id = p_process and not lost))
-    and (select version from pgqueue.queue_state where queue = p_queue order by version desc limit 1) is null
-    and not exists (select from pgqueue.order_hint where queue = p_queue)
-    and not exists (select from pgqueue.job_hint where queue = p_queue)
-    -- A plan that is made for `gate in (...)` while the table is small reads all blocked jobs.
-    and (select run_at from pgqueue.job where queue = p_queue and gate = 'timer' order by run_at limit 1) is null
-    and (select run_at from pgqueue.job where queue = p_queue and gate = 'suspect' order by run_at limit 1) is null
-    and not exists (
-      select from pgqueue.policy
-      where queue = p_queue and group_key = ''
-        and (paused_until > now() or overrides <> '{}' or declared -> 'limits' <> '{}')
-    )
-    -- Each `order by` holds its search to the index that has that order.
-    and (
-      select priority from pgqueue.job
-      where queue_hash = c_hash and queue = p_queue and group_key > '' and gate is null and process_id is null
-      order by priority
-      limit 1
-    ) is null
     and (
       select priority from pgqueue.job
       where queue_hash = c_hash and queue = p_queue and group_key = '' and gate is null

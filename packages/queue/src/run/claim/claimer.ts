@@ -10,6 +10,7 @@ import {
   setImmediate,
   setTimeout,
 } from '@pg-queue/common';
+import type { ListenerConnection } from '@pg-queue/notifier';
 import { parseStored } from '../../model/codec.js';
 import type { HandlerSettings } from '../../model/handler-options.js';
 import type { Kinds } from '../../model/handler.js';
@@ -22,12 +23,14 @@ import type { Lease } from '../ownership/lease.js';
 import type { Runner } from '../worker/runner.js';
 import { claimJobs, type ClaimReply } from './calls.js';
 import { Cursors } from './cursors.js';
+import { Offers } from './offers.js';
 import { Standby } from './standby.js';
 import { StartWindow } from './start-window.js';
 import { SuspectPacer } from './suspect-pacer.js';
 
 export interface ClaimerDependencies {
   database: QueueDatabase;
+  connection: ListenerConnection;
   lease: Lease;
   recorder: OutcomeRecorder;
   wakeUps: WakeUps;
@@ -60,6 +63,7 @@ const LONGEST_BLOCKED_MS = 5000;
  */
 export class Claimer {
   readonly cursors = new Cursors();
+  readonly offers: Offers;
   /** It claims nothing without one. */
   roster?: Roster;
   /** Resolves when the claim under way has reached the runner. */
@@ -91,6 +95,21 @@ export class Claimer {
       () => runner.concurrency,
       () => this.wake(),
     );
+    this.offers = new Offers(
+      queue,
+      {
+        room: () => this.roomToOffer(),
+        roster: () => this.roster,
+        accept: (claim, job, size) =>
+          this.context.runInAsyncScope(() => {
+            claim.startBy = runner.holdUntil(claim.receivedAt);
+            this.fill(claim, [job], this.roster as Roster);
+            runner.prefetch.claimed(1, size);
+            runner.accept(claim);
+          }),
+      },
+      deps,
+    );
     runner.onRoom = () => this.claimIfWanted();
     runner.onHandedBack = (dueAt) => {
       this.cursors.rewind((dueAt - 1) * 1000);
@@ -121,6 +140,7 @@ export class Claimer {
   /** Claims nothing until it has a new roster. That may have kinds whose jobs its cursors have passed. */
   dropRoster(): void {
     this.roster = undefined;
+    this.offers.withdraw();
     this.cursors.rewind(0);
     this.standby.callForHelp();
   }
@@ -151,6 +171,7 @@ export class Claimer {
 
   /** Call whenever there may be more room. */
   claimIfWanted(): void {
+    this.offers.update();
     if (this.claiming || !this.mayHaveWork) return;
     if (this.wanted() === 0) return void this.standby.callForHelp();
     this.runner.yieldOnce();
@@ -163,7 +184,15 @@ export class Claimer {
     clearTimeout(this.timer);
     this.suspectPacer.stop();
     this.standby.callForHelp();
-    await this.claiming;
+    this.offers.withdraw();
+    await Promise.all([this.claiming, this.offers.idle()]);
+  }
+
+  private roomToOffer(): number | undefined {
+    const { runner } = this;
+    // A batch would wait to fill anyway.
+    const room = runner.runSize > 1 ? 0 : Math.min(runner.free, this.wanted());
+    return room > 0 && (this.claiming || this.mayHaveWork) ? undefined : room;
   }
 
   private wanted(): number {
@@ -198,7 +227,8 @@ export class Claimer {
 
   private async send(claim: Claim, limit: number): Promise<void> {
     const { queue } = this;
-    const { handlers, options, kinds, byKind } = this.roster as Roster;
+    const roster = this.roster as Roster;
+    const { options, kinds, byKind } = roster;
     const { free } = this.runner;
     const permit = this.suspectPacer.isDue ? this.suspectPacer.usePermit() : undefined;
     if (permit) claim.onClose = () => permit.ended();
@@ -243,11 +273,7 @@ export class Claimer {
     claim.startBy = reply.rated ? sentAt + windowMs : this.runner.holdUntil(claim.receivedAt);
     claim.isUrgent = reply.rated || permit !== undefined;
     if (reply.limited) claim.wakes = 'everywhere';
-    const ofRest = handlers.get('') as AttemptHandler;
-    claim.attempts = rows.map(
-      (row) => new Attempt(claim, row, (row[8] && handlers.get(row[8])) || ofRest),
-    );
-    claim.unrecorded = rows.length;
+    this.fill(claim, rows, roster);
     const largeSize = claim.addLargePayloads(largePayloads);
     this.runner.prefetch.claimed(rows.length, text.length + largeSize);
     const isBehind =
@@ -259,10 +285,19 @@ export class Claimer {
     this.runner.accept(claim);
   }
 
+  private fill(claim: Claim, rows: ClaimedJob[], { handlers }: Roster): void {
+    const ofRest = handlers.get('') as AttemptHandler;
+    claim.attempts = rows.map(
+      (row) => new Attempt(claim, row, (row[8] && handlers.get(row[8])) || ofRest),
+    );
+    claim.unrecorded = rows.length;
+  }
+
   private applyReply(reply: ClaimReply, taken: number, free: number): void {
     this.cursors.advance(reply.cursors);
     this.blockedSince = reply.blocked ? (this.blockedSince ?? performance.now()) : undefined;
     this.standby.afterClaim(taken);
+    this.offers.afterClaim(taken);
     this.mostAhead = reply.cut ? 2 * Math.max(0, taken - free) : 4 * this.mostAhead + 1;
     if (reply.more) this.wakeIn(taken > 0 || reply.cut ? 0 : CONTENDED_MS);
     // A timer may fire a little before the database's clock agrees.

@@ -8,7 +8,7 @@ export class Claim {
   attempts: Attempt[] = [];
   /** Attempts whose outcome the database does not have yet. */
   unrecorded = 0;
-  readonly sentAt = performance.now();
+  sentAt = performance.now();
   receivedAt = 0;
   /** The database's clock at the claim, in epoch microseconds. */
   claimedAtMicros = 0;

@@ -36,3 +36,11 @@ language sql stable as $$
     except select name from pgqueue.declaration where id in (select unnest(declaration_ids) from pgqueue.process)
   ) left_behind
 $$;
+
+create or replace function pgqueue.broken_offer_is_unused()
+returns table (job_id bigint, detail text, advice text)
+language sql stable as $$
+  select c.job_ids[1], format('Process %s still offers the ticket of its claim.', process_id),
+    'The next enqueue that takes the offer fails. Delete the row in "offer".'
+  from pgqueue.offer join pgqueue.claim c using (process_id, ticket)
+$$;

@@ -8,6 +8,8 @@ export class LeaseTerm {
   isLost = false;
   /** When a claim's reply last failed to arrive. */
   unheardAt?: number;
+  /** It has offered slots, so it may own a job that it has not heard of. */
+  hasOffered = false;
   /** Claims that are under way, or that have a job whose outcome is not yet recorded. */
   readonly openClaims = new Set<Claim>();
   private lastTicket = 0;

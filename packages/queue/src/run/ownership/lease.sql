@@ -111,20 +111,17 @@ begin
 end $$;
 
 -- Renews a lease. `p_lock` is 'take' or 'held' on the process's own session, and null elsewhere.
+-- The session begins to listen on `p_channel`, which as a parameter shows in no statistics.
 -- Returns null if the lease is lost, otherwise {locked, steady, cancelled: ids, othersExpired, peers,
 -- ranks}. A process's rank in a queue is the number of older ones that hear wake-ups and have
 -- offered to work it; see Standby.
 create or replace function pgqueue.renew_lease(
-  p_process integer, p_lock text, p_steady_ms bigint, p_listener text, p_offered_queues text[] default null
+  p_process integer, p_lock text, p_steady_ms bigint, p_listener text, p_offered_queues text[] default null,
+  p_channel text default null
 ) returns json
 language plpgsql :pinned_plans as $$
 declare
-  v_locked boolean := case p_lock
-    when 'held' then true
-    -- This fails while the server has not yet noticed that the previous session is gone.
-    when 'take' then pg_try_advisory_lock(hashtext('pgqueue:session'), p_process)
-    else false
-  end;
+  v_locked boolean := p_lock is not distinct from 'held';
   -- What has made this process look silent, such as a paused host or a jump of the database's
   -- clock, may have done the same to the others.
   v_steady boolean := (
@@ -134,6 +131,17 @@ declare
   v_declaration_ids integer[];
   v_started_at timestamptz;
 begin
+  if p_lock = 'take' then
+    -- Its row comes first, as in a rescue.
+    perform from pgqueue.process where id = p_process for no key update;
+    -- The lock would bring its offers back into force, and a crash may have restored one that was taken.
+    delete from pgqueue.offer where process_id = p_process;
+    -- This fails while the server has not yet noticed that the previous session is gone.
+    v_locked := pg_try_advisory_lock(hashtext('pgqueue:session'), p_process);
+  end if;
+  if p_channel is not null then
+    execute format('listen %I', p_channel);
+  end if;
   update pgqueue.process set
     renewed_at = clock_timestamp(),
     lock_server = case when v_locked then pg_postmaster_start_time() end,

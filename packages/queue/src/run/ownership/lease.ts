@@ -78,6 +78,11 @@ export class Lease {
     });
   }
 
+  /** The renewal that takes the session lock also listens for jobs that are handed over. */
+  get hearsHandOvers(): boolean {
+    return this.holdsLock && this.deps.notifier.state === 'listening';
+  }
+
   /** Three missed renewals: the least silence after which anyone may take this process's jobs. */
   private get shortLeaseMs(): number {
     return 3 * this.intervalMs;
@@ -105,7 +110,7 @@ export class Lease {
     if (!term) return;
     term.giveUp();
     const via = deps.connection.connected && !this.hasSessionFailed ? deps.connection : undefined;
-    if (term.unheardAt !== undefined) {
+    if (term.unheardAt !== undefined || term.hasOffered) {
       await deps.database.call(releaseUnheardClaims, term.knownClaims(), { via });
     }
     const retired = await deps.database.call(
@@ -159,6 +164,8 @@ export class Lease {
           steadyMs: this.steadyMs,
           listener: notifier.state,
           offeredQueues: this.offerQueues(),
+          channel:
+            lock === 'take' && notifier.state !== 'disabled' ? connection.secretChannel : null,
         },
         { via: route === 'session' ? connection : undefined },
       );

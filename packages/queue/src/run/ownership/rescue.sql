@@ -49,6 +49,8 @@ begin
     return null;
   end if;
 
+  -- This waits for an enqueue that is taking one, so that its claim is seen below.
+  delete from pgqueue.offer where process_id = p_process;
   select array_agg(distinct c.ticket), array_agg(id) into v_tickets, v_ids
   from pgqueue.claim c, unnest(c.job_ids) id
   where c.process_id = p_process;
@@ -96,18 +98,21 @@ exception when insufficient_privilege then
   null;
 end $$;
 
--- A claim whose reply was lost has still happened. This hands back the jobs of every claim, up to
--- the process's last ticket, that the process does not know to be open.
+-- A claim whose reply was lost has still happened. This hands back the jobs of every claim, from the first
+-- ticket to the last, that the process does not know to be open, and withdraws such offers.
 create or replace function pgqueue.release_unheard_claims(
-  p_process integer, p_last_ticket bigint, p_open_tickets bigint[]
+  p_process integer, p_last_ticket bigint, p_open_tickets bigint[], p_first_ticket bigint default 0
 ) returns void
 language plpgsql :pinned_plans as $$
 declare
   v_claim record;
 begin
+  -- This waits for an enqueue that is taking one, so that its claim is seen below.
+  delete from pgqueue.offer
+  where process_id = p_process and ticket between p_first_ticket and p_last_ticket and ticket <> all (p_open_tickets);
   for v_claim in
     select ticket, job_ids from pgqueue.claim
-    where process_id = p_process and ticket <= p_last_ticket and ticket <> all (p_open_tickets)
+    where process_id = p_process and ticket between p_first_ticket and p_last_ticket and ticket <> all (p_open_tickets)
   loop
     perform pgqueue.record_outcomes(
       p_process, array[v_claim.ticket], '{}', null,

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { Subject } from 'rxjs';
-import { clearTimeout, performance, setTimeout } from '@pg-queue/common';
+import { clearTimeout, performance, setImmediate, setTimeout } from '@pg-queue/common';
 import type { ListenerConnection } from '@pg-queue/notifier';
 import type { QueueDatabase } from '../calls/queue-database.js';
 import { sendWakes } from './calls.js';
@@ -22,6 +22,8 @@ const HELP = '*';
 
 const SHORTEST_COOLDOWN_MS = 1;
 const LONGEST_COOLDOWN_MS = 16;
+/** A job that comes this long after the last is no part of a burst. Collected, it would keep the cooldown going. */
+const ALONE_MS = 3;
 
 /**
  * Wakes this process's workers directly, and other processes' by notification. A transaction that
@@ -31,10 +33,12 @@ const LONGEST_COOLDOWN_MS = 16;
  */
 export class WakeUps {
   readonly received$ = new Subject<WakeUp>();
-  private readonly sender = randomBytes(6).toString('base64url');
+  /** This process's name in its wake-ups. */
+  readonly sender = randomBytes(6).toString('base64url');
   private readonly pending = new Map<string, number>();
   private cooldownMs = SHORTEST_COOLDOWN_MS;
   private cooldownUntil = 0;
+  private askedAt = -Infinity;
   private timer?: NodeJS.Timeout;
   private sending?: Promise<void>;
   private isClosed = false;
@@ -53,7 +57,10 @@ export class WakeUps {
    * has committed.
    */
   tryReserveNotify(jobs: number): string | null {
-    if (!this.isClosed && (this.timer || this.sending || this.cooldownLeftMs > 0)) return null;
+    const [before, now] = [this.askedAt, performance.now()];
+    this.askedAt = now;
+    const mayWait = !this.isClosed && (jobs > 1 || now - before < ALONE_MS);
+    if (mayWait && (this.timer || this.sending || this.cooldownLeftMs > 0)) return null;
     // More usually follow a statement with many jobs, which may itself outlast the shortest
     // cooldown.
     this.beginCooldown(jobs * SHORTEST_COOLDOWN_MS);
@@ -62,6 +69,11 @@ export class WakeUps {
 
   here(queue: string, from: number): void {
     this.received$.next({ queue, from, kind: 'local' });
+  }
+
+  /** Passes on a job that an enqueue has handed to this process, once the caller has had its id. */
+  handOverHere(text: string): void {
+    setImmediate(() => this.connection.secret$.next(text));
   }
 
   everywhere(queue: string, from: number): void {
