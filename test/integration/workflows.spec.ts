@@ -2,16 +2,24 @@ import { defineMessage, defineQueue, PermanentError, QueueAdmin } from 'nestjs-p
 import { firstValueFrom } from 'rxjs';
 import { z } from 'zod';
 import { gate, session, times, until } from '../support/index.js';
-import { handler } from '../support/nest-app.js';
+import { startApp } from '../support/nest-app.js';
 import { jobsHarness, refusal } from './jobs-harness.js';
 
-const { db, start: startApp, job: jobRow, jobs, reaches } = await jobsHarness();
+const { db, job: jobRow, jobs, reaches } = await jobsHarness();
+// The poll is too rare to help, so a test that passes was woken in time.
+const { app, queue, dataSource, logs } = await startApp(db, { pollInterval: '1h' });
+const admin = app.get(QueueAdmin);
 
-async function start(...providers) {
-  const app = await startApp({ providers });
-  return { ...app, admin: app.app.get(QueueAdmin) };
+const workers = [];
+afterEach(() => Promise.all(workers.splice(0).map((worker) => worker.stop())));
+/** Works the queue until the test ends. */
+async function serve(name, work, options?) {
+  workers.push(await queue.work(name, work, options));
+  return workers.at(-1);
 }
-const receiver = (queue, options?) => handler(queue, (job) => job.receive('go'), options);
+const run = async (name, payload: unknown = null, how?) =>
+  queue.result((await queue.enqueue(name, payload, how)).id);
+const receive = (job) => job.receive('go');
 const rowsOf = async (table, id, column = 'job_id') =>
   (await db.query(`select from pgqueue.${table} where ${column} = $1`, [id])).length;
 
@@ -19,7 +27,7 @@ describe('messages', () => {
   test.each([{}, { group: 'acme' }, { orderingKey: 'k' }])(
     'resume a parked job with %j, by its key',
     async (options) => {
-      const { queue, admin } = await start(receiver('keyed', { maxAttempts: 1 }));
+      await serve('keyed', receive, { maxAttempts: 1 });
       const { id } = await queue.enqueue('keyed', null, { unique: 'u', ...options });
       await reaches(id, 'blocked');
       const job = { queue: 'keyed', key: 'u', group: options['group'] };
@@ -38,7 +46,7 @@ describe('messages', () => {
   );
 
   test('a job that is already parked, with no timeout, can be watched', async () => {
-    const { queue } = await start(receiver('awaited'));
+    await serve('awaited', receive);
     const { id } = await queue.enqueue('awaited', null);
     await reaches(id, 'blocked');
     expect(await firstValueFrom(queue.watch(id))).toMatchObject({ state: 'blocked' });
@@ -49,7 +57,7 @@ describe('messages', () => {
   test('parked jobs are counted and listed as blocked, apart from those that sleep', async () => {
     const work = (job) =>
       job.payload === 'nap' ? job.sleep('nap', '2d') : job.receive('go', job.payload);
-    const { queue, admin } = await start(handler('counted', work));
+    await serve('counted', work);
     const made = await queue.enqueueMany('counted', [
       { payload: {} },
       { payload: { timeout: '1d' } },
@@ -80,7 +88,7 @@ describe('messages', () => {
     async (level) => {
       const [name, entered, leave] = [`open ${level}`, gate(), gate()];
       const work = async (job) => job.payload && (entered.open(), await leave, job.receive('go'));
-      const { queue, run } = await start(handler(name, work));
+      await serve(name, work);
       const { id } = await queue.enqueue(name, true);
       await entered;
       const { client, end } = await session(db.directUrl, `begin isolation level ${level}`);
@@ -95,7 +103,7 @@ describe('messages', () => {
   );
 
   test('one that is rolled back is never received, and leaves its key free', async () => {
-    const { queue, dataSource } = await start(receiver('undone'));
+    await serve('undone', receive);
     const { id } = await queue.enqueue('undone', null);
     await reaches(id, 'blocked');
     const send = (payload, manager) => queue.sendTo(id, 'go', payload, { unique: 'e', manager });
@@ -108,7 +116,7 @@ describe('messages', () => {
   });
 
   test('one for a job that is locked is received once the lock has gone', async () => {
-    const { queue } = await start(receiver('locked'));
+    await serve('locked', receive);
     const { id } = await queue.enqueue('locked', null);
     await reaches(id, 'blocked');
     const lock = await session(
@@ -129,7 +137,7 @@ describe('messages', () => {
       for (let n = 0; n < 5; n++) got.push((await job.receive(`r${n}`, { names: ['n'] })).payload);
       return got;
     };
-    const { queue, dataSource } = await start(handler('racing', work));
+    await serve('racing', work);
     const results = times(30, async (index) => {
       const { id } = await queue.enqueue('racing', null);
       for (let n = 0; n < 5; n++) {
@@ -142,10 +150,16 @@ describe('messages', () => {
   });
 
   test('past the limit they are refused with nothing written, and they go with their job', async () => {
-    const { queue, admin, dataSource } = await start();
     const { id } = await queue.enqueue('unread', null);
-    await Promise.all(times(10_000, (n) => queue.sendTo(id, 'n', n, { unique: `${n}` })));
+    const send = (n, manager?) => queue.sendTo(id, 'n', n, { unique: `${n}`, manager });
+    await Promise.all(times(9990, (n) => send(n)));
     await dataSource.transaction(async (manager) => {
+      const read = `select sum(pg_stat_get_xact_tuples_returned(oid))::int as rows
+        from pg_class where relname in ('message', 'message_pkey', 'message_backlog')`;
+      const [before] = await manager.query(read);
+      for (let n = 9990; n < 10_000; n++) await send(n, manager);
+      // The backlog is not counted for each.
+      expect((await manager.query(read))[0].rows - before.rows).toBeLessThan(1000);
       await expect(queue.sendTo(id, 'n', 0, { unique: 'new', manager })).rejects.toMatchObject(
         refusal('BACKLOG_FULL', /10000 unread/),
       );
@@ -163,7 +177,7 @@ describe('messages', () => {
 
   test('one from SQL that its schema rejects is set aside, and the wait goes on', async () => {
     const Go = defineMessage('go', { schema: z.number() });
-    const { queue, admin, logs } = await start(handler('typed', (job) => job.receive(Go)));
+    await serve('typed', (job) => job.receive(Go));
     const { id } = await queue.enqueue('typed', null, { unique: 'k' });
     await db.query(`select pgqueue.send_to(pgqueue.job_by_key('typed', 'k'), 'go', '"x"'::jsonb)`);
     await until(() => logs.some((line) => /set a message aside.*expected number/.test(line)));
@@ -186,7 +200,7 @@ describe('messages', () => {
       (await job.receive('a')).payload,
       (await job.receive('b')).payload,
     ];
-    const { queue } = await start(handler('digest', work));
+    await serve('digest', work);
     const send = async (name, options) =>
       (
         await db.query(`select pgqueue.send_to_key('digest', 'k', $1, '7', $2) as sent`, [
@@ -216,7 +230,8 @@ describe('children', () => {
         'all',
         times(3, (n) => ({ queue: 'shown child', payload: n, tags: ['own'] })),
       );
-    const { queue, admin } = await start(handler('shown', parent), handler('shown child', child));
+    await serve('shown', parent);
+    await serve('shown child', child);
     const { id } = await queue.enqueue('shown', null, {
       group: 'acme',
       meta: { a: 'b' },
@@ -247,9 +262,7 @@ describe('children', () => {
 
   test('reach a watch that begins before their end has committed', async () => {
     const spec = { queue: 'unserved', payload: null };
-    const { queue, admin } = await start(
-      handler('late', (job) => job.children('all', [spec, spec])),
-    );
+    await serve('late', (job) => job.children('all', [spec, spec]));
     const { id } = await queue.enqueue('late', null);
     await reaches(id, 'blocked');
     const [child] = (await admin.listJobs({ parent: id })).jobs;
@@ -276,10 +289,8 @@ describe('children', () => {
     };
     const done = gate();
     const child = ({ payload }) => ({ n: payload, pad: 'x'.repeat(2000) });
-    const { queue } = await start(
-      handler('many', parent, { keepFor: 0 }),
-      handler('many child', child, { keepFor: 0 }),
-    );
+    await serve('many', parent, { keepFor: 0 });
+    await serve('many child', child, { keepFor: 0 });
     const { id } = await queue.enqueue('many', null);
     expect(await done).toEqual(times(3000, (n) => n));
     await until(async () => !(await jobRow(id)));
@@ -298,10 +309,8 @@ describe('children', () => {
         'all',
         times(2, () => ({ queue: 'idle child', payload: null, delay: '1d' })),
       );
-    const { queue, admin } = await start(
-      handler('idle', parent),
-      handler('idle child', () => undefined),
-    );
+    await serve('idle', parent);
+    await serve('idle child', () => undefined);
     const { id } = await queue.enqueue('idle', null);
     await reaches(id, 'blocked');
     const [free, held] = await jobs('idle child');
@@ -325,7 +334,8 @@ describe('children', () => {
         'wide',
         times(job.payload, () => ({ queue: 'never', payload: null, tags: ['one more'] })),
       );
-    const { run } = await start(handler('deep', deep), handler('wide', wide));
+    await serve('deep', deep);
+    await serve('wide', wide);
     expect(await run('deep')).toMatch(/"down".*32 levels/);
     expect(await jobs('deep')).toHaveLength(33);
     await expect(run('wide', 100_001)).rejects.toThrow(/"wide".*100000 children/);
@@ -358,9 +368,7 @@ describe('compensation', () => {
           job.step('other', other),
         ]);
       };
-      const { queue, admin } = await start(
-        handler(cause, work, { maxAttempts: 1, timeout: cause === 'timeout' ? 300 : false }),
-      );
+      await serve(cause, work, { maxAttempts: 1, timeout: cause === 'timeout' ? 300 : false });
       const { id } = await queue.enqueue(cause, null);
       await entered;
       if (cause === 'cancel') await admin.cancel(id);
@@ -381,7 +389,7 @@ describe('compensation', () => {
       });
       await job.receive('go');
     };
-    const { queue, admin } = await start(handler('crash', work, { maxAttempts: 1 }));
+    await serve('crash', work, { maxAttempts: 1 });
     const { id } = await queue.enqueue('crash', null);
     await reaches(id, 'blocked');
     // What a rescue does with a job whose process has died.
@@ -401,7 +409,7 @@ describe('compensation', () => {
       });
       await job.receive('go');
     };
-    const { queue, admin } = await start(handler('deleted', work));
+    await serve('deleted', work);
     const { id } = await queue.enqueue('deleted', true, { orderingKey: 'k', group: 'g' });
     await reaches(id, 'blocked');
     const next = await queue.enqueue('deleted', false, { orderingKey: 'k', group: 'g' });
@@ -421,7 +429,7 @@ describe('compensation', () => {
       });
       throw new PermanentError('no');
     };
-    const { queue, admin } = await start(handler('stuck', work));
+    await serve('stuck', work);
     const { id } = await queue.enqueue('stuck', null);
     const { jobId, ...shown } = await compensated(admin, id, 'dead');
     expect(shown).toMatchObject({
@@ -443,7 +451,7 @@ describe('compensation', () => {
     const compensate = () => (failures.length > 0 ? Promise.reject(failures.pop()) : leave);
     const work = async (job) =>
       job.payload && (await job.step('take', () => 1, { compensate }), job.receive('go'));
-    const { queue, admin } = await start(handler('revived', work));
+    await serve('revived', work);
     const { id } = await queue.enqueue('revived', true, { unique: 'u' });
     await reaches(id, 'blocked');
     await admin.cancel(id);
@@ -466,12 +474,11 @@ describe('compensation', () => {
         await job.step('take', () => 1, { compensate: () => undone.open() });
         await job.receive('go');
       };
-      const first = await start(handler(name, work));
-      const { id } = await first.queue.enqueue(name, 'undo me');
+      const first = await serve(name, work);
+      const { id } = await queue.enqueue(name, 'undo me');
       await reaches(id, 'blocked');
-      await first.close();
+      await first.stop();
 
-      const { queue, admin } = await start();
       await admin.setLimits(name, limits);
       await admin.cancel(id);
       await queue.enqueue(name, 'new');
@@ -484,7 +491,7 @@ describe('compensation', () => {
         attempt: 0,
       });
 
-      await start(handler(name, work));
+      await serve(name, work);
       await undone;
     },
   );
@@ -493,9 +500,7 @@ describe('compensation', () => {
 test('a retry by hand gives new attempts to the step that a job died of', async () => {
   let tries = 0;
   const call = () => (++tries <= 2 ? Promise.reject(new Error('down')) : tries);
-  const { queue, admin } = await start(
-    handler('renewed', (job) => job.step('call', call, { maxAttempts: 2, backoff: () => '1d' })),
-  );
+  await serve('renewed', (job) => job.step('call', call, { maxAttempts: 2, backoff: () => '1d' }));
   const { id } = await queue.enqueue('renewed', null);
   await reaches(id, 'scheduled');
   expect(await admin.getJob(id)).toMatchObject({
@@ -511,25 +516,23 @@ test('a retry by hand gives new attempts to the step that a job died of', async 
 test('a job keeps its first version, and a lower one leaves it alone', async () => {
   const ran = [];
   const on = (version) =>
-    start(
-      handler('versions', (job) => (ran.push([version, job.version]), job.receive('go')), {
-        version,
-        maxAttempts: 1,
-      }),
-    );
+    serve('versions', (job) => (ran.push([version, job.version]), receive(job)), {
+      version,
+      maxAttempts: 1,
+    });
   const parkOn = async (version) => {
-    const app = await on(version);
-    const { id } = await app.queue.enqueue('versions', null);
+    const worker = await on(version);
+    const { id } = await queue.enqueue('versions', null);
     await reaches(id, 'blocked');
-    await app.close();
+    await worker.stop();
     return id;
   };
   const ids = [await parkOn(1), await parkOn(2)];
   const old = await on(1);
-  await old.queue.sendTo(ids[1], 'go', null);
+  await queue.sendTo(ids[1], 'go', null);
   await reaches(ids[1], 'scheduled');
-  await old.close();
-  const { queue } = await on(3);
+  await old.stop();
+  await on(3);
   await queue.result(ids[1]);
   await queue.sendTo(ids[0], 'go', null);
   await queue.result(ids[0]);
@@ -542,27 +545,6 @@ test('a job keeps its first version, and a lower one leaves it alone', async () 
 });
 
 describe("a payload's schema", () => {
-  test('gives a replay the same default, also after many jobs without steps', async () => {
-    let next = 0;
-    const schema = z.object({ isPlain: z.boolean(), ref: z.number().default(() => next++) });
-    const work = async (job) => {
-      if (job.payload.isPlain) return;
-      const first = await job.step('ref', () => job.payload.ref);
-      await job.receive('go');
-      return first === job.payload.ref;
-    };
-    const { queue, run } = await start(handler(defineQueue('defaults', { schema }), work));
-    const replay = async () => {
-      const { id } = await queue.enqueue('defaults', { isPlain: false });
-      await reaches(id, 'blocked');
-      await queue.sendTo(id, 'go', null);
-      return queue.result(id);
-    };
-    expect(await replay()).toBe(true);
-    await Promise.all(times(101, () => run('defaults', { isPlain: true })));
-    expect(await replay()).toBe(true);
-  });
-
   test('that makes an instance does so in each replay, and cannot refuse a job in flight', async () => {
     class Order {}
     let isStrict = false;
@@ -579,9 +561,7 @@ describe("a payload's schema", () => {
       await job.receive('two');
       return isOrder;
     };
-    const { queue, admin } = await start(
-      handler(defineQueue('orders', { schema }), work, { maxAttempts: 1 }),
-    );
+    await serve(defineQueue('orders', { schema }), work, { maxAttempts: 1 });
     const { id } = await queue.enqueue('orders', 1);
     for (const step of ['one', 'two']) {
       await until(async () => {

@@ -1,5 +1,11 @@
 import pg from 'pg';
-import { type Duration, parseOptions, PgQueueError } from '@pg-queue/common';
+import {
+  type Duration,
+  parseOptions,
+  PgQueueError,
+  type PgQueueErrorCode,
+  unchecked,
+} from '@pg-queue/common';
 import { type BackoffFormula, backoffFormula } from './backoff.js';
 import { maxAttemptsCheck } from './handler-options.js';
 import { jobKeyCheck } from './limits.js';
@@ -146,6 +152,21 @@ const EXCLUSIVE_OPTIONS = [
 ] as const;
 
 export const JOB_RULES = rulesOf(JOB_OPTIONS);
+
+/** The rules for a job that is given whole, with its payload, and must not be deduplicated for this reason. */
+export function wholeJobRules(reason: string, code: PgQueueErrorCode = 'INVALID_OPTION') {
+  const refused = (_: unknown, name: string): never => {
+    throw new PgQueueError(code, `${name} cannot be used ${reason}.`);
+  };
+  return {
+    ...JOB_RULES,
+    unique: refused,
+    debounce: refused,
+    throttle: refused,
+    payload: unchecked,
+  };
+}
+
 const allOptions = objectOf<StoredOptions>(JOB_OPTIONS);
 
 const cannotCombine = (name: string, [a, b, reason]: readonly string[]): string =>

@@ -7,19 +7,17 @@ import {
   parseOptions,
   PgQueueError,
   record,
-  type Rule,
   unchecked,
 } from '@pg-queue/common';
 import { draftAll } from '../../enqueue/call-size.js';
 import type { Enqueuer } from '../../enqueue/enqueuer.js';
 import { type Draft, withLabel } from '../../enqueue/job-drafter.js';
-import { JOB_RULES, type JobOptions } from '../../model/enqueue-options.js';
+import { type JobOptions, wholeJobRules } from '../../model/enqueue-options.js';
 import { PermanentError } from '../../model/permanent-error.js';
 import type { InputOf, QueueRef, ResultOf } from '../../model/queue-definition.js';
 import { notOwned } from '../../run/ownership/attempt.js';
 import { assertDecoded } from '../../run/worker/assert-decoded.js';
 import { NOT_OWNED } from '../../run/worker/calls.js';
-import type { JobContext } from '../../run/worker/running-job.js';
 import { sqlStateOf } from '../../store/pool/database-errors.js';
 import type { Entry } from '../steps/entry.js';
 import type { DeployOptions, Offer, WaitRequest } from '../steps/journal-calls.js';
@@ -70,17 +68,9 @@ const OPTION_RULES = {
 const MOST_CHILDREN = 100_000;
 const MOST_RESULT_BYTES = 256 * 2 ** 20;
 
-const notForChildren: Rule<never> = (_, name) => {
-  throw new PgQueueError(
-    'INVALID_OPTION',
-    `${name} cannot be used for a child, whose parent waits for this very job.`,
-  );
-};
-
 const RULES = {
-  ...JOB_RULES,
-  ...{ unique: notForChildren, debounce: notForChildren, throttle: notForChildren },
-  ...{ queue: unchecked, payload: unchecked },
+  ...wholeJobRules('for a child, whose parent waits for this very job'),
+  queue: unchecked,
 };
 
 /** For each run, the looks that its journal has just asked for together. */
@@ -88,7 +78,6 @@ const rounds = new WeakMap<Workflow, { looks: number; news: Promise<Set<string> 
 
 /** One call of `job.children`. */
 export class Children {
-  private readonly context: JobContext;
   /** What `look` has found, so that it need not be read again. */
   private found?: ChildOutcome[];
   private hasLooked = false;
@@ -98,9 +87,8 @@ export class Children {
     private readonly enqueuer: Enqueuer,
     /** Its entry's name, once that is known. */
     private step: string,
-  ) {
-    this.context = workflow.context;
-  }
+    private readonly context = workflow.context,
+  ) {}
 
   request(jobs: unknown, options?: object): WaitRequest {
     if (!Array.isArray(jobs)) throw invalidOption('The jobs of job.children', 'a list', jobs);
@@ -112,9 +100,9 @@ export class Children {
       name: this.step,
       begin: async ({ name }) => {
         this.step = name;
-        if (jobs.length > 0)
-          await this.enqueue(jobs, { fails_fast: failFast, has_undo: !!compensate });
-        return jobs.length > 0 ? {} : { waitMs: 0 };
+        if (jobs.length === 0) return { waitMs: 0 };
+        await this.enqueue(jobs, { fails_fast: failFast, has_undo: !!compensate });
+        return {};
       },
       look: ({ name }) => this.look(name),
       resultOf: (entry) => this.found ?? this.replay(entry),
@@ -208,29 +196,13 @@ export class Children {
 
   private draftOf(given: Record<string, unknown>): Draft {
     const { group, meta, orderingKey, queue } = this.context.job;
-    const job = { ...given, group: given.group ?? group };
-    if (Object.keys(meta).length > 0) {
-      Object.assign(job, { meta: { ...meta, ...record(given.meta ?? {}, 'job.meta') } });
-    }
-    const draft = this.enqueuer.drafter.one(
-      given.queue as QueueRef,
-      given.payload,
-      job,
-      RULES,
-      'job',
-    );
-    if (
-      orderingKey !== undefined &&
-      given.orderingKey === orderingKey &&
-      job.group === group &&
-      draft.queue === queue
-    ) {
-      throw new PgQueueError(
-        'INVALID_OPTION',
-        "It has its parent's orderingKey, so each would wait for the other.",
-      );
-    }
-    return draft;
+    const job: typeof given = { ...given, group: given.group ?? group };
+    if (Object.keys(meta).length > 0) job.meta = { ...meta, ...record(job.meta ?? {}, 'job.meta') };
+    const draft = this.enqueuer.drafter.one(job.queue as QueueRef, job.payload, job, RULES, 'job');
+    const isBeside = draft.queue === queue && job.group === group;
+    if (!isBeside || orderingKey === undefined || job.orderingKey !== orderingKey) return draft;
+    const message = "It has its parent's orderingKey, so each would wait for the other.";
+    throw new PgQueueError('INVALID_OPTION', message);
   }
 
   private async read(

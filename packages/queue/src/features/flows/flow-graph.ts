@@ -1,15 +1,7 @@
-import {
-  invalidOption,
-  PgQueueError,
-  record,
-  type Rule,
-  suggest,
-  text,
-  unchecked,
-} from '@pg-queue/common';
+import { invalidOption, PgQueueError, record, suggest, text, unchecked } from '@pg-queue/common';
 import { draftAll } from '../../enqueue/call-size.js';
 import { type Draft, type JobDrafter, withLabel } from '../../enqueue/job-drafter.js';
-import { JOB_RULES, type JobOptions } from '../../model/enqueue-options.js';
+import { type JobOptions, wholeJobRules } from '../../model/enqueue-options.js';
 import type { InputOf, QueueRef } from '../../model/queue-definition.js';
 
 /** One job of a flow. It cannot be deduplicated, since other jobs depend on this very one. */
@@ -35,14 +27,10 @@ const MOST_JOBS = 200_000;
 const MOST_EDGES = 1_000_000;
 const nodeName = text(200, 'INVALID_NAME');
 
-const notInFlows: Rule<never> = (_, name) => {
-  throw invalidFlow(`${name} cannot be used in a flow, where other jobs depend on this very job.`);
-};
-
 const RULES = {
-  ...JOB_RULES,
-  ...{ unique: notInFlows, debounce: notInFlows, throttle: notInFlows },
-  ...{ queue: unchecked, payload: unchecked, after: unchecked },
+  ...wholeJobRules('in a flow, where other jobs depend on this very job', 'INVALID_FLOW'),
+  queue: unchecked,
+  after: unchecked,
 };
 
 function invalidFlow(message: string): PgQueueError {

@@ -9,12 +9,11 @@ import {
   PgQueueError,
   record,
   refuseExtra,
-  type Rule,
   unchecked,
 } from '@pg-queue/common';
 import type { Enqueuer } from '../../enqueue/enqueuer.js';
 import { checkSchemas, type Draft } from '../../enqueue/job-drafter.js';
-import { JOB_RULES, type JobOptions } from '../../model/enqueue-options.js';
+import { type JobOptions, wholeJobRules } from '../../model/enqueue-options.js';
 import { describeJobRef, type JobKey, type JobRef, parseJobRef } from '../../model/job-ref.js';
 import { jobKey } from '../../model/limits.js';
 import { type QueueDatabase, timeoutFor } from '../../store/calls/queue-database.js';
@@ -32,18 +31,8 @@ export interface OrEnqueue<Payload = unknown> extends Omit<
 
 const RULES = { unique: jobKey, manager: unchecked, orEnqueue: record };
 
-const fromTheKey: Rule<never> = (_, name) => {
-  throw new PgQueueError(
-    'INVALID_OPTION',
-    `${name} cannot be used: the job gets its key and its group from the first argument.`,
-  );
-};
-
-const JOB_TO_MAKE = {
-  ...JOB_RULES,
-  ...{ unique: fromTheKey, debounce: fromTheKey, throttle: fromTheKey, group: fromTheKey },
-  payload: unchecked,
-};
+const keyless = wholeJobRules('here: the job gets its key and its group from the first argument');
+const JOB_TO_MAKE = { ...keyless, group: keyless.unique };
 
 /** Checks messages, and sends them in the caller's transaction, an ambient one, or none. */
 export class MessageSender {
@@ -130,6 +119,8 @@ function sizeOf({ payload, orPayload = '' }: NewMessage): number {
   return payload.length + orPayload.length;
 }
 
+type Left = [queue: string, id: string, count: number, name: string, keeperId?: string];
+
 const MOST_LOGGED = { entries: 25, inMs: 10_000 };
 
 /** Gives the listener that logs what forward_messages says of these queues' jobs. */
@@ -139,13 +130,7 @@ export function unreadLogger(
 ): (text: string) => void {
   let window = { until: 0, entries: 0 };
   return (text) => {
-    const [queue, id, count, name, keeperId] = JSON.parse(text) as [
-      string,
-      string,
-      number,
-      string,
-      string?,
-    ];
+    const [queue, id, count, name, keeperId] = JSON.parse(text) as Left;
     if (!queues.has(queue)) return;
     const now = performance.now();
     if (now > window.until) window = { until: now + MOST_LOGGED.inMs, entries: 0 };

@@ -51,8 +51,8 @@ export const isSettled = ({ state }: Entry): boolean => state === 'done' || stat
 /** Whether it is from before the journal. Of a receive, that cannot be told. */
 export const isOld = ({ isRaw, kind }: Entry): boolean => isRaw === true && kind !== 'receive';
 
-/** An entry to store in place of any with its name. */
-export interface Change extends Entry {
+/** What a change says beside its entry. */
+export interface Remarks {
   /** Only its standing has changed, so its stored result and time stay. */
   isMoved?: boolean;
   /** It says what there is to undo, so it is stored even if the job has been cancelled. */
@@ -61,15 +61,19 @@ export interface Change extends Entry {
   takes?: string;
 }
 
+/** An entry to store in place of any with its name. */
+export type Change = Entry & Remarks;
+
 /** Every copy has the same members in the same order, which makes all code that reads them much quicker. */
-export function copyOf(entry: Entry): Change {
-  const { name, kind, state, position, isOptional, lagMs, result, message, isRaw, isProvisional } =
-    entry;
-  const { error, failures, dueAt, names, compensation, keyName } = entry;
-  // prettier-ignore
+// prettier-ignore
+export function copyOf(
+  { name, kind, state, position, isOptional, lagMs, result, message, isRaw, isProvisional, error, failures, dueAt,
+    names, compensation, keyName }: Entry,
+  { isMoved, outlastsCancel, takes }: Remarks = {},
+): Change {
   return {
-    name, kind, state, position, isOptional, lagMs, result, message, isRaw, isProvisional, error, failures, dueAt,
-    names, compensation, keyName, isMoved: undefined, outlastsCancel: undefined, takes: undefined,
+    name, kind, state, position, isOptional, lagMs, result: isMoved ? undefined : result, message, isRaw,
+    isProvisional, error, failures, dueAt, names, compensation, keyName, isMoved, outlastsCancel, takes,
   };
 }
 

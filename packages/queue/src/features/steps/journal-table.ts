@@ -76,9 +76,8 @@ export class JournalTable {
       if (lacking.length > 0) throw notOwned(attempt);
       append.reliedOn = undefined;
     }
-    if (
-      (await (via ? this.sendAlone(append, via.sql) : this.appends.add(append))) === 'cancelled'
-    ) {
+    const reply = await (via ? this.sendAlone(append, via.sql) : this.appends.add(append));
+    if (reply === 'cancelled') {
       const error = new PgQueueError('JOB_CANCELLED', `Job ${attempt.id} was cancelled.`);
       attempt.abort(error);
       if (via) throw error;

@@ -1,6 +1,4 @@
-import { type Change, copyOf, type Entry, type JournalStore } from './entry.js';
-
-export type Remarks = Omit<Change, keyof Entry>;
+import { type Change, copyOf, type Entry, type JournalStore, type Remarks } from './entry.js';
 
 /** Sends a run's changed entries to the store, one append at a time, so that none overtakes another. */
 export class JournalWriter {
@@ -42,12 +40,7 @@ export class JournalWriter {
     const changes: Change[] = [];
     for (const [entry, remarks] of this.unsent) {
       if (this.isAborted() && !remarks.outlastsCancel) continue;
-      const change = copyOf(entry);
-      change.outlastsCancel = remarks.outlastsCancel;
-      change.takes = remarks.takes;
-      change.isMoved = remarks.isMoved;
-      if (change.isMoved) change.result = undefined;
-      changes.push(change);
+      changes.push(copyOf(entry, remarks));
     }
     this.unsent.clear();
     if (changes.length === 0) return Promise.resolve();

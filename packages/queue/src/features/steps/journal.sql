@@ -106,21 +106,6 @@ begin
   );
 end $$;
 
--- The changes that append_steps is given, as rows.
-create or replace function pgqueue.step_changes(p_steps jsonb)
-returns table (
-  job integer, name text, kind text, state text, "position" integer, "isOptional" boolean, "isRaw" boolean,
-  "isProvisional" boolean, "lagMs" integer, failures integer, result text, error text, message text,
-  compensation text, "keyName" text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
-)
-language sql immutable as $$
-  select * from jsonb_to_recordset(p_steps) as (
-    job integer, name text, kind text, state text, "position" integer, "isOptional" boolean, "isRaw" boolean,
-    "isProvisional" boolean, "lagMs" integer, failures integer, result text, error text, message text,
-    compensation text, "keyName" text, "waitMs" bigint, names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
-  )
-$$;
-
 -- Stores changes to the journals of jobs that a process still owns, each a SentChange, and has the attempts
 -- of those in `p_renewed` count afresh. A job that compensates another writes to that one's journal.
 -- The locks last until the commit, so no other process can take a job and miss a change. Unless `p_waits`,
@@ -134,10 +119,13 @@ create or replace function pgqueue.append_steps(
 ) returns json
 language plpgsql :index_plans as $$
 declare
-  v_lacking_ids bigint[] := array(select json_array_elements_text(pgqueue.jobs_lacking_steps(p_relied_on))::bigint);
+  v_lacking_ids bigint[] := '{}';
   v_jobs record;
   v_stored record;
 begin
+  if p_relied_on <> '{}' then
+    v_lacking_ids := array(select json_array_elements_text(pgqueue.jobs_lacking_steps(p_relied_on))::bigint);
+  end if;
   if p_waits then
     -- A transactional step must not take a lock for which it would wait for another's, so only a write
     -- that is going to change the row takes more than a share.
@@ -172,7 +160,11 @@ begin
   ) locked;
 
   with changes as (
-    select v_jobs.journal_ids[job] as job_id, * from pgqueue.step_changes(p_steps)
+    select v_jobs.journal_ids[job] as job_id, * from jsonb_to_recordset(p_steps) as (
+      job integer, name text, kind text, state text, position integer, "isOptional" boolean, "isRaw" boolean,
+      "isProvisional" boolean, "lagMs" integer, failures integer, result text, error text, message text,
+      compensation text, "keyName" text, "waitMs" bigint, "isMoved" boolean, "outlastsCancel" boolean
+    )
     where not v_jobs.are_cancelled[job] or v_jobs.are_cancelled[job] and "outlastsCancel"
   ), stored as (
     insert into pgqueue.step as old (
@@ -236,7 +228,11 @@ declare
   v_change record;
 begin
   for v_change in
-    select p_ids[job] as job_id, * from pgqueue.step_changes(p_steps)
+    select p_ids[job] as job_id, * from jsonb_to_recordset(p_steps) as (
+      job integer, name text, kind text, state text, position integer, "isOptional" boolean, "isRaw" boolean,
+      "isProvisional" boolean, failures integer, error text, message text, compensation text, "waitMs" bigint,
+      names text[], takes bigint, "isMoved" boolean, "outlastsCancel" boolean
+    )
     where p_replies[job] = 'stored' or p_replies[job] = 'cancelled' and "outlastsCancel"
   loop
     if v_change."isMoved" then
@@ -256,13 +252,10 @@ begin
           for no key update skip locked
         ));
       elsif v_change.takes is not null then
-        delete from pgqueue.message where job_id = v_change.job_id and name = v_change.message and id = v_change.takes;
         -- Since the run read it, it may have moved to a job that replaces this one.
-        if not found then
-          delete from pgqueue.message
-          where job_id = (select follower_id from pgqueue.job where id = v_change.job_id)
-            and name = v_change.message and id = v_change.takes;
-        end if;
+        delete from pgqueue.message
+        where job_id = any (array[v_change.job_id, (select follower_id from pgqueue.job where id = v_change.job_id)])
+          and name = v_change.message and id = v_change.takes;
       end if;
     elsif v_change."isMoved" is not true then
       if v_change.kind = 'children' and v_change."waitMs" is null then

@@ -9,6 +9,7 @@ import {
   isSettled,
   type JournalStore,
   type Place,
+  type Remarks,
 } from './entry.js';
 import { Failures, type Owing, wayToUndo } from './failures.js';
 import type {
@@ -21,7 +22,7 @@ import type {
   StepRequest,
   WaitRequest,
 } from './journal-calls.js';
-import { JournalWriter, type Remarks } from './journal-writer.js';
+import { JournalWriter } from './journal-writer.js';
 import { RaceAwarePromise } from './race-aware-promise.js';
 import { ADDED, Script } from './script.js';
 import { forgetOffer, POLL_MS, Waits } from './waits.js';

@@ -20,7 +20,7 @@ import type { JobContext } from '../../run/worker/running-job.js';
 import { isInTransaction, scopes } from '../../run/worker/scope.js';
 import { enclosingLocks } from '../locks/locks.js';
 import { rouseJob, type Unread } from './calls.js';
-import type { Change, Entry } from './entry.js';
+import { type Change, copyOf, type Entry } from './entry.js';
 import type { HeldJobs } from './held-jobs.js';
 import type { CallRequest, JournalHost, Mismatch, WaitRequest } from './journal-calls.js';
 import type { JournalTable, Via } from './journal-table.js';
@@ -170,13 +170,8 @@ export class Workflow implements JournalHost, AttemptWorkflow {
   }
 
   markUndone(entries: Entry[], sql?: Executor): Promise<void> {
-    const done = {
-      compensation: 'done',
-      result: null,
-      isMoved: true,
-      outlastsCancel: true,
-    } as const;
-    const changes = entries.map((entry) => ({ ...entry, ...done }));
+    const remarks = { isMoved: true, outlastsCancel: true };
+    const changes = entries.map((entry) => copyOf({ ...entry, compensation: 'done' }, remarks));
     return this.append(changes, sql && { sql });
   }
 

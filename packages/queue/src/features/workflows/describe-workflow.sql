@@ -1,11 +1,11 @@
--- The members of JobDetails that come from a job's waits, messages, children and compensations.
-create or replace function pgqueue.describe_workflow(p_id bigint) returns json
+-- What workflows add to get_job: a job's steps, waits, messages, children and compensations.
+create or replace function pgqueue.workflows_on_describe(p_id bigint) returns json
 language plpgsql stable as $$
 declare
   c_most_shown constant integer := 100;
   v_now timestamptz := clock_timestamp();
 begin
-  return json_build_object(
+  return json_build_object('workflow', json_build_object(
     'waitingFor', array(
       select json_build_object(
         'kind', case kind when 'receive' then 'message' when 'step' then 'retry' else kind end,
@@ -53,27 +53,17 @@ begin
     ),
     'children', pgqueue.count_children(p_id),
     'compensation', pgqueue.describe_compensation(p_id)
-  );
-end $$;
-
--- What workflows add to get_job.
-create or replace function pgqueue.workflows_on_describe(p_id bigint) returns json
-language plpgsql stable as $$
-begin
-  return json_build_object(
-    'workflow', pgqueue.describe_workflow(p_id),
-    'steps', array(
-      select json_build_object(
-        -- Children's errors are their own to show, and a report of this job's death must not copy them.
-        'name', name, 'result', case when kind is distinct from 'children' then result end,
-        'isRaw', state is null or is_raw,
-        'savedAt', pgqueue.epoch_ms(saved_at), 'wakeAt', case when coalesce(kind, 'sleep') = 'sleep' then pgqueue.epoch_ms(wake_at) end
-      )
-      from pgqueue.step
-      where job_id = p_id and (state is null or state = 'done' and kind <> 'note' or kind in ('sleep', 'children'))
-      order by saved_at, name
+  ), 'steps', array(
+    select json_build_object(
+      -- Children's errors are their own to show, and a report of this job's death must not copy them.
+      'name', name, 'result', case when kind is distinct from 'children' then result end,
+      'isRaw', state is null or is_raw,
+      'savedAt', pgqueue.epoch_ms(saved_at), 'wakeAt', case when coalesce(kind, 'sleep') = 'sleep' then pgqueue.epoch_ms(wake_at) end
     )
-  );
+    from pgqueue.step
+    where job_id = p_id and (state is null or state = 'done' and kind <> 'note' or kind in ('sleep', 'children'))
+    order by saved_at, name
+  ));
 end $$;
 
 create or replace function pgqueue.workflows_on_report(p_locked boolean) returns json

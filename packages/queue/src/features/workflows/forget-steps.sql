@@ -1,6 +1,6 @@
 -- Deletes the steps, messages and children's outcomes of jobs that are gone. Those of a job that is still
 -- being compensated stay, and go with the job that compensates it.
-create or replace function pgqueue.forget_steps(p_ids bigint[]) returns void
+create or replace function pgqueue.workflows_on_forget(p_ids bigint[]) returns void
 language plpgsql strict as $$
 declare
   v_link record;

@@ -78,12 +78,6 @@ language sql as $$
   select pgqueue.load_steps(coalesce(p_compensates_id, p_id), null)
 $$;
 
-create or replace function pgqueue.workflows_on_forget(p_ids bigint[]) returns void
-language plpgsql as $$
-begin
-  perform pgqueue.forget_steps(p_ids);
-end $$;
-
 -- A job with unread messages is kept for a while, so that they can be seen. One with busy children may get a
 -- compensating job, which is made from its row.
 create or replace function pgqueue.workflows_on_keep(p_id bigint) returns bigint

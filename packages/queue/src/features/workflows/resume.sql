@@ -66,7 +66,7 @@ begin
     perform pgqueue.wake(queue, clock_timestamp()) from pgqueue.jobs where id = any (p_ids) group by queue;
   end if;
   perform pgqueue.mark_side_rows(v_locked), pgqueue.forward_messages(v_locked || v_gone, p_are_late => true),
-    pgqueue.forget_steps(v_gone);
+    pgqueue.workflows_on_forget(v_gone);
 end $$;
 
 -- For locked jobs that may have an answer to a wait: makes the parked ones that have due, and tells the
