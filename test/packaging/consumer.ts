@@ -104,7 +104,7 @@ export async function installApp(peers: keyof typeof SETUPS, source: string): Pr
   const write = (file: string, text: string): void => writeFileSync(join(path, file), text);
   cpSync(join(ROOT, 'test/packaging/fixtures/app'), join(path, 'src'), { recursive: true });
   write('src/readme.ts', firstExample('README.md'));
-  write('src/health.ts', firstExample('docs/health.md'));
+  addHealthChecks(join(path, 'src'));
   write('tsconfig.json', tsconfigOf(tsconfig));
   const dependencies = {
     ...Object.fromEntries(PACKAGES.map((name) => [name, versionOf(name)])),
@@ -124,7 +124,7 @@ export async function installPrismaApp(source: string): Promise<string> {
   const write = (file: string, text: string): void => writeFileSync(join(path, file), text);
   cpSync(join(ROOT, 'test/packaging/fixtures/prisma-app'), join(path, 'src'), { recursive: true });
   write('src/manual.ts', example('data-layers.md', 'Prisma', 'mts'));
-  write('src/health.ts', firstExample('docs/health.md'));
+  addHealthChecks(join(path, 'src'));
   write('tsconfig.json', tsconfigOf(ES_MODULES.tsconfig));
   const names = [
     ...['common', 'core', 'platform-express', 'terminus'].map((name) => `@nestjs/${name}`),
@@ -145,6 +145,12 @@ export async function installPrismaApp(source: string): Promise<string> {
   await run(path, ['npm', 'install', '--prefer-offline', '--no-audit', '--no-fund']);
   generatePrisma(join(path, 'src'));
   return path;
+}
+
+function addHealthChecks(folder: string): void {
+  cpSync(join(ROOT, 'test/packaging/fixtures/health.module.ts'), join(folder, 'health.module.ts'));
+  writeFileSync(join(folder, 'health.ts'), example('getting-started.md', 'Add the probes', 'ts'));
+  writeFileSync(join(folder, 'alerts.ts'), firstExample('docs/health.md'));
 }
 
 function tsconfigOf(tsconfig: { compilerOptions: object }): string {
