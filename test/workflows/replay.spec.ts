@@ -690,6 +690,20 @@ describe('compensation', () => {
     expect(ran).toEqual([['undo all', 10]]);
   });
 
+  test('undoes a step with the payload of its attempt that timed out, not of one that only threw', async () => {
+    work = (job) =>
+      job.step('charge', () => (job.payload === 10 ? delay(50) : failing('declined')()), {
+        ...{ timeout: job.payload === 10 ? 1 : '1d', maxAttempts: 2, backoff: () => '1d' },
+        ...refund(job, 'charge'),
+      });
+    const id = await start('work', 10);
+    await reaches(id, 'scheduled');
+    await admin.update(id, { payload: 500 });
+    await admin.retry(id);
+    await undone(id);
+    expect(ran).toEqual(['declined', ['undo charge', 10]]);
+  });
+
   test('undoes a step by the key that it had, once its renamedFrom is gone', async () => {
     const paying = (more?: object) => async (job) => {
       const compensate = (_, { idempotencyKey }) => ran.push(idempotencyKey);

@@ -37,7 +37,7 @@ export interface Entry extends Answer {
   /** The name that its idempotency key is made from, if not its own. So the key outlasts every new name. */
   keyName?: string;
   savedAt?: number;
-  /** When its children were made, if it has been saved since. */
+  /** When what there is to undo began, if that is not the work whose result was saved last. */
   begunAt?: number;
 }
 

@@ -186,7 +186,10 @@ begin
         excluded.lag_ms, excluded.failures, excluded.result, excluded.error, excluded.message_name,
         excluded.compensation, excluded.saved_at
       ),
-      begun_at = case when old.child_ids is not null then coalesce(old.begun_at, old.saved_at) end,
+      begun_at = case
+        when old.compensation = 'pending' and (old.kind = 'children' or excluded.state <> 'done')
+        then coalesce(old.begun_at, old.saved_at)
+      end,
       wake_at = coalesce(case when excluded.kind in ('sleep', 'receive') then old.wake_at end, excluded.wake_at)
     -- A step whose commit went unanswered looks failed to its run, and must not run again for that.
     where (old.kind = 'step' and old.state = 'done' and excluded.state <> 'done') is not true
