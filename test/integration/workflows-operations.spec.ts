@@ -64,7 +64,8 @@ const fail = (): never => {
 };
 const enqueue = async ({ queue: name, key, options }: Cell, more: EnqueueOptions = {}) =>
   (await queue.enqueue(name, { key }, { ...options, ...more })).id;
-const stateOf = async (id: string) => (await admin.getJob(id))?.state;
+const stateOf = async (id: string) =>
+  (await sql('select state from pgqueue.jobs where id = $1', id))[0]?.state;
 const soon = <T>(condition: () => T | Promise<T>) =>
   until(condition, { interval: 10, timeout: 20_000 });
 const reaches = (id: string, state?: string) => soon(async () => (await stateOf(id)) === state);
