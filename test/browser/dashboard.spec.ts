@@ -15,7 +15,7 @@ import {
 import { PgQueueDashboardModule as Dashboard } from 'nestjs-pg-queue/dashboard';
 import type { Page } from 'playwright-core';
 import { z } from 'zod';
-import { startDashboards } from '../support/dashboard-app.js';
+import { callDashboard, startDashboards } from '../support/dashboard-app.js';
 import { createDatabase, freePort, gate, times, until } from '../support/index.js';
 import { handler, jobReaches } from '../support/nest-app.js';
 import { startBrowser } from './browser.js';
@@ -1013,11 +1013,12 @@ test('ending a sleep is asked first, and a held job is found from its queue', as
   await admin.cancel(id);
 });
 
-test('an encoded payload is edited on Fastify with the codec, and not without it', async () => {
+test('an encoded payload is edited, and a message’s schema read, on Fastify with the codec and not without it', async () => {
   const sealed = await startDashboards(database, [Dashboard.forRoot({ authorize: uncached })], {
     adapter: new FastifyAdapter({ skipMiddie: true }),
     codec: aesGcmCodec([Buffer.alloc(32, 1)]),
     providers: [
+      handler('sealed wait', (job: Job) => job.receive(PickedUp)),
       handler('sealed', (job: Job) =>
         job.payload === 'right' ? 1 : Promise.reject(new PermanentError('no')),
       ),
@@ -1046,4 +1047,11 @@ test('an encoded payload is edited on Fastify with the codec, and not without it
   await button('Save and retry').click();
   await jobReaches(admin, id, 'completed');
   expect((await admin.getJob(id)).payload).toMatch(/^pg-queue:encoded:/);
+
+  const waiting = await sealed.queue.enqueue('sealed wait', 1);
+  await jobReaches(admin, waiting.id, 'blocked');
+  const schemaAt = async (url: string) =>
+    (await callDashboard(url, 'GET messageSchema', { id: waiting.id, name: 'picked-up' })).body;
+  expect(await schemaAt(`${sealed.origin}/queues`)).toMatchObject({ required: ['carrier'] });
+  expect(await schemaAt(`${origin}/api/view`)).toBeNull();
 });

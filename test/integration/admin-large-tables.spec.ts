@@ -122,6 +122,15 @@ describe('with many ordering keys', () => {
       update pgqueue.job set run_at = now() - interval '1 day' where group_key in ('ordered', 'timed')`);
   });
 
+  test('the longest wait behind a key is found from a few rows', async () => {
+    await db.query(
+      `update pgqueue.job set run_at = run_at - interval '1 hour' where queue = 'lined' and payload::text = '4999'`,
+    );
+    const { reply, read } = await measured(`slowest_line('lined')`);
+    expect(reply).toContain('key 899');
+    expect(read).toBeLessThan(300);
+  });
+
   test('a small count that comes from a sample is marked as an estimate', async () => {
     const { reply } = await measured('survey_queues()');
     const shown = (name, state) =>

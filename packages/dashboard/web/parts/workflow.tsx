@@ -127,7 +127,7 @@ function SendDialog({ job, step, name }: { job: Job; step: string; name: string 
         Its payload, as JSON. A message cannot be taken back.{' '}
         {schema ? 'It must fit this schema:' : schema === null && 'No schema is known for it.'}
       </p>
-      {schema && <Json value={schema} />}
+      {schema && <Json value={{ ...schema, $schema: undefined }} />}
       <textarea name="json" aria-label="Payload" />
       {schema && (
         <label class="muted check">

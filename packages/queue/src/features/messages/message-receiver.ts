@@ -139,8 +139,8 @@ const jsonSchemas = new WeakMap<object, string>();
 
 function jsonSchemaOf(schema: object): string {
   try {
-    const { input } = (schema as WithJsonSchema)['~standard'].jsonSchema;
-    return JSON.stringify(input({ target: 'draft-2020-12' }));
+    const { jsonSchema } = (schema as WithJsonSchema)['~standard'];
+    return JSON.stringify(jsonSchema.input({ target: 'draft-2020-12' }));
   } catch {
     // Its library gives none, or JSON Schema cannot express it.
     return ANYTHING;

@@ -45,7 +45,7 @@ import {
   RESET_RULES,
   type ResetOptions,
 } from './policy/queue-policy.js';
-import { getJob, type JobPage, listJobs, pageOfJobs } from './search/calls.js';
+import { getJob, type JobPage, pageOfJobs } from './search/calls.js';
 import {
   FILTER_RULES,
   type JobFilter,
