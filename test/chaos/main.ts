@@ -23,6 +23,7 @@ const { keep, ...options } = new Command('npm run chaos --')
       Object.keys(CONDITIONS),
     ),
   )
+  .option('--queues <name...>', 'only these workloads')
   .option('--keep <folder>', 'a new folder in which to keep the ledger')
   .parse()
   .opts<{

@@ -150,8 +150,10 @@ describe('a hand-over', () => {
     const { producer, worker, starts, heard, offered, handOver } = await startOffering('handed');
     for (const from of [producer, worker]) {
       for (const payload of [null, { text: 'é"\\\0😀' }, 'x'.repeat(6000)]) {
-        const id = await handOver(from, payload, { priority: 3, meta: { a: 'b' }, tags: ['t'] });
-        expect(starts.filter((one) => one.id === id)).toEqual([{ id, payload, attempt: 1 }]);
+        for (const how of [{}, { priority: 3, meta: { a: 'b' }, tags: ['t'] }]) {
+          const id = await handOver(from, payload, how);
+          expect(starts.filter((one) => one.id === id)).toEqual([{ id, payload, attempt: 1 }]);
+        }
       }
     }
     for (const [payload, how] of [['large'.repeat(2000)], ['last', { maxAttempts: 1 }]]) {

@@ -263,3 +263,27 @@ test('the short way out takes a plain job, and no column that the archive has is
       await client.query('rollback to clean');
     }
   }));
+
+test.each([1, 2])(
+  'a job with no options is handed to version %i as take_jobs would',
+  async (version) => {
+    const listener = await session(
+      db.directUrl,
+      `select pg_advisory_lock(hashtext('pgqueue:session'), ${worker})`,
+    );
+    await rolledBack(async () => {
+      const answer = await bothWays(async (way) => {
+        await client.query(
+          `insert into offer values (1, clock_timestamp(), 5, $1, 3, $2, 'q', 'me', 'channel', '')`,
+          [worker, version],
+        );
+        const sql = `select enqueue_many('q', '[{"a": "é\\u0000"}]', $1, 'me', true)`;
+        const { ids, handOver } = JSON.parse(await value(sql, [way === 'main' ? '[{}]' : null]));
+        const [, [id, attempt, , dueAt, payload, group, orderingKey, rest]] = JSON.parse(handOver);
+        return [ids, id, attempt, dueAt, payload, group, orderingKey, rest?.version];
+      });
+      expect(answer).toContainEqual({ a: 'é\0' });
+    });
+    await listener.end();
+  },
+);

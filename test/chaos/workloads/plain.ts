@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { QueueEngine } from '@pg-queue/queue';
 import { JobSchedule } from 'nestjs-pg-queue';
 import { groupBy, pairs } from '../ledger/history.js';
 import { now } from '../ledger/ledger.js';
@@ -28,7 +29,11 @@ export const plain: Workload = {
 export const single: Workload = {
   queue: 'single',
   options: { concurrency: 4 },
-  everyMs: () => 40,
+  everyMs: () => 20,
+  follow: ({ app }, ledger) =>
+    void app
+      .get(QueueEngine)
+      .connection.secret$.subscribe(() => ledger.write({ type: 'log', text: 'HANDED' })),
   produce: (producer) => producer.offer({ queue: 'single', plan: briefWork(producer.random) }),
 };
 

@@ -16,9 +16,15 @@ declare
   v_ids text;
   v_inserted record;
   v_duplicates integer[] := '{}';
+  v_handed record;
   v_hand_over text;
 begin
-  if p_options is null then
+  if p_may_hand_over and p_options is null then
+    v_handed := :on_enqueue(p_queue, null, p_payloads, p_sender);
+    v_ids := pgqueue.id_json(v_handed.id);
+    v_hand_over := v_handed.message;
+  end if;
+  if v_ids is null and p_options is null then
     with inserted as (
       insert into pgqueue.job (queue, queue_hash, run_at, created_at, payload, payload_bytes)
       select p_queue, v_hash, v_now, v_now, payload, octet_length(payload::text)
@@ -37,8 +43,9 @@ begin
     select string_agg(pgqueue.id_json(id), ',') into v_ids from unnest(v_inserted.ids) id;
   end if;
 
-  if p_may_hand_over and v_duplicates = '{}' then
-    v_hand_over := :on_enqueue(p_queue, btrim(v_ids, '"')::bigint, p_sender);
+  if p_may_hand_over and p_options is not null and v_duplicates = '{}' then
+    v_handed := :on_enqueue(p_queue, btrim(v_ids, '"')::bigint, null, p_sender);
+    v_hand_over := v_handed.message;
   end if;
   if p_sender is null or v_hand_over is not null then
     null;

@@ -28,11 +28,15 @@ begin
   return v_made;
 end $$;
 
--- Claims a job that this transaction has just enqueued, for a worker that has offered a slot and would claim
--- it next. That spares the worker a round trip and a commit. Returns null if the job must wait as others do.
--- Otherwise the worker is notified, and the result is empty. If it is the sender's own, the result is the text
--- that it would have heard; see HandOver.
-create or replace function pgqueue.hand_over_on_enqueue(p_queue text, p_id bigint, p_sender text) returns text
+-- Claims the one job of an enqueue, for a worker that has offered a slot and would claim it next. That spares
+-- the worker a round trip and a commit. The job is either stored, as `p_id`, or has no options and is still only
+-- `p_payloads`: the short way then stores it as take_jobs would leave it.
+--
+-- `id` is null if nothing was done. Otherwise the worker is notified, and `message` is empty. If the worker is
+-- the sender's own, `message` is what it would have heard; see HandOver.
+create or replace function pgqueue.hand_over_on_enqueue(
+  p_queue text, p_id bigint, p_payloads json, p_sender text, out id bigint, out message text
+)
 language plpgsql :index_plans as $$
 declare
   -- The job must fit in a notification, whose limit is 7,999 bytes.
@@ -40,9 +44,8 @@ declare
   c_now constant timestamptz := clock_timestamp();
   c_hash constant bigint := pgqueue.hash_of(p_queue);
   v_offer pgqueue.offer;
-  v_job record;
+  v_job pgqueue.job;
   v_taken record;
-  v_text text;
 begin
   -- A worker renews its offers every 2 s, so an older one is from a process that has stalled.
   select * into v_offer from pgqueue.offer
@@ -53,48 +56,72 @@ begin
   limit 1
   for update skip locked;
   if not found then
-    return null;
+    return;
   end if;
 
-  select j.ctid as tid, j.payload into v_job
-  from pgqueue.job j, pgqueue.if_plain(p_queue)
-  where j.id = p_id and j.gate is null and j.group_key = '' and j.run_at <= c_now
-    and pgqueue.has_kind(v_offer.kinds, j.kind)
-    and j.payload_bytes + coalesce(octet_length(j.meta::text), 0) <= c_most_bytes
+  if p_id is null then
+    v_job.priority := 0;
+    v_job.payload := substr(p_payloads::text, 2, length(p_payloads::text) - 2);
+  else
+    select * into v_job from pgqueue.job j where j.id = p_id and gate is null and run_at <= c_now;
+  end if;
+  if (
+    pgqueue.has_kind(v_offer.kinds, v_job.kind)
+    and octet_length(v_job.payload::text) + coalesce(octet_length(v_job.meta::text), 0) <= c_most_bytes
     -- A last attempt would be lost with a process that has frozen since its offer.
-    and coalesce(j.max_attempts, pgqueue.attempts_for(v_offer.by_kind, j.kind, v_offer.max_attempts)) > 1
+    and coalesce(v_job.max_attempts, pgqueue.attempts_for(v_offer.by_kind, v_job.kind, v_offer.max_attempts)) > 1
+  ) is not true then
+    return;
+  end if;
+
+  delete from pgqueue.offer using pgqueue.if_plain(p_queue)
+  where process_id = v_offer.process_id and ticket = v_offer.ticket
     and (
       select priority from pgqueue.job
       where queue_hash = c_hash and queue = p_queue and group_key = '' and gate is null
-        and priority < j.priority and process_id is null
+        and priority < v_job.priority and process_id is null
       order by priority
       limit 1
     ) is null
     -- The worker had found nothing due when it made its offer. So this may begin a little before that, as a
     -- cursor does, and need not pass every finished job that an old snapshot keeps.
     and (
-      select id from pgqueue.job
+      select j.id from pgqueue.job j
       where queue_hash = c_hash and queue = p_queue and group_key = '' and gate is null
-        and priority = j.priority and run_at > v_offer.offered_at - interval '1 s' and process_id is null
-      order by run_at, id
+        and priority = v_job.priority and run_at > v_offer.offered_at - interval '1 s' and run_at <= c_now
+        and process_id is null
+      order by run_at, j.id
       limit 1
-    ) = p_id;
+    ) is not distinct from p_id;
   if not found then
-    return null;
+    return;
   end if;
 
-  delete from pgqueue.offer where process_id = v_offer.process_id and ticket = v_offer.ticket;
-  v_taken := pgqueue.take_jobs(
-    array[v_job.tid], v_offer.process_id, v_offer.ticket, p_queue, c_now, null, v_offer.max_attempts,
-    v_offer.keep_ms, v_offer.version, false, v_offer.by_kind
-  );
-  v_text := concat(
-    v_offer.token, '[', pgqueue.to_micros(c_now), ',', v_taken.jobs,
-    case when v_taken.large is not null then ',' || v_job.payload end, ']'
-  );
-  if v_offer.sender = p_sender then
-    return v_text;
+  id := coalesce(p_id, nextval('pgqueue.job_id'));
+  if p_id is null then
+    insert into pgqueue.job (
+      id, queue, queue_hash, run_at, created_at, payload, payload_bytes,
+      process_id, ticket, started_at, attempt, handler_max_attempts, handler_keep_ms, version
+    ) values (
+      id, p_queue, c_hash, c_now, c_now, v_job.payload, octet_length(v_job.payload::text),
+      v_offer.process_id, v_offer.ticket, c_now, 1, v_offer.max_attempts, v_offer.keep_ms, nullif(v_offer.version, 1)
+    );
+    insert into pgqueue.claim (process_id, ticket, queue, job_ids, unrecorded)
+    values (v_offer.process_id, v_offer.ticket, p_queue, array[id], 1);
+    message := concat(
+      '[', pgqueue.id_json(id), ',1,0,0,', v_job.payload, ',"",null,{"version":' || nullif(v_offer.version, 1) || '}', ']'
+    );
+  else
+    v_taken := pgqueue.take_jobs(
+      array(select ctid from pgqueue.job j where j.id = p_id), v_offer.process_id, v_offer.ticket, p_queue, c_now,
+      null, v_offer.max_attempts, v_offer.keep_ms, v_offer.version, false, v_offer.by_kind
+    );
+    message := concat(v_taken.jobs, case when v_taken.large is not null then ',' || v_job.payload end);
   end if;
-  perform pg_notify(v_offer.channel, v_text);
-  return '';
+
+  message := concat(v_offer.token, '[', pgqueue.to_micros(c_now), ',', message, ']');
+  if v_offer.sender <> p_sender then
+    perform pg_notify(v_offer.channel, message);
+    message := '';
+  end if;
 end $$;
