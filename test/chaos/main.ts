@@ -32,6 +32,7 @@ const { keep, ...options } = new Command('npm run chaos --')
     producers: number;
     workers: number;
     conditions?: ConditionName[];
+    queues?: string[];
     keep?: string;
   }>();
 
@@ -53,8 +54,11 @@ function report(phase: string, evidence: Evidence): void {
   }
   const faults = evidence.entries.filter((entry) => entry.type === 'fault');
   const kinds = groupBy(faults, (fault) => fault.kind).map((of) => `${of.length} ${of[0]!.kind}`);
+  const handOvers = evidence.entries.filter(
+    (entry) => entry.type === 'note' && entry.topic === 'hand-over',
+  );
   console.log(
-    `\nSeed ${options.seed}, ${phase} phase: ${evidence.jobs.length} jobs, through ${kinds.join(', ')}.`,
+    `\nSeed ${options.seed}, ${phase} phase: ${evidence.jobs.length} jobs, ${handOvers.length} of them handed over, through ${kinds.join(', ')}.`,
   );
 }
 

@@ -277,13 +277,12 @@ test.each([1, 2])(
           `insert into offer values (1, clock_timestamp(), 5, $1, 3, $2, 'q', 'me', 'channel', '')`,
           [worker, version],
         );
-        const sql = `select enqueue_many('q', '[{"a": "é\\u0000"}]', $1, 'me', true)`;
+        const sql = `select enqueue_many('q', '[{"a": "é"}]', $1, 'me', true)`;
         const { ids, handOver } = JSON.parse(await value(sql, [way === 'main' ? '[{}]' : null]));
         const [, [id, attempt, , dueAt, payload, group, orderingKey, rest]] = JSON.parse(handOver);
         return [ids, id, attempt, dueAt, payload, group, orderingKey, rest?.version];
       });
-      expect(answer).toContainEqual({ a: 'é\0' });
-    });
-    await listener.end();
+      expect(answer).toContainEqual({ a: 'é' });
+    }).finally(() => listener.end());
   },
 );

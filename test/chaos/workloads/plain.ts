@@ -33,7 +33,9 @@ export const single: Workload = {
   follow: ({ app }, ledger) =>
     void app
       .get(QueueEngine)
-      .connection.secret$.subscribe(() => ledger.write({ type: 'log', text: 'HANDED' })),
+      .connection.secret$.subscribe(() =>
+        ledger.write({ type: 'note', topic: 'hand-over', subject: '' }),
+      ),
   produce: (producer) => producer.offer({ queue: 'single', plan: briefWork(producer.random) }),
 };
 

@@ -1,12 +1,26 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Batcher, PgQueueError, rejectAll, sendInHalves } from '@pg-queue/common';
 import { isDataError, isLockTimeout } from '../store/pool/database-errors.js';
-import { HEAP_BYTES } from './call-size.js';
+import { HEAP_BYTES, weightOf } from './call-size.js';
 import type { EnqueueFunction } from './calls.js';
-import { HeldKeys } from './held-keys.js';
 import type { Draft } from './job-drafter.js';
 import { type DraftSender, type Enqueued, KeyHeld, type SendOptions } from './job-sender.js';
-import { BATCH_WEIGHT, keyOf, type SharedCall, weightOfCall } from './shared-call.js';
 
+/** One caller's job or flow, on its way in a statement that it shares with others. */
+interface SharedCall {
+  drafts: readonly Draft[];
+  /** The unique, debounce or throttle key with its scope. Empty for a job with none. */
+  key: string;
+  weight: number;
+  /** Gets the whole statement's results, and where its own begin. */
+  resolve(results: unknown[], first: number): void;
+  reject(error: unknown): void;
+}
+
+/** The most that the calls of one statement weigh. */
+const BATCH_WEIGHT = 4_000_000;
+/** About what a waiting job costs in memory besides its payload. It makes a batch 8,000 jobs at most. */
+const JOB_WEIGHT = 500;
 const MOST_BACKLOG = Math.min(512 * 2 ** 20, Math.floor(HEAP_BYTES / 3));
 /** Long enough for another process's batch with the same keys to commit. */
 const FIRST_KEY_WAIT_MS = 25;
@@ -143,4 +157,87 @@ function createBatcher(deliver: (calls: SharedCall[]) => Promise<unknown>): Batc
     weigh: (call) => call.weight,
     maxWeight: BATCH_WEIGHT,
   });
+}
+
+function weightOfCall(drafts: readonly Draft[]): number {
+  let weight = 0;
+  for (const draft of drafts) weight += JOB_WEIGHT + weightOf(draft);
+  return weight;
+}
+
+function keyOf({ queue, options }: Draft): string {
+  const key = options?.dedupe_key ?? (options?.throttle_key && `t${options.throttle_key}`);
+  return key ? `${queue}\0${options?.group_key ?? ''}\0${key}` : '';
+}
+
+const LONGEST_WAIT_MS = 30_000;
+const FIRST_PAUSE_MS = 5;
+const LONGEST_PAUSE_MS = 200;
+
+/**
+ * Calls whose key an open transaction holds. They wait here, each key's in order, and are tried one
+ * key at a time: however many there are, they use one connection and delay no other enqueue.
+ */
+class HeldKeys {
+  /** Set while any call waits. It never rejects. */
+  retrying?: Promise<void>;
+  private readonly byKey = new Map<string, SharedCall[]>();
+  private readonly giveUpAt = new WeakMap<SharedCall, number>();
+
+  /** `deliver` settles the calls that it can, and returns the rest. */
+  constructor(private readonly deliver: (calls: SharedCall[]) => Promise<SharedCall[]>) {}
+
+  has(key: string): boolean {
+    return this.byKey.has(key);
+  }
+
+  add(call: SharedCall): void {
+    this.giveUpAt.set(call, performance.now() + LONGEST_WAIT_MS);
+    const calls = this.byKey.get(call.key);
+    if (calls) calls.push(call);
+    else this.byKey.set(call.key, [call]);
+    this.retrying ??= this.retryAll();
+  }
+
+  private async retryAll(): Promise<void> {
+    let pauseMs = FIRST_PAUSE_MS;
+    while (this.byKey.size > 0) {
+      await sleep(pauseMs);
+      pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS);
+      for (const [key, calls] of this.byKey) {
+        if (await this.retry(calls)) pauseMs = FIRST_PAUSE_MS;
+        if (calls.length === 0) this.byKey.delete(key);
+      }
+    }
+    this.retrying = undefined;
+  }
+
+  /** Sends the oldest calls for one key again, and says whether any got through. */
+  private async retry(calls: SharedCall[]): Promise<boolean> {
+    const now = performance.now();
+    const overdue = takeWhile(calls, (call) => now > (this.giveUpAt.get(call) ?? 0));
+    for (const call of overdue) call.reject(heldTooLong());
+
+    let weight = 0;
+    const oldest = takeWhile(
+      calls,
+      (call, i) => (weight += call.weight) <= BATCH_WEIGHT || i === 0,
+    );
+    const stillHeld = await this.deliver(oldest);
+    calls.unshift(...stillHeld);
+    return stillHeld.length < oldest.length;
+  }
+}
+
+function takeWhile<T>(items: T[], accepts: (item: T, index: number) => boolean): T[] {
+  const end = items.findIndex((item, index) => !accepts(item, index));
+  return items.splice(0, end < 0 ? items.length : end);
+}
+
+function heldTooLong(): PgQueueError {
+  return new PgQueueError(
+    'DATABASE_ERROR',
+    `An open transaction has held this job's key for ${LONGEST_WAIT_MS / 1000} s, so the job was ` +
+      'not enqueued. If that transaction is your own, pass its { manager }.',
+  );
 }

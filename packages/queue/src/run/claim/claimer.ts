@@ -25,7 +25,6 @@ import { claimJobs, type ClaimReply } from './calls.js';
 import { Cursors } from './cursors.js';
 import { Offers } from './offers.js';
 import { Standby } from './standby.js';
-import { StartWindow } from './start-window.js';
 import { SuspectPacer } from './suspect-pacer.js';
 
 export interface ClaimerDependencies {
@@ -52,6 +51,11 @@ export interface Roster extends Kinds {
 
 const LARGEST_CLAIM = 2500;
 const RETRY_MS = 500;
+/**
+ * How soon after asking a worker promises to start rate-limited jobs, beyond two round trips. They count against
+ * the limit from the end of that window, so a short one wastes less of the rate, and a long one hands back less.
+ */
+const START_WINDOW_MS = 25;
 /** The pause after a claim that saw work but got none, because others had it locked. */
 const CONTENDED_MS = 10;
 /** Claims that have not got their lock for this long count as failing. */
@@ -70,7 +74,6 @@ export class Claimer {
   claiming?: Promise<void>;
   // A claim starts handlers, which must not inherit the async context of whoever woke it.
   private readonly context = new AsyncResource('PgQueueClaim');
-  private readonly startWindow = new StartWindow();
   private readonly standby = new Standby(() => this.deps.wakeUps.callForHelp(this.queue));
   private readonly suspectPacer: SuspectPacer;
   private readonly failures: RetryLog;
@@ -80,6 +83,7 @@ export class Claimer {
    * vain.
    */
   private mostAhead = Infinity;
+  private slowRoundTripMs = 10;
   private blockedSince?: number;
   private timer?: NodeJS.Timeout;
   private timerAt = Infinity;
@@ -233,7 +237,7 @@ export class Claimer {
     const permit = this.suspectPacer.isDue ? this.suspectPacer.usePermit() : undefined;
     if (permit) claim.onClose = () => permit.ended();
     this.mayHaveWork = false;
-    const windowMs = this.startWindow.ms;
+    const windowMs = Math.ceil(START_WINDOW_MS + 2 * this.slowRoundTripMs);
     // The start window begins when the statement is sent, after any wait for a pooled connection.
     let { sentAt } = claim;
     const onSend = (): void => void (sentAt = performance.now());
@@ -264,7 +268,7 @@ export class Claimer {
 
     const [reply, rows] = parseStored(text) as [ClaimReply, ClaimedJob[]];
     claim.receivedAt = performance.now();
-    this.startWindow.observe(claim.receivedAt - sentAt);
+    this.slowRoundTripMs = Math.max(claim.receivedAt - sentAt, 0.8 * this.slowRoundTripMs);
     this.applyReply(reply, rows.length, free);
     if (rows.length === 0) return claim.close();
 

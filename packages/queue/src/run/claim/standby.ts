@@ -1,5 +1,4 @@
 import { performance } from '@pg-queue/common';
-import { WakeJitter } from './wake-jitter.js';
 
 /** How long a worker waits after a wake-up, by its rank. Those of a later rank do not claim. */
 const WAITS_MS = [0, 50, 200, 800];
@@ -12,6 +11,10 @@ const OVERDUE_MS = 40;
 const HELP_MS = 3000;
 /** Others may count on an offer until this process has renewed once more, and then they have. */
 const OFFER_MS = 5000;
+/** Up to this many other helpers, racing them costs less than waiting. */
+const FEW_PEERS = 4;
+const JITTER_MS_PER_PEER = 2;
+const LONGEST_JITTER_MS = 50;
 
 /**
  * Decides when one queue's worker claims after another process's wake-up. Each wake-up reaches all
@@ -20,7 +23,11 @@ const OFFER_MS = 5000;
  * or finds that those ahead of it did not, calls for help, and for a while all of them claim.
  */
 export class Standby {
-  private readonly jitter = new WakeJitter();
+  /**
+   * This worker's share of the longest wait while all are helping, from 0 to 1. Whoever found work last time
+   * goes at once, and each of the others waits a while, in which further wake-ups merge.
+   */
+  private jitter = 0;
   private rank = 0;
   private peers = 0;
   private hasSkippedWakeUp = false;
@@ -35,7 +42,10 @@ export class Standby {
     if (isCallForHelp) this.helpUntil = performance.now() + HELP_MS;
     if (this.rank === 0) return 0;
     const now = performance.now();
-    if (now < this.helpUntil) return this.jitter.waitMs(this.peers);
+    if (now < this.helpUntil) {
+      const crowd = Math.max(0, this.peers - FEW_PEERS);
+      return this.jitter * Math.min(LONGEST_JITTER_MS, crowd * JITTER_MS_PER_PEER);
+    }
     const waitMs = WAITS_MS[this.rank];
     if (waitMs === undefined) return void (this.hasSkippedWakeUp = true);
     const gapMs = Math.min(WAITS_BETWEEN_CHECKS * waitMs, LONGEST_WAIT_MS);
@@ -58,7 +68,7 @@ export class Standby {
   afterClaim(taken: number): void {
     this.hasSkippedWakeUp = false;
     this.claimedAt = performance.now();
-    this.jitter.afterClaim(taken);
+    this.jitter = taken > 0 ? 0 : Math.random();
   }
 
   /** Whether a job that waited this long should have gone to a worker ahead of this one. */
