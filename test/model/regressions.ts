@@ -71,4 +71,11 @@ export const REGRESSIONS: Record<string, Operation[]> = {
     { do: 'children', job: 'c', jobs: [{ name: 'd', queue: 'q' }] },
     { do: 'cancelMany' },
   ],
+  'a message that is received while its job is being replaced does not reach the new job': [
+    { do: 'deliver', jobs: [{ name: 'a', unique: 'x' }], message: 'm' },
+    { do: 'enqueue', jobs: [{ name: 'b', unique: 'x', replace: true }], open: 'commit' },
+    { do: 'receive', job: 'a' },
+    { do: 'complete', job: 'a' },
+    { do: 'receive', job: 'b' },
+  ],
 };

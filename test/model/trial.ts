@@ -332,7 +332,8 @@ export class Trial {
       }
     } else if (this.transaction) {
       const view = model.copy();
-      const named = namedIn(operation, view.apply(operation));
+      const ifFirst = structuredClone(view.apply(operation));
+      const named = namedIn(operation, ifFirst);
       const heldUp = this.heldUp(view);
       const isRelated = [...changedJobs(model, view), ...named].some((name) => heldUp.has(name));
       // An enqueue asks for a held key again and again, and so is seldom seen waiting.
@@ -343,8 +344,9 @@ export class Trial {
           throw new Fault(`A transaction stalls an unrelated ${operation.do}`, [...heldUp]);
         const { changes, ending } = this.transaction;
         await this.endTransaction();
-        if (isCommand(operation) && !(await reply) && model.copy().apply(operation)) {
-          // Its wait looked for an answer before the commit, and so the job has parked.
+        if (isCommand(operation) && !(await reply) !== !model.copy().apply(operation)) {
+          // Its wait looked before the commit, which has brought its answer or would have moved it away.
+          expectSame(`The reply to ${operation.do}`, await reply, ifFirst);
           for (const change of ending === 'commit' ? changes : []) view.apply(...change);
           return void (this.model = view);
         }
