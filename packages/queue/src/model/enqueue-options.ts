@@ -154,7 +154,10 @@ const EXCLUSIVE_OPTIONS = [
 export const JOB_RULES = rulesOf(JOB_OPTIONS);
 
 /** The rules for a job that is given whole, with its payload, and must not be deduplicated for this reason. */
-export function wholeJobRules(reason: string, code: PgQueueErrorCode = 'INVALID_OPTION') {
+export function wholeJobRules(
+  reason: string,
+  code: PgQueueErrorCode = 'INVALID_OPTION',
+): typeof JOB_RULES & { payload: typeof unchecked } {
   const refused = (_: unknown, name: string): never => {
     throw new PgQueueError(code, `${name} cannot be used ${reason}.`);
   };

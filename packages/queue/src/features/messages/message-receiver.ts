@@ -130,7 +130,7 @@ export class MessageReceiver {
 
 /** Standard JSON Schema, which Zod and ArkType offer beside Standard Schema. */
 interface WithJsonSchema {
-  '~standard': { jsonSchema: { input(options: { target: string }): unknown } };
+  '~standard': { jsonSchema: { input: (options: { target: string }) => unknown } };
 }
 
 /** The JSON Schema that allows anything. */
