@@ -4,6 +4,7 @@ import {
   parseOptions,
   PgQueueError,
   type PgQueueErrorCode,
+  type Rule,
   unchecked,
 } from '@pg-queue/common';
 import { type BackoffFormula, backoffFormula } from './backoff.js';
@@ -157,7 +158,7 @@ export const JOB_RULES = rulesOf(JOB_OPTIONS);
 export function wholeJobRules(
   reason: string,
   code: PgQueueErrorCode = 'INVALID_OPTION',
-): typeof JOB_RULES & { payload: typeof unchecked } {
+): Omit<typeof JOB_RULES, 'unique'> & { unique: Rule<never>; payload: Rule<unknown> } {
   const refused = (_: unknown, name: string): never => {
     throw new PgQueueError(code, `${name} cannot be used ${reason}.`);
   };
