@@ -102,25 +102,18 @@ export class MessageReceiver {
       try {
         const output = await applySchema(schema, payload, `The payload of the message "${name}"`);
         const checked = checkedOf(payload, output, this.maxBytes);
+        const subject = `The message "${name}"`;
         if (!checked.isRaw)
-          return {
-            ...offer,
-            result: workflow.encode(output, `The message "${name}"`),
-            isRaw: undefined,
-          };
+          return { ...offer, result: workflow.encode(output, subject), isRaw: undefined };
         workflow.journal.writer.note(noteFor(entry), checked);
         return offer;
       } catch (error) {
         if (!hasCode(error, 'INVALID_PAYLOAD')) throw error;
         const reason = JSON.stringify(errorRecord(error).message);
-        await this.database.call(setMessageAside, {
-          id: attempt.id,
-          name,
-          messageId: id,
-          error: reason,
-        });
+        const misfit = { id: attempt.id, name, messageId: id, error: reason };
+        await this.database.call(setMessageAside, misfit);
         const what = `${describe(attempt)} has set a message aside, and goes on waiting`;
-        workflow.logger.warn(
+        workflow.shared.logger.warn(
           describeFailure(what, error, { payload, fields: { jobId: attempt.id } }),
         );
       }

@@ -150,8 +150,8 @@ export interface JournalHost {
   /** Ends the run, to go on in `ms`, which may be infinite, or earlier if an awaited answer comes. */
   park(ms: number, awaited: string[]): void;
   hold(mismatch: Mismatch): void;
-  /** The same, where unchanged code could do so too, and the run goes on. */
-  warn(mismatch: Mismatch): void;
+  /** A new call starts before a stored step, where unchanged code could do so too. */
+  warn(stored: Entry, called: CallRequest): void;
   /** Fails the attempt. The host calls `abort` on the journal in turn. */
   abort(error: unknown): void;
   /** Ends an aborted run whose handler is left waiting. */

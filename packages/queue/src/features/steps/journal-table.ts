@@ -15,7 +15,7 @@ interface Append {
 }
 
 /** A transaction that changes commit with. */
-export interface Via {
+interface Via {
   sql: Executor;
   /** As it was before the transaction began, whose snapshot may lack anything newer. */
   reliedOn?: Attempt['reliedOn'];

@@ -318,12 +318,9 @@ export class Journal {
 
   /** The entry's name. A name used twice would silently skip its second step, as in a loop. */
   private nameOf({ name, renamedFrom, within }: CallRequest): string {
-    const numbered = (base: string): string => {
-      const tries = this.failures.tries.get(name);
-      return tries ? `${base} (try ${tries + 1})` : base;
-    };
-    const own = numbered(name);
-    const old = renamedFrom === undefined ? own : numbered(renamedFrom);
+    const tries = this.failures.tries.get(name);
+    const suffix = tries ? ` (try ${tries + 1})` : '';
+    const [own, old] = [name + suffix, (renamedFrom ?? name) + suffix];
     const earlier = this.calls.get(own) ?? this.calls.get(old);
     // The next attempt at a step makes the calls inside it again.
     const { within: earlierWithin } = earlier?.request ?? {};
@@ -440,9 +437,10 @@ export class Journal {
    * the calls that it made before, so those are replayed like any others.
    */
   private expectSameWay(call: Call): void {
-    const others = [this.unstarted, this.unplaced, this.waits, this.running.keys(), this.line];
-    if (!this.isCaughtUp || this.options.isUnordered || this.options.isUndoing) return;
-    if (others.some((some) => [...some].some((other) => other !== call))) return;
+    const { unstarted, unplaced, waits, running, line, options } = this;
+    const underWay = unstarted.size + unplaced.size + waits.size + running.size + line.length;
+    if (underWay > Number(running.has(call))) return;
+    if (!this.isCaughtUp || options.isUnordered || options.isUndoing) return;
     const followers = this.failures.followersOf(call.entry, this.lastPosition);
     if (followers.length === 0) return;
     for (const entry of followers) {
@@ -530,10 +528,7 @@ export class Journal {
     const suspect = isNew && !call.isAside && !request.added && this.script.takeSuspect(call);
     // It may be called beside this one, later in the turn.
     if (suspect)
-      this.host.afterTurn(() => {
-        if (!this.calls.has(suspect.name))
-          this.host.warn({ stored: suspect.name, called: request.name, reason: 'new' });
-      });
+      this.host.afterTurn(() => this.calls.has(suspect.name) || this.host.warn(suspect, request));
     if (this.options.isUndoing && isNew) {
       entry.state = 'done';
       this.line.push({ tell: () => this.tellStored(call) });
@@ -720,10 +715,8 @@ export class Journal {
     Object.assign(entry, { error: failure.json, dueAt });
     call.isNew = false;
     if (dueAt === undefined) {
-      Object.assign(entry, this.nextPlace(call), {
-        state: 'failed',
-        isProvisional: !request.within,
-      });
+      entry.state = 'failed';
+      Object.assign(entry, this.nextPlace(call), { isProvisional: !request.within });
       return this.settle(call);
     }
     entry.isOptional = call.isAside || undefined;

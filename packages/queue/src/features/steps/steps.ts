@@ -187,10 +187,10 @@ export class Step implements StepRequest {
   }
 
   onStand(): void {
-    const { logger, context } = this.workflow;
+    const { shared, context } = this.workflow;
     if (!this.unlistedClass) return;
     warnOnce(
-      logger,
+      shared.logger,
       `A job of "${context.job.queue}" has gone on after a step threw an error of the class ${this.unlistedClass}, which does not extend Error. Unless the step lists it in its errors, a replay in another process gets no instanceof it.`,
     );
   }
@@ -200,12 +200,8 @@ export class Step implements StepRequest {
   }
 
   dismiss(): void {
-    this.context?.abort(
-      new PgQueueError(
-        'JOB_LOST',
-        `The step "${this.name}" has lost a race, and its job has ended.`,
-      ),
-    );
+    const message = `The step "${this.name}" has lost a race, and its job has ended.`;
+    this.context?.abort(new PgQueueError('JOB_LOST', message));
   }
 
   private async alone(attempt: StepAttempt): Promise<StepAnswer | StepFailure> {
@@ -232,11 +228,8 @@ export class Step implements StepRequest {
     const work = async (manager: unknown, sql: Executor): Promise<Answer> => {
       const answer = this.encode(await this.callWork(attempt, trouble, manager));
       check();
-      await this.workflow.append([attempt.seal(answer)], {
-        sql,
-        reliedOn,
-        readsApart: services.transactions.readsApart,
-      });
+      const via = { sql, reliedOn, readsApart: services.transactions.readsApart };
+      await this.workflow.shared.table.append(owner, [attempt.seal(answer)], via);
       return answer;
     };
     try {
@@ -297,12 +290,12 @@ export class Step implements StepRequest {
   }
 
   private delayAfter(failures: number, error: unknown): number | undefined {
-    const { context, logger } = this.workflow;
+    const { context, shared } = this.workflow;
     const { maxAttempts = context.attempt.maxAttempts, backoff = context.attempt.backoff } =
       this.options;
     if (failures >= maxAttempts || hasCode(error, 'PERMANENT_FAILURE')) return undefined;
     const handler = { queue: context.job.queue, backoff };
-    return retryDelay(handler, failures, error, logger, [context.job]);
+    return retryDelay(handler, failures, error, shared.logger, [context.job]);
   }
 
   private async compensate(entry: Entry, mark: (via?: Executor) => Promise<void>): Promise<void> {

@@ -23,7 +23,7 @@ import { rouseJob, type Unread } from './calls.js';
 import { type Change, copyOf, type Entry } from './entry.js';
 import type { HeldJobs } from './held-jobs.js';
 import type { CallRequest, JournalHost, Mismatch, WaitRequest } from './journal-calls.js';
-import type { JournalTable, Via } from './journal-table.js';
+import type { JournalTable } from './journal-table.js';
 import { Journal } from './journal.js';
 import { stepName } from './steps.js';
 import { forgetErrorsOf, restoreError, storeError } from './stored-error.js';
@@ -65,7 +65,6 @@ export class Workflow implements JournalHost, AttemptWorkflow {
   /** What came with the journal. It serves only the first look for a message, as none was taken before that. */
   unread?: Unread | null;
   private readonly attempt: Attempt;
-  private readonly scope: AsyncResource;
   private readonly startedAt: number;
   private repeats: number;
   private hasRoused = false;
@@ -75,19 +74,14 @@ export class Workflow implements JournalHost, AttemptWorkflow {
   constructor(
     readonly context: JobContext,
     readonly options: HandlerSettings,
-    private readonly shared: WorkflowServices,
+    readonly shared: WorkflowServices,
   ) {
     const attempt = (this.attempt = context.attempt);
     attempt.workflow = this;
-    this.scope = shared.scope;
     this.startedAt =
       this.now() - (performance.now() - (attempt.run?.startedAt ?? performance.now()));
     this.repeats = repeatsOf(context.job);
     this.journal = this.open();
-  }
-
-  get logger(): Logger {
-    return this.shared.logger;
   }
 
   /** Gives the outcome of the call that `make` describes, or rejects with what `make` throws. */
@@ -165,20 +159,16 @@ export class Workflow implements JournalHost, AttemptWorkflow {
     return services.guardedSignal(attempt, [job], AbortSignal.any([own, job.signal]));
   }
 
-  append(changes: Change[], via?: Via): Promise<void> {
-    return this.shared.table.append(this.attempt, changes, via);
-  }
-
   markUndone(entries: Entry[], sql?: Executor): Promise<void> {
     const remarks = { isMoved: true, outlastsCancel: true };
     const changes = entries.map((entry) => copyOf({ ...entry, compensation: 'done' }, remarks));
-    return this.append(changes, sql && { sql });
+    return this.shared.table.append(this.attempt, changes, sql && { sql });
   }
 
   private open(before?: Promise<void>): Journal {
     const { attempt, shared } = this;
     const store = {
-      append: (changes: Change[]) => this.append(changes),
+      append: (changes: Change[]) => shared.table.append(attempt, changes),
       load: async (): Promise<Entry[]> => {
         if (before) await before;
         const { entries, unread } = await shared.table.load(attempt, !before);
@@ -191,7 +181,7 @@ export class Workflow implements JournalHost, AttemptWorkflow {
     };
     const isUnordered = before !== undefined || this.options.batch !== undefined;
     const options = { isUndoing: attempt.compensatesId !== undefined, isUnordered };
-    const journal = this.scope.runInAsyncScope(
+    const journal = shared.scope.runInAsyncScope(
       () => new Journal(store, this, options, this.startedAt),
     );
     return journal;
@@ -259,7 +249,7 @@ export class Workflow implements JournalHost, AttemptWorkflow {
     this.hasRoused = true;
     this.rouse(Math.ceil(2 * (this.now() - this.startedAt))).catch((error: unknown) => {
       const what = `${describe(attempt)} went on after its run had ended, and could not be made due`;
-      this.logger.warn(`${what}: ${messageOf(error)}`);
+      this.shared.logger.warn(`${what}: ${messageOf(error)}`);
     });
   }
 
@@ -278,11 +268,11 @@ export class Workflow implements JournalHost, AttemptWorkflow {
 
   afterTurn(callback: () => void): void {
     if (turnEnds.push(callback) === 1)
-      this.scope.runInAsyncScope(setImmediate, undefined, endTurns);
+      this.shared.scope.runInAsyncScope(setImmediate, undefined, endTurns);
   }
 
   setTimer(callback: () => void, ms: number): () => void {
-    const timer = this.scope.runInAsyncScope(() =>
+    const timer = this.shared.scope.runInAsyncScope(() =>
       setTimeout(callback, Math.min(Math.ceil(ms), 60_000)),
     );
     return () => clearTimeout(timer);
@@ -332,19 +322,17 @@ export class Workflow implements JournalHost, AttemptWorkflow {
     this.attempt.run?.suspend();
   }
 
-  warn({ stored, called }: Mismatch): void {
+  warn({ name: stored }: Entry, { name: called }: CallRequest): void {
     const what = `${describe(this.attempt)} starts "${called}" before the stored "${stored}"`;
-    this.logger.warn(
+    this.shared.logger.warn(
       `${what}, whose place is not known. If that is the same step, it runs twice: give it renamedFrom.`,
     );
   }
 
   abort(error: unknown): void {
-    const { attempt } = this;
     const isOurs = error instanceof PgQueueError;
-    attempt.abort(
-      isOurs ? error : new PgQueueError('INVALID_STATE', messageOf(error), { cause: error }),
-    );
+    const [message, cause] = [messageOf(error), error];
+    this.attempt.abort(isOurs ? error : new PgQueueError('INVALID_STATE', message, { cause }));
     // An attempt that has ended takes no abort.
     this.journal.abort(error);
   }
