@@ -12,8 +12,9 @@ create or replace function pgqueue.claim_jobs_for(
 ) returns table (reply text, large_payload json)
 language plpgsql :pinned_plans as $$
 declare
-  -- A claim stops once its payloads add up to this.
-  c_most_bytes constant bigint := 4 * 1024 * 1024;
+  -- A claim stops once its payloads add up to this: 4 MiB, and up to 16 for a worker that is quick
+  -- enough to ask for many jobs.
+  c_most_bytes constant bigint := 16384 * least(greatest(p_limit, 256), 1024);
   -- How soon a worker asks again when it could not get a lock.
   c_blocked_ms constant integer := 500;
   v_plain record;

@@ -109,7 +109,7 @@ export class Attempt {
   /** Epoch milliseconds on the database's clock. */
   readonly deadline: number | undefined;
 
-  /** Set once its handler has been called. */
+  /** Set from the call of its handler until its run ends, and for a workflow after that too. */
   run?: AttemptRun;
   // A field with `declare` takes no memory until it is set, and a plain job sets none.
   /** Set once it has steps or waits. */
@@ -188,6 +188,10 @@ export class Attempt {
   /** In epoch milliseconds. */
   get createdAt(): number {
     return Math.floor(this.createdAtMicros / 1000);
+  }
+
+  get hasStarted(): boolean {
+    return this.run !== undefined || this.hasEnded;
   }
 
   get isLast(): boolean {

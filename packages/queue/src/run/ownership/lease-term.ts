@@ -32,7 +32,7 @@ export class LeaseTerm {
   giveUp(): void {
     this.isLost = true;
     for (const claim of this.openClaims) {
-      if (claim.attempts.some((attempt) => attempt.run)) continue;
+      if (claim.attempts.some((attempt) => attempt.hasStarted)) continue;
       claim.close();
       this.unheardAt = performance.now();
     }

@@ -1,7 +1,9 @@
 /** A worker holds only the jobs that it expects to start within this time. */
 const HORIZON_MS = 20;
 const MOST_AHEAD = 5000;
-const MOST_BYTES_AHEAD = 4 * 2 ** 20;
+const MOST_BYTES_AHEAD = 16 * 2 ** 20;
+/** After jobs have sat in the buffer the limit halves, down to the first. It grows by the second for each run. */
+const LIMIT = { least: 500, growth: 0.01 };
 const SMOOTHING = 0.05;
 
 /**
@@ -13,6 +15,8 @@ export class PrefetchEstimator {
   private runMs = 0;
   /** How many runs the estimate rests on. The more there are, the further ahead it may claim. */
   private runs = 0;
+  /** Handlers' times do not show how long a process waits for a CPU that others share. */
+  private limit = MOST_AHEAD;
   private bytesPerJob = 1;
   /** How long a handler keeps the thread before its first wait. */
   private startMs = 0;
@@ -29,7 +33,7 @@ export class PrefetchEstimator {
       (this.concurrency * HORIZON_MS) / (this.runMs || 1e-6),
     );
     const jobs = Math.floor(runsAhead) * this.jobsPerRun;
-    return Math.min(jobs, MOST_AHEAD, Math.floor(MOST_BYTES_AHEAD / this.bytesPerJob));
+    return Math.min(jobs, Math.floor(this.limit), Math.floor(MOST_BYTES_AHEAD / this.bytesPerJob));
   }
 
   /** Free slots do not help a handler that keeps the thread: its jobs start one after another. */
@@ -43,6 +47,7 @@ export class PrefetchEstimator {
 
   ran(ms: number): void {
     this.runs++;
+    this.limit = Math.min(MOST_AHEAD, this.limit + LIMIT.growth);
     this.runMs += (ms - this.runMs) * Math.max(SMOOTHING, 1 / this.runs);
   }
 
@@ -52,6 +57,7 @@ export class PrefetchEstimator {
 
   /** Jobs sat in the buffer, so the estimate was wrong. */
   reset(): void {
+    if (this.runs > 0) this.limit = Math.max(LIMIT.least, this.limit / 2);
     this.runs = 0;
   }
 }

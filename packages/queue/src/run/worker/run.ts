@@ -165,9 +165,12 @@ export class Run implements AttemptRun {
     const isList = context.options.batch && 'value' in ending;
     this.attempts.forEach((attempt, index) => {
       const own = isList ? { value: (ending.value as unknown[] | undefined)?.[index] } : ending;
+      const { workflow } = attempt;
       attempt.end();
       if (attempt.hasOutcome) context.judge.noteLateEnding(attempt, own, jobs);
       else context.record(context.judge.decide(attempt, own, now - this.startedAt, jobs));
+      // Its claim keeps it for long, and the garbage collector would have to copy this run with it.
+      if (!workflow) attempt.run = undefined;
     });
     this.asyncContext = undefined;
     context.slots.ended(this, now);

@@ -81,7 +81,7 @@ export class Runner implements Slots {
     this.fill(performance.now());
     // A last attempt must not wait in the buffer. If a waiting batch has taken its slot, hand the
     // claim back.
-    if (claim.isUrgent && claim.attempts.some(({ isLast, run }) => isLast && !run)) {
+    if (claim.isUrgent && claim.attempts.some(({ isLast, hasStarted }) => isLast && !hasStarted)) {
       claim.startBy = 0;
       this.fill(performance.now());
     }
