@@ -1,5 +1,5 @@
 import type pg from 'pg';
-import { createDatabase, session, type TestDatabase } from '../support/index.js';
+import { databaseWithSchema, session, type TestDatabase } from '../support/index.js';
 import { startApp, type TestApp } from '../support/nest-app.js';
 
 export interface Claimed {
@@ -25,7 +25,7 @@ export class ClaimRig {
   ) {}
 
   static async start(limits: object = {}): Promise<ClaimRig> {
-    const db = await createDatabase();
+    const db = await databaseWithSchema();
     const app = await startApp(db);
     const { client } = await session(db.directUrl, 'set synchronous_commit = off');
     const rig = new ClaimRig(db, app, client);

@@ -2,6 +2,7 @@ import type { HandlerOptions, JobOptions, PgQueueOptions } from 'nestjs-pg-queue
 import {
   bundled,
   createDatabase,
+  databaseWithSchema,
   startProcess,
   type TestDatabase,
   type TestProcess,
@@ -156,7 +157,7 @@ export function scenario(
   server?: () => Promise<{ url: string }>,
 ): void {
   const run = async (): Promise<void> => {
-    const scene = new Scene(await createDatabase(await server?.()));
+    const scene = new Scene(await (server ? createDatabase(await server()) : databaseWithSchema()));
     try {
       await play(scene);
     } finally {

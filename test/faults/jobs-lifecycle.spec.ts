@@ -4,6 +4,7 @@ import { handler } from '../support/nest-app.js';
 import { PATIENT, ranOnce, scenario } from './job-scene.js';
 
 scenario('ten processes boot at once on an empty database', async (scene) => {
+  await scene.db.query('drop schema pgqueue cascade');
   const children = Array.from(
     { length: 10 },
     () => scene.spawn('any', { bootOnCue: true }).process,

@@ -1,6 +1,6 @@
 import { type HandlerOptions, QueueAdmin } from 'nestjs-pg-queue';
 import type { EntityManager } from 'typeorm';
-import { createDatabase, type TestDatabase, times, until } from '../support/index.js';
+import { databaseWithSchema, type TestDatabase, times, until } from '../support/index.js';
 import { type AppOptions, handler, startApp, type TestApp } from '../support/nest-app.js';
 import { HeldRuns } from './held-runs.js';
 
@@ -28,7 +28,7 @@ export interface Fleet {
 
 /** Apps on one database, with held handlers. They hardly poll, so a missing wake-up fails a test. */
 export async function startFleet(queues: Record<string, HandlerOptions>): Promise<Fleet> {
-  const db = await createDatabase();
+  const db = await databaseWithSchema();
   const runs = Object.fromEntries(Object.keys(queues).map((name) => [name, new HeldRuns()]));
   const startWorker = (): Promise<TestApp> =>
     startApp(db, {

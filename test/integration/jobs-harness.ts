@@ -4,7 +4,7 @@ import { Test, type TestingModuleBuilder } from '@nestjs/testing';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { type EnqueueOptions, PgQueueModule, type QueueRef } from 'nestjs-pg-queue';
 import pg from 'pg';
-import { createDatabase, until } from '../support/index.js';
+import { databaseWithSchema, until } from '../support/index.js';
 import { type AppOptions, startApp, type TestApp } from '../support/nest-app.js';
 
 /** A row of the `jobs` view. */
@@ -22,7 +22,7 @@ export interface JobRow {
 
 /** A database for one spec file, with apps that close after each test. */
 export async function jobsHarness() {
-  const db = await createDatabase();
+  const db = await databaseWithSchema();
   const listener = db.url === db.directUrl ? undefined : db.directUrl;
   const open: { close(): Promise<void> }[] = [];
   afterEach(async () => void (await Promise.all(open.splice(0).map((app) => app.close()))));

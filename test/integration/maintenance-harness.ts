@@ -2,7 +2,12 @@ import pg from 'pg';
 import { migrate, PoolExecutor, QueueDatabase } from '@pg-queue/queue';
 import { Maintenance } from '../../packages/queue/src/operate/maintenance/maintenance.js';
 import type { Tuning } from '../../packages/queue/src/operate/maintenance/round.js';
-import { createDatabase, disposable, type TestDatabase } from '../support/index.js';
+import {
+  createDatabase,
+  databaseWithSchema,
+  disposable,
+  type TestDatabase,
+} from '../support/index.js';
 
 export function connect(url: string): { pool: pg.Pool; database: QueueDatabase } {
   const pool = new pg.Pool({ connectionString: url, max: 4 }).on('error', () => undefined);
@@ -12,6 +17,7 @@ export function connect(url: string): { pool: pg.Pool; database: QueueDatabase }
 
 /** A database with the queue's schema, and no process. */
 export async function migratedDatabase(server?: { url: string }): Promise<TestDatabase> {
+  if (!server) return databaseWithSchema();
   const db = await createDatabase(server);
   const { pool, database } = connect(db.url);
   await migrate(database);

@@ -72,12 +72,21 @@ export function openPool(url: string, max: number): pg.Pool {
 }
 
 /** An empty database on the run's shared server, or on `server`. */
-export async function createDatabase(server?: { url: string }): Promise<TestDatabase> {
+export function createDatabase(server?: { url: string }): Promise<TestDatabase> {
+  return copyOf('template1', server);
+}
+
+/** A database on the shared server that has the queue's schema. A copy costs a tenth of an install. */
+export function databaseWithSchema(): Promise<TestDatabase> {
+  return copyOf(process.env.TEST_TEMPLATE!);
+}
+
+async function copyOf(template: string, server?: { url: string }): Promise<TestDatabase> {
   const serverUrl = server?.url ?? process.env.TEST_SERVER_URL;
   if (!serverUrl) throw new Error('Outside Jest, pass createDatabase() a cluster or { url }.');
 
   const name = `pg_queue_test_${randomBytes(6).toString('hex')}`;
-  await query(serverUrl, `CREATE DATABASE ${name}`);
+  await query(serverUrl, `CREATE DATABASE ${name} TEMPLATE ${template}`);
   disposable(() =>
     query(serverUrl, `DROP DATABASE IF EXISTS ${name} WITH (FORCE)`).catch((error) => {
       // A test may leave a cluster of its own stopped; the database then goes with its files.
