@@ -381,6 +381,37 @@ describe('compensation', () => {
     },
   );
 
+  test('covers a step that commits just as another is found to have nothing to undo', async () => {
+    const [failed, committing, undone] = [gate(), gate(), []];
+    const compensate = (result) => undone.push(result);
+    const book = async (manager) => {
+      await failed;
+      return manager.query('insert into seat values (1)').then(() => 'booked');
+    };
+    await serve('spared', async (job) => {
+      await Promise.all([
+        job
+          .step('card', () => Promise.reject(new Error('no')), { compensate })
+          .catch(async () => (failed.open(), await committing, job.step('wallet', () => 1))),
+        job.step('book', book, { transaction: true, compensate }),
+      ]);
+      throw new PermanentError('no');
+    });
+    // The step's commit waits for this transaction.
+    await db.query('create table seat (id integer unique deferrable initially deferred)');
+    const rival = await session(db.directUrl, 'begin; insert into seat values (1)');
+    const blocked = `select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'`;
+    const { id } = await queue.enqueue('spared', null);
+    await until(async () => (await db.query(blocked)).length === 1);
+    committing.open();
+    await until(async () => (await db.query(blocked)).length === 2);
+    await rival.end();
+    await reaches(id, 'dead');
+    expect((await admin.getJob(id)).compensation).not.toBeNull();
+    await compensated(admin, id);
+    expect(undone).toEqual(['booked']);
+  });
+
   test('follows a crash in the last attempt', async () => {
     const undone = [];
     const work = async (job) => {

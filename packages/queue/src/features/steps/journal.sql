@@ -212,6 +212,8 @@ begin
   end if;
   -- A step that has failed for certain leaves nothing to undo.
   if v_stored.spared_ids is not null then
+    -- A transactional step may be about to commit its own undo. Only a statement after the lock sees that.
+    perform from pgqueue.job where id = any (v_stored.spared_ids) for no key update;
     update pgqueue.job j set must_compensate = null
     where id = any (v_stored.spared_ids) and must_compensate
       and not exists (select from pgqueue.step where job_id = j.id and compensation = 'pending' offset 0);
