@@ -23,7 +23,14 @@ import { kyselyLayer, postgresJsDialect } from 'nestjs-pg-queue/kysely';
 import { prismaLayer } from 'nestjs-pg-queue/prisma';
 import pg from 'pg';
 import { z } from 'zod';
-import { type Layer, LAYERS, POOL_SIZE, postgresJs, queryLog } from '../fixtures/layers/layers.js';
+import {
+  type Layer,
+  LAYERS,
+  NOTES,
+  POOL_SIZE,
+  postgresJs,
+  queryLog,
+} from '../fixtures/layers/layers.js';
 import {
   createDatabase,
   disposable,
@@ -393,6 +400,28 @@ describe.each(NAMES)('%s', (name) => {
     await queue.result(id);
     expect(logs.join()).not.toContain('is not JSON');
   });
+
+  if (/Prisma|Kysely on pg|Drizzle on pg/.test(name)) {
+    test("completeWith's transaction builds queries as the library's own does", async () => {
+      const { sql } = await import('kysely');
+      const read = {
+        Prisma: async (tx) =>
+          tx.note.findMany({ where: { text: { equals: tx.note.fields.text } } }),
+        'Kysely on pg': async (tx) => {
+          const inner = tx.selectFrom('notes').select(tx.fn.max('text').as('text'));
+          const outer = tx.with('last', () => inner).selectFrom(inner.as('one'));
+          return (await sql`select * from ${outer.selectAll().as('two')}`.execute(tx)).rows;
+        },
+        'Drizzle on pg': async (tx) => {
+          const one = tx.select().from(NOTES).as('one');
+          const two = tx.$with('two').as(tx.select({ text: one.text }).from(one));
+          return tx.with(two).select().from(two).union(tx.select().from(NOTES));
+        },
+      }[name];
+      const job = await run((job) => job.completeWith((tx) => note(tx, 'a').then(() => read(tx))));
+      expect([job.errors, job.result]).toEqual([[], [{ text: 'a' }]]);
+    });
+  }
 
   test("a step may return its library's result of a write", async () => {
     const { state } = await run(async (job) => {

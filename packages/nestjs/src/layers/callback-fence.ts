@@ -104,7 +104,7 @@ export function fenced(tx: object, fence: Fence): object {
           return (...args: unknown[]): unknown => {
             const error = refusalOf();
             const reply = follow(error ? Promise.reject(error) : Promise.resolve(target), 0);
-            return Reflect.apply(Promise.prototype[name], reply, args);
+            return (reply as Record<string, (...args: unknown[]) => unknown>)[name]!(...args);
           };
         }
         return new Proxy(member, {

@@ -28,11 +28,11 @@ export class TappedTransaction {
     private readonly setUp: string,
     private readonly statements: Statements,
   ) {
-    this.send = client.query.bind(client) as Send;
+    this.send = client.query.bind(client);
     this.session = PgSession.of(client);
     const query: Send = (...args) => this.query(args);
     const get = (_: object, name: keyof PoolClient): unknown =>
-      name === 'query' ? query : client[name];
+      name === 'query' ? query : Reflect.get(client, name);
     this.client = this.session.adopt(new Proxy<PoolClient>(client, { get }));
   }
 
