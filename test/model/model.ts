@@ -56,6 +56,8 @@ export interface Job extends Options {
   /** The result of its step that has a compensation. */
   reserved?: string;
   undoes?: Job;
+  /** Its compensation succeeded although it was cancelled, so a retry has nothing left to run. */
+  hasUndone?: boolean;
   parent?: Job;
   /** It or a job above it is undone, so it can never run again. */
   isUndone?: boolean;
@@ -574,6 +576,7 @@ export class Model {
   }
 
   private finish(job: Job, ending: Ending, backoff = job.backoff): void {
+    if (job.undoes && ending === 'complete') job.hasUndone = true;
     if (job.isCancelled) return this.end(job, 'cancelled');
     if (ending === 'complete' || ending === 'completeWith') {
       if (this.passWait(job)) this.end(job, 'completed');

@@ -78,4 +78,15 @@ export const REGRESSIONS: Record<string, Operation[]> = {
     { do: 'complete', job: 'a' },
     { do: 'receive', job: 'b' },
   ],
+  'the retry of a cancelled compensation runs only an undo that has not succeeded': [
+    { do: 'enqueue', jobs: [{ name: 'a' }] },
+    { do: 'reserve', job: 'a' },
+    { do: 'die', job: 'a' },
+    { do: 'cancel', job: 'undo a' },
+    { do: 'fail', job: 'undo a' },
+    { do: 'retry', job: 'undo a' },
+    { do: 'cancel', job: 'undo a' },
+    { do: 'complete', job: 'undo a' },
+    { do: 'retry', job: 'undo a' },
+  ],
 };

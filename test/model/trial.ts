@@ -422,8 +422,8 @@ export class Trial {
         this.model.apply({ do: 'cancel', job: name });
     // A compensation with no step to undo has no run that the test could hold.
     for (const job of this.model.jobs) {
-      if (!job.undoes || job.undoes.reserved || !this.model.isEligible(job) || byName.has(job.name))
-        continue;
+      const isEmpty = job.undoes && (!job.undoes.reserved || job.hasUndone);
+      if (!isEmpty || !this.model.isEligible(job) || byName.has(job.name)) continue;
       this.model.start(job);
       this.model.apply({ do: 'complete', job: job.name });
     }
