@@ -1,4 +1,4 @@
-import { query } from '../../../support/index.js';
+import { query, until } from '../../../support/index.js';
 import { now } from '../measure.js';
 import { QUEUE } from '../sides/side.js';
 import { drain } from '../trial/drain.js';
@@ -19,9 +19,11 @@ async function latency(trial: Trial): Promise<Figures> {
 }
 
 async function children(trial: Trial): Promise<Figures> {
-  const count = trial.enough(200_000, 2500);
+  const count = trial.scaled(10_000);
   await trial.prepare();
-  return untilFinished(trial, await trial.spawn('worker').runParent(count, 200), count);
+  const startedAt = await trial.spawn('worker').runParent(count, 200);
+  await until(async () => (await trial.unfinished()) === 0, { interval: 2 });
+  return { rate: (count / (now() - startedAt)) * 1000 };
 }
 
 function long(full: number): (trial: Trial) => Promise<Figures> {
@@ -102,7 +104,7 @@ export const workflows: Row[] = [
     runs: onEach(['ours', 'dbos'], children),
     lines: [
       {
-        work: 'A parent with 200,000 children, against one with 2,500',
+        work: 'One parent with 10,000 children',
         figure: RATE,
         unit: 'children/s',
         against: ['dbos'],

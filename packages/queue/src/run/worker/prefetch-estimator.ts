@@ -1,7 +1,8 @@
 /** A worker holds only the jobs that it expects to start within this time. */
 const HORIZON_MS = 20;
 const MOST_AHEAD = 5000;
-const MOST_BYTES_AHEAD = 16 * 2 ** 20;
+/** Fewer for large payloads, whose memory V8 frees late. */
+const mostBytesAhead = (bytesPerJob: number): number => (bytesPerJob > 100_000 ? 4 : 16) * 2 ** 20;
 /** After jobs have sat in the buffer the limit halves, down to the first. It grows by the second for each run. */
 const LIMIT = { least: 500, growth: 0.01 };
 const SMOOTHING = 0.05;
@@ -33,7 +34,8 @@ export class PrefetchEstimator {
       (this.concurrency * HORIZON_MS) / (this.runMs || 1e-6),
     );
     const jobs = Math.floor(runsAhead) * this.jobsPerRun;
-    return Math.min(jobs, Math.floor(this.limit), Math.floor(MOST_BYTES_AHEAD / this.bytesPerJob));
+    const fitting = mostBytesAhead(this.bytesPerJob) / this.bytesPerJob;
+    return Math.floor(Math.min(jobs, this.limit, fitting));
   }
 
   /** Free slots do not help a handler that keeps the thread: its jobs start one after another. */
