@@ -501,6 +501,7 @@ create table pgqueue.message (
   key text collate "C",
   payload json not null,
   misfit json,
+  backlog integer,
   queue text collate "C",
   job_key text collate "C",
   job_group text collate "C",
@@ -514,12 +515,36 @@ create table pgqueue.message (
   toast.vacuum_truncate=off,
   vacuum_truncate=off
 );
+CREATE INDEX message_backlog ON pgqueue.message (job_id, id)
+  WHERE backlog IS NOT NULL;
 
 create table pgqueue.message_key (
   job_id bigint not null,
   key text collate "C" not null,
   constraint message_key_pkey PRIMARY KEY (job_id, key)
 );
+
+create table pgqueue.offer (
+  ticket bigint not null,
+  offered_at timestamp with time zone not null,
+  keep_ms bigint not null,
+  process_id integer not null,
+  max_attempts integer not null,
+  version integer not null,
+  queue text collate "C" not null,
+  sender text not null,
+  channel text not null,
+  token text not null,
+  kinds jsonb,
+  by_kind jsonb,
+  constraint offer_pkey PRIMARY KEY (process_id, ticket)
+) with (
+  autovacuum_vacuum_scale_factor=0,
+  autovacuum_vacuum_threshold=2000,
+  toast.vacuum_truncate=off,
+  vacuum_truncate=off
+);
+CREATE INDEX offer_queue ON pgqueue.offer (queue, offered_at);
 
 create table pgqueue.order_hint (
   queue text collate "C" not null,
@@ -644,6 +669,7 @@ create table pgqueue.receipt (
   process_id integer not null,
   makes_room boolean not null,
   queue text collate "C" not null,
+  last_job_id bigint,
   constraint receipt_pkey PRIMARY KEY (id)
 ) with (
   autovacuum_vacuum_scale_factor=0,
@@ -675,6 +701,7 @@ create table pgqueue.schedule (
   end_at timestamp with time zone,
   max_runs integer,
   runs integer not null default 0,
+  runs_by_hand integer not null default 0,
   constraint schedule_pkey PRIMARY KEY (name)
 ) with (
   autovacuum_vacuum_scale_factor=0.2,
@@ -728,6 +755,8 @@ create table pgqueue.step (
   lag_ms integer,
   failures integer,
   error json,
+  key_name text,
+  begun_at timestamp with time zone,
   constraint step_pkey PRIMARY KEY (job_id, name)
 );
 CREATE INDEX step_hold ON pgqueue.step (job_id)
