@@ -23,7 +23,14 @@ const BEHIND = {
   ],
 } as const;
 
-const Approved = defineMessage('approved', { schema: z.object({ by: z.string() }) });
+const Approved = defineMessage('approved', {
+  schema: z.strictObject({
+    by: z.string(),
+    // JSON Schema has no dates, and the other members must be checked all the same.
+    at: z.coerce.date().optional(),
+    scope: z.union([z.object({ all: z.boolean() }), z.object({ upTo: z.number() })]).optional(),
+  }),
+});
 
 const { app, queue } = await startApp(db, {
   providers: [
@@ -161,6 +168,11 @@ test('send-to holds a message to the schema that its job waits with, and fails o
     code: 2,
     stderr: expect.stringMatching(/"required":\["by"\][^]*does not fit its schema at \/by/),
   });
+  for (const [member, reason] of [
+    ['"scope": {"all": 1}', 'at /scope. It has none of the forms'],
+    ['"note": 1', 'at /note. The schema allows no such member'],
+  ])
+    expect((await cli.run(...send, `{"by": "Ada", ${member}}`)).stderr).toContain(reason);
   expect((await admin.getJob(id)).unreadCount).toBe(0);
   await cli.json(...send, '{}', '--unchecked');
   expect(await cli.json(...send, '{"by": "Zoë"}')).toEqual({ sent: true });

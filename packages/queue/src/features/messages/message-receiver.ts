@@ -123,7 +123,7 @@ export class MessageReceiver {
 
 /** Standard JSON Schema, which Zod and ArkType offer beside Standard Schema. */
 interface WithJsonSchema {
-  '~standard': { jsonSchema: { input: (options: { target: string }) => unknown } };
+  '~standard': { jsonSchema: { input: (options: object) => unknown } };
 }
 
 /** The JSON Schema that allows anything. */
@@ -133,7 +133,9 @@ const jsonSchemas = new WeakMap<object, string>();
 function jsonSchemaOf(schema: object): string {
   try {
     const { jsonSchema } = (schema as WithJsonSchema)['~standard'];
-    return JSON.stringify(jsonSchema.input({ target: 'draft-2020-12' }));
+    // Without this, one member that JSON Schema cannot express, such as a date, makes Zod give none at all.
+    const libraryOptions = { unrepresentable: 'any' };
+    return JSON.stringify(jsonSchema.input({ target: 'draft-2020-12', libraryOptions }));
   } catch {
     // Its library gives none, or JSON Schema cannot express it.
     return ANYTHING;
