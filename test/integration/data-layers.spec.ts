@@ -550,6 +550,11 @@ describe.each(NAMES)('%s', (name) => {
     );
     const stored = [JSON.stringify(refused.errors)];
     expect(stored[0]).toContain('read-only transaction');
+    // Reversed, since Drizzle's error has the statement's text.
+    const cast = `select reverse('${[...value].reverse().join('')}x')::int`;
+    const unreadable = await run((job) => job.completeWith((tx) => layer.run(tx, cast)));
+    stored.push(JSON.stringify(unreadable.errors));
+    expect(stored[1]).toContain('for type integer: [masked]');
     if (name === 'Prisma') {
       const { errors } = await run(() => layer.root.note.create({ data: { txet: value } }));
       expect(errors[0].message).toMatch(/note.create.*Argument `text` is missing/);

@@ -1,8 +1,19 @@
+/** Postgres quotes a value that it cannot convert. Known by its words, since Prisma replaces the code. */
+const UNREADABLE =
+  /((?:invalid input (?:syntax|value) for [^:\n]{1,200}|malformed \w+ literal|field value out of range): )"[^]*"/;
+const TOO_LARGE = /value "\s*[-+]?\d+\s*"(?= is out of range for type)/;
+
 /**
- * An error's message without the statement's values, which three libraries write into theirs. Those are
- * the app's data, and the message is stored with a job and logged. The reason for the failure stays.
+ * An error's message without the statement's values, which Postgres and three libraries write into theirs.
+ * Those are the app's data, and the message is stored with a job and logged. The reason for the failure stays.
  */
 export function withoutQuotedValues(message: string, error: object): string {
+  return withoutParameters(message, error)
+    .replace(UNREADABLE, '$1[masked]')
+    .replace(TOO_LARGE, 'value [masked]');
+}
+
+function withoutParameters(message: string, error: object): string {
   // Prisma prints a call's arguments between its first line and the reason.
   if ((error as Partial<Error>).name === 'PrismaClientValidationError') {
     const lines = message.trim().split('\n');
