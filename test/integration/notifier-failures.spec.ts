@@ -72,11 +72,11 @@ test("an operator's failure, and an observer's of the state, are logged", async 
 });
 
 test('a storm of failures is summed up', async () => {
-  const { notifier, logs } = await startNotifier(db);
+  const { notifier, connection, logs } = await startNotifier(db);
   await notifier.subscribe('a', () => fail(new Error('down')));
   jest.useFakeTimers();
   for (let count = 0; count < 500; count++)
-    notifier.deliver({ type: 'message', channel: 'a', payload: '' });
+    connection.onEvent({ type: 'message', channel: 'a', payload: '' });
   jest.runOnlyPendingTimers();
   jest.useRealTimers();
   expect(logs).toHaveLength(11);

@@ -30,8 +30,8 @@ test.each([
   [
     'has changed its result type',
     `alter function pgqueue.enqueue_many rename to wrapped;
-     create function pgqueue.enqueue_many(text, json, jsonb, text) returns json
-     return pgqueue.wrapped($1, $2, $3, $4)::json`,
+     create function pgqueue.enqueue_many(text, json, jsonb, text, boolean) returns json
+     return pgqueue.wrapped($1, $2, $3, $4, $5)::json`,
   ],
 ])('a statement is prepared, and still works once someone %s', async (_, change) => {
   const own = await createDatabase();

@@ -231,7 +231,7 @@ test('with a database, rollbacks, keys and pauses are real, and the schema goes 
   const testing = PgQueueTestingModule.forRoot({ database: true });
   const app = await compile([typeOrm(), PgQueueModule.forRoot({ listener }), testing], [Work]);
   const [queue, tester] = [app.get(QueueService), app.get(QueueTester)];
-  const schemas = () => db.query("select nspname from pg_namespace where nspname like 'pgqueue%'");
+  const schemas = () => db.query("select nspname from pg_namespace where nspname like 'pgqueue_%'");
   const undone = app.get(DataSource).transaction(async (manager) => {
     await queue.enqueue(Double, 1, { manager });
     throw new Error('undo');

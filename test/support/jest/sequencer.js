@@ -5,8 +5,8 @@ const FIRST = [
   /packaging/,
   /jobs-on-defaults/,
   /chaos/,
-  /browser|\.slow\./,
-  /faults|upgrade|sample-app/,
+  /browser|model|\.slow\./,
+  /faults|upgrade|sample-app|workflows|vitest/,
 ];
 
 function rankOf({ path }) {
