@@ -1,4 +1,4 @@
-import { QueueEngine } from '@pg-queue/queue';
+import { JobLoader, QueueEngine } from '@pg-queue/queue';
 import { QueueAdmin } from 'nestjs-pg-queue';
 import { HeldRuns } from '../integration/held-runs.js';
 import { countCalls, jobsHarness } from '../integration/jobs-harness.js';
@@ -146,7 +146,7 @@ describe('a hand-over', () => {
     return { producer, worker, engine, starts, heard, offered, handOver };
   }
 
-  test('carries a job that fits, from this process or another, unless it has one attempt', async () => {
+  test('carries a job that fits, from this process or another, unless it has one attempt or a deadline', async () => {
     const { producer, worker, starts, heard, offered, handOver } = await startOffering('handed');
     for (const from of [producer, worker]) {
       for (const payload of [null, { text: 'é"\\\0😀' }, 'x'.repeat(6000)]) {
@@ -156,11 +156,27 @@ describe('a hand-over', () => {
         }
       }
     }
-    for (const [payload, how] of [['large'.repeat(2000)], ['last', { maxAttempts: 1 }]]) {
+    for (const [payload, how] of [
+      ['large'.repeat(2000)],
+      ['large'.repeat(1390), { kind: '\x02'.repeat(200) }],
+      ['last', { maxAttempts: 1 }],
+      ['expiring', { deadline: '1h' }],
+    ]) {
       await offered();
       await reaches((await producer.queue.enqueue('handed', payload, how)).id, 'completed');
     }
-    expect(heard.join()).not.toMatch(/large|last/);
+    expect(heard.join()).not.toMatch(/large|last|expiring/);
+  });
+
+  test("takes no job of a load, whose transaction is the caller's", async () => {
+    const { engine, heard, offered } = await startOffering('loaded');
+    await offered();
+    let id;
+    const loader = new JobLoader(engine.database, 100, (jobs) => ([{ id }] = jobs));
+    loader.add('loaded', 'from a file', undefined);
+    await loader.finish();
+    await reaches(id, 'completed');
+    expect(heard.join()).not.toContain('from a file');
   });
 
   test('never passes a pause, or a job that waits', async () => {

@@ -1,6 +1,6 @@
 import { type Job, PermanentError, QueueAdmin, ScheduleService } from 'nestjs-pg-queue';
 import { PgQueueHealthIndicator, PgQueueHealthModule } from 'nestjs-pg-queue/terminus';
-import { createDatabase, example, query, startCluster, until } from '../support/index.js';
+import { createDatabase, example, query, session, startCluster, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 
 const grants = example('operations.md', 'Grants', 'sql');
@@ -101,4 +101,42 @@ test('a process that owns the tables takes maintenance over, and hands it back',
   await until(async () => (await report()).maintainer.ownsTables);
   await owner.close();
   await until(async () => (await report()).maintainer.ownsTables === false);
+});
+
+describe('a worker offers no slots', () => {
+  /** How many offers the app's role makes after `setUp`. All is rolled back. */
+  async function offersAfter(setUp = '') {
+    const { client, end } = await session(db.url, `begin; ${setUp}; set local role app`);
+    const { rows } = await client.query(`
+      select pgqueue.offer_slots(
+        pgqueue.register_process(60000, 60000, '{}', '[]'), 1, '{1}', null,
+        'plain', 1, '{token}', 'sender', 'channel', 3, 0, 1, null, null
+      ) as made`);
+    await client.query('rollback');
+    await end();
+    return rows[0].made;
+  }
+
+  test.each([
+    'create role analyst; grant select on all tables in schema pgqueue to analyst',
+    'create role analyst noinherit in role pg_read_all_data',
+    'grant select on all tables in schema pgqueue to public',
+    `set local pg_stat_statements.track = 'all'`,
+  ])('that a role which cannot enqueue could use: %s', async (setUp) => {
+    expect(await offersAfter('create role admin in role pg_read_all_data, pg_write_all_data')).toBe(
+      1,
+    );
+    expect(await offersAfter(setUp)).toBe(0);
+  });
+
+  test('while a listener that is stuck holds notifications back', async () => {
+    const stuck = await session(db.url, 'listen stuck');
+    await stuck.client.query('begin');
+    await db.query(
+      `select count(pg_notify('stuck', rpad(n::text, 7900))) from generate_series(1, 1200) n`,
+    );
+    expect(await offersAfter()).toBe(0);
+    await stuck.end();
+    await until(async () => (await offersAfter()) === 1);
+  });
 });

@@ -11,7 +11,6 @@ const IN_STATEMENT: SenderWakeUps = {
   tryReserveNotify: () => 'loader',
   here: () => undefined,
   everywhere: () => undefined,
-  handOverHere: () => undefined,
 };
 
 /**

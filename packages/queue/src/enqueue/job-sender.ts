@@ -30,11 +30,9 @@ export interface SendOptions {
 
 export type SenderDatabase = Pick<QueueDatabase, 'call' | 'charset'>;
 
-/** What a sender needs in order to wake workers. */
-export type SenderWakeUps = Pick<
-  WakeUps,
-  'tryReserveNotify' | 'here' | 'everywhere' | 'handOverHere'
->;
+/** What a sender needs in order to wake workers. It has `handOverHere` only if each statement commits by itself. */
+export type SenderWakeUps = Pick<WakeUps, 'tryReserveNotify' | 'here' | 'everywhere'> &
+  Partial<Pick<WakeUps, 'handOverHere'>>;
 
 /** Another transaction holds one of the drafts' keys, and none of them was enqueued. */
 export class KeyHeld extends Error {}
@@ -64,7 +62,8 @@ export class JobSender {
 
     const args = { queue: drafts[0]?.queue ?? null, payloads: json, options, sender };
     const sending = { via: transaction, timeoutMs: timeoutFor(json.length, drafts.length) };
-    const mayHandOver = (sender !== null && drafts.length === 1) || undefined;
+    const isAlone = sender !== null && drafts.length === 1;
+    const mayHandOver = (isAlone && 'handOverHere' in this.wakeUps) || undefined;
     const { database } = this;
     const reply = through
       ? await database.call(through, args, sending)
@@ -85,7 +84,7 @@ export class JobSender {
     };
     if (transaction) transaction.afterCommit(wake);
     else if (handOver === undefined) wake();
-    else if (handOver) this.wakeUps.handOverHere(handOver);
+    else if (handOver) this.wakeUps.handOverHere?.(handOver);
     for (const queue of queues) this.onSentTo?.(queue);
     return resultsOf(reply);
   }

@@ -1,6 +1,6 @@
 -- Offers one slot for each of `p_tokens`, under the tickets from `p_ticket` on. It first withdraws the offers
 -- from `p_withdrawn` on that the process no longer knows of. Returns how many it made: none unless the
--- queue is plain. The other parameters are those of claim_jobs_for and release_unheard_claims.
+-- queue is plain and offers are safe. The other parameters are those of claim_jobs_for and release_unheard_claims.
 create or replace function pgqueue.offer_slots(
   p_process integer, p_last_ticket bigint, p_open_tickets bigint[], p_withdrawn bigint,
   p_queue text, p_ticket bigint, p_tokens text[], p_sender text, p_channel text,
@@ -23,9 +23,28 @@ begin
     p_process, p_ticket + number - 1, p_queue, c_now, p_sender, p_channel, token, p_max_attempts, p_keep_ms,
     p_version, p_kinds, p_by_kind
   from pgqueue.if_plain(p_queue), unnest(p_tokens) with ordinality given (token, number)
-  where exists (select from pgqueue.process where id = p_process and not lost);
+  where exists (select from pgqueue.process where id = p_process and not lost) and pgqueue.are_offers_safe();
   get diagnostics v_made = row_count;
   return v_made;
+end $$;
+
+-- Whether jobs may travel in notifications, which any role can send and hear.
+create or replace function pgqueue.are_offers_safe() returns boolean
+language plpgsql as $$
+begin
+  -- A listener that is stuck keeps all notifications, and payloads would soon fill their 8 GB.
+  return pg_notification_queue_usage() < 0.001
+    -- That would show a worker's LISTEN to monitoring roles, which could then hear payloads.
+    and current_setting('pg_stat_statements.track', true) is distinct from 'all'
+    -- A role that reads an offer can make its worker run any payload, so it must be one that could enqueue it.
+    and not exists (
+      select from (
+        select grantee from pg_class, aclexplode(relacl) where oid = 'pgqueue.offer'::regclass and privilege_type = 'SELECT'
+        union all
+        select member from pg_auth_members where roleid = 'pg_read_all_data'::regrole
+      ) readers (reader)
+      where not has_table_privilege(reader, 'pgqueue.job'::regclass, 'insert')
+    );
 end $$;
 
 -- Claims the one job of an enqueue, for a worker that has offered a slot and would claim it next. That spares
@@ -67,7 +86,9 @@ begin
   end if;
   if (
     pgqueue.has_kind(v_offer.kinds, v_job.kind)
-    and octet_length(v_job.payload::text) + coalesce(octet_length(v_job.meta::text), 0) <= c_most_bytes
+    and octet_length(v_job.payload::text) + octet_length(concat(v_job.meta, to_json(v_job.kind))) <= c_most_bytes
+    -- A busy worker hears late, and cannot tell by how much.
+    and v_job.deadline is null
     -- A last attempt would be lost with a process that has frozen since its offer.
     and coalesce(v_job.max_attempts, pgqueue.attempts_for(v_offer.by_kind, v_job.kind, v_offer.max_attempts)) > 1
   ) is not true then
