@@ -441,7 +441,9 @@ describe.each(NAMES)('%s', (name) => {
       });
       expect(await waiting()).toEqual([]);
     });
+  }
 
+  if (TAPPED.includes(name) || name.endsWith('PgQueuePool')) {
     test('completeWith takes no more round trips than its bare transaction', async () => {
       const spies = ['query', 'parse'].map((one) => jest.spyOn(pg.Connection.prototype, one));
       await run((job) => job.completeWith(() => 'a-secret-result'));
@@ -490,6 +492,8 @@ describe.each(NAMES)('%s', (name) => {
     ['throws', () => Promise.reject(DECLINED)],
     ['swallows an SQL error', (tx) => layer.run(tx, 'select 1 / 0').catch(() => undefined)],
     ['commits by hand', (tx) => layer.run(tx, 'commit')],
+    ['hides a commit', (tx) => layer.run(tx, '/* done */ commit')],
+    ['commits in a script', (tx) => layer.run(tx, 'select 1; commit; begin')],
     ['rolls back by hand', (tx) => layer.run(tx, 'rollback')],
     ['breaks a deferred constraint', (tx) => note(tx, 'dropped')],
     ['loses its connection', () => rows(kill, 'notes')],
@@ -498,8 +502,9 @@ describe.each(NAMES)('%s', (name) => {
       (tx) => layer.run(tx, 'select pg_terminate_backend(pg_backend_pid())'),
     ],
   ];
-  if (!TAPPED.includes(name)) {
-    troubles.push(['hides a commit', (tx) => layer.run(tx, '/* done */ commit')]);
+  if (name === 'pg') {
+    const commit = (tx) => new Promise((done) => tx.query('commit', done));
+    troubles.push(['commits with a callback', commit]);
   }
   test.each(troubles)('a completeWith that %s completes nothing', async (_, trouble) => {
     const job = await run((job) =>
@@ -513,6 +518,19 @@ describe.each(NAMES)('%s', (name) => {
     expect(
       (await run((job) => job.completeWith((tx) => note(tx, 'next').then(() => 1)))).result,
     ).toBe(1);
+  });
+
+  test("a callback's error outlasts a ROLLBACK that fails", async () => {
+    const job = await run((job) =>
+      job.completeWith(async (tx) => {
+        await layer.run(tx, 'select pg_terminate_backend(pg_backend_pid())').catch(() => undefined);
+        throw DECLINED;
+      }),
+    );
+    // postgres.js gives the transaction up before the callback throws.
+    expect(job.errors[0].message).toMatch(
+      name.endsWith('.js') ? /declined|connection/i : /declined/,
+    );
   });
 
   test('a callback that outlives its attempt writes nothing', async () => {

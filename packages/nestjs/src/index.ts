@@ -153,6 +153,7 @@ export {
 } from './jobs/job.js';
 export { type EnqueueResult, QueueService } from './jobs/queue.service.js';
 export type { DataLayer } from './layers/data-layer.js';
+export { PgQueuePool } from './layers/pg-queue-pool.js';
 export type { PgQueueTypes, Transaction } from './layers/transaction-type.js';
 export type { PgQueueOptions } from './module/module-options.js';
 export {

@@ -5,7 +5,31 @@ import { PgQueueError } from '@pg-queue/common';
 import { notOpen } from './pg-session.js';
 
 /** Postgres's own grammar, so that nothing depends on how a library spells these. */
-export const END = /^\s*(?:(commit|end)|rollback|abort)(?: work| transaction)?[\s;]*$/i;
+const END =
+  /(?:^|;)\s*(?:(commit|end|prepare\s+transaction)|abort|rollback(?!\s+(?:work\s+|transaction\s+)?to\b))\b/i;
+const MAY_END = /\b(commit|end|prepare|abort|rollback)\b/i;
+/** A comment, the start of one that may nest, a string in any of its forms, or a quoted name. */
+const NOT_CODE =
+  /--[^\n\r]*|\/\*|\be'[^'\\]*(?:(?:\\[^]|'')[^'\\]*)*'|'[^']*'|"[^"]*"|(?<![\w$])(\$(?!\d)[\w\x80-\uffff]*\$)[^]*?\1/gi;
+const COMMENT_MARK = /\/\*|\*\//g;
+const FUNCTION_BODY = /\bbegin\s+atomic\b(?:[^]*?;)??\s*end\b/gi;
+
+/** How the statements in `sql` would end their transaction, if they would. */
+export function endIn(sql: unknown): 'COMMIT' | 'ROLLBACK' | undefined {
+  if (typeof sql !== 'string' || !MAY_END.test(sql)) return undefined;
+  let [code, at, depth] = ['', 0, 0];
+  while (at < sql.length) {
+    const marks = depth > 0 ? COMMENT_MARK : NOT_CODE;
+    marks.lastIndex = at;
+    const found = marks.exec(sql);
+    if (depth === 0) code += `${sql.slice(at, found?.index)} `;
+    if (found?.[0] === '/*') depth++;
+    if (found?.[0] === '*/') depth--;
+    at = found ? marks.lastIndex : sql.length;
+  }
+  const end = END.exec(code.replace(FUNCTION_BODY, ''));
+  return end ? (end[1] ? 'COMMIT' : 'ROLLBACK') : undefined;
+}
 
 /** The callback's writes would commit without the job's outcome, and again in its next attempt. */
 export const ownEnd = (word: string): PgQueueError =>
@@ -26,8 +50,8 @@ export class Statements {
 
   refusalOf(sql: unknown): Error | undefined {
     if (!this.isCallbackRunning) return undefined;
-    const end = typeof sql === 'string' && END.exec(sql);
-    if (end) this.refusal ??= ownEnd(end[1] ? 'COMMIT' : 'ROLLBACK');
+    const end = endIn(sql);
+    if (end) this.refusal ??= ownEnd(end);
     return this.refusal;
   }
 
@@ -84,7 +108,7 @@ export function fenced(tx: object, fence: Fence): object {
       ? (inner: object): unknown => Reflect.apply(work, undefined, [fenced(inner, fence)])
       : work;
   const follow = (value: unknown, depth: number): unknown => {
-    if (statements && isPromise(value)) return statements.track(value, onReply);
+    if (isPromise(value)) return statements?.track(value, onReply) ?? value;
     const isBuilder = hasBuilders && typeof value === 'object' && !Array.isArray(value);
     // What is frozen is a finished query, and no proxy may stand in for its members.
     return isBuilder && !Object.isFrozen(value) ? around(value as object, depth) : value;

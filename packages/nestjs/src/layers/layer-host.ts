@@ -8,6 +8,7 @@ import type { ClientLayer, DataLayer } from './data-layer.js';
 import { LayerTransactions, type Surroundings } from './layer-transactions.js';
 import { listenerOf } from './listener-config.js';
 import { isPool, pgLayer, surviveLostConnections } from './pg-layer.js';
+import { PgQueuePool } from './pg-queue-pool.js';
 
 /** The options of `PgQueueModule` for an app that does not give it a TypeORM `DataSource`. */
 export interface LayerSettings {
@@ -76,10 +77,9 @@ export async function connectionHost(
     throw error;
   });
   const currentManager = cls.follow(settings.currentManager, layer);
-  return {
-    ...layerHost(layer, { pool, listener, schema, database, isolationLevel, currentManager }),
-    close,
-  };
+  const isOnOurPool = itsPool instanceof PgQueuePool;
+  const around = { pool, listener, schema, database, isolationLevel, currentManager, isOnOurPool };
+  return { ...layerHost(layer, around), close };
 }
 
 function openPool(connection: string | PoolConfig): Pool {

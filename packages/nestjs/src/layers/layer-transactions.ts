@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { ClientBase } from 'pg';
+import type { ClientBase, PoolClient } from 'pg';
 import {
   type CallerTransaction,
   type Executor,
@@ -17,6 +17,7 @@ import { fenced, ownEnd, Statements } from './callback-fence.js';
 import type { CommitWatcher } from './commit-watcher.js';
 import type { ClientLayer } from './data-layer.js';
 import { isClient } from './pg-layer.js';
+import { tapping } from './pg-queue-pool.js';
 import { notOpen, PgSession, refusal } from './pg-session.js';
 import { TappedTransaction } from './tapped-transaction.js';
 
@@ -39,6 +40,8 @@ export interface Surroundings {
   /** The name of the module's database, if the layer may accept a transaction on another. */
   database?: string;
   currentManager?: () => unknown;
+  /** Whether the layer takes its clients from a `PgQueuePool`. */
+  isOnOurPool?: boolean;
   /** Called for a transaction of ours whose statements we did not see. */
   onUntapped?: () => void;
 }
@@ -110,6 +113,8 @@ export class LayerTransactions {
     let tap: TappedTransaction | undefined;
     /** The error that has spoilt the transaction. */
     let lastFailure: unknown;
+    /** What `run` threw. If its ROLLBACK then fails too, Drizzle throws only that. */
+    let runError: unknown;
     let [isCommitting, hasFailed] = [false, false];
     const statements = new Statements((error) => {
       const cause = this.driverError(error);
@@ -127,7 +132,8 @@ export class LayerTransactions {
         const manager = fenced(tx, {
           isOver: () => own.isOver === true,
           hasBuilders: this.layer.hasBuilders,
-          statements: tap ? undefined : statements,
+          // A library may hold a statement back for a while before its client gets it.
+          statements: tap && !this.layer.hasBuilders ? undefined : statements,
           // A savepoint's rollback gets the same reply as the transaction's.
           onReply: (reply) =>
             (reply as { command?: unknown } | undefined)?.command === 'ROLLBACK' &&
@@ -148,6 +154,8 @@ export class LayerTransactions {
           );
         isCommitting = true;
         return value;
+      } catch (error) {
+        throw (runError = error);
       } finally {
         own.isOver = true;
         statements.isCallbackRunning = false;
@@ -157,11 +165,12 @@ export class LayerTransactions {
         if (hasFailed) await new Promise(() => undefined);
       }
     };
+    const tapOf = (client: PoolClient): PoolClient =>
+      (tap = new TappedTransaction(client, setUp, statements)).client;
+    const open = (): Promise<T> => this.layer.transaction(run);
     try {
-      const value = await (this.layer.tapped?.(
-        run,
-        (client) => (tap = new TappedTransaction(client, setUp, statements)).client,
-      ) ?? this.layer.transaction(run));
+      const value = await (this.layer.tapped?.(run, tapOf) ??
+        (this.around.isOnOurPool ? tapping(tapOf, open) : open()));
       if (tap) this.seesCommits = tap.hasSeenCommit;
       if (!tap?.hasSeenCommit) this.around.onUntapped?.();
       for (const action of onCommit) action();
@@ -170,7 +179,7 @@ export class LayerTransactions {
       hasFailed = true;
       if (known) known.isOver = true;
       const mayHaveCommitted = tap ? tap.commitError !== undefined : isCommitting;
-      const thrown = statements.refusal ?? tap?.finishError ?? error;
+      const thrown = statements.refusal ?? tap?.finishError ?? runError ?? error;
       throw this.explained(thrown, mayHaveCommitted, lastFailure);
     }
   }

@@ -1,11 +1,17 @@
 import type { PoolClient } from 'pg';
 import type { Executor } from '@pg-queue/common';
-import { END, type Statements } from './callback-fence.js';
+import { endIn, type Statements } from './callback-fence.js';
 import { notOpen, PgSession } from './pg-session.js';
 
 const BEGIN = /^\s*(begin|start transaction)\b/i;
 
-type Send = (...args: unknown[]) => Promise<unknown>;
+export type Send = (...args: unknown[]) => Promise<unknown>;
+
+/** `client`, with another `query`. */
+export const standIn = (client: PoolClient, query: Send): PoolClient =>
+  new Proxy(client, {
+    get: (_, name): unknown => (name === 'query' ? query : Reflect.get(client, name)),
+  });
 
 /**
  * A transaction of ours on a stand-in for its pg client, so that we see its statements on their way. Our
@@ -30,10 +36,7 @@ export class TappedTransaction {
   ) {
     this.send = client.query.bind(client);
     this.session = PgSession.of(client);
-    const query: Send = (...args) => this.query(args);
-    const get = (_: object, name: keyof PoolClient): unknown =>
-      name === 'query' ? query : Reflect.get(client, name);
-    this.client = this.session.adopt(new Proxy<PoolClient>(client, { get }));
+    this.client = this.session.adopt(standIn(client, (...args) => this.query(args)));
   }
 
   get isOpen(): boolean {
@@ -43,22 +46,25 @@ export class TappedTransaction {
   private query(args: unknown[]): Promise<unknown> {
     const { text = args[0], submit } = Object(args[0]) as { text?: unknown; submit?: unknown };
     const sql = text as string;
+    const refusal = this.statements.refusalOf(sql);
     // These forms give no promise.
-    if (submit || typeof args.at(-1) === 'function') return this.send(...args);
+    if (submit || typeof args.at(-1) === 'function') {
+      if (refusal) throw refusal;
+      return this.send(...args);
+    }
     if (this.state === 'new' && BEGIN.test(sql)) {
       this.state = 'open';
       return this.send(`${sql}; ${this.setUp}`).then((all) => [all].flat()[0]);
     }
-    const refusal = this.statements.refusalOf(sql);
     if (refusal) return Promise.reject(refusal);
     // Behind the COMMIT or ROLLBACK, it would commit by itself.
     if (this.state === 'ending') return Promise.reject(notOpen());
     if (!this.isOpen) return this.send(...args);
-    const end = END.exec(sql);
+    const end = endIn(sql);
     if (!end) return this.statements.track(this.send(...args), () => this.session.saw(sql));
     this.state = 'ending';
-    this.hasSeenCommit = end[1] !== undefined;
-    return (end[1] ? this.commit(args) : this.send(...args)).finally(() => {
+    this.hasSeenCommit = end === 'COMMIT';
+    return (this.hasSeenCommit ? this.commit(args) : this.send(...args)).finally(() => {
       this.state = 'ended';
       this.session.saw(this.finishError || this.commitError ? 'rollback' : sql);
     });

@@ -19,6 +19,8 @@ interface Prisma {
 }
 
 const poolOf = (connectionString: string): pg.Pool => new pg.Pool({ connectionString });
+const ourPoolOf = async (connectionString: string): Promise<pg.Pool> =>
+  new (await import('nestjs-pg-queue')).PgQueuePool({ connectionString });
 const layer = <Tx extends object>(given: Layer<Tx>): Layer => given as Layer;
 
 // Imported on demand, so that a process holds only the library that it measures.
@@ -65,7 +67,7 @@ const OPENERS: Record<LayerName, (url: string) => Promise<Layer> | Layer> = {
   },
   async kysely(url) {
     const { CompiledQuery, Kysely, PostgresDialect } = await import('kysely');
-    const pool = poolOf(url);
+    const pool = await ourPoolOf(url);
     const db = new Kysely({ dialect: new PostgresDialect({ pool }) });
     return layer<typeof db>({
       options: async () => ({
@@ -78,7 +80,7 @@ const OPENERS: Record<LayerName, (url: string) => Promise<Layer> | Layer> = {
   },
   async drizzle(url) {
     const { sql } = await import('drizzle-orm');
-    const pool = poolOf(url);
+    const pool = await ourPoolOf(url);
     const db = (await import('drizzle-orm/node-postgres')).drizzle(pool);
     return layer<Pick<typeof db, 'execute'>>({
       options: async () => ({
