@@ -110,6 +110,20 @@ describe('kinds', () => {
     expect(await reaches(slow.id, 'completed')).toMatchObject({ attempt: 1, max_attempts: 20 });
   });
 
+  test("a group's jobs behind one of another kind count once against a limit", async () => {
+    await admin.setLimits('behind', { rateLimit: { max: 4, per: '1h' } });
+    const mine = (payload, group) => ({ payload, group, kind: 'mine' });
+    await queue.enqueueMany('behind', [
+      { payload: 0, group: 'a', kind: 'other' },
+      ...times(3, (n) => mine(n + 1, 'a')),
+      mine(4, 'b'),
+    ]);
+    const read = await db.query(
+      `select payload from pgqueue.read_jobs('behind', '1h', 4, '{mine}')`,
+    );
+    expect(read.map(({ payload }) => payload).sort()).toEqual([1, 2, 3, 4]);
+  });
+
   test("a kind's last attempt is not claimed without a free slot", async () => {
     const kinds = ['many', 'many', 'once'];
     const ids = await queue.enqueueMany(

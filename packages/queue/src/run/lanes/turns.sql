@@ -19,6 +19,7 @@ declare
   v_last_turn bigint;
   v_share integer;
   v_spare integer := 0;
+  v_seen tid[] := '{}';
   v_ungrouped record;
   v_visit record;
 begin
@@ -61,8 +62,9 @@ begin
     end if;
     v_visit := pgqueue.visit_lanes(
       state, p_priority, p_now, p_limit - cardinality(tids), v_share, v_spare, p_free - cardinality(tids),
-      p_bytes - bytes, p_max_attempts, p_by_kind, p_kinds, c_are_alike
+      p_bytes - bytes, p_max_attempts, p_by_kind, p_kinds, c_are_alike, v_seen
     );
+    v_seen := v_visit.seen;
     -- Lanes that give nothing come in crowds, as when thousands of groups have been paused.
     v_spare := least(4 * v_spare + 2, 2000);
     state := v_visit.state;
@@ -86,11 +88,13 @@ end $$;
 -- rules of its own. `missed` says that a job could not be locked, so a later claim must look again.
 --
 -- All workers share a lane's cursor, so it stops at the first job of a kind that this worker lacks. A lane
--- with only such jobs waits for a claim with other kinds.
+-- with only such jobs waits for a claim with other kinds. The jobs behind a stopped cursor would be found
+-- again by this claim's next visit, so `seen` lists them.
 create or replace function pgqueue.visit_lanes(
   inout state pgqueue.queue_state, p_priority integer, p_now timestamptz, p_limit integer, p_share integer,
   p_spare integer, p_free integer, p_bytes bigint, p_max_attempts integer, p_by_kind jsonb, p_kinds jsonb,
-  p_are_alike boolean, out tids tid[], out groups text[], out bytes bigint, out cut boolean, out missed boolean
+  p_are_alike boolean, inout seen tid[],
+  out tids tid[], out groups text[], out bytes bigint, out cut boolean, out missed boolean
 )
 language plpgsql as $$
 declare
@@ -149,7 +153,7 @@ begin
       where queue_hash = c_hash and queue = c_queue and priority = p_priority
         and group_key > '' and group_key = l.group_key
         and (run_at, id) >= (l.from_at, l.from_id) and gate is null and process_id is null
-        and pgqueue.has_kind(p_kinds, kind)
+        and pgqueue.has_kind(p_kinds, kind) and ctid <> all (seen)
       order by run_at, id
       limit own.share
     ) j on true
@@ -214,6 +218,9 @@ begin
   into v_visited
   from visited;
 
+  if v_visited.has_passed then
+    seen := seen || tids;
+  end if;
   state.round := c_round;
   state.passed_by := case when v_visited.has_passed then pgqueue.hash_of(p_kinds::text) else state.passed_by end;
   state.wake_at := least(state.wake_at, nullif(v_visited.wake_at, 'infinity'));
