@@ -315,9 +315,10 @@ export class Model {
           sentAt: this.began,
         });
       case 'deliver': {
-        // If the job that it was sent to has ended before the commit, that one has missed it.
+        // If the job that it was sent to has ended before the commit, that one has missed it, unless
+        // it is known to have received another. Nothing is known of one that was not kept.
         const holder = this.find(operation.holder ?? '');
-        const misses = holder && !isLive(holder) && !holder.hasReceived ? 1 : 0;
+        const misses = holder && !isLive(holder) && (holder.unkept || !holder.hasReceived) ? 1 : 0;
         const orEnqueue = { ...operation.jobs[0]!, queue };
         const message = { message: operation.message, sentAt: this.began, orEnqueue, misses };
         return holder?.isCancelled ? holder.unread.push(message) > 0 : this.deliver(message);

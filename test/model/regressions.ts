@@ -89,4 +89,10 @@ export const REGRESSIONS: Record<string, Operation[]> = {
     { do: 'complete', job: 'undo a' },
     { do: 'retry', job: 'undo a' },
   ],
+  'a job that is gone when its message commits counts as one that received none': [
+    { do: 'deliver', jobs: [{ name: 'a', unique: 'x', unkept: true }], message: 'm' },
+    { do: 'deliver', jobs: [{ name: 'b', unique: 'x' }], message: 'n', open: 'commit' },
+    { do: 'receive', job: 'a' },
+    { do: 'complete', job: 'a' },
+  ],
 };
