@@ -268,6 +268,27 @@ test("at SERIALIZABLE, completeWith does not conflict with another job's steps",
   ]);
 });
 
+test('above READ COMMITTED, completeWith outlasts a watcher that is just marking its job', async () => {
+  const [started, isMarked] = [gate(), gate()];
+  const work = async (job) => {
+    started.open();
+    await isMarked;
+    return job.completeWith(async (manager) => (await write(manager, job), 'done'));
+  };
+  const { queue } = await start({
+    typeorm: { isolationLevel: 'REPEATABLE READ' },
+    providers: [handler('marked', work, { maxAttempts: 1 })],
+  });
+  const { id } = await queue.enqueue('marked', 1);
+  await started;
+  const watcher = await session(db.directUrl, `begin; select pgqueue.watch_jobs('{${id}}')`);
+  isMarked.open();
+  const waiters = `select from pg_stat_activity where ${watcher.pid} = any (pg_blocking_pids(pid))`;
+  await until(async () => (await db.query(waiters)).length > 0);
+  await watcher.client.query('commit');
+  expect(await queue.result(id)).toBe('done');
+});
+
 test.each([
   [1, 'SERIALIZABLE'],
   [10, 'SERIALIZABLE'],

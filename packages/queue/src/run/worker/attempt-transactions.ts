@@ -66,7 +66,7 @@ export class AttemptTransactions {
         resumes = await Promise.all(
           attempts.flatMap((attempt) => this.writers.map((writer) => writer.pause(attempt))),
         );
-        await this.database.call(markWatched, { ids: attempts.map(({ id }) => id) });
+        await this.database.call(markWatched, { ids: attempts.map(({ id }) => id), waits: true });
       }
       return await this.transact(attempts, plan);
     } finally {

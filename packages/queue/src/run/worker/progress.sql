@@ -27,12 +27,16 @@ begin
   return to_json(array(select unnest(v_owned)::text except select unnest(v_saved)::text));
 end $$;
 
--- Marks jobs as watched, so that their changes are announced. It passes over those that are locked.
-create or replace function pgqueue.mark_watched(p_ids bigint[]) returns void
+-- Marks jobs as watched, so that their changes are announced. It passes over those that are locked,
+-- unless `p_waits`.
+create or replace function pgqueue.mark_watched(p_ids bigint[], p_waits boolean default false) returns void
 language plpgsql :pinned_plans as $$
 declare
   v_queue record;
 begin
+  if p_waits then
+    perform from pgqueue.job where id = any (p_ids) and watched is null order by id for update;
+  end if;
   for v_queue in
     with marked as (
       update pgqueue.job set watched = true
