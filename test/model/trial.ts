@@ -144,7 +144,11 @@ export class Trial {
     if (this.transaction || !operation.open) delete operation.isolated;
     if (this.transaction || operation.open) delete operation.slow;
     // In a race, each job of a call may fall on another side.
-    if (operation.do === 'enqueue' && this.transaction?.slow) operation.jobs.length = 1;
+    if (operation.do === 'enqueue' && this.transaction) {
+      const keys = operation.jobs.flatMap(({ unique }) => unique ?? []);
+      const meetsItself = !operation.open && new Set(keys).size < keys.length;
+      if (this.transaction.slow || meetsItself) operation.jobs.length = 1;
+    }
     if (operation.do === 'claim' && !operation.slow) return undefined;
     if (operation.do === 'deliver') {
       const key = { ...operation.jobs[0]!, queue: operation.queue ?? 'p' };
@@ -366,7 +370,10 @@ export class Trial {
     const { queue = 'p' } = operation as Of<'deliver'>;
     const key =
       operation.do === 'send' ? this.model.find(operation.job)! : { ...operation.jobs[0]!, queue };
-    return this.model.holderOf(key)?.name !== this.seenInTransaction().holderOf(key)?.name;
+    const holder = this.model.holderOf(key);
+    // It has not waited for the key, so it has made its own job.
+    if (!holder && operation.do === 'deliver') return false;
+    return holder?.name !== this.seenInTransaction().holderOf(key)?.name;
   }
 
   /** Some statements try for a lock and soon go on without it, which does not count. */
@@ -522,6 +529,8 @@ export class Trial {
       if (other.group && model.mayCountLate) return false;
       // Jobs that may crash their process are claimed apart.
       if (job.crashes || other.crashes || model.rivalsOf(other).length > 0) return false;
+      // It may have been waiting for the earlier job with its key, which only this claim has cancelled.
+      if (model.jobs.some((one) => one !== other && share('debounce', one, other))) return false;
       const lead = (job.priority ?? 0) - (other.priority ?? 0);
       if (lead !== 0) return lead > 0;
       return other.group === job.group && isNew(job) && isNew(other) && other.dueAt < job.dueAt;
