@@ -22,7 +22,8 @@ begin
   delete from pgqueue.step where job_id = any (p_ids);
   delete from pgqueue.step_failure where job_id = any (p_ids);
   delete from pgqueue.wait where job_id = any (p_ids);
-  delete from pgqueue.message where job_id = any (p_ids);
+  -- One that has yet to be passed on has a hint, which leads to forward_messages.
+  delete from pgqueue.message where job_id = any (p_ids) and (or_options is null or is_left);
   delete from pgqueue.message_key where job_id = any (p_ids);
   delete from pgqueue.kept_input where job_id = any (p_ids);
   delete from pgqueue.child_outcome where parent_id = any (p_ids);
