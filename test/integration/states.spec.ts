@@ -183,3 +183,67 @@ test.each([
   await admin.cancel((await queue.enqueue('nobody', null)).id);
   await expect(db.query(`set search_path = pgqueue; ${sql}`)).rejects.toMatchObject({ constraint });
 });
+
+describe('an end that would wait for an open transaction holds up no other', () => {
+  const stateOf = async (id) => (await admin.getJob(id)).state;
+
+  test('in a batch of outcomes', async () => {
+    const ids = (
+      await queue.enqueueMany(
+        'outcomes',
+        times(5, (payload) => ({ payload, unique: { key: `k${payload}`, for: '1h' } })),
+      )
+    ).map(({ id }) => id);
+    const hold = `begin; select from pgqueue.key_hold where job_id = ${ids[2]} for update`;
+    const lock = await session(db.directUrl, hold);
+    await work('outcomes', () => undefined, { concurrency: 5 });
+    await until(async () => (await count(`job where queue = 'outcomes'`)) === 1);
+    expect(await stateOf(ids[2])).toBe('running');
+    await lock.end();
+    await jobReaches(admin, ids[2], 'completed');
+  });
+
+  const claim = async (name, ids) => {
+    const [{ process }] = await db.query(
+      `select pgqueue.register_process(3600000, 3600000, '{}', '[]') as process`,
+    );
+    await db.query(`select pgqueue.claim_jobs_for($1, 1, $2, 2, 2, 20, 60000, '{}', false, 0)`, [
+      process,
+      name,
+    ]);
+    for (const id of ids) await admin.cancel(id);
+    return process;
+  };
+  // Each gets two jobs ready to end, and gives the SQL that ends them.
+  test.each(
+    Object.entries({
+      hints: async (name, ids) => `
+        select pgqueue.hint_jobs('{${ids}}', 'cancel'); select pgqueue.tend_queue('${name}')`,
+      deadlines: async (_, ids) => `
+        update pgqueue.job set deadline = now(), must_compensate = true where id in (${ids});
+        select pgqueue.expire_overdue(null, 'infinity')`,
+      rescues: async (name, ids) => `select pgqueue.retire_process(${await claim(name, ids)})`,
+      polls: async (name, ids) => `select pgqueue.poll('[]', ${await claim(name, ids)}, 1, '{}')`,
+      receipts: async (name, ids) => {
+        await db.query(`select pgqueue.read_jobs($1, max_jobs => 2)`, [name]);
+        for (const id of ids) await admin.cancel(id);
+        return `update pgqueue.receipt set expires_at = now(); select pgqueue.expire_receipts('${name}')`;
+      },
+    }),
+  )('in %s', async (name, prepare) => {
+    const flow = await queue.enqueueFlow({
+      stuck: { queue: name, payload: null },
+      other: { queue: 'unserved', payload: null },
+    });
+    const free = await queue.enqueue(name, null);
+    const sql = await prepare(name, [flow.stuck, free.id]);
+    const live = async () =>
+      (await db.query('select id from pgqueue.job where queue = $1', [name])).map(({ id }) => id);
+    const { manager, end } = await begin(client);
+    await admin.cancel(flow.other, { manager });
+    await until(async () => (await db.query(sql), (await live()).length < 2));
+    expect(await live()).toEqual([flow.stuck]);
+    await end('commit');
+    await until(async () => (await db.query(sql), (await live()).length === 0));
+  });
+});

@@ -168,22 +168,24 @@ declare
     "message": "Its reader neither completed nor failed this job within the visibility timeout."
   }}';
   v_now timestamptz := clock_timestamp();
-  v_receipt pgqueue.receipt;
+  v_reads record;
+  v_left bigint[];
 begin
-  for v_receipt in
-    select * from pgqueue.receipt where queue = p_queue and expires_at <= v_now
-    order by expires_at
-    limit 1000
-    for update skip locked
+  for v_reads in
+    select process_id, array_agg(distinct ticket) as tickets, array_agg(id) as ids, array_agg(job_id) as job_ids
+    from (
+      select * from pgqueue.receipt where queue = p_queue and expires_at <= v_now
+      order by expires_at
+      limit 1000
+      for update skip locked
+    ) r
+    where (select true from pgqueue.job where id = r.job_id for update skip locked)
+    group by process_id
   loop
-    perform from pgqueue.job where id = v_receipt.job_id for update skip locked;
-    continue when not found;
-    delete from pgqueue.receipt where id = v_receipt.id;
     -- This wakes the queue.
-    perform pgqueue.return_jobs(
-      v_receipt.process_id, array[v_receipt.ticket], jsonb_build_object(v_receipt.job_id, c_timeout)
-    );
-    perform pgqueue.close_reads(array[v_receipt.process_id], array[v_receipt.ticket], null);
+    v_left := pgqueue.try_move(v_reads.job_ids, 'return', v_reads.process_id, v_reads.tickets, c_timeout);
+    delete from pgqueue.receipt where id = any (v_reads.ids) and (job_id = any (v_left)) is not true;
+    perform pgqueue.close_reads(array[v_reads.process_id], v_reads.tickets, null);
   end loop;
 end $$;
 

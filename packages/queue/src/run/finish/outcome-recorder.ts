@@ -38,6 +38,9 @@ const COLLECT_MS = 20;
 const WATCHED_MS = 60_000;
 const RETRY_MS = 250;
 const DEFERRED_RETRY_MS = 1000;
+/** How long a part of a batch waits for a lock. The whole has already waited in vain. */
+const PART_WAIT_MS = 20;
+const LOCKED = 'Another transaction has locked it, or something that its end changes.';
 
 function weigh({ result, error }: Outcome): number {
   if (typeof result === 'string') return PLAIN_WEIGHT + result.length;
@@ -162,18 +165,22 @@ export class OutcomeRecorder {
 
   private send(batch: Outcome[]): Promise<void> {
     return sendInHalves(batch, {
-      send: (some) => this.sendTogether(some),
-      blamesAnItem: (error) => isDataError(error) || isStatementTimeout(error),
-      fail: ([outcome], error) => this.sendWithoutText(outcome!, messageOf(error)),
+      send: (some) => this.sendTogether(some, some === batch ? undefined : PART_WAIT_MS),
+      blamesAnItem: (error) =>
+        isDataError(error) || isStatementTimeout(error) || isLockTimeout(error),
+      fail: ([outcome], error) =>
+        isLockTimeout(error)
+          ? this.defer(outcome!, LOCKED)
+          : this.sendWithoutText(outcome!, messageOf(error)),
     });
   }
 
-  private async sendTogether(batch: Outcome[]): Promise<void> {
+  private async sendTogether(batch: Outcome[], waitMs?: number): Promise<void> {
     // A new term begins only after the last is known to be lost, so the rest share one term.
     const outcomes = batch.filter(({ attempt }) => !attempt.claim.term.isLost);
     const term = outcomes[0]?.attempt.claim.term;
     const counts = countByClaim(batch);
-    if (term && !(await this.store(term, outcomes))) return;
+    if (term && !(await this.store(term, outcomes, waitMs))) return;
 
     for (const [claim, count] of counts) {
       claim.unrecorded -= count;
@@ -186,9 +193,10 @@ export class OutcomeRecorder {
   }
 
   /** Throws only what an outcome may have caused. Gives false if the batch was not stored whole. */
-  private async store(term: LeaseTerm, outcomes: Outcome[]): Promise<boolean> {
+  private async store(term: LeaseTerm, outcomes: Outcome[], waitMs?: number): Promise<boolean> {
     const { signal } = this.abandoned;
     const args = argumentsFor(term, outcomes);
+    if (waitMs) args.waitMs = waitMs;
     let timeoutMs = timeoutFor(
       args.results ? outcomes.reduce((sum, one) => sum + weigh(one), 0) : 0,
     );
@@ -202,7 +210,10 @@ export class OutcomeRecorder {
         if (isDataError(error) || (outcomes.length > 1 && isStatementTimeout(error))) throw error;
         // One job's end can unblock very many others, so the statement may simply need longer.
         if (isStatementTimeout(error)) timeoutMs = Math.min(4 * timeoutMs, LONGEST_TIMEOUT_MS);
-        if (isLockTimeout(error) && (await this.isolateLocked(outcomes, via))) return false;
+        if (isLockTimeout(error)) {
+          if (await this.isolateLocked(outcomes, via)) return false;
+          throw error;
+        }
         if (!signal.aborted) this.failures.failed(messageOf(error));
         // Handlers that hold the whole pool may be waiting for these very jobs, so use the listener
         // connection.
@@ -219,7 +230,7 @@ export class OutcomeRecorder {
     else this.defer(outcome, reason);
   }
 
-  /** Goes on without the jobs whose rows another transaction holds. False if it finds none. */
+  /** Goes on without the jobs whose row or flow is locked, too many perhaps for halving. False if none is. */
   private async isolateLocked(outcomes: Outcome[], via?: ListenerConnection): Promise<boolean> {
     const ids = outcomes.map(({ attempt }) => attempt.id);
     const locked = new Set(await this.database.call(lockedJobs, { ids }, { via }).catch(() => []));
@@ -227,7 +238,7 @@ export class OutcomeRecorder {
     const free: Outcome[] = [];
     for (const outcome of outcomes) {
       if (!locked.has(outcome.attempt.id)) free.push(outcome);
-      else this.defer(outcome, 'Another transaction has locked it or its flow.');
+      else this.defer(outcome, LOCKED);
     }
     await this.send(free);
     return true;

@@ -5,12 +5,12 @@
 -- A process never reuses a ticket and gives each claimed job one outcome, so a job that carries this
 -- process and one of these tickets is still in the attempt that the outcome is about. For the same
 -- reason, sending the batch again after a lost reply changes nothing.
--- It gives up on a lock soon, since other outcomes wait behind it.
+-- It gives up on a lock after `p_wait_ms` or a second, since other outcomes wait behind it.
 -- Returns how many outcomes were accepted.
 create or replace function pgqueue.record_outcomes(
   p_process integer, p_tickets bigint[], p_completed bigint[], p_results jsonb, p_returns jsonb,
   p_closed bigint[], p_marked bigint[] default null, p_counts integer[] default null,
-  p_relied_on jsonb default null
+  p_relied_on jsonb default null, p_wait_ms integer default null
 ) returns integer
 language plpgsql :index_plans set lock_timeout = '1s' as $$
 declare
@@ -22,6 +22,9 @@ declare
   v_ticket bigint;
   v_first_ticket bigint;
 begin
+  if p_wait_ms is not null then
+    perform set_config('lock_timeout', p_wait_ms::text, true);
+  end if;
   if p_relied_on is not null then
     v_accepted := pgqueue.settle_owned(p_process, p_tickets, array(
       select json_array_elements_text(pgqueue.jobs_lacking_steps(p_relied_on))::bigint

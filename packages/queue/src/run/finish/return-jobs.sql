@@ -107,7 +107,7 @@ begin
 end $$;
 
 -- Expires the waiting jobs of all queues, in chunks until `p_until`. `p_cursor` is the deadline, in
--- microseconds, up to which that is done. A running job is aborted by its owner, and a locked one is left for
+-- microseconds, up to which that is done. A running job is aborted by its owner, and one that meets a lock is left for
 -- a later sweep from the front.
 create or replace function pgqueue.expire_overdue(p_cursor bigint, p_until timestamptz, out cursor bigint, out more boolean)
 language plpgsql :index_plans as $$
@@ -126,12 +126,42 @@ begin
       limit c_chunk
       for update skip locked
     ) overdue;
-    perform pgqueue.expire_jobs(v_chunk.ids);
+    perform pgqueue.try_move(v_chunk.ids, 'expire');
     more := v_chunk.is_full;
     v_from := case when more then v_chunk.last else c_now end;
     exit when not more or clock_timestamp() > p_until;
   end loop;
   cursor := pgqueue.to_micros(v_from);
+end $$;
+
+-- Moves jobs for a statement that serves many: a claim, a poll, a rescue or maintenance. A job's end reaches its
+-- flow, its children, its keys and more, and a user's open transaction may hold any of those. So this passes
+-- over each job whose move would wait, and returns their ids, or null. It finds them by halving, until `p_until`.
+-- The move 'return' gives each job `p_return`, as in return_jobs.
+create or replace function pgqueue.try_move(
+  p_ids bigint[], p_move text, p_process integer default null, p_tickets bigint[] default null, p_return jsonb default null,
+  p_until timestamptz default clock_timestamp() + interval '250 ms'
+) returns bigint[]
+language plpgsql set lock_timeout = '10ms' as $$
+declare
+  v_half integer := cardinality(p_ids) / 2;
+begin
+  case
+    when p_ids is null then null;
+    when p_move = 'cancel' then perform pgqueue.cancel_or_hint(p_ids);
+    when p_move = 'unblock' then perform pgqueue.unblock_jobs(p_ids);
+    when p_move = 'resume' then perform :on_resume(p_ids);
+    when p_move = 'expire' then perform pgqueue.expire_jobs(p_ids);
+    when p_move = 'return' then
+      perform pgqueue.return_jobs(p_process, p_tickets, (select jsonb_object_agg(id, p_return) from unnest(p_ids) id));
+  end case;
+  return null;
+exception when lock_not_available then
+  if v_half = 0 or clock_timestamp() > p_until then
+    return p_ids;
+  end if;
+  return pgqueue.try_move(p_ids[:v_half], p_move, p_process, p_tickets, p_return, p_until)
+    || pgqueue.try_move(p_ids[v_half + 1:], p_move, p_process, p_tickets, p_return, p_until);
 end $$;
 
 -- A job's errors with one more. Each failure rewrites the whole list, so the list stops growing: it

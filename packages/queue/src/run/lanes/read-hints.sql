@@ -142,7 +142,7 @@ begin
 end $$;
 
 -- Makes the moves that a queue's unread job hints ask for. With `more`, some are unread. With
--- `is_put_back`, a job is still locked, and has a new hint.
+-- `is_put_back`, a move has met a lock, and has a new hint.
 create or replace function pgqueue.take_job_hints(p_state pgqueue.queue_state, out more boolean, out is_put_back boolean)
 language plpgsql as $$
 declare
@@ -174,10 +174,10 @@ begin
   into v_moves
   from wanted;
 
-  perform pgqueue.cancel_or_hint(v_moves.cancel_ids), pgqueue.unblock_jobs(v_moves.unblock_ids);
-  if v_moves.resume_ids is not null then
-    perform :on_resume(v_moves.resume_ids);
-  end if;
+  insert into pgqueue.job_hint (queue, job_id, move)
+  select p_state.queue, unnest(pgqueue.try_move(ids, move)), move
+  from (values (v_moves.cancel_ids, 'cancel'), (v_moves.unblock_ids, 'unblock'), (v_moves.resume_ids, 'resume')) free (ids, move)
+  where ids is not null;
+  is_put_back := found or v_moves.is_put_back;
   more := v_moves.more;
-  is_put_back := v_moves.is_put_back;
 end $$;

@@ -25,7 +25,7 @@ begin
   return to_json(v_retired);
 end $$;
 
--- Ends a lease and fails the attempts that it still holds. Jobs that are locked just now are left
+-- Ends a lease and fails the attempts that it still holds. Jobs that meet a lock just now are left
 -- for the next rescue, and the process's row stays, marked lost, until none is left.
 -- Returns {taken: how many jobs, dead: the first of those that had no attempt left, deaths: how many}.
 create or replace function pgqueue.retire_process(p_process integer) returns json
@@ -34,8 +34,8 @@ declare
   v_was_lost boolean;
   v_tickets bigint[];
   v_ids bigint[];
-  v_returns jsonb;
-  v_taken integer := 0;
+  v_held bigint[];
+  v_left bigint[];
 begin
   select lost into v_was_lost from pgqueue.process where id = p_process for update;
   update pgqueue.process set lost = true where id = p_process;
@@ -55,18 +55,10 @@ begin
   from pgqueue.claim c, unnest(c.job_ids) id
   where c.process_id = p_process;
 
-  select jsonb_object_agg(id, jsonb_build_object('crashed', true, 'error', jsonb_build_object(
-    'name', 'PgQueueError',
-    'code', 'JOB_LOST',
-    'message', 'The process that held this job died or stopped renewing its lease.'
-  )))
-  into v_returns
-  from (
-    select id from pgqueue.job where id = any (v_ids) and process_id = p_process for update skip locked
-  ) held;
-  if v_returns is not null then
-    v_taken := pgqueue.return_jobs(p_process, v_tickets, v_returns);
-  end if;
+  v_held := array(select id from pgqueue.job where id = any (v_ids) and process_id = p_process for update skip locked);
+  v_left := pgqueue.try_move(nullif(v_held, '{}'), 'return', p_process, v_tickets, '{"crashed": true, "error": {
+    "name": "PgQueueError", "code": "JOB_LOST", "message": "The process that held this job died or stopped renewing its lease."
+  }}');
 
   if not exists (select from pgqueue.job where id = any (v_ids) and process_id = p_process) then
     delete from pgqueue.claim where process_id = p_process;
@@ -74,11 +66,11 @@ begin
   end if;
   perform pgqueue.apply_declarations();
   return (
-    select json_build_object('taken', v_taken, 'deaths', count(*), 'dead', (array_agg(
+    select json_build_object('taken', cardinality(v_held) - coalesce(cardinality(v_left), 0), 'deaths', count(*), 'dead', (array_agg(
       json_build_object('id', id::text, 'queue', queue, 'attempt', attempt, 'group', nullif(group_key, ''))
     ))[:100])
     from pgqueue.dead_job
-    where id = any (array(select key::bigint from jsonb_object_keys(v_returns) key))
+    where id = any (v_held)
   );
 end $$;
 
@@ -99,7 +91,8 @@ exception when insufficient_privilege then
 end $$;
 
 -- A claim whose reply was lost has still happened. This hands back the jobs of every claim, from the first
--- ticket to the last, that the process does not know to be open, and withdraws such offers.
+-- ticket to the last, that the process does not know to be open, and withdraws such offers. A claim
+-- with a job that meets a lock stays for the next poll.
 create or replace function pgqueue.release_unheard_claims(
   p_process integer, p_last_ticket bigint, p_open_tickets bigint[], p_first_ticket bigint default 0
 ) returns void
@@ -114,11 +107,9 @@ begin
     select ticket, job_ids from pgqueue.claim
     where process_id = p_process and ticket between p_first_ticket and p_last_ticket and ticket <> all (p_open_tickets)
   loop
-    perform pgqueue.record_outcomes(
-      p_process, array[v_claim.ticket], '{}', null,
-      (select jsonb_object_agg(id, '{}'::jsonb) from unnest(v_claim.job_ids) id),
-      array[v_claim.ticket]
-    );
+    if pgqueue.try_move(v_claim.job_ids, 'return', p_process, array[v_claim.ticket], '{}') is null then
+      delete from pgqueue.claim where process_id = p_process and ticket = v_claim.ticket;
+    end if;
   end loop;
 end $$;
 
