@@ -4,6 +4,8 @@ import { freeName, type Job } from './model.js';
 import type { Limits, Of, Operation } from './operations.js';
 import { type Command, HOUR, optionsOf, type Rig, type Run } from './rig.js';
 
+export const isSame = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
+
 /** The queue has done what the model forbids. Shrinking keeps to one `kind`. */
 export class Fault extends Error {
   constructor(

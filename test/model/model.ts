@@ -116,6 +116,8 @@ export class Model {
   /** For a second, a new limit may go on counting the jobs that ran before it. */
   mayCountLate = false;
   throttles: { job: Job; until: number }[] = [];
+  /** The unique keys that an open transaction has taken. No job is made with one until it closes. */
+  takenKeys: Options[] = [];
 
   /** Jobs whose end has yet to affect others. Those of one operation end together. */
   private ended: Job[] = [];
@@ -357,9 +359,11 @@ export class Model {
         return this.expire();
       case 'crash':
         return this.crash();
+      case 'close':
+        for (const ended of this.jobs.filter((one) => !isLive(one))) this.passOn(ended, this.now);
+        return;
       case 'claim':
       case 'deafen':
-      case 'close':
         return;
       case 'step':
       case 'reserve':
@@ -631,16 +635,7 @@ export class Model {
   private followUp(): void {
     const now = this.tick();
     for (let job; (job = this.ended.shift());) {
-      // After three jobs in a row that received nothing, a message stays where it is.
-      for (const message of job.unread.filter((one) => one.orEnqueue)) {
-        const misses = job.hasReceived ? 0 : (message.misses ?? 0) + 1;
-        if (misses > 2) continue;
-        job.unread.splice(job.unread.indexOf(message), 1);
-        const known = this.jobs.length;
-        this.deliver({ ...message, misses });
-        // The jobs that one operation makes in this way have no fixed order.
-        for (const made of this.jobs.slice(known)) made.joined[1] = now;
-      }
+      this.passOn(job, now);
       const wait = job.parent?.wait;
       if (job.isFirstFailure && wait?.failFast && wait.children!.includes(job))
         for (const sibling of wait.children!.filter(isLive)) this.cancel(sibling);
@@ -648,6 +643,20 @@ export class Model {
       if (job.hasCompleted || (job.state === 'dead' && !job.isUndone)) continue;
       this.cancelChildren(job, this.undoOf(job) !== undefined);
       this.cancelNext(job);
+    }
+  }
+
+  /** An ended job's messages go to the next with its key, unless three in a row have received nothing. */
+  private passOn(job: Job, now: number): void {
+    const isPutOff = !this.holderOf(job) && this.takenKeys.some((key) => share('unique', key, job));
+    for (const message of job.unread.filter((one) => one.orEnqueue)) {
+      const misses = job.hasReceived ? 0 : (message.misses ?? 0) + 1;
+      if (misses > 2 || isPutOff) continue;
+      job.unread.splice(job.unread.indexOf(message), 1);
+      const known = this.jobs.length;
+      this.deliver({ ...message, misses });
+      // The jobs that one operation makes in this way have no fixed order.
+      for (const made of this.jobs.slice(known)) made.joined[1] = now;
     }
   }
 

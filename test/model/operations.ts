@@ -85,6 +85,10 @@ export type Operation = (
 
 export type Of<Kind> = Operation & { do: Kind };
 
+const COMMANDS: string[] = [...ENDINGS, 'step', 'reserve', 'sleep', 'receive', 'children'];
+/** Whether a running job's handler does it. */
+export const isCommand = (operation: Operation): boolean => COMMANDS.includes(operation.do);
+
 const FEATURES = [
   ...['queues', 'groups', 'ordering', 'priorities', 'delays', 'attempts', 'tags', 'unkept'],
   ...['unique', 'replace', 'hold', 'debounce', 'throttle', 'flows', 'failures', 'crashes'],

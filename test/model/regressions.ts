@@ -95,4 +95,42 @@ export const REGRESSIONS: Record<string, Operation[]> = {
     { do: 'receive', job: 'a' },
     { do: 'complete', job: 'a' },
   ],
+  'the death of a parent whose child is being retried holds up no other outcome': [
+    { do: 'enqueue', jobs: [{ name: 'a' }] },
+    { do: 'children', job: 'a', jobs: [{ name: 'b' }] },
+    { do: 'die', job: 'b' },
+    { do: 'reserve', job: 'a' },
+    { do: 'retry', job: 'b', open: 'commit' },
+    { do: 'die', job: 'a' },
+  ],
+  'a message outlasts a job that is not kept, while a transaction has taken its key': [
+    { do: 'deliver', jobs: [{ name: 'a', unique: 'x', unkept: true }], message: 'm' },
+    { do: 'cancel', job: 'a' },
+    { do: 'deliver', jobs: [{ name: 'b', unique: 'x' }], message: 'n', open: 'commit' },
+    { do: 'complete', job: 'a' },
+    { do: 'close' },
+    { do: 'receive', job: 'b' },
+  ],
+  'a replacement that a held key has dropped stays dropped at its commit': [
+    { do: 'enqueue', jobs: [{ name: 'a', unique: 'x', hold: 1 }] },
+    { do: 'complete', job: 'a' },
+    {
+      do: 'enqueue',
+      jobs: [{ name: 'b' }, { name: 'c', unique: 'x', replace: true }],
+      open: 'commit',
+    },
+    { do: 'deliver', jobs: [{ name: 'd', unique: 'x' }], message: 'm' },
+    { do: 'sleep', job: 'd' },
+  ],
+  'a duplicate is dropped before the commit that a replacement in its call waits for': [
+    { do: 'enqueue', jobs: [{ name: 'a', unique: 'x', delay: 1 }] },
+    { do: 'cancel', job: 'a', open: 'commit' },
+    {
+      do: 'enqueue',
+      jobs: [
+        { name: 'b', unique: 'x' },
+        { name: 'c', unique: 'x', replace: true },
+      ],
+    },
+  ],
 };
