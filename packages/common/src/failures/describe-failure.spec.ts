@@ -22,6 +22,35 @@ describe('maskError', () => {
     expect(masked(message, payload)).toBe(expected);
   });
 
+  it.each([
+    [
+      'ungültige Eingabesyntax für Typ uuid: »a«b«',
+      'ungültige Eingabesyntax für Typ uuid: [masked]',
+    ],
+    [
+      'la valeur « 99999 » est en dehors des limites',
+      'la valeur [masked] est en dehors des limites',
+    ],
+    ['"uuid"型の入力構文が不正です: "a"b"', '[masked]'],
+  ])('masks a value that Postgres quotes in %j, whatever holds its error', (message, expected) => {
+    const driver = Object.assign(new Error(message), { code: '22P02' });
+    const cause = { originalCode: '22P02', originalMessage: message };
+    const prisma = { code: 'P2007', meta: { driverAdapterError: { cause } } };
+    expect(maskError(driver).message).toBe(expected);
+    for (const holds of [{ cause: driver }, { original: driver }, prisma]) {
+      const error = Object.assign(new Error(`In "pay": ${message}`), holds);
+      expect(maskError(error).message).toBe(`In "pay": ${expected}`);
+    }
+  });
+
+  it.each([{ code: '23505' }, { code: '22023' }, { code: '22003', routine: 'exec_stmt_raise' }])(
+    'keeps the names in an error with %j',
+    (fields) => {
+      const error = Object.assign(new Error('Not for "orders"'), fields);
+      expect(maskError(error).message).toBe('Not for "orders"');
+    },
+  );
+
   it('masks causes and stacks, and a stack that the payload holds', () => {
     const payload = { to: 'ada@example.com', trace: 'x\n    at secretPlace (/home/ada/a.js:1:2)' };
     const cause = Object.assign(new TypeError(`Refused ${payload.to}`), { code: 'E550' });
