@@ -177,7 +177,12 @@ describe.each(NAMES)('%s', (name) => {
       expect(await values.get(text, { manager })).toBeUndefined();
     });
     const read = () => values.getMany([text, count]);
-    expect(await app.get(Locks).run(name, read)).toEqual(['kept', 2]);
+    const locks = app.get(Locks);
+    await layer.transaction(async (manager) => {
+      await locks.run(name, () => 1, { manager });
+      await expect(locks.run(name, read, { wait: 0 })).rejects.toMatchObject({ code: 'LOCK_BUSY' });
+    });
+    expect(await locks.run(name, read)).toEqual(['kept', 2]);
   });
 
   test('a savepoint takes only its own jobs with it', async () => {
@@ -573,6 +578,14 @@ describe.each(NAMES)('%s', (name) => {
     const unreadable = await run((job) => job.completeWith((tx) => layer.run(tx, cast)));
     stored.push(JSON.stringify(unreadable.errors));
     expect(stored[1]).toContain('for type integer: [masked]');
+    // No English rule knows these words, which stand for those of another language.
+    const unworded = cast.replace(`x')::int`, `z')::bit`);
+    stored.push(
+      JSON.stringify(
+        (await run((job) => job.completeWith((tx) => layer.run(tx, unworded)))).errors,
+      ),
+    );
+    expect(stored[2]).toContain('[masked] is not a valid binary digit');
     if (name === 'Prisma') {
       const { errors } = await run(() => layer.root.note.create({ data: { txet: value } }));
       expect(errors[0].message).toMatch(/note.create.*Argument `text` is missing/);

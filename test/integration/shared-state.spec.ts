@@ -38,12 +38,13 @@ async function start(options = {}, through: { url: string; directUrl: string } =
   };
 }
 
+const heldKeys = async () => (await one.admin.locks()).map(({ key }) => key);
+
 const locking = (job) =>
   ({
     inside: () => job.step('work', () => one.locks.run('step', () => 'stepped')),
     around: () => one.locks.run('step', () => job.sleep('nap', '1h')).catch(({ code }) => code),
-    completing: () =>
-      job.completeWith(() => one.locks.run('step', () => 1).catch(({ message }) => message)),
+    completing: () => job.completeWith(() => one.locks.run('step', () => 1).then(heldKeys)),
   })[job.payload]();
 
 const one = await start({
@@ -457,15 +458,41 @@ describe('locks', () => {
     await expect(locks.run('', () => 1)).rejects.toMatchObject(refusal('INVALID_NAME'));
   });
 
-  test('a workflow may lock inside a step, but not around one or in its transaction, whoever enqueued it', async () => {
+  test('a workflow may lock inside a step or its transaction, but not around a step, whoever enqueued it', async () => {
     const { locks, queue } = one;
     const run = async (how: string) => queue.result((await queue.enqueue('locking', how)).id);
     expect(await locks.run('enqueuer', () => run('inside'))).toBe('stepped');
     expect(await run('around')).toBe('INVALID_STATE');
-    expect(await run('completing')).toMatch(/free before the commit/);
+    expect(await run('completing')).toEqual(['step']);
+    await until(async () => (await heldKeys()).length === 0);
   });
 
-  test('are refused in an ambient transaction, and pass a full pool at any isolation level', async () => {
+  test('a transaction keeps its lock until it commits or rolls back, and may take it again', async () => {
+    await db.query('create table balance as select 0 as cents');
+    let inside = 0;
+    const add = async (manager) => {
+      expect(++inside).toBe(1);
+      const [{ cents }] = await manager.query('table balance');
+      await manager.query('update balance set cents = $1', [cents + 1]);
+      inside--;
+    };
+    // More than the pool holds, so the waiters have all its connections.
+    const ends = times(6, (n) =>
+      one.dataSource.transaction(async (manager) => {
+        const run = () => one.locks.run('balance', () => add(manager), { manager });
+        await Promise.all([run(), run()]);
+        await expect(one.locks.run('balance', () => 1, { wait: 0 })).rejects.toMatchObject(
+          refusal('LOCK_BUSY'),
+        );
+        if (n % 3 === 0) throw new Error('undone');
+      }),
+    );
+    const errors = await Promise.all(ends.map((end) => end.catch(({ message }) => message)));
+    expect(errors.filter(Boolean)).toEqual(['undone', 'undone']);
+    expect(await one.locks.run('balance', () => db.query('table balance'))).toEqual([{ cents: 8 }]);
+  });
+
+  test('join no transaction above READ COMMITTED, and pass a full pool at any isolation level', async () => {
     const strict = await createDatabase();
     await strict.query(
       `alter database ${strict.name} set default_transaction_isolation = serializable`,
@@ -477,7 +504,7 @@ describe('locks', () => {
     await app.values.set('held', 1);
     await app.dataSource.transaction(async (manager) => {
       await expect(ambient.run(manager, () => app.locks.run('k', () => 1))).rejects.toMatchObject(
-        refusal('INVALID_STATE', /inside a transaction/),
+        refusal('INVALID_STATE', /above READ COMMITTED/),
       );
       // This write first fails at its lock timeout, which must leave the listener usable.
       const holder = await session(strict.directUrl, 'begin; delete from pgqueue.shared_value');

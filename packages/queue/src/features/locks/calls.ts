@@ -9,6 +9,10 @@ export const changeLocks = sqlFunction('change_locks').typed<{
   states: RequestState[];
 } | null>();
 
+/** Replies with null above READ COMMITTED. */
+export const lockingTransaction = sqlFunction('locking_transaction').typed();
+export const endedTransactions = sqlFunction('ended_transactions').typed<string[]>();
+
 // These reply with JSON as text, in which no key can be mistaken for something that the codec has encoded.
 export const ownLocks = sqlFunction('own_locks').typed<string>();
 export const readLocks = sqlFunction('list_locks').typed<string>();

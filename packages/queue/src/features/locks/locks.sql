@@ -114,6 +114,21 @@ begin
   ));
 end $$;
 
+-- The id of the caller's transaction, or null if it keeps one snapshot, which is older than any lock it takes.
+create or replace function pgqueue.locking_transaction() returns text
+language sql as $$
+  select pg_current_xact_id()::text where current_setting('transaction_isolation') like 'read %committed'
+$$;
+
+-- Those of these transactions that have ended. An id with no age is yet to be drawn: a failover has lost it.
+create or replace function pgqueue.ended_transactions(p_ids text[]) returns json
+language sql stable as $$
+  select to_json(array(
+    select id::text from unnest(p_ids::xid8[]) id
+    where pg_visible_in_snapshot(id, pg_current_snapshot()) or age(id::xid) <= 0
+  ))
+$$;
+
 -- Frees the locks of processes that have gone.
 create or replace function pgqueue.locks_on_declare() returns void
 language plpgsql as $$

@@ -2,6 +2,7 @@ import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   callback,
+  type CallerTransaction,
   clearTimeout,
   type Duration,
   duration,
@@ -11,12 +12,15 @@ import {
   PgQueueError,
   refuseExtra,
   setTimeout,
+  settlesWithin,
   text,
+  unchecked,
 } from '@pg-queue/common';
 import type { Core, Feature } from '../../run/feature.js';
 import type { LeaseTerm } from '../../run/ownership/lease-term.js';
 import { Lease } from '../../run/ownership/lease.js';
 import { isInTransaction } from '../../run/worker/scope.js';
+import { KeptLocks } from './kept-locks.js';
 import { MAX_WAITERS, type Request, TermLocks } from './term-locks.js';
 
 /** What the work of `Locks.run` is given. */
@@ -31,22 +35,28 @@ export interface HeldLock {
 export interface LockOptions {
   /** How long to wait for the lock. It is `'30s'` by default, and 0 only tries. */
   wait?: Duration;
+  /** The data layer's transaction, as for `enqueue`. The lock is held until that ends. */
+  manager?: object;
 }
 
 export const LOCK_KEY = text(1024, 'INVALID_NAME');
-const RULES = { wait: duration(0, MAX_TIMER_MS) };
+const RULES = { wait: duration(0, MAX_TIMER_MS), manager: unchecked };
 const DEFAULT_WAIT_MS = 30_000;
 const MAX_OPEN_CALLS = 10_000;
 /** How long even a call that does not wait gives a lost lease to be replaced. */
 const NEW_TERM_MS = 2000;
 const SPARE_LINGER_MS = 1000;
 
-type Held = { locks: TermLocks; request: Request; owner: Locks };
-const enclosing = new AsyncLocalStorage<Held[]>();
+interface Work {
+  owner: Locks;
+  key: string;
+  hasEnded?: boolean;
+}
+const enclosing = new AsyncLocalStorage<Work[]>();
 
 /** The calls whose work the running code is inside. What an ended call has left running is not inside it. */
-export function enclosingLocks(): Held[] {
-  return enclosing.getStore()?.filter(({ locks, request }) => locks.open.has(request.call)) ?? [];
+export function enclosingLocks(): Work[] {
+  return enclosing.getStore()?.filter(({ hasEnded }) => !hasEnded) ?? [];
 }
 
 /** Lets one piece of work at a time run in the whole cluster. A lock holds no connection. */
@@ -57,6 +67,7 @@ export class Locks {
   /**
    * Runs `work` once it alone holds the key, and settles as that does. Waiters go in order. It rejects
    * with `LOCK_BUSY` if the wait ends first, and with `LOCK_LOST` if the work may not have been alone.
+   * In a transaction, the key stays held until that ends.
    */
   async run<Result>(
     key: string,
@@ -71,47 +82,63 @@ export class Locks {
       'INVALID_NAME',
     );
     callback()(work, 'The work of run');
-    const { wait = DEFAULT_WAIT_MS } = parseOptions(options, RULES, 'run');
-    if (isInTransaction() || this.feature.core.host.ambientTransaction() !== undefined) {
+    const { wait = DEFAULT_WAIT_MS, manager } = parseOptions(options, RULES, 'run');
+    const transaction = this.feature.core.enqueuer.transactionFor({ manager }, 'run');
+    if (!transaction && isInTransaction()) {
       const message =
-        'Locks.run was called inside a transaction, so the lock would be free before the commit. ' +
-        'Open the transaction inside the work of run.';
+        'Locks.run is inside a transaction that it cannot join, so the lock would be free before ' +
+        'the commit. Pass its manager, or open the transaction inside the work of run.';
       throw new PgQueueError('INVALID_STATE', message);
     }
     const outer = enclosingLocks();
-    if (outer.some(({ owner, request }) => owner === this && request.key === key)) {
+    if (outer.some((held) => held.owner === this && held.key === key)) {
       const message =
         'This code already holds the lock that it asks for, and would wait for itself.';
       throw new PgQueueError('INVALID_STATE', message);
     }
 
-    const deadline = performance.now() + wait;
-    this.feature.enter();
-    try {
-      for (;;) {
-        const locks = this.feature.current() ?? (await this.feature.next(deadline));
-        const request = locks.request(key, wait > 0 ? deadline : undefined);
-        let result: Result;
-        try {
-          const turn = await request.turn;
-          if (turn === 'lost') continue;
-          if (turn !== 'held') throw refusal(turn, wait);
-          const lock = {
-            token: BigInt(request.token!),
-            get signal(): AbortSignal {
-              return request.signal;
-            },
-          };
-          result = await enclosing.run([...outer, { locks, request, owner: this }], work, lock);
-        } finally {
-          await locks.remove(request);
-        }
-        if (request.lostFor) throw request.lostFor;
-        return result;
+    const perform = async (request: Request): Promise<Result> => {
+      const own: Work = { owner: this, key };
+      const lock = {
+        token: BigInt(request.token!),
+        get signal(): AbortSignal {
+          return request.signal;
+        },
+      };
+      try {
+        return await enclosing.run([...outer, own], work, lock);
+      } finally {
+        own.hasEnded = true;
       }
-    } finally {
-      this.feature.leave();
-    }
+    };
+    if (transaction) return this.runIn(transaction, key, wait, perform);
+    const request = await this.feature.take(key, wait);
+    const result = await perform(request).finally(() => this.feature.free(request));
+    if (request.lostFor) throw request.lostFor;
+    return result;
+  }
+
+  /** A transaction takes a key once. Its calls for that key share the lock, one after another. */
+  private async runIn<Result>(
+    transaction: CallerTransaction,
+    key: string,
+    wait: number,
+    perform: (request: Request) => Promise<Result>,
+  ): Promise<Result> {
+    const kept = await this.feature.kept.of(transaction);
+    const before = kept.get(key);
+    let taken: Request | undefined;
+    const run = async (): Promise<Result> => {
+      if (before && !(await settlesWithin(before, wait))) throw refusal('busy', wait);
+      const request = (await before) ?? (taken = await this.feature.take(key, wait));
+      const result = request.lostFor ? undefined : await perform(request);
+      if (request.lostFor) throw request.lostFor;
+      return result as Result;
+    };
+    const running = run();
+    const holder = async (): Promise<Request | undefined> => taken ?? before;
+    kept.set(key, running.then(holder, holder));
+    return running;
   }
 }
 
@@ -131,6 +158,7 @@ function refusal(turn: 'busy' | 'full', waitMs: number): PgQueueError {
 export class LocksFeature implements Feature {
   static readonly provides = [Locks];
   readonly services = [new Locks(this)];
+  readonly kept: KeptLocks;
   // What is made for one call serves the later ones, so it must not keep that call's async context.
   private readonly context = new AsyncResource('PgQueueLocks');
   private readonly terms = new Map<LeaseTerm, TermLocks>();
@@ -141,17 +169,42 @@ export class LocksFeature implements Feature {
   private onIdle?: () => void;
   private isClosed = false;
 
-  constructor(readonly core: Core) {}
+  constructor(readonly core: Core) {
+    this.kept = new KeptLocks(core, (request) => this.free(request));
+  }
 
-  enter(): void {
+  /** Resolves to a request that holds the key, and must be given to `free`. */
+  async take(key: string, wait: number): Promise<Request> {
     if (this.calls >= MAX_OPEN_CALLS) {
       const message = `This process already holds or waits for ${MAX_OPEN_CALLS} locks, which is the limit.`;
       throw new PgQueueError('BACKLOG_FULL', message);
     }
+    const deadline = performance.now() + wait;
+    let turn;
     this.calls++;
+    try {
+      for (;;) {
+        const locks = this.current() ?? (await this.next(deadline));
+        const request = locks.request(key, wait > 0 ? deadline : undefined);
+        try {
+          turn = await request.turn;
+        } finally {
+          if (turn !== 'held') await locks.remove(request);
+        }
+        if (turn === 'held') return request;
+        if (turn !== 'lost') throw refusal(turn, wait);
+      }
+    } finally {
+      if (turn !== 'held') this.leave();
+    }
   }
 
-  leave(): void {
+  async free(request: Request): Promise<void> {
+    await request.locks.remove(request);
+    this.leave();
+  }
+
+  private leave(): void {
     if (--this.calls === 0) this.onIdle?.();
     const { spare } = this;
     if (!spare) return;
@@ -162,7 +215,7 @@ export class LocksFeature implements Feature {
   }
 
   /** The locks of the lease's term, if there is one now. */
-  current(): TermLocks | undefined {
+  private current(): TermLocks | undefined {
     if (this.isClosed)
       throw new PgQueueError('SHUTTING_DOWN', 'The app is closing, and takes no more locks.');
     const { lease } = this;
@@ -171,7 +224,7 @@ export class LocksFeature implements Feature {
   }
 
   /** Waits for a term to begin. Its callers go on in the order in which they came. */
-  async next(deadline: number): Promise<TermLocks> {
+  private async next(deadline: number): Promise<TermLocks> {
     const giveUpAt = Math.max(deadline, performance.now() + NEW_TERM_MS);
     do {
       await (this.lease

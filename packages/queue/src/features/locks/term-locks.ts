@@ -39,6 +39,7 @@ export class Request {
   private controller?: AbortController;
 
   constructor(
+    readonly locks: TermLocks,
     readonly call: number,
     readonly key: string,
     /** A time of `performance.now()`. Without one, the call does not wait. */
@@ -104,7 +105,7 @@ export class TermLocks {
   }
 
   request(key: string, deadline: number | undefined): Request {
-    const request = new Request(++this.lastCall, key, deadline);
+    const request = new Request(this, ++this.lastCall, key, deadline);
     this.open.set(request.call, request);
     this.changes.add({ add: request });
     return request;
