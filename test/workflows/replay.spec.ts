@@ -61,6 +61,7 @@ const { app, queue, logs } = await startApp(db, {
   pollInterval: '1h',
   providers: [
     handler('work', (job) => work(job), options),
+    handler('batched', ([job]: any) => work(job), { ...options, batch: { size: 2 } }),
     handler('single', (job) => work(job), { concurrency: 1 }),
     handler(Checked, (job) => work(job), options),
     handler(defineQueue('mostly plain', { schema: deployed }), (job) => work(job), options),
@@ -356,6 +357,22 @@ describe('a catch that has rethrown', () => {
 
 describe('a deploy', () => {
   const first = async (job) => (await step(job, 'charge'), job.sleep('nap', '1d'));
+
+  test.each([
+    ['inside another', 'work', (job, inner) => job.step('outer', inner)],
+    ['in a batch handler', 'batched', (_, inner) => inner()],
+  ])('that renames a step %s is logged, and unchanged code is not', async (_, name, around) => {
+    work = (job) =>
+      around(job, async () => {
+        await step(job, job.attempt < 3 ? `${name} charge` : `${name} pay`);
+        if (job.attempt === 2) await step(job, `${name} receipt`);
+        if (job.attempt < 3) throw new Error('again');
+      });
+    await run(name);
+    expect(logs.filter((line) => line.includes(`before the stored "${name} `))).toEqual([
+      expect.stringContaining(`starts "${name} pay"`),
+    ]);
+  });
 
   test('that renames a step holds the job, until it says so', async () => {
     work = first;

@@ -264,10 +264,12 @@ export class Journal {
     if (this.options.isUndoing) ({ entries, owed: this.owed } = wayToUndo(entries));
     for (const entry of entries) {
       this.entries.set(entry.name, entry);
+      // It keeps its stored position if its call does not come, so no other may get that.
+      if (!entry.isOptional && isSettled(entry))
+        this.lastPosition = Math.max(this.lastPosition, entry.position ?? 0);
       entry.isOptional ||= this.options.isUnordered;
     }
     this.script.read(this.options.isUnordered || this.options.isUndoing);
-    this.lastPosition = this.script.outcomes[0]?.position ?? 0;
     this.isLoaded = true;
     for (const admit of this.beforeLoad.splice(0)) admit();
   }
@@ -525,7 +527,7 @@ export class Journal {
     call.isAside ||= !this.isCaughtUp;
     if (isNew && request.added && !request.within && !this.options.isUndoing)
       this.writer.note(ADDED + entry.name, { result: JSON.stringify(call.after ?? null) });
-    const suspect = isNew && !call.isAside && !request.added && this.script.takeSuspect(call);
+    const suspect = isNew && !request.added && this.script.takeSuspect(call);
     // It may be called beside this one, later in the turn.
     if (suspect)
       this.host.afterTurn(() => this.calls.has(suspect.name) || this.host.warn(suspect, request));

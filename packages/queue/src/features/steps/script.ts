@@ -17,6 +17,9 @@ export class Script {
   inexact?: Entry;
   /** The last step whose place is unknown: one from before the journal, or after a failure that is tried again. */
   private unplaced?: Entry;
+  /** The step that was stored last, if it was inside another, which therefore runs again. */
+  private lastInner?: Entry;
+  private isUnordered?: boolean;
   /** The steps with a compensation from before the journal. */
   private readonly oldOwed: Entry[] = [];
 
@@ -27,8 +30,11 @@ export class Script {
 
   /** Takes in the entries, once they are loaded. */
   read(mayBeSkipped?: boolean): void {
+    this.isUnordered = mayBeSkipped;
+    let last: Entry | undefined;
     for (const entry of this.entries.values()) {
       if (entry.kind === 'note') continue;
+      if (isSettled(entry) && entry.savedAt! > (last?.savedAt ?? 0)) last = entry;
       if (entry.isOptional) {
         const hadPlace = entry.position === undefined ? isOld(entry) : entry.state === 'done';
         if (entry.kind === 'step' && hadPlace && entry.savedAt! > (this.unplaced?.savedAt ?? 0))
@@ -39,6 +45,8 @@ export class Script {
       else if (entry.state === 'open') this.begun.add(entry);
     }
     this.outcomes.sort((a, b) => b.position! - a.position!);
+    if (last?.state === 'done' && last.position === undefined && !isOld(last))
+      this.lastInner = last;
   }
 
   /** The call whose outcome is next, if it has come. */
@@ -82,12 +90,16 @@ export class Script {
   }
 
   /** Gives, once, a stored step that this new call may be under another name. Unchanged code may do the same. */
-  takeSuspect({ after }: Call): Entry | undefined {
-    const { unplaced } = this;
-    if (!unplaced) return undefined;
+  takeSuspect({ after, request, isAside }: Call): Entry | undefined {
+    const { unplaced, lastInner } = this;
+    if (request.within) {
+      this.lastInner = undefined;
+      return lastInner;
+    }
+    if (!unplaced || isAside) return undefined;
     const cause = this.entries.get(after as string);
     const hasFailedAgain = cause?.state !== 'done' && (cause?.failures ?? 0) > 1;
-    if (unplaced.position !== undefined && !hasFailedAgain) return undefined;
+    if (unplaced.position !== undefined && !hasFailedAgain && !this.isUnordered) return undefined;
     this.unplaced = undefined;
     return unplaced;
   }
