@@ -1,14 +1,13 @@
-import { symlinkSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { cliFor } from '../integration/cli-harness.js';
 import {
   bundled,
   createDatabase,
-  createScratch,
+  createModuleFolder,
   freePort,
   readSource,
-  ROOT,
   startProcess,
   until,
 } from '../support/index.js';
@@ -17,8 +16,7 @@ const page = readSource('docs/getting-started.md');
 const db = await createDatabase();
 process.env.DATABASE_URL = db.directUrl;
 
-const { path } = createScratch();
-symlinkSync(join(ROOT, 'node_modules'), join(path, 'node_modules'));
+const path = createModuleFolder();
 for (const [, name, code] of page.matchAll(/```ts\n\/\/ (\S+)\n([^]*?)```/g)) {
   writeFileSync(join(path, name), code);
 }

@@ -76,7 +76,7 @@ export function createDatabase(server?: { url: string }): Promise<TestDatabase> 
   return copyOf('template1', server);
 }
 
-/** A database on the shared server that has the queue's schema. A copy costs a tenth of an install. */
+/** A database on the shared server that has the queue's schema. A copy is cheaper than an install. */
 export function databaseWithSchema(): Promise<TestDatabase> {
   return copyOf(process.env.TEST_TEMPLATE!);
 }

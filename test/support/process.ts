@@ -110,7 +110,7 @@ export function startProcess<Message = unknown>(
 }
 
 /**
- * A TypeScript program compiled with its libraries, which then starts in a fifth of the time. The
+ * A TypeScript program compiled with its libraries, which then starts sooner. The
  * files of a run share it. `checkout` gives the folder with its packages, if `version` is not ours.
  */
 export function bundled(file: URL, version = '', checkout = (): string => ROOT): string {
