@@ -84,7 +84,7 @@ function isAffected(operation: Operation, job: Job): boolean {
   return isLive(job) || job.state === 'dead';
 }
 
-function suits(operation: Operation, job: Job, { ids, transaction }: Scene): boolean {
+function suits(operation: Operation, job: Job, { model, ids, transaction }: Scene): boolean {
   // Nobody can know of a job, or of its start, before that is committed.
   const earlier = transaction?.slow ? transaction.slow.before.find(job.name) : job;
   const later = transaction?.view.find(job.name) ?? job;
@@ -92,6 +92,9 @@ function suits(operation: Operation, job: Job, { ids, transaction }: Scene): boo
   if (!isCommand(operation)) {
     // Whether a job that is not kept has gone yet is left open.
     if ([job, later].some((one) => one.state === 'deleted' && one.unkept)) return false;
+    // So is whether it is scheduled or blocked, while the order of its key is.
+    if (operation.do === 'retry' && model.statesOf(job).join() === 'scheduled,blocked')
+      return false;
     return !(job.undoes && (operation.do === 'send' || operation.do === 'update'));
   }
   if (job.state !== 'running' || earlier.state !== 'running') return false;

@@ -51,6 +51,8 @@ export interface Job extends Options {
   isParked?: boolean;
   children: Job[];
   unread: Message[];
+  /** The message that its run was started with. It is that run's, even if the job is then replaced. */
+  inHand?: Message;
   hasReceived?: boolean;
   messageKeys: string[];
   /** The result of its step that has a compensation. */
@@ -155,7 +157,7 @@ export class Model {
   statesOf(job: Job): string[] {
     if (job.state !== 'waiting') return [job.isCancelled && isLive(job) ? 'cancelled' : job.state];
     if (this.waitsFor(job).length > 0) return ['blocked'];
-    const state = this.isDue(job) ? 'ready' : job.isParked ? 'blocked' : 'scheduled';
+    const state = job.dueAt <= this.now ? 'ready' : job.isParked ? 'blocked' : 'scheduled';
     return this.rivalsOf(job).length > 0 ? [state, 'blocked'] : [state];
   }
 
@@ -173,7 +175,8 @@ export class Model {
   /** Whether nothing of its own or of its group keeps it from starting. */
   isEligible(job: Job): boolean {
     const { queue, group } = job;
-    if (job.state !== 'waiting' || !this.isDue(job) || this.waitsFor(job).length > 0) return false;
+    if (job.state !== 'waiting' || job.dueAt > this.now || this.waitsFor(job).length > 0)
+      return false;
     if (this.isOutdated(job) || !this.handlerOf(job)) return false;
     if (!group) return true;
     const { groupConcurrency, groupRateLimit } = this.limitsOf(job);
@@ -213,6 +216,7 @@ export class Model {
   start(job: Job): void {
     Object.assign(job, { state: 'running', runs: job.runs + 1, isHead: true, isParked: false });
     job.attempt++;
+    job.inHand = job.wait?.do === 'receive' ? job.unread[0] : undefined;
     job.handlerAttempts = this.handlerOf(job) === 'made' ? MADE_ATTEMPTS : MAX_ATTEMPTS;
     const { rateLimit, groupRateLimit } = this.limitsOf(job);
     const count = (name: string): number => (this.starts[name] = (this.starts[name] ?? 0) + 1);
@@ -254,10 +258,6 @@ export class Model {
 
   private limitsOf({ queue, group }: Job): Limits {
     return { ...this.limits[scope(queue)], ...this.limits[scope(queue, group)] };
-  }
-
-  private isDue(job: Job): boolean {
-    return job.dueAt <= this.now || (job.isParked === true && this.hasAnswer(job));
   }
 
   private lineOf(job: Job): Job[] {
@@ -565,18 +565,20 @@ export class Model {
   private passWait(job: Job): boolean {
     const { wait } = job;
     if (!wait) return true;
-    if (!this.hasAnswer(job)) {
+    if (!job.inHand && !this.hasAnswer(job)) {
       job.attempt--;
       this.putBack(job, wait.until);
       job.isParked = job.state === 'waiting' && wait.do !== 'sleep';
       return false;
     }
-    const message = wait.do === 'receive' ? job.unread.shift()?.message : undefined;
+    const message = wait.do === 'receive' ? (job.inHand ?? job.unread[0])?.message : undefined;
+    for (const one of this.jobs.filter((other) => other === job || share('unique', job, other)))
+      one.unread = one.unread.filter((unread) => unread.message !== message);
     job.told.push(wait.children?.map((child) => child.outcome ?? 'cancelled') ?? message ?? null);
     if (message) job.hasReceived = true;
     if (wait.children?.some(hasFailed) ?? (wait.do === 'receive' && !message)) job.badNews = wait;
     // Attempts count from the last wait that ended.
-    Object.assign(job, { wait: undefined, attempt: 1 });
+    Object.assign(job, { wait: undefined, inHand: undefined, attempt: 1 });
     return true;
   }
 
@@ -644,6 +646,9 @@ export class Model {
       this.cancelChildren(job, this.undoOf(job) !== undefined);
       this.cancelNext(job);
     }
+    // It stays due if a retried child takes the answer away again. Its run then parks once more.
+    for (const job of this.jobs.filter((one) => one.isParked && this.hasAnswer(one)))
+      job.dueAt = Math.min(job.dueAt, now);
   }
 
   /** An ended job's messages go to the next with its key, unless three in a row have received nothing. */

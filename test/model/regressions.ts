@@ -133,4 +133,12 @@ export const REGRESSIONS: Record<string, Operation[]> = {
       ],
     },
   ],
+  'a run keeps the message that it was started with, and no job that replaces it gets that': [
+    { do: 'enqueue', jobs: [{ name: 'a', unique: 'x' }] },
+    { do: 'receive', job: 'a' },
+    { do: 'send', job: 'a', message: 'm' },
+    { do: 'enqueue', jobs: [{ name: 'b', unique: 'x', replace: true }] },
+    { do: 'complete', job: 'a' },
+    { do: 'receive', job: 'b' },
+  ],
 };
