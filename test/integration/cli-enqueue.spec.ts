@@ -68,7 +68,8 @@ test.each([
     '',
     /Line 11002: .* not valid JSON/,
   ],
-  ['a number that overflows', '{"n": 1e999}', '', /Line 1: .*"n" is Infinity/],
+  ['a number that overflows', '{"n": 1e999}', '', /Line 1: .* would lose digits/],
+  ['a long fraction', '1.5\n[1234567890123456.78]', '', /Line 2: .* would lose digits/],
   ['Latin-1', Buffer.from('1\n"secret é"', 'latin1'), '', /Line 2: It is not UTF-8/],
   [
     'a large payload',

@@ -76,10 +76,12 @@ export function parseInput(text: string, subject: string, advice = ''): unknown 
   }
 }
 
-/** A payload that someone has typed is stored with the same digits, or refused. */
-export function parsePayload(text: string): unknown {
-  const payload = parseInput(text, 'The payload');
-  if (roundedNumbers(text).every((number) => typeof parseJson(number) === 'string')) return payload;
+/** A payload is stored with the digits that it was given, or refused. */
+export function parsePayload(text: string, subject = 'The payload', advice?: string): unknown {
+  const payload = parseInput(text, subject, advice);
+  // A number can lose digits only if it has over 15, or an exponent. Most lines of a file have neither.
+  const rounded = /[\d.]{16}|\de/i.test(text) ? roundedNumbers(text) : [];
+  if (rounded.every((number) => typeof parseJson(number) === 'string')) return payload;
   throw new PgQueueError(
     'INVALID_PAYLOAD',
     'A number in the payload would lose digits. Put it in quotes.',

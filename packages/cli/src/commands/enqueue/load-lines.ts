@@ -1,6 +1,6 @@
 import { messageOf, PgQueueError } from '@pg-queue/common';
 import type { JobLoader } from '@pg-queue/queue';
-import { parseInput } from '../../input.js';
+import { parsePayload } from '../../input.js';
 
 /** What to make of the lines of a JSON Lines file. */
 export interface Load {
@@ -37,7 +37,7 @@ export async function loadLines(
     }
     const text = decode(line);
     if (text.trim() === '') return false;
-    value = parseInput(
+    value = parsePayload(
       text,
       'It',
       ' Each line must be one whole JSON value, ending in LF or CRLF.',
