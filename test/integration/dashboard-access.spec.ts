@@ -86,7 +86,11 @@ describe.each(['express', 'fastify'] as const)('on %s, under a prefix', (platfor
     async (path) => {
       const url = `${base}/${path}`;
       const queue = `${platform} ${path}`;
-      expect((await fetch(url)).status).toBe(403);
+      const refused = await fetch(url);
+      expect([refused.status, await refused.text()]).toEqual([
+        403,
+        expect.stringMatching(/^Access is denied. Sign in/),
+      ]);
       expect((await callDashboard(url, 'GET queues')).status).toBe(403);
       expect((await callDashboard(url, 'POST pause', { queue })).status).toBe(403);
       expect(await isPaused(queue)).toBe(false);
@@ -230,4 +234,13 @@ test('shows the PgQueueModule that it names', async () => {
   expect(await db.query('SELECT queue, paused FROM billing.queue_stats')).toEqual([
     { queue: 'invoice', paused: true },
   ]);
+});
+
+test('an app’s own filter answers a refusal, such as with its sign-in', async () => {
+  const signIn = { catch: (_, host) => host.switchToHttp().getResponse().redirect('/sign-in') };
+  const { origin } = await startDashboards(db, [Dashboard.forRoot({ authorize })], {
+    configure: (app) => app.useGlobalFilters(signIn),
+  });
+  const { headers } = await fetch(`${origin}/queues`, { redirect: 'manual' });
+  expect(headers.get('location')).toBe('/sign-in');
 });

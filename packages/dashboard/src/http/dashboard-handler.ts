@@ -75,12 +75,6 @@ export function createDashboardHandler(
     const query = new URLSearchParams(request.url?.replace(/^[^?]*/, ''));
     const name = query.get('call');
     const isRead = request.method === 'GET' || request.method === 'HEAD';
-    if ((await authorize(request)) !== true) {
-      if (!isRead || name !== null) throw new Refusal(403, 'Access is denied.');
-      response.statusCode = 403;
-      response.setHeader('content-type', 'text/plain; charset=utf-8');
-      return DENIED;
-    }
     if (!isRead && request.method !== 'POST') throw new Refusal(405, 'Use GET or POST.');
     if (isRead && name === null) {
       response.setHeader('content-type', 'text/html; charset=utf-8');
@@ -107,6 +101,7 @@ export function createDashboardHandler(
     try {
       const headers = { ...SECURITY_HEADERS, 'content-type': 'application/json; charset=utf-8' };
       for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
+      if ((await authorize(request)) !== true) return denyAccess(response);
       const body = await answer(request, response);
       // The page tells times by this clock, since the viewer's may be wrong.
       if (!response.headersSent) response.setHeader('x-pg-queue-now', Date.now());
@@ -118,6 +113,16 @@ export function createDashboardHandler(
       response.end(JSON.stringify({ error: refusal?.message ?? 'That failed. The log says why.' }));
     }
   };
+}
+
+/** A browser that asks for the page gets text, and the page's own calls get JSON. */
+export function denyAccess(response: ServerResponse): void {
+  const isCall = response.req.headers['x-pg-queue'] !== undefined;
+  const type = `${isCall ? 'application/json' : 'text/plain'}; charset=utf-8`;
+  response.writeHead(403, { ...SECURITY_HEADERS, 'content-type': type });
+  response.end(
+    isCall ? JSON.stringify({ error: 'Access is denied. Reload the page to sign in.' }) : DENIED,
+  );
 }
 
 function named<Call>(calls: ReadonlyMap<string, Call>, name: string): Call {

@@ -1,9 +1,12 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import {
+  type ArgumentsHost,
   type CanActivate,
+  Catch,
   ConfigurableModuleBuilder,
   Controller,
   type DynamicModule,
+  type ExceptionFilter,
   type ExecutionContext,
   ForbiddenException,
   Get,
@@ -14,15 +17,20 @@ import {
   Post,
   Res,
   type Type,
+  UseFilters,
   UseGuards,
   VERSION_NEUTRAL,
 } from '@nestjs/common';
-import { ModuleRef } from '@nestjs/core';
+import { ApplicationConfig, ModuleRef } from '@nestjs/core';
 import { isObservable, lastValueFrom } from 'rxjs';
 import { DEFAULT_MODULE, getPgQueueToken, moduleName, PgQueueError } from '@pg-queue/common';
 import { QueueEngine } from '@pg-queue/queue';
 import { dashboardSources } from '../api/sources.js';
-import { createDashboardHandler, type DashboardHandler } from '../http/dashboard-handler.js';
+import {
+  createDashboardHandler,
+  type DashboardHandler,
+  denyAccess,
+} from '../http/dashboard-handler.js';
 import { DENIED } from '../http/request.js';
 import {
   assertClosed,
@@ -145,12 +153,13 @@ class LateGuards implements CanActivate {
 function createController({ path = 'queues', guards = [] }: PgQueueDashboardOptions): Type {
   @Controller({ path, version: VERSION_NEUTRAL })
   @UseGuards(...guards, LateGuards)
+  @UseFilters(createRefusalFilter())
   class PgQueueDashboardController {
     constructor(@Inject(HANDLER) private readonly handler: DashboardHandler) {}
 
     @Get()
     read(@Res() reply: Reply): Promise<void> {
-      const response = 'hijack' in reply ? takeOver(reply) : reply;
+      const response = takeOver(reply);
       return this.handler(response.req, response);
     }
 
@@ -163,8 +172,34 @@ function createController({ path = 'queues', guards = [] }: PgQueueDashboardOpti
   return PgQueueDashboardController;
 }
 
+/**
+ * Gives a refused viewer words in place of Nest's JSON. A controller's filter goes before the app's own, which
+ * may send a browser to its sign-in. So this one matches only in an app that has none.
+ */
+function createRefusalFilter(): Type<ExceptionFilter> {
+  let app: ApplicationConfig;
+  class UnfilteredRefusal {
+    static [Symbol.hasInstance](error: unknown): boolean {
+      const filters = [...app.getGlobalFilters(), ...app.getGlobalRequestFilters()];
+      return error instanceof ForbiddenException && filters.length === 0;
+    }
+  }
+  @Catch(UnfilteredRefusal)
+  class RefusalFilter implements ExceptionFilter {
+    constructor(@Inject(ApplicationConfig) config: ApplicationConfig) {
+      app = config;
+    }
+
+    catch(_: unknown, host: ArgumentsHost): void {
+      denyAccess(takeOver(host.switchToHttp().getResponse<Reply>()));
+    }
+  }
+  return RefusalFilter;
+}
+
 /** Keeps the headers that the app's hooks and guards have set, such as a renewed session cookie. */
-function takeOver(reply: FastifyReply): ServerResponse {
+function takeOver(reply: Reply): ServerResponse {
+  if (!('hijack' in reply)) return reply;
   reply.hijack();
   // Fastify has read the body. The handler looks for it where Express's parsers put it.
   Object.assign(reply.raw.req, { body: reply.request.body });
