@@ -447,6 +447,23 @@ describe('an action touches what the screen shows', () => {
     expect(await page.locator('main button').allTextContents()).toEqual(['Delete']);
   });
 
+  test('a group beyond the thousand that are listed can be found and changed', async () => {
+    await database.query(`select pgqueue.set_policy('crowd', 'g' || n, '{"pauseMs": null}')
+      from generate_series(1000, 2001) n`);
+    await queue.enqueue('crowd', 1, { group: 'g2001' });
+    await open('queue?queue=crowd&text=g2000');
+    await card('Groups with their own rules').getByText('Resume', { exact: true }).click();
+    await sees('That group has no rules of its own.');
+    await card('Busiest and most delayed groups').getByText('Resume', { exact: true }).click();
+    await sees('Resumed g2001 in crowd.');
+    await open('queue?queue=crowd');
+    await page.locator('[type=search]').fill('g1999');
+    await page.keyboard.press('Enter');
+    await page.waitForURL(/queue=crowd&text=g1999/);
+    await database.query(`select pgqueue.set_policy('crowd', 'g' || n, '{"pauseMs": 0}')
+      from generate_series(1000, 2001) n`);
+  });
+
   test('a pause trims its group and points out an unknown one, and a double click resumes one', async () => {
     await admin.pause('line');
     await many('line', 3, (n) => ({ group: n ? 'globex' : 'acme' }));

@@ -76,7 +76,7 @@ test('an argument that a call does not take is refused', async () => {
     [schedules, 'list', {}],
   ];
   for (const name of ['retry', 'cancel', 'delete']) calls.push([admin, name, id, {}]);
-  calls.push([admin, 'stats', 'extra', {}], [admin, 'getPolicy', 'extra']);
+  calls.push([admin, 'stats', 'extra', {}], [admin, 'getPolicy', 'extra', {}]);
   for (const name of ['redrive', 'pause', 'resume', 'resetLimits'])
     calls.push([admin, name, 'extra', {}]);
   for (const name of ['listJobs', 'cancelMany', 'deleteMany'])

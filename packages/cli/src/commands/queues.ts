@@ -36,22 +36,15 @@ export function addQueueCommands(cli: Cli): void {
     .action(async (queue: string) => {
       const { admin, insights } = await cli.connect();
       warnIfUnused(await admin.stats(queue), output);
-      const [busiest, policy] = await Promise.all([
-        insights.busiestGroups(queue),
-        admin.getPolicy(queue),
-      ]);
-      const groups = busiest.groups.map((one) => ({
-        ...one,
-        paused: policy.groups.some(({ group, paused }) => paused && group === one.group),
-      }));
-      const rows = groups.map((one) => [
+      const busiest = await insights.busiestGroups(queue);
+      const rows = busiest.groups.map((one) => [
         one.group,
         one.ready,
         span(one.lagMs),
         notes(one.paused && 'paused'),
       ]);
       const caveat = busiest.hasEveryLag ? '' : ' Another group may have waited longer.';
-      output.data({ ...busiest, groups }, [
+      output.data(busiest, [
         ...table(['GROUP', 'READY', 'LAG', 'NOTES'], rows, 'No group has ready jobs.'),
         ...paragraph(busiest.isSampled && `The counts are estimates.${caveat}`),
       ]);
@@ -159,7 +152,7 @@ type Status = QueueStats & Partial<SurveyedStats> & { stamp: string };
 
 /** The stamp is read first, so that it is never newer than the pause which is shown beside it. */
 async function statsOfPart({ admin }: Connection, queue: string, part: JobFilter): Promise<Status> {
-  const policy = await admin.getPolicy(queue);
+  const policy = await admin.getPolicy(queue, { group: part.group });
   const { stamp } = policy.groups.find(({ group }) => group === part.group) ?? policy;
   return { ...(await admin.stats(queue, part)), stamp };
 }

@@ -74,7 +74,7 @@ export function createReads(
     queues: () => insights.queues(),
     activity: () => insights.activity(),
     history: (input) => insights.history(input),
-    policy: ({ queue }) => admin.getPolicy(queue as string),
+    policy: ({ queue, ...options }) => admin.getPolicy(queue as string, options),
     job: ({ id }) => redactedJob(sources, redactor, id as string),
     flow: ({ id }) => insights.flow(id as string),
     processes: () => insights.processes(),

@@ -1,5 +1,4 @@
 import type { ComponentChildren, JSX } from 'preact';
-import type { Reply } from '../data/api.js';
 import { compact, count, sum } from '../data/format.js';
 import { link } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
@@ -11,8 +10,8 @@ import { heldOf, Lag, orphansOf, QueueStatus, QueueTiles } from '../parts/queue-
 import { Time } from '../parts/values.js';
 
 export function Queue({ route, queues }: PageProps): JSX.Element {
-  const { queue = '' } = route.params;
-  const policy = useRead('policy', { queue }, 5000);
+  const { queue = '', text: group } = route.params;
+  const policy = useRead('policy', { queue, group }, 5000);
   const stats = queues.data?.find((one) => one.queue === queue);
   const orphans = stats && orphansOf(stats);
   const { stamp, paused = false, pausedUntil: until } = policy.data ?? {};
@@ -55,33 +54,24 @@ export function Queue({ route, queues }: PageProps): JSX.Element {
       </Await>
       <History route={route} />
       <Kinds queue={queue} />
-      {policy.data && <BusiestGroups queue={queue} policy={policy.data} />}
-      <Await read={policy}>{(data) => <PolicyCards queue={queue} policy={data} />}</Await>
+      <BusiestGroups queue={queue} />
+      <Await read={policy}>
+        {(data) => <PolicyCards queue={queue} sought={group} policy={data} />}
+      </Await>
     </>
   );
 }
 
-function BusiestGroups({
-  queue,
-  policy,
-}: {
-  queue: string;
-  policy: Reply<'policy'>;
-}): ComponentChildren {
+function BusiestGroups({ queue }: { queue: string }): ComponentChildren {
   const busiest = useRead('groups', { queue }, 5000).data;
   if (!busiest?.groups.length) return null;
   const doubt = busiest.hasEveryLag
     ? 'counts are estimated'
     : 'from a sample: another group may have waited longer';
-  const buttonFor = (group: string): JSX.Element => {
-    const { paused = false, stamp = policy.stamp } =
-      policy.groups.find((one) => one.group === group) ?? {};
-    return <PauseButton queue={queue} group={group} stamp={stamp} paused={paused} />;
-  };
   return (
     <Card title="Busiest and most delayed groups" aside={busiest.isSampled && doubt}>
       <Table columns={['Group', '#Ready', '#Lag', '']}>
-        {busiest.groups.map(({ group, ready, lagMs }) => (
+        {busiest.groups.map(({ group, ready, lagMs, stamp, paused }) => (
           <tr key={group}>
             <td class="wide">
               <a class="name" title={group} href={link('jobs', { queue, group, state: 'ready' })}>
@@ -92,7 +82,9 @@ function BusiestGroups({
             <td class="number">
               <Lag ms={lagMs} />
             </td>
-            <td class="number">{buttonFor(group)}</td>
+            <td class="number">
+              <PauseButton queue={queue} group={group} stamp={stamp} paused={paused} />
+            </td>
           </tr>
         ))}
       </Table>

@@ -1,7 +1,7 @@
 import { type ComponentChildren, type JSX, toChildArray } from 'preact';
 import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
 import type { QueueStats } from '../data/api.js';
-import { go, type Route } from '../data/route.js';
+import { go, type Route, type Params } from '../data/route.js';
 import type { Loaded } from '../data/use-read.js';
 
 /** What every page gets. The queues are read once, for the navigation and the page alike. */
@@ -129,10 +129,16 @@ export function Facts({ of }: { of: Record<string, ComponentChildren> }): JSX.El
 }
 
 /** One box, whose text goes into the address. */
-export function Search(props: { page: string; text?: string; placeholder: string }): JSX.Element {
+export function Search(props: {
+  page: string;
+  params?: Params;
+  text?: string;
+  placeholder: string;
+}): JSX.Element {
   const onSubmit = (event: Event): void => {
     event.preventDefault();
     go(props.page, {
+      ...props.params,
       text: (new FormData(event.target as HTMLFormElement).get('text') as string).trim(),
     });
   };

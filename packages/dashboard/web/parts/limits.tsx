@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import { type Reply, write } from '../data/api.js';
 import { count, exactDuration, TIME_UNITS, unitOf } from '../data/format.js';
 import { Action, change, Dialog } from './action.js';
-import { Card, Facts, Table } from './layout.js';
+import { Card, Facts, Search, Table } from './layout.js';
 import { GroupField, nameOf, PauseButton, type Scope, useScope } from './pause.js';
 import { Name, Pill, Time } from './values.js';
 
@@ -184,12 +184,18 @@ function Limit(props: Scope & { name: LimitName; own: Limits; base: Limits }): C
   );
 }
 
+/** How many groups `getPolicy` lists at most. */
+const LISTED_GROUPS = 1000;
+
 /** A queue's limits, and the groups that are paused or have their own. */
 export function PolicyCards({
   queue,
+  sought,
   policy,
 }: {
   queue: string;
+  /** The one group that `policy` was asked for. */
+  sought?: string;
   policy: Reply<'policy'>;
 }): JSX.Element {
   const { declared, overrides, groups, stamp } = policy;
@@ -230,6 +236,15 @@ export function PolicyCards({
       <Card title="Limits" aside={<ChangeLimits queue={queue} stamp={stamp} current={current} />}>
         <Facts of={Object.fromEntries(limits)} />
       </Card>
+      {(sought || rows.length >= LISTED_GROUPS) && (
+        <Search
+          page="queue"
+          params={{ queue }}
+          text={sought}
+          placeholder={`A group’s whole name. The list ends after ${count(LISTED_GROUPS)}`}
+        />
+      )}
+      {sought && rows.length === 0 && <p class="notice">That group has no rules of its own.</p>}
       {rows.length > 0 && (
         <Card title="Groups with their own rules">
           <Table columns={['Group', 'Status', 'Resumes', 'Jobs at once', 'Starts', '']}>

@@ -45,8 +45,8 @@ export function useScope({
     if (fixed || typed === '') return { queue, group: fixed, stamp };
     const group = typed.trim();
     if (!group) throw new Error('The group is only spaces. Empty the box to mean the whole queue.');
-    const { groups } = await afresh(() => read('policy', { queue }));
-    if (groups.some((one) => one.group === group))
+    const { groups } = await afresh(() => read('policy', { queue, group }));
+    if (groups.length > 0)
       throw new Error(
         `The group “${group}” has rules of its own. Use its row on the queue’s page.`,
       );

@@ -266,10 +266,11 @@ export class QueueAdmin {
     await this.setPolicy(queue, scope, limit ? { forget: limit } : { limits: null });
   }
 
-  /** A queue's pauses and limits. */
-  async getPolicy(queue: QueueRef, ...extra: []): Promise<QueuePolicy> {
-    refuseExtra(extra, 'getPolicy', 'only a queue');
-    const policy = await this.database.call(getPolicy, { queue: queueName(queue) });
+  /** A queue's pauses and limits. With `group`, no other group is listed. */
+  async getPolicy(queue: QueueRef, ...rest: [options?: { group?: string }]): Promise<QueuePolicy> {
+    const options = lastOptions(rest, 'getPolicy', 'a queue and options');
+    const { group = null } = parseOptions(options, { group: GROUP_RULES.group }, 'getPolicy');
+    const policy = await this.database.call(getPolicy, { queue: queueName(queue), group });
     for (const group of policy.groups) withDates(group, 'pausedUntil');
     return withDates(policy, 'pausedUntil');
   }

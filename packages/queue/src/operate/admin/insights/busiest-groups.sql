@@ -76,7 +76,9 @@ begin
           'ready', case when total > 0 then round(total) else (
             select count(*) + cardinality(array_positions(coalesce(v_gated_groups, '{}'), name))
             from pgqueue.scan_lanes(p_queue, '{ready}', name, null, 1000)
-          ) end
+          ) end,
+          'paused', exists (select from pgqueue.policy where queue = p_queue and group_key = name and paused_until > v_now),
+          'stamp', pgqueue.policy_stamp(p_queue, name)
         )
         from ranked
         where by_size <= 10 or by_age <= 5

@@ -131,7 +131,7 @@ export interface DeathListener {
 
 /** A queue's ten groups with the most ready jobs, and the five that have waited longest. */
 export interface BusiestGroups {
-  groups: { group: string; ready: number; lagMs: number }[];
+  groups: { group: string; ready: number; lagMs: number; paused: boolean; stamp: string }[];
   /** Whether the counts are estimates. */
   isSampled: boolean;
   /** False if there were too many groups to look at each, so that one may have waited longer. */

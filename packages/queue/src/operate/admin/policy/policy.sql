@@ -143,8 +143,8 @@ begin
   end loop;
 end $$;
 
--- A queue's rules, and those of its first thousand groups that have their own, as a QueuePolicy.
-create or replace function pgqueue.get_policy(p_queue text) returns json
+-- A queue's rules, and those of its first thousand groups that have their own, or only of `p_group`, as a QueuePolicy.
+create or replace function pgqueue.get_policy(p_queue text, p_group text default null) returns json
 language plpgsql stable :pinned_plans as $$
 begin
   return (
@@ -162,7 +162,8 @@ begin
           'overrides', g.overrides, 'stamp', pgqueue.policy_stamp(p_queue, g.group_key)
         )
         from pgqueue.policy g
-        where g.queue = p_queue and g.group_key > '' and (g.paused_until > now() or g.overrides <> '{}')
+        where g.queue = p_queue and g.group_key > '' and g.group_key = coalesce(p_group, g.group_key)
+          and (g.paused_until > now() or g.overrides <> '{}')
         order by g.group_key
         limit 1000
       )

@@ -59,7 +59,7 @@ export interface Policy {
   pausedUntil: Date | null;
   /** Each limit whole, or null if it is lifted. A rate limit's `per` is in milliseconds. */
   overrides: { [Name in keyof Limits]?: Limits[Name] | null };
-  /** Changes with the pause and the limits. A group that is not listed has the stamp of its queue. */
+  /** Changes with the pause and the limits. A group with no rules of its own has the stamp of its queue. */
   stamp: string;
 }
 
@@ -67,7 +67,7 @@ export interface Policy {
 export interface QueuePolicy extends Policy {
   /** The handler's limits. */
   declared: Limits;
-  /** The first 1000 groups that are paused or have limits of their own. */
+  /** The first 1000 groups that are paused or have limits of their own. For a later one, give its `group`. */
   groups: (Policy & { group: string })[];
 }
 
