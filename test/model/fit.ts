@@ -37,7 +37,7 @@ export function fit(given: Operation, scene: Scene): Operation | undefined {
       // `completeWith` has ended its job for senders before its outcome is sent.
       if (!key.unique || transaction?.slow?.operation.do === 'completeWith') return undefined;
       const seen = operation.open ? transaction?.seenIn(model) : transaction?.slow?.before;
-      return { ...operation, holder: (seen ?? model).holderOf(key)?.name };
+      return { ...operation, holder: (seen ?? model).takerOf(key)?.name };
     }
     case 'flow': {
       const names = operation.jobs.map(({ name }) => name);

@@ -91,7 +91,7 @@ export const freeName = (name: string, isTaken: (name: string) => boolean): stri
   isTaken(name) ? freeName(`${name}+`, isTaken) : name;
 const hasFailed = (child: Job): boolean => (child.outcome ?? 'completed') !== 'completed';
 /** With `unique.for`, a job that is cancelled while it runs does not free its key. */
-const keepsKey = (job: Job): boolean => Boolean(job.isCancelled && job.hold);
+const keepsKey = (job: Job): boolean => Boolean(job.isCancelled && job.hold && !job.isReplaced);
 const hasSteps = (job: Job): boolean => job.told.length > 0 || job.wait !== undefined;
 const inScope = (a: Options, b: Options): boolean => a.queue === b.queue && a.group === b.group;
 export const share = (
@@ -234,6 +234,13 @@ export class Model {
         share('unique', job, other) &&
         isLive(other) &&
         !(other.isCancelled || other.isReplaced || other.undoes),
+    );
+  }
+
+  /** The job that gets a message for this key. One that is stopping passes it on when its handler ends. */
+  takerOf(job: Options): Job | undefined {
+    return (
+      this.holderOf(job) ?? this.jobs.find((one) => share('unique', job, one) && keepsKey(one))
     );
   }
 
@@ -414,9 +421,8 @@ export class Model {
         return { job: holder.name, duplicate: true };
       }
       unread = holder.unread.splice(0);
-      holder.hold = undefined;
-      if (holder.state === 'running') holder.isReplaced = true;
-      else this.cancel(holder);
+      holder.isReplaced = true;
+      if (holder.state !== 'running') this.cancel(holder);
     }
     if (taken && !(holder && given.replace)) return { job: taken.name, duplicate: true };
 
@@ -508,12 +514,9 @@ export class Model {
 
   private deliver(message: Message): boolean {
     const given = message.orEnqueue!;
-    const earlier = this.jobs.filter((job) => share('unique', given, job));
-    for (const job of earlier) job.keyHeldUntil = undefined;
-    // That one passes it on when its handler ends.
-    const stopping = this.holderOf(given) ? undefined : earlier.find(keepsKey);
-    if (stopping) return stopping.unread.push(message) > 0;
-    return this.send(this.holderOf(given) ?? this.add(given), message);
+    for (const job of this.jobs) if (share('unique', given, job)) job.keyHeldUntil = undefined;
+    const taker = this.takerOf(given) ?? this.add(given);
+    return taker.isCancelled ? taker.unread.push(message) > 0 : this.send(taker, message);
   }
 
   private crash(): void {
@@ -621,7 +624,7 @@ export class Model {
       job.isUndone = true;
       for (const child of job.children.filter(isLive)) child.outcome = undefined;
     }
-    if (isLive(job) && job.hold) job.keyHeldUntil = this.now + job.hold;
+    if (isLive(job) && job.hold && !job.isReplaced) job.keyHeldUntil = this.now + job.hold;
     Object.assign(job, { isHead: false, isParked: false, isCancelled: false, isReplaced: false });
     job.isFirstFailure =
       state !== 'completed' && !job.outcome && !job.parent?.wait?.children?.some(hasFailed);

@@ -268,6 +268,14 @@ export async function startRig(server?: { url: string }) {
 
     /** Sends the claims, outcomes and messages of `work` in a transaction that outlasts it. */
     async slowly<T>(client: ClientBase, work: () => Promise<T>): Promise<T> {
+      // A process that has no reply yet holds its claims open, and does not hand them back as unheard.
+      const term = engine.lease.term!;
+      const tickets = [...term.openClaims].map(({ ticket }) => ticket);
+      const known = term.knownClaims.bind(term);
+      term.knownClaims = (claims = known()) => ({
+        ...claims,
+        openTickets: [...claims.openTickets!, ...tickets],
+      });
       slowClient = client;
       return work().finally(() => (slowClient = undefined));
     },
