@@ -104,7 +104,7 @@ scenario('older code works on a newer schema, or says that it cannot', async (sc
 
   await scene.db.query(`
     update pgqueue.installed set oldest_supported_revision = 1000;
-    alter function pgqueue.enqueue_many rename to enqueue_differently`);
+    alter function pgqueue.enqueue_one rename to enqueue_differently`);
   const mismatch = { code: 'SCHEMA_MISMATCH', message: expect.stringMatching(/upgrade/i) };
   await expect(scene.worker('booting')).rejects.toMatchObject(mismatch);
   await expect(queue.enqueue('work', 'quick')).rejects.toMatchObject(mismatch);

@@ -133,7 +133,7 @@ for (const how of ['silence', 'cut'] as const) {
 
 scenario('the reply to an enqueue is lost: it says so, and is not repeated', async (scene) => {
   const { proxy, worker } = await proxiedWorker(scene);
-  void proxy.dropReply(/enqueue_many/);
+  void proxy.dropReply(/enqueue_one/);
   await expect(worker.queue.enqueue('work', 'quick')).rejects.toMatchObject({
     code: 'OUTCOME_UNKNOWN',
     message: expect.stringContaining('may have committed'),

@@ -239,7 +239,7 @@ describe('a hand-over', () => {
         db.directUrl,
         `begin;
          insert into pgqueue.offer values (1, now(), 0, 7, 2, 1, 'gone', '', 'channel', 'token');
-         select pgqueue.enqueue_many('gone', '[1]', null, 'me', true) like '%handOver%';
+         select pgqueue.enqueue_one('gone', '1', null, 'me') like '%handOver%';
          rollback`,
       );
     expect(String(await enqueueForOffer())).toBe('f');

@@ -379,7 +379,7 @@ describe.each(NAMES)('%s', (name) => {
       maxArrayLength: null,
     });
     expect(printed).not.toContain('a-secret-payload');
-    expect(printed.includes('enqueue_many')).toBe(/Kysely|Drizzle/.test(name));
+    expect(printed.includes('enqueue_one')).toBe(/Kysely|Drizzle/.test(name));
   });
 
   test("completeWith commits the writes, the calls inside and the job's result together", async () => {
@@ -752,16 +752,14 @@ if (!isPooled)
       await kysely.destroy();
     });
 
-    test('a connection whose statements were deallocated unseen fails one call at most', async () => {
+    test('a DEALLOCATE ALL sent past TypeORM fails no call', async () => {
       const { options, transaction, close } = await LAYERS.TypeORM(db.url);
       const { app, queue } = await boot(options);
       await transaction(async (manager) => {
         const client = await manager.queryRunner.connect();
         const enqueue = () => queue.enqueue('unseen', null, { manager });
         await enqueue();
-        await client.query('savepoint one; deallocate all');
-        await expect(enqueue()).rejects.toThrow('26000');
-        await client.query('rollback to one');
+        await client.query('deallocate all');
         await expect(enqueue()).resolves.toHaveProperty('id');
       });
       await app.close();

@@ -25,7 +25,7 @@ const lockWaits = async () =>
   (
     await db.query(
       `select from pg_stat_activity where datname = current_database()
-       and wait_event_type = 'Lock' and query like '%enqueue_many%'`,
+       and wait_event_type = 'Lock' and query like any ('{%enqueue_one%,%enqueue_many%}')`,
     )
   ).length;
 

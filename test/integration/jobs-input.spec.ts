@@ -93,7 +93,8 @@ test('bad input is refused by name, before any SQL is sent', async () => {
     [many([{ payload: 1 }], { delay: 5 }), 'INVALID_OPTION', /"delay"/],
     [many(new Array(1_000_001)), 'INVALID_OPTION', /at most 1000000/],
   ];
-  const enqueues = countCalls('enqueue_many');
+  const counts = ['enqueue_one', 'enqueue_many'].map(countCalls);
+  const enqueues = () => counts[0]!() + counts[1]!();
   for (const [call, code, message] of cases) {
     const error = await call().catch((thrown) => thrown);
     expect(error).toBeInstanceOf(PgQueueError);

@@ -29,16 +29,16 @@ test.each([
   ['has discarded it', 'discard all'],
   [
     'has changed its result type',
-    `alter function pgqueue.enqueue_many rename to wrapped;
-     create function pgqueue.enqueue_many(text, json, jsonb, text, boolean) returns json
-     return pgqueue.wrapped($1, $2, $3, $4, $5)::json`,
+    `alter function pgqueue.enqueue_one rename to wrapped;
+     create function pgqueue.enqueue_one(text, json, jsonb, text) returns json
+     return pgqueue.wrapped($1, $2, $3, $4)::json`,
   ],
 ])('a statement is prepared, and still works once someone %s', async (_, change) => {
   const own = await createDatabase();
   const { queue, dataSource } = await startApp(own, { typeorm: { poolSize: 1 } });
   await queue.enqueue('q', 1);
   const prepared = await dataSource.query(
-    `select from pg_prepared_statements where statement like '%enqueue_many%'`,
+    `select from pg_prepared_statements where statement like '%enqueue_one%'`,
   );
   expect(prepared).toHaveLength(own.url === own.directUrl ? 1 : 0);
 

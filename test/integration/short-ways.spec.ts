@@ -129,7 +129,7 @@ const check = (generator, numRuns, test, examples = []) =>
     { seed: 22, numRuns: numRuns + examples.length, examples: examples.map((one) => [one]) },
   );
 
-test('insert_simple stores what the main way would, whatever had its key before', () =>
+test('enqueue_one and insert_simple store what the main way would, whatever had its key before', () =>
   check(
     fc.tuple(job, often('', 'run', 'end', 'cancel'), job),
     25,
@@ -142,9 +142,13 @@ test('insert_simple stores what the main way would, whatever had its key before'
         await value(`select cancel_jobs(${ALL_IDS})`);
       }
       await bothWays(() => enqueue(next, '{"a": 1}'));
-      const stored = `jsonb_build_array(stored_options($1, 'test'))`;
-      const send = `select enqueue_many('r', '[{"a": 1}]', ${stored}, null)::jsonb - 'from'`;
-      for (const options of [earlier, next]) await bothWays(() => value(send, [options]));
+      const stored = `stored_options($1, 'test')`;
+      const calls = {
+        main: `enqueue_many('r', '[{"a": 1}]', jsonb_build_array(${stored}), null)`,
+        short: `enqueue_one('r', '{"a": 1}', nullif(${stored}, '{}'), null)`,
+      };
+      for (const options of [earlier, next])
+        await bothWays((way) => value(`select ${calls[way]}::jsonb - 'from'`, [options]));
     },
     [
       ...EACH_OPTION.map((options) => [{}, '', options]),
@@ -277,8 +281,8 @@ test.each([1, 2])(
           `insert into offer values (1, clock_timestamp(), 5, $1, 3, $2, 'q', 'me', 'channel', '')`,
           [worker, version],
         );
-        const sql = `select enqueue_many('q', '[{"a": "é"}]', $1, 'me', true)`;
-        const { ids, handOver } = JSON.parse(await value(sql, [way === 'main' ? '[{}]' : null]));
+        const sql = `select enqueue_one('q', '{"a": "é"}', $1, 'me')`;
+        const { ids, handOver } = JSON.parse(await value(sql, [way === 'main' ? '{}' : null]));
         const [, [id, attempt, , dueAt, payload, group, orderingKey, rest]] = JSON.parse(handOver);
         return [ids, id, attempt, dueAt, payload, group, orderingKey, rest?.version];
       });

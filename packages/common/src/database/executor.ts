@@ -15,8 +15,6 @@ export interface Executor {
 export interface QueryOptions {
   /** How long to wait for the reply before the connection counts as dead. */
   timeoutMs?: number;
-  /** In a transaction: set while the pool's connections are known to keep prepared statements. */
-  mayPrepare?: boolean;
   /** On the pool: if the role's `statement_timeout` cuts the statement off, repeat it without that. */
   outlastsRoleTimeout?: boolean;
   /** On the pool: called after the wait for a connection, each time the statement goes out. */

@@ -198,7 +198,6 @@ export class LayerTransactions {
     // The call may be refused before it sends anything.
     joining.catch(() => undefined);
     return {
-      bindsText: true,
       query: async (...args) => (await joining).query(...args),
       afterCommit: (action) => (joined ? joined.afterCommit(action) : action()),
     };

@@ -1,8 +1,6 @@
-import { randomUUID } from 'node:crypto';
 import pg, { type ClientBase, type Connection } from 'pg';
 import {
   type CallerTransaction,
-  hasSqlState,
   PgQueueError,
   RAW_TEXT,
   type SqlValue,
@@ -18,23 +16,20 @@ interface Joining {
   onCommitError?: (error: Error) => void;
 }
 
-const NO_SUCH_STATEMENT = '26000';
 const ROLLBACK = /^\s*(rollback|abort)\b/i;
 
 const sessions = new WeakMap<ClientBase, PgSession>();
-/** By their text. They are random, as another copy of this package may share a connection. */
-const statementNames = new Map<string, string>();
 
-/** Runs our statements in the transactions of one pg client, past the library that opened them and its log. */
+/**
+ * Runs our statements in the transactions of one pg client, past the library that opened them and its
+ * log. None is prepared: the app could deallocate it unseen, and its next use would fail the transaction.
+ */
 export class PgSession {
   /** The last of our statements, until it is answered. They go one at a time, as pg requires. */
   last?: Promise<unknown>;
-  /** A prepared statement that has gone missing would fail the app's transaction. */
-  keepsStatements?: boolean;
   private ends = 0;
   private rollbacks = 0;
   private onCommit: (() => void)[] = [];
-  private readonly prepared = new Set<string>();
 
   static of(client: ClientBase): PgSession {
     if (!sessions.has(client)) sessions.set(client, new PgSession(client));
@@ -65,12 +60,8 @@ export class PgSession {
     const isOpen = (): boolean =>
       wasOpen && this.ends === ends && (outlastsSavepoints || this.rollbacks === rollbacks);
     return {
-      // So a prepared statement's types stay the same when a migration changes its function's.
-      bindsText: true,
-      query: (sql, values = [], options) => {
-        const name = options?.mayPrepare && this.keepsStatements ? nameOf(sql) : '';
-        const send = (): Promise<string | null> =>
-          this.send(name, sql, values, isOpen, onCommitError);
+      query: (sql, values = []) => {
+        const send = (): Promise<string | null> => this.send(sql, values, isOpen, onCommitError);
         const reply = (this.last = this.last?.then(send, send) ?? send());
         const end = (): void => void (this.last === reply && (this.last = undefined));
         reply.then(end, end);
@@ -88,7 +79,6 @@ export class PgSession {
   }
 
   private send(
-    statement: string,
     text: string,
     given: readonly SqlValue[],
     isOpen: () => boolean,
@@ -102,12 +92,8 @@ export class PgSession {
       isRefused = !isOpen() || !this.isInTransaction();
       if (isRefused) return connection.sync();
       connection.stream.cork();
-      if (!this.prepared.has(statement)) {
-        // One that failed may have been prepared all the same.
-        if (statement) connection.close({ type: 'S', name: statement }, true);
-        connection.parse({ name: statement, text, types: [] }, true);
-      }
-      connection.bind({ statement, values }, true);
+      connection.parse({ name: '', text, types: [] }, true);
+      connection.bind({ values }, true);
       connection.describe({ type: 'P' }, true);
       connection.execute({}, true);
       if (onCommitError) {
@@ -123,23 +109,15 @@ export class PgSession {
     const config = { text, rowMode: 'array', types: RAW_TEXT };
     return new Promise((resolve, reject) => {
       const query = new Query<TextRow>(config, (error) => {
-        // A function can deallocate statements without our seeing it.
-        if (hasSqlState(error, NO_SUCH_STATEMENT)) this.keepsStatements = false;
         if (isRefused) return reject(notOpen());
         if (error && row && onCommitError) onCommitError(error);
         else if (error) return reject(statementError(error, { inTransaction: true }));
-        if (statement) this.prepared.add(statement);
         resolve(row?.[0] ?? null);
       });
       query.on('row', (first) => (row ??= first));
       untraced(() => this.client.query(Object.assign(query, { submit })));
     });
   }
-}
-
-function nameOf(sql: string): string {
-  if (!statementNames.has(sql)) statementNames.set(sql, `pgqueue ${randomUUID()}`);
-  return statementNames.get(sql)!;
 }
 
 export function refusal(problem: string): PgQueueError {

@@ -13,17 +13,13 @@ const UNTAPPED =
   "This version of TypeORM does not show us a transaction's statements. completeWith and " +
   'transactional steps are still atomic, but slower, and a write that they do not await may commit apart.';
 
-const DROPS_STATEMENTS = /\b(discard\s+all|deallocate)\b/i;
-
 /** TypeORM, where a transaction is a query runner. */
 function typeOrmLayer(dataSource: DataSource): ClientLayer<QueryRunner> {
   /** Of the runners whose transactions we have joined. */
   const sessions = new WeakMap<QueryRunner, PgSession>();
   const connectionOf = async (runner: QueryRunner): Promise<ClientBase> => {
     const client = (await runner.connect()) as ClientBase;
-    const session = PgSession.of(client);
-    session.keepsStatements ??= true;
-    sessions.set(runner, session);
+    sessions.set(runner, PgSession.of(client));
     // A DataSource that is initialized again has a new list.
     if (!dataSource.subscribers.includes(subscriber)) dataSource.subscribers.push(subscriber);
     return client;
@@ -31,13 +27,7 @@ function typeOrmLayer(dataSource: DataSource): ClientLayer<QueryRunner> {
   const subscriber: EntitySubscriberInterface = {
     // By the time of its reply, pg has sent whatever waited behind it.
     beforeTransactionRollback: ({ queryRunner }) => sessions.get(queryRunner)?.saw('rollback'),
-    afterQuery({ queryRunner, query }) {
-      sessions.get(queryRunner)?.saw(query);
-      if (!DROPS_STATEMENTS.test(query)) return undefined;
-      return connectionOf(queryRunner).then(
-        (it) => void (PgSession.of(it).keepsStatements = false),
-      );
-    },
+    afterQuery: ({ queryRunner, query }) => sessions.get(queryRunner)?.saw(query),
   };
   dataSource.subscribers.push(subscriber);
   return {

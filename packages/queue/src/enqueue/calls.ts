@@ -21,6 +21,12 @@ export interface EnqueueJsonb {
 /** Replies with an `EnqueueReply` as JSON text. */
 export const enqueueMany = sqlFunction('enqueue_many').typed<string, EnqueueJsonb>();
 
+/** The same for one job. */
+export const enqueueOne = sqlFunction('enqueue_one').typed<
+  string,
+  { options: StoredOptions | null }
+>();
+
 /** The same, or null if an open transaction holds one of the keys. */
 export const enqueueKeyed = sqlFunction('enqueue_keyed').typed<string | null, EnqueueJsonb>();
 

@@ -1,30 +1,19 @@
--- The one way in. `p_payloads` is a JSON array; `p_options` is null, or one checked object for each
+-- The main way in. `p_payloads` is a JSON array; `p_options` is null, or one checked object for each
 -- payload, as insert_with_options reads them. With a `p_sender` it wakes workers on commit;
 -- without, the caller does so afterwards.
--- `p_may_hand_over` says that there is one job, and that the transaction commits with no more to store.
--- Returns an EnqueueReply as JSON text. It is put together by hand, which makes a small call noticeably cheaper.
-create or replace function pgqueue.enqueue_many(
-  p_queue text, p_payloads json, p_options jsonb, p_sender text, p_may_hand_over boolean default false
-) returns text
+create or replace function pgqueue.enqueue_many(p_queue text, p_payloads json, p_options jsonb, p_sender text)
+returns text
 language plpgsql as $$
 declare
   -- This is not now(), the transaction's start: a job with an old `run_at` would be behind every
   -- cursor.
   v_now timestamptz := clock_timestamp();
   v_hash bigint := pgqueue.hash_of(p_queue);
-  v_id bigint;
   v_ids text;
   v_inserted record;
   v_duplicates integer[] := '{}';
-  v_handed record;
-  v_hand_over text;
 begin
-  if p_may_hand_over and p_options is null then
-    v_handed := :on_enqueue(p_queue, null, p_payloads, p_sender);
-    v_ids := pgqueue.id_json(v_handed.id);
-    v_hand_over := v_handed.message;
-  end if;
-  if v_ids is null and p_options is null then
+  if p_options is null then
     with inserted as (
       insert into pgqueue.job (queue, queue_hash, run_at, created_at, payload, payload_bytes)
       select p_queue, v_hash, v_now, v_now, payload, octet_length(payload::text)
@@ -32,74 +21,108 @@ begin
       returning id
     )
     select string_agg(pgqueue.id_json(id), ',') into v_ids from inserted;
-  elsif jsonb_array_length(p_options) = 1 then
-    v_id := pgqueue.try_simple(p_queue, p_payloads, p_options -> 0, v_now);
-    v_ids := pgqueue.id_json(abs(v_id));
-    v_duplicates := case when v_id < 0 then '{1}' else v_duplicates end;
-  end if;
-  if v_ids is null and p_options is not null then
+  else
     v_inserted := pgqueue.insert_with_options(p_queue, p_payloads, p_options, v_now);
     v_duplicates := v_inserted.duplicates;
     select string_agg(pgqueue.id_json(id), ',') into v_ids from unnest(v_inserted.ids) id;
   end if;
 
-  if p_may_hand_over and p_options is not null and v_duplicates = '{}' then
-    v_handed := :on_enqueue(p_queue, btrim(v_ids, '"')::bigint, null, p_sender);
-    v_hand_over := v_handed.message;
-  end if;
-  if p_sender is null or v_hand_over is not null then
-    null;
-  elsif p_options is null or v_id is not null then
-    perform pgqueue.wake(p_queue, v_now, p_sender);
-  else
+  if p_sender is not null then
     perform pgqueue.wake(name, v_now, p_sender)
     from (
-      select distinct coalesce(options ->> 'queue', p_queue) from jsonb_array_elements(p_options) options
+      select distinct coalesce(options ->> 'queue', p_queue) from jsonb_array_elements(coalesce(p_options, '[{}]')) options
     ) queues (name);
   end if;
-  return concat(
-    '{"ids":[', v_ids, '],"duplicates":', to_json(v_duplicates), ',"from":', pgqueue.to_micros(v_now),
-    ',"handOver":' || to_json(v_hand_over), '}'
-  );
+  return pgqueue.enqueue_reply(v_ids, v_duplicates, v_now, null);
 end $$;
 
--- enqueue_many for a batch that several callers share. An open transaction may hold one of its
+-- enqueue_many for one job, with its payload and options as they are. A `p_sender` that is not empty is a
+-- process whose statement commits by itself, so the job may be handed to a worker.
+create or replace function pgqueue.enqueue_one(p_queue text, p_payload json, p_options jsonb, p_sender text)
+returns text
+language plpgsql as $$
+declare
+  v_now timestamptz := clock_timestamp();
+  v_id bigint;
+  v_handed record;
+begin
+  if p_options is not null then
+    v_id := pgqueue.insert_one(p_queue, p_payload, p_options, v_now);
+  end if;
+  if p_sender <> '' and (v_id is null or v_id > 0) then
+    v_handed := :on_enqueue(p_queue, v_id, p_payload, p_sender);
+    if v_handed.id is not null then
+      return pgqueue.enqueue_reply(pgqueue.id_json(v_handed.id), '{}', v_now, v_handed.message);
+    end if;
+  end if;
+  if p_options is null then
+    insert into pgqueue.job (queue, queue_hash, run_at, created_at, payload, payload_bytes)
+    values (p_queue, pgqueue.hash_of(p_queue), v_now, v_now, p_payload, octet_length(p_payload::text))
+    returning id into v_id;
+  end if;
+
+  if p_sender is not null then
+    perform pgqueue.wake(p_queue, v_now, p_sender);
+  end if;
+  if v_id < 0 then
+    return pgqueue.enqueue_reply(pgqueue.id_json(-v_id), '{1}', v_now, null);
+  end if;
+  return pgqueue.enqueue_reply(pgqueue.id_json(v_id), '{}', v_now, null);
+end $$;
+
+-- An EnqueueReply as JSON text. It is put together by hand, which makes a small call noticeably cheaper.
+create or replace function pgqueue.enqueue_reply(p_ids text, p_duplicates integer[], p_from timestamptz, p_hand_over text)
+returns text
+language sql stable as $$
+  select concat(
+    '{"ids":[', p_ids, '],"duplicates":', to_json(p_duplicates), ',"from":', pgqueue.to_micros(p_from),
+    ',"handOver":' || to_json(p_hand_over), '}'
+  )
+$$;
+
+-- Either of those two, for a batch that several callers share. An open transaction may hold one of its
 -- keys: after `p_wait_ms` this enqueues nothing and returns null, so that the process can send the
 -- other callers' jobs on their own.
 create or replace function pgqueue.enqueue_keyed(
-  p_queue text, p_payloads json, p_options jsonb, p_sender text, p_wait_ms integer,
-  p_may_hand_over boolean default false
+  p_queue text, p_payloads json, p_options jsonb, p_sender text, p_wait_ms integer
 ) returns text
 -- Naming the setting here restores it on return, so that the commit may wait as long as it needs.
 language plpgsql set lock_timeout = 0 as $$
 begin
   perform set_config('lock_timeout', p_wait_ms::text, true);
-  return pgqueue.enqueue_many(p_queue, p_payloads, p_options, p_sender, p_may_hand_over);
+  if jsonb_array_length(p_options) = 1 then
+    -- The operator -> would fail on a payload with NUL.
+    return pgqueue.enqueue_one(p_queue, json_array_elements(p_payloads), p_options -> 0, p_sender);
+  end if;
+  return pgqueue.enqueue_many(p_queue, p_payloads, p_options, p_sender);
 exception
   -- A timeout that fires just as its lock is granted can be reported as a cancellation.
   when lock_not_available or query_canceled then
     return null;
 end $$;
 
--- insert_simple for the one job of a call, or null if it has any other option.
-create or replace function pgqueue.try_simple(p_queue text, p_payloads json, p_options jsonb, p_now timestamptz)
+-- Stores one job that has options. Returns its id, or its duplicate's negated.
+create or replace function pgqueue.insert_one(p_queue text, p_payload json, p_options jsonb, p_now timestamptz)
 returns bigint
 language plpgsql as $$
 declare
-  v_payload json;
+  v_id bigint;
+  v_inserted record;
 begin
-  if p_options - '{dedupe_key,delay_ms,run_at,priority,max_attempts,keep_ms,meta,kind}'::text[] <> '{}'
-    or not starts_with(p_options ->> 'dedupe_key', 'u')
+  if p_options - '{dedupe_key,delay_ms,run_at,priority,max_attempts,keep_ms,meta,kind}'::text[] = '{}'
+    and starts_with(p_options ->> 'dedupe_key', 'u') is not false
   then
-    return null;
+    v_id := pgqueue.insert_simple(
+      p_queue, p_payload, p_now, p_options ->> 'dedupe_key', (p_options -> 'delay_ms')::bigint,
+      (p_options ->> 'run_at')::timestamptz, (p_options -> 'priority')::integer, (p_options -> 'max_attempts')::integer,
+      (p_options -> 'keep_ms')::bigint, p_options -> 'meta', p_options ->> 'kind'
+    );
   end if;
-  -- The operator -> would fail on a payload with NUL.
-  v_payload := json_array_elements(p_payloads);
-  return pgqueue.insert_simple(
-    p_queue, v_payload, p_now, p_options ->> 'dedupe_key', (p_options -> 'delay_ms')::bigint,
-    (p_options ->> 'run_at')::timestamptz, (p_options -> 'priority')::integer, (p_options -> 'max_attempts')::integer,
-    (p_options -> 'keep_ms')::bigint, p_options -> 'meta', p_options ->> 'kind'
-  );
+  if v_id is not null then
+    return v_id;
+  end if;
+  v_inserted := pgqueue.insert_with_options(p_queue, json_build_array(p_payload), jsonb_build_array(p_options), p_now);
+  return case when v_inserted.duplicates = '{}' then v_inserted.ids[1] else -v_inserted.ids[1] end;
 end $$;
 
 -- A short way in for one job that has no group, and no key but perhaps a unique one. Returns its id, or

@@ -6,9 +6,10 @@ import { type Enqueued, JobSender, type SenderDatabase, type SenderWakeUps } fro
 const CHUNK_JOBS = 5000;
 const CHUNK_BYTES = 4 * 2 ** 20;
 
-/** Outside an app there are no local workers, and each statement notifies by itself. */
+/** Outside an app there are no local workers, and each statement notifies by itself, with no sender's name. */
 const IN_STATEMENT: SenderWakeUps = {
-  tryReserveNotify: () => 'loader',
+  tryReserveNotify: () => '',
+  handOverHere: () => undefined,
   here: () => undefined,
   everywhere: () => undefined,
 };

@@ -2,7 +2,13 @@ import type { CallerTransaction } from '@pg-queue/common';
 import type { StoredOptions } from '../model/enqueue-options.js';
 import { type QueueDatabase, timeoutFor } from '../store/calls/queue-database.js';
 import type { WakeUps } from '../store/signals/wake-ups.js';
-import { type EnqueueFunction, enqueueKeyed, enqueueMany, type EnqueueReply } from './calls.js';
+import {
+  type EnqueueFunction,
+  enqueueKeyed,
+  enqueueMany,
+  enqueueOne,
+  type EnqueueReply,
+} from './calls.js';
 import type { Draft } from './job-drafter.js';
 
 /** What an enqueue gives back. */
@@ -30,9 +36,10 @@ export interface SendOptions {
 
 export type SenderDatabase = Pick<QueueDatabase, 'call' | 'charset'>;
 
-/** What a sender needs in order to wake workers. It has `handOverHere` only if each statement commits by itself. */
-export type SenderWakeUps = Pick<WakeUps, 'tryReserveNotify' | 'here' | 'everywhere'> &
-  Partial<Pick<WakeUps, 'handOverHere'>>;
+export type SenderWakeUps = Pick<
+  WakeUps,
+  'tryReserveNotify' | 'here' | 'everywhere' | 'handOverHere'
+>;
 
 /** Another transaction holds one of the drafts' keys, and none of them was enqueued. */
 export class KeyHeld extends Error {}
@@ -47,35 +54,11 @@ export class JobSender {
   ) {}
 
   async send(drafts: readonly Draft[], how: SendOptions = {}): Promise<Enqueued[]> {
-    const { transaction, keyWaitMs, through } = how;
+    const { transaction } = how;
     const queues = new Set<string>();
-    let hasOptions = false;
-    const payloads = drafts.map((draft) => {
-      queues.add(draft.queue);
-      hasOptions ||= draft.options !== undefined;
-      return draft.json;
-    });
-    const namesQueues = queues.size > 1 || through !== undefined;
-    const options = hasOptions || namesQueues ? optionsOf(drafts, namesQueues) : null;
-    const json = jsonArray(payloads);
+    for (const { queue } of drafts) queues.add(queue);
     const sender = transaction ? null : this.wakeUps.tryReserveNotify(drafts.length);
-
-    const args = { queue: drafts[0]?.queue ?? null, payloads: json, options, sender };
-    const sending = { via: transaction, timeoutMs: timeoutFor(json.length, drafts.length) };
-    const isAlone = sender !== null && drafts.length === 1;
-    const mayHandOver = (isAlone && 'handOverHere' in this.wakeUps) || undefined;
-    const { database } = this;
-    const reply = through
-      ? await database.call(through, args, sending)
-      : (JSON.parse(
-          (keyWaitMs
-            ? await database.call(
-                enqueueKeyed,
-                { ...args, waitMs: keyWaitMs, mayHandOver },
-                sending,
-              )
-            : await database.call(enqueueMany, { ...args, mayHandOver }, sending)) ?? 'null',
-        ) as EnqueueReply | null);
+    const reply = await this.call(drafts, queues.size > 1, sender, how);
     if (!reply) throw new KeyHeld();
     const { from, handOver } = reply;
 
@@ -84,11 +67,39 @@ export class JobSender {
     };
     if (transaction) transaction.afterCommit(wake);
     else if (handOver === undefined) wake();
-    else if (handOver) this.wakeUps.handOverHere?.(handOver);
+    else if (handOver) this.wakeUps.handOverHere(handOver);
     for (const queue of queues) this.onSentTo?.(queue);
     return resultsOf(reply);
   }
+
+  private call(
+    drafts: readonly Draft[],
+    hasSeveralQueues: boolean,
+    sender: string | null,
+    { transaction: via, keyWaitMs, through }: SendOptions,
+  ): Promise<EnqueueReply | null> {
+    const { database } = this;
+    const queue = drafts[0]?.queue ?? null;
+    if (drafts.length === 1 && !keyWaitMs && !through) {
+      const { json: payload, options = null } = drafts[0] as Draft;
+      const sending = { via, timeoutMs: timeoutFor(payload.length) };
+      return database.call(enqueueOne, { queue, payload, options, sender }, sending).then(parsed);
+    }
+    const namesQueues = hasSeveralQueues || through !== undefined;
+    const hasOptions = namesQueues || drafts.some((draft) => draft.options !== undefined);
+    const options = hasOptions ? optionsOf(drafts, namesQueues) : null;
+    const payloads = jsonArray(drafts.map((draft) => draft.json));
+    const args = { queue, payloads, options, sender };
+    const sending = { via, timeoutMs: timeoutFor(payloads.length, drafts.length) };
+    if (through) return database.call(through, args, sending);
+    return keyWaitMs
+      ? database.call(enqueueKeyed, { ...args, waitMs: keyWaitMs }, sending).then(parsed)
+      : database.call(enqueueMany, args, sending).then(parsed);
+  }
 }
+
+const parsed = (text: string | null): EnqueueReply | null =>
+  JSON.parse(text ?? 'null') as EnqueueReply | null;
 
 export function resultsOf({ ids, duplicates = [] }: EnqueueReply): Enqueued[] {
   const results = ids.map((id) => ({ id: String(id), duplicate: false }));

@@ -102,7 +102,7 @@ begin
   delete from pgqueue.key_hold
   where dedupe_key = 'u' || p_key and queue = p_queue and group_key = coalesce(p_group, '') and isfinite(expires_at + interval '0');
   v_reply := case
-    when p_wait_ms is null then pgqueue.enqueue_many(p_queue, json_build_array(p_payload), v_options, '')
+    when p_wait_ms is null then pgqueue.enqueue_one(p_queue, p_payload, v_options -> 0, '')
     else pgqueue.enqueue_keyed(p_queue, json_build_array(p_payload), v_options, '', p_wait_ms)
   end;
   id := v_reply #>> '{ids,0}';

@@ -61,7 +61,7 @@ begin
   if not pgqueue.is_woken(p_queue) then
     perform pgqueue.wake_once(p_queue, clock_timestamp());
   end if;
-  return pgqueue.enqueue_many(p_queue, json_build_array(p_payload), jsonb_build_array(p_options), null)::json #>> '{ids,0}';
+  return abs(pgqueue.insert_one(p_queue, p_payload, p_options, clock_timestamp()));
 end $$;
 
 -- A transaction's first wake-up for a queue covers its later jobs, so a trigger on a million rows

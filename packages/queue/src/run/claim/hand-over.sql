@@ -49,12 +49,12 @@ end $$;
 
 -- Claims the one job of an enqueue, for a worker that has offered a slot and would claim it next. That spares
 -- the worker a round trip and a commit. The job is either stored, as `p_id`, or has no options and is still only
--- `p_payloads`: the short way then stores it as take_jobs would leave it.
+-- `p_payload`: the short way then stores it as take_jobs would leave it.
 --
 -- `id` is null if nothing was done. Otherwise the worker is notified, and `message` is empty. If the worker is
 -- the sender's own, `message` is what it would have heard; see HandOver.
 create or replace function pgqueue.hand_over_on_enqueue(
-  p_queue text, p_id bigint, p_payloads json, p_sender text, out id bigint, out message text
+  p_queue text, p_id bigint, p_payload json, p_sender text, out id bigint, out message text
 )
 language plpgsql :index_plans as $$
 declare
@@ -80,7 +80,7 @@ begin
 
   if p_id is null then
     v_job.priority := 0;
-    v_job.payload := substr(p_payloads::text, 2, length(p_payloads::text) - 2);
+    v_job.payload := p_payload;
   else
     select * into v_job from pgqueue.job j where j.id = p_id and gate is null and run_at <= c_now;
   end if;

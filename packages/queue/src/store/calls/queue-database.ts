@@ -51,7 +51,6 @@ export class QueueDatabase {
     );
     const invocation = `"${this.schema}".${called.name}(${places.join()})`;
     options.outlastsRoleTimeout = called.outlastsRoleTimeout;
-    options.mayPrepare = this.pool.names.areUsed;
     let text: string | null;
     try {
       if (called.returns === 'table') {
@@ -86,7 +85,8 @@ export class QueueDatabase {
 }
 
 function fromText({ parameters }: SqlFunction, index: number): string {
-  return `::text::${parameters[index]![1].replace('?', '')}`;
+  const type = parameters[index]![1].replace('?', '');
+  return type === 'text' ? '::text' : `::text::${type}`;
 }
 
 /** A reply deadline with a second more for each megabyte or 10,000 rows that a statement carries. */

@@ -78,8 +78,9 @@ export class WakeUps {
 
   everywhere(queue: string, from: number): void {
     this.here(queue, from);
+    // Commits that are learnt of together then share a statement.
+    if (this.pending.size === 0) void Promise.resolve().then(() => this.schedule());
     this.pending.set(queue, Math.min(from, this.pending.get(queue) ?? from));
-    this.schedule();
   }
 
   /** Asks all of a queue's workers to claim, at once and whatever the cooldown. */
