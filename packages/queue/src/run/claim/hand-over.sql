@@ -23,7 +23,7 @@ begin
     p_process, p_ticket + number - 1, p_queue, c_now, p_sender, p_channel, token, p_max_attempts, p_keep_ms,
     p_version, p_kinds, p_by_kind
   from pgqueue.if_plain(p_queue), unnest(p_tokens) with ordinality given (token, number)
-  where exists (select from pgqueue.process where id = p_process and not lost) and pgqueue.are_offers_safe();
+  where exists (select from pgqueue.process where id = p_process and not lost) and (select pgqueue.are_offers_safe());
   get diagnostics v_made = row_count;
   return v_made;
 end $$;
