@@ -6,7 +6,7 @@ import { APP_GUARD } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import fc from 'fast-check';
 import { Keyv } from 'keyv';
-import { aesGcmCodec, Locks, QueueAdmin, SharedValues } from 'nestjs-pg-queue';
+import { aesGcmCodec, Locks, QueueAdmin, QueueService, SharedValues } from 'nestjs-pg-queue';
 import { PgKeyvStore } from 'nestjs-pg-queue/keyv';
 import { PgQueueTestingModule, QueueTester } from 'nestjs-pg-queue/testing';
 import { PgThrottlerStorage } from 'nestjs-pg-queue/throttler';
@@ -614,7 +614,10 @@ test("all work in the test helpers, behind Nest's own modules, and follow their 
       }),
     ],
     controllers: [Home],
-    providers: [{ provide: APP_GUARD, useClass: ThrottlerGuard }],
+    providers: [
+      { provide: APP_GUARD, useClass: ThrottlerGuard },
+      handler('locking', (job) => job.completeWith(() => locks.run('k', () => 'joined'))),
+    ],
   }).compile();
   const app = module.createNestApplication({ logger: false });
   await app.listen(0, '127.0.0.1');
@@ -631,6 +634,8 @@ test("all work in the test helpers, behind Nest's own modules, and follow their 
     const [first, second] = await Promise.all(times(2, () => locks.run('k', ({ token }) => token)));
     await tester.reset();
     expect([second > first, await locks.run('k', () => 'again')]).toEqual([true, 'again']);
+    await app.get(QueueService).enqueue('locking', null);
+    expect(await tester.runJobs()).toMatchObject([{ result: 'joined' }]);
   } finally {
     await app.close();
   }

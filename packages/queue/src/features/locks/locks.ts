@@ -19,7 +19,7 @@ import {
 import type { Core, Feature } from '../../run/feature.js';
 import type { LeaseTerm } from '../../run/ownership/lease-term.js';
 import { Lease } from '../../run/ownership/lease.js';
-import { isInTransaction } from '../../run/worker/scope.js';
+import { isInTransaction, scopedManager } from '../../run/worker/scope.js';
 import { KeptLocks } from './kept-locks.js';
 import { MAX_WAITERS, type Request, TermLocks } from './term-locks.js';
 
@@ -84,7 +84,9 @@ export class Locks {
     callback()(work, 'The work of run');
     const { wait = DEFAULT_WAIT_MS, manager } = parseOptions(options, RULES, 'run');
     const transaction = this.feature.core.enqueuer.transactionFor({ manager }, 'run');
-    if (!transaction && isInTransaction()) {
+    // The test helpers accept a manager, and have no transaction behind it.
+    const joins = transaction ?? manager ?? scopedManager(this.feature.core.host);
+    if (!joins && isInTransaction()) {
       const message =
         'Locks.run is inside a transaction that it cannot join, so the lock would be free before ' +
         'the commit. Pass its manager, or open the transaction inside the work of run.';
