@@ -30,6 +30,19 @@ export function callback<Fn extends (...args: never[]) => unknown>(): Rule<Fn> {
   };
 }
 
+/** A list whose every item passes `rule`. `what` names the items in an error. */
+export function list<Item>(what: string, rule: Rule<Item>, most = Infinity): Rule<Item[]> {
+  return (value, name) => {
+    if (Array.isArray(value) && value.length <= most)
+      return Array.from(value, (one) => rule(one, name));
+    throw invalidOption(
+      name,
+      `a list of ${most < Infinity ? `at most ${most} ` : ''}${what}`,
+      value,
+    );
+  };
+}
+
 /** For an option that the code which uses it checks. */
 export const unchecked: Rule<unknown> = (value) => value;
 

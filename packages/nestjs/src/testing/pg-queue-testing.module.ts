@@ -5,10 +5,10 @@ import {
   flag,
   getPgQueueToken,
   invalidOption,
+  list,
   moduleName,
   parseOptions,
   record,
-  type Rule,
 } from '@pg-queue/common';
 import { QueueEngine } from '@pg-queue/queue';
 import { openPglite, warmUpPglite } from '@pg-queue/queue/testing';
@@ -34,13 +34,8 @@ export interface PgQueueTestingOptions {
   modules?: readonly string[];
 }
 
-const modules: Rule<string[]> = (value, name) => {
-  if (!Array.isArray(value)) throw invalidOption(name, 'a list of names', value);
-  return value.map((item) => moduleName(item, name));
-};
-
 function testingOptions(options: unknown): PgQueueTestingOptions {
-  const rules = { database: flag, manager: record, modules };
+  const rules = { database: flag, manager: record, modules: list('names', moduleName) };
   const parsed = parseOptions(options, rules, 'PgQueueTestingModule');
   if (parsed.database && parsed.manager) {
     throw invalidOption('PgQueueTestingModule.manager', 'left out with a database', parsed.manager);

@@ -9,7 +9,7 @@ import {
   type Executor,
   flag,
   hasCode,
-  invalidOption,
+  list,
   MAX_TIMER_MS,
   messageOf,
   parseJson,
@@ -95,17 +95,9 @@ type Work = (...args: unknown[]) => unknown;
 
 export const stepName = text(500, 'INVALID_NAME');
 
-/** A list of what `rule` accepts. */
-const listOf =
-  <T>(what: string, rule: Rule<T>): Rule<T[]> =>
-  (value, name) => {
-    if (Array.isArray(value)) return value.map((one) => rule(one, name));
-    throw invalidOption(name, `a list of ${what}`, value);
-  };
-
 export const DEPLOY_RULES = {
   added: flag,
-  besides: listOf('names', stepName),
+  besides: list('names', stepName),
   renamedFrom: stepName,
 };
 
@@ -113,7 +105,7 @@ const stepOptions = shape({
   ...DEPLOY_RULES,
   transaction: flag,
   compensate: callback<Work>(),
-  errors: listOf('classes', callback() as Rule<unknown>) as Rule<ErrorClass[]>,
+  errors: list('classes', callback() as Rule<unknown>) as Rule<ErrorClass[]>,
   maxAttempts: maxAttemptsCheck.rule,
   backoff,
   timeout: duration(1, MAX_TIMER_MS),

@@ -6,8 +6,8 @@ import {
   type Executor,
   flag,
   integer,
-  invalidOption,
   lastOptions,
+  list,
   parseOptions,
   PgQueueError,
   refuseExtra,
@@ -71,9 +71,8 @@ export class SharedValues {
     keys: readonly string[],
     ...rest: [options?: ValueOptions]
   ): Promise<(Value | undefined)[]> {
-    if (!Array.isArray(keys) || keys.length > MAX_KEYS)
-      throw invalidOption('The keys of getMany', `an array of at most ${MAX_KEYS}`, keys);
-    const checked = Array.from(keys, (key) => this.keyOf(key, 'getMany'));
+    const keyOf = (key: unknown): string => this.keyOf(key, 'getMany');
+    const checked = list('keys', keyOf, MAX_KEYS)(keys, 'The keys of getMany');
     const lines = await this.table.read(checked, this.viaOf(rest, 'getMany'));
     return lines.map((stored) => this.decode(stored) as Value | undefined);
   }

@@ -1,5 +1,5 @@
 import {
-  invalidOption,
+  list,
   oneOf,
   PgQueueError,
   record,
@@ -51,19 +51,18 @@ const STATE_SETS = { waiting: WAITING, unfinished: UNFINISHED, held: UNFINISHED 
 
 type Verb = 'retry' | 'cancel' | 'delete';
 
+const MOST_ITEMS = 500;
 const jobId = FILTER_RULES.parent;
-const selectionShape = shape(
-  {
-    ...FILTER_RULES,
-    state: oneOf([...JOB_STATES, ...Object.keys(STATE_SETS)]),
-    key: jobKey,
-    similarError: unchecked as Rule<ErrorRecord>,
-    asOf: jobId,
-    anyText: list(text(8192)),
-    lastId: jobId,
-  },
-  [],
-);
+export const jobIds = list('ids', jobId, MOST_ITEMS);
+const selectionShape = shape({
+  ...FILTER_RULES,
+  state: oneOf([...JOB_STATES, ...Object.keys(STATE_SETS)]),
+  key: jobKey,
+  similarError: unchecked as Rule<ErrorRecord>,
+  asOf: jobId,
+  anyText: list('texts', text(8192), MOST_ITEMS),
+  lastId: jobId,
+});
 
 function filterOf(selection: JobSelection): Search['filter'] {
   const { state, ...filter } = selectionShape(selection, 'selection');
@@ -104,8 +103,8 @@ export class JobSelections {
   /** Changes those of the jobs that still have these stamps, which are given by id. */
   async changeChosen(verb: Verb, given: unknown): Promise<BulkReport> {
     const stamps = record(given, 'stamps');
-    list(jobId)(Object.keys(stamps), 'The ids of stamps');
-    list(text(20))(Object.values(stamps), 'stamps');
+    jobIds(Object.keys(stamps), 'The ids of stamps');
+    list('texts', text(20))(Object.values(stamps), 'stamps');
     return this.actions.chosen(verb, stamps as Record<string, string>);
   }
 
@@ -122,7 +121,7 @@ export class JobSelections {
 
   /** In sentences, what else would follow from cancelling or deleting these jobs, or all that match. */
   async effects(jobs: string[] | JobSelection): Promise<string[]> {
-    const ids = Array.isArray(jobs) ? list(jobId)(jobs, 'ids') : await this.linked(jobs);
+    const ids = Array.isArray(jobs) ? jobIds(jobs, 'ids') : await this.linked(jobs);
     const { neverUndone, undone, cancelled, unread } = await this.database.call(effectsOf, { ids });
     return [
       ...sentence('Steps that stay NOT undone, although their compensation is due', neverUndone),
@@ -156,15 +155,4 @@ function sentence(subject: string, counts: Counts): string[] {
     .map(([name, count]) => `${name}: ${count.toLocaleString('en')}`);
   if (counts.length > MOST_NAMED) named.push('and others');
   return total > 0 ? [`${subject}: ${total.toLocaleString('en')} (${named.join(', ')}).`] : [];
-}
-
-const MOST_ITEMS = 500;
-
-/** A short list whose every item passes `rule`. */
-export function list<Item>(rule: Rule<Item>): Rule<Item[]> {
-  return (value, name) => {
-    if (Array.isArray(value) && value.length <= MOST_ITEMS)
-      return value.map((item) => rule(item, name));
-    throw invalidOption(name, `a list of at most ${MOST_ITEMS}`, value);
-  };
 }

@@ -32,7 +32,7 @@ import {
   surveyQueues,
   undoneBy,
 } from './calls.js';
-import { list } from './job-selections.js';
+import { jobIds } from './job-selections.js';
 import { needsRestraints, whyBehind } from './why-behind.js';
 
 /** Where a job waits. */
@@ -50,7 +50,7 @@ const HISTORY_RULES = {
 const DEAD_RULES = {
   ...QUEUE_RULES,
   from: shape({ ...QUEUE_RULES, id: FILTER_RULES.parent }, ['queue', 'id']),
-  known: list(FILTER_RULES.parent),
+  known: jobIds,
 };
 const MOST_NODES = 300;
 const ACTIVITY_SPANS = 30;
