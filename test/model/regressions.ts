@@ -141,4 +141,11 @@ export const REGRESSIONS: Record<string, Operation[]> = {
     { do: 'complete', job: 'a' },
     { do: 'receive', job: 'b' },
   ],
+  'a message that may make its job does not go to one that was replaced': [
+    { do: 'enqueue', jobs: [{ name: 'a', unique: 'x' }] },
+    { do: 'enqueue', jobs: [{ name: 'b', unique: 'x', replace: true }] },
+    { do: 'cancel', job: 'b' },
+    { do: 'delete', job: 'b' },
+    { do: 'deliver', jobs: [{ name: 'c', unique: 'x' }], message: 'm' },
+  ],
 };

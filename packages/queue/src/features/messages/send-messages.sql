@@ -35,6 +35,8 @@ begin
     left join lateral (
       select queue, false from pgqueue.job
       where id = given.id and cancelling is not true and completion is null and compensates_id is null
+        -- A job that was replaced has lost its key, even if the new one is gone.
+        and (dedupe_key is not null or given.or_options is null)
       union all
       select queue, true from pgqueue.dead_job
       where id = given.id and must_compensate is not true and compensates_id is null and given.or_options is null
