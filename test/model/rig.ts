@@ -198,6 +198,13 @@ export async function startRig(server?: { url: string }) {
   const sql = async <Row>(text: string, ...values: unknown[]): Promise<Row[]> =>
     (await pool.query({ text, values, name: text.slice(-60) })).rows as Row[];
 
+  // check() plans its queries in each call, which took a third of a search's CPU. This keeps one plan.
+  const [{ anyBroken }] = (await db.query(`
+    select string_agg(format('select from pgqueue.%I()', proname), ' union all ') as "anyBroken"
+    from pg_proc where pronamespace = 'pgqueue'::regnamespace and starts_with(proname, 'broken_')`)) as [
+    { anyBroken: string },
+  ];
+
   // Each claim waits for this turnstile before it looks at its cursors and free slots.
   const engine = app.get(QueueEngine);
   const turnstile = new Semaphore(1);
@@ -239,6 +246,11 @@ export async function startRig(server?: { url: string }) {
 
     handOvers: { heard: 0, unheard: 0 },
 
+    /** The rows of `pgqueue.check()`. */
+    async check(): Promise<{ invariant: string }[]> {
+      return (await sql(anyBroken)).length > 0 ? sql('select * from pgqueue.check()') : [];
+    },
+
     /** Has the workers offer their free slots. By then a job that was handed over has started. */
     async offer(): Promise<void> {
       for (const some of offers) {
@@ -270,7 +282,7 @@ export async function startRig(server?: { url: string }) {
     async slowly<T>(client: ClientBase, work: () => Promise<T>): Promise<T> {
       // A process that has no reply yet holds its claims open, and does not hand them back as unheard.
       const term = engine.lease.term!;
-      const tickets = [...term.openClaims].map(({ ticket }) => ticket);
+      const tickets = [...term.openClaims].flatMap((one) => (one.attempts[0] ? one.ticket : []));
       const known = term.knownClaims.bind(term);
       term.knownClaims = (claims = known()) => ({
         ...claims,

@@ -241,7 +241,7 @@ class SharedTrial {
       deepStrictEqual(holder!.token! >= (this.lastTokens.get(key) ?? 0n), true);
       this.lastTokens.set(key, holder!.token!);
     }
-    deepStrictEqual(await this.rig.sql('select * from pgqueue.check()'), []);
+    deepStrictEqual(await this.rig.check(), []);
   }
 }
 

@@ -185,7 +185,7 @@ export class Trial {
       throw new Fault(`A transaction stalls an unrelated ${operation.do}`, [...this.heldUp()]);
     await this.endTransaction();
     const actual = await reply;
-    if (!isCommand(operation) || !actual === !model.copy().apply(operation))
+    if (!isCommand(operation) || isSame(actual, model.copy().apply(operation)))
       return expectReply(...withoutEarlyDuplicates(operation, actual, before), model);
     // Its wait looked before the commit, which has brought its answer or would have moved it away.
     expectReply(operation, actual, (this.model = before));
@@ -236,7 +236,7 @@ export class Trial {
 
   private async check(): Promise<void> {
     if (this.options.sought?.kind.startsWith('Broken') === false) return;
-    const findings = await this.rig.sql<{ invariant: string }>('select * from pgqueue.check()');
+    const findings = await this.rig.check();
     if (findings[0]) throw new Fault(`Broken: ${findings[0].invariant}`, findings);
   }
 
