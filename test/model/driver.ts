@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { EntityManager, QueryRunner } from 'typeorm';
-import { freeName, type Job } from './model.js';
+import { freeName } from './model.js';
 import type { Limits, Of, Operation } from './operations.js';
 import { type Command, HOUR, optionsOf, type Rig, type Run } from './rig.js';
+import type { Job } from './state.js';
 
 export const isSame = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
 

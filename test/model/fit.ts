@@ -1,5 +1,6 @@
-import { isLive, type Job, type Model, share } from './model.js';
+import type { Model } from './model.js';
 import { ENDINGS, isCommand, type Operation } from './operations.js';
+import { isLive, type Job, share } from './state.js';
 import type { OpenTransaction } from './transaction.js';
 
 /** How far a trial has come. */

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { QueryRunner } from 'typeorm';
 import { isSame } from './driver.js';
-import { type Job, type Model, share } from './model.js';
+import type { Model } from './model.js';
 import type { Of, Operation } from './operations.js';
 import type { Rig } from './rig.js';
+import { type Job, type Key, type Options, share } from './state.js';
 
 type Enqueued = { job: string; duplicate: boolean };
 
@@ -95,6 +96,13 @@ export class OpenTransaction {
     return [...changedJobs(model, after), ...named].some((name) => heldUp.has(name));
   }
 
+  /** An operation on many jobs would fall on both sides of it, which the model cannot follow. */
+  mustPrecede(operation: Operation, model: Model): boolean {
+    return operation.do === 'advance'
+      ? [...model.jobs, ...this.view.jobs].some((job) => job.expiresAt < Infinity)
+      : ['crash', 'redrive', 'cancelMany', 'erase'].includes(operation.do);
+  }
+
   /** A message for a job that it ends or replaces counts as sent after that. */
   overtakesMessage(operation: Operation, model: Model): boolean {
     if (operation.do !== 'send' && operation.do !== 'deliver') return false;
@@ -163,8 +171,7 @@ function settledParts(operation: Operation, reply: unknown, after: Model): Opera
 }
 
 const DEDUPLICATING = ['unique', 'debounce', 'throttle'] as const;
-type Shared = Parameters<typeof share>;
-const shareAny = (a: Shared[1], b: Shared[2], keys: readonly Shared[0][]): boolean =>
+const shareAny = (a: Options, b: Options, keys: readonly Key[]): boolean =>
   keys.some((key) => share(key, a, b));
 
 /** Whether one job's fate can depend on the other's. */

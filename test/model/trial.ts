@@ -2,9 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { EntityManager } from 'typeorm';
 import { Driver, Fault, isSame, type Row } from './driver.js';
 import { fit } from './fit.js';
-import { isLive, type Job, Model, share } from './model.js';
+import { Model } from './model.js';
 import { isCommand, type Made, type Operation, type Queue } from './operations.js';
 import type { Rig, Run } from './rig.js';
+import { isLive, type Job, share } from './state.js';
 import { OpenTransaction, withoutEarlyDuplicates } from './transaction.js';
 
 const MOST_DRAIN_STEPS = 300;
@@ -55,16 +56,22 @@ export class Trial {
     await this.rig.reset();
     try {
       for (const given of operations) {
-        const { model, transaction, done } = this;
-        const operation = fit(given, { model, transaction, done, ids: this.driver.ids });
-        if (!operation) continue;
-        this.done.push(operation);
-        await this.step(operation);
+        if (this.transaction?.mustPrecede(given, this.model))
+          await this.stepIfFitting({ do: 'close' });
+        await this.stepIfFitting(given);
       }
       if (this.options.sought?.isInDrain !== false) await this.drain();
     } finally {
       await this.transaction?.end('rollback');
     }
+  }
+
+  private async stepIfFitting(given: Operation): Promise<void> {
+    const { model, transaction, done } = this;
+    const operation = fit(given, { model, transaction, done, ids: this.driver.ids });
+    if (!operation) return;
+    done.push(operation);
+    await this.step(operation);
   }
 
   private async step(operation: Operation): Promise<void> {
@@ -132,10 +139,6 @@ export class Trial {
   }
 
   private async perform(operation: Operation): Promise<void> {
-    const isWide = ['crash', 'redrive', 'cancelMany', 'erase'].includes(operation.do);
-    const jobs = [...this.model.jobs, ...(this.transaction?.view.jobs ?? [])];
-    const mayExpire = operation.do === 'advance' && jobs.some((job) => job.expiresAt < Infinity);
-    if (this.transaction && (isWide || mayExpire)) await this.close();
     const reply = this.send(operation);
     if (!this.transaction) expectReply(operation, await reply, this.model);
     else if (this.transaction.slow) await this.race(operation, reply, this.transaction);
