@@ -29,11 +29,12 @@ export async function inLoops(
   );
 }
 
-/** Calls a second that `callers` loops complete within `ms`, after a quarter as long to warm up. */
+/** Calls a second that `callers` loops complete within `ms`, after a warm-up. */
 export async function callRate(
   callers: number,
   ms: number,
   call: (index: number) => Promise<unknown>,
+  warmUpMs = ms / 4,
 ): Promise<number> {
   let calls = 0;
   const phase = async (length: number): Promise<number> => {
@@ -46,7 +47,7 @@ export async function callRate(
     );
     return ((calls - before) / (now() - startedAt)) * 1000;
   };
-  await phase(ms / 4);
+  await phase(warmUpMs);
   return phase(ms);
 }
 

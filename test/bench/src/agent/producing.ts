@@ -11,6 +11,9 @@ import { jobMaker, type Backlog, type JobShape } from './jobs.js';
 /** How long a timed transaction stays open. The sleep's own lateness is the same for each layer. */
 const OPEN_MS = 5;
 
+/** At a few thousand calls a second, V8 takes about three seconds to optimise any side's code. */
+const commitRate: typeof callRate = (callers, ms, call) => callRate(callers, ms, call, 1.5 * ms);
+
 /** The operations of a process that enqueues. `connect` comes first. */
 export function producing(setup: Setup) {
   let producer: Producer;
@@ -61,7 +64,7 @@ export function producing(setup: Setup) {
         producer.dataSource ??
         (await new DataSource({ type: 'postgres', url: setup.url }).initialize());
       await db.query('CREATE TABLE orders (id bigserial PRIMARY KEY, total integer NOT NULL)');
-      return callRate(callers, ms, (n) =>
+      return commitRate(callers, ms, (n) =>
         db.transaction(async (manager) => {
           await manager.query('INSERT INTO orders (total) VALUES ($1)', [n]);
           await producer.enqueueIn!(manager, { payload: { n } });
@@ -72,7 +75,7 @@ export function producing(setup: Setup) {
     async layerRate(callers: number, ms: number): Promise<number> {
       const layer = await layerOf(setup);
       await new pg.Pool({ connectionString: setup.url }).query(CREATE_TABLE);
-      return callRate(callers, ms, (n) =>
+      return commitRate(callers, ms, (n) =>
         layer.transaction(async (tx) => {
           await layer.run(tx, INSERT_ONE, n);
           await producer.enqueueInLayer!(tx, { payload: { n } });
