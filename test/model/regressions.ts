@@ -148,4 +148,10 @@ export const REGRESSIONS: Record<string, Operation[]> = {
     { do: 'delete', job: 'b' },
     { do: 'deliver', jobs: [{ name: 'c', unique: 'x' }], message: 'm' },
   ],
+  'a parent that fails fast goes on once a locked, running child is cancelled': [
+    { do: 'enqueue', jobs: [{ name: 'a' }] },
+    { do: 'children', job: 'a', jobs: [{ name: 'b' }, { name: 'c' }], failFast: true },
+    { do: 'retry', job: 'b', open: 'rollback' },
+    { do: 'die', job: 'c' },
+  ],
 };

@@ -145,10 +145,16 @@ create or replace function pgqueue.try_move(
 language plpgsql set lock_timeout = '10ms' as $$
 declare
   v_half integer := cardinality(p_ids) / 2;
+  v_parent_ids bigint[];
 begin
   case
     when p_ids is null then null;
-    when p_move = 'cancel' then perform pgqueue.cancel_or_hint(p_ids);
+    when p_move = 'cancel' then
+      perform pgqueue.cancel_or_hint(p_ids);
+      -- A parent that fails fast waits until its running children are marked, which a hint could not make certain.
+      select array_agg(distinct parent_id) filter (where parent_id is not null) into v_parent_ids
+      from pgqueue.job where id = any (p_ids);
+      perform :on_resume(v_parent_ids);
     when p_move = 'unblock' then perform pgqueue.unblock_jobs(p_ids);
     when p_move = 'resume' then perform :on_resume(p_ids);
     when p_move = 'expire' then perform pgqueue.expire_jobs(p_ids);
