@@ -5,7 +5,7 @@ import { fit } from './fit.js';
 import { Model } from './model.js';
 import { isCommand, type Made, type Operation, type Queue } from './operations.js';
 import type { Rig, Run } from './rig.js';
-import { isLive, type Job, share } from './state.js';
+import { isLive, type Job } from './state.js';
 import { OpenTransaction, withoutEarlyDuplicates } from './transaction.js';
 
 const MOST_DRAIN_STEPS = 300;
@@ -37,8 +37,6 @@ export class Trial {
   private readonly driver: Driver;
   private lastStartAt = 0;
   private transaction?: OpenTransaction;
-  /** Debounced jobs that were still live when the latest claims began, and that those have cancelled. */
-  private outdated: Job[] = [];
 
   constructor(
     private readonly rig: Rig,
@@ -223,9 +221,8 @@ export class Trial {
   private async read(): Promise<Map<string, Row>> {
     const byName = await this.driver.read();
     for (const job of this.model.jobs.filter((one) => this.model.isOutdated(one))) {
-      if ((byName.get(job.name)?.state ?? 'cancelled') !== 'cancelled') continue;
-      this.model.apply({ do: 'cancel', job: job.name });
-      this.outdated.push(job);
+      const { state = 'cancelled' } = byName.get(job.name) ?? {};
+      if (state === 'cancelled') this.model.apply({ do: 'cancel', job: job.name });
     }
     // A compensation with no step to undo has no run that the test could hold.
     for (const job of this.model.jobs) {
@@ -255,7 +252,8 @@ export class Trial {
         await this.endTransaction();
     }
     const started: Job[] = [];
-    this.outdated = [];
+    // Others may come free only through these claims, which cancel outdated jobs and run empty compensations.
+    const eligible = model.jobs.filter((job) => model.isEligible(job));
     for (let round = 0; ; round++) {
       await this.claim();
       const rows = await this.read();
@@ -283,7 +281,7 @@ export class Trial {
       if (round > 2) await sleep(Math.min(round, 20));
     }
     for (const job of started) {
-      this.expectNoneOvertaken(job);
+      this.expectNoneOvertaken(job, eligible);
       // The result of a job that is gone may have been erased.
       if (!job.after?.length || job.after.some(({ state }) => state === 'deleted')) continue;
       const inputs = await this.driver.runs.get(job.name)!.job.inputs<Record<string, unknown>>();
@@ -317,21 +315,19 @@ export class Trial {
   }
 
   /** Priority comes first. Within one priority and group, new jobs start as they came due. */
-  private expectNoneOvertaken(job: Job): void {
+  private expectNoneOvertaken(job: Job, others = this.model.jobs): void {
     const { model } = this;
     const heldUp = this.heldUp();
     // A job with a key or in a flow comes into its lane only once that lets it through.
     const isNew = (one: Job): boolean =>
       one.runs === (one === job ? 1 : 0) &&
       !(one.undoes ?? one.flow ?? one.orderingKey ?? one.unique ?? one.debounce);
-    const overtaken = model.jobs.find((other) => {
+    const overtaken = others.find((other) => {
       if (other.queue !== job.queue || !model.isEligible(other) || heldUp.has(other.name))
         return false;
       if (other.group && model.mayCountLate) return false;
       // Jobs that may crash their process are claimed apart.
       if (job.crashes || other.crashes || model.rivalsOf(other).length > 0) return false;
-      // It had to wait for the earlier job with its key.
-      if (this.outdated.some((earlier) => share('debounce', earlier, other))) return false;
       const lead = (job.priority ?? 0) - (other.priority ?? 0);
       if (lead !== 0) return lead > 0;
       return other.group === job.group && isNew(job) && isNew(other) && other.dueAt < job.dueAt;
