@@ -24,7 +24,7 @@ begin
     v_lines := v_short.lines;
     if v_plain = cardinality(p_ids) then
       if v_lines is not null then
-        perform pgqueue.ensure_heads(v_line_queues, v_lines, p_at_once => p_process is not null);
+        perform pgqueue.ensure_heads(v_line_queues, v_lines, p_at_once => p_process is not null, p_are_headless => true);
       end if;
       return v_plain;
     end if;
@@ -90,12 +90,13 @@ begin
     ) as forgotten_ids,
     array_agg(id) filter (where hold_ms is not null) as holding_ids,
     array_agg(follower_id) filter (where follower_id is not null) as follower_ids,
-    jsonb_strip_nulls(jsonb_agg(jsonb_build_object(
+    -- Building it as text and converting it once is a third cheaper.
+    json_strip_nulls(json_agg(json_build_object(
       'id', id, 'state', state, 'result', given_result, 'error', errors -> -1 -> 'message', 'kept_ms', kept_ms,
       'tags', tags, :hook_members,
       'is_replaced', case when cancelling is null and compensates_id is null
         and (follower_id is not null or former_key is not null and completion is null) then true end
-    )) filter (where state <> 'completed' or has_side_rows or watched or num_nonnulls(:hook_columns) > 0)) as for_hooks
+    )) filter (where state <> 'completed' or has_side_rows or watched or num_nonnulls(:hook_columns) > 0))::jsonb as for_hooks
   into v_ended
   from removed;
 

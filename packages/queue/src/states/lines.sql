@@ -1,9 +1,11 @@
 -- Makes sure that lines which a job has joined or left get a head. `p_queues` has the queue of each
 -- line. With `p_at_once` it admits the heads itself if it gets the queue's lock, which spares the next
 -- claim that work. The lock lasts until commit, so only a statement that commits right away may ask for
--- that. What it does not admit, it leaves as a hint for the next claim.
-create or replace function pgqueue.ensure_heads(p_queues text[], p_lines bigint[], p_at_once boolean)
-returns void
+-- that, and only for the lines of running jobs that it has ended. Two such statements have no line in
+-- common, so they share the lock. What it does not admit, it leaves as a hint for the next claim.
+create or replace function pgqueue.ensure_heads(
+  p_queues text[], p_lines bigint[], p_at_once boolean, p_are_headless boolean default false
+) returns void
 language plpgsql as $$
 declare
   v_queue text;
@@ -12,8 +14,8 @@ begin
   for v_queue, v_lines in
     select queue, array_agg(line) from unnest(p_queues, p_lines) l (queue, line) group by queue order by queue
   loop
-    if p_at_once and pgqueue.try_queue_lock(v_queue) then
-      v_lines := (pgqueue.admit_heads(v_queue, v_lines, clock_timestamp())).locked_lines;
+    if p_at_once and pgqueue.try_queue_lock(v_queue, p_is_shared => true) then
+      v_lines := (pgqueue.admit_heads(v_queue, v_lines, clock_timestamp(), p_are_headless)).locked_lines;
     end if;
     if v_lines is not null then
       insert into pgqueue.order_hint (queue, lines) values (v_queue, v_lines);
@@ -25,16 +27,18 @@ end $$;
 -- Makes the first job of each of these lines its head, unless the line has one or that job is blocked.
 -- The caller holds the queue's lock, so no two jobs of a line are ever admitted together. It never waits
 -- for a row: the caller must leave a hint for `locked_lines`. `started_ids` are the heads that
--- may_be_outdated.
+-- may_be_outdated. With `p_are_headless` it does not look for heads, and so reads none of the earlier ones.
 --
 -- An old snapshot keeps the index entries of a line's finished jobs, and a read from the front passes them
 -- all. When that has been costly, the lines get cursors.
 create or replace function pgqueue.admit_heads(
-  p_queue text, p_lines bigint[], p_now timestamptz, out locked_lines bigint[], out started_ids bigint[]
+  p_queue text, p_lines bigint[], p_now timestamptz, p_are_headless boolean default false,
+  out locked_lines bigint[], out started_ids bigint[]
 )
 language plpgsql as $$
 declare
   c_costly_entries constant integer := 32;
+  c_front constant bigint := case when p_are_headless then 1 else -9223372036854775807 end;
   c_index constant regclass := to_regclass('pgqueue.job_order');
   c_has_cursors constant boolean := (select max(expires_at) from pgqueue.line_cursor) is not null;
   v_entries bigint := pg_stat_get_xact_tuples_returned(c_index);
@@ -66,7 +70,7 @@ begin
   ) c
   cross join lateral (
     select ctid as tid, id, gate, pgqueue.may_be_outdated(j) as has_started from pgqueue.job j
-    where j.line = l.line and j.line_place >= case when c.place is null then -9223372036854775807 else coalesce((
+    where j.line = l.line and j.line_place >= case when c.place is null then c_front else coalesce((
       select line_place from pgqueue.job where line = l.line and line_place <= -c.place order by line_place limit 1
     ), c.place) end
     order by j.line_place limit 1
@@ -122,10 +126,14 @@ $$;
 
 -- Takes a queue's lock if the claim that holds it ends soon. One that is stuck must not hold up the
 -- outcomes of other queues.
-create or replace function pgqueue.try_queue_lock(p_queue text) returns boolean
+create or replace function pgqueue.try_queue_lock(p_queue text, p_is_shared boolean default false) returns boolean
 language plpgsql set lock_timeout = '200ms' as $$
 begin
-  perform pg_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(p_queue));
+  if p_is_shared then
+    perform pg_advisory_xact_lock_shared(hashtext('pgqueue:queue'), hashtext(p_queue));
+  else
+    perform pg_advisory_xact_lock(hashtext('pgqueue:queue'), hashtext(p_queue));
+  end if;
   return true;
 exception when lock_not_available then
   return false;

@@ -36,6 +36,8 @@ const LONGEST_TIMEOUT_MS = 600_000;
 const COLLECT_MS = 20;
 /** After a sign that callers wait for jobs' ends, every outcome is urgent for this long. */
 const WATCHED_MS = 60_000;
+/** From this many jobs, the outcomes of a claim are worth statements of their own. */
+const LARGE_CLAIM = 100;
 const RETRY_MS = 250;
 const DEFERRED_RETRY_MS = 1000;
 /** How long a part of a batch waits for a lock. The whole has already waited in vain. */
@@ -62,6 +64,11 @@ export class OutcomeRecorder {
    * batches.
    */
   private readonly ofFlows = this.createBatcher();
+  /**
+   * Ending a job with an ordering key and admitting the next takes longer than claiming it, so every
+   * other large claim of such jobs is recorded here, beside the rest.
+   */
+  private readonly ofLines = this.createBatcher();
   /** Outcomes that cannot be stored just now. They are retried here, and hold up no others. */
   private readonly deferred: Batcher<Outcome>;
   private readonly collected: Outcome[] = [];
@@ -98,7 +105,7 @@ export class OutcomeRecorder {
       attempt.claim.wakes === 'nobody' &&
       (attempt.completion === 'committed' || this.isInTrickle(outcome));
     if (mayWait) this.collect(outcome);
-    else (attempt.claim.hasFlowJobs ? this.ofFlows : this.plain).add(outcome);
+    else this.batcherFor(attempt.claim).add(outcome);
   }
 
   /** Call when a job that someone waits for has changed, in any process. */
@@ -109,7 +116,7 @@ export class OutcomeRecorder {
   async idle(): Promise<void> {
     clearTimeout(this.collectTimer);
     this.releaseCollected();
-    await Promise.all([this.plain.idle(), this.ofFlows.idle()]);
+    await Promise.all([this.plain.idle(), this.ofFlows.idle(), this.ofLines.idle()]);
     await this.deferred.idle();
   }
 
@@ -123,7 +130,14 @@ export class OutcomeRecorder {
   }
 
   private get backlog(): number {
-    return this.plain.backlog + this.ofFlows.backlog + this.deferred.backlog;
+    return this.plain.backlog + this.ofFlows.backlog + this.ofLines.backlog + this.deferred.backlog;
+  }
+
+  /** A claim keeps to one, since the batch that closes it must know that all its other outcomes are stored. */
+  private batcherFor({ hasFlowJobs, wakes, attempts, ticket }: Claim): Batcher<Outcome> {
+    if (hasFlowJobs) return this.ofFlows;
+    const isLargeInLines = wakes === 'here' && attempts.length >= LARGE_CLAIM;
+    return isLargeInLines && ticket % 2 === 1 ? this.ofLines : this.plain;
   }
 
   /**
