@@ -229,14 +229,16 @@ begin
       case
         when j.has_steps or j.max_attempts is not null or j.meta is not null or j.flow_id is not null or j.version > 1
           or j.deadline is not null or j.backoff is not null
-        then concat_ws(',', to_json(j.group_key), coalesce(to_json(j.ordering_key), 'null'), json_build_object(
-          'maxAttempts', j.max_attempts, 'backoff', j.backoff, 'meta', j.meta, 'inFlow', j.flow_id is not null,
-          'hasSteps', j.has_steps,
+        then concat_ws(',', to_json(j.group_key), coalesce(to_json(j.ordering_key), 'null'), concat(
+          -- A member that is null is left out, with its name.
+          '{"inFlow":', (j.flow_id is not null)::text, ',"maxAttempts":' || j.max_attempts::text,
+          ',"backoff":' || j.backoff::text, ',"meta":' || j.meta::text, ',"hasSteps":' || j.has_steps::text,
           -- This spares a resumed job a round trip. The jobs of a larger claim share one instead.
-          'steps', case when j.has_steps and cardinality(p_tids) <= c_most_with_steps
+          ',"steps":' || case when j.has_steps and cardinality(p_tids) <= c_most_with_steps
             then :on_claim(j.id, j.compensates_id)
-          end,
-          'version', j.version, 'compensatesId', j.compensates_id::text, 'deadline', 1000 * date_part('epoch', j.deadline)
+          end::text,
+          ',"version":' || j.version::text, ',"compensatesId":"' || j.compensates_id::text || '"',
+          ',"deadline":' || (1000 * date_part('epoch', j.deadline))::text, '}'
         ))
         when j.group_key <> '' or j.ordering_key is not null then concat_ws(
           ',', to_json(j.group_key), coalesce(to_json(j.ordering_key), 'null'), case when j.kind is not null then 'null' end

@@ -28,17 +28,17 @@ export type ClaimedJob = [
   orderingKey?: string | null,
   /** Fields that most jobs do not have. */
   rest?: {
-    maxAttempts: number | null;
-    backoff?: BackoffFormula<number> | null;
-    meta: Record<string, string> | null;
+    maxAttempts?: number | null;
+    backoff?: BackoffFormula<number>;
+    meta?: Record<string, string> | null;
     inFlow: boolean;
-    hasSteps: boolean | null;
+    hasSteps?: boolean;
     /** The reply of load_steps, in a small claim. */
-    steps?: object | null;
-    version?: number | null;
-    compensatesId?: string | null;
+    steps?: object;
+    version?: number;
+    compensatesId?: string;
     /** In epoch milliseconds. */
-    deadline?: number | null;
+    deadline?: number;
   } | null,
   kind?: string,
 ];
@@ -101,7 +101,7 @@ export class Attempt {
   readonly inFlow: boolean;
   readonly hasSteps: boolean;
   /** Its steps as they are stored, if they came with the claim. */
-  claimedSteps?: object | null;
+  claimedSteps?: object;
   /** The version of the handler that first took the job. */
   readonly version: number;
   /** Set if this job runs the compensations of another, to that one's id. */
@@ -173,8 +173,8 @@ export class Attempt {
     this.hasSteps = rest?.hasSteps ?? false;
     this.claimedSteps = rest?.steps;
     this.version = rest?.version ?? 1;
-    this.compensatesId = rest?.compensatesId ?? undefined;
-    this.deadline = rest?.deadline ?? undefined;
+    this.compensatesId = rest?.compensatesId;
+    this.deadline = rest?.deadline;
     if (this.isLast) claim.isUrgent = true;
     if (this.inFlow) claim.hasFlowJobs = true;
     if (claim.wakes === 'nobody' && (this.orderingKey || this.inFlow)) claim.wakes = 'here';
