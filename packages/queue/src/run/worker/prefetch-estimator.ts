@@ -1,8 +1,9 @@
 /** A worker holds only the jobs that it expects to start within this time. */
 const HORIZON_MS = 20;
 const MOST_AHEAD = 5000;
-/** Fewer for large payloads, whose memory V8 frees late. */
-const mostBytesAhead = (bytesPerJob: number): number => (bytesPerJob > 100_000 ? 4 : 16) * 2 ** 20;
+const MOST_BYTES_AHEAD = 16 * 2 ** 20;
+/** V8 frees a string of this size late if it has had to wait, so fewer are held, and fewer asked for at once. */
+const LARGE = { from: 100_000, ahead: 4 * 2 ** 20, atOnce: 2 * 2 ** 20 };
 /** After jobs have sat in the buffer the limit halves, down to the first. It grows by the second for each run. */
 const LIMIT = { least: 500, growth: 0.01 };
 const SMOOTHING = 0.05;
@@ -34,13 +35,19 @@ export class PrefetchEstimator {
       (this.concurrency * HORIZON_MS) / (this.runMs || 1e-6),
     );
     const jobs = Math.floor(runsAhead) * this.jobsPerRun;
-    const fitting = mostBytesAhead(this.bytesPerJob) / this.bytesPerJob;
+    const fitting = (this.isLarge ? LARGE.ahead : MOST_BYTES_AHEAD) / this.bytesPerJob;
     return Math.floor(Math.min(jobs, this.limit, fitting));
   }
 
   /** Free slots do not help a handler that keeps the thread: its jobs start one after another. */
   get mostAtOnce(): number {
-    return Math.ceil(HORIZON_MS / this.startMs) * this.jobsPerRun;
+    const jobs = Math.ceil(HORIZON_MS / this.startMs) * this.jobsPerRun;
+    const fitting = this.isLarge ? Math.floor(LARGE.atOnce / this.bytesPerJob) : Infinity;
+    return Math.min(jobs, Math.max(fitting, this.jobsPerRun));
+  }
+
+  private get isLarge(): boolean {
+    return this.bytesPerJob > LARGE.from;
   }
 
   started(ms: number): void {
