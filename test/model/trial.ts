@@ -37,6 +37,8 @@ export class Trial {
   private readonly driver: Driver;
   private lastStartAt = 0;
   private transaction?: OpenTransaction;
+  /** The compensations that a slow claim has taken, which are seen to start only later. */
+  private readonly takenSlowly: string[] = [];
 
   constructor(
     private readonly rig: Rig,
@@ -107,7 +109,13 @@ export class Trial {
     await driver.readingIn(transaction.runner, async () => {
       const client = await transaction.runner.connect();
       expectReply(operation, await rig.slowly(client, () => this.send(operation)), model);
-      await driver.read();
+      for (const [name, { state }] of await driver.read())
+        if (
+          state === 'running' &&
+          model.find(name)?.undoes &&
+          model.find(name)!.state === 'waiting'
+        )
+          this.takenSlowly.push(name);
     });
     for (const run of rig.puppets.started.splice(0)) this.accept(run);
     transaction.addSlow(operation, before, model);
@@ -281,7 +289,7 @@ export class Trial {
       if (round > 2) await sleep(Math.min(round, 20));
     }
     for (const job of started) {
-      this.expectNoneOvertaken(job, eligible);
+      if (!this.takenSlowly.includes(job.name)) this.expectNoneOvertaken(job, eligible);
       // The result of a job that is gone may have been erased.
       if (!job.after?.length || job.after.some(({ state }) => state === 'deleted')) continue;
       const inputs = await this.driver.runs.get(job.name)!.job.inputs<Record<string, unknown>>();
