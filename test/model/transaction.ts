@@ -6,6 +6,7 @@ import type { Of, Operation } from './operations.js';
 import type { Rig } from './rig.js';
 import { type Job, type Key, type Options, share } from './state.js';
 
+type Change = [Operation, began: number];
 type Enqueued = { job: string; duplicate: boolean };
 
 /** A transaction that stays open while other operations are done, and what the model knows of it. */
@@ -15,7 +16,7 @@ export class OpenTransaction {
   /** For a slow statement of the engine: the model before it. The model has done its operation at once. */
   slow?: { operation: Operation; before: Model };
   /** The model does these at the commit, as of the times when they were sent. */
-  private readonly changes: [Operation, began: number][] = [];
+  private readonly changes: Change[] = [];
   /** The names of the jobs that it makes, changes or is refused by. */
   private readonly touched: string[] = [];
 
@@ -45,7 +46,11 @@ export class OpenTransaction {
   /** Tells a model that it has ended. */
   endIn(model: Model): void {
     model.takenKeys = [];
-    if (this.ending === 'commit') for (const change of this.changes) model.apply(...change);
+    // A message for a key whose job has ended goes to the job that has the key after the commit.
+    const isLate = ([one]: Change): number =>
+      Number(one.do === 'send' && one.byKey === true && !model.holderOf(model.find(one.job)!));
+    const changes = this.changes.toSorted((a, b) => isLate(a) - isLate(b));
+    if (this.ending === 'commit') for (const change of changes) model.apply(...change);
     model.apply({ do: 'close' });
   }
 

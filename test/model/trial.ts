@@ -38,7 +38,7 @@ export class Trial {
   private lastStartAt = 0;
   private transaction?: OpenTransaction;
   /** The compensations that a slow claim has taken, which are seen to start only later. */
-  private readonly takenSlowly: string[] = [];
+  private readonly takenSlowly = new Set<string>();
 
   constructor(
     private readonly rig: Rig,
@@ -115,7 +115,7 @@ export class Trial {
           model.find(name)?.undoes &&
           model.find(name)!.state === 'waiting'
         )
-          this.takenSlowly.push(name);
+          this.takenSlowly.add(name);
     });
     for (const run of rig.puppets.started.splice(0)) this.accept(run);
     transaction.addSlow(operation, before, model);
@@ -289,7 +289,7 @@ export class Trial {
       if (round > 2) await sleep(Math.min(round, 20));
     }
     for (const job of started) {
-      if (!this.takenSlowly.includes(job.name)) this.expectNoneOvertaken(job, eligible);
+      this.expectNoneOvertaken(job, eligible);
       // The result of a job that is gone may have been erased.
       if (!job.after?.length || job.after.some(({ state }) => state === 'deleted')) continue;
       const inputs = await this.driver.runs.get(job.name)!.job.inputs<Record<string, unknown>>();
@@ -324,6 +324,7 @@ export class Trial {
 
   /** Priority comes first. Within one priority and group, new jobs start as they came due. */
   private expectNoneOvertaken(job: Job, others = this.model.jobs): void {
+    if (this.takenSlowly.delete(job.name)) return;
     const { model } = this;
     const heldUp = this.heldUp();
     // A job with a key or in a flow comes into its lane only once that lets it through.
