@@ -47,12 +47,10 @@ export function drizzleLayer<Tx extends Executes>(
       for (let seen = (tx as Partial<Followed>)[SEEN]; seen; seen = seen.outer) {
         if (seen.isOver) throw notOpen();
       }
-      const hidden = unlogged(values);
-      const parts = text
-        .split(/\$\d+/)
-        .map((part, index) => (index ? sql`${hidden[index - 1]}${sql.raw(part)}` : sql.raw(part)));
+      const parts = text.split(/\$\d+/);
+      const statement = sql(Object.assign(parts, { raw: parts }), ...unlogged(values));
       // postgres.js gives the rows themselves.
-      const result = (await tx.execute(sql.join(parts))) as unknown[] | { rows: unknown[] };
+      const result = (await tx.execute(statement)) as unknown[] | { rows: unknown[] };
       return Array.isArray(result) ? result : result.rows;
     },
   };
