@@ -58,6 +58,11 @@ export class Model extends State {
     if (groupRateLimit && job.group) count(scope(job.queue, job.group));
   }
 
+  /** A running job's replay takes the answer of its open wait, if there is one. */
+  catchUp(job: Job): void {
+    if (job.inHand ?? this.hasAnswer(job)) this.passWait(job);
+  }
+
   // Operations
 
   private perform(operation: Operation, job: Job): unknown {
@@ -89,9 +94,10 @@ export class Model extends State {
         });
       case 'deliver': {
         // If the job that it was sent to has ended before the commit, that one has missed it, unless
-        // it is known to have received another. Nothing is known of one that was not kept.
+        // it is known to have received another. Nothing is known of one that is gone.
         const holder = this.find(operation.holder ?? '');
-        const misses = holder && !isLive(holder) && (holder.unkept || !holder.hasReceived) ? 1 : 0;
+        const isKnown = holder?.hasReceived && holder.state !== 'deleted';
+        const misses = holder && !isLive(holder) && !isKnown ? 1 : 0;
         const orEnqueue = { ...operation.jobs[0]!, queue };
         const message = { message: operation.message, sentAt: this.began, orEnqueue, misses };
         return holder?.isCancelled ? holder.unread.push(message) > 0 : this.deliver(message);

@@ -3,7 +3,7 @@ import type { EntityManager } from 'typeorm';
 import { Driver, Fault, isSame, type Row } from './driver.js';
 import { fit } from './fit.js';
 import { Model } from './model.js';
-import { isCommand, type Made, type Operation, type Queue } from './operations.js';
+import { isCommand, type Made, type Of, type Operation, type Queue } from './operations.js';
 import type { Rig, Run } from './rig.js';
 import { isLive, type Job } from './state.js';
 import { OpenTransaction, withoutEarlyDuplicates } from './transaction.js';
@@ -162,9 +162,7 @@ export class Trial {
     const [operation, actual] = withoutEarlyDuplicates(given, await reply, slow.before);
     if (slow.operation.do === 'claim' || isSame(actual, this.model.copy().apply(operation)))
       return expectReply(operation, actual, this.model);
-    this.model = slow.before;
-    expectReply(operation, actual, this.model);
-    this.model.apply(slow.operation);
+    this.expectEarly(operation, actual, slow.before, (model) => model.apply(slow.operation));
   }
 
   /**
@@ -197,8 +195,22 @@ export class Trial {
     if (!isCommand(operation) || isSame(actual, model.copy().apply(operation)))
       return expectReply(...withoutEarlyDuplicates(operation, actual, before), model);
     // Its wait looked before the commit, which has brought its answer or would have moved it away.
-    expectReply(operation, actual, (this.model = before));
-    transaction.endIn(before);
+    this.expectEarly(operation, actual, before, (model) => transaction.endIn(model));
+  }
+
+  /** The operation came before the commit. Of a handler's command, perhaps only the replay did. */
+  private expectEarly(
+    operation: Operation,
+    actual: unknown,
+    before: Model,
+    commit: (model: Model) => void,
+  ): void {
+    this.model = before.copy();
+    if (isSame(actual, this.model.apply(operation))) return commit(this.model);
+    this.model = before;
+    if (isCommand(operation)) before.catchUp(before.find((operation as Of<'step'>).job)!);
+    commit(before);
+    expectReply(operation, actual, before);
   }
 
   private async claim(): Promise<void> {
