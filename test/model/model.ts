@@ -100,7 +100,9 @@ export class Model extends State {
         const misses = holder && !isLive(holder) && !isKnown ? 1 : 0;
         const orEnqueue = { ...operation.jobs[0]!, queue };
         const message = { message: operation.message, sentAt: this.began, orEnqueue, misses };
-        return holder?.isCancelled ? holder.unread.push(message) > 0 : this.deliver(message);
+        // One that has lost the key meanwhile, and still runs, passes it on when it ends.
+        if (holder?.isCancelled) return holder.unread.push(message) > 0;
+        return holder?.isReplaced ? this.send(holder, message) : this.deliver(message);
       }
       case 'redrive':
         for (const dead of this.jobs.filter((one) => one.state === 'dead' && one.queue === queue))
