@@ -133,7 +133,7 @@ export class Model extends State {
       case 'resize':
         return void (this.slots[queue] = operation.slots);
       case 'advance':
-        this.now++;
+        this.began = ++this.now;
         this.starts = {};
         return this.expire();
       case 'crash':
@@ -247,7 +247,9 @@ export class Model extends State {
     }
     Object.assign(job, { state: 'waiting', attempt: 0, crashes: 0, dueAt: this.began });
     // It joins the back of its ordering key. A flow's job may get its old place, as others wait for it.
-    job.joined = [job.flow ? job.joined[0] - TICK / 2 : this.began, this.tick()];
+    // Each has a time of its own, or they would count as one call's.
+    const oldPlace = job.joined[0] - TICK / (2 + this.jobs.indexOf(job));
+    job.joined = [job.flow ? oldPlace : this.began, this.tick()];
     job.debounce = undefined;
     job.keyHeldUntil = undefined;
     return true;
@@ -406,7 +408,7 @@ export class Model extends State {
       job.isUndone = true;
       for (const child of job.children.filter(isLive)) child.outcome = undefined;
     }
-    if (isLive(job) && job.hold && !job.isReplaced) job.keyHeldUntil = this.now + job.hold;
+    if (isLive(job) && job.hold && !job.isReplaced) job.keyHeldUntil = this.began + job.hold;
     Object.assign(job, { isHead: false, isParked: false, isCancelled: false, isReplaced: false });
     job.isFirstFailure =
       state !== 'completed' && !job.outcome && !job.parent?.wait?.children?.some(hasFailed);
