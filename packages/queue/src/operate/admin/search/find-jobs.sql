@@ -168,6 +168,7 @@ begin
             'Job %s is encoded, so its text and errors cannot be searched. Select by queue, state, group or tag.', v_job.id
           ));
         end if;
+        -- A subquery in this condition would start a statement for each job, at four times the cost.
         if v_job.state = any (v_states)
           -- The archive's batches hold cancelled jobs too, which have had their own part.
           and (v_part.name <> 'completed' or v_job.state = 'completed')
@@ -186,12 +187,8 @@ begin
           and (v_text is null or v_job.id::text = v_text or strpos(
             lower(concat_ws(e'\n', pgqueue.payload_text(v_job.payload), v_job.meta, pgqueue.error_text(v_job.errors -> -1))), v_text
           ) > 0)
-          and (v_any_text = '{}' or v_job.id::text = any (v_any_text) or exists (
-            select from unnest(v_any_text) wanted
-            where strpos(lower(concat_ws(e'\n', pgqueue.payload_text(v_job.payload), v_job.meta, (
-              select string_agg(pgqueue.error_text(error), e'\n') from jsonb_array_elements(v_job.errors) error
-            ))), wanted) > 0
-          ))
+          and (v_any_text = '{}' or v_job.id::text = any (v_any_text)
+            or pgqueue.holds_any_text(v_job.payload, v_job.meta, v_job.errors, v_any_text))
         then
           id := v_job.id;
           next := v_part.start || jsonb_build_object('after', v_after);
@@ -209,6 +206,18 @@ begin
       exit when v_scanned < v_chunk;
     end loop;
   end loop;
+end $$;
+
+-- Whether a job's payload, meta or errors hold one of these texts, which are in lower case.
+create or replace function pgqueue.holds_any_text(p_payload json, p_meta jsonb, p_errors jsonb, p_texts text[])
+returns boolean
+language plpgsql stable as $$
+declare
+  v_text text := lower(concat_ws(e'\n', pgqueue.payload_text(p_payload), p_meta, (
+    select string_agg(pgqueue.error_text(error), e'\n') from jsonb_array_elements(p_errors) error
+  )));
+begin
+  return exists (select from unnest(p_texts) wanted where strpos(v_text, wanted) > 0);
 end $$;
 
 -- The jobs of any queue and group that have a unique key, or had it. See job_by_key for how keys are stored.
