@@ -395,6 +395,17 @@ describe('locks', () => {
     expect(await Promise.all(runs)).toEqual(times(6, (n) => n));
   });
 
+  test('wait for a full pool once, and not for each statement', async () => {
+    const pool = (one.dataSource.driver as any).master;
+    const taken = await Promise.all(times(4, () => pool.connect()));
+    await one.locks.run('crowded', () => 1);
+    const connect = jest.spyOn(pool, 'connect');
+    for (let n = 0; n < 20; n++) await one.locks.run('crowded', () => n);
+    for (const client of taken) client.release();
+    // The app's own loops may ask too.
+    expect(connect.mock.calls.length).toBeLessThan(20);
+  });
+
   test('work runs alone in the cluster, and each holder has a greater token', async () => {
     const tokens = times(3, () => []);
     const inside = new Set();

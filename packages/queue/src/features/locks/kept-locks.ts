@@ -43,6 +43,11 @@ export class KeptLocks {
     return this.open.get(id)!;
   }
 
+  /** For a call that only tries. A transaction that has just ended must not make it fail. */
+  async catchUp(key: string): Promise<void> {
+    for (const kept of this.open.values()) if (kept.has(key)) return void (await this.freeEnded());
+  }
+
   private async freeEnded(): Promise<number> {
     const { database, connection: spare } = this.core;
     const ids = [...this.open.keys()];
@@ -52,7 +57,8 @@ export class KeptLocks {
       throw error;
     });
     for (const id of ended) {
-      for (const last of this.open.get(id)!.values()) void last.then((held) => this.end(held));
+      for (const last of this.open.get(id)?.values() ?? [])
+        void last.then((held) => this.end(held));
       this.open.delete(id);
     }
     return POLL_MS;

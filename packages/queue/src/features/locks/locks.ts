@@ -185,6 +185,7 @@ export class LocksFeature implements Feature {
     let turn;
     this.calls++;
     try {
+      if (wait === 0) await this.kept.catchUp(key);
       for (;;) {
         const locks = this.current() ?? (await this.next(deadline));
         const request = locks.request(key, wait > 0 ? deadline : undefined);

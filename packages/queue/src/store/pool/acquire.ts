@@ -14,6 +14,9 @@ const OPEN_TIMEOUT_MS = 15_000;
 /** Each pool's connections, of those that it has made since we first used it. */
 const clientsOf = new WeakMap<Pool, Set<Client>>();
 
+/** For each pool, how many requests that we gave up still stand in its line. */
+const overdue = new WeakMap<Pool, number>();
+
 /** Takes a connection from the app's pool, or says within a deadline why there is none. */
 export async function acquire(
   pool: Pool | undefined,
@@ -26,10 +29,15 @@ export async function acquire(
   try {
     return await withDeadline(connecting, timeoutMs, () => new Error('no answer'));
   } catch (error) {
-    connecting.then(
-      (late) => late.release(),
-      () => undefined,
-    );
+    const count = (change: number): void =>
+      void overdue.set(pool, (overdue.get(pool) ?? 0) + change);
+    count(1);
+    connecting
+      .finally(() => count(-1))
+      .then(
+        (late) => late.release(),
+        () => undefined,
+      );
     const isFull = pool.idleCount === 0 && pool.totalCount >= pool.options.max;
     const isOpening = [...clients].some((client) => client.getTransactionStatus() === null);
     throw isFull && !isOpening ? exhausted(pool) : unreachable(error);
@@ -40,6 +48,9 @@ export async function acquire(
 export function mustWait(pool: Pool): boolean {
   return pool.totalCount - pool.idleCount + pool.waitingCount >= pool.options?.max;
 }
+
+/** Whether one more taker would stand behind one that has already waited too long. */
+export const isStalled = (pool: Pool): boolean => Boolean(overdue.get(pool));
 
 /**
  * By default pg waits for ever for a connection to open. Our retries during a silent outage would

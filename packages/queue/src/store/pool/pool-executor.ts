@@ -20,7 +20,7 @@ import {
   warnUnlessCancellable,
   withDeadline,
 } from '@pg-queue/common';
-import { acquire, mustWait } from './acquire.js';
+import { acquire, isStalled, mustWait } from './acquire.js';
 import {
   cancelledAtDeadline,
   isConflict,
@@ -89,7 +89,8 @@ export class PoolExecutor implements Executor {
       const pool = this.getPool();
       const client =
         spare?.connected && pool && mustWait(pool)
-          ? await acquire(pool, this.logger, SPARE_AFTER_MS).catch(() => undefined)
+          ? !isStalled(pool) &&
+            (await acquire(pool, this.logger, SPARE_AFTER_MS).catch(() => undefined))
           : await acquire(pool, this.logger);
       if (!client) {
         const options = { timeoutMs, inOwnTransaction: inBlock };
