@@ -14,11 +14,13 @@ import {
   Notifier,
   PermanentError,
   PgQueueModule,
+  PgQueuePool,
   QueueAdmin,
   QueueService,
   ScheduleService,
   SharedValues,
 } from 'nestjs-pg-queue';
+import { drizzleLayer } from 'nestjs-pg-queue/drizzle';
 import { kyselyLayer, postgresJsDialect } from 'nestjs-pg-queue/kysely';
 import { prismaLayer } from 'nestjs-pg-queue/prisma';
 import pg from 'pg';
@@ -182,7 +184,7 @@ describe.each(NAMES)('%s', (name) => {
       await locks.run(name, () => 1, { manager });
       await expect(locks.run(name, read, { wait: 0 })).rejects.toMatchObject({ code: 'LOCK_BUSY' });
     });
-    expect(await locks.run(name, read)).toEqual(['kept', 2]);
+    expect(await locks.run(name, read, { wait: 0 })).toEqual(['kept', 2]);
   });
 
   test('a savepoint takes only its own jobs with it', async () => {
@@ -201,6 +203,36 @@ describe.each(NAMES)('%s', (name) => {
       await idle('inner', tx);
     });
     expect(await waiting()).toEqual(['outer', 'inner']);
+  });
+
+  test('a savepoint takes with it the calls that were still on their way', async () => {
+    const byHand = (tx, work) =>
+      layer
+        .run(tx, 'savepoint one')
+        .then(() => work(tx))
+        .finally(() => layer.run(tx, 'rollback to one'));
+    const around = (savepoint) => async (tx) => {
+      const checked = gate<boolean>();
+      const Slow = defineQueue('idle', { schema: z.string().refine(async () => checked) });
+      const calls = [];
+      const failed = savepoint(tx, async (manager) => {
+        calls.push(queue.enqueue(Slow, 'slow', { manager }).catch(() => undefined));
+        await nextTurn();
+        calls.push(...times(4, (n) => idle(n, manager).catch(() => undefined)));
+        await layer.run(manager, 'select 1');
+        throw DECLINED;
+      });
+      await expect(failed).rejects.toThrow('declined');
+      // postgres.js may answer the rollback along with a call, and this one would then count as earlier.
+      if (name.endsWith('.js')) await nextTurn();
+      await idle('after', tx);
+      checked.open(true);
+      await Promise.all(calls);
+    };
+    await layer.transaction(around(layer.savepoint ?? byHand));
+    await layer.transaction(around(byHand));
+    await run((job) => job.completeWith(around(byHand)));
+    expect(await waiting()).toEqual(['after', 'after', 'after']);
   });
 
   test('a commit wakes a worker though the transaction stayed open', async () => {
@@ -327,7 +359,28 @@ describe.each(NAMES)('%s', (name) => {
     expect(await waiting()).toEqual([]);
   });
 
+  if (name === 'pg') {
+    test("calls that wait their turn at a rollback stay out of the client's next transaction", async () => {
+      const { client } = await session(db.url, 'begin');
+      const calls = Promise.allSettled(times(6, (n) => idle(n, client)));
+      await client.query('rollback');
+      await client.query('begin');
+      await Promise.all([idle('next', client), calls]);
+      await client.query('commit');
+      expect(await waiting()).toEqual(['next']);
+    });
+  }
+
   if (name === 'Drizzle on pg') {
+    test('an ended transaction of the primary under withReplicas stays out of the next', async () => {
+      const { drizzle } = await import('drizzle-orm/node-postgres');
+      const { withReplicas } = await import('drizzle-orm/pg-core');
+      const both = withReplicas(drizzle(openPool(db.url, 1)), [layer.root]);
+      drizzleLayer(both);
+      const ended = await both.$primary.transaction(async (tx) => tx);
+      await both.transaction(() => expect(idle('late', ended)).rejects.toMatchObject(REFUSED));
+    });
+
     test("a savepoint that outlives its transaction stays out of the connection's next", async () => {
       const [inside, next] = [gate<object>(), gate()];
       let savepoint;
@@ -525,6 +578,20 @@ describe.each(NAMES)('%s', (name) => {
     ).toBe(1);
   });
 
+  if (TAPPED.includes(name)) {
+    test('a callback that releases its connection leaves no write for the next taker', async () => {
+      await run((job) =>
+        job.completeWith(async (tx) => {
+          await note(tx, 'dropped');
+          await tx.release();
+          await layer.transaction((next) => note(next, 'next'));
+          throw DECLINED;
+        }),
+      );
+      expect(await notes()).toEqual(['next']);
+    });
+  }
+
   test("a callback's error outlasts a ROLLBACK that fails", async () => {
     const job = await run((job) =>
       job.completeWith(async (tx) => {
@@ -684,6 +751,15 @@ if (!isPooled)
         }),
         /dataLayer \(Prisma\) is on the database/,
       ],
+      [
+        'a layer that changes values',
+        () => {
+          const layer = prismaLayer(prisma.root);
+          const query = (tx, sql) => layer.query(tx, sql, ['{}']);
+          return { connection: db.url, dataLayer: { ...layer, query } };
+        },
+        /did not pass a text/,
+      ],
     ])('%s fails the boot by name', async (_, options, message) => {
       await expect(boot(await options())).rejects.toThrow(message);
     });
@@ -750,6 +826,24 @@ if (!isPooled)
         expect(streamed).toEqual([{ text: 'kept' }]);
       });
       await kysely.destroy();
+    });
+
+    test('our values arrive whole if plain objects are sent as JSON, as postgres.js 4 does', async () => {
+      const { default: postgres } = await import('postgres');
+      const { drizzle } = await import('drizzle-orm/postgres-js');
+      const serialize = (value) =>
+        value.constructor === Object ? JSON.stringify(value) : '' + value;
+      const client = postgres(db.url, {
+        types: { text: { to: 25, from: [], serialize, parse: String } },
+      });
+      const layer = drizzleLayer(drizzle(client));
+      const echo = layer.transaction((tx) => layer.query(tx, 'select $1::text as reply', ['text']));
+      expect([...(await echo.finally(() => client.end()))]).toEqual([{ reply: 'text' }]);
+    });
+
+    test("a PgQueuePool can be made from another's options", async () => {
+      const pool = new PgQueuePool(new PgQueuePool({ connectionString: db.url }).options);
+      expect((await pool.query('select 1').finally(() => pool.end())).rowCount).toBe(1);
     });
 
     test('a DEALLOCATE ALL sent past TypeORM fails no call', async () => {

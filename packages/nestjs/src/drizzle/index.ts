@@ -12,6 +12,8 @@ interface Executes {
 /** What we use of a Drizzle database. */
 export interface DrizzleDatabase<Tx> {
   $client?: unknown;
+  /** Set by `withReplicas`, whose transactions are this one's. */
+  $primary?: object;
   transaction<T>(work: (tx: Tx) => Promise<T>, config?: PgTransactionConfig): Promise<T>;
 }
 
@@ -35,7 +37,7 @@ export function drizzleLayer<Tx extends Executes>(
       "drizzleLayer needs a database on a pg Pool. On one Client, transactions run into each other, so one job's commit would keep a failed job's writes.",
     );
   }
-  if (db.$client) follow(db, {});
+  if (db.$client) follow((db.$primary ?? db) as Followed, {});
   return {
     name: 'Drizzle',
     client: db,

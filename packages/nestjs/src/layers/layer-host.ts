@@ -103,6 +103,10 @@ async function sharedDatabase(
   const [row] = await layer
     // The space keeps a library from parsing it.
     .transaction((tx) => layer.query(tx, `select $1::text || ${PLACE} as reply`, [' ']))
+    .then((rows) => {
+      if ((rows[0] as { reply?: string } | undefined)?.reply?.startsWith(' [')) return rows;
+      throw new Error('it did not pass a text to Postgres and back as it was');
+    })
     .catch((cause: unknown) => {
       const message = `The dataLayer (${layer.name}) could not run a transaction: ${messageOf(cause)}`;
       throw new PgQueueError('DATABASE_UNAVAILABLE', message, { cause });

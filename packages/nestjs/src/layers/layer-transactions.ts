@@ -16,7 +16,6 @@ import { type Finish, statementError } from '@pg-queue/queue';
 import { fenced, ownEnd, Statements } from './callback-fence.js';
 import type { CommitWatcher } from './commit-watcher.js';
 import type { ClientLayer } from './data-layer.js';
-import { isClient } from './pg-layer.js';
 import { tapping } from './pg-queue-pool.js';
 import { notOpen, PgSession, refusal } from './pg-session.js';
 import { TappedTransaction } from './tapped-transaction.js';
@@ -26,6 +25,9 @@ interface Known {
   tx: object;
   /** The last of our statements, until it is answered. They go one at a time, as pg requires. */
   last?: Promise<unknown>;
+  /** The numbers of the last statement that went through the library, and of the last that found a rollback. */
+  sent?: number;
+  foundRollback?: number;
   /** These are set if we opened it, and so will see it end. */
   onCommit?: (() => void)[];
   isOver?: boolean;
@@ -50,21 +52,32 @@ export interface Surroundings {
 const GUARDED_COMMIT = '2D000';
 
 /** The transaction has an id only after an earlier statement in it, so it is no statement's own. */
-const HAS_ID = `(current_database() <> $1::name) is not true and pg_current_xact_id_if_assigned() is not null`;
-const IS_SAME = `pg_current_xact_id_if_assigned()::text = $1::text`;
+const HAS_ID = `(current_database() <> $4::name) is not true and pg_current_xact_id_if_assigned() is not null`;
+const IS_SAME = `pg_current_xact_id_if_assigned()::text = $4::text`;
+
+/**
+ * Each of our statements adds its number to this setting, which keeps the last few thousand. A rollback
+ * takes them out again, so the next statement learns of one that no library reports, even a savepoint's.
+ */
+const MARKS = `concat(current_setting('pgqueue.marks', true))`;
+const ADD_MARK = `set_config('pgqueue.marks', left($1::text || ${MARKS}, 20000), true)`;
+const markOf = (number?: number): string => (number ? `(${number.toString(36)})` : '');
+let statementsSent = 0;
 
 /**
  * Most libraries run a statement of an ended transaction all the same, where it commits by itself. So
- * Postgres decides: `sql` runs only if `condition` holds. The reply is the transaction's id, which it gets
- * now if it had none. Then comes `=` and the value if there is one, or `@` and the database if `sql` did
- * not run. It is text, which no library converts.
+ * Postgres decides: `sql` runs only if the mark `$3` is there and `condition` holds. The reply starts with
+ * `t` or `f`, for whether the mark `$2` is there, and the transaction's id, which it gets now if it had
+ * none. Then comes `=` and the value if there is one, or `@` and the database if `sql` did not run. It is
+ * text, which no library converts.
  */
 function guarded(sql: string, condition: string): string {
-  const shifted = sql.replace(/\$(\d+)/g, (_, n) => `$${Number(n) + 1}`);
+  const shifted = sql.replace(/\$(\d+)/g, (_, n) => `$${Number(n) + 4}`);
   // A call of one of our functions needs no subquery, which is slower to plan.
   const value = /^select (".*::text)$/.exec(shifted)?.[1] ?? `(${shifted})::text`;
-  return `select case when ${condition} then concat(pg_current_xact_id(), '=' || ${value})
-  else concat(pg_current_xact_id(), '@', current_database()) end as reply`;
+  return `select concat(strpos(${ADD_MARK}, $2::text) > 0,
+  case when strpos(${MARKS}, $3::text) > 0 and ${condition} then concat(pg_current_xact_id(), '=' || ${value})
+  else concat(pg_current_xact_id(), '@', current_database()) end) as reply`;
 }
 
 /** Joins the app's transactions of one data layer, and opens ours on it. */
@@ -150,7 +163,7 @@ export class LayerTransactions {
         else
           await finish(
             value,
-            this.throughLibrary({ tx, id: own.id }, `${schema}.allow_commit($1)`),
+            this.throughLibrary({ tx, id: own.id }, true, `${schema}.allow_commit($4)`),
           );
         isCommitting = true;
         return value;
@@ -188,7 +201,7 @@ export class LayerTransactions {
   private join(known: Known, outlastsSavepoints = false): CallerTransaction {
     if (known.session) return known.session.join({ outlastsSavepoints });
     const client = known.id ? undefined : this.layer.connectionOf?.(known.tx);
-    if (!client) return this.throughLibrary(known);
+    if (!client) return this.throughLibrary(known, outlastsSavepoints);
     let joined: CallerTransaction | undefined;
     // With its option `pipeline`, pg sends a statement before it knows that the transaction has ended.
     const joining = client.then(
@@ -203,36 +216,49 @@ export class LayerTransactions {
     };
   }
 
-  private throughLibrary(known: Known, isSame = IS_SAME): CallerTransaction {
+  private throughLibrary(
+    known: Known,
+    outlastsSavepoints = false,
+    isSame = IS_SAME,
+  ): CallerTransaction {
     const { database = null } = this.around;
     // The call's own, since a pg client goes on to other transactions.
     let { id } = known;
     let hasSent = false;
+    /** The call's first statement, or the one that it had to wait for. A later rollback ends the call. */
+    let since: number | undefined;
+    const isUndone = (): boolean => since !== undefined && since < (known.foundRollback ?? 0);
     const run = async (sql: string, values: readonly SqlValue[]): Promise<string | null> => {
-      if (known.isOver) throw notOpen();
-      const texts = [id ?? database, ...values].map((one) => one?.toString() ?? null);
+      if (known.isOver || isUndone()) throw notOpen();
+      const before = markOf(known.sent);
+      const number = (known.sent = ++statementsSent);
+      const marks = [markOf(number), before, since ? before : ''];
+      if (!outlastsSavepoints) since ??= number;
+      const texts = [...marks, id ?? database, ...values].map((one) => one?.toString() ?? null);
       const reply = await this.send(known.tx, guarded(sql, id ? isSame : HAS_ID), texts);
-      const [found] = /^\d+/.exec(reply)!;
-      const [mark, rest] = [reply[found.length], reply.slice(found.length + 1)];
-      if (mark === '@' && id) throw notOpen();
-      if (mark === '@' && rest !== (database ?? rest)) {
+      const [head, isBeforeKept, found, sign] = /^([tf])(\d+)([=@]?)/.exec(reply)!;
+      const rest = reply.slice(head.length);
+      if (isBeforeKept === 'f') known.foundRollback = number;
+      if (sign === '@' && (id || isUndone())) throw notOpen();
+      if (sign === '@' && rest !== (database ?? rest)) {
         throw refusal("is on another database than this module's");
       }
       id = found;
       // Only in a real transaction does a second try find the same id.
-      return mark === '@' ? run(sql, values) : mark ? rest : null;
+      return sign === '@' ? run(sql, values) : sign ? rest : null;
     };
     const query = (sql: string, values: readonly SqlValue[] = []): Promise<string | null> => {
       hasSent = true;
+      if (known.last && !outlastsSavepoints) since ??= known.sent;
       const send = (): Promise<string | null> => run(sql, values);
       const reply = (known.last = known.last?.then(send, send) ?? send());
       const end = (): void => void (known.last === reply && (known.last = undefined));
       reply.then(end, end);
       return reply;
     };
-    // A call that first waits for something, as for a slow schema, must learn now which transaction it is in.
+    // A call that first waits for something, as for a slow schema, must learn now where it stands.
     const learnId = (): void => void (hasSent || query('select 1').catch(() => (id ??= '0')));
-    if (!id && isClient(known.tx)) queueMicrotask(() => process.nextTick(learnId));
+    if (!outlastsSavepoints) queueMicrotask(() => process.nextTick(learnId));
     return {
       bindsText: true,
       query,

@@ -14,6 +14,9 @@ export function pgLayer(pool: Pool): ClientLayer<ClientBase> {
     },
     async tapped(work, tap) {
       const client = tap(await pool.connect());
+      const release = client.release.bind(client);
+      // If the callback released it, the client's next taker would commit the callback's writes.
+      client.release = ignore;
       try {
         await client.query('BEGIN');
         const value = await work(client);
@@ -24,7 +27,7 @@ export function pgLayer(pool: Pool): ClientLayer<ClientBase> {
         await client.query('ROLLBACK').catch(() => undefined);
         throw error;
       } finally {
-        client.release(client.getTransactionStatus() !== 'I');
+        release(client.getTransactionStatus() !== 'I');
       }
     },
   };
@@ -54,8 +57,24 @@ export function surviveLostConnections(pool: Pool): void {
 }
 
 /**
- * Values that a library's query log cannot print. pg asks each for `toPostgres`. postgres.js adds it
- * to a string, which asks for `valueOf`, as a template or `String` does not.
+ * A value that a library's query log cannot print. pg asks it for `toPostgres`. postgres.js adds it to a
+ * string, which asks for `valueOf`, as a template or `String` does not. A plain object it would send as JSON.
  */
+class Unlogged {
+  readonly #text: string;
+
+  constructor(text: string) {
+    this.#text = text;
+  }
+
+  toPostgres(): string {
+    return this.#text;
+  }
+
+  valueOf(): string {
+    return this.#text;
+  }
+}
+
 export const unlogged = (values: (string | null)[]): unknown[] =>
-  values.map((text) => text && { toPostgres: () => text, valueOf: () => text });
+  values.map((text) => text && new Unlogged(text));

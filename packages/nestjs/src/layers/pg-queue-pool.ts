@@ -12,6 +12,7 @@ interface Switch {
 
 const opening = new AsyncLocalStorage<{ tap?: Tap }>();
 const switches = new WeakMap<object, Switch>();
+const switchables = new WeakSet<typeof Client>();
 
 /**
  * A `pg` `Pool` for Kysely or Drizzle. On it, the statements of `completeWith` and of transactional
@@ -47,7 +48,9 @@ export const tapping = <T>(tap: Tap, open: () => T): T => opening.run({ tap }, o
 
 /** Not a stand-in for each transaction, which Kysely would take for a new connection. */
 function switchable(Base: typeof Client): typeof Client {
-  return class extends Base {
+  // It comes with the `options` of another PgQueuePool.
+  if (switchables.has(Base)) return Base;
+  class Switchable extends Base {
     constructor(config?: ClientConfig) {
       super(config);
       const send = super.query.bind(this) as Send;
@@ -59,5 +62,7 @@ function switchable(Base: typeof Client): typeof Client {
       const { direct, tapped = direct } = switches.get(this)!;
       return (tapped.query as Send)(...args) as never;
     }
-  };
+  }
+  switchables.add(Switchable);
+  return Switchable;
 }

@@ -44,7 +44,12 @@ export class PgSession {
     return standIn;
   }
 
-  /** To be told of each statement of the app's that has been answered. */
+  /** To be told of each statement of the app's. By the time of its reply, pg has sent what waited behind it. */
+  sending(sql: string): void {
+    if (ROLLBACK.test(sql)) this.rollbacks++;
+  }
+
+  /** To be told again once it has been answered. */
   saw(sql: string): void {
     const isRollback = ROLLBACK.test(sql);
     if (isRollback) this.rollbacks++;

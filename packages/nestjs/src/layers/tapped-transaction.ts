@@ -60,6 +60,7 @@ export class TappedTransaction {
     // Behind the COMMIT or ROLLBACK, it would commit by itself.
     if (this.state === 'ending') return Promise.reject(notOpen());
     if (!this.isOpen) return this.send(...args);
+    this.session.sending(sql);
     const end = endIn(sql);
     if (!end) return this.statements.track(this.send(...args), () => this.session.saw(sql));
     this.state = 'ending';

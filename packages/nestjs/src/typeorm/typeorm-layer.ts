@@ -25,8 +25,7 @@ function typeOrmLayer(dataSource: DataSource): ClientLayer<QueryRunner> {
     return client;
   };
   const subscriber: EntitySubscriberInterface = {
-    // By the time of its reply, pg has sent whatever waited behind it.
-    beforeTransactionRollback: ({ queryRunner }) => sessions.get(queryRunner)?.saw('rollback'),
+    beforeQuery: ({ queryRunner, query }) => sessions.get(queryRunner)?.sending(query),
     afterQuery: ({ queryRunner, query }) => sessions.get(queryRunner)?.saw(query),
   };
   dataSource.subscribers.push(subscriber);
@@ -42,9 +41,15 @@ function typeOrmLayer(dataSource: DataSource): ClientLayer<QueryRunner> {
     async tapped(work, tap) {
       const runner = dataSource.createQueryRunner('master');
       try {
-        const client = Promise.resolve(tap((await connectionOf(runner)) as PoolClient));
+        const client = tap((await connectionOf(runner)) as PoolClient);
         // The runner is our own, and sends each statement to what this gives.
-        runner.connect = () => client;
+        runner.connect = () => Promise.resolve(client);
+        const release = runner.release.bind(runner);
+        runner.release = () => {
+          // As when the callback releases it. The client's next taker would commit the callback's writes.
+          if (isInTransaction(runner)) void client.end();
+          return release();
+        };
         await runner.startTransaction();
         const value = await work(runner);
         await runner.commitTransaction();
