@@ -82,7 +82,7 @@ export class Model extends State {
       case 'update':
         return this.update(job, operation);
       case 'retry':
-        return this.retry(job);
+        return (isLive(job) || !operation.wasLive) && this.retry(job);
       case 'cancel':
         return this.cancel(job);
       case 'delete':

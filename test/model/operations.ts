@@ -62,7 +62,9 @@ export type Operation = (
   | ({ do: 'send'; message: string; unique?: string } & Target)
   // `sendTo` with `orEnqueue`, for the key of this one job. The trial notes who has that key by then.
   | { do: 'deliver'; message: string; queue?: Queue; jobs: NewJob[]; holder?: string }
-  | ({ do: 'retry' | 'cancel' | 'delete' } & Target)
+  // The trial notes that a retry found its job live. If that is cancelled before the commit, it stays so.
+  | ({ do: 'retry'; wasLive?: boolean } & Target)
+  | ({ do: 'cancel' | 'delete' } & Target)
   | (({ do: Ending } | Call) & Target)
   | { do: 'pause' | 'resume'; queue?: Queue; group?: string; for?: number }
   | { do: 'limit'; queue?: Queue; group?: string; limits: Limits }

@@ -4,7 +4,7 @@ import { isSame } from './driver.js';
 import type { Model } from './model.js';
 import type { Of, Operation } from './operations.js';
 import type { Rig } from './rig.js';
-import { type Job, type Key, type Options, share } from './state.js';
+import { isLive, type Job, type Key, type Options, share } from './state.js';
 
 type Change = [Operation, began: number];
 type Enqueued = { job: string; duplicate: boolean };
@@ -70,7 +70,7 @@ export class OpenTransaction {
     const reply = view.apply(operation, began);
     const changed = changedJobs(before, view);
     this.touched.push(...changed, ...namedIn(operation, reply));
-    for (const part of changed[0] ? settledParts(operation, reply, view) : [])
+    for (const part of changed[0] ? settledParts(operation, reply, before, view) : [])
       this.changes.push([part, began]);
     for (const job of view.jobs.filter((one) => view.holderOf(one) === one))
       if (before.holderOf(job)?.name !== job.name) model.takenKeys.push(job);
@@ -165,7 +165,14 @@ const isDropped = (name: string, { job, duplicate }: Enqueued, after: Model): bo
   duplicate && after.find(job)!.payload !== name;
 
 /** What stands of an operation, whatever happens between its reply and its commit. */
-function settledParts(operation: Operation, reply: unknown, after: Model): Operation[] {
+function settledParts(
+  operation: Operation,
+  reply: unknown,
+  before: Model,
+  after: Model,
+): Operation[] {
+  if (operation.do === 'retry')
+    return [{ ...operation, wasLive: isLive(before.find(operation.job)!) }];
   // A job whose cancel was put off keeps its new payload, although it no longer takes a delay.
   if (operation.do === 'update') return [{ ...operation, delay: undefined }, operation];
   if (operation.do !== 'enqueue') return [operation];
