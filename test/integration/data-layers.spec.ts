@@ -323,6 +323,35 @@ describe.each(NAMES)('%s', (name) => {
     expect(await waiting()).toEqual(['kept', 'alone']);
   });
 
+  test.each(['completeWith', 'step'])(
+    'the transaction of a %s is the ambient one',
+    async (call) => {
+      const host = app.get(TransactionHost);
+      const service = (text: string) =>
+        host.withTransaction(() => note(host.tx, text).then(() => idle(text)));
+      for (const fate of ['kept', 'dropped']) {
+        const ended = gate();
+        let late: Promise<unknown>;
+        const { state } = await run((job) => {
+          const work = async () => {
+            await service(fate);
+            await job.step('apart', () => service(`apart, ${fate}`));
+            late = ended.then(() => service(`late, ${fate}`)).catch((error) => error.code);
+            if (fate === 'dropped') throw DECLINED;
+          };
+          return call === 'step'
+            ? job.step('own', work, { transaction: true })
+            : job.completeWith(work);
+        });
+        expect(state).toBe(fate === 'kept' ? 'completed' : 'dead');
+        ended.open();
+        await late;
+      }
+      const kept = ['apart, dropped', 'apart, kept', 'kept', 'late, kept'];
+      expect([(await notes()).sort(), (await waiting()).sort()]).toEqual([kept, kept]);
+    },
+  );
+
   test("the root client, an ended transaction and another library's are refused", async () => {
     const { ended } = await layer.transaction(async (tx) => ({ ended: tx }));
     const foreign =

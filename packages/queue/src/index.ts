@@ -35,7 +35,7 @@ export {
 export type { NewJob } from './model/hooks.js';
 export { untilWaiting } from './run/worker/until-waiting.js';
 export { watchFailures } from './run/worker/watch-failures.js';
-export type { EngineHost, Finish } from './model/host.js';
+export type { AsAmbient, EngineHost, Finish } from './model/host.js';
 export * from './model/job.js';
 export { describeJobRef, type JobKey, type JobRef } from './model/job-ref.js';
 export type { Limits, RateLimit } from './model/limits.js';

@@ -1,6 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { PgQueueError } from '@pg-queue/common';
+import type { AsAmbient } from '@pg-queue/queue';
 import type { DataLayer } from './data-layer.js';
 
 /** What we use of `TransactionHost` in `@nestjs-cls/transactional`, which an app may not have. */
@@ -8,9 +9,12 @@ interface TransactionHost {
   /** Outside a transaction, it is the root client. */
   readonly tx: object;
   isTransactionActive(): boolean;
+  withoutTransaction(work: () => Promise<unknown>): Promise<unknown>;
+  /** It is private, but nothing public takes a transaction that is already open. */
+  setTxInstance(tx: unknown): void;
 }
 
-const HOST_MEMBERS = ['tx', 'withTransaction', 'isTransactionActive'];
+const HOST_MEMBERS = ['tx', 'isTransactionActive', 'withoutTransaction', 'setTxInstance'];
 
 /** Has calls follow the app's `@nestjs-cls/transactional`, if it has that. */
 @Injectable()
@@ -43,6 +47,24 @@ export class ClsTransactions {
       }
       return undefined;
     };
+  }
+
+  /** Has `@Transactional()` and `txHost.tx` join the transactions that a module opens on its layer. */
+  lendTo({ client }: DataLayer): AsAmbient | undefined {
+    if (this.hosts().length === 0) return undefined;
+    return (manager, work, until = Promise.resolve()) =>
+      new Promise((resolve, reject) => {
+        const enter = ([host, ...others]: TransactionHost[]): void => {
+          if (!host) return resolve(work());
+          const inside = (): Promise<void> => {
+            host.setTxInstance(manager);
+            enter(others);
+            return until;
+          };
+          host.withoutTransaction(inside).catch(reject);
+        };
+        enter([...this.roots.keys()].filter((host) => this.roots.get(host) === client));
+      });
   }
 
   /** If no module could join any host's transactions, a job would outlive their rollback in silence. */

@@ -79,7 +79,7 @@ export async function connectionHost(
   const currentManager = cls.follow(settings.currentManager, layer);
   const isOnOurPool = itsPool instanceof PgQueuePool;
   const around = { pool, listener, schema, database, isolationLevel, currentManager, isOnOurPool };
-  return { ...layerHost(layer, around), close };
+  return { ...layerHost(layer, around), asAmbient: cls.lendTo(layer), close };
 }
 
 function openPool(connection: string | PoolConfig): Pool {

@@ -109,6 +109,7 @@ export function typeOrmHost(
 
   return {
     ...host,
+    asAmbient: cls.lendTo(layer),
     readFromPrimary: (work) => readFromPrimary(dataSource, host.logger, work),
     transact: (setUp, work, finish) =>
       host.transact(setUp, (runner, sql) => work((runner as QueryRunner).manager, sql), finish),

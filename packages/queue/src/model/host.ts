@@ -8,6 +8,13 @@ import type { ListenerConnectionOptions } from '@pg-queue/notifier';
  */
 export type Finish<T> = (value: T, sql: Executor) => Promise<void>;
 
+/** Runs `work` with `manager`, or with none, as the ambient transaction. What it starts keeps that `until` resolves. */
+export type AsAmbient = <T>(
+  manager: unknown,
+  work: () => T | Promise<T>,
+  until?: Promise<void>,
+) => Promise<T>;
+
 /** What the engine needs from the framework and the ORM around it. */
 export interface EngineHost {
   logger: Logger;
@@ -21,6 +28,8 @@ export interface EngineHost {
   transactionOf(manager: unknown): CallerTransaction | undefined;
   /** Stands for the app's ambient transaction, if one is open. */
   ambientTransaction(): unknown;
+  /** Set if the app's ambient transactions can take one of ours. */
+  asAmbient?: AsAmbient;
   /** That of new transactions, if the ORM sets one. */
   isolationLevel?: string;
   /** Runs `work` in a new transaction after `setUp`, giving it the ORM's manager and plain access. */

@@ -247,7 +247,10 @@ export class Step implements StepRequest {
     const { attempt } = this.workflow.context;
     const transaction = scopes.getStore()?.transaction;
     const scope = { attempt, step, transaction, commitsApart: !this.isTransactional };
-    const working = scopes.run(scope, this.work, ...manager, context);
+    const work = (): unknown => scopes.run(scope, this.work, ...manager, context);
+    const { asAmbient } = this.workflow.context.services.transactions.host;
+    const working =
+      asAmbient && transaction && scope.commitsApart ? asAmbient(undefined, work) : work();
     return this.options.timeout ? this.inTime(working, context, trouble) : working;
   }
 

@@ -39,7 +39,7 @@ export class AttemptTransactions {
   constructor(
     private readonly database: QueueDatabase,
     private readonly writers: readonly BackgroundWriter[],
-    private readonly host: EngineHost,
+    readonly host: EngineHost,
   ) {
     this.isolation = host.isolationLevel;
   }
@@ -86,6 +86,12 @@ export class AttemptTransactions {
       outerAmbient: host.ambientTransaction(),
       hasCommitted: false,
     };
+    // After a rollback it stays ambient, so that a late write is refused and does not commit by itself.
+    let onCommit: (() => void) | undefined;
+    const { asAmbient } = host;
+    const inside = (manager: unknown, sql: Executor): Promise<T> =>
+      asAmbient?.(manager, () => work(manager, sql), new Promise((end) => (onCommit = end))) ??
+      work(manager, sql);
     const start = (manager: unknown, sql: Executor): Promise<T> => {
       check();
       transaction.manager = manager;
@@ -93,13 +99,14 @@ export class AttemptTransactions {
       // A callback that outlives its attempt is not waited for, or it would keep its connection.
       return new Promise<T>((resolve, abandon) => {
         for (const attempt of attempts) (attempt.transactions ??= new Map()).set(sql, abandon);
-        scopes.run({ transaction }, work, manager, sql).then(resolve, abandon);
+        scopes.run({ transaction }, inside, manager, sql).then(resolve, abandon);
       }).finally(() => {
         for (const attempt of attempts) attempt.transactions?.delete(sql);
       });
     };
     const value = await host.transact(TIMEOUTS, start, finish);
     transaction.hasCommitted = true;
+    onCommit?.();
     return value;
   }
 }

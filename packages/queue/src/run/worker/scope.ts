@@ -38,5 +38,6 @@ export function scopedManager(host: EngineHost): unknown {
   if (!transaction || commitsApart || transaction.hasCommitted || transaction.pool !== host.pool())
     return undefined;
   // A transaction that the app has begun inside ours is the nearer one.
-  return host.ambientTransaction() === transaction.outerAmbient ? transaction.manager : undefined;
+  const { outerAmbient, manager } = transaction;
+  return [undefined, outerAmbient].includes(host.ambientTransaction()) ? manager : undefined;
 }
