@@ -1,5 +1,5 @@
 import { PermanentError } from 'nestjs-pg-queue';
-import { times, until } from '../support/index.js';
+import { brokenInvariants, session, times, until } from '../support/index.js';
 import { handler, startApp } from '../support/nest-app.js';
 import { begin, startFleet } from './flow-control-harness.js';
 
@@ -9,6 +9,7 @@ const { db, workers, client, admin, runs, states, drained } = await startFleet({
   cancelled: {},
   late: {},
   changed: {},
+  ending: {},
   wide: { concurrency: 200 },
 });
 const { queue } = client;
@@ -89,6 +90,45 @@ describe('orderingKey', () => {
     runs.late.open();
     await drained('late');
   });
+
+  test.each(['commit', 'rollback'])(
+    'each key keeps one head when two ends overlap with enqueues, and one ends in a %s',
+    async (how) => {
+      const before = runs.ending.started.length;
+      const add = (payload, manager?) =>
+        queue.enqueue('ending', payload, { orderingKey: payload[0], manager });
+      const late = await begin(client);
+      await add('a-late', late.manager);
+      const heads = [await add('a-first'), await add('b-first')];
+      await add('a-next');
+      await runs.ending.nth(before + 2);
+
+      // These stand for two batches of outcomes that have not committed. The second finds no next job.
+      const ends = [];
+      for (const { id } of heads) {
+        const sql = `begin; select pgqueue.end_jobs(array[id], 'completed', process_id, array[ticket])
+          from pgqueue.job where id = ${id}`;
+        ends.push(await session(db.directUrl, sql));
+      }
+      await late.end('commit');
+      await add('b-next');
+      const claimWaitsOrIsDone = `select from pg_locks l join pg_database d on d.oid = l.database
+        where datname = current_database() and locktype = 'advisory' and not granted
+        union all select where not exists (select from pgqueue.order_hint where queue = 'ending')`;
+      await until(async () => (await db.query(claimWaitsOrIsDone)).length > 0, { interval: 5 });
+      await ends[0].client.query(how);
+      await ends[1].client.query('commit');
+      await Promise.all(ends.map(({ end }) => end()));
+
+      const count = how === 'commit' ? 4 : 3;
+      await runs.ending.nth(before + count);
+      const ofHeads = `select ordering_key as key from pgqueue.job where queue = 'ending' and gate is null order by 1`;
+      expect(await db.query(ofHeads)).toEqual([{ key: 'a' }, { key: 'b' }]);
+      expect(await brokenInvariants(db)).toEqual([]);
+      for (let number = 1; number <= 5; number++) (await runs.ending.nth(before + number)).end();
+      await drained('ending');
+    },
+  );
 
   test('one bulk call with thousands of keys runs each key in order', async () => {
     runs.wide.open();
