@@ -526,6 +526,36 @@ describe('children', () => {
     await expect(admin.retry(ship)).rejects.toMatchObject(refusal('INVALID_STATE', /compensated/));
   });
 
+  test('that wait at the back of their ordering key do not take it when they are undone', async () => {
+    const [grandchild, head] = [gate<void>(), gate<void>()];
+    const options = { orderingKey: 'shared' };
+    const quitter = child(
+      (job) => Promise.race([job.children('all', [child(() => grandchild)]), park(job)]).then(fail),
+      options,
+    );
+    const id = await begin(async (job) => {
+      await book(job, [], 'parent');
+      await job.children('all', [quitter, child(park)]);
+    });
+    const [retried] = await childrenOf(id, 2);
+    await reaches((await childrenOf(retried))[0], 'running');
+    await queue.sendTo(retried, 'go', 1);
+    await reaches(retried, 'dead');
+    const first = await begin(() => head, options);
+    await reaches(first, 'running');
+    await admin.retry(retried);
+    const next = await begin(() => 1, options);
+
+    await admin.cancel(id);
+    await undoOf(retried);
+    const broken = await brokenInvariants(db);
+    head.open();
+    await reaches(next, 'completed');
+    grandchild.open();
+    await undone(id);
+    expect(broken).toEqual([]);
+  });
+
   test.each(['blocked', 'dead', 'cancelled'])(
     'leave no row when they end while their %s parent is deleted',
     async (state) => {

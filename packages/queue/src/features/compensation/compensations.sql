@@ -17,10 +17,12 @@ begin
     select
       id, queue, pgqueue.hash_of(queue), group_key, priority, v_now, created_at, payload, octet_length(payload::text),
       greatest(:default_max_attempts, coalesce(max_attempts, handler_max_attempts)), 0, meta, tags, kind, backoff,
-      coalesce(version, 1), true, ordering_key, pgqueue.line_of(queue, group_key, ordering_key),
-      case when ordering_key is not null then -nextval('pgqueue.job_id') end,
+      coalesce(version, 1), true, held_key, pgqueue.line_of(queue, group_key, held_key),
+      case when held_key is not null then -nextval('pgqueue.job_id') end,
       case when starts_with(dedupe_key, 'u') then dedupe_key end
-    from pgqueue.ended_job where id = any (p_ids)
+    -- A job that has not started since its retry by hand has nothing of its own to undo, and its line may have another head.
+    from pgqueue.ended_job, lateral (select case when started_at is not null then ordering_key end) held (held_key)
+    where id = any (p_ids)
     returning id, ctid as tid, compensates_id, tags
   ), linked as (
     insert into pgqueue.compensation (job_id, runner_id, parent_id, parent_step)
