@@ -203,6 +203,21 @@ describe('an end that would wait for an open transaction holds up no other', () 
     await jobReaches(admin, ids[2], 'completed');
   });
 
+  test('when more of them would wait than one statement has time to find', async () => {
+    const jobs = await queue.enqueueMany(
+      'crowded',
+      times(32, (payload) => ({ payload, unique: { key: `k${payload}`, for: '1h' } })),
+    );
+    const ids = jobs.map(({ id }) => id);
+    const hold = `begin; select from pgqueue.key_hold where queue = 'crowded' and job_id <> ${ids[30]} for update`;
+    const lock = await session(db.directUrl, hold);
+    await until(async () => {
+      await db.query(`select pgqueue.try_move($1, 'expire')`, [ids]);
+      return (await stateOf(ids[30])) === 'dead';
+    });
+    await lock.end();
+  });
+
   const claim = async (name, ids) => {
     const [{ process }] = await db.query(
       `select pgqueue.register_process(3600000, 3600000, '{}', '[]') as process`,

@@ -166,6 +166,10 @@ exception when lock_not_available then
   if v_half = 0 or clock_timestamp() > p_until then
     return p_ids;
   end if;
+  -- Were the same half always first, many locked jobs there would use up the time of every try.
+  if random() < 0.5 then
+    p_ids := p_ids[v_half + 1:] || p_ids[:v_half];
+  end if;
   return pgqueue.try_move(p_ids[:v_half], p_move, p_process, p_tickets, p_return, p_until)
     || pgqueue.try_move(p_ids[v_half + 1:], p_move, p_process, p_tickets, p_return, p_until);
 end $$;
