@@ -194,8 +194,7 @@ export class Model extends State {
       }
       unread = holder.unread.splice(0);
       holder.isReplaced = true;
-      // The new job takes the key whole, also from one that a retry by hand has passed.
-      if (held) held.keyHeldUntil = undefined;
+      if (held && (held === holder || given.hold)) held.keyHeldUntil = undefined;
       if (holder.state !== 'running') this.cancel(holder);
     }
     if (taken && !(holder && given.replace)) return { job: taken.name, duplicate: true };

@@ -122,6 +122,17 @@ export const REGRESSIONS: Record<string, Operation[]> = {
     { do: 'deliver', jobs: [{ name: 'd', unique: 'x' }], message: 'm' },
     { do: 'sleep', job: 'd' },
   ],
+  "replacing a job that was retried by hand leaves another's hold on their key": [
+    { do: 'enqueue', jobs: [{ name: 'a', unique: 'x' }] },
+    { do: 'die', job: 'a' },
+    { do: 'enqueue', jobs: [{ name: 'b', unique: 'x', hold: 1 }] },
+    { do: 'complete', job: 'b' },
+    { do: 'retry', job: 'a' },
+    { do: 'enqueue', jobs: [{ name: 'c', unique: 'x', orderingKey: 'k', replace: true }] },
+    { do: 'complete', job: 'a' },
+    { do: 'complete', job: 'c' },
+    { do: 'enqueue', jobs: [{ name: 'd', unique: 'x' }] },
+  ],
   'a duplicate is dropped before the commit that a replacement in its call waits for': [
     { do: 'enqueue', jobs: [{ name: 'a', unique: 'x', delay: 1 }] },
     { do: 'cancel', job: 'a', open: 'commit' },

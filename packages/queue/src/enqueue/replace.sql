@@ -89,6 +89,7 @@ declare
   v_draft record;
   v_old record;
   v_inserted record;
+  v_hold pgqueue.key_hold;
   v_tid tid;
 begin
   select * into v_draft from pgqueue.drafts_of(p_queue, null, jsonb_build_array(p_options), null, p_now);
@@ -113,12 +114,17 @@ begin
       update pgqueue.job set former_key = dedupe_key, dedupe_key = null, follower_id = case when process_id is not null then id end
       where id = v_old.id;
       delete from pgqueue.key_hold
-      where dedupe_key = v_draft.dedupe_key and queue = v_draft.queue and group_key = v_draft.group_key;
+      where dedupe_key = v_draft.dedupe_key and queue = v_draft.queue and group_key = v_draft.group_key
+      returning * into v_hold;
     end if;
 
     v_inserted := pgqueue.insert_unless_taken(
       p_queue, json_build_array(p_payload), jsonb_build_array(p_options - 'replaces'), array[p_new_id], p_now
     );
+    -- A retry by hand may have passed another job's hold. That stays, unless the new job has its own.
+    if v_hold.job_id <> v_old.id then
+      insert into pgqueue.key_hold values (v_hold.*) on conflict do nothing;
+    end if;
     if cardinality(v_inserted.duplicates) = 0 then
       job_id := v_inserted.ids[1];
       is_new := true;
