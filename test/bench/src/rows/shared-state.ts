@@ -67,6 +67,7 @@ export const sharedState: Row[] = [
   throttling('throttler-hot', 1, '32 callers count hits of one key', 10),
   {
     name: 'lock',
+    rounds: 3,
     runs: onEach(
       ['ours', ...ADVISORY],
       calling((caller, ms) => caller.openLocks().then(() => caller.lockRate(ms))),

@@ -88,6 +88,7 @@ export const workflows: Row[] = [
   },
   {
     name: 'message-latency',
+    rounds: 2,
     runs: onEach(['ours', 'dbos'], latency),
     lines: [
       {
