@@ -255,7 +255,8 @@ describe('jobs by their names', () => {
       'and is %s frees it before the next job with its key starts',
       async (how) => {
         const next = () => queue.enqueue('work', 'new', replacing);
-        if (how === 'replaced while it runs') meanwhile = (job) => job.payload === 'old' && next();
+        // Only once: the compensation's replay would race with the new job.
+        if (how === 'replaced while it runs') meanwhile = () => ((meanwhile = () => {}), next());
         await queue.enqueue('work', 'old', replacing);
         await results();
         if (how === 'cancelled') await admin.cancel(named);

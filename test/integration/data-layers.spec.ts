@@ -123,9 +123,9 @@ describe.each(NAMES)('%s', (name) => {
     ).rejects.toThrow('declined');
 
   /** Runs one job to its end. */
-  async function run(work: typeof handle, payload: unknown = null) {
+  async function run(work: typeof handle, payload: unknown = null, queueName = 'work') {
     handle = work;
-    const { id } = await queue.enqueue('work', payload);
+    const { id } = await queue.enqueue(queueName, payload);
     return until(async () => {
       const job = await admin.getJob(id);
       return ['completed', 'dead'].includes(job.state) && job;
@@ -137,6 +137,8 @@ describe.each(NAMES)('%s', (name) => {
     const call = (job, batch) => handle(job, batch);
     const providers = [
       handler('work', call, { maxAttempts: 1, abortGrace: 1 }),
+      // A queue logs only its first few failures in a while.
+      handler('logged', call, { maxAttempts: 1 }),
       handler('batch', call, { maxAttempts: 1, batch: { size: 2, wait: '1m' } }),
     ];
     const beforeEnqueue = (job) => void (job.meta.layer = name);
@@ -339,12 +341,11 @@ describe.each(NAMES)('%s', (name) => {
             late = ended.then(() => service(`late, ${fate}`)).catch((error) => error.code);
             if (fate === 'dropped') throw DECLINED;
           };
-          return call === 'step'
-            ? job.step('own', work, { transaction: true })
-            : job.completeWith(work);
+          const done =
+            call === 'step' ? job.step('own', work, { transaction: true }) : job.completeWith(work);
+          return done.finally(ended.open);
         });
         expect(state).toBe(fate === 'kept' ? 'completed' : 'dead');
-        ended.open();
         await late;
       }
       const kept = ['apart, dropped', 'apart, kept', 'kept', 'late, kept'];
@@ -655,7 +656,7 @@ describe.each(NAMES)('%s', (name) => {
 
   test("the log of a handler's failed statement holds no payload", async () => {
     const fails = (job) => job.completeWith((tx) => layer.run(tx, `select '${job.payload}'::int`));
-    await run(fails, 'a-secret-payload');
+    await run(fails, 'a-secret-payload', 'logged');
     await until(() => logs.some((line) => line.includes('invalid input syntax')));
     expect(logs.join()).not.toContain('a-secret-payload');
   });

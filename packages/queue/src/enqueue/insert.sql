@@ -29,8 +29,6 @@ language plpgsql as $$
 declare
   v_left integer;
   v_inserted bigint[] := '{}';
-  v_stored record;
-  v_keys text[];
   v_position integer;
   v_options jsonb;
   v_id bigint;
@@ -53,9 +51,7 @@ begin
     perform pgqueue.hint_drafts(p_queue, p_options, p_now);
   end if;
   if v_left > 0 then
-    v_stored := pgqueue.insert_drafts(p_queue, p_payloads, p_options, p_new_ids, ids, p_now);
-    v_inserted := v_stored.ids;
-    v_keys := v_stored.keys;
+    v_inserted := pgqueue.insert_drafts(p_queue, p_payloads, p_options, p_new_ids, ids, p_now);
   end if;
   if p_options @? '$[*].hold_ms' then
     -- Since the look-up, another job may have taken such a key and ended.
@@ -63,9 +59,14 @@ begin
     delete from pgqueue.job where id = any (v_late);
     v_inserted := array(select unnest(v_inserted) except select unnest(v_late));
   end if;
-  if v_keys is not null then
+  if v_left > 0 and p_options @? '$[*].dedupe_key ? (@ starts with "u")' then
     -- Hardly any key has a predecessor, and this finds that out without reading the new jobs again.
-    perform pgqueue.follow_predecessors(v_inserted) where exists (select from pgqueue.job where former_key = any (v_keys));
+    perform pgqueue.follow_predecessors(v_inserted)
+    where exists (
+      select from pgqueue.job
+      where former_key = any (array(select p_options -> (position - 1) ->> 'dedupe_key'
+        from generate_subscripts(ids, 1) position where ids[position] = p_new_ids[position]))
+    );
   end if;
   if p_options @? '$[*].tags' then
     perform pgqueue.tag_drafts(p_options, p_new_ids, v_inserted);
@@ -133,12 +134,14 @@ language sql stable as $$
 $$;
 
 -- Inserts a call's jobs, except for the debounced ones and the duplicates, whose id in `p_ids` is not
--- their new one. Returns the ids and keys that went in: the insert may still find that a unique key is taken.
+-- their new one. Returns the ids that went in: the insert may still find that a unique key is taken.
+-- An older version's enqueue that has waited for the upgrade goes on to call this, so its signature must stay.
 create or replace function pgqueue.insert_drafts(
-  p_queue text, p_payloads json, p_options jsonb, p_new_ids bigint[], p_ids bigint[], p_now timestamptz,
-  out ids bigint[], out keys text[]
-)
+  p_queue text, p_payloads json, p_options jsonb, p_new_ids bigint[], p_ids bigint[], p_now timestamptz
+) returns bigint[]
 language plpgsql as $$
+declare
+  v_inserted bigint[];
 begin
   with stored as (
     insert into pgqueue.job (
@@ -160,7 +163,7 @@ begin
       case when dedupe_key is not null then queue || group_key end collate "C",
       position
     on conflict (queue, group_key, dedupe_key) where dedupe_key is not null do nothing
-    returning id, queue, line, group_key, dedupe_key
+    returning id, queue, line, group_key
   ), hinted as (
     insert into pgqueue.order_hint (queue, lines, group_hashes, first_place)
     select queue, array_agg(line), array_agg(group_hash), p_new_ids[1]
@@ -172,8 +175,8 @@ begin
     -- A claim reads a hint whole, so each holds at most a thousand lines.
     group by queue, number / 1000
   )
-  select coalesce(array_agg(id), '{}'), array_agg(dedupe_key) filter (where dedupe_key is not null) into ids, keys
-  from stored;
+  select coalesce(array_agg(id), '{}') into v_inserted from stored;
+  return v_inserted;
 end $$;
 
 -- The lane hints of an enqueue's jobs. It reads no table, which would make serializable
